@@ -1,0 +1,1 @@
+"""Detection, diagnosis, mitigation and undo."""

@@ -1,0 +1,1 @@
+"""What may be done now, as opposed to what can be done."""

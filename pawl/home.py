@@ -1,0 +1,16 @@
+"""Where Pawl keeps files on this machine."""
+
+import os
+from pathlib import Path
+
+
+def home() -> Path:
+    """State that matters: the embedded database and the running lab."""
+    if configured := os.environ.get("PAWL_HOME"):
+        return Path(configured).expanduser().absolute()
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "pawl"
+
+
+def cache() -> Path:
+    """Downloads and built images, which are safe to delete and shared by every home."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pawl"

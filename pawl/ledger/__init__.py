@@ -1,0 +1,1 @@
+"""Everything Pawl stores, in PostgreSQL."""

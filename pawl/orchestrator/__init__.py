@@ -1,0 +1,1 @@
+"""The state machine. Only this package imports LangGraph."""

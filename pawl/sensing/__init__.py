@@ -1,0 +1,1 @@
+"""Turns what the read-only clients return into signals and evidence."""

@@ -1,0 +1,1 @@
+"""Read-only clients for outside systems."""
