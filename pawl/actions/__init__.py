@@ -1,0 +1,1 @@
+"""The typed registry of everything Pawl can change. An action returns data, and writes nothing."""
