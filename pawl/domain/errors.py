@@ -19,3 +19,34 @@ class RefusedError(PawlError):
 
 class InstallError(PawlError):
     """A program that Pawl fetches on first use could not be installed."""
+
+
+class ClusterError(PawlError):
+    """A request to the API server failed. `status` is None if no answer came."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def may_have_landed(self) -> bool:
+        return self.status is None or self.status >= 500
+
+    @property
+    def passing(self) -> bool:
+        """The same request may well succeed in a moment."""
+        return self.may_have_landed or self.status in (409, 429)
+
+
+class TelemetryError(PawlError):
+    """Prometheus could not be reached, or refused a query."""
+
+
+class LedgerError(PawlError):
+    """PostgreSQL could not be reached, started or read."""
+
+
+class LockLostError(PawlError):
+    """This process stalled past its lease, and another has taken over its work."""
+
+    exit_code = 3

@@ -1,0 +1,146 @@
+"""The configuration file: loaded once, frozen, and passed down."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import promql_parser
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, SecretStr, ValidationError, model_validator
+from ruamel.yaml import YAML, YAMLError
+
+from pawl.domain.errors import UsageError
+from pawl.domain.plans import MAX_ACTIONS
+from pawl.domain.signals import Weights
+
+MAX_BYTES = 1_000_000
+MAX_QUERY_LENGTH = 4_000
+
+
+def _valid_promql(query: str) -> str:
+    try:
+        promql_parser.parse(query)
+    except ValueError as error:
+        raise ValueError(f"not valid PromQL: {error}") from error
+    return query
+
+
+Query = Annotated[str, Field(max_length=MAX_QUERY_LENGTH), AfterValidator(_valid_promql)]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+Namespace = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class PrometheusConfig(Section):
+    url: HttpUrl | None = None
+    service: str | None = Field(default=None, pattern=r"^[a-z0-9-]+/[a-z0-9-]+:[a-z0-9-]+$")
+    token: SecretStr | None = None
+    token_file: Path | None = None
+    ca_file: Path | None = None
+    headers: dict[str, SecretStr] = {}
+
+    @model_validator(mode="after")
+    def _one_address(self) -> Self:
+        if (self.url is None) == (self.service is None):
+            raise ValueError("give either url, or service as NAMESPACE/NAME:PORT")
+        return self
+
+
+class Slo(Section):
+    name: str = Field(min_length=1)
+    namespace: Namespace
+    query: Query
+    max: float
+    verify_query: Query | None = None
+
+
+class Writes(Section):
+    enabled: bool = True
+    namespaces: list[Namespace] | None = None
+    protected_namespaces: list[str] = ["kube-*", "openshift*", "*-system"]
+    cluster_objects: bool = True
+    lease_namespace: Namespace = "default"
+
+
+class Timing(Section):
+    hold: Seconds = 20
+    deadline: Seconds = 600
+    lease: Seconds = 15
+    rollout: Seconds = 180
+    config_propagation: Seconds = 90
+    controller_hold: Seconds = 60
+    proposal_expiry: Seconds = 900
+    api_patience: Seconds = 60
+
+    @model_validator(mode="after")
+    def _hold_fits(self) -> Self:
+        if self.hold >= self.deadline:
+            raise ValueError("hold must be shorter than deadline, or no change could ever be kept")
+        return self
+
+
+class Config(Section):
+    prometheus: PrometheusConfig | None = None
+    slos: list[Slo] = []
+    lock_scope: Literal["cluster", "namespace"] = "cluster"
+    cluster_id: str | None = None
+    writes: Writes = Writes()
+    timing: Timing = Timing()
+    weights: Weights = Weights()
+    max_actions: int = Field(default=MAX_ACTIONS, ge=1, le=MAX_ACTIONS)
+    max_attempts: int = Field(default=5, ge=1, le=20)
+
+    @model_validator(mode="after")
+    def _slos_can_be_read(self) -> Self:
+        if self.slos and not self.prometheus:
+            raise ValueError("slos need a prometheus section")
+        names = [(slo.namespace, slo.name) for slo in self.slos]
+        if repeated := [name for namespace, name in names if names.count((namespace, name)) > 1]:
+            raise ValueError(f"two SLOs in one namespace are named {repeated[0]!r}")
+        return self
+
+
+def locate(path: Path | None) -> Path | None:
+    chosen = path or os.environ.get("PAWL_CONFIG")
+    return Path(chosen).expanduser().absolute() if chosen else None
+
+
+def load(path: Path | None) -> Config:
+    if path is None:
+        return Config()
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise UsageError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
+        document = YAML(typ="safe", pure=True).load(content)
+        return Config.model_validate({} if document is None else document)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    except RecursionError as error:
+        raise UsageError(f"{path} is nested too deeply") from error
+    except ValidationError as error:
+        raise UsageError(f"{path}: {explain(error)}") from error
+    except (YAMLError, ValueError, TypeError) as error:
+        raise UsageError(f"{path} is not valid YAML: {_yaml_problem(error)}") from error
+
+
+def explain(error: ValidationError) -> str:
+    """Pydantic's findings on one line, without the input, which may be a credential."""
+    plain = {"extra_forbidden": "no such setting", "missing": "is required", "model_type": "expected key: value pairs"}
+    return "; ".join(
+        ": ".join(filter(None, [".".join(map(str, e["loc"])), plain.get(e["type"], e["msg"])])).replace(
+            "Value error, ", ""
+        )
+        for e in error.errors()[:5]
+    )
+
+
+def _yaml_problem(error: Exception) -> str:
+    # The library's own text quotes the line, and the line may hold a token.
+    if mark := getattr(error, "problem_mark", None):
+        problem = str(getattr(error, "problem", "")).split(" with value ")[0]
+        return f"line {mark.line + 1}, column {mark.column + 1}: {problem}"
+    return " ".join(str(error).split())

@@ -1,0 +1,115 @@
+"""From a cause to the writes that would repair it."""
+
+import hashlib
+import json
+from typing import Literal
+
+from pawl.domain.fields import Change
+from pawl.domain.objects import Json, Ref, Value
+
+MAX_ACTIONS = 20
+
+
+class Call(Value):
+    """One action of the registry, with its target and parameters."""
+
+    action: str
+    target: Ref
+    params: Json = {}
+
+
+class Plan(Value):
+    calls: list[Call]
+    summary: str
+    confidence: float = 1
+    causes: list[Ref] = []
+    """Empty when a person chose the action."""
+
+    @property
+    def digest(self) -> str:
+        return digest([call.model_dump() for call in self.calls])
+
+
+class Cause(Value):
+    kind: str
+    namespace: str
+    name: str
+    summary: str
+    confidence: float
+    evidence: list[str] = []
+    next_step: str = ""
+    """What a person should do, where Pawl has no repair."""
+    repairs: list[Plan] = []
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(kind=self.kind, namespace=self.namespace, name=self.name)
+
+
+class Write(Value):
+    """One request to the API server, with all that is needed to take it back."""
+
+    verb: Literal["patch", "create", "evict"]
+    target: Ref
+    uid: str = ""
+    changes: list[Change] = []
+    body: Json = {}
+    """The object to create."""
+    no_inverse: str = ""
+    """Why this write cannot be taken back. Empty if it can."""
+    refresh: bool = False
+    """Only makes pods pick up an earlier write, so on the way back it comes last again."""
+
+    @property
+    def inverse(self) -> list[Change]:
+        return [] if self.no_inverse else [change.inverse() for change in self.changes]
+
+
+class BlastRadius(Value):
+    pods_replaced: int = 0
+    callers: list[str] = []
+    last_replica: bool = False
+
+
+class Step(Value):
+    call: Call
+    writes: list[Write]
+    blast_radius: BlastRadius = BlastRadius()
+    lands_in: float = 0
+    """The longest that the change may take to reach the running pods, in seconds."""
+    warnings: list[str] = []
+
+
+class Preview(Value):
+    """A plan as the API server's dry run returned it. This is what a person approves."""
+
+    plan: Plan
+    steps: list[Step]
+    warnings: list[str] = []
+    watch_for: float = 0
+    """Seconds to watch for a revert, where a controller last wrote a field."""
+
+    @property
+    def writes(self) -> list[Write]:
+        return [write for step in self.steps for write in step.writes]
+
+    @property
+    def digest(self) -> str:
+        """Identifies the diff. A restart's timestamp is left out, or no two restarts would be the same."""
+        return digest(
+            [
+                [write.verb, write.target.model_dump(), write.body, [c.model_dump() for c in _lasting(write)]]
+                for write in self.writes
+            ]
+        )
+
+
+RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _lasting(write: Write) -> list[Change]:
+    return [change for change in write.changes if change.path[-1] != RESTARTED_AT]

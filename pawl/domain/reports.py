@@ -1,0 +1,64 @@
+"""What a run found and did."""
+
+from pawl.domain.objects import Ref, Value
+from pawl.domain.plans import Cause, Plan, Preview
+from pawl.domain.signals import Reading
+from pawl.domain.states import Outcome, State, Verdict
+
+
+class Detection(Value):
+    outcome: Outcome
+    severity: float = 0
+    symptoms: list[Reading] = []
+    passing: bool = False
+    """Every symptom looks about to end by itself."""
+    notes: list[str] = []
+
+
+class Result(Value):
+    """How a transaction ended."""
+
+    state: State
+    verdict: Verdict | None = None
+    reason: str = ""
+    severity_before: float | None = None
+    severity_after: float | None = None
+    """With the change in place, when it was judged."""
+    severity_peak: float | None = None
+    severity_restored: float | None = None
+    """After the undo."""
+    reverted_by: str = ""
+
+
+class Attempt(Value):
+    proposal: str
+    previews: list[Preview]
+    """More than one if the transaction was extended."""
+    result: Result
+
+    @property
+    def plans(self) -> list[Plan]:
+        return [preview.plan for preview in self.previews]
+
+
+class Report(Value):
+    incident: str | None = None
+    namespace: str = ""
+    outcome: Outcome
+    reason: str = ""
+    severity: float = 0
+    symptoms: list[Reading] = []
+    causes: list[Cause] = []
+    attempts: list[Attempt] = []
+    proposal: str | None = None
+    preview: Preview | None = None
+    """A change that is waiting, was refused, or was only tried as a dry run."""
+    notes: list[str] = []
+
+
+def merged(known: list[Cause], found: list[Cause], proven: set[Ref]) -> list[Cause]:
+    """One entry for each object, likeliest first. A cause whose repair was measured to help is the likeliest."""
+    causes: dict[Ref, Cause] = {}
+    for cause in sorted([*known, *found], key=lambda cause: (cause.ref not in proven, -cause.confidence)):
+        causes.setdefault(cause.ref, cause)
+    return list(causes.values())

@@ -1,0 +1,97 @@
+"""The words Pawl uses for how things ended. Scripts depend on them."""
+
+from enum import StrEnum
+
+
+class Verdict(StrEnum):
+    REGRESSED = "regressed"
+    INCONCLUSIVE = "inconclusive"
+    RECOVERED = "recovered"
+    IMPROVED = "improved"
+    UNCHANGED = "unchanged"
+
+    @property
+    def keeps(self) -> bool:
+        return self in (Verdict.RECOVERED, Verdict.IMPROVED)
+
+
+class State(StrEnum):
+    """What a transaction left in the cluster."""
+
+    OPEN = "open"
+    COMMITTED = "committed"
+    NOT_APPLIED = "not_applied"
+    UNDONE = "undone"
+    UNDONE_DEGRADED = "undone_degraded"
+    UNDO_CONFLICT = "undo_conflict"
+    REVERTED_BY_CONTROLLER = "reverted_by_controller"
+    APPLIED_NO_UNDO = "applied_no_undo"
+    UNDO_FAILED = "undo_failed"
+
+    @property
+    def calls_a_person(self) -> bool:
+        return self not in (State.COMMITTED, State.NOT_APPLIED, State.UNDONE)
+
+    @property
+    def meaning(self) -> str:
+        return {
+            State.OPEN: "the cluster may hold a change that has not been judged",
+            State.COMMITTED: "the cluster holds the change",
+            State.NOT_APPLIED: "the cluster was never touched",
+            State.UNDONE: "the cluster is as it was",
+            State.UNDONE_DEGRADED: "the cluster has its old specs, but is less healthy than before",
+            State.UNDO_CONFLICT: "the cluster holds someone else's edit, which was kept",
+            State.REVERTED_BY_CONTROLLER: "another owner changed it back",
+            State.APPLIED_NO_UNDO: "the cluster holds a change that did not help and has no inverse",
+            State.UNDO_FAILED: "the cluster holds a change that should not be there",
+        }[self]
+
+
+class EntryState(StrEnum):
+    """What became of one journaled write."""
+
+    INTENDED = "intended"
+    NOT_APPLIED = "not_applied"
+    APPLIED = "applied"
+    UNDOING = "undoing"
+    UNDONE = "undone"
+    CONFLICT = "conflict"
+    REVERTED = "reverted"
+    NO_INVERSE = "no_inverse"
+    UNDO_FAILED = "undo_failed"
+
+
+def state_after_undo(entries: list[EntryState]) -> State:
+    """A transaction is as bad as its worst write."""
+    worst_first = {
+        EntryState.UNDO_FAILED: State.UNDO_FAILED,
+        EntryState.CONFLICT: State.UNDO_CONFLICT,
+        EntryState.REVERTED: State.REVERTED_BY_CONTROLLER,
+        EntryState.NO_INVERSE: State.APPLIED_NO_UNDO,
+        EntryState.UNDONE: State.UNDONE,
+    }
+    return next((state for entry, state in worst_first.items() if entry in entries), State.NOT_APPLIED)
+
+
+class ProposalState(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    SUPERSEDED = "superseded"
+    REFUSED = "refused"
+    USED = "used"
+
+
+class Outcome(StrEnum):
+    HEALTHY = "healthy"
+    UNHEALTHY = "unhealthy"
+    UNKNOWN = "unknown"
+    RESOLVED = "resolved"
+    IMPROVED = "improved"
+    AWAITING_APPROVAL = "awaiting_approval"
+    ESCALATED = "escalated"
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self in (Outcome.HEALTHY, Outcome.RESOLVED) else 3

@@ -1,0 +1,133 @@
+"""Who calls whom, and who reads which ConfigMap."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from pawl.domain.objects import Json, Ref, containers_of, dig, name_of, pod_spec_of
+from pawl.sensing.logs import Complaint, Logs
+from pawl.sensing.view import View
+
+_HOST = re.compile(r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
+
+
+@dataclass(frozen=True)
+class Consumer:
+    workload: Ref
+    keys: frozenset[str] | None
+    """None for every key."""
+    live: bool
+    """The kubelet refreshes a mounted file. Variables and subPath mounts are read once, at start."""
+
+    def reads(self, key: str) -> bool:
+        return self.keys is None or key in self.keys
+
+
+class Dependencies:
+    def __init__(self, view: View, logs: Logs) -> None:
+        self._view = view
+        self._logs = logs
+
+    def consumers_of(self, configmap: str) -> list[Consumer]:
+        return [consumer for name, consumer in self._consumers if name == configmap]
+
+    def complaints_about(self, service: Ref) -> list[Complaint]:
+        """Failures that other workloads log about this Service."""
+        behind = self.direct(service)
+        return [c for c, named in self._complaints if service in named and c.workload not in behind]
+
+    def complaints_by(self, workload: Ref) -> list[Complaint]:
+        return [complaint for complaint in self._logs.complaints if complaint.workload == workload]
+
+    def direct(self, ref: Ref) -> set[Ref]:
+        return self._edges.get(ref, set())
+
+    def needs(self, ref: Ref) -> set[Ref]:
+        """Everything that `ref` depends on, however indirectly."""
+        return _reach({ref}, self._edges) - {ref}
+
+    def affected_by(self, refs: Iterable[Ref]) -> set[Ref]:
+        """These objects, and everything that depends on them."""
+        return _reach(set(refs), self._reversed)
+
+    @cached_property
+    def _edges(self) -> dict[Ref, set[Ref]]:
+        view = self._view
+        edges = {Ref.of(s): set(map(Ref.of, view.workloads_behind(s))) for s in view.all("Service")}
+        for workload in view.workloads:
+            edges[Ref.of(workload)] = self._services_named(" ".join(_settings(workload)))
+        for name, consumer in self._consumers:
+            data = dig(view.find("ConfigMap", name), "data", default={})
+            named = self._services_named(" ".join(value for key, value in data.items() if consumer.reads(key)))
+            edges[consumer.workload] |= {Ref(kind="ConfigMap", namespace=view.namespace, name=name), *named}
+        for complaint, named in self._complaints:
+            edges[complaint.workload] |= named
+        for workload in view.workloads:
+            edges[Ref.of(workload)] -= set(map(Ref.of, view.services_of(workload)))
+        return edges
+
+    @cached_property
+    def _reversed(self) -> dict[Ref, set[Ref]]:
+        users: dict[Ref, set[Ref]] = {}
+        for user, used in self._edges.items():
+            for ref in used:
+                users.setdefault(ref, set()).add(user)
+        return users
+
+    @cached_property
+    def _consumers(self) -> list[tuple[str, Consumer]]:
+        return [use for workload in self._view.workloads for use in _configmap_uses(workload)]
+
+    @cached_property
+    def _complaints(self) -> list[tuple[Complaint, set[Ref]]]:
+        return [(complaint, self._services_named(complaint.text)) for complaint in self._logs.complaints]
+
+    @cached_property
+    def _addresses(self) -> dict[str, Ref]:
+        addresses = {}
+        for service in self._view.all("Service"):
+            name, namespace = name_of(service), self._view.namespace
+            ips = [ip for ip in service["spec"].get("clusterIPs", []) if ip != "None"]
+            addresses |= dict.fromkeys([name, f"{name}.{namespace}", *ips], Ref.of(service))
+        return addresses
+
+    def _services_named(self, text: str) -> set[Ref]:
+        # A word after a single slash is part of a path, not a host.
+        hosts = [m[0] for m in _HOST.finditer(text) if not re.search(r"(?<!/)/$|\w$", text[max(0, m.start() - 2) : m.start()])]
+        known = (self._addresses.get(host.partition(".svc")[0]) for host in hosts)
+        return {service for service in known if service}
+
+
+def _reach(start: set[Ref], edges: dict[Ref, set[Ref]]) -> set[Ref]:
+    seen, frontier = set(start), set(start)
+    while frontier:
+        frontier = {after for ref in frontier for after in edges.get(ref, set())} - seen
+        seen |= frontier
+    return seen
+
+
+def _settings(workload: Json) -> Iterator[str]:
+    for container in containers_of(pod_spec_of(workload)):
+        yield from container.get("command", [])
+        yield from container.get("args", [])
+        yield from (variable.get("value", "") for variable in container.get("env", []))
+
+
+def _configmap_uses(workload: Json) -> Iterator[tuple[str, Consumer]]:
+    ref, spec = Ref.of(workload), pod_spec_of(workload)
+    volumes = {volume["name"]: volume for volume in spec.get("volumes", [])}
+    for container in containers_of(spec):
+        for variable in container.get("env", []):
+            if source := dig(variable, "valueFrom", "configMapKeyRef"):
+                yield source["name"], Consumer(ref, frozenset([source["key"]]), live=False)
+        for bulk in container.get("envFrom", []):
+            if source := bulk.get("configMapRef"):
+                yield source["name"], Consumer(ref, None, live=False)
+        for mount in container.get("volumeMounts", []):
+            volume = volumes.get(mount["name"], {})
+            live = container in spec["containers"] and not (mount.get("subPath") or mount.get("subPathExpr"))
+            for holder in [volume, *dig(volume, "projected", "sources", default=[])]:
+                if source := holder.get("configMap"):
+                    keys = frozenset(item["key"] for item in source.get("items", [])) or None
+                    yield source["name"], Consumer(ref, keys, live)

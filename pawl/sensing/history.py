@@ -1,0 +1,116 @@
+"""What an object used to be, and who last wrote each of its fields."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from pawl.domain.fields import Path, read
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, Value, annotations_of, dig, epoch_seconds, labels_of
+from pawl.sensing.view import View
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+SNAPSHOT_KINDS = (*WORKLOAD_KINDS, "Service", "ConfigMap")
+
+
+class Snapshot(Value):
+    """A namespace's specs at a moment when it was healthy."""
+
+    taken_at: float
+    objects: list[Json]
+
+    @classmethod
+    def of(cls, view: View) -> "Snapshot":
+        return cls(taken_at=view.taken_at, objects=[_essence(obj) for obj in view.all(*SNAPSHOT_KINDS)])
+
+    def find(self, ref: Ref) -> Json | None:
+        return next((obj for obj in self.objects if Ref.of(obj) == ref), None)
+
+
+@dataclass(frozen=True)
+class Former:
+    """An earlier state of an object."""
+
+    obj: Json
+    source: str
+    known_good: bool
+
+
+@dataclass(frozen=True)
+class Authorship:
+    manager: str
+    at: float
+    """When that manager last changed any field of the object, not necessarily this one."""
+
+    def __str__(self) -> str:
+        return f"last written by {self.manager} at {clock(self.at)}"
+
+
+def formers_of(obj: Json, snapshot: Snapshot | None) -> list[Former]:
+    """Most trusted first. The last-applied manifest may itself hold the fault."""
+    formers = []
+    if snapshot and (good := snapshot.find(Ref.of(obj))):
+        formers.append(Former(good, f"the known-good snapshot of {clock(snapshot.taken_at)}", known_good=True))
+    if applied := last_applied(obj):
+        formers.append(Former(applied, "the last-applied manifest", known_good=False))
+    return formers
+
+
+def last_applied(obj: Json) -> Json | None:
+    try:
+        manifest = json.loads(annotations_of(obj).get(LAST_APPLIED, "null"))
+    except (ValueError, RecursionError):
+        return None  # Anyone may edit the annotation; one that is not JSON is no evidence.
+    return manifest if isinstance(manifest, dict) else None
+
+
+def authors_of(obj: Json) -> list[Authorship]:
+    """Newest first."""
+    return [_authorship(entry) for entry in _entries(obj)]
+
+
+def author_of(obj: Json, path: Path) -> Authorship | None:
+    return next((_authorship(entry) for entry in _entries(obj) if _owns(entry["fieldsV1"], obj, path)), None)
+
+
+def clock(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def _entries(obj: Json) -> list[Json]:
+    entries = dig(obj, "metadata", "managedFields", default=[])
+    content = [e for e in entries if e.get("subresource") != "status" and {"f:spec", "f:data"} & set(e.get("fieldsV1", {}))]
+    # Writes to the scale subresource carry no time.
+    return sorted(content, key=lambda entry: entry.get("time") or "9", reverse=True)
+
+
+def _authorship(entry: Json) -> Authorship:
+    return Authorship(entry.get("manager", "unknown"), epoch_seconds(entry["time"]) if entry.get("time") else 0)
+
+
+def _owns(fields: Any, obj: Json, path: Path) -> bool:
+    for depth, part in enumerate(path, start=1):
+        if not fields:
+            return True  # An atomic list or map is owned whole.
+        if part.startswith("["):
+            item = read(obj, path[:depth]) or {}
+            key = next((k for k in fields if k.startswith("k:") and json.loads(k[2:]).items() <= item.items()), "")
+        else:
+            key = f"f:{part}"
+        if key not in fields:
+            return False
+        fields = fields[key]
+    return True
+
+
+def _essence(obj: Json) -> Json:
+    ref = Ref.of(obj)
+    metadata = {
+        "name": ref.name,
+        "namespace": ref.namespace,
+        "labels": labels_of(obj),
+        "annotations": annotations_of(obj),
+        "ownerReferences": obj["metadata"].get("ownerReferences", []),
+    }
+    content = {key: obj[key] for key in ("spec", "data", "binaryData", "immutable") if key in obj}
+    return {"apiVersion": obj["apiVersion"], "kind": ref.kind, "metadata": metadata, **content}

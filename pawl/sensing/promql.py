@@ -1,0 +1,151 @@
+"""What can be learned from a query's text: how far it looks back, its threshold, and its traffic."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import promql_parser as ast
+
+_STRING = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)""")
+_PLACEHOLDER = re.compile(r'"s(\d+)"')
+_OUTCOME_LABELS = {"code", "status", "status_code", "response_code", "grpc_code", "http_status", "result", "outcome"}
+
+
+@dataclass(frozen=True)
+class Threshold:
+    measure: str
+    limit: float
+    operator: str
+
+
+class Expression:
+    """A parsed query. Raises ValueError if it is not PromQL."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._tree = _bare(ast.parse(text))
+        # The parser prints strings without their escapes, so rewriting is done on a copy with placeholders.
+        self._strings = _STRING.findall(text)
+        numbers = iter(range(len(self._strings)))
+        self._masked = _bare(ast.parse(_STRING.sub(lambda _: f'"s{next(numbers)}"', text)))
+
+    @property
+    def lookback(self) -> float:
+        return _lookback(self._tree)
+
+    @property
+    def metric_names(self) -> set[str]:
+        return {node.name for node in _walk(self._tree) if isinstance(node, ast.VectorSelector) and node.name}
+
+    @property
+    def counts_events(self) -> bool:
+        return bool(self._range_functions & {"rate", "irate", "increase"})
+
+    def selects_label(self, name: str, value: str) -> bool:
+        selectors = [node for node in _walk(self._tree) if isinstance(node, ast.VectorSelector)]
+        return any(_equalities(selector).get(name) == value for selector in selectors)
+
+    def as_selector(self) -> tuple[str, dict[str, str]] | None:
+        """The metric and labels, if the query is nothing but a selector with equality matchers."""
+        node = self._tree
+        if not isinstance(node, ast.VectorSelector) or not node.name or node.offset:
+            return None
+        labels = _equalities(node)
+        return (node.name, labels) if len(labels) == len(node.matchers.matchers) else None
+
+    def as_threshold(self) -> Threshold | None:
+        node = self._masked
+        if not isinstance(node, ast.BinaryExpr) or str(node.op) not in (">", ">=", "<", "<="):
+            return None
+        limit = _constant(node.rhs)
+        if limit is None or (node.modifier is not None and node.modifier.return_bool):
+            return None
+        return Threshold(self._print(node.lhs), limit, str(node.op))
+
+    def instantaneous(self) -> str | None:
+        """The query over its last two samples, if its only windows are rates."""
+        if self._range_functions != {"rate"}:
+            return None
+        return self._unmask(re.sub(r"\brate\(", "irate(", str(self._masked)))
+
+    def shortened(self, seconds: float) -> str | None:
+        """The query over a shorter window, where that keeps its meaning."""
+        if self._range_functions != {"rate"}:
+            return None
+        return self._unmask(re.sub(r"\[\w+\]", f"[{round(seconds)}s]", str(self._masked)))
+
+    def traffic(self) -> str | None:
+        """All the requests that the query judges some of."""
+        for node in _walk(self._masked):
+            is_ratio = isinstance(node, ast.BinaryExpr) and str(node.op) == "/"
+            if is_ratio and any(_is_rate(inner) for inner in _walk(node.rhs)):
+                return next(self._rate_of(call, set()) for call in _walk(node.rhs) if _is_rate(call))
+        for call in filter(_is_rate, _walk(self._masked)):
+            selector = call.args[0].vector_selector
+            by_outcome = any(matcher.name in _OUTCOME_LABELS for matcher in selector.matchers.matchers)
+            if by_outcome or (selector.name or "").endswith("_bucket"):
+                return self._rate_of(call, _OUTCOME_LABELS)
+        return None
+
+    def _rate_of(self, call: Any, without: set[str]) -> str:
+        window = call.args[0]
+        text = str(window)
+        for label in without:
+            text = re.sub(rf'(?<=[{{,]){label}(=~|!~|!=|=)"s\d+",?', "", text)
+        return self._unmask(f"rate({text})")
+
+    @property
+    def _range_functions(self) -> set[str]:
+        return {
+            node.func.name if isinstance(node, ast.Call) else "subquery"
+            for node in _walk(self._tree)
+            if isinstance(node, ast.SubqueryExpr)
+            or (isinstance(node, ast.Call) and any(isinstance(arg, ast.MatrixSelector) for arg in node.args))
+        }
+
+    def _print(self, masked_node: Any) -> str:
+        return self._unmask(str(masked_node))
+
+    def _unmask(self, text: str) -> str:
+        return _PLACEHOLDER.sub(lambda match: str(self._strings[int(match[1])]), text)
+
+
+def _bare(node: Any) -> Any:
+    return _bare(node.expr) if isinstance(node, ast.ParenExpr) else node
+
+
+def _children(node: Any) -> list[Any]:
+    parts = [getattr(node, name, None) for name in ("expr", "lhs", "rhs", "param", "vector_selector")]
+    return [part for part in [*parts, *getattr(node, "args", [])] if part is not None]
+
+
+def _walk(node: Any) -> Iterator[Any]:
+    yield node
+    for child in _children(node):
+        yield from _walk(child)
+
+
+def _lookback(node: Any) -> float:
+    own = sum(span.total_seconds() for name in ("range", "offset") if (span := getattr(node, name, None)))
+    return float(max(0, own) + max(map(_lookback, _children(node)), default=0))
+
+
+def _is_rate(node: Any) -> bool:
+    is_call = isinstance(node, ast.Call) and node.func.name in ("rate", "irate", "increase")
+    return is_call and isinstance(node.args[0], ast.MatrixSelector)
+
+
+def _equalities(selector: Any) -> dict[str, str]:
+    return {m.name: m.value for m in selector.matchers.matchers if m.op == ast.MatchOp.Equal}
+
+
+def _constant(node: Any) -> float | None:
+    node = _bare(node)
+    if isinstance(node, ast.NumberLiteral):
+        return float(node.val)
+    if isinstance(node, ast.BinaryExpr):
+        left, right = _constant(node.lhs), _constant(node.rhs)
+        if left is not None and right:
+            return {"*": left * right, "/": left / right, "+": left + right, "-": left - right}.get(str(node.op))
+    return None

@@ -1,0 +1,129 @@
+"""One look at a namespace: its objects, and how they belong together."""
+
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from pawl.domain.errors import ClusterError, UsageError
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, controller_of, dig, labels_of, name_of
+from pawl.tools.kube import KubeReader
+from pawl.tools.resources import checked_name
+
+HEALTH_KINDS = (*WORKLOAD_KINDS, "ReplicaSet", "Pod", "Service")
+"""Without any one of these, nothing can be said about health."""
+EVIDENCE_KINDS = (
+    "ConfigMap",
+    "ControllerRevision",
+    "Event",
+    "HorizontalPodAutoscaler",
+    "PersistentVolumeClaim",
+    "PodDisruptionBudget",
+    "ResourceQuota",
+)
+
+
+@dataclass(frozen=True)
+class View:
+    namespace: str
+    objects: dict[Ref, Json]
+    taken_at: float = field(default_factory=time.time)
+    forbidden: frozenset[str] = frozenset()
+    """Kinds that could not be read, which is not the same as having none."""
+
+    def all(self, *kinds: str) -> list[Json]:
+        return [obj for kind in kinds for obj in self._by_kind.get(kind, [])]
+
+    def find(self, kind: str, name: str) -> Json | None:
+        return self.objects.get(Ref(kind=kind, namespace=self.namespace, name=name))
+
+    @property
+    def workloads(self) -> list[Json]:
+        return self.all(*WORKLOAD_KINDS)
+
+    def owned_by(self, owner: Json, kind: str) -> list[Json]:
+        return [obj for obj in self._by_owner.get(owner["metadata"]["uid"], []) if obj["kind"] == kind]
+
+    def pods_of(self, workload: Json) -> list[Json]:
+        parents = [workload, *self.owned_by(workload, "ReplicaSet")]
+        return [pod for parent in parents for pod in self.owned_by(parent, "Pod")]
+
+    def workload_of(self, obj: Json) -> Json | None:
+        if obj["kind"] in WORKLOAD_KINDS:
+            return obj
+        owner = controller_of(obj)
+        parent = self.find(owner["kind"], owner["name"]) if owner else None
+        return self.workload_of(parent) if parent else None
+
+    def pods_behind(self, service: Json) -> list[Json]:
+        return [pod for pod in self.all("Pod") if _routes_to(service, labels_of(pod))]
+
+    def workloads_behind(self, service: Json) -> list[Json]:
+        return [w for w in self.workloads if _routes_to(service, labels_of(w["spec"]["template"]))]
+
+    def services_of(self, workload: Json) -> list[Json]:
+        return [s for s in self.all("Service") if _routes_to(s, labels_of(workload["spec"]["template"]))]
+
+    def autoscaler_of(self, workload: Json) -> Json | None:
+        for autoscaler in self.all("HorizontalPodAutoscaler"):
+            target = autoscaler["spec"]["scaleTargetRef"]
+            if (target["kind"], target["name"]) == (workload["kind"], name_of(workload)):
+                return autoscaler
+        return None
+
+    def events_of(self, obj: Json) -> list[Json]:
+        """Oldest first."""
+        events = [e for e in self.all("Event") if dig(e, "involvedObject", "uid") == obj["metadata"]["uid"]]
+        return sorted(events, key=lambda e: (e.get("lastTimestamp") or "", int(e["metadata"]["resourceVersion"])))
+
+    def including(self, objects: Iterable[Json]) -> "View":
+        return replace(self, objects={**self.objects, **{Ref.of(obj): obj for obj in objects}})
+
+    @cached_property
+    def _by_kind(self) -> dict[str, list[Json]]:
+        index: dict[str, list[Json]] = {}
+        for ref, obj in self.objects.items():
+            index.setdefault(ref.kind, []).append(obj)
+        return index
+
+    @cached_property
+    def _by_owner(self) -> dict[str, list[Json]]:
+        index: dict[str, list[Json]] = {}
+        for obj in self.objects.values():
+            if owner := controller_of(obj):
+                index.setdefault(owner["uid"], []).append(obj)
+        return index
+
+
+def look(kube: KubeReader, namespace: str, kinds: Sequence[str] = (*HEALTH_KINDS, *EVIDENCE_KINDS)) -> View:
+    def list_if_allowed(kind: str) -> list[Json] | None:
+        try:
+            return kube.list_all(kind, namespace)
+        except ClusterError as error:
+            if error.status == 403 and kind not in HEALTH_KINDS:
+                return None
+            raise
+
+    with ThreadPoolExecutor(len(kinds)) as pool:
+        lists = dict(zip(kinds, pool.map(list_if_allowed, kinds), strict=True))
+    objects = {Ref.of(obj): obj for items in lists.values() for obj in items or []}
+    return View(namespace, objects, forbidden=frozenset(kind for kind, items in lists.items() if items is None))
+
+
+def namespace_uid(kube: KubeReader, namespace: str) -> str:
+    """Raises if the namespace is missing. Empty if our rights lie only inside it."""
+    try:
+        found = kube.get(Ref(kind="Namespace", name=checked_name(namespace)))
+    except ClusterError as error:
+        if error.status == 403:
+            return ""
+        raise
+    if found is None:
+        raise UsageError(f"namespace {namespace!r} does not exist in context {kube.context}")
+    return str(found["metadata"]["uid"])
+
+
+def _routes_to(service: Json, labels: dict[str, str]) -> bool:
+    selector = dig(service, "spec", "selector")
+    return bool(selector) and selector.items() <= labels.items()

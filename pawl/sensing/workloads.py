@@ -1,0 +1,115 @@
+"""A workload's revisions, and how far its rollout has come."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+
+from pawl.domain.objects import Json, annotations_of, dig, epoch_seconds, labels_of, name_of
+from pawl.sensing.pods import is_leaving, is_serving, trouble_of
+from pawl.sensing.view import View
+
+REVISION = "deployment.kubernetes.io/revision"
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    template: Json
+    created_at: float
+    pods: list[Json]
+
+
+@dataclass(frozen=True)
+class Status:
+    wanted: int
+    serving: int
+    troubles: list[str]
+    """What keeps pods from serving, beyond the time it takes to start."""
+    rolling: bool
+
+
+def wanted_replicas(workload: Json) -> int:
+    if workload["kind"] == "DaemonSet":
+        return int(dig(workload, "status", "desiredNumberScheduled", default=0))
+    return int(workload["spec"].get("replicas", 1))
+
+
+def status_of(view: View, workload: Json) -> Status:
+    now = view.taken_at
+    pods = [pod for pod in view.pods_of(workload) if not is_leaving(pod)]
+    serving = sum(is_serving(pod, now) for pod in pods)
+    wanted = wanted_replicas(workload)
+    troubles = [str(trouble) for pod in pods if (trouble := trouble_of(pod, now))]
+    troubles += _refusals(view, workload, short=len(pods) < wanted)
+    seen = dig(workload, "status", "observedGeneration", default=0) >= workload["metadata"].get("generation", 0)
+    done = serving == len(pods) == wanted and _updated(workload, wanted)
+    # Pods of an earlier revision may be in trouble while their replacements come up well.
+    current = [pod for pod in pods_on_current_revision(view, workload) if not is_leaving(pod)]
+    blocked = any(trouble_of(pod, now) for pod in current) or bool(_refusals(view, workload, len(pods) < wanted))
+    return Status(wanted, serving, troubles, rolling=not seen or not (done or blocked))
+
+
+def revisions_of(view: View, workload: Json) -> list[Revision]:
+    """Newest first."""
+    pods = view.pods_of(workload)
+    if workload["kind"] == "Deployment":
+        found = [
+            _revision(rs, int(annotations_of(rs).get(REVISION, 0)), rs["spec"]["template"], view.owned_by(rs, "Pod"))
+            for rs in view.owned_by(workload, "ReplicaSet")
+        ]
+    else:
+        found = [
+            _revision(record, record["revision"], record["data"]["spec"]["template"], _pods_on(record, pods))
+            for record in view.owned_by(workload, "ControllerRevision")
+        ]
+    return sorted(found, key=lambda revision: -revision.number)
+
+
+def pods_on_current_revision(view: View, workload: Json) -> list[Json]:
+    pods = view.pods_of(workload)
+    if workload["kind"] == "StatefulSet":
+        revision = dig(workload, "status", "updateRevision")
+        return [pod for pod in pods if labels_of(pod).get("controller-revision-hash") == revision]
+    if workload["kind"] == "DaemonSet":
+        generation = annotations_of(workload).get("deprecated.daemonset.template.generation")
+        return [pod for pod in pods if labels_of(pod).get("pod-template-generation") == generation]
+    template = clean_template(workload["spec"]["template"])
+    return [pod for revision in revisions_of(view, workload) if revision.template == template for pod in revision.pods]
+
+
+def clean_template(template: Json) -> Json:
+    """A pod template without what controllers add to their copies of it."""
+    clean = deepcopy(template)
+    clean.pop("$patch", None)
+    metadata = clean.setdefault("metadata", {})
+    metadata.pop("creationTimestamp", None)
+    metadata.get("labels", {}).pop("pod-template-hash", None)
+    return clean
+
+
+def replaces_pods_itself(workload: Json) -> bool:
+    return dig(workload, "spec", "updateStrategy", "type") != "OnDelete" and not dig(workload, "spec", "paused")
+
+
+def _revision(record: Json, number: int, template: Json, pods: list[Json]) -> Revision:
+    return Revision(number, clean_template(template), epoch_seconds(record["metadata"]["creationTimestamp"]), pods)
+
+
+def _pods_on(record: Json, pods: list[Json]) -> list[Json]:
+    names = (name_of(record), labels_of(record).get("controller-revision-hash", name_of(record)))
+    return [pod for pod in pods if labels_of(pod).get("controller-revision-hash") in names]
+
+
+def _updated(workload: Json, wanted: int) -> bool:
+    status = workload.get("status", {})
+    held_back = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition", default=0)
+    updated = status.get("updatedReplicas", status.get("updatedNumberScheduled", 0))
+    return bool(updated >= wanted - held_back) or not replaces_pods_itself(workload)
+
+
+def _refusals(view: View, workload: Json, short: bool) -> list[str]:
+    """Pods that were never created: quota, admission, a missing service account."""
+    conditions = dig(workload, "status", "conditions", default=[])
+    failures = [c for c in conditions if c["type"] == "ReplicaFailure" and c["status"] == "True"]
+    if workload["kind"] != "Deployment" and short:
+        failures = [event for event in view.events_of(workload)[-1:] if event.get("reason") == "FailedCreate"]
+    return [f"pods are refused: {failure.get('message', '')[:300]}" for failure in failures]

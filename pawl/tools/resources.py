@@ -1,0 +1,70 @@
+"""The kinds that Pawl may address at all. Secrets are not among them."""
+
+import re
+
+from pawl.domain.errors import UsageError
+
+# kind: (API group and version, plural, namespaced)
+RESOURCES = {
+    "ConfigMap": ("v1", "configmaps", True),
+    "ControllerRevision": ("apps/v1", "controllerrevisions", True),
+    "DaemonSet": ("apps/v1", "daemonsets", True),
+    "Deployment": ("apps/v1", "deployments", True),
+    "Event": ("v1", "events", True),
+    "HorizontalPodAutoscaler": ("autoscaling/v2", "horizontalpodautoscalers", True),
+    "Lease": ("coordination.k8s.io/v1", "leases", True),
+    "Namespace": ("v1", "namespaces", False),
+    "Node": ("v1", "nodes", False),
+    "PersistentVolume": ("v1", "persistentvolumes", False),
+    "PersistentVolumeClaim": ("v1", "persistentvolumeclaims", True),
+    "Pod": ("v1", "pods", True),
+    "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets", True),
+    "ReplicaSet": ("apps/v1", "replicasets", True),
+    "ResourceQuota": ("v1", "resourcequotas", True),
+    "Service": ("v1", "services", True),
+    "StatefulSet": ("apps/v1", "statefulsets", True),
+    "Application": ("argoproj.io/v1alpha1", "applications", True),
+}
+SHORT_NAMES = {
+    "cm": "ConfigMap",
+    "deploy": "Deployment",
+    "ds": "DaemonSet",
+    "hpa": "HorizontalPodAutoscaler",
+    "po": "Pod",
+    "pv": "PersistentVolume",
+    "sts": "StatefulSet",
+    "svc": "Service",
+}
+
+_NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
+
+
+def api_version(kind: str) -> str:
+    return RESOURCES[kind][0]
+
+
+def is_namespaced(kind: str) -> bool:
+    return RESOURCES[kind][2]
+
+
+def kind_named(word: str) -> str:
+    """The kind that kubectl would take `word` for."""
+    bare = word.lower().partition(".")[0]
+    for kind, (_, plural, _) in RESOURCES.items():
+        if bare in (kind.lower(), plural) or SHORT_NAMES.get(bare) == kind:
+            return kind
+    raise UsageError(f"Pawl does not work with the kind {word!r}")
+
+
+def checked_name(name: str) -> str:
+    # An empty name would address the whole collection, and a slash some other object.
+    if not _NAME.fullmatch(name):
+        raise UsageError(f"{name[:80]!r} is not a valid Kubernetes name")
+    return name
+
+
+def path_to(kind: str, namespace: str = "", name: str | None = None) -> str:
+    version, plural, namespaced = RESOURCES[kind]
+    root = "/api/v1" if version == "v1" else f"/apis/{version}"
+    scope = f"/namespaces/{checked_name(namespace)}" if namespaced and (namespace or name is not None) else ""
+    return f"{root}{scope}/{plural}" + ("" if name is None else f"/{checked_name(name)}")
