@@ -1,0 +1,96 @@
+"""`pawl lab`: a local cluster to try Pawl on."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pawl.domain.errors import PawlError
+
+if TYPE_CHECKING:
+    from pawl.drills.lab import Lab
+
+app = typer.Typer(
+    help="Manage a local Kubernetes cluster with Prometheus and Alertmanager.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Ignored: the lab has no settings.")]
+Provider = Annotated[str | None, typer.Option(help="kind or native. By default, the first that can run here.")]
+NOT_RUNNING = "the lab is not running: start it with `pawl lab up`"
+
+
+@app.command()
+def up(provider: Provider = None, config: Config = None) -> None:
+    """Start the lab, unless it is running."""
+    from pawl.drills import lab
+
+    _describe(lab.up(provider, _progress))
+    print('To use it in this shell: eval "$(pawl lab env)"')
+
+
+@app.command()
+def down(config: Config = None) -> None:
+    """Remove the lab and all that runs in it. Downloads stay in the cache."""
+    from pawl.drills import lab
+
+    lab.down(_progress)
+    print("The lab is down.")
+
+
+@app.command()
+def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False, config: Config = None) -> None:
+    """Say whether the lab is running, and where."""
+    from pawl.drills import lab
+
+    found = lab.running()
+    if as_json:
+        print(json.dumps(_report(found), indent=2))
+    elif found:
+        _describe(found)
+    else:
+        print("The lab is not running. Start it with `pawl lab up`.")
+
+
+@app.command()
+def env(config: Config = None) -> None:
+    """Print shell exports that point kubectl and Pawl at the lab."""
+    from pawl.drills import lab
+
+    found = lab.running()
+    if found is None:
+        raise PawlError(NOT_RUNNING)
+    print(f"export KUBECONFIG={shlex.quote(str(found.kubeconfig))}")
+    print(f"export PROMETHEUS_URL={shlex.quote(found.prometheus_url)}")
+    print(f"export ALERTMANAGER_URL={shlex.quote(found.alertmanager_url)}")
+    print(f'export PATH={shlex.quote(str(found.kubectl_path.parent))}:"$PATH"')
+
+
+def _progress(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def _report(lab: "Lab | None") -> dict[str, object]:
+    if lab is None:
+        return {"running": False}
+    return {
+        "running": True,
+        "provider": lab.provider,
+        "kubeconfig": str(lab.kubeconfig),
+        "prometheus_url": lab.prometheus_url,
+        "alertmanager_url": lab.alertmanager_url,
+        "image": lab.image,
+        "ready": lab.health(),
+    }
+
+
+def _describe(lab: "Lab") -> None:
+    print(f"The lab is running ({lab.provider}).")
+    addresses = {"kubernetes": lab.api_url, "prometheus": lab.prometheus_url, "alertmanager": lab.alertmanager_url}
+    for part, ready in lab.health().items():
+        print(f"  {part:<13} {addresses[part]}  {'ready' if ready else 'not answering'}")
+    print(f"  {'kubeconfig':<13} {lab.kubeconfig}")

@@ -1,0 +1,18 @@
+# Writes to what an operator changes, in full. Whatever no rule matches, such as a read or a Secret, is not logged.
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - level: None
+    userGroups: ["system:nodes"]
+  - level: None
+    namespaces: [kube-system, kube-node-lease]
+    resources:
+      - {group: coordination.k8s.io, resources: [leases]}
+  - level: RequestResponse
+    verbs: [create, update, patch, delete, deletecollection]
+    resources:
+      - {group: "", resources: [configmaps, nodes, persistentvolumes, pods/eviction, services]}
+      - {group: apps, resources: [daemonsets, deployments, deployments/scale, statefulsets, statefulsets/scale]}
+      - {group: autoscaling, resources: [horizontalpodautoscalers]}
+      - {group: coordination.k8s.io, resources: [leases]}

@@ -1,0 +1,129 @@
+"""The lab's node as a container, made by kind on Docker or Podman."""
+
+import os
+import shutil
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pawl.drills.lab.commands import run, succeeds
+from pawl.drills.lab.provider import CONFIG, NODE_PORTS, Ports, Progress, Provider
+from pawl.tools import conda
+
+ENGINES = ("docker", "podman")
+NETWORK = "kind"
+POLICY = "/etc/kubernetes/audit/policy.yaml"
+AUDIT_LOG = "/var/log/audit/audit.log"
+
+
+class Kind(Provider):
+    @property
+    def _node(self) -> str:
+        return f"{self.lab_name}-control-plane"
+
+    @property
+    def _engine(self) -> str:
+        return (self.directory / "engine").read_text()
+
+    def obstacle(self) -> str | None:
+        if _working_engine():
+            return None
+        if installed := [engine for engine in ENGINES if shutil.which(engine)]:
+            return f"needs a container engine, and `{installed[0]} info` fails: install or start Docker or Podman"
+        return "needs a container engine: install Docker or Podman"
+
+    def downloads(self) -> list[Callable[[], object]]:
+        return [_program]
+
+    def start(self, images: Sequence[Path]) -> tuple[str, Ports]:
+        engine = _working_engine() or ENGINES[0]
+        (self.directory / "engine").write_text(engine)
+        if not succeeds(engine, "network", "inspect", NETWORK):
+            (self.directory / "made-network").touch()
+        ports = _free_ports()
+        policy = Path(shutil.copy(CONFIG / "audit-policy.yaml", self.directory))
+        config = self.directory / "kind.yaml"
+        config.write_text(yaml.safe_dump(cluster_config(ports, policy)))
+        node_image = ["--image", image] if (image := os.environ.get("KIND_NODE_IMAGE")) else []
+        self._kind("delete", "cluster")  # One may be left from a `down` at which the engine was stopped.
+        self._kind("create", "cluster", "--config", config, *node_image, timeout=900)
+        for archive in images:
+            self._kind("load", "image-archive", archive, timeout=300)
+        # Without this, calls to a Service with no pods time out at random where they should be refused.
+        run(engine, "exec", self._node, "sh", "-c", "echo 0 > /proc/sys/net/ipv4/icmp_ratemask")
+        return self._kind("get", "kubeconfig"), ports
+
+    def alive(self) -> bool:
+        return succeeds(self._engine, "exec", self._node, "true")
+
+    def stop(self, progress: Progress) -> None:
+        if not (self.directory / "engine").exists():
+            return
+        engine = self._engine
+        if not succeeds(engine, "info"):
+            progress(f"{engine} does not answer. If it still has the node, run `{engine} rm -fv {self._node}`")
+            return
+        self._kind("delete", "cluster")
+        if (self.directory / "made-network").exists() and not succeeds(engine, "network", "rm", NETWORK):
+            progress(f"Left {engine}'s network {NETWORK!r} alone: it is in use or already gone")
+
+    def audit_log(self) -> str:
+        return run(self._engine, "exec", self._node, "cat", AUDIT_LOG)
+
+    def _kind(self, *arguments: str | Path, timeout: float = 120) -> str:
+        private = {"KUBECONFIG": str(self.directory / "kind.kubeconfig"), "KIND_EXPERIMENTAL_PROVIDER": self._engine}
+        return run(_program(), *arguments, "--name", self.lab_name, env=private, timeout=timeout)
+
+
+def cluster_config(ports: Ports, policy: Path) -> dict[str, Any]:
+    flags = {"audit-policy-file": POLICY, "audit-log-path": AUDIT_LOG, "audit-log-maxsize": "1000"}
+    volumes = [
+        {"name": name, "hostPath": str(folder), "mountPath": str(folder), "pathType": "DirectoryOrCreate"}
+        for name, folder in {"audit-policy": Path(POLICY).parent, "audit-log": Path(AUDIT_LOG).parent}.items()
+    ]
+    # kind applies only the patch whose version it uses, and the two versions spell flags differently.
+    spellings = {"v1beta3": flags, "v1beta4": [{"name": name, "value": value} for name, value in flags.items()]}
+    patches: list[dict[str, Any]] = [
+        {
+            "apiVersion": f"kubeadm.k8s.io/{version}",
+            "kind": "ClusterConfiguration",
+            "apiServer": {"extraArgs": spelled, "extraVolumes": volumes},
+        }
+        for version, spelled in spellings.items()
+    ]
+    patches.append({"kind": "KubeletConfiguration", **yaml.safe_load((CONFIG / "kubelet.yaml").read_text())})
+    patches.append({"kind": "KubeProxyConfiguration", "iptables": {"minSyncPeriod": "100ms"}})
+    published = {NODE_PORTS.prometheus: ports.prometheus, NODE_PORTS.alertmanager: ports.alertmanager}
+    node = {
+        "role": "control-plane",
+        "extraMounts": [{"hostPath": str(policy), "containerPath": POLICY, "readOnly": True}],
+        "extraPortMappings": [
+            {"containerPort": inner, "hostPort": outer, "listenAddress": "127.0.0.1"}
+            for inner, outer in published.items()
+        ],
+    }
+    return {
+        "apiVersion": "kind.x-k8s.io/v1alpha4",
+        "kind": "Cluster",
+        "networking": {"apiServerAddress": "127.0.0.1", "apiServerPort": ports.api},
+        "kubeadmConfigPatches": [yaml.safe_dump(patch) for patch in patches],
+        "nodes": [node],
+    }
+
+
+def _working_engine() -> str | None:
+    return next((engine for engine in ENGINES if succeeds(engine, "info")), None)
+
+
+def _program() -> Path:
+    return Path(shutil.which("kind") or conda.provide("kind", ["kubernetes-kind=0.31"]) / "bin/kind")
+
+
+def _free_ports() -> Ports:
+    with ExitStack() as stack:
+        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in NODE_PORTS]
+        return Ports(*(listener.getsockname()[1] for listener in listeners))

@@ -1,0 +1,147 @@
+"""Starts, finds and removes the lab of this Pawl home."""
+
+import base64
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
+
+from pawl.domain.errors import UsageError
+from pawl.drills.lab import images, monitoring
+from pawl.drills.lab.errors import LabError
+from pawl.drills.lab.model import Lab
+from pawl.drills.lab.provider import Progress
+from pawl.drills.lab.providers import PROVIDERS, check_name, choose
+from pawl.drills.lab.waiting import wait_until
+from pawl.home import cache, home
+from pawl.tools import conda
+
+LOCK_TIMEOUT = 1200
+RECORD = TypeAdapter(Lab)
+
+
+def _quiet(_message: str) -> None:
+    """The progress of a caller who wants none."""
+
+
+def up(provider: str | None = None, progress: Progress = _quiet) -> Lab:
+    """Return the running lab, starting it first if need be."""
+    check_name(provider)
+    with _exclusive() as directory:
+        if lab := running():
+            if provider not in (None, lab.provider):
+                raise UsageError(f"the lab is already running on {lab.provider}: run `pawl lab down` first")
+            _await_health(lab)
+            return lab
+        name = choose(provider, directory)
+        _remove(directory, progress)
+        try:
+            return _start(name, directory, progress)
+        except BaseException:
+            _remove(directory, progress)
+            raise
+
+
+def down(progress: Progress = _quiet) -> None:
+    """Remove the lab, or whatever a crash left of it."""
+    if _directory().exists():
+        with _exclusive() as directory:
+            _remove(directory, progress)
+
+
+def running() -> Lab | None:
+    try:
+        lab = RECORD.validate_json((_directory() / "lab.json").read_bytes())
+    except (FileNotFoundError, ValidationError):  # It never finished starting.
+        return None
+    return lab if PROVIDERS[lab.provider](lab.directory).alive() else None
+
+
+def _directory() -> Path:
+    return home().resolve() / "lab"
+
+
+@contextmanager
+def _exclusive() -> Iterator[Path]:
+    directory = _directory()
+    # The lock outlives the lab, so it lies in the cache and `down` leaves the home clean.
+    lock = cache() / "locks" / PROVIDERS["native"](directory).lab_name
+    try:
+        with FileLock(lock, timeout=LOCK_TIMEOUT):
+            yield directory
+    except Timeout as error:
+        raise LabError(f"another process has been starting or stopping the lab for {LOCK_TIMEOUT} s") from error
+    except OSError as error:
+        raise LabError(f"could not manage the lab in {directory}: {error}") from error
+
+
+def _start(name: str, directory: Path, progress: Progress) -> Lab:
+    provider = PROVIDERS[name](directory)
+    progress("Fetching programs and building images (slow only the first time)")
+    with ThreadPoolExecutor(max_workers=8) as pool:
+        downloads = [pool.submit(job) for job in provider.downloads()]
+        kubectl = pool.submit(conda.provide, "kubectl", ["kubernetes-client=1.34"])
+        archives = [pool.submit(build) for build in images.builders()]
+    for download in downloads:
+        download.result()
+
+    progress(f"Starting Kubernetes ({name})")
+    directory.mkdir(mode=0o700, parents=True)
+    (directory / "provider").write_text(name)
+    kubeconfig, ports = provider.start([archive.result() for archive in archives])
+    lab = Lab(
+        provider=name,
+        directory=directory,
+        api_url=f"https://127.0.0.1:{ports.api}",
+        prometheus_url=f"http://127.0.0.1:{ports.prometheus}",
+        alertmanager_url=f"http://127.0.0.1:{ports.alertmanager}",
+        image=images.SHOP,
+        kubectl_path=kubectl.result() / "bin/kubectl",
+    )
+    _store_credentials(lab, kubeconfig)
+    wait_until(lambda: lab.read("/api/v1/namespaces/default/serviceaccounts/default"), "Kubernetes' controllers")
+
+    progress("Starting Prometheus and Alertmanager")
+    monitoring.install(lab)
+    _await_health(lab, timeout=180)
+    (directory / "lab.json").write_bytes(RECORD.dump_json(lab))
+    return lab
+
+
+def _store_credentials(lab: Lab, kubeconfig: str) -> None:
+    config = yaml.safe_load(kubeconfig)
+    cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+    cluster["server"] = lab.api_url
+    files = {
+        lab.kubeconfig: yaml.safe_dump(config).encode(),
+        lab.directory / "ca.crt": base64.b64decode(cluster["certificate-authority-data"]),
+        lab.directory / "admin.crt": base64.b64decode(user["client-certificate-data"]),
+        lab.directory / "admin.key": base64.b64decode(user["client-key-data"]),
+    }
+    for path, content in files.items():
+        path.touch(mode=0o600)
+        path.write_bytes(content)
+
+
+def _await_health(lab: Lab, timeout: float = 30) -> None:
+    def healthy() -> bool:
+        if silent := [part for part, ready in lab.health().items() if not ready]:
+            raise LabError(f"no answer from {' or '.join(silent)}; `pawl lab down` clears the way for a new lab")
+        return True
+
+    wait_until(healthy, "the lab", timeout)
+
+
+def _remove(directory: Path, progress: Progress) -> None:
+    if not directory.exists():
+        return
+    progress("Removing the lab")
+    marker = directory / "provider"
+    if marker.exists() and (provider := PROVIDERS.get(marker.read_text())):
+        provider(directory).stop(progress)
+    shutil.rmtree(directory)

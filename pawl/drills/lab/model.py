@@ -1,0 +1,94 @@
+"""A running lab, and the ways to talk to it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from pawl.drills.lab.commands import run
+from pawl.drills.lab.errors import LabError
+from pawl.drills.lab.providers import PROVIDERS
+
+HTTP_TIMEOUT = 10
+
+
+@dataclass(frozen=True)
+class Lab:
+    provider: str
+    directory: Path
+    api_url: str
+    prometheus_url: str
+    alertmanager_url: str
+    image: str
+    kubectl_path: Path
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.directory / "kubeconfig"
+
+    def audit_log(self) -> str:
+        """The API server's record of writes, one JSON event a line."""
+        text = PROVIDERS[self.provider](self.directory).audit_log()
+        return text[: text.rfind("\n") + 1]  # The last event may be half written.
+
+    def kubectl(self, *arguments: str | Path, stdin: str = "", timeout: float = 60) -> str:
+        private = {"KUBECONFIG": str(self.kubeconfig), "KUBECACHEDIR": str(self.directory / "kubectl"), "KUBERC": "off"}
+        return run(self.kubectl_path, *arguments, stdin=stdin, env=private, timeout=timeout)
+
+    def get(self, kind: str, name: str | None = None, namespace: str = "default") -> dict[str, Any]:
+        """One object with its managed fields or, with no name, a list of them under `items`."""
+        names = [name] if name else []
+        found: dict[str, Any] = json.loads(
+            self.kubectl("get", kind, *names, "-n", namespace, "-o", "json", "--show-managed-fields")
+        )
+        return found
+
+    def patch(self, kind: str, name: str, namespace: str, patch: Mapping[str, Any]) -> None:
+        """Apply a strategic merge patch, as a person's `kubectl patch` does."""
+        self.kubectl("patch", kind, name, "-n", namespace, "--patch", json.dumps(patch))
+
+    def request(self, path: str, method: str = "GET") -> requests.Response:
+        """Call the API server as the administrator. It costs far less than kubectl, so polling uses it."""
+        identity = (str(self.directory / "admin.crt"), str(self.directory / "admin.key"))
+        return _send(method, self.api_url + path, cert=identity, verify=str(self.directory / "ca.crt"))
+
+    def read(self, path: str) -> dict[str, Any]:
+        return _json(self.request(path))
+
+    def query(self, promql: str) -> list[float]:
+        """The current value of each series that `promql` selects."""
+        answer = _json(_send("GET", f"{self.prometheus_url}/api/v1/query", params={"query": promql}))
+        return [float(series["value"][1]) for series in answer["data"]["result"]]
+
+    def health(self) -> dict[str, bool]:
+        checks = {
+            "kubernetes": lambda: self.request("/readyz"),
+            "prometheus": lambda: _send("GET", f"{self.prometheus_url}/-/ready"),
+            "alertmanager": lambda: _send("GET", f"{self.alertmanager_url}/-/ready"),
+        }
+        health = {}
+        for part, check in checks.items():
+            try:
+                health[part] = check().ok
+            except LabError:
+                health[part] = False
+        return health
+
+
+def _send(method: str, url: str, **options: Any) -> requests.Response:
+    with requests.Session() as session:
+        session.trust_env = False  # The lab is on loopback: no proxy applies.
+        try:
+            return session.request(method, url, timeout=HTTP_TIMEOUT, **options)
+        except OSError as error:
+            raise LabError(f"no answer from {url}: {error}") from error
+
+
+def _json(response: requests.Response) -> dict[str, Any]:
+    if not response.ok:
+        raise LabError(f"{response.url} answered {response.status_code}: {response.text.strip()[:300]}")
+    body: dict[str, Any] = response.json()
+    return body

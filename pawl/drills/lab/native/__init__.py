@@ -1,0 +1,1 @@
+"""The lab's node as plain processes in private Linux namespaces."""

@@ -1,0 +1,105 @@
+"""The configuration and command line of each daemon on the node."""
+
+import json
+from pathlib import Path
+from string import Template
+
+import yaml
+
+from pawl.drills.lab.commands import run
+from pawl.drills.lab.images import PAUSE
+from pawl.drills.lab.native.plan import NODE_IP, NODE_NAME, POD_NETWORK, SERVICE_NETWORK, Plan
+from pawl.drills.lab.provider import CONFIG
+
+SETTINGS = Path("/run/lab")
+VOLUME_PLUGINS = "/run/volume-plugins"  # The default lies in the machine's /usr.
+
+
+def configure(plan: Plan) -> None:
+    values = {
+        "node_name": NODE_NAME,
+        "node_ip": NODE_IP,
+        "pod_network": POD_NETWORK,
+        "service_network": SERVICE_NETWORK,
+        "pause_image": PAUSE,
+        "settings": SETTINGS,
+        "volume_plugins": VOLUME_PLUGINS,
+    }
+    quoted_paths = {
+        "pki": plan.pki,
+        "ca": plan.pki / "ca.crt",
+        "cni_plugins": plan.cni_plugins,
+        "kubeconfig": plan.kubeconfig("super-admin"),
+    }
+    values |= {name: json.dumps(str(path), ensure_ascii=False) for name, path in quoted_paths.items()}
+    SETTINGS.mkdir()
+    for template in (CONFIG / "native").iterdir():
+        (SETTINGS / template.name).write_text(Template(template.read_text()).substitute(values))
+    kubelet = SETTINGS / "kubelet.yaml"
+    shared = yaml.safe_load((CONFIG / "kubelet.yaml").read_text())
+    kubelet.write_text(yaml.safe_dump(shared | yaml.safe_load(kubelet.read_text())))
+    kubeadm = f"--config={SETTINGS}/kubeadm.yaml"
+    run("kubeadm", "init", "phase", "certs", "all", kubeadm)
+    run("kubeadm", "init", "phase", "kubeconfig", "all", kubeadm, f"--kubeconfig-dir={plan.pki}")
+
+
+def foundation(plan: Plan) -> list[list[str]]:
+    """The daemons that need no API server."""
+    return [
+        ["containerd", f"--config={SETTINGS}/containerd.toml"],
+        [
+            "etcd",
+            "--data-dir=/var/lib/etcd",
+            "--listen-client-urls=http://127.0.0.1:2379",
+            "--advertise-client-urls=http://127.0.0.1:2379",
+            "--listen-peer-urls=http://127.0.0.1:2380",
+            "--unsafe-no-fsync",
+        ],
+        [
+            "kube-apiserver",
+            f"--advertise-address={NODE_IP}",
+            "--allow-privileged",
+            "--audit-log-maxsize=1000",
+            f"--audit-log-path={plan.log('audit')}",
+            f"--audit-policy-file={CONFIG.resolve()}/audit-policy.yaml",
+            "--authorization-mode=Node,RBAC",
+            f"--client-ca-file={plan.pki}/ca.crt",
+            "--etcd-servers=http://127.0.0.1:2379",
+            f"--kubelet-client-certificate={plan.pki}/apiserver-kubelet-client.crt",
+            f"--kubelet-client-key={plan.pki}/apiserver-kubelet-client.key",
+            "--kubelet-preferred-address-types=InternalIP",
+            "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+            f"--service-account-key-file={plan.pki}/sa.pub",
+            f"--service-account-signing-key-file={plan.pki}/sa.key",
+            f"--service-cluster-ip-range={SERVICE_NETWORK}",
+            f"--tls-cert-file={plan.pki}/apiserver.crt",
+            f"--tls-private-key-file={plan.pki}/apiserver.key",
+        ],
+    ]
+
+
+def clients(plan: Plan) -> list[list[str]]:
+    """The daemons that start once the API server is ready."""
+    alone = ["--leader-elect=false", "--secure-port=0"]
+    return [
+        [
+            "kube-controller-manager",
+            *alone,
+            f"--flex-volume-plugin-dir={VOLUME_PLUGINS}",
+            "--kube-api-burst=200",
+            "--kube-api-qps=100",
+            f"--kubeconfig={plan.kubeconfig('controller-manager')}",
+            f"--root-ca-file={plan.pki}/ca.crt",
+            f"--service-account-private-key-file={plan.pki}/sa.key",
+            "--use-service-account-credentials",
+        ],
+        ["kube-scheduler", *alone, f"--kubeconfig={plan.kubeconfig('scheduler')}"],
+        [
+            "kubelet",
+            f"--config={SETTINGS}/kubelet.yaml",
+            f"--kubeconfig={plan.kubeconfig('kubelet')}",
+            f"--node-ip={NODE_IP}",
+        ],
+        ["kube-proxy", f"--config={SETTINGS}/kube-proxy.yaml"],
+        ["coredns", "-conf", f"{SETTINGS}/Corefile"],
+    ]

@@ -1,0 +1,77 @@
+"""Process 1 of the node. When it ends, the kernel ends every process, mount and interface in its namespaces."""
+
+import asyncio
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from typing import NoReturn
+
+from pawl.drills.lab.commands import last_lines, run
+from pawl.drills.lab.errors import LabError
+from pawl.drills.lab.native import components, relay, sealing
+from pawl.drills.lab.native.plan import NODE_NAME, Plan
+from pawl.drills.lab.waiting import wait_until
+
+RESTART_DELAY = 1
+
+
+class Daemons:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._running: dict[int, tuple[subprocess.Popen[bytes], Sequence[str]]] = {}
+
+    def start(self, command: Sequence[str]) -> None:
+        with self._plan.log(command[0]).open("a") as log:
+            process = subprocess.Popen(command, stdout=log, stderr=log)
+        self._running[process.pid] = (process, command)
+
+    def await_success(self, *check: str) -> None:
+        """Wait until the command `check` succeeds, unless a daemon dies first."""
+        wait_until(lambda: self._dead() or run(*check), f"`{check[0]}` to succeed")
+        for name in self._dead():
+            raise LabError(f"{name} exited: {last_lines(self._plan.log(name).read_text())}")
+
+    def supervise(self) -> NoReturn:
+        """Reap orphans, as process 1 must, and restart any daemon that exits."""
+        while True:
+            pid, status = os.wait()
+            if pid in self._running:
+                process, command = self._running.pop(pid)
+                process.returncode = os.waitstatus_to_exitcode(status)
+                print(f"{command[0]} exited with {process.returncode}; restarting it", flush=True)
+                time.sleep(RESTART_DELAY)
+                self.start(command)
+
+    def _dead(self) -> list[str]:
+        return [command[0] for process, command in self._running.values() if process.poll() is not None]
+
+
+def main(plan: Plan) -> NoReturn:
+    if os.getpid() != 1:
+        raise LabError("the node runs only in the namespaces that `pawl lab up` makes for it")
+    sealing.seal(plan)
+    components.configure(plan)
+    threading.Thread(target=asyncio.run, args=[relay.serve(plan.listeners)], daemon=True).start()
+    daemons = Daemons(plan)
+    for command in components.foundation(plan):
+        daemons.start(command)
+    daemons.await_success("ctr", "version")
+    for image in plan.images:
+        run("ctr", "--namespace=k8s.io", "images", "import", image, timeout=120)
+    kubectl = ("kubectl", f"--kubeconfig={plan.kubeconfig('super-admin')}")
+    daemons.await_success(*kubectl, "get", "--raw=/readyz")
+    for command in components.clients(plan):
+        daemons.start(command)
+    daemons.await_success(*kubectl, "wait", "--for=condition=Ready", f"node/{NODE_NAME}", "--timeout=2s")
+    plan.started.touch()
+    daemons.supervise()
+
+
+if __name__ == "__main__":
+    try:
+        main(Plan.model_validate_json(sys.argv[1]))
+    except (LabError, OSError) as error:
+        sys.exit(str(error))

@@ -1,0 +1,21 @@
+"""Waits on conditions."""
+
+import time
+from collections.abc import Callable
+
+from pawl.drills.lab.errors import LabError
+
+
+def wait_until(condition: Callable[[], object], what: str, timeout: float = 120, interval: float = 0.3) -> None:
+    """Poll until `condition` is true. A LabError means "not yet", and the last one is reported at the deadline."""
+    deadline = time.monotonic() + timeout
+    while True:
+        reason = ""
+        try:
+            if condition():
+                return
+        except LabError as error:
+            reason = f": {error}"
+        if time.monotonic() >= deadline:
+            raise LabError(f"waited {timeout:g} s for {what}{reason}")
+        time.sleep(interval)

@@ -1,0 +1,58 @@
+"""Steady customers, and what they experience."""
+
+import logging
+import os
+import random
+import threading
+import time
+
+from prometheus_client import Counter, Histogram
+
+from .client import UpstreamError, call
+from .server import REGISTRY, Routes
+
+OPENING_SECONDS = 30
+SKUS = ("mug", "kettle", "teapot")
+REQUESTS = Counter("http_client_requests", "Requests sent. Code 0 is no answer.", ["code"], registry=REGISTRY)
+DURATION = Histogram("http_client_request_duration_seconds", "Waits.", buckets=(0.05, 0.25, 1, 2), registry=REGISTRY)
+
+
+def buy() -> None:
+    customer = f"customer-{random.randrange(100)}"
+    call("POST", f"{os.environ['FRONTEND_URL']}/buy", timeout=5, customer=customer, sku=random.choice(SKUS))
+
+
+def visit() -> None:
+    try:
+        with DURATION.time():
+            buy()
+    except UpstreamError as error:
+        logging.error("%s", error)
+        REQUESTS.labels(error.status or 0).inc()
+    else:
+        REQUESTS.labels(200).inc()
+
+
+def await_opening() -> None:
+    """A shop that is still starting is not failing, but one that never opens is."""
+    deadline = time.monotonic() + OPENING_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            return buy()
+        except UpstreamError as error:
+            logging.debug("not open yet: %s", error)
+            time.sleep(0.3)
+
+
+def generate(interval: float) -> None:
+    await_opening()
+    while True:  # Customers arrive on time, however long the earlier ones wait.
+        threading.Thread(target=visit, daemon=True).start()
+        time.sleep(interval)
+
+
+def routes() -> Routes:
+    for code in (0, 200, 500, 502):
+        REQUESTS.labels(code)
+    threading.Thread(target=generate, args=[1 / float(os.environ["REQUESTS_PER_SECOND"])], daemon=True).start()
+    return {}

@@ -1,0 +1,71 @@
+"""Puts the shop in a namespace, and takes it out."""
+
+from pathlib import Path
+from typing import Any
+
+from pawl.drills.lab import Lab, LabError, wait_until
+from pawl.drills.shop.measures import error_ratio, probe
+
+MANIFESTS = Path(__file__).parent / "manifests"
+TIMEOUT = 180
+# Of 5 a second. A rate this high needs most of the SLO's window to hold traffic.
+STEADY_RATE = 3
+
+
+def deploy(lab: Lab, namespace: str) -> None:
+    """Create the shop, or put a broken one right, and wait until it is healthy by every measure."""
+    wait_until(lambda: _phase(lab, namespace) != "Terminating", f"the old namespace {namespace} to go", TIMEOUT)
+    existed = _phase(lab, namespace) is not None
+    if not existed:
+        lab.kubectl("create", "namespace", namespace)
+    target = ("-n", namespace, "-f", str(MANIFESTS))
+    lab.kubectl("apply", *target)
+    if existed:  # `apply` keeps the fields that others have added. `replace` can lose a race with a controller.
+        replace = ("replace", *target, "--save-config", "--field-manager=kubectl-client-side-apply")
+        wait_until(lambda: lab.kubectl(*replace), "the shop's objects to be replaced", timeout=20)
+    await_rollouts(lab, namespace)
+    wait_until(lambda: probe(lab, namespace, requests=3) == 1, "purchases to succeed", TIMEOUT)
+    wait_until(lambda: _slo_is_clean(lab, namespace), "Prometheus to show traffic with no errors", TIMEOUT)
+
+
+def remove(lab: Lab, namespace: str, wait: bool = False) -> None:
+    """Delete the namespace. Its pods end within seconds, and only `wait` holds the caller until it is gone."""
+    lab.kubectl("delete", "namespace", namespace, "--ignore-not-found", f"--wait={wait}", timeout=TIMEOUT)
+
+
+def await_rollouts(lab: Lab, namespace: str) -> None:
+    """Wait until each of the shop's workloads runs only its current pods, and all of them are ready."""
+    shop = {path.stem for path in MANIFESTS.glob("*.yaml")}
+
+    def settled() -> bool:
+        workloads = [
+            workload
+            for resource in ("deployments", "statefulsets")
+            for workload in lab.read(f"/apis/apps/v1/namespaces/{namespace}/{resource}")["items"]
+        ]
+        waiting = {workload["metadata"]["name"] for workload in workloads if not _rolled_out(workload)}
+        pods = lab.read(f"/api/v1/namespaces/{namespace}/pods?labelSelector=app")["items"]
+        waiting |= {pod["metadata"]["labels"]["app"] for pod in pods if "deletionTimestamp" in pod["metadata"]}
+        if waiting & shop:
+            raise LabError(f"not ready: {', '.join(sorted(waiting & shop))}")
+        return True
+
+    wait_until(settled, f"the shop's pods in {namespace}", TIMEOUT, interval=0.5)
+
+
+def _rolled_out(workload: dict[str, Any]) -> bool:
+    status = workload["status"]
+    counts = {status.get(count, 0) for count in ("replicas", "updatedReplicas", "readyReplicas")}
+    seen = status.get("observedGeneration") == workload["metadata"]["generation"]
+    return seen and counts == {workload["spec"]["replicas"]}
+
+
+def _slo_is_clean(lab: Lab, namespace: str) -> bool:
+    steady = lab.query(f'namespace:purchases:rate10s{{namespace="{namespace}"}} > {STEADY_RATE}')
+    alerts = lab.query(f'ALERTS{{namespace="{namespace}", alertname="PurchasesFailing"}}')
+    return bool(steady) and not alerts and error_ratio(lab, namespace) == 0
+
+
+def _phase(lab: Lab, namespace: str) -> str | None:
+    found = lab.read(f"/api/v1/namespaces?fieldSelector=metadata.name={namespace}")["items"]
+    return str(found[0]["status"]["phase"]) if found else None
