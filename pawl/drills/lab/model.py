@@ -29,10 +29,10 @@ class Lab:
     def kubeconfig(self) -> Path:
         return self.directory / "kubeconfig"
 
-    def audit_log(self) -> str:
-        """The API server's record of writes, one JSON event a line."""
+    def audit_log(self) -> list[dict[str, Any]]:
+        """The API server's record of writes, oldest first."""
         text = PROVIDERS[self.provider](self.directory).audit_log()
-        return text[: text.rfind("\n") + 1]  # The last event may be half written.
+        return [json.loads(line) for line in text.split("\n")[:-1]]  # What follows the last newline is half written.
 
     def kubectl(self, *arguments: str | Path, stdin: str = "", timeout: float = 60) -> str:
         private = {"KUBECONFIG": str(self.kubeconfig), "KUBECACHEDIR": str(self.directory / "kubectl"), "KUBERC": "off"}
