@@ -55,7 +55,7 @@ def _install(specs: Sequence[str], prefix: Path, platform: str | None) -> None:
 async def _solve_and_link(prefix: str, platform: str, *specs: str) -> None:
     import rattler
 
-    target = rattler.Platform(platform) if platform else rattler.Platform.current()  # type: ignore[arg-type]
+    target = rattler.Platform(platform) if platform else rattler.Platform.current()
     # A named platform is a container image's, which brings its own C library whatever this machine has.
     assumed = [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))

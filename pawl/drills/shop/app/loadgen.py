@@ -38,7 +38,8 @@ def await_opening() -> None:
     deadline = time.monotonic() + OPENING_SECONDS
     while time.monotonic() < deadline:
         try:
-            return buy()
+            buy()
+            return
         except UpstreamError as error:
             logging.debug("not open yet: %s", error)
             time.sleep(0.3)

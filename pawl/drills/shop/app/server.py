@@ -22,7 +22,7 @@ Routes = Mapping[str, Callable[[Query], dict[str, Any]]]
 # Endpoints change a moment after a pod is told to stop, and requests still arrive until they do.
 DRAIN_SECONDS = 2
 
-disable_created_metrics()
+disable_created_metrics()  # type: ignore[no-untyped-call]
 REGISTRY = CollectorRegistry()
 REQUESTS = Counter("http_requests", "Requests served.", ["code"], registry=REGISTRY)
 
