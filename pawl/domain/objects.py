@@ -50,7 +50,9 @@ def annotations_of(obj: Json) -> dict[str, str]:
 
 
 def controller_of(obj: Json) -> Json | None:
-    return next((owner for owner in dig(obj, "metadata", "ownerReferences", default=[]) if owner.get("controller")), None)
+    return next(
+        (owner for owner in dig(obj, "metadata", "ownerReferences", default=[]) if owner.get("controller")), None
+    )
 
 
 def containers_of(pod_spec: Json) -> list[Json]:

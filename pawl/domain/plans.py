@@ -4,6 +4,7 @@ import hashlib
 import json
 from typing import Literal
 
+from pawl.domain.errors import RefusedError
 from pawl.domain.fields import Change
 from pawl.domain.objects import Json, Ref, Value
 
@@ -57,16 +58,21 @@ class Write(Value):
     """The object to create."""
     no_inverse: str = ""
     """Why this write cannot be taken back. Empty if it can."""
+    endangered: list[str] = []
+    """Serving pods that the old spec could not re-create. The spec can be restored, and they cannot."""
     refresh: bool = False
     """Only makes pods pick up an earlier write, so on the way back it comes last again."""
 
     @property
     def inverse(self) -> list[Change]:
-        return [] if self.no_inverse else [change.inverse() for change in self.changes]
+        return [] if self.no_inverse and not self.endangered else [change.inverse() for change in self.changes]
 
 
 class BlastRadius(Value):
     pods_replaced: int = 0
+    down_at_once: int = 0
+    """Serving pods that may be gone before a replacement is ready."""
+    pods_added: int = 0
     callers: list[str] = []
     last_replica: bool = False
 
@@ -75,8 +81,14 @@ class Step(Value):
     call: Call
     writes: list[Write]
     blast_radius: BlastRadius = BlastRadius()
+    rollouts: list[Ref] = []
+    """Workloads whose pods come and go because of this step."""
+    propagation: float = 0
+    """Seconds for the part of the change whose arrival the API does not show."""
+    lands_early: bool = False
+    """If the symptoms go, the change has arrived everywhere."""
     lands_in: float = 0
-    """The longest that the change may take to reach the running pods, in seconds."""
+    """The longest that it may all take, in seconds."""
     warnings: list[str] = []
 
 
@@ -102,6 +114,14 @@ class Preview(Value):
                 for write in self.writes
             ]
         )
+
+
+class RefusedPlanError(RefusedError):
+    """Carries the diff, for a person to make elsewhere."""
+
+    def __init__(self, message: str, preview: Preview) -> None:
+        super().__init__(message)
+        self.preview = preview
 
 
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"

@@ -29,9 +29,15 @@ class Result(Value):
     """After the undo."""
     reverted_by: str = ""
 
+    @property
+    def says_nothing_of_the_plan(self) -> bool:
+        """The attempt was cut short or could not be measured, so the plan deserves another."""
+        unjudged = self.verdict in (None, Verdict.INCONCLUSIVE)
+        return unjudged and self.state in (State.NOT_APPLIED, State.UNDONE)
+
 
 class Attempt(Value):
-    proposal: str
+    transaction: str
     previews: list[Preview]
     """More than one if the transaction was extended."""
     result: Result

@@ -40,6 +40,8 @@ class Reading(Value):
     lag: float = 0
     """The same, for `instant`."""
     counts_requests: bool = False
+    alert: str = ""
+    """The name of the alerting rule behind this reading."""
 
     @property
     def violated(self) -> bool:

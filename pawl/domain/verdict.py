@@ -57,7 +57,8 @@ def judge(baselines: Baselines, samples: Sequence[Sample], clock: Clock) -> Judg
 def settling_time(baselines: Baselines, sample: Sample) -> float:
     """Seconds after landing until no query looks back to before it."""
     readings = [*(baseline.reading for baseline in baselines.values()), *sample.readings.values()]
-    return max((reading.lookback for reading in readings), default=0)
+    unrelated = {key for key, baseline in baselines.items() if baseline.reading.violated and not baseline.own}
+    return max((reading.lookback for reading in readings if reading.key not in unrelated), default=0)
 
 
 def harm(baselines: Baselines, sample: Sample) -> list[Reading]:

@@ -94,7 +94,11 @@ class Dependencies:
 
     def _services_named(self, text: str) -> set[Ref]:
         # A word after a single slash is part of a path, not a host.
-        hosts = [m[0] for m in _HOST.finditer(text) if not re.search(r"(?<!/)/$|\w$", text[max(0, m.start() - 2) : m.start()])]
+        hosts = [
+            m[0]
+            for m in _HOST.finditer(text)
+            if not re.search(r"(?<!/)/$|\w$", text[max(0, m.start() - 2) : m.start()])
+        ]
         known = (self._addresses.get(host.partition(".svc")[0]) for host in hosts)
         return {service for service in known if service}
 

@@ -79,7 +79,9 @@ def clock(seconds: float) -> str:
 
 def _entries(obj: Json) -> list[Json]:
     entries = dig(obj, "metadata", "managedFields", default=[])
-    content = [e for e in entries if e.get("subresource") != "status" and {"f:spec", "f:data"} & set(e.get("fieldsV1", {}))]
+    content = [
+        e for e in entries if e.get("subresource") != "status" and {"f:spec", "f:data"} & set(e.get("fieldsV1", {}))
+    ]
     # Writes to the scale subresource carry no time.
     return sorted(content, key=lambda entry: entry.get("time") or "9", reverse=True)
 

@@ -21,7 +21,9 @@ _FAILURE = re.compile(
     r"""|reset by peer|cannot|can't|could not|unable|invalid|(?:status|code|HTTP(?:/[\d.]+)?|returned|answered)["=: ]{1,3}5\d\d\b""",
     re.IGNORECASE,
 )
-_HARMLESS = re.compile(r"""(?:error|fail)\w{0,4}["']?[=:] ?(?:0\b|null|nil|none|false|"")|\b0 (?:error|fail)""", re.IGNORECASE)
+_HARMLESS = re.compile(
+    r"""(?:error|fail)\w{0,4}["']?[=:] ?(?:0\b|null|nil|none|false|"")|\b0 (?:error|fail)""", re.IGNORECASE
+)
 _VARIABLE = re.compile(r"\b[0-9a-f]{8,}\b|\d+")
 _STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)) (.*)")
 

@@ -75,7 +75,9 @@ def _keeps_crashing(status: Json, now: float) -> bool:
 def _probe_allowance(pod: Json) -> float:
     def allowance(container: Json) -> float:
         startup = container.get("startupProbe", {})
-        starting = startup.get("initialDelaySeconds", 0) + startup.get("periodSeconds", 0) * startup.get("failureThreshold", 0)
+        starting = startup.get("initialDelaySeconds", 0) + startup.get("periodSeconds", 0) * startup.get(
+            "failureThreshold", 0
+        )
         return float(starting + dig(container, "readinessProbe", "initialDelaySeconds", default=0))
 
     return max(map(allowance, containers_of(pod["spec"])))

@@ -42,9 +42,9 @@ class Expression:
     def counts_events(self) -> bool:
         return bool(self._range_functions & {"rate", "irate", "increase"})
 
-    def selects_label(self, name: str, value: str) -> bool:
-        selectors = [node for node in _walk(self._tree) if isinstance(node, ast.VectorSelector)]
-        return any(_equalities(selector).get(name) == value for selector in selectors)
+    def values_required_of(self, label: str) -> set[str]:
+        required = [_equalities(node) for node in _walk(self._tree) if isinstance(node, ast.VectorSelector)]
+        return {labels[label] for labels in required if label in labels}
 
     def as_selector(self) -> tuple[str, dict[str, str]] | None:
         """The metric and labels, if the query is nothing but a selector with equality matchers."""

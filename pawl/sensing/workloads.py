@@ -12,6 +12,7 @@ REVISION = "deployment.kubernetes.io/revision"
 
 @dataclass(frozen=True)
 class Revision:
+    name: str
     number: int
     template: Json
     created_at: float
@@ -91,7 +92,8 @@ def replaces_pods_itself(workload: Json) -> bool:
 
 
 def _revision(record: Json, number: int, template: Json, pods: list[Json]) -> Revision:
-    return Revision(number, clean_template(template), epoch_seconds(record["metadata"]["creationTimestamp"]), pods)
+    created_at = epoch_seconds(record["metadata"]["creationTimestamp"])
+    return Revision(name_of(record), number, clean_template(template), created_at, pods)
 
 
 def _pods_on(record: Json, pods: list[Json]) -> list[Json]:

@@ -73,7 +73,9 @@ class Connection:
             raise ClusterError(self._refusal(response.status, data), response.status)
         return data
 
-    def json(self, method: str, path: str, query: Json | None = None, body: Json | None = None, agent: str = "pawl") -> Json:
+    def json(
+        self, method: str, path: str, query: Json | None = None, body: Json | None = None, agent: str = "pawl"
+    ) -> Json:
         data = self.request(method, path, query, body, agent)
         try:
             answer: Json = json.loads(data)

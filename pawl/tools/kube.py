@@ -22,6 +22,7 @@ _again = retry(
 class KubeReader:
     def __init__(self, credentials: Credentials) -> None:
         self.context = credentials.context
+        self.server = str(credentials.configuration.host)
         self._connection = Connection(credentials, frozenset({"GET"}))
 
     @_again

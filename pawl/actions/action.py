@@ -1,0 +1,97 @@
+"""What every action declares. An action returns writes as data, and never sends them."""
+
+import json
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from pawl.config import Timing
+from pawl.domain.errors import UsageError
+from pawl.domain.fields import diff
+from pawl.domain.objects import Json, Ref
+from pawl.domain.plans import BlastRadius, Call, Step, Write
+from pawl.sensing.evidence import Evidence
+from pawl.sensing.view import View
+
+MAX_VALUE_LENGTH = 100_000
+T = TypeVar("T")
+
+
+def _from_json(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if len(value) > MAX_VALUE_LENGTH or value.count("[") + value.count("{") > 200:
+        raise ValueError("is too long or too deeply nested")
+    try:
+        return json.loads(value)
+    except ValueError as error:
+        raise ValueError(f"is not valid JSON: {error}") from error
+
+
+Structured = Annotated[T, BeforeValidator(_from_json)]
+"""A list or map, which the command line gives as JSON."""
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The namespace as the plan's earlier steps leave it."""
+
+    evidence: Evidence
+    timing: Timing
+
+    @property
+    def view(self) -> View:
+        return self.evidence.view
+
+    def get(self, ref: Ref) -> Json:
+        if ref not in self.view.objects:
+            raise UsageError(f"{ref} does not exist" + (f" in namespace {ref.namespace}" if ref.namespace else ""))
+        return self.view.objects[ref]
+
+    def callers_of(self, ref: Ref) -> list[str]:
+        users = self.evidence.dependencies.affected_by([ref]) - {ref}
+        return sorted(str(user) for user in users if user.kind != "Service")
+
+
+class Action(BaseModel):
+    """A subclass in `pawl.actions.k8s` is an action, and its fields are the action's parameters."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", str_max_length=1_048_576)
+
+    action: ClassVar[str]
+    kinds: ClassVar[tuple[str, ...]]
+    paths: ClassVar[tuple[str, ...]]
+    """The fields it may change, with all that lies below them. `[]` stands for any item of a list."""
+    reversible: ClassVar[bool] = True
+
+    @abstractmethod
+    def step(self, scene: Scene, target: Ref) -> Step: ...
+
+    def on(self, target: Ref) -> Call:
+        return Call(action=self.action, target=target, params=self.model_dump(mode="json", exclude_unset=True))
+
+    def gradual(self, scene: Scene, target: Ref, write: Write, seconds: float) -> Step:
+        """A step that replaces no pod, and reaches the target's users within `seconds`."""
+        return Step(
+            call=self.on(target),
+            writes=[write],
+            blast_radius=BlastRadius(callers=scene.callers_of(target)),
+            propagation=seconds,
+            lands_in=seconds,
+            lands_early=True,
+        )
+
+
+def patch(before: Json, after: Json) -> Write:
+    return Write(verb="patch", target=Ref.of(before), uid=before["metadata"]["uid"], changes=diff(before, after))
+
+
+def assign(obj: Json, values: Json) -> None:
+    """Sets each key, or removes it where the value is None."""
+    for key, value in values.items():
+        if value is None:
+            obj.pop(key, None)
+        else:
+            obj[key] = value

@@ -1,0 +1,1 @@
+"""One action to a file."""

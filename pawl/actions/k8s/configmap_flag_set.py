@@ -1,0 +1,49 @@
+from pydantic import Field
+
+from pawl.actions.action import Action, Scene, patch
+from pawl.actions.rollouts import RESTART_PATH, restarted, rollout
+from pawl.domain.errors import RefusedError
+from pawl.domain.objects import Ref
+from pawl.domain.plans import BlastRadius, Step
+from pawl.sensing.workloads import status_of
+
+
+class ConfigMapFlagSet(Action):
+    """Set one key of a ConfigMap, and restart the workloads that would not notice otherwise."""
+
+    action = "k8s.configmap_flag_set"
+    kinds = ("ConfigMap",)
+    paths = ("data", RESTART_PATH)
+
+    key: str = Field(pattern=r"^[-._a-zA-Z0-9]{1,253}$")
+    value: str | None
+    restart: bool | None = None
+
+    def step(self, scene: Scene, target: Ref) -> Step:
+        configmap, call = scene.get(target), self.on(target)
+        if configmap.get("immutable"):
+            raise RefusedError(f"{target} is immutable: it has to be replaced by a new one")
+        write = patch(configmap, {**configmap, "data": {**configmap.get("data", {}), self.key: self.value}})
+        readers = [c for c in scene.evidence.dependencies.consumers_of(target.name) if c.reads(self.key)]
+        # A crashing pod would read the file only after its back-off, which grows to five minutes.
+        deaf = {c.workload for c in readers if not c.live or status_of(scene.view, scene.get(c.workload)).troubles}
+        everyone = {consumer.workload for consumer in readers}
+        chosen = {None: deaf, True: everyone, False: set()}[self.restart] if write.changes else set()
+        workloads = [scene.get(ref) for ref in sorted(chosen, key=str)]
+        restarts = [rollout(scene, call, w, restarted(w, scene.view.taken_at)) for w in workloads]
+        refreshes = [w.model_copy(update={"refresh": True}) for restart in restarts for w in restart.writes]
+        propagation = scene.timing.config_propagation if everyone - chosen else 0
+        return Step(
+            call=call,
+            writes=[write, *refreshes],
+            blast_radius=BlastRadius(
+                pods_replaced=sum(restart.blast_radius.pods_replaced for restart in restarts),
+                down_at_once=max((restart.blast_radius.down_at_once for restart in restarts), default=0),
+                callers=scene.callers_of(target),
+                last_replica=any(restart.blast_radius.last_replica for restart in restarts),
+            ),
+            rollouts=list(map(Ref.of, workloads)),
+            propagation=propagation,
+            lands_early=len(everyone - chosen) == 1,
+            lands_in=max(propagation, scene.timing.rollout if restarts else 0),
+        )

@@ -1,0 +1,16 @@
+from pydantic import Field
+
+from pawl.actions.rollouts import ContainerAction, container_paths
+from pawl.domain.objects import Json
+
+
+class ImageSet(ContainerAction):
+    """Set a container's image."""
+
+    action = "k8s.image_set"
+    paths = container_paths("image")
+
+    image: str = Field(pattern=r"^[\w][\w./:@-]{0,500}$")
+
+    def edit_container(self, container: Json) -> None:
+        container["image"] = self.image

@@ -1,0 +1,39 @@
+from copy import deepcopy
+from typing import Annotated
+
+from pydantic import Field
+
+from pawl.actions.action import Action, Scene, patch
+from pawl.domain.errors import UsageError
+from pawl.domain.objects import Ref
+from pawl.domain.plans import Step
+
+PROXY_SYNC = 3
+Port = Annotated[int, Field(ge=1, le=65_535)]
+PortName = Annotated[str, Field(pattern=r"^[a-z0-9-]{0,14}[a-z][a-z0-9-]{0,14}$")]
+
+
+class ServicePortSet(Action):
+    """Set the target or the number of one of a Service's ports. `port` says which, by number or name."""
+
+    action = "k8s.service_port_set"
+    kinds = ("Service",)
+    paths = ("spec.ports",)
+
+    port: int | str | None = None
+    target_port: Port | PortName | None = None
+    new_port: Port | None = None
+
+    def step(self, scene: Scene, target: Ref) -> Step:
+        service = scene.get(target)
+        after = deepcopy(service)
+        ports = after["spec"].get("ports", [])
+        chosen = [
+            port for port in ports if self.port is None or str(self.port) in (str(port["port"]), port.get("name"))
+        ]
+        if len(chosen) != 1:
+            names = ", ".join(str(port.get("name") or port["port"]) for port in ports)
+            raise UsageError(f"set port= to one of the ports of {target}: {names}")
+        chosen[0]["targetPort"] = self.target_port or chosen[0]["targetPort"]
+        chosen[0]["port"] = self.new_port or chosen[0]["port"]
+        return self.gradual(scene, target, patch(service, after), PROXY_SYNC)

@@ -1,0 +1,21 @@
+from pydantic import Field
+
+from pawl.actions.action import Action, Scene, Structured, patch
+from pawl.actions.k8s.service_port_set import PROXY_SYNC
+from pawl.domain.objects import Ref
+from pawl.domain.plans import Step
+
+
+class ServiceSelectorSet(Action):
+    """Replace a Service's selector."""
+
+    action = "k8s.service_selector_set"
+    kinds = ("Service",)
+    paths = ("spec.selector",)
+
+    selector: Structured[dict[str, str]] = Field(min_length=1)
+
+    def step(self, scene: Scene, target: Ref) -> Step:
+        service = scene.get(target)
+        write = patch(service, {**service, "spec": {**service["spec"], "selector": self.selector}})
+        return self.gradual(scene, target, write, PROXY_SYNC)

@@ -1,0 +1,119 @@
+"""What follows from changing a pod template."""
+
+import math
+from abc import abstractmethod
+from copy import deepcopy
+from datetime import UTC, datetime
+from typing import ClassVar
+
+from pawl.actions.action import Action, Scene, patch
+from pawl.domain.errors import RefusedError, UsageError
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, containers_of, dig, name_of
+from pawl.domain.plans import RESTARTED_AT, BlastRadius, Call, Step, Write
+from pawl.sensing.pods import is_leaving, is_serving, trouble_of
+from pawl.sensing.view import View
+from pawl.sensing.workloads import (
+    clean_template,
+    pods_on_current_revision,
+    replaces_pods_itself,
+    revisions_of,
+    wanted_replicas,
+)
+
+POD_SPEC = "spec.template.spec"
+RESTART_PATH = f"spec.template.metadata.annotations.{RESTARTED_AT}"
+
+
+class TemplateAction(Action):
+    kinds: ClassVar[tuple[str, ...]] = WORKLOAD_KINDS
+
+    @abstractmethod
+    def edit(self, template: Json) -> None: ...
+
+    def step(self, scene: Scene, target: Ref) -> Step:
+        template = deepcopy(scene.get(target)["spec"]["template"])
+        self.edit(template)
+        return rollout(scene, self.on(target), scene.get(target), template)
+
+
+class ContainerAction(TemplateAction):
+    container: str | None = None
+
+    @abstractmethod
+    def edit_container(self, container: Json) -> None: ...
+
+    def edit(self, template: Json) -> None:
+        everyone = {container["name"]: container for container in containers_of(template["spec"])}
+        main = template["spec"]["containers"]
+        name = self.container or (main[0]["name"] if len(main) == 1 else None)
+        if name not in everyone:
+            raise UsageError(f"set container= to one of: {', '.join(everyone)}")
+        self.edit_container(everyone[name])
+
+
+def container_paths(*fields: str) -> tuple[str, ...]:
+    return tuple(f"{POD_SPEC}.{group}[].{field}" for group in ("containers", "initContainers") for field in fields)
+
+
+def restarted(workload: Json, now: float) -> Json:
+    template: Json = deepcopy(workload["spec"]["template"])
+    stamp = datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds")
+    template["metadata"].setdefault("annotations", {})[RESTARTED_AT] = stamp
+    return template
+
+
+def rollout(scene: Scene, call: Call, workload: Json, template: Json) -> Step:
+    view, ref = scene.view, Ref.of(workload)
+    if not replaces_pods_itself(workload):
+        raise RefusedError(f"{ref} is paused or updates on delete, so a new template would not reach its pods")
+    revisions = [r for r in revisions_of(view, workload) if r.template == clean_template(template)]
+    kept = [pod for revision in revisions for pod in revision.pods]
+    replaced = [pod for pod in view.pods_of(workload) if pod not in kept and not is_leaving(pod)]
+    serving = [pod for pod in replaced if is_serving(pod, view.taken_at)]
+    write = patch(workload, {**workload, "spec": {**workload["spec"], "template": template}})
+    down = min(len(serving), _unavailable_allowed(workload))
+    all_serving = sum(is_serving(pod, view.taken_at) for pod in view.pods_of(workload))
+    return Step(
+        call=call,
+        writes=[guarded(view, workload, write, serving), *unsticking(workload, replaced, view.taken_at)],
+        blast_radius=BlastRadius(
+            pods_replaced=len(replaced),
+            down_at_once=down,
+            pods_added=int(bool(replaced) and not down and replaced == serving),
+            callers=scene.callers_of(ref),
+            last_replica=bool(serving) and all_serving == 1,
+        ),
+        rollouts=[ref],
+        lands_in=scene.timing.rollout,
+    )
+
+
+def guarded(view: View, workload: Json, write: Write, removed: list[Json]) -> Write:
+    """Marks a write that removes pods which only an earlier, working revision could make."""
+    current = pods_on_current_revision(view, workload)
+    stuck = any(trouble_of(pod, view.taken_at) for pod in current)
+    endangered = sorted(name_of(pod) for pod in removed if pod not in current) if stuck else []
+    if not endangered:
+        return write
+    reason = "it removes serving pods that the present, stuck spec could not re-create"
+    return write.model_copy(update={"no_inverse": reason, "endangered": endangered})
+
+
+def unsticking(workload: Json, outdated: list[Json], now: float) -> list[Write]:
+    """A StatefulSet waits for ever on a pod that is not ready, even after its template is mended."""
+    if workload["kind"] != "StatefulSet":
+        return []
+    stuck = [pod for pod in outdated if not is_serving(pod, now) and not is_leaving(pod)]
+    return [Write(verb="evict", target=Ref.of(pod), uid=pod["metadata"]["uid"], refresh=True) for pod in stuck]
+
+
+def _unavailable_allowed(workload: Json) -> int:
+    wanted = wanted_replicas(workload)
+    strategy = workload["spec"].get("strategy") or workload["spec"].get("updateStrategy", {})
+    if strategy.get("type") == "Recreate":
+        return wanted
+    allowed = dig(strategy, "rollingUpdate", "maxUnavailable", default=1)
+    if isinstance(allowed, int):
+        return allowed
+    share = wanted * int(allowed.rstrip("%")) / 100
+    return math.floor(share) if workload["kind"] == "Deployment" else math.ceil(share)

@@ -1,0 +1,41 @@
+"""Everything that code gathers about a namespace before any agent reasons about it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from pawl.domain.signals import Kind, Reading
+from pawl.sensing.dependencies import Dependencies
+from pawl.sensing.history import Snapshot
+from pawl.sensing.logs import Logs
+from pawl.sensing.telemetry import Metrics
+from pawl.sensing.view import View
+
+
+@dataclass(frozen=True)
+class Evidence:
+    view: View
+    metrics: Metrics = field(default_factory=Metrics)
+    past: list[Metrics] = field(default_factory=list)
+    """Oldest first."""
+    onset: float | None = None
+    """When the metrics turned bad, where that is known."""
+    logs: Logs = field(default_factory=Logs)
+    snapshot: Snapshot | None = None
+    notes: list[str] = field(default_factory=list)
+    """What could not be seen."""
+
+    @cached_property
+    def dependencies(self) -> Dependencies:
+        return Dependencies(self.view, self.logs)
+
+    @property
+    def metric_symptoms(self) -> list[Reading]:
+        return [reading for reading in self.metrics.readings.values() if reading.violated]
+
+    @property
+    def slos_are_met(self) -> bool:
+        slos = [reading for reading in self.metrics.readings.values() if reading.kind is Kind.SLO]
+        return bool(slos) and not self.metric_symptoms and all(reading.value is not None for reading in slos)
+
+    def past_of(self, key: str) -> list[Reading]:
+        return [metrics.readings[key] for metrics in self.past if key in metrics.readings]

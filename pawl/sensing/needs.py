@@ -1,0 +1,90 @@
+"""Tells what is needed from what is parked or unused."""
+
+import re
+
+from pawl.domain.objects import Json, Ref, dig, name_of
+from pawl.domain.signals import Kind
+from pawl.sensing.capacity import Expectations, mismatched_ports, routes_to_pods, serving_behind
+from pawl.sensing.evidence import Evidence
+from pawl.sensing.history import formers_of
+from pawl.sensing.workloads import wanted_replicas
+
+_SCALED_DOWN = re.compile(r"Scaled down replica set (\S+) (?:from (\d+) to 0|to 0 from (\d+))")
+
+
+def expectations(evidence: Evidence) -> Expectations:
+    """What has to hold for the namespace to be healthy."""
+    view = evidence.view
+    replicas = [
+        (Ref.of(w), wanted_replicas(w) or (usual_replicas(evidence, w)[0] if why_needed(evidence, w) else 0))
+        for w in view.workloads
+    ]
+    services = [service for service in view.all("Service") if routes_to_pods(service)]
+    # A Service whose workload is down adds nothing to that workload's own signal.
+    astray = [s for s in services if not view.workloads_behind(s) and not serving_behind(view, s)]
+    endpoints = [Ref.of(s) for s in astray if _callers_fail(evidence, s)]
+    ports = [Ref.of(s) for s in services if not evidence.metric_symptoms and _port_is_suspect(evidence, s)]
+    return Expectations(replicas=replicas, endpoints=endpoints, ports=ports)
+
+
+def why_needed(evidence: Evidence, workload: Json) -> list[str]:
+    """What implicates a workload at zero. Nothing, if it is parked."""
+    view, ref = evidence.view, Ref.of(workload)
+    if workload["kind"] == "DaemonSet" or view.find(workload["kind"], f"{ref.name}-primary"):
+        return []  # Flagger keeps a workload at zero and serves from its copy.
+    idle = [service for service in view.services_of(workload) if not serving_behind(view, service)]
+    reasons = [str(complaint) for service in idle for complaint in _callers_fail(evidence, service)[:2]]
+    reasons += [r.summary for r in evidence.metric_symptoms if r.subject in (ref, *map(Ref.of, idle))]
+    names = "|".join(re.escape(name_of(obj)) for obj in (workload, *idle))
+    for gauge in evidence.metrics.gauges:
+        reading = evidence.metrics.readings.get(gauge.key)
+        if gauge.kind is Kind.SLO and reading and (reading.violated or reading.value is None):
+            selected = " ".join([gauge.query, *(f'="{value}"' for value in gauge.required.values())])
+            if re.search(rf"""(?<!namespace)=~?["']({names})(-?\.[*+])?["']""", selected):
+                reasons.append(f"{reading.summary}, and its query names {ref.name}")
+            elif reading.value is None and idle and _ran_lately(evidence, workload):
+                reasons.append(f"{reading.summary} since {ref} went to zero")
+    return reasons
+
+
+def usual_replicas(evidence: Evidence, workload: Json) -> tuple[int, str]:
+    """The count to return to, and where it comes from. The source is empty for a guess."""
+    formers = [(dig(f.obj, "spec", "replicas"), f.source) for f in formers_of(workload, evidence.snapshot)]
+    autoscaler = evidence.view.autoscaler_of(workload)
+    candidates = [
+        *formers,
+        (dig(autoscaler, "spec", "minReplicas"), "its autoscaler's minimum"),
+        (_count_before_scale_down(evidence, workload), "the event of its scale-down"),
+    ]
+    return next(((count, source) for count, source in candidates if isinstance(count, int) and count > 0), (1, ""))
+
+
+def _count_before_scale_down(evidence: Evidence, workload: Json) -> int | None:
+    events = [event for event in evidence.view.events_of(workload) if event.get("reason") == "ScalingReplicaSet"]
+    match = _SCALED_DOWN.match(events[-1].get("message", "")) if events else None
+    return int(match[2] or match[3]) if match else None
+
+
+def _ran_lately(evidence: Evidence, workload: Json) -> bool:
+    known_good = evidence.snapshot.find(Ref.of(workload)) if evidence.snapshot else None
+    if known_good:
+        return bool(wanted_replicas(known_good))
+    return bool(_count_before_scale_down(evidence, workload))
+
+
+def _callers_fail(evidence: Evidence, service: Json) -> list[object]:
+    # Where every SLO is met, a failing call is one that the application can do without.
+    return [] if evidence.slos_are_met else list(evidence.dependencies.complaints_about(Ref.of(service)))
+
+
+def _port_is_suspect(evidence: Evidence, service: Json) -> bool:
+    wrong = mismatched_ports(evidence.view, service)
+    if not wrong or evidence.slos_are_met:
+        return False
+    before = {
+        port.get("port"): port.get("targetPort", port.get("port"))
+        for former in formers_of(service, evidence.snapshot)[:1]
+        for port in dig(former.obj, "spec", "ports", default=[])
+    }
+    changed = any(before.get(port["port"], port["targetPort"]) != port["targetPort"] for port in wrong)
+    return changed or bool(_callers_fail(evidence, service))

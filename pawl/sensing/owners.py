@@ -1,0 +1,87 @@
+"""Who else writes an object. Pawl does not fight them."""
+
+import re
+from dataclasses import dataclass
+
+from pawl.domain.errors import ClusterError
+from pawl.domain.fields import Change
+from pawl.domain.objects import Json, Ref, annotations_of, controller_of, dig, labels_of
+from pawl.sensing.history import author_of
+from pawl.tools.kube import KubeReader
+
+ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
+FLUX_OWNERS = {"kustomize.toolkit.fluxcd.io": "Kustomization", "helm.toolkit.fluxcd.io": "HelmRelease"}
+# Field managers of tools that a person runs. They do not come back by themselves.
+_BY_HAND = re.compile(
+    r"kubectl|helm$|pawl|k9s|openapi-generator|mozilla|curl|python|terraform|before-first", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    forbids: bool
+
+
+def claim_on(kube: KubeReader, obj: Json) -> Claim | None:
+    ref, annotations = Ref.of(obj), annotations_of(obj)
+    if (owner := controller_of(obj)) and ref.kind != "Pod":
+        return Claim(f"{ref} is managed by an operator, through {owner['kind']}/{owner['name']}: change that", True)
+    if claim := _argo(kube, obj) or _flux(obj):
+        return claim
+    if release := annotations.get("meta.helm.sh/release-name"):
+        return Claim(
+            f"{ref} belongs to the Helm release {release}. The next upgrade overwrites this change (Helm 3) "
+            "or stops at a conflict with it (Helm 4): put it in the release's values too",
+            False,
+        )
+    return None
+
+
+def controllers_of_fields(obj: Json, changes: list[Change]) -> set[str]:
+    """The programs that last wrote these fields, and so may write them again."""
+    authors = filter(None, (author_of(obj, change.path) for change in changes))
+    return {author.manager for author in authors if not _BY_HAND.match(author.manager)}
+
+
+def _argo(kube: KubeReader, obj: Json) -> Claim | None:
+    ref = Ref.of(obj)
+    tracked = re.fullmatch(r"([^:]+):[^/]*/([^:]+):([^/]*)/(.+)", annotations_of(obj).get(ARGO_TRACKING, ""))
+    # The annotation is copied along with an object. It counts only on the one that it names.
+    if tracked and (tracked[2], tracked[4]) == (ref.kind, ref.name):
+        application = tracked[1]
+    elif any(
+        entry.get("manager") == "argocd-controller" for entry in dig(obj, "metadata", "managedFields", default=[])
+    ):
+        labels = labels_of(obj)
+        application = labels.get("argocd.argoproj.io/instance") or labels.get("app.kubernetes.io/instance", "")
+    else:
+        return None
+    owner = f"{ref} is managed by the Argo CD application {application or '(unnamed)'}"
+    heals = _self_heals(kube, application)
+    if heals is False:
+        return Claim(f"{owner}. Self-heal is off, so this lasts until the next sync: make it in Git too", False)
+    doubt = "which would revert this" if heals else "whose self-heal setting could not be read"
+    return Claim(f"{owner}, {doubt}: make the change in Git", True)
+
+
+def _self_heals(kube: KubeReader, application: str) -> bool | None:
+    try:
+        found = [a for a in kube.list_all("Application") if a["metadata"]["name"] == application.rpartition("_")[2]]
+    except ClusterError as error:
+        if error.status in (403, 404):
+            return None
+        raise
+    policies = [dig(a, "spec", "syncPolicy", "automated", default={}) for a in found]
+    return any(policy.get("selfHeal") and policy.get("enabled", True) for policy in policies) if found else None
+
+
+def _flux(obj: Json) -> Claim | None:
+    labels, annotations = labels_of(obj), annotations_of(obj)
+    if annotations.get("kustomize.toolkit.fluxcd.io/reconcile") == "disabled":
+        return None
+    for prefix, kind in FLUX_OWNERS.items():
+        if name := labels.get(f"{prefix}/name"):
+            owner = f"{labels.get(f'{prefix}/namespace', '')}/{name}".lstrip("/")
+            return Claim(f"{Ref.of(obj)} is managed by the Flux {kind} {owner}: make the change in its source", True)
+    return None

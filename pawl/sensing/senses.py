@@ -1,0 +1,65 @@
+"""Gathers evidence with clients that cannot write."""
+
+from dataclasses import replace
+
+from pawl.config import Config
+from pawl.domain.errors import TelemetryError
+from pawl.sensing.capacity import mismatched_ports, routes_to_pods, serving_behind
+from pawl.sensing.evidence import Evidence
+from pawl.sensing.history import Snapshot
+from pawl.sensing.logs import read_logs
+from pawl.sensing.telemetry import Metrics, Telemetry
+from pawl.sensing.view import View, look
+from pawl.sensing.workloads import status_of
+from pawl.tools.kube import KubeReader
+from pawl.tools.prometheus import Prometheus
+
+PAST_SAMPLES = 3
+NO_PROMETHEUS = "no Prometheus is configured, so only Kubernetes state is judged: failing requests can go unseen"
+
+
+class Senses:
+    def __init__(self, kube: KubeReader, config: Config) -> None:
+        self.kube = kube
+        self.config = config
+        self.telemetry = Telemetry(Prometheus(config.prometheus, kube), config.slos) if config.prometheus else None
+
+    def gather(self, namespace: str, snapshot: Snapshot | None = None, not_before: float = 0) -> Evidence:
+        """Metrics from `not_before` and earlier show an earlier change's effects, and are left out of the past."""
+        view = look(self.kube, namespace)
+        notes = [f"not allowed to list: {', '.join(sorted(view.forbidden))}"] if view.forbidden else []
+        evidence = Evidence(view, snapshot=snapshot, notes=notes)
+        if self.telemetry:
+            metrics = self.telemetry.read(view, confirm=True)
+            evidence = replace(evidence, metrics=metrics, past=_past(self.telemetry, view, metrics, not_before))
+            evidence = _with_onset(self.telemetry, evidence)
+        else:
+            notes.append(NO_PROMETHEUS)
+        if not evidence.metric_symptoms and not _looks_suspect(view):
+            return evidence
+        logs = read_logs(self.kube, view)
+        return replace(evidence, logs=logs, notes=[*evidence.notes, *logs.gaps])
+
+
+def _past(telemetry: Telemetry, view: View, now: Metrics, not_before: float) -> list[Metrics]:
+    step = max([telemetry.scrape_interval, *(min(gauge.lookback, 60) / 4 for gauge in now.gauges)])
+    moments = [view.taken_at - step * back for back in range(PAST_SAMPLES, 0, -1)]
+    return [telemetry.read_at(view, now.gauges, at) for at in moments if at > not_before]
+
+
+def _with_onset(telemetry: Telemetry, evidence: Evidence) -> Evidence:
+    keys = [reading.key for reading in evidence.metric_symptoms]
+    gauge = next((g for g in evidence.metrics.gauges if any(key.startswith(g.key) for key in keys)), None)
+    try:
+        return replace(evidence, onset=telemetry.onset(gauge) if gauge else None)
+    except TelemetryError as error:
+        return replace(evidence, notes=[*evidence.notes, f"could not tell when the symptoms began: {error}"])
+
+
+def _looks_suspect(view: View) -> bool:
+    services = [service for service in view.all("Service") if routes_to_pods(service)]
+    if any(not serving_behind(view, service) or mismatched_ports(view, service) for service in services):
+        return True
+    return any(
+        status.troubles or status.serving < status.wanted for status in (status_of(view, w) for w in view.workloads)
+    )
