@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 
 import promql_parser
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, SecretStr, ValidationError, model_validator
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from pawl.domain.errors import UsageError
 from pawl.domain.plans import MAX_ACTIONS

@@ -85,7 +85,7 @@ class Dependencies:
 
     @cached_property
     def _addresses(self) -> dict[str, Ref]:
-        addresses = {}
+        addresses: dict[str, Ref] = {}
         for service in self._view.all("Service"):
             name, namespace = name_of(service), self._view.namespace
             ips = [ip for ip in service["spec"].get("clusterIPs", []) if ip != "None"]

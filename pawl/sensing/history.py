@@ -114,5 +114,5 @@ def _essence(obj: Json) -> Json:
         "annotations": annotations_of(obj),
         "ownerReferences": obj["metadata"].get("ownerReferences", []),
     }
-    content = {key: obj[key] for key in ("spec", "data", "binaryData", "immutable") if key in obj}
+    content: Json = {key: obj[key] for key in ("spec", "data", "binaryData", "immutable") if key in obj}
     return {"apiVersion": obj["apiVersion"], "kind": ref.kind, "metadata": metadata, **content}

@@ -18,7 +18,8 @@ RECENT = 60
 
 _FAILURE = re.compile(
     r"error|fail|fatal|panic|exception|refused|timed? ?out|unreachable|unavailable|denied|no such host|not known"
-    r"""|reset by peer|cannot|can't|could not|unable|invalid|(?:status|code|HTTP(?:/[\d.]+)?|returned|answered)["=: ]{1,3}5\d\d\b""",
+    r"""|reset by peer|cannot|can't|could not|unable|invalid"""
+    r"""|(?:status|code|HTTP(?:/[\d.]+)?|returned|answered)["=: ]{1,3}5\d\d\b""",
     re.IGNORECASE,
 )
 _HARMLESS = re.compile(

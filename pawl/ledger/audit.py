@@ -1,0 +1,46 @@
+"""The append-only trail of who did what, and the outbox of state changes."""
+
+from datetime import datetime
+
+from pawl.domain.objects import Value
+from pawl.domain.redaction import redact_text
+from pawl.ledger.database import Connection, Database, durable
+
+PAWL = "pawl"
+
+
+class AuditEvent(Value):
+    at: datetime
+    subject: str
+    event: str
+    actor: str
+    detail: str
+
+
+def announce(
+    db: Connection, incident: str | None, subject: str, event: str, detail: str = "", actor: str = PAWL
+) -> None:
+    """Records a state change, in the database transaction that makes it."""
+    db.execute("INSERT INTO outbox (audit) VALUES (%s)", [_append(db, incident, subject, event, detail, actor)])
+
+
+class Audit:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @durable
+    def record(self, incident: str, subject: str, event: str, detail: str = "") -> None:
+        with self._database.transaction() as db:
+            _append(db, incident, subject, event, detail, PAWL)
+
+    def of(self, incident: str) -> list[AuditEvent]:
+        rows = self._database.rows("SELECT * FROM audit WHERE incident = %s ORDER BY id", incident)
+        return [AuditEvent.model_validate(row) for row in rows]
+
+
+def _append(db: Connection, incident: str | None, subject: str, event: str, detail: str, actor: str) -> int:
+    rows = db.execute(
+        "INSERT INTO audit (incident, subject, event, actor, detail) VALUES (%s, %s, %s, %s, %s) RETURNING id",
+        [incident, subject, event, redact_text(actor), redact_text(detail)],
+    ).fetchall()
+    return int(rows[0]["id"])

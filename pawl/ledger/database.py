@@ -1,0 +1,107 @@
+"""Connections to PostgreSQL that outlast a restart of the server."""
+
+import functools
+import logging
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ParamSpec, TypeVar
+
+import psycopg
+from psycopg.rows import DictRow, dict_row
+from psycopg.types.json import Json
+from psycopg_pool import ConnectionPool
+from pydantic_core import to_jsonable_python
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from pawl.domain.errors import LedgerError, UsageError
+
+Connection = psycopg.Connection[DictRow]
+P = ParamSpec("P")
+T = TypeVar("T")
+
+SCHEMA = "pawl"
+OUTAGE_PATIENCE = 60
+CONNECTION = {
+    "row_factory": dict_row,
+    "autocommit": True,
+    "prepare_threshold": None,
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "tcp_user_timeout": 20_000,
+    "application_name": "pawl",
+}
+# A process paused inside a database transaction must not keep its row locks from its successor.
+SESSION = f"""
+    SET search_path = {SCHEMA}; SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '5s';
+    SET synchronous_commit = on
+"""
+
+
+def durable(operation: Callable[P, T]) -> Callable[P, T]:
+    """Retries through an outage. A commit may have landed unseen, so the operation has to be safe to repeat."""
+
+    @functools.wraps(operation)
+    def patient(*args: P.args, **kwargs: P.kwargs) -> T:
+        passing = retry_if_exception_type((psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout))
+        retrying = Retrying(retry=passing, stop=stop_after_delay(OUTAGE_PATIENCE), wait=wait_fixed(0.3), reraise=True)
+        try:
+            return retrying(operation, *args, **kwargs)
+        except psycopg.Error as error:
+            raise LedgerError(f"PostgreSQL failed: {first_line(error)}") from error
+
+    return patient
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        try:
+            psycopg.connect(url, connect_timeout=5).close()
+        except psycopg.ProgrammingError as error:
+            # The library's message quotes the URL, password included.
+            raise UsageError("PAWL_DATABASE_URL is not a PostgreSQL connection string") from error
+        except psycopg.Error as error:
+            raise LedgerError(f"cannot reach PostgreSQL: {first_line(error)}") from error
+        # The pool logs every failed reconnection. `durable` reports the one that matters.
+        logging.getLogger("psycopg").setLevel(logging.ERROR)
+        self.pool: ConnectionPool[Connection] = ConnectionPool(
+            url,
+            kwargs=CONNECTION,
+            configure=_configure,
+            check=ConnectionPool.check_connection,
+            min_size=1,
+            max_size=4,
+            timeout=3,
+            reconnect_timeout=2,
+            open=True,
+        )
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        with self.pool.connection() as connection, connection.transaction():
+            yield connection
+
+    @durable
+    def rows(self, query: str, *params: Any) -> list[DictRow]:
+        with self.pool.connection() as connection:
+            cursor = connection.execute(query, params)
+            return cursor.fetchall() if cursor.description else []
+
+    def close(self) -> None:
+        self.pool.close()
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}-{secrets.token_hex(5)}"
+
+
+def document(value: object) -> Json:
+    return Json(to_jsonable_python(value))
+
+
+def first_line(error: Exception) -> str:
+    return next(iter(str(error).splitlines()), type(error).__name__)
+
+
+def _configure(connection: Connection) -> None:
+    connection.execute(SESSION)

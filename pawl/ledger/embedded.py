@@ -1,0 +1,126 @@
+"""Pawl's own PostgreSQL server, for when no PAWL_DATABASE_URL is given."""
+
+import hashlib
+import os
+import pwd
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from psycopg.conninfo import make_conninfo
+
+from pawl.domain.errors import LedgerError
+from pawl.tools import conda
+
+FETCHED_VERSION = "18"
+INSTALLED = ("usr/lib/postgresql/*/bin", "usr/pgsql-*/bin", "opt/homebrew/opt/postgresql@*/bin")
+MAX_SOCKET_PATH = 85
+
+
+class EmbeddedServer:
+    def __init__(self, home: Path) -> None:
+        self._root = home / "postgres"
+        self._data = self._root / "data"
+
+    @property
+    def exists(self) -> bool:
+        return (self._data / "PG_VERSION").exists()
+
+    def start(self) -> str:
+        """Starts the server unless it runs, and returns its connection string."""
+        with self._exclusively():
+            if not self.exists:
+                self._create()
+            if not self._is_running():
+                sockets = self._sockets()
+                options = f"-c listen_addresses='' -c unix_socket_directories='\"{sockets}\"'"
+                self._run("pg_ctl", "start", "--wait", "--log", "server.log", "--pgdata", "data", "-o", options)
+            return make_conninfo(host=str(self._sockets()), user="pawl", dbname="postgres")
+
+    def stop(self) -> bool:
+        """False if it was not running."""
+        if not self.exists:
+            return False
+        with self._exclusively():
+            running = self._is_running()
+            if running:
+                self._run("pg_ctl", "stop", "--wait", "--mode", "fast", "--pgdata", "data")
+            return running
+
+    @contextmanager
+    def _exclusively(self) -> Iterator[None]:
+        try:
+            self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with FileLock(self._root / "start.lock", timeout=300):
+                yield
+        except Timeout as error:
+            raise LedgerError(
+                f"another process has been starting the database in {self._root} for 5 minutes"
+            ) from error
+        except OSError as error:
+            raise LedgerError(f"cannot keep the database in {self._root}: {error}") from error
+
+    def _create(self) -> None:
+        # A crash in initdb must not leave a directory that looks like a database.
+        shutil.rmtree(self._root / "new", ignore_errors=True)
+        self._run(
+            "initdb", "--pgdata", "new", "--username", "pawl", "--auth", "trust", "--encoding", "UTF8", "--no-locale"
+        )
+        (self._root / "new").rename(self._data)
+
+    def _is_running(self) -> bool:
+        return self._run("pg_ctl", "status", "--pgdata", "data", check=False) == 0
+
+    def _sockets(self) -> Path:
+        """Only its owner may enter this directory, which is all the authentication there is."""
+        if len(bytes(self._root)) <= MAX_SOCKET_PATH and not set(str(self._root)) & set("'\",$`\\"):
+            return self._root
+        short = Path(tempfile.gettempdir()) / f"pawl-{hashlib.sha256(bytes(self._root)).hexdigest()[:16]}"
+        short.mkdir(mode=0o700, exist_ok=True)
+        if short.lstat().st_uid != os.geteuid():
+            raise LedgerError(f"{short} belongs to another user")
+        return short
+
+    def _programs(self) -> Path:
+        """A database opens only with the major version that made it."""
+        version = (self._data / "PG_VERSION").read_text().strip() if self.exists else ""
+        found = [path for pattern in INSTALLED for path in Path("/").glob(pattern) if (path / "initdb").exists()]
+        by_version = {"".join(filter(str.isdigit, path.parent.name)): path for path in found}
+        usable = [v for v in by_version if v == version or (not version and v and int(v) >= 14)]
+        if usable:
+            return by_version[max(usable, key=int)]
+        wanted = version or FETCHED_VERSION
+        return conda.provide(f"postgresql-{wanted}", [f"postgresql={wanted}"]) / "bin"
+
+    def _run(self, program: str, *arguments: str, check: bool = True) -> int:
+        command = [*_without_root(), str(self._programs() / program), *arguments]
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+        try:
+            done = subprocess.run(
+                command,
+                cwd=self._root,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=120,
+                start_new_session=True,  # out of reach of Ctrl-C
+                check=False,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise LedgerError(f"{program} did not finish within 120 s") from error
+        if check and done.returncode:
+            raise LedgerError(f"{program} failed: {' '.join(done.stderr.split())} (see {self._root / 'server.log'})")
+        return done.returncode
+
+
+def _without_root() -> list[str]:
+    """PostgreSQL refuses to run as root. In a user namespace it has another id, and its files stay root's."""
+    if os.geteuid():
+        return []
+    nobody = pwd.getpwnam("nobody")
+    return ["unshare", f"--map-user={nobody.pw_uid}", f"--map-group={nobody.pw_gid}"]

@@ -1,0 +1,87 @@
+"""Each write and its inverse, stored before the write is sent."""
+
+from pawl.domain.errors import RefusedError
+from pawl.domain.fields import Change
+from pawl.domain.objects import Value
+from pawl.domain.plans import Write
+from pawl.domain.redaction import redact_text
+from pawl.domain.states import EntryState
+from pawl.ledger.database import Database, document, durable, new_id
+from pawl.ledger.halts import halt_over
+from pawl.ledger.locks import Lock
+
+
+class Entry(Value):
+    id: str
+    transaction: str
+    state: EntryState
+    write: Write
+    inverse: list[Change]
+    resource_version: str
+    for_undo: bool = False
+    """Part of the way back, such as freeing a StatefulSet that the undone change had stuck."""
+    note: str = ""
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def intend(self, lock: Lock, transaction: str, write: Write, resource_version: str, for_undo: bool) -> Entry:
+        entry = Entry(
+            id=new_id("w"),
+            transaction=transaction,
+            state=EntryState.INTENDED,
+            write=write,
+            inverse=write.inverse,
+            resource_version=resource_version,
+            for_undo=for_undo,
+        )
+        self._insert(lock, entry)
+        return entry
+
+    @durable
+    def mark(self, lock: Lock, entry: Entry, state: EntryState, note: str = "") -> Entry:
+        note = redact_text(note)
+        with self._database.transaction() as db:
+            lock.hold(db)
+            db.execute("UPDATE journal SET state = %s, note = %s WHERE id = %s", [state, note, entry.id])
+        return entry.model_copy(update={"state": state, "note": note})
+
+    def of(self, transaction: str) -> list[Entry]:
+        """Oldest first."""
+        rows = self._database.rows("SELECT * FROM journal WHERE transaction = %s ORDER BY position", transaction)
+        return [Entry.model_validate(row) for row in rows]
+
+    def reverted_lately(self, cluster: str, namespace: str) -> list[Entry]:
+        """Writes of the last day that someone changed back. `note` names them."""
+        rows = self._database.rows(
+            """SELECT journal.* FROM journal JOIN transactions t ON t.id = journal.transaction
+               WHERE t.cluster = %s AND t.namespace = %s AND t.closed_at > now() - interval '1 day'
+               AND journal.state = %s""",
+            cluster,
+            namespace,
+            EntryState.REVERTED,
+        )
+        return [Entry.model_validate(row) for row in rows]
+
+    @durable
+    def _insert(self, lock: Lock, entry: Entry) -> None:
+        with self._database.transaction() as db:
+            lock.hold(db)
+            if not entry.for_undo and (halt := halt_over(db, lock.cluster, lock.scope)):
+                raise RefusedError(str(halt))
+            db.execute(
+                """INSERT INTO journal (id, transaction, epoch, state, write, inverse, resource_version, for_undo)
+                   VALUES (%s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING""",
+                [
+                    entry.id,
+                    entry.transaction,
+                    lock.epoch,
+                    entry.state,
+                    document(entry.write),
+                    document(entry.inverse),
+                    entry.resource_version,
+                    entry.for_undo,
+                ],
+            )

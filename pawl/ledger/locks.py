@@ -1,0 +1,116 @@
+"""Leases with an epoch. A holder that stalls loses its lease, and then every journal write refuses it."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+
+from pawl.domain.errors import LedgerError, LockLostError, RefusedError
+from pawl.ledger.database import Connection, Database, durable, new_id
+
+CLUSTER = "cluster"
+POLL = 0.2
+
+
+def namespace_scope(namespace: str) -> str:
+    return f"namespace/{namespace}"
+
+
+def overlap(one: str, other: str) -> bool:
+    """The cluster's writer lock covers every namespace's."""
+    writers = all(scope == CLUSTER or scope.startswith("namespace/") for scope in (one, other))
+    return one == other or (writers and CLUSTER in (one, other))
+
+
+class Lock:
+    def __init__(self, database: Database, cluster: str, scope: str, epoch: int, lease: float) -> None:
+        self.cluster, self.scope, self.epoch = cluster, scope, epoch
+        self._database, self._lease = database, lease
+        self._released = threading.Event()
+        threading.Thread(target=self._keep_alive, daemon=True).start()
+
+    def hold(self, db: Connection) -> None:
+        """Renews the lease, and keeps it from changing hands until this database transaction ends."""
+        renewed = db.execute(
+            """UPDATE locks SET expires_at = clock_timestamp() + %s * interval '1 second'
+               WHERE cluster = %s AND scope = %s AND epoch = %s AND holder IS NOT NULL""",
+            [self._lease, self.cluster, self.scope, self.epoch],
+        )
+        if not renewed.rowcount:
+            raise LockLostError(
+                "this process stalled past its lease, and another has taken over its work: see `pawl status`"
+            )
+
+    @durable
+    def check(self) -> None:
+        with self._database.transaction() as db:
+            self.hold(db)
+
+    def release(self) -> None:
+        if not self._released.is_set():
+            self._released.set()
+            query = "UPDATE locks SET holder = NULL WHERE cluster = %s AND scope = %s AND epoch = %s"
+            self._database.rows(query, self.cluster, self.scope, self.epoch)
+
+    def __enter__(self) -> "Lock":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, LedgerError):
+            self._released.set()  # The database is gone. The lease will run out.
+        self.release()
+
+    def _keep_alive(self) -> None:
+        while not self._released.wait(self._lease / 4):
+            try:
+                self.check()
+            except (LockLostError, LedgerError):
+                return  # The holder meets the same error at its next journal write.
+
+
+class Locks:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def acquire(self, cluster: str, scope: str, lease: float, patience: float, waiting: Callable[[str], None]) -> Lock:
+        """Waits for the present holder to finish, or for its lease to run out."""
+        holder, reported = f"{socket.gethostname()}:{os.getpid()} ({new_id('lock')})", ""
+        give_up_at = time.monotonic() + patience
+        while isinstance(answer := self._take(cluster, scope, holder, lease), str):
+            rival = answer.partition(" ")[0]
+            if time.monotonic() > give_up_at:
+                raise RefusedError(f"the lock on {scope} has been held by {rival} for over {patience:g} s")
+            if rival != reported:
+                waiting(reported := rival)
+            time.sleep(POLL)
+        return Lock(self._database, cluster, scope, answer, lease)
+
+    def held(self) -> list[tuple[str, str]]:
+        """The cluster and scope of each lease that has not run out."""
+        rows = self._database.rows("SELECT cluster, scope FROM locks WHERE holder IS NOT NULL AND expires_at > now()")
+        return [(row["cluster"], row["scope"]) for row in rows]
+
+    @durable
+    def _take(self, cluster: str, scope: str, holder: str, lease: float) -> int | str:
+        """The new epoch, or the holder that is in the way."""
+        with self._database.transaction() as db:
+            db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{cluster}"])
+            rows = db.execute(
+                """SELECT scope, holder, expires_at > clock_timestamp() AS live FROM locks
+                   WHERE cluster = %s AND holder <> %s FOR UPDATE""",
+                [cluster, holder],
+            )
+            rivals = [row for row in rows if overlap(row["scope"], scope)]
+            if live := [row["holder"] for row in rivals if row["live"]]:
+                return str(live[0])
+            lapsed = [row["scope"] for row in rivals]
+            db.execute("UPDATE locks SET holder = NULL WHERE cluster = %s AND scope = ANY(%s)", [cluster, lapsed])
+            taken = db.execute(
+                """INSERT INTO locks VALUES (%s, %s, nextval('epochs'), %s, clock_timestamp() + %s * interval '1 second')
+                   ON CONFLICT (cluster, scope) DO UPDATE
+                   SET epoch = excluded.epoch, holder = excluded.holder, expires_at = excluded.expires_at
+                   RETURNING epoch""",
+                [cluster, scope, holder, lease],
+            )
+            return int(taken.fetchall()[0]["epoch"])
