@@ -21,6 +21,7 @@ UPSTREAM_ALERTMANAGER = "prom/alertmanager:v0.25.0"
 
 SHOP_SOURCE = Path(__file__).parent.parent / "shop"
 SHOP_PACKAGES = ["python=3.12", "valkey-server=9", "redis-py", "prometheus_client", "bash", "coreutils"]
+SHOP_IMPORTS = "encodings.idna, decimal, http.server, logging, prometheus_client, redis, secrets"
 UNUSED = [
     "*.a",
     "*.opt-?.pyc",
@@ -77,7 +78,7 @@ def _shop() -> Path:
 
 def _runtime(prefix: Path) -> archive.Files:
     if sys.platform == "linux":  # Importing leaves bytecode, without which each pod would compile it at every start.
-        run(prefix / "bin/python", "-I", "-c", "import concurrent.futures.thread, http.server, prometheus_client, redis")
+        run(prefix / "bin/python", "-I", "-c", f"import {SHOP_IMPORTS}")
     files: dict[str, Path | str] = {"bin/sh": "/usr/local/bin/bash", "usr/bin/env": "/usr/local/bin/env"}
     for path in [*(prefix / "bin").rglob("*"), *(prefix / "lib").rglob("*")]:
         name = str(path.relative_to(prefix))

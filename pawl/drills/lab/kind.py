@@ -1,6 +1,7 @@
 """The lab's node as a container, made by kind on Docker or Podman."""
 
 import os
+import re
 import shutil
 import socket
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from pawl.tools import conda
 
 ENGINES = ("docker", "podman")
 NETWORK = "kind"
+OLDEST_KIND = (0, 27)  # Its stock node, Kubernetes 1.32, knows every setting in kubelet.yaml.
 POLICY = "/etc/kubernetes/audit/policy.yaml"
 AUDIT_LOG = "/var/log/audit/audit.log"
 
@@ -120,7 +122,15 @@ def _working_engine() -> str | None:
 
 
 def _program() -> Path:
-    return Path(shutil.which("kind") or conda.provide("kind", ["kubernetes-kind=0.31"]) / "bin/kind")
+    installed = shutil.which("kind")
+    if installed and recent_enough(run(installed, "version")):
+        return Path(installed)
+    return conda.provide("kind", ["kubernetes-kind=0.31"]) / "bin/kind"
+
+
+def recent_enough(kind_version: str) -> bool:
+    found = re.search(r"v(\d+)\.(\d+)", kind_version)
+    return found is not None and tuple(map(int, found.groups())) >= OLDEST_KIND
 
 
 def _free_ports() -> Ports:

@@ -22,6 +22,7 @@ from pawl.home import cache, home
 from pawl.tools import conda
 
 LOCK_TIMEOUT = 1200
+PROVIDER_MARKER = "provider"
 RECORD = TypeAdapter(Lab)
 
 
@@ -92,7 +93,7 @@ def _start(name: str, directory: Path, progress: Progress) -> Lab:
 
     progress(f"Starting Kubernetes ({name})")
     directory.mkdir(mode=0o700, parents=True)
-    (directory / "provider").write_text(name)
+    (directory / PROVIDER_MARKER).write_text(name)
     kubeconfig, ports = provider.start([archive.result() for archive in archives])
     lab = Lab(
         provider=name,
@@ -140,8 +141,17 @@ def _await_health(lab: Lab, timeout: float = 30) -> None:
 def _remove(directory: Path, progress: Progress) -> None:
     if not directory.exists():
         return
+    marker = directory / PROVIDER_MARKER
+    contents = [path for path in directory.iterdir() if path != marker]
+    if contents and not marker.exists():
+        raise UsageError(f"{directory} is not a lab, so Pawl leaves it alone: move it, or set PAWL_HOME")
     progress("Removing the lab")
-    marker = directory / "provider"
     if marker.exists() and (provider := PROVIDERS.get(marker.read_text())):
         provider(directory).stop(progress)
-    shutil.rmtree(directory)
+    # The marker goes last, so that an interrupted removal can be finished.
+    for path in sorted(directory.iterdir(), key=lambda path: path == marker):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    directory.rmdir()

@@ -1,7 +1,7 @@
 """A running lab, and the ways to talk to it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,7 @@ class Lab:
         return [float(series["value"][1]) for series in answer["data"]["result"]]
 
     def health(self) -> dict[str, bool]:
-        checks = {
+        checks: dict[str, Callable[[], requests.Response]] = {
             "kubernetes": lambda: self.request("/readyz"),
             "prometheus": lambda: _send("GET", f"{self.prometheus_url}/-/ready"),
             "alertmanager": lambda: _send("GET", f"{self.alertmanager_url}/-/ready"),

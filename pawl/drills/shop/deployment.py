@@ -1,5 +1,6 @@
 """Puts the shop in a namespace, and takes it out."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -7,22 +8,27 @@ from pawl.drills.lab import Lab, LabError, wait_until
 from pawl.drills.shop.measures import error_ratio, probe
 
 MANIFESTS = Path(__file__).parent / "manifests"
+OWNER_LABEL = "pawl-lab/shop"
 TIMEOUT = 180
 # Of 5 a second. A rate this high needs most of the SLO's window to hold traffic.
 STEADY_RATE = 3
 
 
 def deploy(lab: Lab, namespace: str) -> None:
-    """Create the shop, or put a broken one right, and wait until it is healthy by every measure."""
-    wait_until(lambda: _phase(lab, namespace) != "Terminating", f"the old namespace {namespace} to go", TIMEOUT)
-    existed = _phase(lab, namespace) is not None
-    if not existed:
-        lab.kubectl("create", "namespace", namespace)
-    target = ("-n", namespace, "-f", str(MANIFESTS))
-    lab.kubectl("apply", *target)
-    if existed:  # `apply` keeps the fields that others have added. `replace` can lose a race with a controller.
-        replace = ("replace", *target, "--save-config", "--field-manager=kubectl-client-side-apply")
-        wait_until(lambda: lab.kubectl(*replace), "the shop's objects to be replaced", timeout=20)
+    """Create the shop afresh, and wait until it is healthy by every measure.
+
+    A namespace that an earlier call made is deleted first, so that no fault, revision or data carries over.
+    """
+    existing = _namespace(lab, namespace)
+    if existing and (OWNER_LABEL in existing["metadata"]["labels"] or "deletionTimestamp" in existing["metadata"]):
+        remove(lab, namespace, wait=True)
+        existing = None
+    if not existing:
+        metadata = {"name": namespace, "labels": {OWNER_LABEL: "true"}}
+        lab.kubectl(
+            "create", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+        )
+    lab.kubectl("apply", "-n", namespace, "-f", MANIFESTS)
     await_rollouts(lab, namespace)
     wait_until(lambda: probe(lab, namespace, requests=3) == 1, "purchases to succeed", TIMEOUT)
     wait_until(lambda: _slo_is_clean(lab, namespace), "Prometheus to show traffic with no errors", TIMEOUT)
@@ -30,7 +36,11 @@ def deploy(lab: Lab, namespace: str) -> None:
 
 def remove(lab: Lab, namespace: str, wait: bool = False) -> None:
     """Delete the namespace. Its pods end within seconds, and only `wait` holds the caller until it is gone."""
-    lab.kubectl("delete", "namespace", namespace, "--ignore-not-found", f"--wait={wait}", timeout=TIMEOUT)
+    lab.kubectl("delete", "namespace", namespace, "--ignore-not-found", "--wait=false")
+    # The namespace controller starts 5 s later, and waits as long again if it then finds pods.
+    lab.kubectl("delete", "pods", "--all", "-n", namespace, "--grace-period=1", "--wait=false")
+    if wait:
+        wait_until(lambda: not _namespace(lab, namespace), f"the namespace {namespace} to go", TIMEOUT)
 
 
 def await_rollouts(lab: Lab, namespace: str) -> None:
@@ -66,6 +76,5 @@ def _slo_is_clean(lab: Lab, namespace: str) -> bool:
     return bool(steady) and not alerts and error_ratio(lab, namespace) == 0
 
 
-def _phase(lab: Lab, namespace: str) -> str | None:
-    found = lab.read(f"/api/v1/namespaces?fieldSelector=metadata.name={namespace}")["items"]
-    return str(found[0]["status"]["phase"]) if found else None
+def _namespace(lab: Lab, name: str) -> dict[str, Any] | None:
+    return next(iter(lab.read(f"/api/v1/namespaces?fieldSelector=metadata.name={name}")["items"]), None)

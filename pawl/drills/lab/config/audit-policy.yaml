@@ -14,5 +14,6 @@ rules:
     resources:
       - {group: "", resources: [configmaps, nodes, persistentvolumes, pods/eviction, services]}
       - {group: apps, resources: [daemonsets, deployments, deployments/scale, statefulsets, statefulsets/scale]}
+      - {group: batch, resources: [cronjobs, jobs]}
       - {group: autoscaling, resources: [horizontalpodautoscalers]}
       - {group: coordination.k8s.io, resources: [leases]}

@@ -16,6 +16,7 @@ from pawl.drills.lab.native.plan import NODE_NAME, Plan
 from pawl.drills.lab.waiting import wait_until
 
 RESTART_DELAY = 1
+ORPHAN_CHECK_INTERVAL = 2
 
 
 class Daemons:
@@ -49,6 +50,13 @@ class Daemons:
         return [command[0] for process, command in self._running.values() if process.poll() is not None]
 
 
+def end_when_orphaned(plan: Plan) -> NoReturn:
+    """Once someone deletes the lab's directory, `pawl lab down` can no longer find the node."""
+    while plan.started.exists():
+        time.sleep(ORPHAN_CHECK_INTERVAL)
+    os._exit(1)
+
+
 def main(plan: Plan) -> NoReturn:
     if os.getpid() != 1:
         raise LabError("the node runs only in the namespaces that `pawl lab up` makes for it")
@@ -67,6 +75,7 @@ def main(plan: Plan) -> NoReturn:
         daemons.start(command)
     daemons.await_success(*kubectl, "wait", "--for=condition=Ready", f"node/{NODE_NAME}", "--timeout=2s")
     plan.started.touch()
+    threading.Thread(target=end_when_orphaned, args=[plan], daemon=True).start()
     daemons.supervise()
 
 

@@ -44,6 +44,7 @@ class Native(Provider):
         hierarchies = cgroups.current()
         groups = [parent / self.lab_name for parent in hierarchies.values()]
         (self.directory / "cgroups").write_text("".join(f"{group}\n" for group in groups))
+        cgroups.destroy(groups)  # Left by a lab whose directory was deleted.
         cgroups.create(groups)
         (self.directory / "logs").mkdir()
         with ExitStack() as stack:

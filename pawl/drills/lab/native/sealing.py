@@ -32,6 +32,7 @@ def seal(plan: Plan) -> None:
     for directory in map(Path, PRIVATE_DIRECTORIES):
         if directory.is_dir():
             _cover(directory.resolve(), [path.resolve() for path in needed])
+    _protect_root(plan.directory)
     _mount_cgroups(plan.hierarchies)
     _shadow_sysctls()
     run("mount", "--make-rshared", "/")  # Shared among the node's containers only: unshare cut the tie to the machine.
@@ -42,11 +43,18 @@ def seal(plan: Plan) -> None:
 def _cover(directory: Path, needed: Sequence[Path]) -> None:
     """Hide `directory` under an empty one in memory, but for the `needed` paths within it."""
     kept = {path: os.open(path, os.O_PATH) for path in sorted(set(needed)) if path.is_relative_to(directory)}
-    run("mount", "-t", "tmpfs", "tmpfs", directory)
+    run("mount", "--no-mtab", "-t", "tmpfs", "tmpfs", directory)
     for path, handle in kept.items():
         path.mkdir(parents=True, exist_ok=True)
         run("mount", "--no-canonicalize", "--rbind", f"/proc/self/fd/{handle}", path, pass_fds=[handle])
         os.close(handle)
+
+
+def _protect_root(writable: Path) -> None:
+    """Make a stray hostPath volume fail, where it would have written to the machine."""
+    run("mount", "--rbind", writable, writable)
+    os.chdir(writable)  # The old working directory lies beneath that mount.
+    run("mount", "-o", "remount,bind,ro", "/")  # With `bind`, only this namespace's view changes.
 
 
 def _mount_cgroups(hierarchies: Sequence[str]) -> None:

@@ -6,7 +6,6 @@ authentication:
 authorization:
   mode: AlwaysAllow
 cgroupDriver: cgroupfs
-failCgroupV1: false
 failSwapOn: false
 clusterDNS: [$node_ip]
 clusterDomain: cluster.local
