@@ -67,7 +67,7 @@ def _image(
 def _shop() -> Path:
     prefix = conda.provide("shop", [*SHOP_PACKAGES, f"sysroot_{_platform()}=2.28"], _platform())
     program = {f"opt/shop/{path.name}": path for path in sorted((SHOP_SOURCE / "app").glob("*.py"))}
-    common = {"Env": ["PATH=/usr/local/bin", "PYTHONPATH=/opt", "PYTHONUNBUFFERED=1"], "User": NOBODY}
+    common = {"Env": ["PATH=/usr/local/bin:/bin", "PYTHONPATH=/opt", "PYTHONUNBUFFERED=1"], "User": NOBODY}
     configs = {
         SHOP: {**common, "Cmd": ["python", "-m", "shop", "frontend"]},
         PAUSE: {**common, "Cmd": ["sleep", "infinity"]},
