@@ -114,7 +114,10 @@ class EmbeddedServer:
         except subprocess.TimeoutExpired as error:
             raise LedgerError(f"{program} did not finish within 120 s") from error
         if check and done.returncode:
-            raise LedgerError(f"{program} failed: {' '.join(done.stderr.split())} (see {self._root / 'server.log'})")
+            raise LedgerError(
+                f"{program} failed: {' '.join(done.stderr.split())} (see {self._root / 'server.log'}). "
+                "PAWL_DATABASE_URL selects another server"
+            )
         return done.returncode
 
 

@@ -107,7 +107,8 @@ class Locks:
             lapsed = [row["scope"] for row in rivals]
             db.execute("UPDATE locks SET holder = NULL WHERE cluster = %s AND scope = ANY(%s)", [cluster, lapsed])
             taken = db.execute(
-                """INSERT INTO locks VALUES (%s, %s, nextval('epochs'), %s, clock_timestamp() + %s * interval '1 second')
+                """INSERT INTO locks
+                   VALUES (%s, %s, nextval('epochs'), %s, clock_timestamp() + %s * interval '1 second')
                    ON CONFLICT (cluster, scope) DO UPDATE
                    SET epoch = excluded.epoch, holder = excluded.holder, expires_at = excluded.expires_at
                    RETURNING epoch""",

@@ -41,7 +41,11 @@ def claim_on(kube: KubeReader, obj: Json) -> Claim | None:
 def controllers_of_fields(obj: Json, changes: list[Change]) -> set[str]:
     """The programs that last wrote these fields, and so may write them again."""
     authors = filter(None, (author_of(obj, change.path) for change in changes))
-    return {author.manager for author in authors if not _BY_HAND.match(author.manager)}
+    return {author.manager for author in authors if is_controller(author.manager)}
+
+
+def is_controller(manager: str) -> bool:
+    return not _BY_HAND.match(manager)
 
 
 def _argo(kube: KubeReader, obj: Json) -> Claim | None:

@@ -4,7 +4,7 @@ from pawl.domain.errors import ClusterError, TelemetryError
 from pawl.domain.signals import Baseline, Kind, Reading
 from pawl.sensing.capacity import capacity_readings
 from pawl.sensing.senses import Senses
-from pawl.sensing.telemetry import ALERT_LIST, Metrics
+from pawl.sensing.telemetry import ALERT_LIST, Metrics, Telemetry
 from pawl.sensing.view import HEALTH_KINDS, View, look
 from pawl.sensing.workloads import status_of
 from pawl.sensing.yardstick import TRAFFIC_LOST, Yardstick
@@ -15,6 +15,8 @@ class Watch:
         self._senses = senses
         self._yardstick = yardstick
         self._last_view = View(namespace, {})
+        self.baselines = dict(yardstick.baselines)
+        self._looked_up: set[str] = set()
         self.gap = ""
         """Why the latest measurement is incomplete."""
 
@@ -27,16 +29,32 @@ class Watch:
             self.gap, view = str(error), None
         readings = capacity_readings(view, self._yardstick.expected) if view else []
         if self._senses.telemetry and self._last_view.objects:
-            tracked = {reading.alert for reading in self._yardstick.readings if reading.alert}
+            tracked = {reading.alert for baseline in self.baselines.values() if (reading := baseline.reading).alert}
             try:
                 metrics = self._senses.telemetry.read(self._last_view, tracked)
+                self._adopt_latecomers(self._senses.telemetry, metrics)
                 readings += [*self._signals(metrics), *self._traffic(metrics)]
             except TelemetryError as error:
                 self.gap = str(error)
         return view, {reading.key: reading for reading in readings}
 
+    def _adopt_latecomers(self, telemetry: Telemetry, metrics: Metrics) -> None:
+        """An alert that was already on its way before the first write is no harm of that write's."""
+        known = {*self.baselines, *self._looked_up, *self._yardstick.left_out}
+        late = [reading for key, reading in metrics.readings.items() if reading.violated and key not in known]
+        if not late:
+            return
+        gauges = [gauge for gauge in metrics.gauges if gauge.alert_name in {reading.alert for reading in late}]
+        moments = [self._yardstick.taken_at - back * telemetry.scrape_interval for back in (1, 0)]
+        past = [telemetry.read_at(self._last_view, gauges, at).readings for at in moments]
+        for key in (reading.key for reading in late):
+            self._looked_up.add(key)
+            then = [readings[key] for readings in past if key in readings and readings[key].value is not None]
+            if any(r.violated or (r.instant is not None and r.instant > r.limit) for r in then):
+                self.baselines[key] = Baseline.of(then[-1], then[:-1], own=False)
+
     def _signals(self, metrics: Metrics) -> list[Reading]:
-        baselines = self._yardstick.baselines
+        baselines = self.baselines
         new = [r for key, r in metrics.readings.items() if key not in baselines and r.violated]
         if metrics.readings[ALERT_LIST].value is None:
             return []

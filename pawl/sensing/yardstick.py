@@ -16,6 +16,7 @@ TRAFFIC_LOST = 0.9
 
 
 class Yardstick(Value):
+    taken_at: float
     expected: Expectations
     baselines: dict[str, Baseline]
     traffic: dict[str, float] = {}
@@ -47,7 +48,9 @@ def yardstick_for(evidence: Evidence, metrics: Metrics, preview: Preview, longes
     }
     left_out = [r.key for r in measured if r.key not in baselines]
     traffic = {key: rate for key, rate in rates.items() if rate > 0}
-    return Yardstick(expected=expected, baselines=baselines, traffic=traffic, left_out=left_out)
+    return Yardstick(
+        taken_at=evidence.view.taken_at, expected=expected, baselines=baselines, traffic=traffic, left_out=left_out
+    )
 
 
 def _expected(evidence: Evidence, shrunk: dict[Ref, Write]) -> Expectations:

@@ -1,0 +1,50 @@
+"""Measures again after an undo, since a restored spec is not restored health."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from pawl.domain.plans import Step
+from pawl.domain.signals import Reading, severity
+from pawl.domain.verdict import Baselines, Sample, harm, settling_time, unreadable
+from pawl.sensing.watch import Watch
+from pawl.transaction.landing import Landing
+from pawl.transaction.scribe import Scribe
+from pawl.transaction.undoing import unstick
+
+CALM_SAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Aftermath:
+    severity: float | None
+    """None if it could not be measured."""
+    harm: list[Reading]
+
+
+def measure_aftermath(scribe: Scribe, watch: Watch, steps: list[Step]) -> Aftermath:
+    """Waits until the undo has landed, so that the next attempt's baseline holds nothing of this one."""
+    site = scribe.site
+    as_before = partial(_is_as_before, watch.baselines)
+    landing = Landing(watch, steps, as_before)
+    longest = landing.started_at + max(step.lands_in for step in steps)
+    while True:
+        sample = landing.sample()
+        if landing.view:
+            unstick(scribe, landing.view, [ref for step in steps for ref in step.rollouts])
+        now = severity(sample.readings.values(), site.config.weights)
+        recent = landing.samples[-CALM_SAMPLES:]
+        calm = len(recent) == CALM_SAMPLES and all(as_before(s) and not s.rolling for s in recent)
+        patience = settling_time(watch.baselines, sample) + site.config.timing.hold
+        # Endpoints and connections take a moment to follow even a finished rollout.
+        overdue = sample.at > (landing.landed_at or longest) + 2 * patience
+        if overdue or (calm and landing.landed_at is not None):
+            return Aftermath(None if unreadable(watch.baselines, sample) else now, harm(watch.baselines, sample))
+        site.say("undo", f"waiting for the old state to return: severity {now}", routine=True)
+
+
+def _is_as_before(baselines: Baselines, sample: Sample) -> bool:
+    """No harm, and the symptoms are back, if the undone change had been curing them."""
+    readable = {key for key, baseline in baselines.items() if baseline.reading.value is not None}
+    symptoms = [sample.readings.get(key) for key, b in baselines.items() if b.own and b.reading.violated]
+    back = not symptoms or any(reading and reading.violated for reading in symptoms)
+    return back and not harm(baselines, sample) and not readable & set(unreadable(baselines, sample))

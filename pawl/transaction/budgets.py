@@ -1,0 +1,54 @@
+"""Disruption budgets and quota. The API server applies them to pods, so a workload's dry run would not show them."""
+
+from decimal import Decimal
+
+from kubernetes.utils import parse_quantity
+
+from pawl.domain.errors import RefusedError
+from pawl.domain.objects import Json, Ref, dig, labels_of, name_of, pod_spec_of, selects
+from pawl.domain.plans import Step
+from pawl.sensing.view import View
+
+
+def check_budgets(view: View, step: Step) -> list[str]:
+    """`view` holds the step's result. Returns what could not be checked."""
+    for workload in (view.objects[ref] for ref in step.rollouts):
+        _check_disruption(view, workload, step.blast_radius.down_at_once)
+        _check_quota(view, workload, step.blast_radius.pods_added)
+    unseen = sorted(view.forbidden & {"PodDisruptionBudget", "ResourceQuota"}) if step.rollouts else []
+    return [f"not allowed to read any {kind}, so none was checked" for kind in unseen]
+
+
+def _check_disruption(view: View, workload: Json, down: int) -> None:
+    for budget in view.all("PodDisruptionBudget"):
+        selector, allowed = budget["spec"].get("selector"), dig(budget, "status", "disruptionsAllowed", default=0)
+        if selector is not None and selects(selector, labels_of(workload["spec"]["template"])) and down > allowed:
+            raise RefusedError(
+                f"this would take {down} of the pods of {Ref.of(workload)} out of service at once, "
+                f"and the disruption budget {name_of(budget)} allows {allowed}"
+            )
+
+
+def _check_quota(view: View, workload: Json, pods: int) -> None:
+    # A scoped quota covers only some pods. If it refuses one, the rollout sticks and is undone.
+    for quota in (q for q in view.all("ResourceQuota") if not {"scopes", "scopeSelector"} & set(q["spec"])):
+        for resource, hard in dig(quota, "status", "hard", default={}).items():
+            needed = pods * _use_of_one_pod(workload, resource)
+            used = dig(quota, "status", "used", resource, default="0")
+            if needed and parse_quantity(used) + needed > parse_quantity(hard):
+                raise RefusedError(
+                    f"{Ref.of(workload)} would need {pods} more pods' worth of {resource}, "
+                    f"and the quota {name_of(quota)} has {used} of {hard} in use"
+                )
+
+
+def _use_of_one_pod(workload: Json, resource: str) -> Decimal:
+    if resource in ("pods", "count/pods"):
+        return Decimal(1)
+    bound, _, name = resource.partition(".") if "." in resource else ("requests", "", resource)
+
+    def use(container: Json) -> Decimal:
+        limit = dig(container, "resources", "limits", name, default="0") if bound in ("requests", "limits") else "0"
+        return Decimal(parse_quantity(dig(container, "resources", bound, name, default=limit)))
+
+    return sum(map(use, pod_spec_of(workload)["containers"]), Decimal(0))

@@ -1,0 +1,87 @@
+"""Where Pawl may write, and what. These checks take no one's word, person or agent."""
+
+import os
+from collections.abc import Iterator
+from fnmatch import fnmatch
+
+from pawl.actions.action import Action
+from pawl.config import Writes
+from pawl.domain.errors import RefusedError
+from pawl.domain.fields import Change
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, containers_of, dig, labels_of
+from pawl.domain.plans import Write
+from pawl.sensing.evidence import Evidence
+from pawl.sensing.history import formers_of
+from pawl.sensing.ports import PROBES
+from pawl.sensing.view import View
+from pawl.sensing.workloads import revisions_of
+
+
+def check_place(policy: Writes, namespace: str, target: Ref) -> None:
+    if target.namespace not in ("", namespace):
+        raise RefusedError(f"{target} is outside the namespace {namespace}")
+    if not target.namespace and not policy.cluster_objects:
+        raise RefusedError(f"{target} belongs to the whole cluster, and writes.cluster_objects is off")
+    if policy.namespaces is not None and namespace not in policy.namespaces:
+        raise RefusedError(f"the namespace {namespace} is not in writes.namespaces")
+    if policy.namespaces is None and any(fnmatch(namespace, pattern) for pattern in policy.protected_namespaces):
+        raise RefusedError(f"the namespace {namespace} is protected: name it in writes.namespaces to allow writes")
+
+
+def check_write(action: Action, write: Write, view: View) -> None:
+    if _is_pawl(view, write.body or view.objects[write.target]):
+        raise RefusedError(f"{write.target} is part of Pawl itself")
+    for change in write.changes:
+        if not any(_lies_within(change, path) for path in action.paths):
+            raise RefusedError(f"{action.action} may not change {change.field}")
+
+
+def check_code(evidence: Evidence, after: Json, by_person: bool) -> None:
+    """Nobody brings in a command that the namespace has not run, and only a person brings in an image."""
+    if after["kind"] not in WORKLOAD_KINDS:
+        return
+    known = [container for template in _templates(evidence) for container in _containers(template)]
+    commands = [command for container in known for command in _commands(container)]
+    for container in _containers(after["spec"]["template"]):
+        if not by_person and container["image"] not in [other.get("image") for other in known]:
+            raise RefusedError(f"the image {container['image']} appears nowhere in the namespace or its history")
+        if any(command not in commands for command in _commands(container)):
+            raise RefusedError(
+                f"container {container['name']} would run a command that appears nowhere in the namespace or its history"
+            )
+
+
+def _lies_within(change: Change, allowed: str) -> bool:
+    field = "".join("[]" if part.startswith("[") else f".{part}" for part in change.path).lstrip(".")
+    return field == allowed or field.startswith((f"{allowed}.", f"{allowed}["))
+
+
+def _is_pawl(view: View, obj: Json) -> bool:
+    workload = view.workload_of(obj)
+    own_pod = view.find("Pod", os.environ.get("HOSTNAME", "")) if "KUBERNETES_SERVICE_HOST" in os.environ else None
+    if workload and own_pod and view.workload_of(own_pod) == workload:
+        return True
+    return "pawl" in (labels_of(obj).get(f"app.kubernetes.io/{label}") for label in ("name", "part-of"))
+
+
+def _templates(evidence: Evidence) -> Iterator[Json]:
+    for workload in evidence.view.workloads:
+        yield workload["spec"]["template"]
+        yield from (revision.template for revision in revisions_of(evidence.view, workload))
+        yield from (
+            dig(former.obj, "spec", "template", default={}) for former in formers_of(workload, evidence.snapshot)
+        )
+
+
+def _containers(template: Json) -> list[Json]:
+    return containers_of(dig(template, "spec", default={}))
+
+
+def _commands(container: Json) -> list[list[list[str]]]:
+    """A command counts with its arguments: two harmless halves can make a harmful whole."""
+    hooks = [*(container.get(probe) for probe in PROBES), *container.get("lifecycle", {}).values()]
+    main = [container.get("command", []), container.get("args", [])]
+    return [
+        *([main] if any(main) else []),
+        *([command, []] for hook in hooks if (command := dig(hook, "exec", "command"))),
+    ]

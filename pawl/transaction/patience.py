@@ -1,0 +1,30 @@
+"""How long a transaction keeps asking an API server that fails."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_exponential_jitter
+
+from pawl.domain.errors import ClusterError
+from pawl.transaction.site import Site
+
+T = TypeVar("T")
+
+
+def patiently(site: Site, attempt: Callable[[], T]) -> T:
+    """Repeats `attempt` after a conflict, a rate limit or an outage."""
+    return _repeat(site, attempt, lambda error: error.passing)
+
+
+def doggedly(site: Site, attempt: Callable[[], T]) -> T:
+    """For the way back, which also outwaits an expired token or a right that is briefly missing."""
+    return _repeat(site, attempt, lambda error: error.passing or error.status in (401, 403, 404))
+
+
+def _repeat(site: Site, attempt: Callable[[], T], worth_repeating: Callable[[ClusterError], bool]) -> T:
+    return Retrying(
+        retry=retry_if_exception(lambda error: isinstance(error, ClusterError) and worth_repeating(error)),
+        stop=stop_after_delay(site.config.timing.api_patience),
+        wait=wait_exponential_jitter(0.05, 2, jitter=0.05),
+        reraise=True,
+    )(attempt)

@@ -1,0 +1,124 @@
+"""Turns a plan into the exact writes it would make, checked and tried as a server-side dry run."""
+
+from dataclasses import replace
+
+from pawl.actions.action import Scene
+from pawl.actions.registry import action_for
+from pawl.domain.errors import ClusterError, RefusedError
+from pawl.domain.fields import apply, diff
+from pawl.domain.objects import Json, Ref
+from pawl.domain.plans import Plan, Preview, RefusedPlanError, Step, Write
+from pawl.sensing.evidence import Evidence
+from pawl.sensing.owners import claim_on, controllers_of_fields, is_controller
+from pawl.sensing.view import View
+from pawl.transaction.budgets import check_budgets
+from pawl.transaction.confinement import check_code, check_place, check_write
+from pawl.transaction.site import Site
+
+
+def preview(site: Site, evidence: Evidence, plan: Plan, by_person: bool) -> Preview:
+    """Changes nothing. Raises RefusedPlanError, with as much of the diff as is known."""
+    draft = Preview(plan=plan, steps=[])
+    try:
+        check_size(site, len(plan.calls))
+        for call in plan.calls:
+            action_for(call)
+        live = evidence.view.including(filter(None, (site.kube.get(call.target) for call in plan.calls)))
+        evidence = replace(evidence, view=live)
+        draft = Preview(plan=plan, steps=_draft(site, evidence, plan))
+        warnings, watch_for = _check(site, evidence, draft, by_person)
+        return Preview(plan=plan, steps=_dry_run(site, live, draft.steps), warnings=warnings, watch_for=watch_for)
+    except RefusedError as error:
+        raise RefusedPlanError(str(error), draft) from error
+
+
+def check_size(site: Site, actions: int) -> None:
+    if actions > site.config.max_actions:
+        raise RefusedError(
+            f"{actions} actions are more than the {site.config.max_actions} that one transaction may take"
+        )
+
+
+def _draft(site: Site, evidence: Evidence, plan: Plan) -> list[Step]:
+    steps = []
+    for call in plan.calls:
+        step = action_for(call).step(Scene(evidence, site.config.timing), call.target)
+        steps.append(step := _without_idle_writes(step))
+        evidence = replace(evidence, view=_after(evidence.view, step.writes))
+    return steps
+
+
+def _check(site: Site, evidence: Evidence, draft: Preview, by_person: bool) -> tuple[list[str], float]:
+    """Returns warnings, and how long to watch for a revert."""
+    view, warnings, watch_for = evidence.view, [], 0.0
+    if not site.config.writes.enabled:
+        raise RefusedError("writes.enabled is off in this deployment")
+    check_size(site, len(draft.writes))
+    for step in draft.steps:
+        for write in step.writes:
+            check_place(site.config.writes, view.namespace, write.target)
+            check_write(action_for(step.call), write, view)
+            before, view = write.body or view.objects[write.target], _after(view, [write])
+            check_code(evidence, view.objects[write.target], by_person)
+            warnings += _respect_owners(site, view.namespace, before, write, by_person)
+            if controllers := controllers_of_fields(before, write.changes):
+                watch_for = site.config.timing.controller_hold
+                warnings.append(
+                    f"{', '.join(sorted(controllers))} last wrote this part of {write.target}, "
+                    f"so Pawl watches for a revert for {watch_for:g} s"
+                )
+        warnings += check_budgets(view, step)
+    return list(dict.fromkeys(warnings)), watch_for
+
+
+def _respect_owners(site: Site, namespace: str, obj: Json, write: Write, by_person: bool) -> list[str]:
+    claim = claim_on(site.kube, obj) if write.verb != "evict" else None
+    if claim and claim.forbids:
+        raise RefusedError(claim.text)
+    warnings = [claim.text] if claim else []
+    paths = {change.path for change in write.changes}
+    for entry in site.ledger.journal.reverted_lately(site.cluster, namespace):
+        if entry.write.uid == write.uid and paths & {c.path for c in entry.write.changes} and is_controller(entry.note):
+            warnings.append(f"{entry.note} changed this part of {write.target} back in {entry.transaction}")
+            if not by_person:
+                raise RefusedError(f"{warnings[-1]}: make the change where {entry.note} takes its values from")
+    return warnings
+
+
+def _dry_run(site: Site, live: View, steps: list[Step]) -> list[Step]:
+    """The server may default, normalise or mutate a value. What it returns is what gets approved and journaled."""
+    tried: dict[Ref, Json] = {}
+
+    def attempt(write: Write) -> Write:
+        if write.verb == "create":
+            site.writer.try_create(write.body)
+            return write
+        if write.target not in live.objects:
+            raise RefusedError(f"{write.target} cannot be created and changed in one plan")
+        original = live.objects[write.target]
+        if write.verb == "evict":
+            site.writer.try_evict(original)
+            return write
+        before = tried.get(write.target, original)
+        tried[write.target] = site.writer.try_patch(original, apply(before, write.changes))
+        return write.model_copy(update={"changes": diff(before, tried[write.target])})
+
+    try:
+        return [_without_idle_writes(s.model_copy(update={"writes": list(map(attempt, s.writes))})) for s in steps]
+    except ClusterError as error:
+        if error.may_have_landed or error.status == 401:
+            raise
+        raise RefusedError(f"the dry run failed: {error}") from error
+
+
+def _without_idle_writes(step: Step) -> Step:
+    writes = [write for write in step.writes if write.verb != "patch" or write.changes]
+    if all(write.refresh for write in writes):
+        raise RefusedError(f"{step.call.action} would not change {step.call.target}")
+    return step.model_copy(update={"writes": writes})
+
+
+def _after(view: View, writes: list[Write]) -> View:
+    for write in writes:
+        view = view.including([write.body or apply(view.objects[write.target], write.changes)])
+    return view

@@ -1,0 +1,71 @@
+"""Becoming the one writer, which begins with settling whatever the last one left."""
+
+from pawl.domain.errors import RefusedError
+from pawl.domain.states import State
+from pawl.ledger.locks import Lock, overlap
+from pawl.ledger.transactions import Record
+from pawl.transaction.site import Site
+from pawl.transaction.standing import was_created_by
+from pawl.transaction.transaction import Transaction
+
+INTERRUPTED = "its process ended before the change was judged"
+
+
+def take_lock(site: Site, scope: str) -> Lock:
+    """Waits for a live holder to finish, and for a dead one's lease to run out."""
+    timing = site.config.timing
+    return site.ledger.locks.acquire(
+        site.cluster,
+        scope,
+        timing.lease,
+        patience=2 * timing.deadline + timing.lease,
+        waiting=lambda holder: site.say("lock", f"waiting for process {holder} to finish, or for its lease to run out"),
+    )
+
+
+def settle(site: Site, lock: Lock) -> list[Record]:
+    """Undoes every open transaction under this lock. No verdict survives its process, so none is kept."""
+    settled = []
+    for record in unsettled(site):
+        if not overlap(record.scope, lock.scope):
+            continue
+        transaction = Transaction(site, lock, record)
+        if record.result.state is State.OPEN:
+            site.say("recover", f"undoing {record.id} in {record.namespace}, which was left open")
+            transaction.undo(INTERRUPTED)
+            site.say("recover", f"{record.id} is {transaction.result.state}: {transaction.result.state.meaning}")
+            settled.append(transaction.record)
+        else:
+            transaction.release()
+    return [*settled, *_remove_late_arrivals(site, lock)]
+
+
+def unsettled(site: Site) -> list[Record]:
+    return [record for record in site.ledger.transactions.unsettled() if record.cluster == site.cluster]
+
+
+def undo_on_request(site: Site, transaction_id: str, scope: str, actor: str) -> Record:
+    with take_lock(site, scope) as lock:
+        if settled := [record for record in settle(site, lock) if record.id == transaction_id]:
+            return settled[0]
+        record = site.ledger.transactions.get(transaction_id)
+        if record is None or record.result.state not in (State.COMMITTED, State.UNDO_FAILED):
+            state = record.result.state if record else State.NOT_APPLIED
+            raise RefusedError(f"{transaction_id} is {state}: there is nothing to undo")
+        transaction = Transaction(site, lock, record)
+        transaction.reopen(f"{actor} asked for the undo", actor)
+        transaction.undo()
+        return transaction.record
+
+
+def _remove_late_arrivals(site: Site, lock: Lock) -> list[Record]:
+    removed = []
+    for entry in site.ledger.journal.doubtful_creates(site.cluster):
+        record = site.ledger.transactions.get(entry.transaction)
+        ours = record and overlap(record.scope, lock.scope) and not record.result.state.calls_a_person
+        if record and ours and was_created_by(entry, site.kube.get(entry.write.target)):
+            transaction = Transaction(site, lock, record)
+            transaction.reopen(f"the creation of {entry.write.target} arrived after its process had ended", "pawl")
+            transaction.undo()
+            removed.append(transaction.record)
+    return removed

@@ -1,0 +1,137 @@
+"""Sends writes, each journaled first, and finds out what became of one whose answer was lost."""
+
+import time
+from copy import deepcopy
+from dataclasses import dataclass
+
+from pawl.domain.errors import ClusterError, RefusedError
+from pawl.domain.fields import apply, read
+from pawl.domain.objects import Json, Ref, controller_of, dig, labels_of
+from pawl.domain.plans import Write
+from pawl.domain.states import EntryState
+from pawl.ledger.journal import Entry
+from pawl.ledger.locks import Lock
+from pawl.sensing.history import author_of
+from pawl.transaction.patience import doggedly, patiently
+from pawl.transaction.site import Site
+from pawl.transaction.standing import standing_of, was_created_by
+from pawl.transaction.writer import BACKWARD, FENCE, FORWARD
+
+FENCE_LABEL = "pawl/fence"
+
+
+@dataclass(frozen=True)
+class Scribe:
+    site: Site
+    lock: Lock
+    transaction: str
+
+    @property
+    def entries(self) -> list[Entry]:
+        return self.site.ledger.journal.of(self.transaction)
+
+    def mark(self, entry: Entry, state: EntryState, note: str = "") -> Entry:
+        return self.site.ledger.journal.mark(self.lock, entry, state, note)
+
+    def send(self, write: Write, for_undo: bool = False) -> None:
+        """Each try reads the object again, and is journaled again."""
+        patiently(self.site, lambda: self._try(write, for_undo))
+
+    def resolve(self, entry: Entry) -> Entry:
+        """Settles a write whose answer nobody saw. If it has not arrived, it no longer can."""
+        return self.mark(entry, *doggedly(self.site, lambda: self._fate(entry)))
+
+    def _try(self, write: Write, for_undo: bool) -> None:
+        if self._landed_after_all(write):
+            return
+        live = self.site.kube.get(write.target)
+        if write.verb == "evict" and write.refresh:
+            if not _is_same(live, write):
+                return
+            self._await_controller(live or {})
+        after = _checked_result(write, live)
+        version = dig(live, "metadata", "resourceVersion", default="")
+        entry = self.site.ledger.journal.intend(self.lock, self.transaction, write, version, for_undo)
+        manager, writer = BACKWARD if for_undo else FORWARD, self.site.writer
+        try:
+            if live is None:
+                writer.create(after, manager, self.transaction)
+            elif write.verb == "evict":
+                writer.evict(live, manager, self.transaction)
+            else:
+                writer.patch(live, after, manager, self.transaction)
+        except ClusterError as error:
+            if not error.may_have_landed:
+                self.mark(entry, EntryState.NOT_APPLIED, str(error))
+            elif self.resolve(entry).state is EntryState.APPLIED:
+                return
+            raise
+        self.mark(entry, EntryState.APPLIED)
+
+    def _landed_after_all(self, write: Write) -> bool:
+        """An earlier try may still be in doubt, and a create may arrive after it was given up."""
+        for entry in (entry for entry in self.entries if entry.write == write):
+            if entry.state is EntryState.INTENDED and self.resolve(entry).state is EntryState.APPLIED:
+                return True
+            if write.verb == "create" and was_created_by(entry, self.site.kube.get(write.target)):
+                self.mark(entry, EntryState.APPLIED)
+                return True
+        return False
+
+    def _fate(self, entry: Entry) -> tuple[EntryState, str]:
+        write, live = entry.write, self.site.kube.get(entry.write.target)
+        absent = EntryState.NOT_APPLIED, "it never reached the cluster"
+        if write.verb == "create":
+            return (EntryState.APPLIED, "") if was_created_by(entry, live) else absent
+        if live and live["metadata"]["uid"] == write.uid:
+            live = self._fence(entry, live)
+        if write.verb == "evict":
+            return absent if _is_same(live, write) else (EntryState.APPLIED, "")
+        standing = standing_of(entry, live)
+        authors = [author_of(live or {}, change.path) for change in standing.ours]
+        if any(author is None or author.manager == FORWARD for author in authors):
+            return EntryState.APPLIED, ""
+        # Whether or not ours came first, what the field holds now is someone else's.
+        return (EntryState.CONFLICT, standing.note) if standing.interference is EntryState.CONFLICT else absent
+
+    def _fence(self, entry: Entry, live: Json) -> Json:
+        """Moves the object past the version that the write names, and leaves no trace."""
+        if live["metadata"]["resourceVersion"] == entry.resource_version:
+            live = self._label(live, {**labels_of(live), FENCE_LABEL: entry.id})
+        if FENCE_LABEL in labels_of(live):
+            live = self._label(live, {key: value for key, value in labels_of(live).items() if key != FENCE_LABEL})
+        return live
+
+    def _label(self, live: Json, labels: dict[str, str]) -> Json:
+        after = deepcopy(live)
+        after["metadata"]["labels"] = labels
+        return self.site.writer.patch(live, after, FENCE, self.transaction)
+
+    def _await_controller(self, pod: Json) -> None:
+        """Evicted before its controller has seen the new template, a pod comes back from the old one."""
+        owner = controller_of(pod) or {}
+        ref = Ref(kind=owner["kind"], namespace=pod["metadata"]["namespace"], name=owner["name"])
+        give_up_at = time.monotonic() + self.site.config.timing.api_patience
+        while (found := self.site.kube.get(ref)) and time.monotonic() < give_up_at:
+            if dig(found, "status", "observedGeneration") == found["metadata"]["generation"]:
+                return
+            time.sleep(0.2)
+
+
+def _is_same(live: Json | None, write: Write) -> bool:
+    return live is not None and live["metadata"]["uid"] == write.uid and "deletionTimestamp" not in live["metadata"]
+
+
+def _checked_result(write: Write, live: Json | None) -> Json:
+    if write.verb == "create":
+        if live:
+            raise RefusedError(f"someone else has created {write.target} in the meantime")
+        return write.body
+    if live is None or not _is_same(live, write):
+        raise RefusedError(f"{write.target} has been deleted since the change was proposed")
+    if drifted := [change.field for change in write.changes if read(live, change.path) != change.old]:
+        raise RefusedError(f"{drifted[0]} of {write.target} has changed since the change was proposed")
+    try:
+        return apply(live, write.changes)
+    except LookupError as error:
+        raise RefusedError(f"{write.target} has changed since the change was proposed: {error}") from error

@@ -1,0 +1,130 @@
+"""One transaction, from its first journal row to the state it leaves."""
+
+import time
+from typing import Any
+
+from pawl.domain.errors import ClusterError, PawlError, RefusedError
+from pawl.domain.plans import Preview
+from pawl.domain.reports import Result
+from pawl.domain.signals import severity
+from pawl.domain.states import EntryState, State, Verdict, state_after_undo
+from pawl.ledger.audit import PAWL
+from pawl.ledger.locks import Lock
+from pawl.ledger.transactions import Record
+from pawl.sensing.watch import Watch
+from pawl.sensing.yardstick import Yardstick
+from pawl.transaction.aftermath import measure_aftermath
+from pawl.transaction.lease import claim_leases, release_leases
+from pawl.transaction.preview import check_size
+from pawl.transaction.scribe import Scribe
+from pawl.transaction.site import Site
+from pawl.transaction.standing import describe
+from pawl.transaction.undoing import unwind
+from pawl.transaction.verifying import verify
+
+
+class Transaction:
+    def __init__(self, site: Site, lock: Lock, record: Record) -> None:
+        self.record = record
+        self._site, self._lock = site, lock
+        self._scribe = Scribe(site, lock, record.id)
+        self._gain: Result | None = None
+        self._deadline = time.monotonic() + site.config.timing.deadline
+
+    @property
+    def result(self) -> Result:
+        return self.record.result
+
+    def admit(self, proposal: str, preview: Preview, yardstick: Yardstick) -> None:
+        """Opens the transaction with an approved change, or adds one. The first baseline stays the baseline."""
+        previews = [*self.record.previews, preview]
+        check_size(self._site, sum(len(each.writes) for each in previews))
+        yardstick = self.record.yardstick.extended(yardstick) if self.record.yardstick else yardstick
+        before = severity(yardstick.readings, self._site.config.weights)
+        peak = max(before, self.result.severity_peak or 0)
+        result = Result(state=State.OPEN, severity_before=before, severity_peak=peak)
+        record = self.record.model_copy(
+            update={"previews": previews, "yardstick": yardstick, "result": result, "holds_lease": True}
+        )
+        self._site.ledger.transactions.admit(self._lock, record, proposal)
+        self.record = record
+
+    def execute(self) -> bool:
+        """Sends the latest change. False if some of it could not be sent, and the transaction has to be undone."""
+        try:
+            claim_leases(self._site, self.record)
+            for write in self.record.previews[-1].writes:
+                self._scribe.send(write)
+        except (ClusterError, RefusedError) as error:
+            self._update(reason=str(error))
+            return False
+        return True
+
+    def verify(self) -> Verdict | None:
+        result = verify(self._scribe, self._watch(), self.record.previews[-1], self.result, self._deadline)
+        if result.verdict and result.verdict.keeps:
+            # Stored by the commit alone, so that a crash before it leaves a change that was never judged.
+            self._gain = result
+        else:
+            self._update(**dict(result))
+        return result.verdict
+
+    def commit(self) -> None:
+        if self._gain is None:
+            raise RefusedError(f"{self.record.id} has shown no gain")
+        self._update(**dict(self._gain) | {"state": State.COMMITTED})
+        self.release()
+
+    def reopen(self, reason: str, actor: str) -> None:
+        """For undoing a transaction that had ended."""
+        self.record = self.record.model_copy(update={"holds_lease": True})
+        claim_leases(self._site, self.record)
+        self._update(actor, state=State.OPEN, reason=reason, severity_restored=None)
+
+    def undo(self, reason: str = "") -> None:
+        """`reason` is for a transaction that has none yet."""
+        if not self.result.reason:
+            self._update(reason=reason)
+        try:
+            entries = unwind(self._scribe)
+        except ClusterError as error:
+            raise PawlError(
+                f"{self.record.id} is still open, and {State.OPEN.meaning}: {error}. "
+                "Run `pawl recover` once the cluster answers"
+            ) from error
+        state = state_after_undo([entry.state for entry in entries])
+        notes = [describe(e, e.state, e.note) for e in entries if e.note and e.state is not EntryState.NOT_APPLIED]
+        restored = None
+        if state not in (State.NOT_APPLIED, State.UNDO_FAILED, State.REVERTED_BY_CONTROLLER):
+            steps = [step for preview in self.record.previews for step in preview.steps]
+            after = measure_aftermath(self._scribe, self._watch(), steps)
+            restored = after.severity
+            state = State.UNDONE_DEGRADED if after.harm and state is State.UNDONE else state
+            notes += [f"after the undo, {reading.summary}" for reading in after.harm[:1]]
+            notes += ["health after the undo could not be measured"] if restored is None else []
+        reasons = dict.fromkeys([self.result.reason, *notes])
+        reverter = next((entry.note for entry in entries if entry.state is EntryState.REVERTED), "")
+        self._update(
+            state=state, reason="; ".join(filter(None, reasons)), severity_restored=restored, reverted_by=reverter
+        )
+        self.release()
+
+    def release(self) -> None:
+        """A Lease that cannot be removed now stays on record, for the next writer to remove."""
+        try:
+            release_leases(self._site, self.record)
+        except ClusterError as error:
+            self._site.say("lease", f"the Lease of {self.record.id} is left for `pawl recover` to remove: {error}")
+            return
+        self.record = self.record.model_copy(update={"holds_lease": False})
+        self._update()
+
+    def _watch(self) -> Watch:
+        if self.record.yardstick is None:
+            raise RefusedError(f"{self.record.id} never passed its gates")
+        return Watch(self._site.senses, self.record.namespace, self.record.yardstick)
+
+    def _update(self, actor: str = PAWL, /, **changes: Any) -> None:
+        record = self.record.model_copy(update={"result": self.result.model_copy(update=changes)})
+        self._site.ledger.transactions.update(self._lock, record, actor)
+        self.record = record

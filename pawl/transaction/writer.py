@@ -1,0 +1,79 @@
+"""The only client that can change the cluster. It knows four kinds of request, each for a few kinds of object."""
+
+from pawl.domain.errors import RefusedError
+from pawl.domain.fields import merge_patch
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref
+from pawl.tools.connection import Connection, Credentials
+from pawl.tools.resources import path_to
+
+FORWARD, BACKWARD, FENCE = "pawl", "pawl-undo", "pawl-fence"
+CREATED_BY = "pawl/created-by"
+CREATABLE = frozenset({"Service", "ConfigMap", "Lease"})
+PATCHABLE = CREATABLE | {*WORKLOAD_KINDS, "HorizontalPodAutoscaler", "Node", "PersistentVolume"}
+
+
+class Writer:
+    """`manager` is the field manager. With `transaction`, it also signs the request in the API server's audit log."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self._connection = Connection(credentials, frozenset({"PATCH", "POST", "DELETE"}))
+
+    def patch(self, before: Json, after: Json, manager: str, transaction: str) -> Json:
+        """Fails with 409 unless the object is still exactly `before`."""
+        body = merge_patch(before, after)
+        body["metadata"] = {**body.get("metadata", {}), **_identity(before)}
+        ref = _among(Ref.of(before), PATCHABLE | {"Pod"} if manager == FENCE else PATCHABLE)
+        return self._send("PATCH", _path(ref), body, manager, transaction)
+
+    def create(self, body: Json, manager: str, transaction: str) -> Json:
+        ref = _among(Ref.of(body), CREATABLE)
+        annotations = {**body["metadata"].get("annotations", {}), CREATED_BY: transaction}
+        marked = {**body, "metadata": {**body["metadata"], "annotations": annotations}}
+        return self._send("POST", path_to(ref.kind, ref.namespace), marked, manager, transaction)
+
+    def delete(self, obj: Json, manager: str, transaction: str) -> None:
+        """Removes only what Pawl itself created."""
+        ref = _among(Ref.of(obj), CREATABLE)
+        if obj["metadata"].get("annotations", {}).get(CREATED_BY) != transaction:
+            raise RefusedError(f"{ref} was not created by {transaction}")
+        self._connection.request(
+            "DELETE", _path(ref), None, {"preconditions": _identity(obj)}, f"{manager}/{transaction}"
+        )
+
+    def evict(self, pod: Json, manager: str, transaction: str) -> None:
+        self._evict(pod, {"preconditions": _identity(pod)}, f"{manager}/{transaction}")
+
+    def try_patch(self, before: Json, after: Json) -> Json:
+        path = _path(_among(Ref.of(before), PATCHABLE))
+        return self._send("PATCH", path, merge_patch(before, after), FORWARD, "dry-run", dryRun="All")
+
+    def try_create(self, body: Json) -> Json:
+        ref = _among(Ref.of(body), CREATABLE)
+        return self._send("POST", path_to(ref.kind, ref.namespace), body, FORWARD, "dry-run", dryRun="All")
+
+    def try_evict(self, pod: Json) -> None:
+        self._evict(pod, {"dryRun": ["All"]}, f"{FORWARD}/dry-run", {"dryRun": "All"})
+
+    def _evict(self, pod: Json, options: Json, agent: str, query: Json | None = None) -> None:
+        ref = _among(Ref.of(pod), frozenset({"Pod"}))
+        metadata = {"name": ref.name, "namespace": ref.namespace}
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options}
+        self._connection.request("POST", f"{_path(ref)}/eviction", query, body, agent)
+
+    def _send(self, method: str, path: str, body: Json, manager: str, transaction: str, **options: str) -> Json:
+        query = {"fieldManager": manager, "fieldValidation": "Strict", **options}
+        return self._connection.json(method, path, query, body, f"{manager}/{transaction}")
+
+
+def _among(ref: Ref, kinds: frozenset[str]) -> Ref:
+    if ref.kind not in kinds:
+        raise RefusedError(f"Pawl never makes this kind of request for a {ref.kind}")
+    return ref
+
+
+def _path(ref: Ref) -> str:
+    return path_to(ref.kind, ref.namespace, ref.name)
+
+
+def _identity(obj: Json) -> Json:
+    return {key: obj["metadata"][key] for key in ("uid", "resourceVersion")}
