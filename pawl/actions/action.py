@@ -5,11 +5,12 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, TypeVar
 
+import jsonpatch
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from pawl.config import Timing
 from pawl.domain.errors import UsageError
-from pawl.domain.fields import diff
+from pawl.domain.fields import apply, diff
 from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import BlastRadius, Call, Step, Write
 from pawl.sensing.evidence import Evidence
@@ -65,6 +66,9 @@ class Action(BaseModel):
     paths: ClassVar[tuple[str, ...]]
     """The fields it may change, with all that lies below them. `[]` stands for any item of a list."""
     reversible: ClassVar[bool] = True
+    requires_approval: ClassVar[bool] = True
+    executable: ClassVar[bool] = True
+    has_dry_run: ClassVar[bool] = True
 
     @abstractmethod
     def step(self, scene: Scene, target: Ref) -> Step: ...
@@ -85,7 +89,11 @@ class Action(BaseModel):
 
 
 def patch(before: Json, after: Json) -> Write:
-    return Write(verb="patch", target=Ref.of(before), uid=before["metadata"]["uid"], changes=diff(before, after))
+    changes = diff(before, after)
+    operations = jsonpatch.make_patch(before, apply(before, changes)).patch
+    return Write(
+        verb="patch", target=Ref.of(before), uid=before["metadata"]["uid"], changes=changes, json_patch=operations
+    )
 
 
 def assign(obj: Json, values: Json) -> None:

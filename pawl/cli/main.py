@@ -1,17 +1,38 @@
-"""The `pawl` command."""
+"""The `pawl` command. Commands import what they need when they run, which keeps `--help` instant."""
 
+import signal
 import sys
 
 import typer
 
+from pawl.cli import lab, oncall, repair
+from pawl.cli.demo import demo
 from pawl.domain.errors import PawlError
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False)
+app = typer.Typer(
+    help="Finds, explains and repairs incidents on Kubernetes, and keeps no change without a measured gain.",
+    epilog="Exit status: 0 healthy or resolved, 1 error, 2 usage or configuration, 3 needs a person.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+)
+app.command()(demo)
+app.add_typer(repair.app)
+app.add_typer(oncall.app)
+app.add_typer(oncall.db, name="db")
+app.add_typer(lab.app, name="lab")
 
 
 def main() -> None:
+    # Like Ctrl-C, a closed terminal or a plain `kill` undoes what is open on the way out.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) is signal.SIG_DFL:
+            signal.signal(ending, signal.default_int_handler)
     try:
         app(prog_name="pawl")
     except PawlError as error:
-        print(f"pawl: {error}", file=sys.stderr)
+        from pawl.domain.redaction import printable
+
+        print(f"pawl: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)

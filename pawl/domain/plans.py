@@ -54,6 +54,8 @@ class Write(Value):
     target: Ref
     uid: str = ""
     changes: list[Change] = []
+    json_patch: list[Json] = []
+    """The same changes, for kubectl."""
     body: Json = {}
     """The object to create."""
     no_inverse: str = ""
@@ -110,7 +112,13 @@ class Preview(Value):
         """Identifies the diff. A restart's timestamp is left out, or no two restarts would be the same."""
         return digest(
             [
-                [write.verb, write.target.model_dump(), write.body, [c.model_dump() for c in _lasting(write)]]
+                [
+                    write.verb,
+                    write.target.model_dump(),
+                    write.uid,
+                    write.body,
+                    [c.model_dump() for c in _lasting(write)],
+                ]
                 for write in self.writes
             ]
         )

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from pawl.domain.fields import Change
+
 MASK = "[hidden]"
 
 _WORD = r"(?:pass(?:word|wd|phrase)|pwd|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|credential)"
@@ -41,3 +43,9 @@ def redact(value: Any, name: str = "") -> Any:
         label = str(value.get("name") or value.get("key") or "")
         return {key: redact(item, label if key == "value" else key) for key, item in value.items()}
     return value
+
+
+def redact_change(change: Change) -> Change:
+    # A variable's or key's own name says whether its value is a credential.
+    name = change.path[-2] if change.path[-1] == "value" else change.path[-1]
+    return change.model_copy(update={"old": redact(change.old, name), "new": redact(change.new, name)})

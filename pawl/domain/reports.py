@@ -28,6 +28,8 @@ class Result(Value):
     severity_restored: float | None = None
     """After the undo."""
     reverted_by: str = ""
+    interrupted: bool = False
+    """Its process ended before the verdict."""
 
     @property
     def says_nothing_of_the_plan(self) -> bool:
@@ -49,6 +51,7 @@ class Attempt(Value):
 
 class Report(Value):
     incident: str | None = None
+    context: str = ""
     namespace: str = ""
     outcome: Outcome
     reason: str = ""

@@ -35,7 +35,7 @@ class EmbeddedServer:
         with self._exclusively():
             if not self.exists:
                 self._create()
-            if not self._is_running():
+            if not self.is_running():
                 sockets = self._sockets()
                 options = f"-c listen_addresses='' -c unix_socket_directories='\"{sockets}\"'"
                 self._run("pg_ctl", "start", "--wait", "--log", "server.log", "--pgdata", "data", "-o", options)
@@ -46,7 +46,7 @@ class EmbeddedServer:
         if not self.exists:
             return False
         with self._exclusively():
-            running = self._is_running()
+            running = self.is_running()
             if running:
                 self._run("pg_ctl", "stop", "--wait", "--mode", "fast", "--pgdata", "data")
             return running
@@ -72,7 +72,7 @@ class EmbeddedServer:
         )
         (self._root / "new").rename(self._data)
 
-    def _is_running(self) -> bool:
+    def is_running(self) -> bool:
         return self._run("pg_ctl", "status", "--pgdata", "data", check=False) == 0
 
     def _sockets(self) -> Path:

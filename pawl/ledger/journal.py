@@ -65,13 +65,12 @@ class Journal:
         )
         return [Entry.model_validate(row) for row in rows]
 
-    def doubtful_creates(self, cluster: str) -> list[Entry]:
+    def doubtful_creates(self) -> list[Entry]:
         """A create cannot be fenced, so one that had not arrived when its transaction was settled still might."""
         rows = self._database.rows(
             """SELECT journal.* FROM journal JOIN transactions t ON t.id = journal.transaction
-               WHERE t.cluster = %s AND t.closed_at > now() - interval '1 day' AND t.state <> 'committed'
+               WHERE t.closed_at > now() - interval '1 day' AND t.state <> 'committed'
                AND journal.state = %s AND journal.resource_version = '' """,
-            cluster,
             EntryState.NOT_APPLIED,
         )
         return [Entry.model_validate(row) for row in rows]

@@ -53,12 +53,19 @@ class Lock:
             query = "UPDATE locks SET holder = NULL WHERE cluster = %s AND scope = %s AND epoch = %s"
             self._database.rows(query, self.cluster, self.scope, self.epoch)
 
+    def forget(self) -> None:
+        """Stops renewing, for when the database cannot be told. The lease will run out."""
+        self._released.set()
+
+    def covers(self, scope: str) -> bool:
+        return self.scope in (scope, CLUSTER)
+
     def __enter__(self) -> "Lock":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, LedgerError):
-            self._released.set()  # The database is gone. The lease will run out.
+            self.forget()
         self.release()
 
     def _keep_alive(self) -> None:

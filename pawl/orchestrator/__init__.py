@@ -1,1 +1,6 @@
-"""The state machine. Only this package imports LangGraph."""
+"""The state machine. `graph.py` shows all of it."""
+
+import os
+
+# LangGraph reads this when it is imported. Without it, a checkpoint could name any class to be instantiated.
+os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"

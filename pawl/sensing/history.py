@@ -73,6 +73,12 @@ def author_of(obj: Json, path: Path) -> Authorship | None:
     return next((_authorship(entry) for entry in _entries(obj) if _owns(entry["fieldsV1"], obj, path)), None)
 
 
+def is_a_repair(obj: Json, path: Path) -> bool:
+    """Pawl wrote this value and kept it, so it was measured to help."""
+    author = author_of(obj, path)
+    return author is not None and author.manager == "pawl"
+
+
 def clock(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 

@@ -42,7 +42,7 @@ def why_needed(evidence: Evidence, workload: Json) -> list[str]:
             selected = " ".join([gauge.query, *(f'="{value}"' for value in gauge.required.values())])
             if re.search(rf"""(?<!namespace)=~?["']({names})(-?\.[*+])?["']""", selected):
                 reasons.append(f"{reading.summary}, and its query names {ref.name}")
-            elif reading.value is None and idle and _ran_lately(evidence, workload):
+            elif reading.value is None and idle and ran_lately(evidence, workload):
                 reasons.append(f"{reading.summary} since {ref} went to zero")
     return reasons
 
@@ -65,7 +65,7 @@ def _count_before_scale_down(evidence: Evidence, workload: Json) -> int | None:
     return int(match[2] or match[3]) if match else None
 
 
-def _ran_lately(evidence: Evidence, workload: Json) -> bool:
+def ran_lately(evidence: Evidence, workload: Json) -> bool:
     known_good = evidence.snapshot.find(Ref.of(workload)) if evidence.snapshot else None
     if known_good:
         return bool(wanted_replicas(known_good))

@@ -46,9 +46,7 @@ def check_code(evidence: Evidence, after: Json, by_person: bool) -> None:
         if not by_person and container["image"] not in [other.get("image") for other in known]:
             raise RefusedError(f"the image {container['image']} appears nowhere in the namespace or its history")
         if any(command not in commands for command in _commands(container)):
-            raise RefusedError(
-                f"container {container['name']} would run a command that appears nowhere in the namespace or its history"
-            )
+            raise RefusedError(f"container {container['name']} would run a command that the namespace has never run")
 
 
 def _lies_within(change: Change, allowed: str) -> bool:

@@ -1,14 +1,19 @@
 """Becoming the one writer, which begins with settling whatever the last one left."""
 
 from pawl.domain.errors import RefusedError
+from pawl.domain.plans import Preview
 from pawl.domain.states import State
-from pawl.ledger.locks import Lock, overlap
+from pawl.ledger.locks import CLUSTER, Lock, namespace_scope, overlap
 from pawl.ledger.transactions import Record
 from pawl.transaction.site import Site
 from pawl.transaction.standing import was_created_by
 from pawl.transaction.transaction import Transaction
 
-INTERRUPTED = "its process ended before the change was judged"
+
+def scope_for(site: Site, namespace: str, change: Preview) -> str:
+    """A Node or a volume belongs to no namespace, so changing one always takes the cluster's lock."""
+    local = site.config.lock_scope == "namespace" and all(write.target.namespace for write in change.writes)
+    return namespace_scope(namespace) if local else CLUSTER
 
 
 def take_lock(site: Site, scope: str) -> Lock:
@@ -32,7 +37,7 @@ def settle(site: Site, lock: Lock) -> list[Record]:
         transaction = Transaction(site, lock, record)
         if record.result.state is State.OPEN:
             site.say("recover", f"undoing {record.id} in {record.namespace}, which was left open")
-            transaction.undo(INTERRUPTED)
+            transaction.abandon()
             site.say("recover", f"{record.id} is {transaction.result.state}: {transaction.result.state.meaning}")
             settled.append(transaction.record)
         else:
@@ -60,9 +65,9 @@ def undo_on_request(site: Site, transaction_id: str, scope: str, actor: str) -> 
 
 def _remove_late_arrivals(site: Site, lock: Lock) -> list[Record]:
     removed = []
-    for entry in site.ledger.journal.doubtful_creates(site.cluster):
+    for entry in site.ledger.journal.doubtful_creates():
         record = site.ledger.transactions.get(entry.transaction)
-        ours = record and overlap(record.scope, lock.scope) and not record.result.state.calls_a_person
+        ours = record and record.cluster == site.cluster and overlap(record.scope, lock.scope)
         if record and ours and was_created_by(entry, site.kube.get(entry.write.target)):
             transaction = Transaction(site, lock, record)
             transaction.reopen(f"the creation of {entry.write.target} arrived after its process had ended", "pawl")

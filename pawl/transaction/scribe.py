@@ -4,14 +4,14 @@ import time
 from copy import deepcopy
 from dataclasses import dataclass
 
-from pawl.domain.errors import ClusterError, RefusedError
-from pawl.domain.fields import apply, read
+from pawl.domain.errors import ClusterError
 from pawl.domain.objects import Json, Ref, controller_of, dig, labels_of
 from pawl.domain.plans import Write
 from pawl.domain.states import EntryState
 from pawl.ledger.journal import Entry
 from pawl.ledger.locks import Lock
 from pawl.sensing.history import author_of
+from pawl.transaction.drift import is_same_object, result_of
 from pawl.transaction.patience import doggedly, patiently
 from pawl.transaction.site import Site
 from pawl.transaction.standing import standing_of, was_created_by
@@ -46,10 +46,10 @@ class Scribe:
             return
         live = self.site.kube.get(write.target)
         if write.verb == "evict" and write.refresh:
-            if not _is_same(live, write):
+            if not is_same_object(live, write):
                 return
             self._await_controller(live or {})
-        after = _checked_result(write, live)
+        after = result_of(write, live)
         version = dig(live, "metadata", "resourceVersion", default="")
         entry = self.site.ledger.journal.intend(self.lock, self.transaction, write, version, for_undo)
         manager, writer = BACKWARD if for_undo else FORWARD, self.site.writer
@@ -86,7 +86,7 @@ class Scribe:
         if live and live["metadata"]["uid"] == write.uid:
             live = self._fence(entry, live)
         if write.verb == "evict":
-            return absent if _is_same(live, write) else (EntryState.APPLIED, "")
+            return absent if is_same_object(live, write) else (EntryState.APPLIED, "")
         standing = standing_of(entry, live)
         authors = [author_of(live or {}, change.path) for change in standing.ours]
         if any(author is None or author.manager == FORWARD for author in authors):
@@ -116,22 +116,3 @@ class Scribe:
             if dig(found, "status", "observedGeneration") == found["metadata"]["generation"]:
                 return
             time.sleep(0.2)
-
-
-def _is_same(live: Json | None, write: Write) -> bool:
-    return live is not None and live["metadata"]["uid"] == write.uid and "deletionTimestamp" not in live["metadata"]
-
-
-def _checked_result(write: Write, live: Json | None) -> Json:
-    if write.verb == "create":
-        if live:
-            raise RefusedError(f"someone else has created {write.target} in the meantime")
-        return write.body
-    if live is None or not _is_same(live, write):
-        raise RefusedError(f"{write.target} has been deleted since the change was proposed")
-    if drifted := [change.field for change in write.changes if read(live, change.path) != change.old]:
-        raise RefusedError(f"{drifted[0]} of {write.target} has changed since the change was proposed")
-    try:
-        return apply(live, write.changes)
-    except LookupError as error:
-        raise RefusedError(f"{write.target} has changed since the change was proposed: {error}") from error

@@ -7,7 +7,7 @@ from pawl.domain.errors import ClusterError, PawlError, RefusedError
 from pawl.domain.plans import Preview
 from pawl.domain.reports import Result
 from pawl.domain.signals import severity
-from pawl.domain.states import EntryState, State, Verdict, state_after_undo
+from pawl.domain.states import EntryState, State, state_after_undo
 from pawl.ledger.audit import PAWL
 from pawl.ledger.locks import Lock
 from pawl.ledger.transactions import Record
@@ -60,14 +60,14 @@ class Transaction:
             return False
         return True
 
-    def verify(self) -> Verdict | None:
+    def verify(self) -> Result:
         result = verify(self._scribe, self._watch(), self.record.previews[-1], self.result, self._deadline)
         if result.verdict and result.verdict.keeps:
             # Stored by the commit alone, so that a crash before it leaves a change that was never judged.
             self._gain = result
         else:
             self._update(**dict(result))
-        return result.verdict
+        return result
 
     def commit(self) -> None:
         if self._gain is None:
@@ -81,10 +81,13 @@ class Transaction:
         claim_leases(self._site, self.record)
         self._update(actor, state=State.OPEN, reason=reason, severity_restored=None)
 
-    def undo(self, reason: str = "") -> None:
-        """`reason` is for a transaction that has none yet."""
+    def abandon(self) -> None:
+        """Undoes a transaction whose process has died or is about to end."""
         if not self.result.reason:
-            self._update(reason=reason)
+            self._update(reason="its process ended before the change was judged", interrupted=True)
+        self.undo()
+
+    def undo(self) -> None:
         try:
             entries = unwind(self._scribe)
         except ClusterError as error:
@@ -95,7 +98,7 @@ class Transaction:
         state = state_after_undo([entry.state for entry in entries])
         notes = [describe(e, e.state, e.note) for e in entries if e.note and e.state is not EntryState.NOT_APPLIED]
         restored = None
-        if state not in (State.NOT_APPLIED, State.UNDO_FAILED, State.REVERTED_BY_CONTROLLER):
+        if state is not State.UNDO_FAILED and {e.state for e in entries} & {EntryState.UNDONE, EntryState.NO_INVERSE}:
             steps = [step for preview in self.record.previews for step in preview.steps]
             after = measure_aftermath(self._scribe, self._watch(), steps)
             restored = after.severity

@@ -1,0 +1,37 @@
+"""An image that cannot be pulled, whether or not older pods still serve."""
+
+from collections.abc import Iterator
+
+from pawl.agents.case import Case, cause
+from pawl.agents.revisions import image_repairs, images_of, rollback, serving_revision
+from pawl.domain.objects import Ref
+from pawl.domain.plans import Cause
+from pawl.sensing.history import authors_of
+from pawl.sensing.pods import IMAGE_REASONS, trouble_of
+from pawl.sensing.workloads import pods_on_current_revision, status_of
+
+
+def analyse(case: Case) -> Iterator[Cause]:
+    view = case.view
+    for workload in view.workloads:
+        troubles = filter(None, (trouble_of(pod, view.taken_at) for pod in pods_on_current_revision(view, workload)))
+        images = images_of(workload["spec"]["template"])
+        failing = {t.container: t for t in troubles if t.reason in IMAGE_REASONS and t.container in images}
+        if not failing:
+            continue
+        ref, serving = Ref.of(workload), serving_revision(case, workload)
+        named = ", ".join(images[container] for container in failing)
+        stuck = ": the rollout is stuck, while older pods still serve" if serving else ""
+        repairs = image_repairs(case, workload, list(failing))
+        yield cause(
+            ref,
+            f"{ref} cannot pull its image {named}{stuck}",
+            0.95,
+            [
+                *failing.values(),
+                f"{status_of(view, workload).serving} of its pods are ready",
+                *(f"its spec was {author}" for author in authors_of(workload)[:1] if author.at),
+            ],
+            [*repairs[:1], *([rollback(ref, serving)] if serving and repairs else []), *repairs[1:]],
+            next_step=f"no other image is on record for {ref}: check the image's name, the registry and its credentials",
+        )

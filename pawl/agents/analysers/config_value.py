@@ -1,0 +1,143 @@
+"""A ConfigMap value that breaks the workloads which read it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pawl.actions.k8s.configmap_flag_set import ConfigMapFlagSet
+from pawl.agents.case import Case, Repair, cause
+from pawl.agents.settings import mentions, switches_in
+from pawl.domain.objects import Json, Ref, dig, epoch_seconds
+from pawl.domain.plans import Cause
+from pawl.domain.redaction import redact
+from pawl.sensing.history import Authorship, Former, author_of, authors_of, formers_of, is_a_repair
+from pawl.sensing.logs import Complaint
+from pawl.sensing.workloads import status_of
+
+# How strongly each kind of record says that this very key was changed.
+DIFFERS_FROM_KNOWN_GOOD, DIFFERS_FROM_MANIFEST, EDITED_ALONE, EDITED_AMONG_OTHERS, UNEDITED = 0.65, 0.55, 0.5, 0.3, 0.1
+WORTH_NAMING = 0.3
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """One key of a ConfigMap, and what is known about it."""
+
+    configmap: Json
+    key: str
+    readers: list[Json]
+    earlier: list[Former]
+    """States in which the key had another value."""
+    author: Authorship | None
+    blame: list[Complaint]
+
+    @property
+    def ref(self) -> Ref:
+        return Ref.of(self.configmap)
+
+    def value_in(self, obj: Json) -> str | None:
+        value = dig(obj, "data", self.key)
+        return None if value is None else str(value)
+
+    def shown(self, value: str | None) -> str:
+        if value is None:
+            return "absent"
+        return repr(redact(value, self.key)) if len(value) <= 60 else f"a text of {len(value)} characters"
+
+
+def analyse(case: Case) -> Iterator[Cause]:
+    for configmap in case.view.all("ConfigMap"):
+        if case.could_explain(Ref.of(configmap)):
+            suspects = list(_suspects(case, configmap))
+            causes = [cause for suspect in suspects for cause in _examine(case, suspect, suspects)]
+            yield from (cause for cause in causes if cause.confidence >= WORTH_NAMING)
+
+
+def _suspects(case: Case, configmap: Json) -> Iterator[Suspect]:
+    formers = formers_of(configmap, case.evidence.snapshot)
+    consumers = case.evidence.dependencies.consumers_of(configmap["metadata"]["name"])
+    for key in dict.fromkeys(key for obj in (configmap, *(f.obj for f in formers)) for key in obj.get("data") or {}):
+        readers = [case.view.objects[ref] for ref in dict.fromkeys(c.workload for c in consumers if c.reads(key))]
+        if readers and not is_a_repair(configmap, ("data", key)):
+            earlier = [f for f in formers if dig(f.obj, "data", key) != dig(configmap, "data", key)]
+            blame = [complaint for reader in readers for complaint in case.blame_on(reader)]
+            yield Suspect(configmap, key, readers, earlier, author_of(configmap, ("data", key)), blame)
+
+
+def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[Cause]:
+    key, value, ref = suspect.key, suspect.value_in(suspect.configmap), suspect.ref
+    record = _record(case, suspect, siblings)
+    troubles = [trouble for reader in suspect.readers for trouble in status_of(case.view, reader).troubles]
+    logged = [c for reader in suspect.readers for c in case.evidence.dependencies.complaints_by(Ref.of(reader))]
+    hurt = 0.1 if suspect.blame or troubles else -0.15 * case.logs_show_failures
+    timing = 0 if record == UNEDITED or not suspect.author else 0.1 if case.is_timely(suspect.author.at) else -0.2
+
+    def finding(name: str, summary: str, repairs: list[Repair], discount: float = 0) -> Cause:
+        naming = [complaint for complaint in logged if mentions(complaint.text, name)]
+        return cause(
+            ref,
+            summary,
+            record + hurt + timing + 0.25 * bool(naming) - discount,
+            [
+                *(f"it was {suspect.shown(suspect.value_in(f.obj))} in {f.source}" for f in suspect.earlier),
+                suspect.author and f"it was {suspect.author}",
+                f"it is read by {', '.join(str(Ref.of(reader)) for reader in suspect.readers)}",
+                *(naming or suspect.blame)[:2],
+                *troubles[:1],
+            ],
+            repairs,
+            next_step=f"no earlier value of {key} is on record: ask whoever changed {ref}, or look in its source",
+        )
+
+    switches = switches_in(key, value or "")
+    if suspect.earlier:
+        repairs = [
+            r for f in suspect.earlier for r in _setting(case, suspect, suspect.value_in(f.obj), f"as in {f.source}")
+        ]
+        yield finding(key, f"{key} in {ref} was changed to {suspect.shown(value)}", repairs)
+        return
+    for switch in switches:
+        where = key if switch.name == key else f"{switch.name} in {key}"
+        repairs = _setting(case, suspect, switch.flipped, f"turning {switch.name} to {switch.opposite}")
+        yield finding(switch.name, f"{where} of {ref} is {switch.word}", repairs, discount=0.1 * (len(switches) > 1))
+    if not switches:
+        yield finding(
+            key, f"{key} in {ref} is {suspect.shown(value)}, and no other value is on record", [], discount=0.02
+        )
+
+
+def _record(case: Case, suspect: Suspect, siblings: list[Suspect]) -> float:
+    if suspect.earlier:
+        return DIFFERS_FROM_KNOWN_GOOD if suspect.earlier[0].known_good else DIFFERS_FROM_MANIFEST
+    configmap, author = suspect.configmap, suspect.author
+    if author is None:
+        return UNEDITED
+    if author.manager == "pawl-undo":
+        return EDITED_AMONG_OTHERS  # An undo has taken the place of the record of who changed it.
+    others = [other for other in authors_of(configmap) if other.manager != "pawl-undo"]
+    created = epoch_seconds(configmap["metadata"]["creationTimestamp"])
+    known_good = case.evidence.snapshot if case.evidence.snapshot and case.evidence.snapshot.find(suspect.ref) else None
+    vouched_for = known_good and known_good.taken_at > author.at + 120
+    if vouched_for or (author.at <= created and (len(others) == 1 or author != others[0])):
+        return UNEDITED
+    if any(sibling.earlier for sibling in siblings if sibling.author == author):
+        return UNEDITED  # That edit is accounted for.
+    return EDITED_ALONE if sum(sibling.author == author for sibling in siblings) == 1 else EDITED_AMONG_OTHERS
+
+
+def _setting(case: Case, suspect: Suspect, value: str | None, why: str) -> list[Repair]:
+    """A program that reads its file only at start needs a restart too, and nothing says which kind it is."""
+    ref, key = suspect.ref, suspect.key
+    text = f"set {key} in {ref} to {suspect.shown(value)}, {why}"
+    repairs: list[Repair] = [(text, ConfigMapFlagSet(key=key, value=value).on(ref))]
+    pods = [pod for reader in suspect.readers for pod in case.view.pods_of(reader)]
+    mounted = any(consumer.live for consumer in case.evidence.dependencies.consumers_of(ref.name))
+    changed_at = suspect.author.at if suspect.author else 0
+    if (
+        mounted
+        and suspect.earlier
+        and any(epoch_seconds(p["metadata"]["creationTimestamp"]) >= changed_at for p in pods)
+    ):
+        repairs.append(
+            (f"{text}, and restart its readers", ConfigMapFlagSet(key=key, value=value, restart=True).on(ref))
+        )
+    return repairs

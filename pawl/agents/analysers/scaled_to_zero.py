@@ -1,0 +1,50 @@
+"""A workload that something needs, at zero replicas."""
+
+from collections.abc import Iterator
+
+from pawl.actions.k8s.scale import Scale
+from pawl.agents.case import Case, cause
+from pawl.domain.objects import Json, Ref
+from pawl.domain.plans import Cause
+from pawl.sensing.capacity import serving_behind
+from pawl.sensing.history import author_of, is_a_repair
+from pawl.sensing.needs import ran_lately, usual_replicas, why_needed
+from pawl.sensing.workloads import wanted_replicas
+
+
+def analyse(case: Case) -> Iterator[Cause]:
+    for workload in case.view.all("Deployment", "StatefulSet"):
+        if wanted_replicas(workload) or is_a_repair(workload, ("spec", "replicas")):
+            continue
+        ref, reasons = Ref.of(workload), why_needed(case.evidence, workload)
+        confidence, hints = (0.92, reasons) if reasons else _suspicion(case, workload)
+        if not hints:
+            continue
+        count, source = usual_replicas(case.evidence, workload)
+        author = author_of(workload, ("spec", "replicas"))
+        yield cause(
+            ref,
+            f"{ref} is scaled to zero, and {'is' if reasons else 'may be'} needed",
+            confidence,
+            [*hints, source and f"it had {count} in {source}", author and author.at and f"its replicas were {author}"],
+            [
+                (
+                    f"scale {ref} to {count}, " + (f"from {source}" if source else "the least that serves"),
+                    Scale(replicas=count).on(ref),
+                )
+            ],
+        )
+
+
+def _suspicion(case: Case, workload: Json) -> tuple[float, list[str]]:
+    """Requests fail, and no log or alert says where."""
+    evidence = case.evidence
+    idle = [Ref.of(service) for service in case.view.services_of(workload) if not serving_behind(case.view, service)]
+    if not idle or not evidence.metric_symptoms:
+        return 0, []
+    running = [Ref.of(other) for other in case.view.workloads if wanted_replicas(other)]
+    callers = [ref for ref in running if evidence.dependencies.direct(ref) & set(idle)]
+    hints = [f"{caller} is configured to call it" for caller in callers[:1]]
+    hints += ["it was running until lately"] if ran_lately(evidence, workload) else []
+    blamed_elsewhere = any(evidence.dependencies.complaints_about(Ref.of(s)) for s in case.view.all("Service"))
+    return 0.3 + 0.125 * len(hints) - 0.2 * blamed_elsewhere, hints

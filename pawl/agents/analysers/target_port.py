@@ -1,0 +1,113 @@
+"""A Service that sends traffic to a port its pods don't serve."""
+
+import re
+from collections.abc import Iterator
+
+from pawl.actions.k8s.service_port_set import ServicePortSet
+from pawl.agents.case import Case, cause
+from pawl.domain.objects import Json, Ref, dig
+from pawl.domain.plans import Cause
+from pawl.sensing.capacity import routes_to_pods, serving_behind
+from pawl.sensing.history import author_of, formers_of, is_a_repair
+from pawl.sensing.ports import declared_ports, is_served, probed_ports, templates_behind
+
+MAX_CANDIDATES = 3
+_SIDE_DOOR = re.compile(r"metric|admin|health|debug|prof|prom|mgmt|manage|status")
+_NO_LISTENER = re.compile(r"refused|reset|unreachable|connect", re.IGNORECASE)
+
+
+def analyse(case: Case) -> Iterator[Cause]:
+    for service in filter(routes_to_pods, case.view.all("Service")):
+        if templates_behind(case.view, service) and case.could_explain(Ref.of(service)):
+            yield from filter(None, (_examine(case, service, port) for port in service["spec"].get("ports", [])))
+
+
+def _examine(case: Case, service: Json, port: Json) -> Cause | None:
+    ref, target, pods = Ref.of(service), port["targetPort"], templates_behind(case.view, service)
+    path = ("spec", "ports", f"[port={port['port']}]", "targetPort")
+    if is_a_repair(service, path):
+        return None
+    declared = declared_ports(pods)
+    earlier = [(value, source) for value, source in _earlier_targets(case, service, port) if value != target]
+    earlier = [(value, source) for value, source in earlier if not _same_port(value, target, declared)]
+    complaints = case.evidence.dependencies.complaints_about(ref) if serving_behind(case.view, service) else []
+    refused = [complaint for complaint in complaints if _NO_LISTENER.search(complaint.text)]
+    unserved = not is_served(target, pods)
+    certain = unserved and (bool(declared) or isinstance(target, str))
+    side_door = _is_side_door(target, declared) and not _SIDE_DOOR.search(port.get("name", ""))
+    if certain:
+        confidence = 0.55 + 0.3 * bool(complaints) + (0.1 if complaints else 0.3) * bool(earlier)
+    elif earlier:
+        confidence = 0.45 + 0.3 * bool(complaints) + 0.1 * (unserved or side_door)
+    elif (unserved and refused) or (side_door and complaints):
+        confidence = 0.65
+    else:
+        return None
+    candidates = [*sorted(earlier, key=lambda item: not is_served(item[0], pods)), *_own_ports(service, port, pods)]
+    candidates.sort(key=lambda item: bool(declared) and not is_served(item[0], pods))
+    listed = ", ".join(f"{p['containerPort']}" + (f" ({p['name']})" if "name" in p else "") for p in declared)
+    doubt = "which its pods don't serve" if certain else "which does not seem to be where its pods serve"
+    which = port.get("name") or port["port"]
+    return cause(
+        ref,
+        f"{ref} sends port {port['port']} to target port {target}, {doubt}",
+        confidence,
+        [
+            f"its pods declare: {listed or 'no ports'}",
+            *(f"the target was {value} in {source}" for value, source in earlier),
+            (author := author_of(service, path)) and f"the target was {author}",
+            *(refused or complaints)[:2],
+        ],
+        [
+            (f"point {ref} at port {value}, from {source}", ServicePortSet(port=which, target_port=value).on(ref))
+            for value, source in _distinct(candidates, declared)[:MAX_CANDIDATES]
+        ],
+        next_step=f"find the port that the pods listen on, and make it the targetPort of {ref}",
+    )
+
+
+def _earlier_targets(case: Case, service: Json, port: Json) -> Iterator[tuple[int | str, str]]:
+    for former in formers_of(service, case.evidence.snapshot):
+        for old in dig(former.obj, "spec", "ports", default=[]):
+            if old.get("port") == port["port"] and old.get("protocol", "TCP") == port["protocol"]:
+                yield old.get("targetPort") or old["port"], former.source
+
+
+def _own_ports(service: Json, port: Json, pods: list[Json]) -> list[tuple[int | str, str]]:
+    taken = [other["targetPort"] for other in service["spec"]["ports"]]
+    probed, declared = probed_ports(pods), declared_ports(pods)
+
+    def unlikeliness(own: Json) -> tuple[bool, ...]:
+        names = (own["containerPort"], own.get("name"))
+        return (
+            any(name in taken for name in names),
+            not (own.get("name") and own["name"] == port.get("name")),
+            own["containerPort"] != port["port"],
+            bool(_SIDE_DOOR.search(own.get("name", ""))),
+            not any(name in probed for name in names),
+        )
+
+    fitting = sorted((own for own in declared if own.get("protocol", "TCP") == port["protocol"]), key=unlikeliness)
+    found = [(own["containerPort"], "the pods' declared ports") for own in fitting]
+    found += [(number, "the pods' probes") for number in probed if isinstance(number, int)]
+    return [(value, source) for value, source in found if not _same_port(value, port["targetPort"], declared)]
+
+
+def _number(target: int | str, declared: list[Json]) -> int | str:
+    return next((own["containerPort"] for own in declared if own.get("name") == target), target)
+
+
+def _same_port(one: int | str, other: int | str, declared: list[Json]) -> bool:
+    return _number(one, declared) == _number(other, declared)
+
+
+def _is_side_door(target: int | str, declared: list[Json]) -> bool:
+    named = [own.get("name", "") for own in declared if _same_port(own["containerPort"], target, declared)]
+    return len(declared) > 1 and any(_SIDE_DOOR.search(name) for name in named)
+
+
+def _distinct(candidates: list[tuple[int | str, str]], declared: list[Json]) -> list[tuple[int | str, str]]:
+    first: dict[int | str, tuple[int | str, str]] = {}
+    for candidate in candidates:
+        first.setdefault(_number(candidate[0], declared), candidate)
+    return list(first.values())

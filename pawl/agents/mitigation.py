@@ -1,0 +1,40 @@
+"""What should be tried next?"""
+
+from collections.abc import Collection
+
+from pawl.domain.plans import Cause, Plan
+
+WORTH_TRYING = 0.4
+WELL_FOUNDED = 0.6
+
+
+def next_plan(causes: list[Cause], tried: Collection[str], refused: Collection[str]) -> Plan | None:
+    """`tried` and `refused` hold the digests of plans. `causes` are likeliest first."""
+    threshold = WORTH_TRYING
+    for cause in causes:
+        if cause.confidence < threshold:
+            break
+        possible = [plan for plan in cause.repairs if plan.digest not in refused]
+        if untried := [plan for plan in possible if plan.digest not in tried]:
+            return untried[0]
+        if not possible and cause.confidence >= WELL_FOUNDED:
+            # The likely cause is known and out of reach. Guessing elsewhere would only disturb what works.
+            threshold = WELL_FOUNDED
+    return None
+
+
+def further_plan(applied: list[Plan], causes: list[Cause], excluded: Collection[str]) -> Plan | None:
+    """Where one fault hides another: the last step cured its own finding without a gain, and a cause remains."""
+    treated = {ref for plan in applied for ref in plan.causes}
+    remaining = [cause for cause in causes if cause.confidence >= WORTH_TRYING]
+    cured = applied[-1].confidence >= WELL_FOUNDED and not any(cause.ref in treated for cause in remaining)
+    return next_plan(remaining, excluded, ()) if cured else None
+
+
+def together(plans: list[Plan]) -> Plan:
+    return Plan(
+        calls=[call for plan in plans for call in plan.calls],
+        summary=", and ".join(plan.summary for plan in plans),
+        confidence=min(plan.confidence for plan in plans),
+        causes=[ref for plan in plans for ref in plan.causes],
+    )

@@ -1,0 +1,47 @@
+"""Repairs that a workload's history offers."""
+
+from pawl.actions.k8s.image_set import ImageSet
+from pawl.actions.k8s.rollout_undo import RolloutUndo
+from pawl.agents.case import Case, Repair
+from pawl.domain.objects import Json, Ref, containers_of, dig
+from pawl.sensing.history import formers_of
+from pawl.sensing.pods import is_serving
+from pawl.sensing.workloads import Revision, clean_template, revisions_of
+
+MAX_IMAGES = 3
+
+
+def images_of(template: Json) -> dict[str, str]:
+    return {c["name"]: c["image"] for c in containers_of(dig(template, "spec", default={})) if c.get("image")}
+
+
+def serving_revision(case: Case, workload: Json) -> Revision | None:
+    """An earlier revision with pods that still serve."""
+    present = clean_template(workload["spec"]["template"])
+    earlier = (revision for revision in revisions_of(case.view, workload) if revision.template != present)
+    return next((r for r in earlier if any(is_serving(pod, case.view.taken_at) for pod in r.pods)), None)
+
+
+def image_repairs(case: Case, workload: Json, containers: list[str]) -> list[Repair]:
+    """Each changes the images and keeps whatever else has changed since. The best attested comes first."""
+    ref, present = Ref.of(workload), images_of(workload["spec"]["template"])
+    serving, formers = serving_revision(case, workload), formers_of(workload, case.evidence.snapshot)
+    sources = [
+        *([(serving.template, f"revision {serving.number}, which still serves")] if serving else []),
+        *((dig(f.obj, "spec", "template"), f.source) for f in formers if f.known_good),
+        *((revision.template, f"revision {revision.number}") for revision in revisions_of(case.view, workload)),
+        *((dig(f.obj, "spec", "template"), f.source) for f in formers if not f.known_good),
+    ]
+    repairs: dict[tuple[str, ...], Repair] = {}
+    for template, source in sources:
+        old = images_of(template)
+        if all(old.get(name, present[name]) != present[name] for name in containers):
+            chosen = tuple(old[name] for name in containers)
+            calls = [ImageSet(container=name, image=old[name]).on(ref) for name in containers]
+            repairs.setdefault(chosen, (f"return {ref} to {', '.join(chosen)}, from {source}", *calls))
+    return list(repairs.values())[:MAX_IMAGES]
+
+
+def rollback(ref: Ref, revision: Revision) -> Repair:
+    # A revision's number changes whenever it is rolled out again. Its name stays.
+    return f"return {ref} to the template of revision {revision.number}", RolloutUndo(revision=revision.name).on(ref)

@@ -1,0 +1,51 @@
+"""The on-off settings inside a ConfigMap's value, which may be one word or a whole file."""
+
+import re
+from dataclasses import dataclass
+
+_PAIRS = (("true", "false"), ("on", "off"), ("yes", "no"), ("enabled", "disabled"))
+_OPPOSITE = {word: other for pair in _PAIRS for word, other in (pair, pair[::-1])}
+_WORDS = "|".join(_OPPOSITE)
+_ALONE = re.compile(rf"""\A\s*["']?(?P<word>{_WORDS})["']?\s*\Z""", re.IGNORECASE)
+_NAMED = re.compile(
+    rf"""(?<![\w.-])(?P<name>[\w.-]{{1,100}})["']?[ \t]{{0,8}}[:= \t][ \t]{{0,8}}"""
+    rf"""["']?(?P<word>{_WORDS})["']?(?=[ \t]{{0,80}}(?:[,;}}#\r\n]|\Z))""",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Switch:
+    name: str
+    word: str
+    opposite: str
+    flipped: str
+    """The whole value, with this one switch turned."""
+
+
+def switches_in(key: str, value: str) -> list[Switch]:
+    if alone := _ALONE.match(value):
+        return [_switch(key, value, alone)]
+    named = [match for match in _NAMED.finditer(value) if not _is_comment(value, match.start())]
+    return [_switch(match["name"], value, match) for match in named[:50]]
+
+
+def mentions(text: str, name: str) -> bool:
+    """Whether a log line names the setting, in any of the usual spellings."""
+    words = re.findall(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+(?![a-z])", name)
+    return (
+        len(name) > 3
+        and bool(words)
+        and bool(re.search(rf"(?<![a-z0-9]){'[-_. ]?'.join(words)}(?![a-z0-9])", text, re.IGNORECASE))
+    )
+
+
+def _switch(name: str, value: str, match: re.Match[str]) -> Switch:
+    word = match["word"]
+    opposite = _OPPOSITE[word.lower()]
+    opposite = opposite.upper() if word.isupper() else opposite.title() if word.istitle() else opposite
+    return Switch(name, word, opposite, value[: match.start("word")] + opposite + value[match.end("word") :])
+
+
+def _is_comment(value: str, position: int) -> bool:
+    return value[value.rfind("\n", 0, position) + 1 : position].lstrip().startswith(("#", "//", ";"))

@@ -1,0 +1,24 @@
+"""Asks at the terminal, while nothing is locked."""
+
+import sys
+
+from pawl.cli.flags import invoking_user
+from pawl.cli.terminal import err, plain
+from pawl.domain.reports import Report
+from pawl.service import repairing
+from pawl.service.options import Options
+
+
+def ask_until_settled(options: Options, report: Report) -> Report:
+    """With nobody there to answer, the proposal stays waiting."""
+    while (proposal := report.proposal) and sys.stdin and sys.stdin.isatty():
+        question = f"Apply this to namespace {report.namespace} in context {report.context}? [yes / no / Enter: later] "
+        err.print(plain(question, "bold"), end="")
+        answer = sys.stdin.readline().strip().lower()
+        if answer in ("y", "yes"):
+            report = repairing.approve(options, proposal, invoking_user())
+        elif answer in ("n", "no"):
+            report = repairing.reject(proposal, invoking_user(), "at the terminal")
+        elif not answer:
+            break
+    return report

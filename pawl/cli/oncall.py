@@ -1,0 +1,111 @@
+"""The commands for whoever is on call."""
+
+import typer
+
+from pawl.cli.flags import AsJson, Config, Context, Reason, Subject, invoking_user
+
+app = typer.Typer()
+db = typer.Typer(help="Manage the embedded database.", no_args_is_help=True)
+
+
+@app.command()
+def status(config: Config = None, as_json: AsJson = False) -> None:
+    """List what needs a person, and recent incidents."""
+    from pawl.cli.tables import print_status
+    from pawl.cli.terminal import print_json
+    from pawl.service import overview
+    from pawl.service.ledger_documents import status_document
+
+    (print_json if as_json else print_status)(status_document(overview.status()))
+
+
+@app.command()
+def show(subject: Subject, config: Config = None, as_json: AsJson = False) -> None:
+    """Tell an incident's whole story."""
+    from pawl.cli.tables import print_story
+    from pawl.cli.terminal import print_json
+    from pawl.service import overview
+    from pawl.service.ledger_documents import story_document
+
+    (print_json if as_json else print_story)(story_document(overview.show(subject)))
+
+
+@app.command()
+def approve(subject: Subject, config: Config = None, context: Context = None, as_json: AsJson = False) -> None:
+    """Approve a proposal, and see it through."""
+    from pawl.cli.asking import ask_until_settled
+    from pawl.cli.progress import Progress
+    from pawl.cli.reporting import finish
+    from pawl.service import repairing
+    from pawl.service.options import Options
+
+    with Progress() as progress:
+        options = Options(config, context, progress)
+        report = ask_until_settled(options, repairing.approve(options, subject, invoking_user()))
+    finish(report, as_json)
+
+
+@app.command()
+def reject(
+    subject: Subject, reason: Reason = "", config: Config = None, context: Context = None, as_json: AsJson = False
+) -> None:
+    """Reject a proposal. It is not made again for that incident."""
+    from pawl.cli.reporting import finish
+    from pawl.service import repairing
+
+    finish(repairing.reject(subject, invoking_user(), reason), as_json)
+
+
+@app.command()
+def undo(subject: Subject, config: Config = None, context: Context = None, as_json: AsJson = False) -> None:
+    """Revert a change that was kept, or retry an undo that failed."""
+    from pawl.cli.settlements import report_settlement
+    from pawl.service import settling
+
+    report_settlement(lambda options: settling.undo(options, subject, invoking_user()), config, context, as_json)
+
+
+@app.command()
+def recover(config: Config = None, context: Context = None, as_json: AsJson = False) -> None:
+    """Undo what a dead process left open."""
+    from pawl.cli.settlements import report_settlement
+    from pawl.service import settling
+
+    report_settlement(settling.recover, config, context, as_json)
+
+
+@app.command()
+def stop(
+    reason: Reason = "the red button", config: Config = None, context: Context = None, as_json: AsJson = False
+) -> None:
+    """Halt every writer, and undo what is open."""
+    from pawl.cli.settlements import report_settlement
+    from pawl.service import settling
+
+    report_settlement(lambda options: settling.stop(options, invoking_user(), reason), config, context, as_json)
+
+
+@app.command()
+def resume(config: Config = None, context: Context = None, as_json: AsJson = False) -> None:
+    """Allow writes again."""
+    from pawl.cli.terminal import out, print_json
+    from pawl.service import overview
+
+    lifted = overview.resume(invoking_user())
+    if as_json:
+        print_json({"lifted": [halt.model_dump(mode="json") for halt in lifted]})
+    else:
+        out.print("Writes are allowed again." if lifted else "Writes were not stopped.")
+
+
+@db.command("stop")
+def stop_database(config: Config = None, as_json: AsJson = False) -> None:
+    """Stop the embedded PostgreSQL. Its data stays."""
+    from pawl.cli.terminal import out, print_json
+    from pawl.service import overview
+
+    stopped = overview.stop_database()
+    if as_json:
+        print_json({"stopped": stopped})
+    else:
+        out.print("The database has stopped." if stopped else "The database was not running.")

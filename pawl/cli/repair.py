@@ -1,0 +1,106 @@
+"""The commands that look at a cluster and change it."""
+
+from typing import Annotated
+
+import typer
+
+from pawl.cli.flags import AsJson, Config, Context, DryRun, Namespace, Yes, invoking_user
+from pawl.domain.errors import UsageError
+
+app = typer.Typer()
+
+
+@app.command()
+def diagnose(
+    namespace: Annotated[str | None, typer.Option("--namespace", "-n", metavar="NS", help="The namespace.")] = None,
+    everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Every namespace.")] = False,
+    config: Config = None,
+    context: Context = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what is wrong, and why. Never writes."""
+    if everywhere == (namespace is not None):
+        raise UsageError("give either -n NAMESPACE or -A")
+    from pawl.cli.reporting import finish
+    from pawl.service import diagnosing
+    from pawl.service.options import Options
+
+    finish(diagnosing.diagnose(Options(config, context), namespace), as_json)
+
+
+@app.command()
+def run(
+    namespace: Namespace,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    config: Config = None,
+    context: Context = None,
+    as_json: AsJson = False,
+) -> None:
+    """Detect, diagnose, repair and verify, once."""
+    from pawl.cli.asking import ask_until_settled
+    from pawl.cli.progress import Progress
+    from pawl.cli.reporting import finish
+    from pawl.service import repairing
+    from pawl.service.options import Options
+
+    with Progress() as progress:
+        options = Options(config, context, progress)
+        if dry_run:
+            report = repairing.dry_run(options, namespace)
+        else:
+            report = ask_until_settled(options, repairing.run(options, namespace, invoking_user() if yes else None))
+    finish(report, as_json)
+
+
+@app.command()
+def act(
+    action: Annotated[str, typer.Argument(metavar="ACTION", help="One of `pawl actions`.")],
+    target: Annotated[str, typer.Argument(metavar="KIND/NAME")],
+    namespace: Namespace,
+    settings: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A parameter.")] = None,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    config: Config = None,
+    context: Context = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make one change of your own, and keep it only if it helps."""
+    from pawl.cli.asking import ask_until_settled
+    from pawl.cli.progress import Progress
+    from pawl.cli.reporting import finish
+    from pawl.service import repairing
+    from pawl.service.options import Options
+
+    plan = repairing.plan_by_hand(action, target, namespace, _parameters(settings or []))
+    with Progress() as progress:
+        options = Options(config, context, progress)
+        if dry_run:
+            report = repairing.dry_run(options, namespace, plan)
+        else:
+            approver = invoking_user() if yes else None
+            report = ask_until_settled(options, repairing.act(options, namespace, plan, approver))
+    finish(report, as_json)
+
+
+@app.command()
+def actions(config: Config = None, as_json: AsJson = False) -> None:
+    """List what Pawl can do."""
+    from pawl.cli.tables import print_actions
+    from pawl.cli.terminal import print_json
+    from pawl.service.catalog import list_actions
+    from pawl.service.options import Options
+
+    (print_json if as_json else print_actions)(list_actions(Options(config)))
+
+
+def _parameters(settings: list[str]) -> dict[str, str]:
+    parameters: dict[str, str] = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise UsageError(f"--set takes KEY=VALUE, not {setting[:80]!r}")
+        if key in parameters:
+            raise UsageError(f"--set gives {key} twice")
+        parameters[key] = value
+    return parameters

@@ -1,0 +1,118 @@
+"""A report as a person reads it. It is drawn from the JSON, so the two cannot disagree."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import typer
+from rich.text import Text
+
+from pawl.cli.terminal import out, plain, print_json, state
+from pawl.domain.objects import Json
+from pawl.domain.reports import Report
+from pawl.service.documents import report_document
+
+MAX_CAUSES = 5
+MAX_SYMPTOMS = 8
+
+
+def finish(report: Report, as_json: bool) -> NoReturn:
+    (print_json if as_json else print_report)(report_document(report))
+    raise typer.Exit(report.outcome.exit_code)
+
+
+def print_report(report: Json) -> None:
+    for line in _report_lines(report):
+        out.print(line)
+
+
+def cause_lines(cause: Json) -> Iterator[Text]:
+    yield plain(cause["summary"], "bold") + plain(f" (confidence {cause['confidence']:.2f})")
+    yield from (plain(f"  - {item}") for item in cause["evidence"])
+    if cause["next_step"]:
+        yield plain(f"  next: {cause['next_step']}")
+
+
+def change_lines(change: Json) -> Iterator[Text]:
+    yield from _diff_lines(change["diff"])
+    radius = change["blast_radius"]
+    facts = [
+        f"pods replaced: {radius['pods_replaced']}",
+        f"down at once: {radius['down_at_once']}" + (" (the last replica)" if radius["last_replica"] else ""),
+        f"callers: {', '.join(radius['callers']) or 'none known'}",
+    ]
+    if change["diff"]:
+        yield plain("; ".join(facts), "dim")
+    yield from (plain(f"warning: {warning}", "yellow") for warning in change["warnings"])
+
+
+def attempt_lines(attempt: Json) -> Iterator[Text]:
+    yield plain(f"{attempt['transaction']}: {attempt['summary']}", "bold")
+    yield from _indented(_diff_lines(attempt["diff"]))
+    stages = {"before": "before", "peak": "at worst", "after": "with the change", "restored": "after the undo"}
+    measured = [
+        f"{value} {label}" for key, label in stages.items() if (value := attempt[f"severity_{key}"]) is not None
+    ]
+    if measured:
+        yield plain(f"  severity {', '.join(measured)}")
+    if attempt["reason"]:
+        yield (
+            plain("  ")
+            + (state(attempt["verdict"]) + ": " if attempt["verdict"] else Text())
+            + plain(attempt["reason"])
+        )
+    yield plain("  ") + state(attempt["state"]) + plain(f": {attempt['meaning']}")
+
+
+def _report_lines(report: Json) -> Iterator[Text]:
+    causes = [cause_lines(_placed(cause, report)) for cause in report["causes"][:MAX_CAUSES]]
+    change = report["change"]
+    sections = {
+        "Symptoms": [plain(symptom["summary"]) for symptom in report["symptoms"][:MAX_SYMPTOMS]],
+        "Causes": [line for lines in causes for line in lines],
+        "Attempts": [line for attempt in report["attempts"] for line in attempt_lines(attempt)],
+        "Change, not made": [plain(change["summary"], "bold"), *change_lines(change), *map(plain, change["kubectl"])]
+        if change
+        else [],
+        "Notes": list(map(plain, report["notes"])),
+    }
+    more = {"Symptoms": len(report["symptoms"]) - MAX_SYMPTOMS, "Causes": len(report["causes"]) - MAX_CAUSES}
+    for title, lines in sections.items():
+        if lines:
+            yield plain(f"\n{title}", "underline")
+            yield from _indented(iter(lines))
+        if more.get(title, 0) > 0:
+            yield plain(f"  and {more[title]} more: --json has all")
+    where = ", ".join(filter(None, [report["namespace"], report["incident"]]))
+    yield (
+        plain("\n")
+        + state(report["outcome"])
+        + plain(f" ({where})" * bool(where) + f": {report['reason']}" * bool(report["reason"]))
+    )
+    if proposal := report["proposal"]:
+        yield plain(f"Run `pawl approve {proposal}` or `pawl reject {proposal}`.")
+
+
+def _placed(cause: Json, report: Json) -> Json:
+    return cause if report["namespace"] else {**cause, "summary": f"{cause['namespace']}: {cause['summary']}"}
+
+
+def _diff_lines(writes: list[Json]) -> Iterator[Text]:
+    for write in writes:
+        yield plain(f"{write['verb']} {write['target']['kind'].lower()}/{write['target']['name']}")
+        for change in write["changes"]:
+            for sign, side, colour in (("-", "old", "red"), ("+", "new", "green")):
+                if change[side] is not None:
+                    yield plain(f"{sign} {change['field']}: {_value(change[side])}", colour)
+        if "object" in write:
+            yield plain(f"+ {_value(write['object'])}", "green")
+        if write["no_inverse"]:
+            yield plain(f"no inverse, so outside Pawl's guarantee: {write['no_inverse']}", "bold yellow")
+
+
+def _value(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _indented(lines: Iterator[Text]) -> Iterator[Text]:
+    return (Text("  ") + line for line in lines)

@@ -1,0 +1,75 @@
+"""Lists, as a person reads them."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+from rich.table import Table
+from rich.text import Text
+
+from pawl.cli.reporting import print_report
+from pawl.cli.terminal import out, plain, state
+from pawl.domain.objects import Json
+
+UNWRAPPED = 10_000
+
+
+def print_actions(catalog: Json) -> None:
+    flags = ("reversible", "requires_approval", "executable", "has_dry_run")
+    for action in catalog["actions"]:
+        out.print(plain(action["name"], "bold") + plain(f"  {action['summary']}"))
+        out.print(f"  on: {', '.join(action['kinds'])}; takes: {', '.join(action['parameters']) or 'nothing'}")
+        out.print("  " + ", ".join(f"{flag}: {'yes' if action[flag] else 'no'}" for flag in flags))
+    namespaces = catalog["writable_namespaces"]
+    where = "outside protected namespaces" if namespaces is None else f"in: {', '.join(namespaces) or 'no namespace'}"
+    out.print(
+        f"\nThis deployment allows writes {where}."
+        if catalog["writes_allowed"]
+        else "\nThis deployment allows no writes."
+    )
+
+
+def print_status(status: Json) -> None:
+    for halt in status["halts"]:
+        out.print(
+            plain(f"Writes are stopped since {_time(halt['since'])}, by {halt['actor']}: {halt['reason']}", "bold red")
+        )
+    _table(
+        "Transactions that need a person",
+        [(t["transaction"], t["namespace"], state(t["state"]), t["meaning"]) for t in status["transactions"]],
+    )
+    _table(
+        "Waiting for approval",
+        [
+            (p["id"], p["incident"], f"until {_time(p['expires_at'])}", p["change"]["summary"])
+            for p in status["proposals"]
+        ],
+    )
+    _table(
+        "Recent incidents",
+        [(i["id"], _time(i["updated_at"]), i["namespace"], state(i["outcome"]), i["key"]) for i in status["incidents"]],
+    )
+    if not any(status.values()):
+        out.print("There has been no incident.")
+
+
+def print_story(story: Json) -> None:
+    _table("History", [(_time(e["at"]), e["subject"], e["event"], e["actor"], e["detail"]) for e in story["audit"]])
+    print_report(story)
+
+
+def _table(title: str, rows: Sequence[Iterable[str | Text]]) -> None:
+    if not rows:
+        return
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    out.print(plain(f"\n{title}", "underline"))
+    # An id that is wrapped or cut cannot be copied.
+    for line in out.render_lines(table, out.options.update(width=UNWRAPPED), pad=False):
+        text = Text.assemble("  ", *((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        out.print(text)
+
+
+def _time(timestamp: str) -> str:
+    return datetime.fromisoformat(timestamp).astimezone(UTC).strftime("%m-%d %H:%M:%SZ")

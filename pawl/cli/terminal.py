@@ -1,0 +1,27 @@
+"""Output that treats all text as text. Results go to standard output, and progress to standard error."""
+
+import json
+
+from rich.console import Console
+from rich.text import Text
+
+from pawl.domain.objects import Json
+from pawl.domain.redaction import printable
+
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+GOOD = frozenset({"healthy", "resolved", "committed", "recovered"})
+FINE = frozenset({"undone", "not_applied", "improved", "awaiting_approval", "unchanged", "unknown"})
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(printable(str(text)), style)
+
+
+def state(word: str) -> Text:
+    return plain(word, "bold green" if word in GOOD else "bold yellow" if word in FINE else "bold red")
+
+
+def print_json(document: Json) -> None:
+    print(json.dumps(document, indent=2))

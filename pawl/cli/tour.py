@@ -1,0 +1,102 @@
+"""The demo's script. It calls the same use cases as the commands it shows, and checks each result for itself."""
+
+import os
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from pawl.cli.progress import Progress
+from pawl.cli.reporting import print_report
+from pawl.cli.terminal import err, out, plain, print_json
+from pawl.domain.errors import PawlError, UsageError
+from pawl.domain.objects import Json
+from pawl.domain.reports import Report
+from pawl.domain.states import Outcome, State
+from pawl.drills import lab, shop
+from pawl.drills.faults import FAULTS
+from pawl.service import repairing
+from pawl.service.documents import report_document
+from pawl.service.options import Options
+
+NAMESPACE = "shop"
+APPROVER = "the demo"
+PURCHASES = 20
+
+
+@dataclass(frozen=True)
+class Stage:
+    cluster: lab.Lab
+    config: Path
+    as_json: bool
+
+    def perform(self, command: str, use_case: Callable[[Options], Report]) -> Json:
+        err.print(plain(f"$ pawl {command}", "bold"))
+        with Progress() as progress:
+            report = report_document(use_case(Options(self.config, None, progress)))
+        if not self.as_json:
+            print_report(report)
+        return report
+
+    def purchases_succeed(self) -> bool:
+        share = shop.probe(self.cluster, NAMESPACE, PURCHASES)
+        err.print(f"Checked without Pawl: {round(share * PURCHASES)} of {PURCHASES} real purchases succeed.")
+        return share == 1
+
+
+def tour(fault_name: str, as_json: bool) -> None:
+    if fault_name not in FAULTS:
+        raise UsageError(f"--fault is one of: {', '.join(FAULTS)}")
+    stage = _set_up(as_json)
+
+    _chapter(3, f"Break the shop. Pawl is not told: {FAULTS[fault_name].description}")
+    FAULTS[fault_name].inject(stage.cluster, NAMESPACE)
+    stage.purchases_succeed()
+
+    _chapter(4, "Pawl finds the fault, repairs it, and measures the result")
+    repair = stage.perform(f"run -n {NAMESPACE} --yes", lambda options: repairing.run(options, NAMESPACE, APPROVER))
+    if not stage.purchases_succeed() or repair["outcome"] != Outcome.RESOLVED:
+        raise PawlError("the demo failed: the shop was not repaired")
+
+    _chapter(5, "The demo now makes a wrong change of its own. Pawl measures it, and takes it back")
+    plan = repairing.plan_by_hand("k8s.scale", "deployment/cart", NAMESPACE, {"replicas": 0})
+    plan = plan.model_copy(update={"summary": "the demo's own wrong change: scale deployment/cart to 0"})
+    mistake = stage.perform(
+        f"act k8s.scale deployment/cart -n {NAMESPACE} --set replicas=0 --yes",
+        lambda options: repairing.act(options, NAMESPACE, plan, APPROVER),
+    )
+    if not stage.purchases_succeed() or [attempt["state"] for attempt in mistake["attempts"]] != [State.UNDONE]:
+        raise PawlError("the demo failed: the wrong change was not undone")
+
+    if as_json:
+        print_json({"provider": stage.cluster.provider, "repair": repair, "wrong_change": mistake})
+    else:
+        _farewell(stage, repair["incident"])
+
+
+def _set_up(as_json: bool) -> Stage:
+    _chapter(1, "Start a Kubernetes cluster, with Prometheus and Alertmanager")
+    cluster = lab.up(progress=err.print)
+    err.print(f"The lab is running ({cluster.provider}).")
+    _chapter(2, "Deploy a small shop, under steady traffic")
+    shop.deploy(cluster, NAMESPACE)
+    stage = Stage(cluster, cluster.directory / "shop.yaml", as_json)
+    stage.config.write_text(yaml.safe_dump(shop.pawl_config(cluster, NAMESPACE)), encoding="utf-8")
+    os.environ["KUBECONFIG"] = str(cluster.kubeconfig)
+    stage.purchases_succeed()
+    return stage
+
+
+def _chapter(number: int, title: str) -> None:
+    err.print(plain(f"\n[{number}/5] {title}", "bold magenta"))
+
+
+def _farewell(stage: Stage, incident: str) -> None:
+    out.print(plain("\nThe repair was kept, and the wrong change was undone.", "bold green"))
+    out.print("The lab is still running. With `pawl` on your PATH (in a clone: . .venv/bin/activate), try:")
+    out.print(f'  eval "$(pawl lab env)"; export PAWL_CONFIG={shlex.quote(str(stage.config))}')
+    out.print(f"  pawl show {incident}")
+    out.print(f"  pawl diagnose -n {NAMESPACE}")
+    out.print("  pawl lab down; pawl db stop")

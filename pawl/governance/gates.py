@@ -1,0 +1,91 @@
+"""The checks between an approval and the first write. Each is audited, and each stops before anything changes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pawl.domain.errors import RefusedError, UsageError
+from pawl.domain.plans import Preview, digest
+from pawl.domain.signals import is_fading
+from pawl.domain.states import ProposalState
+from pawl.ledger.proposals import Proposal
+from pawl.sensing.evidence import Evidence
+from pawl.sensing.yardstick import Yardstick
+from pawl.transaction.baseline import take_baseline
+from pawl.transaction.drift import drift_of
+from pawl.transaction.preview import preview
+from pawl.transaction.site import Site
+
+
+class OvertakenError(RefusedError):
+    """The cluster has moved on since the proposal was made, so it is time to look again."""
+
+
+@dataclass(frozen=True)
+class Clearance:
+    preview: Preview
+    yardstick: Yardstick
+
+
+def idempotency_key(change: Preview, fingerprint: str, on_top_of: list[Preview]) -> str:
+    """The same diff on top of other changes is another attempt: they may have removed what hid its effect."""
+    actions = "+".join(call.action for call in change.plan.calls)
+    targets = "+".join(str(call.target) for call in change.plan.calls)
+    return f"{actions}|{targets}|{fingerprint}|{digest([each.digest for each in (*on_top_of, change)])}"
+
+
+def pass_gates(site: Site, proposal: Proposal, evidence: Evidence, by_person: bool) -> Clearance:
+    with _gate(site, proposal, "idempotency"):
+        _check_not_done_already(site, proposal)
+    with _gate(site, proposal, "precondition"):
+        yardstick = check_precondition(site, proposal.preview, evidence, by_person)
+    with _gate(site, proposal, "dry run"):
+        fresh = _dry_run_again(site, proposal.preview, evidence, by_person)
+    return Clearance(fresh, yardstick)
+
+
+def check_precondition(site: Site, approved: Preview, evidence: Evidence, by_person: bool) -> Yardstick:
+    """The symptom still holds, unless a person chose the action, and the target has not drifted."""
+    if drift := drift_of(site.kube, approved):
+        raise OvertakenError(drift)
+    yardstick = take_baseline(site, evidence, approved)
+    symptoms = [b.reading for b in yardstick.baselines.values() if b.own and b.reading.violated]
+    if not by_person and all(is_fading(symptom, evidence.past_of(symptom.key)) for symptom in symptoms):
+        raise OvertakenError("no lasting symptom can be measured that this change could cure")
+    return yardstick
+
+
+@contextmanager
+def _gate(site: Site, proposal: Proposal, name: str) -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as error:
+        site.ledger.audit.record(proposal.incident, proposal.id, f"{name} gate closed", str(error))
+        raise
+    site.ledger.audit.record(proposal.incident, proposal.id, f"{name} gate passed")
+
+
+def _check_not_done_already(site: Site, proposal: Proposal) -> None:
+    for other in site.ledger.proposals.of(proposal.incident):
+        twin = (other.key, other.episode) == (proposal.key, proposal.episode) and other.id != proposal.id
+        if twin and other.state is ProposalState.USED and other.transaction:
+            record = site.ledger.transactions.get(other.transaction)
+            if record and not record.result.says_nothing_of_the_plan:
+                site.ledger.proposals.decide(proposal.id, ProposalState.SUPERSEDED, note=f"by {other.id}")
+                raise RefusedError(
+                    f"{other.id} has already made this change in this incident: it is {record.result.state}"
+                )
+
+
+def _dry_run_again(site: Site, approved: Preview, evidence: Evidence, by_person: bool) -> Preview:
+    try:
+        fresh = preview(site, evidence, approved.plan, by_person)
+    except UsageError as error:
+        raise OvertakenError(str(error)) from error
+    if fresh.digest != approved.digest or _final(fresh) - _final(approved):
+        raise OvertakenError("the change would no longer be the one that was approved")
+    return fresh
+
+
+def _final(change: Preview) -> set[str]:
+    return {write.no_inverse for write in change.writes if write.no_inverse}

@@ -1,0 +1,40 @@
+"""The two ways in which a run ends."""
+
+from pawl.domain.states import Outcome
+from pawl.orchestrator.history import commits_of, records_of, report_of
+from pawl.orchestrator.investigation import Investigation
+from pawl.orchestrator.session import Session
+from pawl.sensing.history import Snapshot
+from pawl.sensing.view import namespace_uid
+
+
+def close(session: Session, state: Investigation) -> Investigation:
+    site, namespace, found = session.site, session.run.namespace, state.detection
+    if commits_of(session, state):
+        left = f"; unrelated and still active: {', '.join(s.key for s in found.symptoms)}" if found.symptoms else ""
+        state = state.then("done", outcome=Outcome.RESOLVED, reason=f"the repair was measured and kept{left}")
+    else:
+        reason = "the symptoms ended without any change of Pawl's" if state.incident else "nothing was changed"
+        state = state.then("done", outcome=Outcome.HEALTHY, reason=reason)
+    if not found.symptoms:
+        session.ledger.incidents.pass_over(site.cluster, namespace)
+    # A resumed run has no evidence that goes with its finding, and a rollout may yet go wrong.
+    if not found.symptoms and not found.passing and session.has_looked:
+        uid = namespace_uid(site.kube, namespace)
+        session.ledger.snapshots.store(site.cluster, namespace, uid, Snapshot.of(session.evidence.view))
+        site.say("close", "stored a known-good snapshot")
+    return _concluded(session, state)
+
+
+def escalate(session: Session, state: Investigation) -> Investigation:
+    if state.incident is None:
+        return state.then("done", outcome=state.detection.outcome)
+    alarming = any(record.result.state.calls_a_person for record in records_of(session, state))
+    improved = bool(commits_of(session, state)) and not alarming
+    return _concluded(session, state.then("done", outcome=Outcome.IMPROVED if improved else Outcome.ESCALATED))
+
+
+def _concluded(session: Session, state: Investigation) -> Investigation:
+    if state.incident:
+        session.ledger.incidents.conclude(report_of(session, state))
+    return state

@@ -1,0 +1,62 @@
+"""What the ledger knows of an investigation. It is the ledger, not the checkpoint, that says what happened."""
+
+from pawl.domain.reports import Report, merged
+from pawl.domain.states import Outcome, ProposalState, State
+from pawl.ledger.proposals import Proposal
+from pawl.ledger.transactions import Record
+from pawl.orchestrator.investigation import Investigation
+from pawl.orchestrator.session import Session
+
+
+def records_of(session: Session, state: Investigation) -> list[Record]:
+    return list(filter(None, map(session.ledger.transactions.get, state.transactions)))
+
+
+def commits_of(session: Session, state: Investigation) -> list[Record]:
+    return [record for record in records_of(session, state) if record.result.state is State.COMMITTED]
+
+
+def episode_of(session: Session, state: Investigation) -> list[tuple[Proposal, Record | None]]:
+    """The proposals of this run and of earlier ones, since the symptoms last appeared."""
+    ledger = session.ledger
+    incident = ledger.incidents.get(state.incident or "")
+    proposals = [p for p in ledger.proposals.of(incident.id) if p.episode == incident.episode] if incident else []
+    return [(proposal, ledger.transactions.get(proposal.transaction or "")) for proposal in proposals]
+
+
+def tried_plans(session: Session, state: Investigation) -> set[str]:
+    """A plan that did nothing is worth another try once a commit has changed what it would meet."""
+    final: set[str] = set()
+    since_commit: set[str] = set()
+    for proposal, record in episode_of(session, state):
+        plan = proposal.preview.plan.digest
+        if proposal.state is ProposalState.REJECTED:
+            final.add(plan)
+        elif record and record.result.state is State.COMMITTED:
+            final.add(plan)
+            since_commit.clear()
+        elif record and not record.result.says_nothing_of_the_plan:
+            (since_commit if record.result.verdict == "unchanged" else final).add(plan)
+    return final | since_commit
+
+
+def report_of(session: Session, state: Investigation) -> Report:
+    records = records_of(session, state)
+    kept = [record for record in records if record.result.state is State.COMMITTED]
+    proven = {ref for record in kept for plan in record.attempt.plans for ref in plan.causes}
+    waiting = session.ledger.proposals.get(state.proposal) if state.outcome is Outcome.AWAITING_APPROVAL else None
+    refused = state.refusals[0].preview if state.refusals and state.outcome.exit_code else None
+    return Report(
+        incident=state.incident,
+        context=session.site.kube.context,
+        namespace=session.run.namespace,
+        outcome=state.outcome,
+        reason=state.reason,
+        severity=state.detection.severity,
+        symptoms=state.detection.symptoms,
+        causes=merged(state.earlier_causes, state.causes, proven),
+        attempts=[record.attempt for record in records],
+        proposal=waiting.id if waiting else None,
+        preview=waiting.preview if waiting else refused,
+        notes=state.detection.notes,
+    )

@@ -1,0 +1,109 @@
+"""The nodes that look and think. They hold no lock."""
+
+import time
+
+from pawl.agents import detection, diagnosis, mitigation
+from pawl.agents.undo import lesson
+from pawl.domain.objects import Ref
+from pawl.domain.progress import Event
+from pawl.domain.reports import Detection, merged
+from pawl.domain.states import Outcome, State, Verdict
+from pawl.ledger.database import new_id
+from pawl.ledger.transactions import Record
+from pawl.orchestrator.history import commits_of, records_of, tried_plans
+from pawl.orchestrator.investigation import Investigation
+from pawl.orchestrator.session import Session
+from pawl.sensing.evidence import Evidence
+
+PASSING_POLL = 2
+
+
+def detect(session: Session, state: Investigation) -> Investigation:
+    site = session.site
+    last_change = session.ledger.transactions.last_change(site.cluster, session.run.namespace)
+    commits = commits_of(session, state)
+    found = _detect_what_lasts(session, patient=state.request is None)
+    state = state.then("", detection=found, last_change=last_change)
+    symptoms = "".join(f"\n{symptom.summary}" for symptom in found.symptoms[:5])
+    site.say("detect", f"{found.outcome}, severity {found.severity}{symptoms}")
+    if state.request and not commits:
+        incident = session.ledger.incidents.join(session.run.id, f"by hand: {state.request.summary}")
+        return state.then("requested", incident=incident.id)
+    if found.outcome is Outcome.HEALTHY or (commits and _only_unrelated_alerts(found, commits[-1])):
+        return state.then("healthy")
+    if state.request or found.outcome is Outcome.UNKNOWN:
+        return state.then("stop", reason="symptoms remain" if found.symptoms else "some signals cannot be read")
+    return state.then("unhealthy")
+
+
+def diagnose(session: Session, state: Investigation) -> Investigation:
+    causes = diagnosis.diagnose(session.evidence, state.detection.symptoms)
+    for cause in merged([], causes, set())[:3]:
+        session.site.listener(Event("diagnose", cause.summary, cause=cause))
+    subjects = [*(cause.ref for cause in causes), *filter(None, (s.subject for s in state.detection.symptoms))]
+    key = str(_root_workload(session.evidence, subjects[0])) if subjects else state.detection.symptoms[0].key
+    incident = session.ledger.incidents.join(session.run.id, key)
+    return state.then(
+        "done", incident=incident.id, causes=causes, earlier_causes=[*state.earlier_causes, *state.causes]
+    )
+
+
+def mitigate(session: Session, state: Investigation) -> Investigation:
+    tried, refused = tried_plans(session, state), {refusal.preview.plan.digest for refusal in state.refusals}
+    chosen = state.request or state.joint_plan
+    if state.request and refused:
+        return state.then("none", reason=state.refusals[0].reason)
+    plan = chosen or mitigation.next_plan(state.causes, tried, refused)
+    if plan is None:
+        return state.then("none", reason=_why_no_plan(state, bool(tried)))
+    transactions = [*state.transactions, new_id("txn")]
+    return state.then(
+        "plan", plan=plan, joint_plan=None, proposal=new_id("prop"), transactions=transactions, extending=False
+    )
+
+
+def reflect(session: Session, state: Investigation) -> Investigation:
+    records = records_of(session, state)
+    result, limit = records[-1].result, session.site.config.max_attempts
+    if result.state is State.COMMITTED:
+        return state.then("again")  # The process died between the commit and its checkpoint.
+    if reason := lesson(result):
+        return state.then("stop", reason=reason)
+    if state.request:
+        return state.then("stop", reason=f"{result.verdict or 'interrupted'}: {result.reason}; {result.state.meaning}")
+    if sum(record.result.state is not State.COMMITTED and not record.result.interrupted for record in records) >= limit:
+        return state.then("stop", reason=f"{limit} attempts were undone")
+    return state.then("again")
+
+
+def _detect_what_lasts(session: Session, patient: bool) -> Detection:
+    """Trouble that is ending by itself would make any change look like a cure."""
+    config = session.site.config
+    give_up_at = time.monotonic() + config.timing.rollout * patient
+    while (found := detection.detect(session.look_again(), config.weights)).passing and time.monotonic() < give_up_at:
+        session.site.say("detect", "waiting to see whether a rollout or a fading symptom passes", routine=True)
+        time.sleep(PASSING_POLL)
+    return found
+
+
+def _only_unrelated_alerts(found: Detection, commit: Record) -> bool:
+    baselines = commit.yardstick.baselines if commit.yardstick else {}
+    unrelated = {key for key, baseline in baselines.items() if baseline.reading.alert and not baseline.own}
+    remaining = {symptom.key for symptom in found.symptoms}
+    return commit.result.verdict is Verdict.RECOVERED and bool(remaining) and remaining <= unrelated
+
+
+def _root_workload(evidence: Evidence, ref: Ref) -> Ref:
+    behind = evidence.dependencies.direct(ref) if ref.kind == "Service" else set()
+    readers = {c.workload for c in evidence.dependencies.consumers_of(ref.name)} if ref.kind == "ConfigMap" else set()
+    return min(behind | readers, key=str, default=ref)
+
+
+def _why_no_plan(state: Investigation, tried_some: bool) -> str:
+    if state.refusals:
+        return state.refusals[0].reason
+    if step := next((cause.next_step for cause in state.causes[:1] if cause.next_step), ""):
+        return step
+    if tried_some:
+        return "every repair that the evidence supports has been tried or rejected"
+    return "the evidence is too weak to act on" if state.causes else "no cause was found"

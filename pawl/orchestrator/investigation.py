@@ -1,0 +1,41 @@
+"""The graph's state. It is checkpointed as plain JSON, so that later releases can read it."""
+
+from typing import Any, Self
+
+from pawl.domain.objects import Value
+from pawl.domain.plans import Cause, Plan, Preview
+from pawl.domain.reports import Detection
+from pawl.domain.states import Outcome
+
+
+class Refusal(Value):
+    reason: str
+    preview: Preview
+
+
+class Investigation(Value):
+    request: Plan | None = None
+    """An action that a person chose. No agent adds to it."""
+    edge: str = ""
+    """The way out of the node that ran last."""
+    incident: str | None = None
+    detection: Detection = Detection(outcome=Outcome.UNKNOWN)
+    last_change: float = 0
+    """When a transaction had last ended in the namespace, as of the evidence."""
+    causes: list[Cause] = []
+    """Those of the latest diagnosis."""
+    earlier_causes: list[Cause] = []
+    plan: Plan | None = None
+    joint_plan: Plan | None = None
+    """Repairs for faults that hide each other, to be proposed as one."""
+    proposal: str = ""
+    transactions: list[str] = []
+    """The last is the present one, which may not have been opened yet."""
+    extending: bool = False
+    refusals: list[Refusal] = []
+    fresh_looks: int = 0
+    outcome: Outcome = Outcome.UNHEALTHY
+    reason: str = ""
+
+    def then(self, edge: str, **changes: Any) -> Self:
+        return self.model_copy(update={"edge": edge, **changes})

@@ -1,0 +1,62 @@
+"""What one process holds while it advances a run. None of it is checkpointed, and all of it can be lost."""
+
+from dataclasses import dataclass
+
+from pawl.domain.errors import LedgerError, LockLostError
+from pawl.domain.states import State
+from pawl.ledger.incidents import Run
+from pawl.ledger.ledger import Ledger
+from pawl.ledger.locks import Lock
+from pawl.sensing.evidence import Evidence
+from pawl.transaction.site import Site
+from pawl.transaction.transaction import Transaction
+
+
+@dataclass
+class Session:
+    site: Site
+    run: Run
+    claim: Lock
+    """Keeps other processes from advancing the namespace's runs at the same time."""
+    approver: str | None = None
+    """Someone who approves, in advance, whatever this process proposes."""
+    checkpoint: str | None = None
+    proposed: str = ""
+    lock: Lock | None = None
+    transaction: Transaction | None = None
+    _evidence: Evidence | None = None
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.site.ledger
+
+    @property
+    def evidence(self) -> Evidence:
+        return self._evidence or self.look_again()
+
+    @property
+    def has_looked(self) -> bool:
+        return self._evidence is not None
+
+    def look_again(self) -> Evidence:
+        self._evidence = self.site.gather(self.run.namespace)
+        return self._evidence
+
+    def let_go(self) -> None:
+        lock, self.lock, self.transaction = self.lock, None, None
+        if lock:
+            lock.release()
+
+    def abandon(self, error: BaseException) -> None:
+        """Undoes an open change on the way out, unless the error itself rules that out."""
+        if isinstance(error, LockLostError | LedgerError):
+            if self.lock:
+                self.lock.forget()
+            return
+        try:
+            if self.transaction and self.transaction.result.state is State.OPEN:
+                self.site.say("undo", f"undoing {self.transaction.record.id} before stopping")
+                self.transaction.abandon()
+                self.site.say("undo", f"{self.transaction.result.state}: {self.transaction.result.state.meaning}")
+        finally:
+            self.let_go()

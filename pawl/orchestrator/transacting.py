@@ -1,0 +1,91 @@
+"""The nodes that run while the lock is held. A run that resumes here has lost it, and takes the way to `undo`."""
+
+from pawl.agents import detection, diagnosis, mitigation
+from pawl.agents import undo as undo_agent
+from pawl.domain.errors import ClusterError, TelemetryError
+from pawl.domain.progress import Event
+from pawl.domain.reports import Result
+from pawl.domain.states import Verdict
+from pawl.ledger.database import new_id
+from pawl.orchestrator.history import episode_of
+from pawl.orchestrator.investigation import Investigation
+from pawl.orchestrator.session import Session
+from pawl.transaction.recovery import settle, take_lock
+
+
+def execute(session: Session, state: Investigation) -> Investigation:
+    transaction = session.transaction
+    if transaction is None:
+        return state.then("lost")
+    if not transaction.execute():
+        session.site.say("execute", transaction.result.reason)
+        return state.then("failed")
+    writes = transaction.record.previews[-1].writes
+    targets = ", ".join(dict.fromkeys(str(write.target) for write in writes))
+    session.site.say("execute", f"{transaction.record.id}: journaled, then applied to {targets}")
+    return state.then("applied")
+
+
+def verify(session: Session, state: Investigation) -> Investigation:
+    if session.transaction is None:
+        return state.then("lost")
+    result = session.transaction.verify()
+    session.site.say("verify", f"{result.verdict or 'cut short'}: {result.reason}")
+    if result.verdict and result.verdict.keeps:
+        return state.then("gain")
+    return state.then("unchanged" if result.verdict is Verdict.UNCHANGED and state.request is None else "abort")
+
+
+def reconsider(session: Session, state: Investigation) -> Investigation:
+    """Looks for a second fault that hides the first repair's effect, while that repair is still in place."""
+    transaction = session.transaction
+    if transaction is None:
+        return state.then("no")
+    try:
+        evidence = session.look_again()
+    except (ClusterError, TelemetryError) as error:
+        session.site.say("diagnose", f"could not look for a further cause: {error}")
+        return state.then("no")
+    causes = diagnosis.diagnose(evidence, detection.detect(evidence, session.site.config.weights).symptoms)
+    applied = transaction.record.attempt.plans
+    harmful = [
+        p for p, record in episode_of(session, state) if not record or record.result.verdict is not Verdict.UNCHANGED
+    ]
+    excluded = {
+        plan.digest
+        for plan in (*applied, *(p.preview.plan for p in harmful), *(r.preview.plan for r in state.refusals))
+    }
+    plan = mitigation.further_plan(applied, causes, excluded)
+    if plan is None:
+        return state.then("no")
+    cause = next(cause for cause in causes if plan in cause.repairs)
+    session.site.listener(Event("diagnose", cause.summary, cause=cause))
+    state = state.then("no", earlier_causes=[*state.earlier_causes, cause])
+    if session.approver:
+        return state.then("extend", plan=plan, proposal=new_id("prop"), extending=True)
+    return state.then("no", joint_plan=mitigation.together([*applied, plan]))
+
+
+def commit(session: Session, state: Investigation) -> Investigation:
+    if session.transaction is None:
+        return state.then("lost")
+    session.transaction.commit()
+    _tell(session, "commit", session.transaction.result)
+    session.let_go()
+    return state.then("committed", refusals=[])
+
+
+def undo(session: Session, state: Investigation) -> Investigation:
+    transaction, session.transaction = session.transaction, None
+    if transaction:
+        _tell(session, "undo", undo_agent.undo(transaction))
+    elif record := session.ledger.transactions.get(state.transactions[-1]):
+        if record.closed_at is None:
+            session.lock = take_lock(session.site, record.scope)
+            settle(session.site, session.lock)
+    session.let_go()
+    return state.then("done", extending=False)
+
+
+def _tell(session: Session, stage: str, result: Result) -> None:
+    session.site.say(stage, f"{result.state}: {result.state.meaning}")

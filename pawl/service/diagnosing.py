@@ -1,0 +1,51 @@
+"""Detects and diagnoses, with no database and no client that could write."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from pawl.agents import detection, diagnosis
+from pawl.domain.objects import name_of
+from pawl.domain.reports import Report, merged
+from pawl.domain.states import Outcome
+from pawl.sensing.senses import Senses
+from pawl.sensing.view import namespace_uid
+from pawl.service.options import Options
+from pawl.tools.connection import load_credentials
+from pawl.tools.kube import KubeReader
+
+WORST_FIRST = (Outcome.UNHEALTHY, Outcome.UNKNOWN, Outcome.HEALTHY)
+
+
+def diagnose(options: Options, namespace: str | None) -> Report:
+    """Every namespace, if none is given."""
+    config = options.load_config()
+    senses = Senses(KubeReader(load_credentials(options.context)), config)
+    if namespace is not None:
+        namespace_uid(senses.kube, namespace)
+        return _examine(senses, namespace)
+    with ThreadPoolExecutor(4) as pool:
+        reports = list(
+            pool.map(lambda found: _examine(senses, name_of(found), True), senses.kube.list_all("Namespace"))
+        )
+    return Report(
+        outcome=min((report.outcome for report in reports), key=WORST_FIRST.index, default=Outcome.UNKNOWN),
+        severity=round(sum(report.severity for report in reports), 2),
+        symptoms=[s.model_copy(update={"summary": f"{r.namespace}: {s.summary}"}) for r in reports for s in r.symptoms],
+        causes=merged([], [cause for report in reports for cause in report.causes], set()),
+        notes=list(dict.fromkeys(note for report in reports for note in report.notes)),
+    )
+
+
+def _examine(senses: Senses, namespace: str, one_of_many: bool = False) -> Report:
+    evidence = senses.gather(namespace)
+    found = detection.detect(evidence, senses.config.weights)
+    causes = diagnosis.diagnose(evidence, found.symptoms) if found.symptoms else []
+    dull = one_of_many and not evidence.view.workloads and found.outcome is Outcome.HEALTHY
+    return Report(
+        namespace=namespace,
+        outcome=found.outcome,
+        reason="the symptoms look about to pass by themselves" if found.passing and found.symptoms else "",
+        severity=found.severity,
+        symptoms=found.symptoms,
+        causes=merged([], causes, set()),
+        notes=[] if dull else found.notes,
+    )

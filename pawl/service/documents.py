@@ -1,0 +1,69 @@
+"""The JSON that scripts read. Fields may be added, and none may change. Credentials are masked here."""
+
+from pawl.domain.objects import Json
+from pawl.domain.plans import Call, Preview, Write
+from pawl.domain.redaction import redact, redact_change, redact_text
+from pawl.domain.reports import Attempt, Report
+from pawl.service.kubectl import kubectl_for
+
+
+def report_document(report: Report) -> Json:
+    return {
+        "incident": report.incident,
+        "namespace": report.namespace or None,
+        "outcome": report.outcome,
+        "reason": redact_text(report.reason),
+        "severity": report.severity,
+        "symptoms": [
+            {"signal": s.key, "kind": s.kind, "summary": redact_text(s.summary), "value": s.value}
+            for s in report.symptoms
+        ],
+        "causes": [cause.model_dump(exclude={"repairs"}) for cause in report.causes],
+        "attempts": list(map(attempt_document, report.attempts)),
+        "proposal": report.proposal,
+        "change": preview_document(report.preview) if report.preview else None,
+        "notes": list(map(redact_text, report.notes)),
+    }
+
+
+def attempt_document(attempt: Attempt) -> Json:
+    return {
+        "transaction": attempt.transaction,
+        "summary": ", then ".join(plan.summary for plan in attempt.plans),
+        "actions": [_call(call) for plan in attempt.plans for call in plan.calls],
+        "diff": [_write(write) for preview in attempt.previews for write in preview.writes],
+        **attempt.result.model_dump(mode="json"),
+        "reason": redact_text(attempt.result.reason),
+        "meaning": attempt.result.state.meaning,
+    }
+
+
+def preview_document(preview: Preview) -> Json:
+    radii = [step.blast_radius for step in preview.steps]
+    return {
+        "summary": preview.plan.summary,
+        "confidence": preview.plan.confidence,
+        "actions": list(map(_call, preview.plan.calls)),
+        "diff": list(map(_write, preview.writes)),
+        "blast_radius": {
+            "pods_replaced": sum(radius.pods_replaced for radius in radii),
+            "down_at_once": sum(radius.down_at_once for radius in radii),
+            "callers": sorted({caller for radius in radii for caller in radius.callers}),
+            "last_replica": any(radius.last_replica for radius in radii),
+        },
+        "lands_in": max((step.lands_in for step in preview.steps), default=0),
+        "reversible": not any(write.no_inverse for write in preview.writes),
+        "warnings": list(map(redact_text, preview.warnings)),
+        "kubectl": list(map(kubectl_for, preview.writes)),
+    }
+
+
+def _call(call: Call) -> Json:
+    return {"action": call.action, "target": call.target.model_dump(), "params": redact(call.params)}
+
+
+def _write(write: Write) -> Json:
+    changes = [{"field": c.field, "old": c.old, "new": c.new} for c in map(redact_change, write.changes)]
+    created = {"object": redact(write.body)} if write.body else {}
+    target = write.target.model_dump()
+    return {"verb": write.verb, "target": target, "changes": changes, **created, "no_inverse": write.no_inverse or None}

@@ -1,0 +1,136 @@
+"""The whole loop, or one action that a person chose."""
+
+from contextlib import suppress
+
+from pawl.actions.registry import action_for
+from pawl.agents import detection, diagnosis, mitigation
+from pawl.config import locate
+from pawl.domain.errors import UsageError
+from pawl.domain.objects import Json, Ref
+from pawl.domain.plans import Call, Plan, RefusedPlanError
+from pawl.domain.redaction import redact
+from pawl.domain.reports import Report, merged
+from pawl.domain.states import Outcome, ProposalState
+from pawl.ledger.database import new_id
+from pawl.ledger.incidents import Run
+from pawl.ledger.ledger import open_ledger
+from pawl.orchestrator.runner import advance
+from pawl.orchestrator.session import Session
+from pawl.service.lookup import waiting_proposal
+from pawl.service.options import Options
+from pawl.service.settling import settle_namespace
+from pawl.service.sites import claim, open_site, site_of
+from pawl.tools.resources import checked_name, is_namespaced, kind_named
+from pawl.transaction.baseline import with_caveats
+from pawl.transaction.preview import preview
+from pawl.transaction.recovery import unsettled
+from pawl.transaction.site import Site
+
+
+def run(options: Options, namespace: str, approver: str | None) -> Report:
+    """Continues the namespace's unfinished run if it has one."""
+    with open_site(options, namespace) as site, claim(site, namespace) as held:
+        settle_namespace(site, namespace)
+        for earlier in (r for r in site.ledger.incidents.unfinished(site.cluster, namespace) if not r.by_hand):
+            lapsed = _has_lapsed(site, earlier)
+            report = advance(Session(site, earlier, held, None if lapsed else approver))
+            if not lapsed:
+                return report
+        return advance(Session(site, _start(site, options, namespace, by_hand=False), held, approver))
+
+
+def act(options: Options, namespace: str, plan: Plan, approver: str | None) -> Report:
+    with open_site(options, namespace) as site, claim(site, namespace) as held:
+        settle_namespace(site, namespace)
+        # A slip of the keyboard is a usage error, not an incident. A refusal is an incident, and is met again there.
+        with suppress(RefusedPlanError):
+            preview(site, site.gather(namespace), plan, by_person=True)
+        return advance(Session(site, _start(site, options, namespace, by_hand=True), held, approver), plan)
+
+
+def plan_by_hand(action: str, target: str, namespace: str, params: Json) -> Plan:
+    word, slash, name = target.partition("/")
+    if not slash:
+        raise UsageError(f"give the target as KIND/NAME, such as deployment/web, not {target[:80]!r}")
+    kind = kind_named(word)
+    ref = Ref(kind=kind, namespace=namespace if is_namespaced(kind) else "", name=checked_name(name))
+    call = Call(action=action, target=ref, params=params)
+    action_for(call)
+    settings = "".join(f" {key}={value}" for key, value in redact(params).items())
+    return Plan(calls=[call], summary=f"{action} {ref}{settings}"[:200])
+
+
+def dry_run(options: Options, namespace: str, request: Plan | None = None) -> Report:
+    """What would be proposed now. Nothing is changed or stored."""
+    with open_site(options, namespace) as site:
+        evidence = site.gather(namespace)
+        found = detection.detect(evidence, site.config.weights)
+        causes = diagnosis.diagnose(evidence, found.symptoms) if found.symptoms and not request else []
+        busy = [f"{r.id} is open, so this may not last" for r in unsettled(site) if r.namespace == namespace]
+        report = Report(
+            namespace=namespace,
+            outcome=found.outcome,
+            reason="dry run: there is no change to propose",
+            severity=found.severity,
+            symptoms=found.symptoms,
+            causes=merged([], causes, set()),
+            notes=[*found.notes, *busy],
+        )
+        plan = request or mitigation.next_plan(causes, (), ())
+        if plan is None:
+            return report
+        try:
+            change = with_caveats(site, evidence, preview(site, evidence, plan, bool(request)), bool(request))
+        except RefusedPlanError as error:
+            return report.model_copy(update={"preview": error.preview, "reason": f"dry run: refused: {error}"})
+        return report.model_copy(update={"preview": change, "reason": "dry run: nothing was changed"})
+
+
+def approve(options: Options, subject: str, actor: str) -> Report:
+    """`subject` is a proposal, or the incident that waits for one."""
+    with open_ledger() as ledger:
+        proposal = waiting_proposal(ledger, subject)
+        earlier = ledger.incidents.run(proposal.run)
+        site = site_of(options, ledger, earlier)
+        with claim(site, earlier.namespace) as held:
+            ledger.proposals.decide(proposal.id, ProposalState.APPROVED, actor)
+            return advance(Session(site, earlier, held))
+
+
+def reject(subject: str, actor: str, reason: str) -> Report:
+    """Needs no cluster, so that a no always gets through."""
+    with open_ledger() as ledger:
+        proposal = waiting_proposal(ledger, subject)
+        ledger.proposals.decide(proposal.id, ProposalState.REJECTED, actor, reason)
+        incident = ledger.incidents.get(proposal.incident)
+        report = (
+            incident.report
+            if incident and incident.report
+            else Report(incident=proposal.incident, outcome=Outcome.ESCALATED)
+        )
+        why = ": ".join(filter(None, [f"{proposal.id} was rejected by {actor}", reason]))
+        ended = report.model_copy(
+            update={"outcome": Outcome.ESCALATED, "reason": why, "proposal": None, "preview": None}
+        )
+        ledger.incidents.conclude(ended)
+        ledger.incidents.end(proposal.run)
+        return ended
+
+
+def _start(site: Site, options: Options, namespace: str, by_hand: bool) -> Run:
+    path = locate(options.config_path)
+    started = Run(
+        id=new_id("run"),
+        cluster=site.cluster,
+        namespace=namespace,
+        by_hand=by_hand,
+        config_path=str(path) if path else None,
+        context=None if site.kube.context == "in-cluster" else site.kube.context,
+    )
+    site.ledger.incidents.start(started)
+    return started
+
+
+def _has_lapsed(site: Site, earlier: Run) -> bool:
+    proposals = [p for p in site.ledger.proposals.of(earlier.incident or "") if p.run == earlier.id]
+    return bool(proposals) and proposals[-1].state in (ProposalState.EXPIRED, ProposalState.REJECTED)

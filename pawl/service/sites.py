@@ -1,0 +1,51 @@
+"""Connects to a cluster and the ledger, for the use cases that may write."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from pawl.domain.errors import UsageError
+from pawl.ledger.incidents import Run
+from pawl.ledger.ledger import Ledger, open_ledger
+from pawl.ledger.locks import Lock
+from pawl.sensing.senses import Senses
+from pawl.sensing.view import namespace_uid
+from pawl.service.options import Options
+from pawl.tools.connection import load_credentials
+from pawl.tools.kube import KubeReader
+from pawl.transaction.site import Site
+from pawl.transaction.writer import Writer
+
+
+@contextmanager
+def open_site(options: Options, namespace: str) -> Iterator[Site]:
+    """A wrong configuration or namespace is reported before any database is started."""
+    config, credentials = options.load_config(), load_credentials(options.context)
+    senses = Senses(KubeReader(credentials), config)
+    namespace_uid(senses.kube, namespace)
+    with open_ledger() as ledger:
+        yield Site(config, senses, Writer(credentials), ledger, options.listener)
+
+
+def site_of(options: Options, ledger: Ledger, run: Run) -> Site:
+    """The site of an earlier run, with that run's configuration and context unless others are given."""
+    stored_path = Path(run.config_path) if run.config_path else None
+    options = replace(options, config_path=options.config_path or stored_path, context=options.context or run.context)
+    config, credentials = options.load_config(), load_credentials(options.context)
+    site = Site(config, Senses(KubeReader(credentials), config), Writer(credentials), ledger, options.listener)
+    if site.cluster != run.cluster:
+        raise UsageError(f"{run.incident} belongs to another cluster than that of context {credentials.context}")
+    return site
+
+
+def claim(site: Site, namespace: str) -> Lock:
+    """One process at a time advances a namespace's runs. The others wait, and then see what it left."""
+    timing = site.config.timing
+    return site.ledger.locks.acquire(
+        site.cluster,
+        f"runs/{namespace}",
+        timing.lease,
+        patience=2 * timing.deadline * site.config.max_attempts,
+        waiting=lambda holder: site.say("lock", f"waiting for process {holder}, which is working on {namespace}"),
+    )
