@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/pawl demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 4
 
 lint: install
 	$(BIN)/ruff check .

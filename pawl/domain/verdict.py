@@ -155,5 +155,5 @@ def _last(samples: Sequence[Sample], seconds: float) -> Sequence[Sample] | None:
 def _worsened(baselines: Baselines, harmed: list[Reading]) -> str:
     worst = max(harmed, key=lambda reading: reading.magnitude)
     others = f" (and {len(harmed) - 1} more)" if len(harmed) > 1 else ""
-    verb = "got worse" if worst.key in baselines and baselines[worst.key].reading.violated else "is new"
-    return f"harm {verb}: {worst.summary or worst.key}{others}"
+    known = worst.key in baselines and baselines[worst.key].reading.violated
+    return f"{'a symptom got worse' if known else 'new trouble'}: {worst.summary or worst.key}{others}"

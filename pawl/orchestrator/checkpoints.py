@@ -6,13 +6,10 @@ from pawl.ledger.database import Database, durable
 from pawl.ledger.migrate import exclusively
 
 
-class Checkpoints(PostgresSaver):
-    get_tuple = durable(PostgresSaver.get_tuple)
-    put = durable(PostgresSaver.put)
-    put_writes = durable(PostgresSaver.put_writes)
-    delete_thread = durable(PostgresSaver.delete_thread)
-
-
-def open_checkpoints(database: Database) -> Checkpoints:
+def open_checkpoints(database: Database) -> PostgresSaver:
     exclusively(database, lambda connection: PostgresSaver(connection).setup())
-    return Checkpoints(database.pool)
+    saver = PostgresSaver(database.pool)
+    # Each of these is a read or an upsert, and so is safe to repeat.
+    for method in ("get_tuple", "put", "put_writes", "delete_thread"):
+        setattr(saver, method, durable(getattr(saver, method)))
+    return saver

@@ -1,6 +1,6 @@
 """The whole graph. A node names how it ended, and this table alone says where that leads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypedDict
 
 from langchain_core.runnables import RunnableConfig
@@ -44,8 +44,8 @@ def build(session: Session, checkpointer: BaseCheckpointSaver[Any]) -> CompiledS
     graph = StateGraph(Channels)
     for node, edges in EDGES.items():
         graph.add_node(node.__name__, _bound(node, session))
-        targets = {edge: target.__name__ if target else END for edge, target in edges.items()}
-        graph.add_conditional_edges(node.__name__, lambda channels: channels["investigation"]["edge"], {**targets})
+        targets: dict[Hashable, str] = {edge: target.__name__ if target else END for edge, target in edges.items()}
+        graph.add_conditional_edges(node.__name__, lambda channels: channels["investigation"]["edge"], targets)
     graph.add_edge(START, detect.__name__)
     return graph.compile(checkpointer)
 

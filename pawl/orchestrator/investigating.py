@@ -70,7 +70,7 @@ def reflect(session: Session, state: Investigation) -> Investigation:
     if reason := lesson(result):
         return state.then("stop", reason=reason)
     if state.request:
-        return state.then("stop", reason=f"{result.verdict or 'interrupted'}: {result.reason}; {result.state.meaning}")
+        return state.then("stop", reason=f"the change was not kept, and {result.state.meaning}")
     if sum(record.result.state is not State.COMMITTED and not record.result.interrupted for record in records) >= limit:
         return state.then("stop", reason=f"{limit} attempts were undone")
     return state.then("again")

@@ -79,10 +79,9 @@ def undo(session: Session, state: Investigation) -> Investigation:
     transaction, session.transaction = session.transaction, None
     if transaction:
         _tell(session, "undo", undo_agent.undo(transaction))
-    elif record := session.ledger.transactions.get(state.transactions[-1]):
-        if record.closed_at is None:
-            session.lock = take_lock(session.site, record.scope)
-            settle(session.site, session.lock)
+    elif (record := session.ledger.transactions.get(state.transactions[-1])) and record.closed_at is None:
+        session.lock = take_lock(session.site, record.scope)
+        settle(session.site, session.lock)
     session.let_go()
     return state.then("done", extending=False)
 

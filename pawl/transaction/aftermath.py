@@ -18,6 +18,7 @@ CALM_SAMPLES = 3
 class Aftermath:
     severity: float | None
     """None if it could not be measured."""
+    peak: float
     harm: list[Reading]
 
 
@@ -38,7 +39,8 @@ def measure_aftermath(scribe: Scribe, watch: Watch, steps: list[Step]) -> Afterm
         # Endpoints and connections take a moment to follow even a finished rollout.
         overdue = sample.at > (landing.landed_at or longest) + 2 * patience
         if overdue or (calm and landing.landed_at is not None):
-            return Aftermath(None if unreadable(watch.baselines, sample) else now, harm(watch.baselines, sample))
+            peak = max(severity(each.readings.values(), site.config.weights) for each in landing.samples)
+            return Aftermath(None if unreadable(watch.baselines, sample) else now, peak, harm(watch.baselines, sample))
         site.say("undo", f"waiting for the old state to return: severity {now}", routine=True)
 
 

@@ -97,18 +97,22 @@ class Transaction:
             ) from error
         state = state_after_undo([entry.state for entry in entries])
         notes = [describe(e, e.state, e.note) for e in entries if e.note and e.state is not EntryState.NOT_APPLIED]
-        restored = None
+        restored, peak = None, self.result.severity_peak
         if state is not State.UNDO_FAILED and {e.state for e in entries} & {EntryState.UNDONE, EntryState.NO_INVERSE}:
             steps = [step for preview in self.record.previews for step in preview.steps]
             after = measure_aftermath(self._scribe, self._watch(), steps)
-            restored = after.severity
+            restored, peak = after.severity, max(peak or 0, after.peak)
             state = State.UNDONE_DEGRADED if after.harm and state is State.UNDONE else state
             notes += [f"after the undo, {reading.summary}" for reading in after.harm[:1]]
             notes += ["health after the undo could not be measured"] if restored is None else []
         reasons = dict.fromkeys([self.result.reason, *notes])
         reverter = next((entry.note for entry in entries if entry.state is EntryState.REVERTED), "")
         self._update(
-            state=state, reason="; ".join(filter(None, reasons)), severity_restored=restored, reverted_by=reverter
+            state=state,
+            reason="; ".join(filter(None, reasons)),
+            severity_peak=peak,
+            severity_restored=restored,
+            reverted_by=reverter,
         )
         self.release()
 

@@ -27,8 +27,9 @@ def unwind(scribe: Scribe) -> list[Entry]:
         ):
             scribe.resolve(entry)
     applied = [entry for entry in scribe.entries if entry.state in IN_THE_CLUSTER and not entry.for_undo]
+    applied.reverse()
     # Pods have to restart after their configuration is restored, not before.
-    for entry in sorted(applied[::-1], key=lambda entry: entry.write.refresh):
+    for entry in sorted(applied, key=lambda entry: entry.write.refresh):
         _take_back(scribe, entry)
     return [entry for entry in scribe.entries if not entry.for_undo]
 

@@ -10,7 +10,7 @@ class ImageSet(ContainerAction):
     action = "k8s.image_set"
     paths = container_paths("image")
 
-    image: str = Field(pattern=r"^[\w][\w./:@-]{0,500}$")
+    image: str = Field(pattern=r"^[a-zA-Z0-9][-a-zA-Z0-9_./:@]*$", max_length=512)
 
     def edit_container(self, container: Json) -> None:
         container["image"] = self.image

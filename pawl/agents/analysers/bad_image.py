@@ -33,5 +33,5 @@ def analyse(case: Case) -> Iterator[Cause]:
                 *(f"its spec was {author}" for author in authors_of(workload)[:1] if author.at),
             ],
             [*repairs[:1], *([rollback(ref, serving)] if serving and repairs else []), *repairs[1:]],
-            next_step=f"no other image is on record for {ref}: check the image's name, the registry and its credentials",
+            next_step=f"no other image is on record for {ref}: check its name, the registry and the credentials",
         )

@@ -1,0 +1,47 @@
+import secrets
+
+import pytest
+
+from pawl.drills import lab as labs
+from pawl.drills import shop
+from tests.support.pawl import Pawl
+
+
+@pytest.fixture(scope="session")
+def lab():
+    return labs.up()
+
+
+@pytest.fixture
+def namespace(lab):
+    name = f"t-{secrets.token_hex(4)}"
+    lab.kubectl("create", "namespace", name)
+    yield name
+    shop.remove(lab, name)
+
+
+@pytest.fixture
+def shop_namespace(lab):
+    name = f"t-{secrets.token_hex(4)}"
+    try:
+        shop.deploy(lab, name)
+        yield name
+    finally:
+        shop.remove(lab, name)
+
+
+@pytest.fixture
+def pawl(lab, namespace, database_url, tmp_path):
+    """Pawl with a ledger of its own and no Prometheus, for an empty namespace."""
+    runner = Pawl(tmp_path, lab.kubeconfig, database_url, namespace)
+    yield runner
+    runner.kill_leftovers()
+
+
+@pytest.fixture
+def shop_pawl(lab, shop_namespace, database_url, tmp_path):
+    """Pawl with a ledger of its own and the shop's SLO, for a healthy shop."""
+    runner = Pawl(tmp_path, lab.kubeconfig, database_url, shop_namespace)
+    runner.config |= shop.pawl_config(lab, shop_namespace)
+    yield runner
+    runner.kill_leftovers()
