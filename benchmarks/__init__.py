@@ -1,0 +1,1 @@
+"""Measurements that anyone can rerun. The product never imports them."""

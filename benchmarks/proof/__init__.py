@@ -1,0 +1,1 @@
+"""Evidence that Pawl keeps its promise, gathered without taking its word for anything."""
