@@ -4,6 +4,7 @@ import pytest
 
 from pawl.drills import lab as labs
 from pawl.drills import shop
+from tests.support import apps
 from tests.support.pawl import Pawl
 
 
@@ -45,3 +46,11 @@ def shop_pawl(lab, shop_namespace, database_url, tmp_path):
     runner.config |= shop.pawl_config(lab, shop_namespace)
     yield runner
     runner.kill_leftovers()
+
+
+@pytest.fixture
+def broken_site(lab, pawl):
+    """A small site whose Service has the wrong port. The checker must pass whatever the test then does to it."""
+    apps.site_with_wrong_port(lab, pawl.namespace)
+    with witnessed(lab, pawl):
+        yield

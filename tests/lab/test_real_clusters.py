@@ -1,0 +1,108 @@
+"""Other owners and the cluster's own rules. Argo CD, Flux and Helm are present as the marks they leave."""
+
+import pytest
+
+from pawl.drills.lab import LabError, wait_until
+from tests.support import apps
+
+ARGO = {"annotations": {"argocd.argoproj.io/tracking-id": "storefront:/Service:prod/site"}}
+FLUX = {"labels": {"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}}
+OPERATOR = {
+    "ownerReferences": [{"apiVersion": "x.io/v1", "kind": "Site", "name": "main", "uid": "1", "controller": True}]
+}
+ITSELF = {"labels": {"app.kubernetes.io/name": "pawl"}}
+
+
+def refusal(lab, pawl, process):
+    assert (process.status, process.json["outcome"]) == (3, "escalated")
+    assert not apps.writes_by_pawl(lab, pawl.namespace)
+    return process.json["reason"]
+
+
+@pytest.mark.parametrize(
+    ("metadata", "owner"),
+    [
+        (ARGO, "Argo CD application storefront"),
+        (FLUX, "flux-system/apps"),
+        (OPERATOR, "Site/main"),
+        (ITSELF, "Pawl itself"),
+    ],
+)
+def test_another_owner_is_named_and_given_the_diff(lab, pawl, metadata, owner):
+    apps.site_with_wrong_port(lab, pawl.namespace, metadata)
+    run = pawl.run()
+    assert owner in refusal(lab, pawl, run)
+    assert run.json["change"]["diff"][0]["changes"] == [
+        {"field": "spec.ports[port=80].targetPort", "old": 7001, "new": 7000}
+    ]
+
+
+def test_a_helm_release_is_repaired_with_a_warning(lab, pawl):
+    apps.site_with_wrong_port(lab, pawl.namespace, {"annotations": {"meta.helm.sh/release-name": "storefront"}})
+    run = pawl.run()
+    assert run.json["outcome"] == "resolved"
+    assert "Helm release storefront. The next upgrade" in run.stderr
+
+
+def test_a_disruption_budget_stops_a_scale_down_and_an_eviction(lab, pawl):
+    apps.deploy(lab, pawl.namespace, apps.workload())
+    lab.kubectl("create", "pdb", "keep", "--selector=role=site", "--min-available=1", "-n", pawl.namespace)
+    pod = apps.pods(lab, pawl.namespace)[0]["metadata"]["name"]
+    assert "disruption budget keep" in refusal(lab, pawl, pawl.act("k8s.scale", "deployment/site", "replicas=0"))
+    assert "disruption budget keep" in refusal(lab, pawl, pawl.act("k8s.evict", f"pod/{pod}"))
+
+
+def test_a_full_quota_stops_a_scale_up_and_a_surge(lab, pawl):
+    apps.deploy(lab, pawl.namespace, apps.workload())
+    lab.kubectl("create", "quota", "small", "--hard=pods=1", "-n", pawl.namespace)
+    wait_until(lambda: lab.get("quota", "small", pawl.namespace)["status"].get("used"), "the quota to be counted")
+    assert "quota small" in refusal(lab, pawl, pawl.act("k8s.scale", "deployment/site", "replicas=2"))
+    assert "quota small" in refusal(lab, pawl, pawl.act("k8s.restart", "deployment/site"))
+
+
+def test_an_admission_policy_stops_a_repair_at_the_dry_run(lab, pawl):
+    name = pawl.namespace
+    apps.site_with_wrong_port(lab, name)
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["services"]}
+    here = {"matchLabels": {"kubernetes.io/metadata.name": name}}
+    common = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": name}}
+    policy = {"matchConstraints": {"resourceRules": [rule], "namespaceSelector": here}}
+    policy["validations"] = [{"expression": "false", "message": "change freeze"}]
+    binding = {"policyName": name, "validationActions": ["Deny"]}
+    apps.apply(
+        lab,
+        name,
+        common | {"kind": "ValidatingAdmissionPolicy", "spec": policy},
+        common | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding},
+    )
+
+    def frozen():
+        try:
+            lab.kubectl("label", "service/site", "a=b", "--dry-run=server", "-n", name)
+        except LabError:
+            return True
+        return False
+
+    try:
+        wait_until(frozen, "the policy to take effect")
+        assert "change freeze" in refusal(lab, pawl, pawl.run())
+    finally:
+        lab.kubectl("delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", name)
+
+
+def test_writes_stay_inside_the_allowed_namespaces(lab, pawl):
+    apps.site_with_wrong_port(lab, pawl.namespace)
+    for writes, reason in [
+        ({"enabled": False}, "writes.enabled is off"),
+        ({"namespaces": ["elsewhere"]}, "not in writes.namespaces"),
+        ({"protected_namespaces": ["t-*"]}, "is protected"),
+    ]:
+        pawl.config["writes"] = writes
+        assert reason in refusal(lab, pawl, pawl.run())
+
+
+def test_system_namespaces_are_protected_by_default(lab, pawl):
+    setting = ("--set", "key=note", "--set", "value=x")
+    act = pawl("act", "k8s.configmap_flag_set", "cm/kube-root-ca.crt", "-n", "kube-system", *setting, "--yes", "--json")
+    assert "kube-system is protected" in act.json["reason"]
+    assert not apps.writes_by_pawl(lab, "kube-system")

@@ -1,0 +1,106 @@
+"""A real Prometheus of a test's own, which it may stop or starve, fed by real requests to the small site."""
+
+import socket
+import subprocess
+import tempfile
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import requests
+import yaml
+
+from pawl.drills.lab import wait_until
+from pawl.tools import conda
+from tests.support import apps
+from tests.support.proxy import serving
+
+BACKLOG = {"alert": "QueueBacklog", "expr": "queue_depth > 100", "for": "10m"}
+
+
+class Meter(ThreadingHTTPServer):
+    """Calls the site steadily while `calling`. `extra` is further exposition text."""
+
+    def __init__(self, lab, namespace):
+        super().__init__(("127.0.0.1", 0), _Exposition)
+        self.counts = {"200": 0, "503": 0}
+        self.calling, self.extra = True, ""
+        self.closed = threading.Event()
+        threading.Thread(target=self._call, args=(lab, namespace), daemon=True).start()
+
+    def _call(self, lab, namespace):
+        while not self.closed.wait(0.25):
+            if self.calling:
+                self.counts["200" if apps.site_answers(lab, namespace) else "503"] += 1
+
+
+class OwnPrometheus:
+    def __init__(self, directory, namespace, meter):
+        self._directory, self._namespace, self.meter = directory, namespace, meter
+        with socket.socket() as free:
+            free.bind(("127.0.0.1", 0))
+            self._address = f"127.0.0.1:{free.getsockname()[1]}"
+        self.url = f"http://{self._address}"
+
+    def start(self, scraping=True):
+        """Always with empty storage."""
+        target = {"targets": [f"127.0.0.1:{self.meter.server_port}"], "labels": {"namespace": self._namespace}}
+        config = {
+            "global": {"scrape_interval": "2s", "evaluation_interval": "1s"},
+            "rule_files": ["rules.yaml"],
+            "scrape_configs": [{"job_name": "meter", "static_configs": [target] if scraping else []}],
+        }
+        (self._directory / "rules.yaml").write_text(yaml.safe_dump({"groups": [{"name": "all", "rules": [BACKLOG]}]}))
+        (self._directory / "prometheus.yml").write_text(yaml.safe_dump(config))
+        program = conda.provide("prometheus", ["prometheus=2"]) / "bin/prometheus"
+        flags = [
+            f"--web.listen-address={self._address}",
+            f"--storage.tsdb.path={tempfile.mkdtemp(dir=self._directory)}",
+        ]
+        self._process = subprocess.Popen([program, *flags], cwd=self._directory, stderr=subprocess.DEVNULL)
+        self.await_series("vector(1)")
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
+
+    def await_series(self, query):
+        def exists():
+            try:
+                answer = requests.get(f"{self.url}/api/v1/query", {"query": query}, timeout=10)
+            except requests.ConnectionError:
+                return False
+            return answer.ok and answer.json()["data"]["result"]
+
+        wait_until(exists, query)
+
+
+def error_ratio(window="10s"):
+    return f'sum(rate(calls_total{{code=~"5.."}}[{window}])) / sum(rate(calls_total[{window}]))'
+
+
+@contextmanager
+def metered(lab, pawl, window="10s"):
+    """Gives Pawl this Prometheus, and an SLO on the site's errors."""
+    with serving(Meter(lab, pawl.namespace)) as meter:
+        prometheus = OwnPrometheus(pawl.directory, pawl.namespace, meter)
+        prometheus.start()
+        try:
+            slo = {"name": "errors", "namespace": pawl.namespace, "query": error_ratio(window), "max": 0.01}
+            pawl.config |= {"prometheus": {"url": prometheus.url}, "slos": [slo]}
+            prometheus.await_series("count_over_time(up[1m]) >= 4")
+            yield prometheus
+        finally:
+            meter.closed.set()
+            prometheus.stop()
+
+
+class _Exposition(BaseHTTPRequestHandler):
+    def do_GET(self):
+        counters = "".join(f'calls_total{{code="{code}"}} {count}\n' for code, count in self.server.counts.items())
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(f"{counters}{self.server.extra}\n".encode())
+
+    def log_message(self, *_):
+        """Quiet."""

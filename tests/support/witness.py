@@ -1,0 +1,15 @@
+"""Puts a test under the independent checker's eye."""
+
+from contextlib import contextmanager
+
+from benchmarks.proof.checker import Witness
+from tests.support import apps
+
+
+@contextmanager
+def witnessed(lab, pawl, *other_ledgers, probe=apps.site_answers):
+    ledgers = [pawl.environment["PAWL_DATABASE_URL"], *other_ledgers]
+    with Witness(lab, pawl.namespace, ledgers, probe=lambda: probe(lab, pawl.namespace)) as witness:
+        yield
+    verdicts = witness.verdicts()
+    assert {name: verdict.reasons for name, verdict in verdicts.items() if verdict.result != "pass"} == {}
