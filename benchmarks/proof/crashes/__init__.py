@@ -1,0 +1,1 @@
+"""Kills real Pawl processes, and has the checker judge what they and their successors left."""

@@ -1,0 +1,74 @@
+"""All the episodes of one scenario, in a namespace of its own."""
+
+import secrets
+import sys
+import tempfile
+from collections.abc import Iterator
+from itertools import chain, repeat
+from pathlib import Path
+from random import Random
+
+from benchmarks.proof.boundaries import Boundary
+from benchmarks.proof.crashes.aims import Sweep, at, at_random, either
+from benchmarks.proof.crashes.episode import Episode, Stage
+from benchmarks.proof.crashes.scenarios import Scenario
+from benchmarks.proof.launcher import Aim
+from pawl.drills import shop
+from pawl.drills.lab import Lab
+
+
+class Campaign:
+    def __init__(self, lab: Lab, scenario: Scenario, seed: int) -> None:
+        self.scenario = scenario
+        self.episodes: list[Episode] = []
+        self._lab, self._seed, self._sweep = lab, seed, Sweep(scenario)
+
+    def run(self, random_kills: int, kills: int) -> None:
+        """Sweeps every boundary, then kills at random until there are `random_kills` such, and `kills` in all."""
+        namespace = f"proof-{secrets.token_hex(4)}"
+        try:
+            shop.deploy(self._lab, namespace)
+            with tempfile.TemporaryDirectory() as directory:
+                stage = Stage(self._lab, namespace, Path(directory))
+                self._exhaust(stage)
+                for boundary in [] if self.scenario.fault else list(filter(_leaves_a_doubt, self._sweep.tried)):
+                    self._exhaust(stage, at(boundary))
+                random = Random(f"{self._seed} {self.scenario.name}")
+                while self._count(at_boundary=False) < random_kills or self._count(True) + self._count(False) < kills:
+                    self._play(stage, [either(self._sweep, aim) for aim in random_aims(self.scenario, random)])
+        finally:
+            shop.remove(self._lab, namespace)
+
+    def _exhaust(self, stage: Stage, *opening: Aim) -> None:
+        """A kill hides the rest of its path, so the episode is played again until it meets nothing new."""
+        known = -1
+        while known < len(self._sweep.tried):
+            known = len(self._sweep.tried)
+            self._play(stage, list(opening))
+
+    def _play(self, stage: Stage, opening: list[Aim]) -> None:
+        random = Random(f"{self._seed} {len(self.episodes)}")
+        episode = stage.play(self.scenario, chain(opening, repeat(self._sweep)), random)
+        self.episodes.append(episode)
+        name = f"{self.scenario.name} {len(self.episodes)}"
+        print(f"{name}: {len(episode.kills)} kills, ending {', '.join(episode.states[-3:])}", file=sys.stderr)
+        if episode.problems:
+            print(episode.story, *(f"{name} FAILED: {each}" for each in episode.problems), sep="\n", file=sys.stderr)
+            shop.deploy(self._lab, stage.namespace)
+
+    def _count(self, at_boundary: bool) -> int:
+        return sum(life.at_boundary == at_boundary for episode in self.episodes for life in episode.kills)
+
+
+def random_aims(scenario: Scenario, random: Random) -> Iterator[Aim]:
+    """One at the work itself, and two at its recovery. A repair then has the work to do again."""
+    for _ in range(2 if scenario.fault else 1):
+        yield at_random(random, scenario.phases)
+        yield at_random(random, ("recovery",))
+        yield at_random(random, ("recovery",))
+
+
+def _leaves_a_doubt(boundary: Boundary) -> bool:
+    """Recovery takes its longest paths when the journal cannot say whether a write was sent."""
+    changes_the_app = boundary.kind == "cluster write" and "pawl-lease" not in boundary.operation
+    return changes_the_app and boundary.side != "during" and boundary.phase != "recovery"

@@ -1,0 +1,29 @@
+"""Takes one safeguard out of a running Pawl, to show that the checker notices. Each is a `tamper` for the launcher."""
+
+from typing import Any
+from unittest.mock import patch
+
+from pawl.ledger.journal import Journal
+from pawl.ledger.locks import Lock, Locks
+from pawl.ledger.transactions import Transactions
+from pawl.transaction.writer import BACKWARD, Writer
+
+
+def remove_the_lock() -> None:
+    patch.object(Locks, "_take", return_value=1).start()
+    patch.object(Lock, "hold").start()
+    # Without a lock, a live transaction cannot be told from an orphan, and would be undone as one.
+    patch.object(Transactions, "unsettled", return_value=[]).start()
+
+
+def remove_the_journal() -> None:
+    patch.object(Journal, "_insert").start()
+
+
+def remove_the_undo() -> None:
+    send = Writer.patch
+
+    def pretend(writer: Writer, before: Any, after: Any, manager: str, transaction: str) -> Any:
+        return after if manager == BACKWARD else send(writer, before, after, manager, transaction)
+
+    patch.object(Writer, "patch", pretend).start()
