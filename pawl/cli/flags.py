@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Configuration. Default: $PAWL_CONFIG.")]
+NoConfig = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Ignored: this needs no settings.")]
 Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 Namespace = Annotated[str, typer.Option("--namespace", "-n", metavar="NS", help="The namespace.")]

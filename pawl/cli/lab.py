@@ -3,11 +3,11 @@
 import json
 import shlex
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pawl.cli.flags import NoConfig
 from pawl.domain.errors import PawlError
 
 if TYPE_CHECKING:
@@ -19,13 +19,12 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Ignored: the lab has no settings.")]
 Provider = Annotated[str | None, typer.Option(help="kind or native. By default, the first that can run here.")]
 NOT_RUNNING = "the lab is not running: start it with `pawl lab up`"
 
 
 @app.command()
-def up(provider: Provider = None, config: Config = None) -> None:
+def up(provider: Provider = None, config: NoConfig = None) -> None:
     """Start the lab, unless it is running."""
     from pawl.drills import lab
 
@@ -34,7 +33,7 @@ def up(provider: Provider = None, config: Config = None) -> None:
 
 
 @app.command()
-def down(config: Config = None) -> None:
+def down(config: NoConfig = None) -> None:
     """Remove the lab and all that runs in it. Downloads stay in the cache."""
     from pawl.drills import lab
 
@@ -43,7 +42,9 @@ def down(config: Config = None) -> None:
 
 
 @app.command()
-def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False, config: Config = None) -> None:
+def status(
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False, config: NoConfig = None
+) -> None:
     """Say whether the lab is running, and where."""
     from pawl.drills import lab
 
@@ -57,7 +58,7 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] 
 
 
 @app.command()
-def env(config: Config = None) -> None:
+def env(config: NoConfig = None) -> None:
     """Print shell exports that point kubectl and Pawl at the lab."""
     from pawl.drills import lab
 

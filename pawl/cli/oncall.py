@@ -2,14 +2,14 @@
 
 import typer
 
-from pawl.cli.flags import AsJson, Config, Context, Reason, Subject, invoking_user
+from pawl.cli.flags import AsJson, Config, Context, NoConfig, Reason, Subject, invoking_user
 
 app = typer.Typer()
 db = typer.Typer(help="Manage the embedded database.", no_args_is_help=True)
 
 
 @app.command()
-def status(config: Config = None, as_json: AsJson = False) -> None:
+def status(config: NoConfig = None, as_json: AsJson = False) -> None:
     """List what needs a person, and recent incidents."""
     from pawl.cli.tables import print_status
     from pawl.cli.terminal import print_json
@@ -20,7 +20,7 @@ def status(config: Config = None, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def show(subject: Subject, config: Config = None, as_json: AsJson = False) -> None:
+def show(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> None:
     """Tell an incident's whole story."""
     from pawl.cli.tables import print_story
     from pawl.cli.terminal import print_json
@@ -47,7 +47,7 @@ def approve(subject: Subject, config: Config = None, context: Context = None, as
 
 @app.command()
 def reject(
-    subject: Subject, reason: Reason = "", config: Config = None, context: Context = None, as_json: AsJson = False
+    subject: Subject, reason: Reason = "", config: NoConfig = None, context: Context = None, as_json: AsJson = False
 ) -> None:
     """Reject a proposal. It is not made again for that incident."""
     from pawl.cli.reporting import finish
@@ -86,7 +86,7 @@ def stop(
 
 
 @app.command()
-def resume(config: Config = None, context: Context = None, as_json: AsJson = False) -> None:
+def resume(config: NoConfig = None, context: Context = None, as_json: AsJson = False) -> None:
     """Allow writes again."""
     from pawl.cli.terminal import out, print_json
     from pawl.service import overview
@@ -99,7 +99,7 @@ def resume(config: Config = None, context: Context = None, as_json: AsJson = Fal
 
 
 @db.command("stop")
-def stop_database(config: Config = None, as_json: AsJson = False) -> None:
+def stop_database(config: NoConfig = None, as_json: AsJson = False) -> None:
     """Stop the embedded PostgreSQL. Its data stays."""
     from pawl.cli.terminal import out, print_json
     from pawl.service import overview

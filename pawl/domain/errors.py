@@ -50,3 +50,7 @@ class LockLostError(PawlError):
     """This process stalled past its lease, and another has taken over its work."""
 
     exit_code = 3
+
+
+class StillOpenError(PawlError):
+    """A transaction could be neither judged nor undone, and waits for `pawl recover`."""

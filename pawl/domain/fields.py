@@ -58,11 +58,12 @@ def merge_patch(before: Any, after: Any) -> Any:
     if not (isinstance(before, dict) and isinstance(after, dict)):
         return after
     changed = [key for key in {**before, **after} if before.get(key) != after.get(key)]
-    return {key: merge_patch(before.get(key), after.get(key, {} if key in OPEN_MAPS else None)) for key in changed}
+    emptied = {key: {} for key in OPEN_MAPS if isinstance(before.get(key), dict)}
+    return {key: merge_patch(before.get(key), after.get(key, emptied.get(key))) for key in changed}
 
 
 def _diff(old: Any, new: Any, path: Path) -> Iterator[Change]:
-    if path[-1] in OPEN_MAPS and not isinstance(old or new, str):
+    if path[-1] in OPEN_MAPS and not (isinstance(old, str) or isinstance(new, str)):
         old, new = old or {}, new or {}
     if old == new:
         return

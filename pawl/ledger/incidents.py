@@ -66,6 +66,7 @@ class Incidents:
         """The run's incident: a recent one with this key, or else a new one. A person's own action is always new."""
         with self._database.transaction() as db:
             mine = Run.model_validate(db.execute("SELECT * FROM runs WHERE id = %s FOR UPDATE", [run]).fetchone())
+            db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{mine.cluster}/{mine.namespace}"])
             incident = mine.incident or (None if mine.by_hand else _reopen(db, mine, key)) or _open(db, mine, key)
             db.execute("UPDATE runs SET incident = %s WHERE id = %s", [incident, run])
             return Incident.model_validate(db.execute("SELECT * FROM incidents WHERE id = %s", [incident]).fetchone())

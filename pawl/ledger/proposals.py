@@ -8,7 +8,7 @@ from pawl.domain.plans import Preview
 from pawl.domain.redaction import redact_text
 from pawl.domain.states import ProposalState
 from pawl.ledger.audit import PAWL, announce
-from pawl.ledger.database import Database, document, durable
+from pawl.ledger.database import Database, document, durable, new_id
 
 WAITING = (ProposalState.PENDING, ProposalState.APPROVED)
 
@@ -59,7 +59,7 @@ class Proposals:
         """Of two people who answer at once, one is told what the other decided."""
         self._expire()
         sources = [ProposalState.PENDING] if state is ProposalState.APPROVED else list(WAITING)
-        if not self._move(proposal, sources, state, redact_text(actor), redact_text(note)):
+        if not self._move(proposal, sources, (state, redact_text(actor), redact_text(note)), new_id("answer")):
             found = self._where("id = %s", proposal)[0]
             by = f" by {found.decided_by}" if found.state is not ProposalState.EXPIRED else ""
             past = "approved" if found.state in (ProposalState.USED, ProposalState.REFUSED) else found.state
@@ -68,16 +68,20 @@ class Proposals:
             )
 
     @durable
-    def _move(self, proposal: str, sources: list[ProposalState], state: ProposalState, actor: str, note: str) -> bool:
+    def _move(self, proposal: str, sources: list[ProposalState], decision: tuple[str, str, str], answer: str) -> bool:
+        """`answer` tells a repeat of this very call from another answer, even one by the same person."""
+        state, actor, note = decision
         with self._database.transaction() as db:
             moved = db.execute(
-                """UPDATE proposals SET state = %s, decided_by = %s, note = %s
-                   WHERE id = %s AND state = ANY(%s) RETURNING incident""",
-                [state, actor, note, proposal, sources],
+                """UPDATE proposals SET state = %s, decided_by = %s, note = %s, answer = %s
+                   WHERE id = %s AND state = ANY(%s) AND answer IS DISTINCT FROM %s RETURNING incident""",
+                [state, actor, note, answer, proposal, sources, answer],
             ).fetchall()
             for row in moved:
                 announce(db, row["incident"], proposal, state, note, actor)
-            return bool(moved)
+            return bool(
+                db.execute("SELECT 1 FROM proposals WHERE id = %s AND answer = %s", [proposal, answer]).rowcount
+            )
 
     @durable
     def _expire(self) -> None:

@@ -15,7 +15,7 @@ from pawl.orchestrator.investigation import Investigation, Refusal
 from pawl.orchestrator.session import Session
 from pawl.transaction.baseline import with_caveats
 from pawl.transaction.preview import preview
-from pawl.transaction.recovery import scope_for, settle, take_lock
+from pawl.transaction.recovery import become_writer, scope_for
 from pawl.transaction.transaction import Transaction
 
 MAX_FRESH_LOOKS = 3
@@ -66,6 +66,8 @@ def approve(session: Session, state: Investigation) -> Investigation:
     if proposal.state is ProposalState.APPROVED:
         session.site.say("approve", f"approved by {proposal.decided_by}")
         return state.then("approved")
+    if state.extending:
+        return state.then("undo")
     if proposal.state is ProposalState.SUPERSEDED:
         return _look_again(session, state, proposal.note)
     by = f" by {proposal.decided_by}" if proposal.state is ProposalState.REJECTED else ""
@@ -111,8 +113,7 @@ def _open(session: Session, state: Investigation, proposal: Proposal) -> None:
     site, namespace = session.site, session.run.namespace
     scope = scope_for(site, namespace, proposal.preview)
     if session.lock is None:
-        session.lock = take_lock(site, scope)
-        settle(site, session.lock)
+        session.lock = become_writer(site, scope)
     elif not session.lock.covers(scope):
         raise RefusedError("the further change needs the whole cluster's lock")
     if halt := session.ledger.halts.over(site.cluster, scope):

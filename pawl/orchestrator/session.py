@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pawl.domain.errors import LedgerError, LockLostError
+from pawl.domain.errors import LedgerError, LockLostError, StillOpenError
 from pawl.domain.states import State
 from pawl.ledger.incidents import Run
 from pawl.ledger.ledger import Ledger
@@ -53,10 +53,14 @@ class Session:
             if self.lock:
                 self.lock.forget()
             return
+        transaction = None if isinstance(error, StillOpenError) else self.transaction
         try:
-            if self.transaction and self.transaction.result.state is State.OPEN:
-                self.site.say("undo", f"undoing {self.transaction.record.id} before stopping")
-                self.transaction.abandon()
-                self.site.say("undo", f"{self.transaction.result.state}: {self.transaction.result.state.meaning}")
+            if transaction and transaction.result.state is State.OPEN:
+                self.site.say("undo", f"undoing {transaction.record.id} before stopping")
+                transaction.abandon()
         finally:
+            if transaction:
+                state = transaction.result.state
+                advice = ". Run `pawl recover`" if state is State.OPEN else ""
+                self.site.say("undo", f"{transaction.record.id} is {state}: {state.meaning}{advice}")
             self.let_go()

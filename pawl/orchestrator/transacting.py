@@ -10,7 +10,7 @@ from pawl.ledger.database import new_id
 from pawl.orchestrator.history import episode_of
 from pawl.orchestrator.investigation import Investigation
 from pawl.orchestrator.session import Session
-from pawl.transaction.recovery import settle, take_lock
+from pawl.transaction.recovery import become_writer
 
 
 def execute(session: Session, state: Investigation) -> Investigation:
@@ -76,12 +76,10 @@ def commit(session: Session, state: Investigation) -> Investigation:
 
 
 def undo(session: Session, state: Investigation) -> Investigation:
-    transaction, session.transaction = session.transaction, None
-    if transaction:
-        _tell(session, "undo", undo_agent.undo(transaction))
+    if session.transaction:
+        _tell(session, "undo", undo_agent.undo(session.transaction))
     elif (record := session.ledger.transactions.get(state.transactions[-1])) and record.closed_at is None:
-        session.lock = take_lock(session.site, record.scope)
-        settle(session.site, session.lock)
+        session.lock = become_writer(session.site, record.scope)
     session.let_go()
     return state.then("done", extending=False)
 

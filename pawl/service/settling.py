@@ -12,7 +12,7 @@ from pawl.ledger.transactions import Record
 from pawl.service.lookup import incident_of
 from pawl.service.options import Options
 from pawl.service.sites import claim, site_of
-from pawl.transaction.recovery import settle, take_lock, undo_on_request, unsettled
+from pawl.transaction.recovery import become_writer, undo_on_request, unsettled
 from pawl.transaction.site import Site
 
 
@@ -31,8 +31,7 @@ def settle_namespace(site: Site, namespace: str) -> None:
     held = site.ledger.locks.held()
     orphans = [r for r in unsettled(site) if r.namespace == namespace or (r.cluster, r.scope) not in held]
     for scope in {record.scope for record in orphans}:
-        with take_lock(site, scope) as lock:
-            settle(site, lock)
+        become_writer(site, scope).release()
     for run in site.ledger.incidents.unfinished(site.cluster, namespace):
         if run.by_hand:
             _end_abandoned(site.ledger, run)
@@ -54,7 +53,7 @@ def stop(options: Options, actor: str, reason: str) -> Settlement:
 def undo(options: Options, subject: str, actor: str) -> Settlement:
     """Reverts a transaction, or all that an incident left in the cluster, newest first."""
     with open_ledger() as ledger:
-        incident = incident_of(ledger, subject)
+        incident, subject = incident_of(ledger, subject), subject.strip()
         proposal = ledger.proposals.get(subject)
         wanted = proposal.transaction if proposal else subject
         records = [r for r in ledger.transactions.of(incident.id) if wanted in (incident.id, r.id)]
@@ -63,12 +62,17 @@ def undo(options: Options, subject: str, actor: str) -> Settlement:
             states = "".join(f"; {record.id} is {record.result.state}" for record in records)
             raise RefusedError(f"{subject} has left nothing to undo{states}")
         site = site_of(options, ledger, _run_of(ledger, held[-1]))
-        undone = [undo_on_request(site, record.id, record.scope, actor) for record in reversed(held)]
-        report = incident.report or Report(incident=incident.id, outcome=Outcome.ESCALATED)
-        ledger.incidents.conclude(
-            report.model_copy(update={"outcome": Outcome.ESCALATED, "reason": f"undone by {actor}"})
-        )
-        return Settlement(undone)
+        settlement = Settlement()
+        try:
+            for record in reversed(held):
+                settlement.transactions.append(undo_on_request(site, record, actor))
+        except PawlError as error:
+            settlement.problems.append(f"{record.id} was not undone: {error}")
+        if endings := ", ".join(f"{r.id} is {r.result.state}" for r in settlement.transactions):
+            report = incident.report or Report(incident=incident.id, outcome=Outcome.ESCALATED)
+            update = {"outcome": Outcome.ESCALATED, "reason": f"{actor} asked for an undo: {endings}"}
+            ledger.incidents.conclude(report.model_copy(update=update))
+        return settlement
 
 
 def _settle_everything(options: Options, ledger: Ledger) -> Settlement:
@@ -78,8 +82,7 @@ def _settle_everything(options: Options, ledger: Ledger) -> Settlement:
         run = _run_of(ledger, record)
         try:
             site = site_of(options, ledger, run)
-            with take_lock(site, record.scope) as lock:
-                settle(site, lock)
+            become_writer(site, record.scope).release()
             if run.by_hand:
                 with claim(site, run.namespace):
                     settle_namespace(site, run.namespace)

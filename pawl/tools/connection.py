@@ -52,7 +52,7 @@ class Connection:
     def __init__(self, credentials: Credentials, methods: frozenset[str]) -> None:
         self._client = client.ApiClient(credentials.configuration)
         self._methods = methods
-        self._where = f"context {credentials.context} ({credentials.configuration.host})"
+        self._where = f"context {credentials.context} ({redact_text(credentials.configuration.host)})"
 
     def request(
         self, method: str, path: str, query: Json | None = None, body: Json | None = None, agent: str = "pawl"

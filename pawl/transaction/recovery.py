@@ -1,6 +1,7 @@
 """Becoming the one writer, which begins with settling whatever the last one left."""
 
-from pawl.domain.errors import RefusedError
+from contextlib import ExitStack
+
 from pawl.domain.plans import Preview
 from pawl.domain.states import State
 from pawl.ledger.locks import CLUSTER, Lock, namespace_scope, overlap
@@ -28,11 +29,25 @@ def take_lock(site: Site, scope: str) -> Lock:
     )
 
 
+def become_writer(site: Site, scope: str) -> Lock:
+    """Returns the lock once nothing is left open under it."""
+    while True:
+        with ExitStack() as on_failure:
+            lock = on_failure.enter_context(take_lock(site, scope))
+            if not any(overlap(record.scope, scope) and not lock.covers(record.scope) for record in unsettled(site)):
+                settle(site, lock)
+                on_failure.pop_all()
+                return lock
+        # Two namespaces' writers could otherwise both undo what a writer of the whole cluster left.
+        with take_lock(site, CLUSTER) as whole:
+            settle(site, whole)
+
+
 def settle(site: Site, lock: Lock) -> list[Record]:
     """Undoes every open transaction under this lock. No verdict survives its process, so none is kept."""
     settled = []
     for record in unsettled(site):
-        if not overlap(record.scope, lock.scope):
+        if not lock.covers(record.scope):
             continue
         transaction = Transaction(site, lock, record)
         if record.result.state is State.OPEN:
@@ -49,14 +64,11 @@ def unsettled(site: Site) -> list[Record]:
     return [record for record in site.ledger.transactions.unsettled() if record.cluster == site.cluster]
 
 
-def undo_on_request(site: Site, transaction_id: str, scope: str, actor: str) -> Record:
-    with take_lock(site, scope) as lock:
-        if settled := [record for record in settle(site, lock) if record.id == transaction_id]:
-            return settled[0]
-        record = site.ledger.transactions.get(transaction_id)
-        if record is None or record.result.state not in (State.COMMITTED, State.UNDO_FAILED):
-            state = record.result.state if record else State.NOT_APPLIED
-            raise RefusedError(f"{transaction_id} is {state}: there is nothing to undo")
+def undo_on_request(site: Site, asked: Record, actor: str) -> Record:
+    with become_writer(site, asked.scope) as lock:
+        record = site.ledger.transactions.get(asked.id) or asked
+        if record.result.state not in (State.COMMITTED, State.UNDO_FAILED):
+            return record  # It was open, and has been undone while we waited for the lock.
         transaction = Transaction(site, lock, record)
         transaction.reopen(f"{actor} asked for the undo", actor)
         transaction.undo()
@@ -67,7 +79,7 @@ def _remove_late_arrivals(site: Site, lock: Lock) -> list[Record]:
     removed = []
     for entry in site.ledger.journal.doubtful_creates():
         record = site.ledger.transactions.get(entry.transaction)
-        ours = record and record.cluster == site.cluster and overlap(record.scope, lock.scope)
+        ours = record and record.cluster == site.cluster and lock.covers(record.scope)
         if record and ours and was_created_by(entry, site.kube.get(entry.write.target)):
             transaction = Transaction(site, lock, record)
             transaction.reopen(f"the creation of {entry.write.target} arrived after its process had ended", "pawl")

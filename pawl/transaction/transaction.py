@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from pawl.domain.errors import ClusterError, PawlError, RefusedError
+from pawl.domain.errors import ClusterError, RefusedError, StillOpenError
 from pawl.domain.plans import Preview
 from pawl.domain.reports import Result
 from pawl.domain.signals import severity
@@ -78,7 +78,12 @@ class Transaction:
     def reopen(self, reason: str, actor: str) -> None:
         """For undoing a transaction that had ended."""
         self.record = self.record.model_copy(update={"holds_lease": True})
-        claim_leases(self._site, self.record)
+        self._update()
+        try:
+            claim_leases(self._site, self.record)
+        except (ClusterError, RefusedError):
+            self.release()
+            raise
         self._update(actor, state=State.OPEN, reason=reason, severity_restored=None)
 
     def abandon(self) -> None:
@@ -91,7 +96,7 @@ class Transaction:
         try:
             entries = unwind(self._scribe)
         except ClusterError as error:
-            raise PawlError(
+            raise StillOpenError(
                 f"{self.record.id} is still open, and {State.OPEN.meaning}: {error}. "
                 "Run `pawl recover` once the cluster answers"
             ) from error

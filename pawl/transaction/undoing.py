@@ -5,7 +5,7 @@ from functools import partial
 from pawl.actions.rollouts import unsticking
 from pawl.domain.errors import ClusterError, RefusedError
 from pawl.domain.fields import apply, read
-from pawl.domain.objects import Json, Ref
+from pawl.domain.objects import Json, Ref, name_of
 from pawl.domain.states import EntryState
 from pawl.ledger.journal import Entry
 from pawl.sensing.pods import is_leaving
@@ -104,5 +104,5 @@ def _patch_back(scribe: Scribe, live: Json, standing: Standing) -> Standing:
 
 
 def _is_gone(scribe: Scribe, entry: Entry, pod: str) -> bool:
-    found = scribe.site.kube.get(Ref(kind="Pod", namespace=entry.write.target.namespace, name=pod))
-    return found is None or is_leaving(found)
+    pods = scribe.site.kube.list_all("Pod", entry.write.target.namespace)
+    return not any(name_of(found) == pod and not is_leaving(found) for found in pods)

@@ -77,6 +77,7 @@ CREATE TABLE proposals (
     preview json NOT NULL,
     checkpoint text,
     decided_by text,
+    answer text,
     note text NOT NULL DEFAULT '',
     transaction text REFERENCES transactions,
     created_at timestamptz NOT NULL DEFAULT now(),
