@@ -16,6 +16,7 @@ lint: install
 	$(BIN)/lint-imports
 
 install: .venv/installed
+	@$(BIN)/python -m compileall -q pawl
 
 .venv/installed: pyproject.toml requirements.txt | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --requirement requirements.txt --editable .

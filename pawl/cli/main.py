@@ -1,5 +1,6 @@
 """The `pawl` command. Commands import what they need when they run, which keeps `--help` instant."""
 
+import gc
 import signal
 import sys
 
@@ -25,6 +26,7 @@ app.add_typer(lab.app, name="lab")
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # At the default, collecting during imports costs a fifth of the start-up time.
     # Like Ctrl-C, a closed terminal or a plain `kill` undoes what is open on the way out.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is signal.SIG_DFL:

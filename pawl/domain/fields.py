@@ -58,7 +58,7 @@ def merge_patch(before: Any, after: Any) -> Any:
     if not (isinstance(before, dict) and isinstance(after, dict)):
         return after
     changed = [key for key in {**before, **after} if before.get(key) != after.get(key)]
-    emptied = {key: {} for key in OPEN_MAPS if isinstance(before.get(key), dict)}
+    emptied: Json = {key: {} for key in OPEN_MAPS if isinstance(before.get(key), dict)}
     return {key: merge_patch(before.get(key), after.get(key, emptied.get(key))) for key in changed}
 
 
