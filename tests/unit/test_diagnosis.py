@@ -375,8 +375,14 @@ class TestConfigValue:
         assert "planted" not in str(told)
 
 
-@pytest.mark.parametrize("change", [{"image": "images.test/app:2"}, {"env": {"LOG": "debug"}}], ids=["image", "env"])
-@pytest.mark.parametrize("where", ["a neighbour", "the reader"])
+NEW_IMAGE, NEW_VARIABLE = {"image": "images.test/app:2"}, {"env": {"LOG": "debug"}}
+
+
+@pytest.mark.parametrize(
+    ("where", "change"),
+    [("a neighbour", NEW_IMAGE), ("a neighbour", NEW_VARIABLE), ("the reader", NEW_VARIABLE)],
+    ids=["a neighbour's image", "a neighbour's variable", "the reader's variable"],
+)
 class TestConfigValueBesideAnInnocentRollout:
     @pytest.fixture
     def beside(self, where, change):
@@ -400,3 +406,22 @@ def test_a_rollout_that_fails_requests_is_taken_back_when_no_flag_changed():
     rolled = workload("index", reader(), reader(image="images.test/app:2"), changed=LATELY)
     found = failing_with(configmap("tuning", {"strict": "true"}), readers=rolled)
     assert repair(found) == [("k8s.image_set", "index", {"container": "main", "image": IMAGE})]
+
+
+class TestConfigValueBesideANewImageOfItsReader:
+    """Either change could be at fault, so only a clear record puts the flag first."""
+
+    @staticmethod
+    def beside(tuning):
+        return failing_with(tuning, readers=workload("index", reader(), reader(**NEW_IMAGE), changed=LATELY + 20))
+
+    def test_a_patched_flag_comes_first(self):
+        assert repair(self.beside(edited("true"))) == sets("false")
+
+    def test_a_flag_that_was_applied_among_other_keys_gets_its_turn(self):
+        causes = causes_in(self.beside(reapplied({"page": "20", "strict": "true"})))
+        rollbacks = {plan.digest for cause in causes if cause.kind == "Deployment" for plan in cause.repairs}
+        assert [call.params for call in next_plan(causes, rollbacks, ()).calls] == [{"key": "strict", "value": "false"}]
+
+    def test_a_value_with_no_record_is_named_first(self):
+        assert causes_in(self.beside(edited("0")))[0].ref == ref("ConfigMap", "tuning")

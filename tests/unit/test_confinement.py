@@ -1,0 +1,137 @@
+"""Where Pawl may write, what it may run, and the budgets that it respects."""
+
+from contextlib import nullcontext
+
+import pytest
+
+from pawl.actions.registry import registry
+from pawl.config import Writes
+from pawl.domain.errors import RefusedError, UsageError
+from pawl.domain.fields import Change
+from pawl.domain.objects import Ref
+from pawl.domain.plans import Write
+from pawl.tools.resources import kind_named, path_to
+from pawl.transaction.budgets import check_budgets
+from pawl.transaction.confinement import check_code, check_place, check_write
+from tests.support.objects import applied, container, evidence, pod_spec, ref, resource, step, view, workload
+
+INDEX = ref("Deployment", "index")
+
+
+def refused(why):
+    return pytest.raises(RefusedError, match=why) if why else nullcontext()
+
+
+@pytest.mark.parametrize(
+    ("policy", "namespace", "target_namespace", "why"),
+    [
+        ({}, "library", "library", None),
+        ({}, "library", "other", "outside"),
+        ({}, "kube-system", "kube-system", "protected"),
+        ({}, "istio-system", "istio-system", "protected"),
+        ({"namespaces": ["kube-system"]}, "kube-system", "kube-system", None),
+        ({"namespaces": ["other"]}, "library", "library", "not in writes.namespaces"),
+        ({"namespaces": []}, "library", "library", "not in writes.namespaces"),
+        ({}, "library", "", None),
+        ({"cluster_objects": False}, "library", "", "whole cluster"),
+    ],
+)
+def test_places(policy, namespace, target_namespace, why):
+    with refused(why):
+        check_place(Writes(**policy), namespace, Ref(kind="Deployment", namespace=target_namespace, name="index"))
+
+
+@pytest.mark.parametrize(
+    "path",
+    [("containers", "[name=main]", "imagePullPolicy"), ("containers", "[name=new]"), ("containers",), ("hostPID",)],
+)
+def test_a_write_outside_the_actions_paths_is_refused(path):
+    write = Write(verb="patch", target=INDEX, changes=[Change(path=("spec", "template", "spec", *path), new="x")])
+    with refused("may not change"):
+        check_write(registry()["k8s.image_set"], write, view(workload("index")))
+
+
+@pytest.mark.parametrize("known_by", ["label", "pod"])
+def test_pawl_does_not_change_itself(known_by, monkeypatch):
+    own = workload("index")
+    if known_by == "label":
+        own[0]["metadata"]["labels"] = {"app.kubernetes.io/name": "pawl"}
+    else:
+        monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+        monkeypatch.setenv("HOSTNAME", "index-r1-0")
+    with refused("Pawl itself"):
+        check_write(registry()["k8s.scale"], Write(verb="patch", target=INDEX), view(own))
+
+
+@pytest.mark.parametrize(
+    ("fields", "by_person", "why"),
+    [
+        ({"image": "old", "command": ["serve"], "args": ["--slow"]}, False, None),
+        ({"image": "new"}, False, "appears nowhere"),
+        ({"image": "new"}, True, None),
+        ({"command": ["sh"]}, True, "never run"),
+        ({"command": ["serve"], "args": ["--fast"]}, True, "never run"),
+        ({"livenessProbe": {"exec": {"command": ["sh"]}}}, True, "never run"),
+        ({"lifecycle": {"postStart": {"exec": {"command": ["sh"]}}}}, True, "never run"),
+    ],
+)
+def test_code_has_to_be_in_the_evidence(fields, by_person, why):
+    old = container(image="old", command=["serve"], args=["--slow"])
+    found = evidence(workload("index", pod_spec(old), pod_spec(container(command=["other"], args=["--fast"]))))
+    with refused(why):
+        check_code(found, workload("index", pod_spec(container(**fields)))[0], by_person)
+
+
+def test_nulls_in_a_manifest_do_not_stop_the_check():
+    present = applied(workload("index")[0], workload("index", pod_spec(container(lifecycle=None, args=None)))[0])
+    with refused("never run"):
+        check_code(evidence(present), workload("index", pod_spec(container(command=["sh"])))[0], by_person=True)
+
+
+def test_secrets_cannot_be_addressed():
+    with pytest.raises(UsageError):
+        kind_named("secret")
+
+
+@pytest.mark.parametrize(("namespace", "name"), [("library", ""), ("library", "a/exec"), ("", "a"), ("..", "a")])
+def test_a_name_cannot_address_something_else(namespace, name):
+    with pytest.raises(UsageError):
+        path_to("Pod", namespace, name)
+
+
+def budget(selector, allowed):
+    return resource("PodDisruptionBudget", "pdb", spec={"selector": selector}, status={"disruptionsAllowed": allowed})
+
+
+def quota(name, used, hard):
+    return resource("ResourceQuota", "quota", spec={}, status={"hard": {name: hard}, "used": {name: used}})
+
+
+OURS, SCALE, ROLL = {"matchLabels": {"app": "index"}}, "k8s.scale", "k8s.restart"
+NOT_OURS = {"matchExpressions": [{"key": "app", "operator": "NotIn", "values": ["index"]}]}
+
+
+@pytest.mark.parametrize(
+    ("limit", "spec", "action", "params", "why"),
+    [
+        (budget(OURS, 1), {}, SCALE, {"replicas": 2}, None),
+        (budget(OURS, 1), {}, SCALE, {"replicas": 1}, "allows 1"),
+        (budget({}, 0), {}, SCALE, {"replicas": 2}, "allows 0"),
+        (budget(None, 0), {}, SCALE, {"replicas": 0}, None),
+        (budget(NOT_OURS, 0), {}, SCALE, {"replicas": 0}, None),
+        (budget(OURS, 0), {}, ROLL, {}, None),
+        (budget(OURS, 2), {"strategy": {"type": "Recreate"}}, ROLL, {}, "take 3"),
+        (quota("pods", "3", "4"), {}, SCALE, {"replicas": 4}, None),
+        (quota("pods", "3", "4"), {}, SCALE, {"replicas": 5}, "quota"),
+        (quota("pods", "3", "3"), {}, ROLL, {}, "quota"),
+        (quota("requests.cpu", "1500m", "2"), {}, SCALE, {"replicas": 4}, None),
+        (quota("cpu", "1501m", "2"), {}, SCALE, {"replicas": 4}, "quota"),
+        (quota("limits.memory", "3Gi", "3500Mi"), {}, SCALE, {"replicas": 4}, "quota"),
+        (quota("count/deployments.apps", "1", "1"), {}, SCALE, {"replicas": 4}, None),
+    ],
+)
+def test_budgets_and_quota(limit, spec, action, params, why):
+    sized = pod_spec(container(resources={"requests": {"cpu": "500m"}, "limits": {"memory": "1Gi"}}))
+    found = evidence(workload("index", sized, replicas=3, **spec), limit)
+    with refused(why):
+        assert check_budgets(found.view, step(found, action, INDEX, **params)) == []

@@ -1,0 +1,169 @@
+"""What is learned from the text of queries and rules."""
+
+import promql_parser
+import pytest
+
+from pawl.config import Slo
+from pawl.sensing.gauges import Catalog
+from pawl.sensing.promql import Expression
+
+SCRAPE = 15
+RATIO = 'sum(rate(loans_total{code=~"5.."}[%s])) / sum(rate(loans_total[%s]))'
+
+
+def ratio(window):
+    return RATIO % (window, window)
+
+
+def normal(query):
+    return query and str(promql_parser.parse(query))
+
+
+def catalog(*rules):
+    return Catalog([{"interval": 30, "rules": list(rules)}], SCRAPE)
+
+
+def recording(name, query):
+    return {"type": "recording", "name": name, "query": query}
+
+
+def alerting(query, name="Loans", **labels):
+    return {"type": "alerting", "name": name, "query": query, "labels": labels}
+
+
+def slo_gauge(query, *rules, **more):
+    return catalog(*rules).slo(Slo(name="errors", namespace="library", query=query, max=0.01, **more))
+
+
+def alert_gauge(query, *rules):
+    [gauge] = catalog(alerting(query), *rules).alerts({"Loans"})
+    return gauge
+
+
+@pytest.mark.parametrize(
+    ("query", "seconds"),
+    [
+        ("up", 0),
+        ("rate(a[30s]) / rate(b[2m])", 120),
+        ("rate(a[1m] offset 1h)", 3660),
+        ("max_over_time(rate(a[1m])[10m:30s])", 660),
+        ("histogram_quantile(0.9, sum by (le) (rate(a_bucket[1m30s])))", 90),
+        ('a{note="[5m]"}', 0),
+    ],
+)
+def test_look_back(query, seconds):
+    assert Expression(query).lookback == seconds
+
+
+@pytest.mark.parametrize(
+    ("query", "traffic"),
+    [
+        (ratio("1m"), "rate(loans_total[1m])"),
+        ('sum(rate(loans_total{app="a",code="500"}[1m]))', 'rate(loans_total{app="a"}[1m])'),
+        ('sum(increase(loans_total{code="500",zone="b"}[1m]))', 'rate(loans_total{zone="b"}[1m])'),
+        ("histogram_quantile(0.9, rate(wait_bucket[1m]))", "rate(wait_bucket[1m])"),
+        ("queue_length", None),
+    ],
+)
+def test_traffic(query, traffic):
+    assert normal(Expression(query).traffic()) == normal(traffic)
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [
+        r'a{path=~"/v1\\.0/.*"}',
+        'a{note="rate(x[5m])"}',
+        "a{note='say \"s0\"'}",
+        '{"http.requests"}',
+        '{"a.b","c.d"="e"}',
+    ],
+)
+def test_rewriting_keeps_selectors_whole(selector):
+    expression = Expression(f"sum(rate({selector}[1h]))")
+    for rewritten, expected in (
+        (expression.shortened(60), "rate(%s[1m])"),
+        (expression.instantaneous(), "irate(%s[1h])"),
+    ):
+        assert normal(rewritten) == normal(f"sum({expected % selector})")
+
+
+@pytest.mark.parametrize(
+    ("query", "quiet", "firing"),
+    [
+        ("a > 5", 5, 5.1),
+        ("a >= 5", 4.9, 5),
+        ("a < 0.99", 0.99, 0.98),
+        ("(a <= 0)", 0.1, 0),
+        ("a > (14.4 * 0.001)", 0.014, 0.015),
+        ("a < -1", -1, -2),
+    ],
+)
+def test_an_alert_is_measured_against_its_threshold(query, quiet, firing):
+    gauge = alert_gauge(query)
+    assert (normal(gauge.query), gauge.by_presence) == (normal("a"), False)
+    assert gauge.sign * quiet <= gauge.limit < gauge.sign * firing
+
+
+@pytest.mark.parametrize("query", ["up == 0", "absent(up)", "a > b", "a > 1 and b > 1", "a > bool 1"])
+def test_an_alert_without_a_threshold_is_judged_by_presence(query):
+    assert (alert_gauge(query).query, alert_gauge(query).by_presence) == (query, True)
+
+
+def test_a_rule_in_another_dialect_is_judged_by_the_server():
+    assert alert_gauge("WITH (f = a) f > 1").query.startswith("ALERTS{")
+
+
+def test_rules_that_call_for_no_action_are_left_out_and_twins_are_told_apart():
+    rules = [alerting("vector(1)", "Watchdog"), alerting("a > 1", "Note", severity="info"), *[alerting("a > 1")] * 2]
+    assert [gauge.name for gauge in catalog(*rules).alerts({"Watchdog", "Note", "Loans"})] == ["Loans", "Loans #2"]
+
+
+def test_the_wait_is_the_window_and_one_scrape():
+    assert slo_gauge(ratio("30s")).lookback == 30 + SCRAPE
+
+
+def test_a_long_window_of_rates_is_shortened_to_four_scrapes():
+    gauge = slo_gauge(ratio("1h"))
+    assert (normal(gauge.query), gauge.declared, gauge.lookback) == (normal(ratio("1m")), ratio("1h"), 60 + SCRAPE)
+
+
+@pytest.mark.parametrize("query", ["increase(a[1h])", "avg_over_time(a[1h])"])
+def test_a_window_that_carries_the_meaning_is_not_shortened(query):
+    assert (slo_gauge(query).query, slo_gauge(query).lookback) == (query, 3600 + SCRAPE)
+
+
+def test_a_verify_query_judges_in_place_of_the_declared_one():
+    gauge = slo_gauge("increase(a[1h])", verify_query="increase(a[1m])")
+    assert (gauge.query, gauge.declared, gauge.lookback) == ("increase(a[1m])", "increase(a[1h])", 60 + SCRAPE)
+
+
+def test_a_recorded_series_is_read_from_its_expression():
+    gauge = slo_gauge('loans:errors{app="index"}', recording("loans:errors", ratio("5m")))
+    assert (normal(gauge.query), gauge.required) == (normal(ratio("1m")), {"app": "index"})
+
+
+def test_recording_rules_add_their_windows_and_intervals():
+    rules = recording("outer", "sum(inner)"), recording("inner", "rate(a[5m])")
+    assert slo_gauge("max(outer)", *rules).lookback == 30 + 30 + 300 + SCRAPE
+
+
+def test_a_rule_that_reads_itself_has_a_finite_look_back():
+    assert slo_gauge("max(total)", recording("total", "total + 1")).lookback < 600
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        pytest.param("# the desk's errors\nrate(a{code='500'}[30s])", id="an apostrophe in a comment"),
+        pytest.param("rate(a[30s])" + "+1" * 600, id="a long sum"),
+    ],
+)
+def test_a_query_that_the_configuration_accepts_can_be_analysed(query):
+    try:
+        Slo(name="errors", namespace="library", query=query, max=0.01)
+    except ValueError as refusal:
+        too_much = "deep" in str(refusal) or "at most" in str(refusal)
+    else:
+        too_much = False
+    assert too_much or slo_gauge(query).lookback == 30 + SCRAPE
