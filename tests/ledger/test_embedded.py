@@ -1,0 +1,52 @@
+"""Pawl's own PostgreSQL, each in a home of its own."""
+
+import os
+import stat
+from pathlib import Path
+
+import psycopg
+import pytest
+from psycopg.conninfo import conninfo_to_dict
+
+from pawl.domain.errors import LedgerError
+from pawl.ledger.embedded import EmbeddedServer
+
+
+@pytest.fixture
+def home(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("h") / getattr(request, "param", "home")
+    yield path
+    EmbeddedServer(path).stop()
+
+
+def ask(url, query):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(query)
+        return cursor.fetchone()[0] if cursor.description else None
+
+
+def test_commands_share_one_private_server_whose_data_outlives_it(home, race):
+    (home / "postgres/new/left-by-a-crash").mkdir(parents=True, mode=0o700)
+    (home / "postgres").chmod(0o700)
+    url, *others = race(*(EmbeddedServer(home).start for _ in range(3)))
+    assert others == [url, url]
+    assert ask(url, "SHOW listen_addresses") == ""
+    assert os.getpgid(ask(url, "SELECT split_part(pg_read_file('postmaster.pid'), E'\\n', 1)::int")) != os.getpgrp()
+    ask(url, "CREATE TABLE kept AS SELECT 7")
+    assert [EmbeddedServer(home).stop() for _ in range(2)] == [True, False]
+    assert ask(EmbeddedServer(home).start(), "TABLE kept") == 7
+
+
+@pytest.mark.parametrize(
+    "home", ["my home", "it's é $HOME/" + "long" * 40], indirect=True, ids=["spaces", "long, with quotes"]
+)
+def test_an_awkward_home(home):
+    url = EmbeddedServer(home).start()
+    assert ask(url, "SELECT 1") == 1
+    assert stat.S_IMODE(Path(conninfo_to_dict(url)["host"]).stat().st_mode) == 0o700
+
+
+def test_a_home_that_is_a_file(home):
+    home.write_text("")
+    with pytest.raises(LedgerError, match="cannot keep the database"):
+        EmbeddedServer(home).start()

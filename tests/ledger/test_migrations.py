@@ -1,0 +1,42 @@
+from contextlib import closing
+
+import pytest
+
+from pawl.domain.errors import LedgerError
+from pawl.ledger import migrate
+from pawl.ledger.database import Database
+from pawl.ledger.ledger import Ledger
+from pawl.orchestrator.checkpoints import open_checkpoints
+
+
+def test_first_starts_at_once_make_one_ledger(database_url, race):
+    def start():
+        with closing(Database(database_url)) as database:
+            ledger = Ledger(database)
+            open_checkpoints(database)
+            return ledger.id, len(database.rows("SELECT * FROM identity"))
+
+    first, *others = race(*[start] * 4)
+    assert (first[1], others) == (1, [first] * 3)
+
+
+def test_a_newer_schema_is_refused(ledger):
+    ledger.database.rows("INSERT INTO migrations VALUES (9999)")
+    with pytest.raises(LedgerError, match="newer Pawl"):
+        Ledger(ledger.database)
+
+
+def test_a_migration_with_an_injected_failure_leaves_nothing_behind(ledger, monkeypatch):
+    known = migrate.migrations()
+    monkeypatch.setattr(migrate, "migrations", lambda: known | {9999: "CREATE TABLE half (a int); SELECT 1 / 0"})
+    with pytest.raises(LedgerError, match="division by zero"):
+        Ledger(ledger.database)
+    assert ledger.database.rows("SELECT to_regclass('half') AS found") == [{"found": None}]
+    assert len(ledger.database.rows("SELECT * FROM migrations")) == len(known)
+
+
+def test_a_dropped_connection_is_replaced(ledger):
+    [before] = ledger.database.rows("SELECT pg_backend_pid() AS pid")
+    with closing(Database(ledger.database.pool.conninfo)) as other:
+        assert other.rows("SELECT pg_terminate_backend(%s, 10000) AS ended", before["pid"]) == [{"ended": True}]
+    assert ledger.halts.all() == []
