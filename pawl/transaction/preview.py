@@ -60,7 +60,7 @@ def _check(site: Site, evidence: Evidence, draft: Preview, by_person: bool) -> t
             check_write(action_for(step.call), write, view)
             before, view = write.body or view.objects[write.target], _after(view, [write])
             check_code(evidence, view.objects[write.target], by_person)
-            warnings += _respect_owners(site, view.namespace, before, write, by_person)
+            warnings += _respect_owners(site, view, before, write, by_person)
             if controllers := controllers_of_fields(before, write.changes):
                 watch_for = site.config.timing.controller_hold
                 warnings.append(
@@ -71,13 +71,15 @@ def _check(site: Site, evidence: Evidence, draft: Preview, by_person: bool) -> t
     return list(dict.fromkeys(warnings)), watch_for
 
 
-def _respect_owners(site: Site, namespace: str, obj: Json, write: Write, by_person: bool) -> list[str]:
-    claim = claim_on(site.kube, obj) if write.verb != "evict" else None
-    if claim and claim.forbids:
-        raise RefusedError(claim.text)
-    warnings = [claim.text] if claim else []
+def _respect_owners(site: Site, view: View, obj: Json, write: Write, by_person: bool) -> list[str]:
     paths = {change.path for change in write.changes}
-    for entry in site.ledger.journal.reverted_lately(site.cluster, namespace):
+    # Whoever owns a workload's autoscaler, as KEDA does, owns its replicas.
+    owned = [obj, view.autoscaler_of(obj) if ("spec", "replicas") in paths else None] if write.verb != "evict" else []
+    claims = [claim for each in filter(None, owned) if (claim := claim_on(site.kube, each))]
+    if forbidding := [claim for claim in claims if claim.forbids]:
+        raise RefusedError(forbidding[0].text)
+    warnings = [claim.text for claim in claims]
+    for entry in site.ledger.journal.reverted_lately(site.cluster, view.namespace):
         if entry.write.uid == write.uid and paths & {c.path for c in entry.write.changes} and is_controller(entry.note):
             warnings.append(f"{entry.note} changed this part of {write.target} back in {entry.transaction}")
             if not by_person:
