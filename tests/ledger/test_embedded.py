@@ -2,6 +2,8 @@
 
 import os
 import stat
+import subprocess
+import tempfile
 from pathlib import Path
 
 import psycopg
@@ -42,8 +44,29 @@ def test_commands_share_one_private_server_whose_data_outlives_it(home, race):
 )
 def test_an_awkward_home(home):
     url = EmbeddedServer(home).start()
-    assert ask(url, "SELECT 1") == 1
-    assert stat.S_IMODE(Path(conninfo_to_dict(url)["host"]).stat().st_mode) == 0o700
+    sockets = Path(conninfo_to_dict(url)["host"])
+    assert (ask(url, "SELECT 1"), stat.S_IMODE(sockets.stat().st_mode)) == (1, 0o700)
+    EmbeddedServer(home).stop()
+    assert sockets.is_relative_to(home) or not sockets.exists()
+
+
+@pytest.mark.parametrize("home", ["long" * 40], indirect=True, ids=["long"])
+def test_a_command_with_another_temporary_directory_finds_the_running_server(home, tmp_path, monkeypatch):
+    EmbeddedServer(home).start()
+    with monkeypatch.context() as patched:
+        patched.setattr(tempfile, "tempdir", str(tmp_path))
+        assert ask(EmbeddedServer(home).start(), "SELECT 1") == 1
+
+
+def test_a_process_that_got_the_servers_id_after_a_reboot_is_not_the_server(home):
+    EmbeddedServer(home).start()
+    lock_file = home / "postgres/data/postmaster.pid"
+    details = lock_file.read_text().partition("\n")[2]
+    EmbeddedServer(home).stop()
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+        lock_file.write_text(f"{bystander.pid}\n{details}")
+        assert ask(EmbeddedServer(home).start(), "SELECT 1") == 1
+        assert bystander.poll() is None
 
 
 def test_a_home_that_is_a_file(home):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from pawl.domain.signals import Baseline, Kind, Reading, Weights, is_fading, severity
@@ -57,6 +57,7 @@ anything = st.lists(signals | cures, max_size=3)
 
 @seeded
 @given(cures, anything, st.none() | st.integers(0, 50))
+@example(Signal(0.5, [0], lookback=10), [], 3)
 def test_a_kept_change_has_landed_outlasted_the_look_back_and_was_fully_measured(cure, others, landed_at):
     everything = [cure, *others]
     verdict, second = play(*everything, landed_at=landed_at)
@@ -66,9 +67,15 @@ def test_a_kept_change_has_landed_outlasted_the_look_back_and_was_fully_measured
 
 
 @seeded
-@given(cures, anything, st.floats(0, 0.3), st.booleans(), landings)
+@given(cures, anything, st.floats(0, 0.3) | st.floats(0.5, 0.7), st.booleans(), landings)
+@example(Signal(0.5, [0]), [], 0.6, False, 0)
 def test_harm_is_never_kept_whatever_else_improves(cure, others, before, own, landed_at):
     assert play(cure, Signal(before, [0.9], own), *others, landed_at=landed_at)[0] == "regressed"
+
+
+@pytest.mark.parametrize("cured_to", [0, 0.02])
+def test_harm_that_comes_and_goes_is_never_kept(cured_to):
+    assert not play(Signal(0.5, [cured_to]), Signal(0, [0, 0, 0.9] * 14, own=False))[0].keeps
 
 
 @seeded
