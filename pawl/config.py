@@ -1,8 +1,9 @@
 """The configuration file: loaded once, frozen, and passed down."""
 
 import os
+import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import promql_parser
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, SecretStr, ValidationError, model_validator
@@ -15,9 +16,12 @@ from pawl.domain.signals import Weights
 
 MAX_BYTES = 1_000_000
 MAX_QUERY_LENGTH = 4_000
+MAX_QUERY_OPERATORS = 100
 
 
 def _valid_promql(query: str) -> str:
+    if len(re.findall(r"[-+*/%^(<>]|\b(?:and|or|unless)\b", re.sub(r'"[^"]*"', "", query))) > MAX_QUERY_OPERATORS:
+        raise ValueError(f"is nested too deeply: the limit is {MAX_QUERY_OPERATORS} operators and brackets")
     try:
         promql_parser.parse(query)
     except ValueError as error:
@@ -32,6 +36,14 @@ Namespace = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_unset(cls, given: Any) -> Any:
+        """A key whose items are all commented out holds null."""
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
 
 
 class PrometheusConfig(Section):
@@ -124,7 +136,7 @@ def load(path: Path | None) -> Config:
         raise UsageError(f"{path} is nested too deeply") from error
     except ValidationError as error:
         raise UsageError(f"{path}: {explain(error)}") from error
-    except (YAMLError, ValueError, TypeError) as error:
+    except (YAMLError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise UsageError(f"{path} is not valid YAML: {_yaml_problem(error)}") from error
 
 
@@ -143,5 +155,6 @@ def _yaml_problem(error: Exception) -> str:
     # The library's own text quotes the line, and the line may hold a token.
     if mark := getattr(error, "problem_mark", None):
         problem = str(getattr(error, "problem", "")).split(" with value ")[0]
+        problem = re.sub(r"(alias|tag|handle) '.*", r"\1", problem)
         return f"line {mark.line + 1}, column {mark.column + 1}: {problem}"
     return " ".join(str(error).split())

@@ -14,7 +14,7 @@ from pawl.sensing.pods import is_leaving, is_serving, trouble_of
 from pawl.sensing.view import View
 from pawl.sensing.workloads import (
     clean_template,
-    pods_on_current_revision,
+    pods_in_the_way,
     replaces_pods_itself,
     revisions_of,
     wanted_replicas,
@@ -64,8 +64,11 @@ def restarted(workload: Json, now: float) -> Json:
 
 def rollout(scene: Scene, call: Call, workload: Json, template: Json) -> Step:
     view, ref = scene.view, Ref.of(workload)
-    if not replaces_pods_itself(workload):
-        raise RefusedError(f"{ref} is paused or updates on delete, so a new template would not reach its pods")
+    held_back = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition", default=0)
+    if not replaces_pods_itself(workload) or held_back >= max(1, wanted_replicas(workload)):
+        raise RefusedError(
+            f"{ref} is paused, partitioned or updates on delete, so a new template would not reach its pods"
+        )
     revisions = [r for r in revisions_of(view, workload) if r.template == clean_template(template)]
     kept = [pod for revision in revisions for pod in revision.pods]
     replaced = [pod for pod in view.pods_of(workload) if pod not in kept and not is_leaving(pod)]
@@ -90,7 +93,7 @@ def rollout(scene: Scene, call: Call, workload: Json, template: Json) -> Step:
 
 def guarded(view: View, workload: Json, write: Write, removed: list[Json]) -> Write:
     """Marks a write that removes pods which only an earlier, working revision could make."""
-    current = pods_on_current_revision(view, workload)
+    current = pods_in_the_way(view, workload)
     stuck = any(trouble_of(pod, view.taken_at) for pod in current)
     endangered = sorted(name_of(pod) for pod in removed if pod not in current) if stuck else []
     if not endangered:
@@ -103,8 +106,15 @@ def unsticking(workload: Json, outdated: list[Json], now: float) -> list[Write]:
     """A StatefulSet waits for ever on a pod that is not ready, even after its template is mended."""
     if workload["kind"] != "StatefulSet":
         return []
-    stuck = [pod for pod in outdated if not is_serving(pod, now) and not is_leaving(pod)]
+    updatable = [pod for pod in outdated if int(name_of(pod).rpartition("-")[2]) >= _partition(workload)]
+    stuck = [pod for pod in updatable if not is_serving(pod, now) and not is_leaving(pod)]
     return [Write(verb="evict", target=Ref.of(pod), uid=pod["metadata"]["uid"], refresh=True) for pod in stuck]
+
+
+def _partition(workload: Json) -> int:
+    """The first ordinal that a StatefulSet updates."""
+    first = dig(workload, "spec", "ordinals", "start", default=0)
+    return int(first + dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition", default=0))
 
 
 def _unavailable_allowed(workload: Json) -> int:

@@ -9,10 +9,12 @@ MASK = "[hidden]"
 
 _WORD = r"(?:pass(?:word|wd|phrase)|pwd|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|credential)"
 _SENSITIVE_NAME = re.compile(rf"{_WORD}|(?<![a-z])pass(?![a-z])", re.IGNORECASE)
+_ASSIGNED = rf"""(?:{_WORD}[\w-]{{0,20}}|(?<![a-z])pass)["']?\s{{0,3}}[=:]\s{{0,3}}"""
 _PATTERNS = [
-    re.compile(r"(://[^/\s:@]{0,200}:)[^\s@]{1,200}(?=@)"),
-    re.compile(r"(\b(?:Bearer|Basic) )[\w.~+/=-]{8,}"),
-    re.compile(rf"""({_WORD}[\w-]{{0,20}}["']?\s{{0,3}}[=:]\s{{0,3}}["']?)[^\s"',;&]+""", re.IGNORECASE),
+    re.compile(r"(://[^/\s:@]{0,200}:)(?:[^\s/]{1,200}|[^\s@]{1,200})(?=@)"),
+    re.compile(r"(\b(?:[Bb]earer|BEARER|Basic) )[\w.~+/=-]{8,}"),
+    re.compile(rf"""({_ASSIGNED}(["']))(?:(?!\2).){{1,500}}""", re.IGNORECASE),
+    re.compile(rf"""({_ASSIGNED})[^\s"',;&]+""", re.IGNORECASE),
     re.compile(rf"(--[\w-]{{0,30}}(?:{_WORD}|pass) )[^\s-]\S*", re.IGNORECASE),
     re.compile(r"()\b(?:eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+|AKIA[A-Z0-9]{16}|gh[pousr]_\w{20,}|xox[abp]-[\w-]{10,})"),
     re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[^-]*"),

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 from psycopg.conninfo import make_conninfo
 
@@ -19,6 +20,7 @@ from pawl.tools import conda
 FETCHED_VERSION = "18"
 INSTALLED = ("usr/lib/postgresql/*/bin", "usr/pgsql-*/bin", "opt/homebrew/opt/postgresql@*/bin")
 MAX_SOCKET_PATH = 85
+SOCKET_LINE = 4
 
 
 class EmbeddedServer:
@@ -36,10 +38,12 @@ class EmbeddedServer:
             if not self.exists:
                 self._create()
             if not self.is_running():
-                sockets = self._sockets()
-                options = f"-c listen_addresses='' -c unix_socket_directories='\"{sockets}\"'"
+                # After a power cut, these may name an id that some other process now has.
+                for stale in (self._data / "postmaster.pid", self._sockets() / ".s.PGSQL.5432.lock"):
+                    stale.unlink(missing_ok=True)
+                options = f"-c listen_addresses='' -c unix_socket_directories='\"{self._sockets()}\"'"
                 self._run("pg_ctl", "start", "--wait", "--log", "server.log", "--pgdata", "data", "-o", options)
-            return make_conninfo(host=str(self._sockets()), user="pawl", dbname="postgres")
+            return make_conninfo(host=self._pid_file()[SOCKET_LINE], user="pawl", dbname="postgres")
 
     def stop(self) -> bool:
         """False if it was not running."""
@@ -48,7 +52,10 @@ class EmbeddedServer:
         with self._exclusively():
             running = self.is_running()
             if running:
+                sockets = Path(self._pid_file()[SOCKET_LINE])
                 self._run("pg_ctl", "stop", "--wait", "--mode", "fast", "--pgdata", "data")
+                if sockets != self._root:
+                    sockets.rmdir()
             return running
 
     @contextmanager
@@ -73,7 +80,15 @@ class EmbeddedServer:
         (self._root / "new").rename(self._data)
 
     def is_running(self) -> bool:
-        return self._run("pg_ctl", "status", "--pgdata", "data", check=False) == 0
+        lines = self._pid_file()
+        try:
+            return bool(lines) and Path(psutil.Process(abs(int(lines[0]))).cwd()) == self._data.resolve()
+        except (psutil.NoSuchProcess, psutil.AccessDenied):
+            return False
+
+    def _pid_file(self) -> list[str]:
+        path = self._data / "postmaster.pid"
+        return path.read_text().splitlines() if path.exists() else []
 
     def _sockets(self) -> Path:
         """Only its owner may enter this directory, which is all the authentication there is."""
@@ -96,7 +111,7 @@ class EmbeddedServer:
         wanted = version or FETCHED_VERSION
         return conda.provide(f"postgresql-{wanted}", [f"postgresql={wanted}"]) / "bin"
 
-    def _run(self, program: str, *arguments: str, check: bool = True) -> int:
+    def _run(self, program: str, *arguments: str) -> None:
         command = [*_without_root(), str(self._programs() / program), *arguments]
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
         try:
@@ -113,12 +128,11 @@ class EmbeddedServer:
             )
         except subprocess.TimeoutExpired as error:
             raise LedgerError(f"{program} did not finish within 120 s") from error
-        if check and done.returncode:
+        if done.returncode:
             raise LedgerError(
                 f"{program} failed: {' '.join(done.stderr.split())} (see {self._root / 'server.log'}). "
                 "PAWL_DATABASE_URL selects another server"
             )
-        return done.returncode
 
 
 def _without_root() -> list[str]:

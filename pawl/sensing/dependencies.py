@@ -10,6 +10,12 @@ from pawl.sensing.logs import Complaint, Logs
 from pawl.sensing.view import View
 
 _HOST = re.compile(r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
+_POD_PREFIX = re.compile(r"^[a-z0-9-]+-\d+\.")
+_ABOUT_A_CALL = re.compile(
+    r"//|[a-z]:\d{2,5}\b|\.svc\b|\b5\d\d\b|connect|dial|refused|reset|lookup|resolv|upstream|backend|timed? ?out"
+    r"|unavailable|reach|\bcall|request|no such host|not known|\bg?rpc",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -55,17 +61,22 @@ class Dependencies:
     def _edges(self) -> dict[Ref, set[Ref]]:
         view = self._view
         edges = {Ref.of(s): set(map(Ref.of, view.workloads_behind(s))) for s in view.all("Service")}
-        for workload in view.workloads:
-            edges[Ref.of(workload)] = self._services_named(" ".join(_settings(workload)))
-        for name, consumer in self._consumers:
-            data = dig(view.find("ConfigMap", name), "data", default={})
-            named = self._services_named(" ".join(value for key, value in data.items() if consumer.reads(key)))
-            edges[consumer.workload] |= {Ref(kind="ConfigMap", namespace=view.namespace, name=name), *named}
+        edges |= {workload: set(used) for workload, used in self._configured.items()}
         for complaint, named in self._complaints:
             edges[complaint.workload] |= named
         for workload in view.workloads:
             edges[Ref.of(workload)] -= set(map(Ref.of, view.services_of(workload)))
         return edges
+
+    @cached_property
+    def _configured(self) -> dict[Ref, set[Ref]]:
+        view = self._view
+        used = {Ref.of(workload): self._services_named(" ".join(_settings(workload))) for workload in view.workloads}
+        for name, consumer in self._consumers:
+            data = dig(view.find("ConfigMap", name), "data", default={})
+            named = self._services_named(" ".join(value for key, value in data.items() if consumer.reads(key)))
+            used[consumer.workload] |= {Ref(kind="ConfigMap", namespace=view.namespace, name=name), *named}
+        return used
 
     @cached_property
     def _reversed(self) -> dict[Ref, set[Ref]]:
@@ -81,7 +92,12 @@ class Dependencies:
 
     @cached_property
     def _complaints(self) -> list[tuple[Complaint, set[Ref]]]:
-        return [(complaint, self._services_named(complaint.text)) for complaint in self._logs.complaints]
+        return [(complaint, self._called_in(complaint)) for complaint in self._logs.complaints]
+
+    def _called_in(self, complaint: Complaint) -> set[Ref]:
+        """A Service's name may also be an ordinary word. It counts where the line is about a call."""
+        named = self._services_named(complaint.text)
+        return named if _ABOUT_A_CALL.search(complaint.text) else named & self._configured[complaint.workload]
 
     @cached_property
     def _addresses(self) -> dict[str, Ref]:
@@ -99,7 +115,9 @@ class Dependencies:
             for m in _HOST.finditer(text)
             if not re.search(r"(?<!/)/$|\w$", text[max(0, m.start() - 2) : m.start()])
         ]
-        known = (self._addresses.get(host.partition(".svc")[0]) for host in hosts)
+        names = [host.partition(".svc")[0] for host in hosts]
+        # A StatefulSet's pod is addressed as POD-N.SERVICE.
+        known = (self._addresses.get(name) or self._addresses.get(_POD_PREFIX.sub("", name)) for name in names)
         return {service for service in known if service}
 
 
@@ -133,5 +151,10 @@ def _configmap_uses(workload: Json) -> Iterator[tuple[str, Consumer]]:
             live = container in spec["containers"] and not (mount.get("subPath") or mount.get("subPathExpr"))
             for holder in [volume, *dig(volume, "projected", "sources", default=[])]:
                 if source := holder.get("configMap"):
-                    keys = frozenset(item["key"] for item in source.get("items", [])) or None
-                    yield source["name"], Consumer(ref, keys, live)
+                    yield source["name"], Consumer(ref, _keys_mounted(source, mount.get("subPath")), live)
+
+
+def _keys_mounted(source: Json, sub_path: str | None) -> frozenset[str] | None:
+    if items := source.get("items"):
+        return frozenset(i["key"] for i in items if not sub_path or f"{i['path']}/".startswith(f"{sub_path}/"))
+    return frozenset([sub_path]) if sub_path else None

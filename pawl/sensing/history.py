@@ -58,7 +58,7 @@ def formers_of(obj: Json, snapshot: Snapshot | None) -> list[Former]:
 
 def last_applied(obj: Json) -> Json | None:
     try:
-        manifest = json.loads(annotations_of(obj).get(LAST_APPLIED, "null"))
+        manifest = json.loads(annotations_of(obj).get(LAST_APPLIED, "null"), object_hook=_without_nulls)
     except (ValueError, RecursionError):
         return None  # Anyone may edit the annotation; one that is not JSON is no evidence.
     return manifest if isinstance(manifest, dict) else None
@@ -81,6 +81,11 @@ def is_a_repair(obj: Json, path: Path) -> bool:
 
 def clock(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def _without_nulls(fields: Json) -> Json:
+    """Templates leave nulls in a manifest, and the server takes each as an absent field."""
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _entries(obj: Json) -> list[Json]:

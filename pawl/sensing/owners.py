@@ -52,7 +52,7 @@ def _argo(kube: KubeReader, obj: Json) -> Claim | None:
     ref = Ref.of(obj)
     tracked = re.fullmatch(r"([^:]+):[^/]*/([^:]+):([^/]*)/(.+)", annotations_of(obj).get(ARGO_TRACKING, ""))
     # The annotation is copied along with an object. It counts only on the one that it names.
-    if tracked and (tracked[2], tracked[4]) == (ref.kind, ref.name):
+    if tracked and (tracked[2], tracked[4]) == (ref.kind, ref.name) and ref.namespace in ("", tracked[3]):
         application = tracked[1]
     elif any(
         entry.get("manager") == "argocd-controller" for entry in dig(obj, "metadata", "managedFields", default=[])

@@ -7,8 +7,9 @@ from typing import Any
 
 import promql_parser as ast
 
-_STRING = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)""")
-_PLACEHOLDER = re.compile(r'"s(\d+)"')
+_STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`|#[^\n]*""")
+# A quoted label name is printed without its quotes.
+_PLACEHOLDER = re.compile(r'"?\bpawl_string_(\d+)\b"?')
 _OUTCOME_LABELS = {"code", "status", "status_code", "response_code", "grpc_code", "http_status", "result", "outcome"}
 
 
@@ -23,12 +24,17 @@ class Expression:
     """A parsed query. Raises ValueError if it is not PromQL."""
 
     def __init__(self, text: str) -> None:
-        self.text = text
+        # A comment would swallow whatever is appended to the query.
+        self.text = _STRING_OR_COMMENT.sub(lambda match: "" if match[0].startswith("#") else match[0], text)
         self._tree = _bare(ast.parse(text))
+        try:
+            _lookback(self._tree)
+        except RecursionError as error:
+            raise ValueError("the query is nested too deeply") from error
         # The parser prints strings without their escapes, so rewriting is done on a copy with placeholders.
-        self._strings = _STRING.findall(text)
+        self._strings = _STRING_OR_COMMENT.findall(self.text)
         numbers = iter(range(len(self._strings)))
-        self._masked = _bare(ast.parse(_STRING.sub(lambda _: f'"s{next(numbers)}"', text)))
+        self._masked = _bare(ast.parse(_STRING_OR_COMMENT.sub(lambda _: f'"pawl_string_{next(numbers)}"', self.text)))
 
     @property
     def lookback(self) -> float:
@@ -92,7 +98,7 @@ class Expression:
         window = call.args[0]
         text = str(window)
         for label in without:
-            text = re.sub(rf'(?<=[{{,]){label}(=~|!~|!=|=)"s\d+",?', "", text)
+            text = re.sub(rf'(?<=[{{,]){label}(=~|!~|!=|=)"pawl_string_\d+",?', "", text)
         return self._unmask(f"rate({text})")
 
     @property

@@ -1,11 +1,12 @@
 """Which object a series or an alert is about. Its labels often name the exporter as well as the patient."""
 
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, name_of
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig, name_of
 from pawl.sensing.view import View
 
 NAMESPACE_LABELS = ("exported_namespace", "namespace", "kubernetes_namespace")
-POD_LABELS = ("exported_pod", "pod", "kubernetes_pod_name")
-NAME_LABELS = ("workload", "exported_service", "service", "app", "app_kubernetes_io_name", "job", "container")
+POD_LABELS = ("pod", "kubernetes_pod_name")
+NAME_LABELS = ("workload", "service", "app", "app_kubernetes_io_name", "job", "container")
+OTHER_KINDS = ("job_name", "cronjob", "persistentvolumeclaim", "poddisruptionbudget", "resourcequota")
 
 
 def namespace_in(labels: dict[str, str]) -> str | None:
@@ -13,12 +14,29 @@ def namespace_in(labels: dict[str, str]) -> str | None:
 
 
 def subject_of(labels: dict[str, str], view: View) -> Ref | None:
+    found = _patient(labels, view)
+    return Ref.of(found) if found else None
+
+
+def _patient(labels: dict[str, str], view: View) -> Json | None:
+    """A label that only an exporter would set decides alone: beside it, `pod` and `service` name the exporter."""
+    for kind in WORKLOAD_KINDS:
+        if kind.lower() in labels:
+            return view.find(kind, labels[kind.lower()])
+    if name := labels.get("horizontalpodautoscaler"):
+        target = dig(view.find("HorizontalPodAutoscaler", name), "spec", "scaleTargetRef")
+        return view.find(target["kind"], target["name"]) if target else _named(name, view)
+    if "exported_pod" in labels:
+        return _owner_of_pod(labels["exported_pod"], view)
+    if "exported_service" in labels:
+        return _named(labels["exported_service"], view)
+    if any(label in labels for label in OTHER_KINDS):
+        return None
     candidates = [
-        *(view.find(kind, labels.get(kind.lower(), "")) for kind in WORKLOAD_KINDS),
         *(_owner_of_pod(labels[label], view) for label in POD_LABELS if label in labels),
         *(_named(labels[label], view) for label in NAME_LABELS if label in labels),
     ]
-    return next((Ref.of(obj) for obj in candidates if obj), None)
+    return next(filter(None, candidates), None)
 
 
 def _owner_of_pod(name: str, view: View) -> Json | None:

@@ -16,6 +16,8 @@ class Watch:
         self._yardstick = yardstick
         self._last_view = View(namespace, {})
         self.baselines = dict(yardstick.baselines)
+        # An alert can name its workload through an autoscaler.
+        self._kinds = (*HEALTH_KINDS, "HorizontalPodAutoscaler") if senses.telemetry else HEALTH_KINDS
         self._looked_up: set[str] = set()
         self.gap = ""
         """Why the latest measurement is incomplete."""
@@ -24,7 +26,7 @@ class Watch:
         """A signal that cannot be read is left out, and the verdict treats it as missing."""
         self.gap = ""
         try:
-            view = self._last_view = look(self._senses.kube, self._last_view.namespace, HEALTH_KINDS)
+            view = self._last_view = look(self._senses.kube, self._last_view.namespace, self._kinds)
         except ClusterError as error:
             self.gap, view = str(error), None
         readings = capacity_readings(view, self._yardstick.expected) if view else []

@@ -3,7 +3,7 @@
 from copy import deepcopy
 from dataclasses import dataclass
 
-from pawl.domain.objects import Json, annotations_of, dig, epoch_seconds, labels_of, name_of
+from pawl.domain.objects import Json, annotations_of, containers_of, dig, epoch_seconds, labels_of, name_of, pod_spec_of
 from pawl.sensing.pods import is_leaving, is_serving, trouble_of
 from pawl.sensing.view import View
 
@@ -75,6 +75,16 @@ def pods_on_current_revision(view: View, workload: Json) -> list[Json]:
         return [pod for pod in pods if labels_of(pod).get("pod-template-generation") == generation]
     template = clean_template(workload["spec"]["template"])
     return [pod for revision in revisions_of(view, workload) if revision.template == template for pod in revision.pods]
+
+
+def pods_in_the_way(view: View, workload: Json) -> list[Json]:
+    """The pods that a rollout waits on. A StatefulSet also waits on an earlier revision's, if they run its images."""
+    current = pods_on_current_revision(view, workload)
+    if workload["kind"] != "StatefulSet":
+        return current
+    images = [container["image"] for container in containers_of(pod_spec_of(workload))]
+    alike = [pod for pod in view.pods_of(workload) if [c["image"] for c in containers_of(pod["spec"])] == images]
+    return [*current, *(pod for pod in alike if pod not in current and not is_serving(pod, view.taken_at))]
 
 
 def clean_template(template: Json) -> Json:

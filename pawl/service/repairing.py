@@ -54,9 +54,8 @@ def plan_by_hand(action: str, target: str, namespace: str, params: Json) -> Plan
         raise UsageError(f"give the target as KIND/NAME, such as deployment/web, not {target[:80]!r}")
     kind = kind_named(word)
     ref = Ref(kind=kind, namespace=namespace if is_namespaced(kind) else "", name=checked_name(name))
-    call = Call(action=action, target=ref, params=params)
-    action_for(call)
-    settings = "".join(f" {key}={value}" for key, value in redact(params).items())
+    call = action_for(Call(action=action, target=ref, params=params)).on(ref)
+    settings = "".join(f" {key}={value}" for key, value in redact(call.params).items())
     return Plan(calls=[call], summary=f"{action} {ref}{settings}"[:200])
 
 

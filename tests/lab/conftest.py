@@ -6,6 +6,7 @@ from pawl.drills import lab as labs
 from pawl.drills import shop
 from tests.support import apps
 from tests.support.pawl import Pawl
+from tests.support.witness import witnessed
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,8 @@ from pydantic import Field
 
 from pawl.actions.action import Action, Scene, patch
 from pawl.actions.rollouts import guarded
-from pawl.domain.objects import Json, Ref
+from pawl.domain.errors import RefusedError
+from pawl.domain.objects import Json, Ref, dig
 from pawl.domain.plans import BlastRadius, Step, Write
 from pawl.sensing.pods import is_serving
 from pawl.sensing.workloads import wanted_replicas
@@ -24,6 +25,9 @@ class Scale(Action):
     def step(self, scene: Scene, target: Ref) -> Step:
         workload, view = scene.get(target), scene.view
         present = wanted_replicas(workload)
+        deletes_claims = dig(workload, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete"
+        if deletes_claims and self.replicas < present:
+            raise RefusedError(f"{target} deletes its pods' volumes when it is scaled down")
         serving = [pod for pod in view.pods_of(workload) if is_serving(pod, view.taken_at)]
         # An autoscaler does nothing while its target is at zero, and cannot take it there.
         autoscaler = view.autoscaler_of(workload)

@@ -8,13 +8,13 @@ from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause
 from pawl.sensing.history import authors_of
 from pawl.sensing.pods import IMAGE_REASONS, trouble_of
-from pawl.sensing.workloads import pods_on_current_revision, status_of
+from pawl.sensing.workloads import pods_in_the_way, status_of
 
 
 def analyse(case: Case) -> Iterator[Cause]:
     view = case.view
     for workload in view.workloads:
-        troubles = filter(None, (trouble_of(pod, view.taken_at) for pod in pods_on_current_revision(view, workload)))
+        troubles = filter(None, (trouble_of(pod, view.taken_at) for pod in pods_in_the_way(view, workload)))
         images = images_of(workload["spec"]["template"])
         failing = {t.container: t for t in troubles if t.reason in IMAGE_REASONS and t.container in images}
         if not failing:

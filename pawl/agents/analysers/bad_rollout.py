@@ -10,7 +10,7 @@ from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact_change
 from pawl.sensing.history import author_of
 from pawl.sensing.pods import IMAGE_REASONS, trouble_of
-from pawl.sensing.workloads import Revision, pods_on_current_revision, revisions_of, wanted_replicas
+from pawl.sensing.workloads import Revision, pods_in_the_way, revisions_of, wanted_replicas
 
 
 def analyse(case: Case) -> Iterator[Cause]:
@@ -27,7 +27,7 @@ def analyse(case: Case) -> Iterator[Cause]:
 
 def _examine(case: Case, workload: Json, previous: Revision, still_serves: bool) -> Iterator[Cause]:
     view, ref, template = case.view, Ref.of(workload), workload["spec"]["template"]
-    troubles = list(filter(None, (trouble_of(pod, view.taken_at) for pod in pods_on_current_revision(view, workload))))
+    troubles = list(filter(None, (trouble_of(pod, view.taken_at) for pod in pods_in_the_way(view, workload))))
     changes = diff(
         {"spec": {"template": {"spec": previous.template["spec"]}}}, {"spec": {"template": {"spec": template["spec"]}}}
     )
@@ -41,7 +41,7 @@ def _examine(case: Case, workload: Json, previous: Revision, still_serves: bool)
     if troubles:
         confidence = 0.85 if still_serves else 0.35 + 0.25 * timely + 0.15 * bool(new_images)
     elif timely and case.evidence.metric_symptoms and (blame or (new_images and not case.logs_show_failures)):
-        confidence = 0.42 + 0.08 * bool(blame) + 0.15 * bool(blame and new_images)
+        confidence = 0.42 + 0.05 * bool(blame) + 0.18 * bool(blame and new_images)
     else:
         return
     effect = f"fail ({troubles[0].reason})" if troubles else "may be failing requests"

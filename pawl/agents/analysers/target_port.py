@@ -34,12 +34,15 @@ def _examine(case: Case, service: Json, port: Json) -> Cause | None:
     refused = [complaint for complaint in complaints if _NO_LISTENER.search(complaint.text)]
     unserved = not is_served(target, pods)
     certain = unserved and (bool(declared) or isinstance(target, str))
+    advertised = any(
+        _same_port(own, target, declared) for own in (*probed_ports(pods), *(p["containerPort"] for p in declared))
+    )
     side_door = _is_side_door(target, declared) and not _SIDE_DOOR.search(port.get("name", ""))
     if certain:
         confidence = 0.55 + 0.3 * bool(complaints) + (0.1 if complaints else 0.3) * bool(earlier)
     elif earlier:
         confidence = 0.45 + 0.3 * bool(complaints) + 0.1 * (unserved or side_door)
-    elif (unserved and refused) or (side_door and complaints):
+    elif (refused and (unserved or (declared and not advertised))) or (side_door and complaints):
         confidence = 0.65
     else:
         return None
