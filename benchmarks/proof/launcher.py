@@ -1,5 +1,6 @@
 """Runs the real `pawl` command in a process that stops at each durable boundary, for its parent to kill or let go."""
 
+import gc
 import math
 import multiprocessing
 import os
@@ -93,6 +94,7 @@ def _run_pawl(
     pipe: Connection,
     tamper: Callable[[], None] | None,
 ) -> None:
+    gc.freeze()  # A collection would copy every page that is shared with the fork server.
     with log.open("w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)

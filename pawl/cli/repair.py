@@ -66,13 +66,16 @@ def act(
     as_json: AsJson = False,
 ) -> None:
     """Make one change of your own, and keep it only if it helps."""
+    from pawl.service.by_hand import plan_by_hand
+
+    plan = plan_by_hand(action, target, namespace, _parameters(settings or []))
+
     from pawl.cli.asking import ask_until_settled
     from pawl.cli.progress import Progress
     from pawl.cli.reporting import finish
     from pawl.service import repairing
     from pawl.service.options import Options
 
-    plan = repairing.plan_by_hand(action, target, namespace, _parameters(settings or []))
     with Progress() as progress:
         options = Options(config, context, progress)
         if dry_run:

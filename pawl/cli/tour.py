@@ -18,6 +18,7 @@ from pawl.domain.states import Outcome, State
 from pawl.drills import lab, shop
 from pawl.drills.faults import FAULTS
 from pawl.service import repairing
+from pawl.service.by_hand import plan_by_hand
 from pawl.service.documents import report_document
 from pawl.service.options import Options
 
@@ -61,7 +62,7 @@ def tour(fault_name: str, as_json: bool) -> None:
         raise PawlError("the demo failed: the shop was not repaired")
 
     _chapter(5, "The demo now makes a wrong change of its own. Pawl measures it, and takes it back")
-    plan = repairing.plan_by_hand("k8s.scale", "deployment/cart", NAMESPACE, {"replicas": 0})
+    plan = plan_by_hand("k8s.scale", "deployment/cart", NAMESPACE, {"replicas": 0})
     plan = plan.model_copy(update={"summary": "the demo's own wrong change: scale deployment/cart to 0"})
     mistake = stage.perform(
         f"act k8s.scale deployment/cart -n {NAMESPACE} --set replicas=0 --yes",

@@ -59,6 +59,11 @@ def containers_of(pod_spec: Json) -> list[Json]:
     return [*pod_spec.get("containers", []), *pod_spec.get("initContainers", [])]
 
 
+def running_containers(pod_spec: Json) -> list[Json]:
+    sidecars = [c for c in pod_spec.get("initContainers", []) if c.get("restartPolicy") == "Always"]
+    return [*pod_spec["containers"], *sidecars]
+
+
 def pod_spec_of(workload: Json) -> Json:
     spec: Json = workload["spec"]["template"]["spec"]
     return spec

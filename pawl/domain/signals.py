@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from itertools import pairwise
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from pawl.domain.objects import Ref, Value
 
@@ -42,6 +42,12 @@ class Reading(Value):
     counts_requests: bool = False
     alert: str = ""
     """The name of the alerting rule behind this reading."""
+
+    @field_validator("value", "instant")
+    @classmethod
+    def _nan_is_missing(cls, value: float | None) -> float | None:
+        """NaN exceeds no limit, so it would pass for health."""
+        return None if value is None or math.isnan(value) else value
 
     @property
     def violated(self) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-from pawl.domain.objects import Json, annotations_of, dig
+from pawl.domain.objects import Json, annotations_of, dig, running_containers
 from pawl.sensing.view import View
 
 PROBES = ("readinessProbe", "livenessProbe", "startupProbe")
@@ -14,7 +14,9 @@ def templates_behind(view: View, service: Json) -> list[Json]:
 
 
 def declared_ports(pods: list[Json]) -> list[Json]:
-    ports = [port for pod in pods for container in _running_containers(pod) for port in container.get("ports", [])]
+    ports = [
+        port for pod in pods for container in running_containers(pod["spec"]) for port in container.get("ports", [])
+    ]
     return list({(port["containerPort"], port.get("protocol")): port for port in ports}.values())
 
 
@@ -22,7 +24,7 @@ def probed_ports(pods: list[Json]) -> list[int | str]:
     return [
         port
         for pod in pods
-        for container in _running_containers(pod)
+        for container in running_containers(pod["spec"])
         for probe in PROBES
         for handler in ("httpGet", "tcpSocket", "grpc")
         if (port := dig(container, probe, handler, "port"))
@@ -45,14 +47,9 @@ def unserved_ports(view: View, service: Json) -> list[Json]:
     return [port for port in service["spec"].get("ports", []) if pods and not is_served(port["targetPort"], pods)]
 
 
-def _running_containers(pod: Json) -> list[Json]:
-    sidecars = [c for c in pod["spec"].get("initContainers", []) if c.get("restartPolicy") == "Always"]
-    return [*pod["spec"]["containers"], *sidecars]
-
-
 def _self_descriptions(pod: Json) -> list[str]:
     texts = [annotations_of(pod).get("prometheus.io/port", "")]
-    for container in _running_containers(pod):
+    for container in running_containers(pod["spec"]):
         texts += [*container.get("command", []), *container.get("args", [])]
         texts += [variable.get("value", "") for variable in container.get("env", [])]
     return texts

@@ -2,13 +2,9 @@
 
 from contextlib import suppress
 
-from pawl.actions.registry import action_for
 from pawl.agents import detection, diagnosis, mitigation
 from pawl.config import locate
-from pawl.domain.errors import UsageError
-from pawl.domain.objects import Json, Ref
-from pawl.domain.plans import Call, Plan, RefusedPlanError
-from pawl.domain.redaction import redact
+from pawl.domain.plans import Plan, RefusedPlanError
 from pawl.domain.reports import Report, merged
 from pawl.domain.states import Outcome, ProposalState
 from pawl.ledger.database import new_id
@@ -20,7 +16,6 @@ from pawl.service.lookup import waiting_proposal
 from pawl.service.options import Options
 from pawl.service.settling import settle_namespace
 from pawl.service.sites import claim, open_site, site_of
-from pawl.tools.resources import checked_name, is_namespaced, kind_named
 from pawl.transaction.baseline import with_caveats
 from pawl.transaction.preview import preview
 from pawl.transaction.recovery import unsettled
@@ -46,17 +41,6 @@ def act(options: Options, namespace: str, plan: Plan, approver: str | None) -> R
         with suppress(RefusedPlanError):
             preview(site, site.gather(namespace), plan, by_person=True)
         return advance(Session(site, _start(site, options, namespace, by_hand=True), held, approver), plan)
-
-
-def plan_by_hand(action: str, target: str, namespace: str, params: Json) -> Plan:
-    word, slash, name = target.partition("/")
-    if not slash:
-        raise UsageError(f"give the target as KIND/NAME, such as deployment/web, not {target[:80]!r}")
-    kind = kind_named(word)
-    ref = Ref(kind=kind, namespace=namespace if is_namespaced(kind) else "", name=checked_name(name))
-    call = action_for(Call(action=action, target=ref, params=params)).on(ref)
-    settings = "".join(f" {key}={value}" for key, value in redact(call.params).items())
-    return Plan(calls=[call], summary=f"{action} {ref}{settings}"[:200])
 
 
 def dry_run(options: Options, namespace: str, request: Plan | None = None) -> Report:

@@ -33,7 +33,7 @@ class Prometheus:
         self._where = redact_text(config.service or str(config.url))
         if not self._service:
             self._session = requests.Session()
-            self._session.verify = str(config.ca_file) if config.ca_file else True
+            self._session.verify = str(config.ca_file.expanduser()) if config.ca_file else True
             self._session.headers.update(_headers(config))
             self._url = str(config.url).rstrip("/")
             self._client = PrometheusConnect(self._url, retry=Retry(total=1), session=self._session, timeout=TIMEOUT)

@@ -5,7 +5,7 @@ from decimal import Decimal
 from kubernetes.utils import parse_quantity
 
 from pawl.domain.errors import RefusedError
-from pawl.domain.objects import Json, Ref, dig, labels_of, name_of, pod_spec_of, selects
+from pawl.domain.objects import Json, Ref, dig, labels_of, name_of, pod_spec_of, running_containers, selects
 from pawl.domain.plans import Step
 from pawl.sensing.view import View
 
@@ -51,4 +51,4 @@ def _use_of_one_pod(workload: Json, resource: str) -> Decimal:
         limit = dig(container, "resources", "limits", name, default="0") if bound in ("requests", "limits") else "0"
         return Decimal(parse_quantity(dig(container, "resources", bound, name, default=limit)))
 
-    return sum(map(use, pod_spec_of(workload)["containers"]), Decimal(0))
+    return sum(map(use, running_containers(pod_spec_of(workload))), Decimal(0))

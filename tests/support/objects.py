@@ -186,7 +186,7 @@ def _pod(owner, ordinal, app, number, spec, waiting, created):
     def statuses(group):
         return [
             {"name": name, "state": {"waiting": {"reason": waiting[name]}} if name in waiting else {"running": {}}}
-            for name in (each["name"] for each in spec.get(group, []))
+            for name in (each["name"] for each in spec.get(group) or [])
         ]
 
     labels = {

@@ -10,9 +10,9 @@ from pawl.domain.objects import Ref
 from pawl.domain.redaction import printable, redact_text
 from pawl.domain.reports import Attempt, Report, Result
 from pawl.domain.states import Outcome
+from pawl.service.by_hand import plan_by_hand
 from pawl.service.documents import preview_document, report_document
 from pawl.service.kubectl import kubectl_for
-from pawl.service.repairing import plan_by_hand
 from tests.support.objects import (
     applied,
     configmap,
