@@ -3,6 +3,8 @@
 from typing import Any
 from unittest.mock import patch
 
+from langgraph.checkpoint.postgres import PostgresSaver
+
 from pawl.ledger.journal import Journal
 from pawl.ledger.locks import Lock, Locks
 from pawl.ledger.transactions import Transactions
@@ -27,3 +29,7 @@ def remove_the_undo() -> None:
         return after if manager == BACKWARD else send(writer, before, after, manager, transaction)
 
     patch.object(Writer, "patch", pretend).start()
+
+
+def remove_the_checkpoints() -> None:
+    patch.object(PostgresSaver, "get_tuple", return_value=None).start()
