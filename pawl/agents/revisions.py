@@ -3,6 +3,7 @@
 from pawl.actions.k8s.image_set import ImageSet
 from pawl.actions.k8s.rollout_undo import RolloutUndo
 from pawl.agents.case import Case, Repair
+from pawl.domain.fields import Change, diff
 from pawl.domain.objects import Json, Ref, containers_of, dig
 from pawl.sensing.history import formers_of
 from pawl.sensing.pods import is_serving
@@ -42,6 +43,18 @@ def image_repairs(case: Case, workload: Json, containers: list[str]) -> list[Rep
     return list(repairs.values())[:MAX_IMAGES]
 
 
-def rollback(ref: Ref, revision: Revision) -> Repair:
+def rollback(workload: Json, revision: Revision, instead_of: list[Repair]) -> list[Repair]:
+    """Nothing, where the image repair in `instead_of` would already come to the same."""
+    ref, changes = Ref.of(workload), template_changes(revision, workload)
+    if instead_of and all(change.path[-1] == "image" for change in changes) and len(changes) == len(instead_of[0]) - 1:
+        return []
     # A revision's number changes whenever it is rolled out again. Its name stays.
-    return f"return {ref} to the template of revision {revision.number}", RolloutUndo(revision=revision.name).on(ref)
+    call = RolloutUndo(revision=revision.name).on(ref)
+    return [(f"return {ref} to the template of revision {revision.number}", call)]
+
+
+def template_changes(since: Revision, workload: Json) -> list[Change]:
+    before, after = (
+        {"spec": {"template": {"spec": t["spec"]}}} for t in (since.template, workload["spec"]["template"])
+    )
+    return diff(before, after)

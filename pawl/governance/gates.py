@@ -8,6 +8,7 @@ from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.plans import Preview, digest
 from pawl.domain.signals import is_fading
 from pawl.domain.states import ProposalState
+from pawl.ledger.ledger import Ledger
 from pawl.ledger.proposals import Proposal
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.yardstick import Yardstick
@@ -36,12 +37,24 @@ def idempotency_key(change: Preview, fingerprint: str, on_top_of: list[Preview])
 
 def pass_gates(site: Site, proposal: Proposal, evidence: Evidence, by_person: bool) -> Clearance:
     with _gate(site, proposal, "idempotency"):
-        _check_not_done_already(site, proposal)
+        check_idempotency(site.ledger, proposal)
     with _gate(site, proposal, "precondition"):
         yardstick = check_precondition(site, proposal.preview, evidence, by_person)
     with _gate(site, proposal, "dry run"):
         fresh = _dry_run_again(site, proposal.preview, evidence, by_person)
     return Clearance(fresh, yardstick)
+
+
+def check_idempotency(ledger: Ledger, proposal: Proposal) -> None:
+    for other in ledger.proposals.of(proposal.incident):
+        twin = (other.key, other.episode) == (proposal.key, proposal.episode) and other.id != proposal.id
+        if twin and other.state is ProposalState.USED and other.transaction:
+            record = ledger.transactions.get(other.transaction)
+            if record and not record.result.says_nothing_of_the_plan:
+                ledger.proposals.decide(proposal.id, ProposalState.SUPERSEDED, note=f"by {other.id}")
+                raise RefusedError(
+                    f"{other.id} has already made this change in this incident: it is {record.result.state}"
+                )
 
 
 def check_precondition(site: Site, approved: Preview, evidence: Evidence, by_person: bool) -> Yardstick:
@@ -63,18 +76,6 @@ def _gate(site: Site, proposal: Proposal, name: str) -> Iterator[None]:
         site.ledger.audit.record(proposal.incident, proposal.id, f"{name} gate closed", str(error))
         raise
     site.ledger.audit.record(proposal.incident, proposal.id, f"{name} gate passed")
-
-
-def _check_not_done_already(site: Site, proposal: Proposal) -> None:
-    for other in site.ledger.proposals.of(proposal.incident):
-        twin = (other.key, other.episode) == (proposal.key, proposal.episode) and other.id != proposal.id
-        if twin and other.state is ProposalState.USED and other.transaction:
-            record = site.ledger.transactions.get(other.transaction)
-            if record and not record.result.says_nothing_of_the_plan:
-                site.ledger.proposals.decide(proposal.id, ProposalState.SUPERSEDED, note=f"by {other.id}")
-                raise RefusedError(
-                    f"{other.id} has already made this change in this incident: it is {record.result.state}"
-                )
 
 
 def _dry_run_again(site: Site, approved: Preview, evidence: Evidence, by_person: bool) -> Preview:

@@ -5,7 +5,7 @@ import pytest
 from pawl.drills.lab import LabError, wait_until
 from tests.support import apps
 
-ARGO = {"annotations": {"argocd.argoproj.io/tracking-id": "storefront:/Service:prod/site"}}
+ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
 FLUX = {"labels": {"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}}
 OPERATOR = {
     "ownerReferences": [{"apiVersion": "x.io/v1", "kind": "Site", "name": "main", "uid": "1", "controller": True}]
@@ -22,7 +22,6 @@ def refusal(lab, pawl, process):
 @pytest.mark.parametrize(
     ("metadata", "owner"),
     [
-        (ARGO, "Argo CD application storefront"),
         (FLUX, "flux-system/apps"),
         (OPERATOR, "Site/main"),
         (ITSELF, "Pawl itself"),
@@ -106,3 +105,30 @@ def test_system_namespaces_are_protected_by_default(lab, pawl):
     act = pawl("act", "k8s.configmap_flag_set", "cm/kube-root-ca.crt", "-n", "kube-system", *setting, "--yes", "--json")
     assert "kube-system is protected" in act.json["reason"]
     assert not apps.writes_by_pawl(lab, "kube-system")
+
+
+def test_argo_cd_is_asked_whether_it_would_revert(lab, pawl):
+    name, group = pawl.namespace, "argoproj.io"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": "v1alpha1", "served": True, "storage": True, "schema": schema}
+    names = {"kind": "Application", "plural": "applications"}
+    definition = {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"applications.{group}"},
+        "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": [version]},
+    }
+    apps.apply(lab, name, definition)
+    wait_until(lambda: lab.kubectl("get", f"applications.{group}", "-o", "json"), "the new kind to be served")
+    apps.site_with_wrong_port(lab, name, {"annotations": {ARGO_TRACKING: f"{name}:/Service:{name}/site"}})
+
+    def set_self_heal(on):
+        application = {"apiVersion": f"{group}/v1alpha1", "kind": "Application", "metadata": {"name": name}}
+        apps.apply(lab, name, application | {"spec": {"syncPolicy": {"automated": {"selfHeal": on}}}})
+
+    set_self_heal(True)
+    assert f"Argo CD application {name}, which would revert this" in refusal(lab, pawl, pawl.run())
+    set_self_heal(False)
+    run = pawl.run()
+    assert run.json["outcome"] == "resolved"
+    assert "lasts until the next sync" in run.stderr

@@ -32,6 +32,6 @@ def analyse(case: Case) -> Iterator[Cause]:
                 f"{status_of(view, workload).serving} of its pods are ready",
                 *(f"its spec was {author}" for author in authors_of(workload)[:1] if author.at),
             ],
-            [*repairs[:1], *([rollback(ref, serving)] if serving and repairs else []), *repairs[1:]],
+            [*repairs[:1], *(rollback(workload, serving, repairs[:1]) if serving and repairs else []), *repairs[1:]],
             next_step=f"no other image is on record for {ref}: check its name, the registry and the credentials",
         )

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from pawl.agents.case import Case, cause
-from pawl.agents.revisions import image_repairs, images_of, rollback, serving_revision
-from pawl.domain.fields import diff
+from pawl.agents.revisions import image_repairs, images_of, rollback, serving_revision, template_changes
 from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact_change
@@ -28,9 +27,7 @@ def analyse(case: Case) -> Iterator[Cause]:
 def _examine(case: Case, workload: Json, previous: Revision, still_serves: bool) -> Iterator[Cause]:
     view, ref, template = case.view, Ref.of(workload), workload["spec"]["template"]
     troubles = list(filter(None, (trouble_of(pod, view.taken_at) for pod in pods_in_the_way(view, workload))))
-    changes = diff(
-        {"spec": {"template": {"spec": previous.template["spec"]}}}, {"spec": {"template": {"spec": template["spec"]}}}
-    )
+    changes = template_changes(previous, workload)
     authors = list(filter(None, (author_of(workload, change.path) for change in changes)))
     if any(t.reason in IMAGE_REASONS for t in troubles) or any(author.manager == "pawl" for author in authors):
         return
@@ -44,6 +41,7 @@ def _examine(case: Case, workload: Json, previous: Revision, still_serves: bool)
         confidence = 0.42 + 0.05 * bool(blame) + 0.18 * bool(blame and new_images)
     else:
         return
+    narrow = image_repairs(case, workload, new_images)[:1] if new_images else []
     effect = f"fail ({troubles[0].reason})" if troubles else "may be failing requests"
     yield cause(
         ref,
@@ -56,5 +54,5 @@ def _examine(case: Case, workload: Json, previous: Revision, still_serves: bool)
             still_serves and f"the pods of revision {previous.number} still serve",
             *blame[:2],
         ],
-        [*(image_repairs(case, workload, new_images)[:1] if new_images else []), rollback(ref, previous)],
+        [*narrow, *rollback(workload, previous, narrow)],
     )
