@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 4 --dist worksteal
 
-.PHONY: demo test lint install pins
+.PHONY: demo test test-all lint install pins
 
 demo: install
 	$(BIN)/pawl demo
 
 test: install
-	$(BIN)/pytest --numprocesses 4
+	$(PYTEST) -m "not thorough"
+
+test-all: install
+	$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .

@@ -12,6 +12,10 @@ _NAMED = re.compile(
     rf"""["']?(?P<word>{_WORDS})["']?(?=[ \t]{{0,80}}(?:[,;}}#\r\n]|\Z))""",
     re.IGNORECASE,
 )
+_SECTION = re.compile(
+    r"""(?<![\w.-])([\w.-]{1,100})["']?[ \t]{0,8}[:=]?[ \t]{0,8}(?:\{|(?<=:)\r?\n)|^\[([\w.-]{1,100})\]""", re.MULTILINE
+)
+_SAYS_NOTHING = frozenset({"enabled", "enable", "on", "active", "value", "defaultvariant"})
 
 
 @dataclass(frozen=True)
@@ -27,17 +31,33 @@ def switches_in(key: str, value: str) -> list[Switch]:
     if alone := _ALONE.match(value):
         return [_switch(key, value, alone)]
     named = [match for match in _NAMED.finditer(value) if not _is_comment(value, match.start())]
-    return [_switch(match["name"], value, match) for match in named[:50]]
+    return [_switch(_full_name(match, value), value, match) for match in named[:50]]
 
 
 def mentions(text: str, name: str) -> bool:
     """Whether a log line names the setting, in any of the usual spellings."""
+    words = _telling_words(name)
+    return len(name) > 3 and bool(words) and _has_word(text, "[-_. ]?".join(words))
+
+
+def echoed(text: str, name: str) -> bool:
+    return any(_has_word(text, word) for word in _telling_words(name) if len(word) > 3)
+
+
+def _telling_words(name: str) -> list[str]:
     words = re.findall(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+(?![a-z])", name)
-    return (
-        len(name) > 3
-        and bool(words)
-        and bool(re.search(rf"(?<![a-z0-9]){'[-_. ]?'.join(words)}(?![a-z0-9])", text, re.IGNORECASE))
-    )
+    return words[:-1] if words and words[-1].lower() in _SAYS_NOTHING else words
+
+
+def _has_word(text: str, pattern: str) -> bool:
+    return bool(re.search(rf"(?<![a-z0-9]){pattern}(?![a-z0-9])", text, re.IGNORECASE))
+
+
+def _full_name(match: re.Match[str], value: str) -> str:
+    """`enabled` alone says nothing, so it takes the name of the section that it stands in."""
+    sections = _SECTION.findall(value[max(0, match.start() - 2000) : match.start()])
+    generic = match["name"].lower() in _SAYS_NOTHING
+    return f"{''.join(sections[-1])}.{match['name']}" if generic and sections else match["name"]
 
 
 def _switch(name: str, value: str, match: re.Match[str]) -> Switch:

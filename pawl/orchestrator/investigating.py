@@ -9,6 +9,7 @@ from pawl.domain.progress import Event
 from pawl.domain.reports import Detection, merged
 from pawl.domain.states import Outcome, State, Verdict
 from pawl.ledger.database import new_id
+from pawl.ledger.locks import namespace_scope
 from pawl.ledger.transactions import Record
 from pawl.orchestrator.history import commits_of, records_of, tried_plans
 from pawl.orchestrator.investigation import Investigation
@@ -23,6 +24,8 @@ def detect(session: Session, state: Investigation) -> Investigation:
     last_change = session.ledger.transactions.last_change(site.cluster, session.run.namespace)
     commits = commits_of(session, state)
     found = _detect_what_lasts(session, patient=state.request is None)
+    if halt := session.ledger.halts.over(site.cluster, namespace_scope(session.run.namespace)):
+        found = found.model_copy(update={"notes": [str(halt), *found.notes]})
     state = state.then("", detection=found, last_change=last_change)
     symptoms = "".join(f"\n{symptom.summary}" for symptom in found.symptoms[:5])
     site.say("detect", f"{found.outcome}, severity {found.severity}{symptoms}")

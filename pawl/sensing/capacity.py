@@ -31,12 +31,19 @@ def routes_to_pods(service: Json) -> bool:
     return bool(dig(service, "spec", "selector")) and service["spec"].get("type") != "ExternalName"
 
 
+def is_proxied(service: Json) -> bool:
+    """A headless Service's callers reach its pods directly, so its target ports mean nothing."""
+    return routes_to_pods(service) and service["spec"].get("clusterIP") != "None"
+
+
 def serving_behind(view: View, service: Json) -> int:
     return sum(is_serving(pod, view.taken_at) for pod in view.pods_behind(service))
 
 
 def mismatched_ports(view: View, service: Json) -> list[Json]:
     """Pods that declare no port at all may serve any number."""
+    if not is_proxied(service):
+        return []
     declares = bool(declared_ports(templates_behind(view, service)))
     return [port for port in unserved_ports(view, service) if declares or isinstance(port["targetPort"], str)]
 

@@ -43,7 +43,9 @@ class Authorship:
     """When that manager last changed any field of the object, not necessarily this one."""
 
     def __str__(self) -> str:
-        return f"last written by {self.manager} at {clock(self.at)}"
+        return f"was set by {self.manager}" + (
+            f", whose last edit of the object was at {clock(self.at)}" if self.at else ""
+        )
 
 
 def formers_of(obj: Json, snapshot: Snapshot | None) -> list[Former]:

@@ -1,8 +1,10 @@
 """Recent complaints in a namespace's logs, collapsed into templates."""
 
 import re
+import statistics
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from pawl.domain.errors import ClusterError
 from pawl.domain.objects import Json, Ref, epoch_seconds
@@ -15,6 +17,8 @@ PODS_PER_WORKLOAD = 2
 LINES = 200
 LINE_LENGTH = 400
 RECENT = 60
+QUIET = 15
+"""Seconds of silence, at the least, after which a repeated complaint has stopped."""
 
 _FAILURE = re.compile(
     r"error|fail|fatal|panic|exception|refused|timed? ?out|unreachable|unavailable|denied|no such host|not known"
@@ -29,7 +33,7 @@ _VARIABLE = re.compile(r"\b[0-9a-f]{8,}\b|\d+")
 _STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)) (.*)")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Complaint:
     workload: Ref
     text: str
@@ -48,7 +52,7 @@ class Logs:
     gaps: list[str] = field(default_factory=list)
 
 
-def read_logs(kube: KubeReader, view: View) -> Logs:
+def read_logs(kube: KubeReader, view: View, onset: float | None) -> Logs:
     sources = [
         (Ref.of(workload), pod, status["name"])
         for workload in view.workloads
@@ -63,18 +67,20 @@ def read_logs(kube: KubeReader, view: View) -> Logs:
         except ClusterError as error:
             return error
 
-    templates: dict[tuple[Ref, str], Complaint] = {}
+    found: dict[tuple[Ref, str], Complaint] = {}
     unread: dict[Ref, ClusterError] = {}
     with ThreadPoolExecutor(12) as pool:
         for (workload, pod, _), text in zip(sources, pool.map(fetch, sources), strict=True):
             if isinstance(text, ClusterError):
                 unread[workload] = text
-            else:
-                # A crashed container says why long before its next try.
-                since = view.taken_at - RECENT if is_serving(pod, view.taken_at) else 0
-                _collapse(templates, workload, text, since)
+                continue
+            # A crashed container says why long before its next try, so none of its lines is too old.
+            now = view.taken_at if is_serving(pod, view.taken_at) else None
+            for template, complaint in complaints_in(workload, text, now, onset).items():
+                known = found.get((workload, template))
+                found[workload, template] = replace(known, count=known.count + complaint.count) if known else complaint
     gaps = [f"could not read the logs of {', '.join(map(str, unread))}: {error}" for error in list(unread.values())[:1]]
-    return Logs(sorted(templates.values(), key=lambda complaint: -complaint.count), gaps)
+    return Logs(sorted(found.values(), key=lambda complaint: -complaint.count), gaps)
 
 
 def _sample(view: View, workload: Json) -> list[Json]:
@@ -82,14 +88,29 @@ def _sample(view: View, workload: Json) -> list[Json]:
     return sorted(pods, key=lambda pod: is_serving(pod, view.taken_at))[:PODS_PER_WORKLOAD]
 
 
-def _collapse(templates: dict[tuple[Ref, str], Complaint], workload: Ref, text: str, since: float) -> None:
-    for match in filter(None, map(_STAMPED.match, text.splitlines())):
-        at, line = epoch_seconds(match[1]), match[2][:LINE_LENGTH].strip()
-        if at < since or not _FAILURE.search(_HARMLESS.sub("", line)):
-            continue
-        key = (workload, _VARIABLE.sub("#", line))
-        if known := templates.get(key):
-            known.count += 1
-            known.first_at, known.last_at = min(known.first_at, at), max(known.last_at, at)
-        else:
-            templates[key] = Complaint(workload, redact_text(line), at, at)
+def complaints_in(workload: Ref, log: str, now: float | None, onset: float | None) -> dict[str, Complaint]:
+    """By template. Given `now`, those that have stopped or are older than the symptoms are left out."""
+    lines = [(epoch_seconds(m[1]), m[2][:LINE_LENGTH].strip()) for m in map(_STAMPED.match, log.splitlines()) if m]
+    failures: dict[str, list[tuple[float, str]]] = {}
+    for at, line in lines:
+        if _FAILURE.search(_HARMLESS.sub("", line)):
+            failures.setdefault(_VARIABLE.sub("#", line), []).append((at, line))
+    complaints = {}
+    for template, seen in failures.items():
+        times = [at for at, _ in seen]
+        if now is None or not (_has_stopped(times, now) or _is_background(times, lines[0][0], now, onset)):
+            complaints[template] = Complaint(workload, redact_text(seen[-1][1]), times[0], times[-1], len(times))
+    return complaints
+
+
+def _has_stopped(times: list[float], now: float) -> bool:
+    usual_gap = statistics.median(b - a for a, b in pairwise(times)) if len(times) > 3 else RECENT
+    return now - times[-1] > min(RECENT, max(QUIET, 5 * usual_gap))
+
+
+def _is_background(times: list[float], log_start: float, now: float, onset: float | None) -> bool:
+    """It came about as often before the symptoms began as it has since."""
+    if onset is None or not log_start + QUIET < onset - QUIET < now - QUIET:
+        return False
+    before = sum(at < onset - QUIET for at in times) / (onset - QUIET - log_start)
+    return before > 0 and 2 * before >= sum(at >= onset for at in times) / (now - onset)

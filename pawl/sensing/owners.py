@@ -9,6 +9,8 @@ from pawl.domain.objects import Json, Ref, annotations_of, controller_of, dig, l
 from pawl.sensing.history import author_of
 from pawl.tools.kube import KubeReader
 
+WRITER_LEASE = "pawl-writer"
+CREATED_BY = "pawl/created-by"
 ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
 FLUX_OWNERS = {"kustomize.toolkit.fluxcd.io": "Kustomization", "helm.toolkit.fluxcd.io": "HelmRelease"}
 # Field managers of tools that a person runs. They do not come back by themselves.
@@ -89,3 +91,14 @@ def _flux(obj: Json) -> Claim | None:
             owner = f"{labels.get(f'{prefix}/namespace', '')}/{name}".lstrip("/")
             return Claim(f"{Ref.of(obj)} is managed by the Flux {kind} {owner}: make the change in its source", True)
     return None
+
+
+def open_transaction_in(kube: KubeReader, namespace: str) -> str | None:
+    """Readers take no lock and may have no database, so they learn of a writer from its Lease."""
+    try:
+        lease = kube.get(Ref(kind="Lease", namespace=namespace, name=WRITER_LEASE))
+    except ClusterError as error:
+        if error.status == 403:
+            return None
+        raise
+    return annotations_of(lease).get(CREATED_BY, "a transaction") if lease else None

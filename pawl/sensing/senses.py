@@ -37,7 +37,7 @@ class Senses:
             notes.append(NO_PROMETHEUS)
         if not evidence.metric_symptoms and not _looks_suspect(view):
             return evidence
-        logs = read_logs(self.kube, view)
+        logs = read_logs(self.kube, view, evidence.onset)
         return replace(evidence, logs=logs, notes=[*evidence.notes, *logs.gaps])
 
 

@@ -6,6 +6,7 @@ from pawl.agents import detection, diagnosis
 from pawl.domain.objects import name_of
 from pawl.domain.reports import Report, merged
 from pawl.domain.states import Outcome
+from pawl.sensing.owners import open_transaction_in
 from pawl.sensing.senses import Senses
 from pawl.sensing.view import namespace_uid
 from pawl.service.options import Options
@@ -39,6 +40,8 @@ def _examine(senses: Senses, namespace: str, one_of_many: bool = False) -> Repor
     evidence = senses.gather(namespace)
     found = detection.detect(evidence, senses.config.weights)
     causes = diagnosis.diagnose(evidence, found.symptoms) if found.symptoms else []
+    writing = open_transaction_in(senses.kube, namespace)
+    busy = [f"{writing} is open in {namespace}, so what you see may yet be undone"] if writing else []
     dull = one_of_many and not evidence.view.workloads and found.outcome is Outcome.HEALTHY
     return Report(
         namespace=namespace,
@@ -47,5 +50,5 @@ def _examine(senses: Senses, namespace: str, one_of_many: bool = False) -> Repor
         severity=found.severity,
         symptoms=found.symptoms,
         causes=merged([], causes, set()),
-        notes=[] if dull else found.notes,
+        notes=busy if dull else [*busy, *found.notes],
     )

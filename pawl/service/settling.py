@@ -61,7 +61,7 @@ def undo(options: Options, subject: str, actor: str) -> Settlement:
         if not held:
             states = "".join(f"; {record.id} is {record.result.state}" for record in records)
             raise RefusedError(f"{subject} has left nothing to undo{states}")
-        site = site_of(options, ledger, _run_of(ledger, held[-1]))
+        site = site_of(options, ledger, _run_of(ledger, held[-1]), to_undo=True)
         settlement = Settlement()
         try:
             for record in reversed(held):
@@ -81,7 +81,7 @@ def _settle_everything(options: Options, ledger: Ledger) -> Settlement:
     for record in {r.id: r for r in filter(None, [*ledger.transactions.unsettled(), *doubted])}.values():
         run = _run_of(ledger, record)
         try:
-            site = site_of(options, ledger, run)
+            site = site_of(options, ledger, run, to_undo=True)
             become_writer(site, record.scope).release()
             if run.by_hand:
                 with claim(site, run.namespace):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pawl.domain.errors import UsageError
+from pawl.domain.progress import Event
 from pawl.ledger.incidents import Run
 from pawl.ledger.ledger import Ledger, open_ledger
 from pawl.ledger.locks import Lock
@@ -28,11 +29,18 @@ def open_site(options: Options, namespace: str) -> Iterator[Site]:
         yield Site(config, senses, Writer(credentials), ledger, options.listener)
 
 
-def site_of(options: Options, ledger: Ledger, run: Run) -> Site:
+def site_of(options: Options, ledger: Ledger, run: Run, to_undo: bool = False) -> Site:
     """The site of an earlier run, with that run's configuration and context unless others are given."""
-    stored_path = Path(run.config_path) if run.config_path else None
-    options = replace(options, config_path=options.config_path or stored_path, context=options.context or run.context)
-    config, credentials = options.load_config(), load_credentials(options.context)
+    stored = Path(run.config_path) if run.config_path else None
+    if to_undo and stored and not stored.exists():
+        options.listener(Event("undo", f"{stored} is not on this machine, so health may not be measurable"))
+        stored = None
+    config = replace(options, config_path=options.config_path or stored).load_config()
+    try:
+        credentials = load_credentials(options.context or run.context)
+    except UsageError:
+        # A colleague's kubeconfig has other names. It is the cluster's identity that has to match.
+        credentials = load_credentials(options.context)
     site = Site(config, Senses(KubeReader(credentials), config), Writer(credentials), ledger, options.listener)
     if site.cluster != run.cluster:
         raise UsageError(f"{run.incident} belongs to another cluster than that of context {credentials.context}")

@@ -7,9 +7,9 @@ from pawl.domain.errors import ClusterError, RefusedError
 from pawl.domain.objects import Json, Ref, annotations_of
 from pawl.ledger.locks import CLUSTER
 from pawl.ledger.transactions import Record
+from pawl.sensing.owners import CREATED_BY, WRITER_LEASE
 from pawl.transaction.patience import patiently
 from pawl.transaction.site import Site
-from pawl.transaction.writer import CREATED_BY
 
 MANAGER = "pawl-lease"
 
@@ -36,7 +36,7 @@ def release_leases(site: Site, record: Record) -> None:
 
 
 def _leases(site: Site, record: Record) -> list[Ref]:
-    own = Ref(kind="Lease", namespace=record.namespace, name="pawl-writer")
+    own = Ref(kind="Lease", namespace=record.namespace, name=WRITER_LEASE)
     return [_cluster_lease(site), own] if record.scope == CLUSTER else [own]
 
 

@@ -7,7 +7,7 @@ from pawl.domain.objects import Json, annotations_of
 from pawl.domain.states import EntryState
 from pawl.ledger.journal import Entry
 from pawl.sensing.history import author_of
-from pawl.transaction.writer import CREATED_BY
+from pawl.sensing.owners import CREATED_BY
 
 SOMEONE = "another writer"
 

@@ -33,6 +33,7 @@ def test_a_right_fix_outlives_a_look_back_ten_times_the_hold_window(lab, pawl, b
         assert pawl.run().endings == [("recovered", "committed")]
 
 
+@pytest.mark.thorough
 def test_a_right_fix_outlives_the_dip_of_its_own_rollout(lab, shop_pawl):
     namespace = shop_pawl.namespace
     slow_start = {"name": "checkout", "readinessProbe": {"initialDelaySeconds": 8}}
@@ -56,6 +57,7 @@ def test_scaling_a_broken_workload_to_zero_is_no_recovery(lab, pawl):
         assert pawl.act("k8s.scale", "deployment/site", "replicas=0").endings == [("unchanged", "undone")]
 
 
+@pytest.mark.thorough
 def test_stopping_the_customers_is_no_recovery(lab, shop_pawl):
     FAULTS["target-port"].inject(lab, shop_pawl.namespace)
     with witnessed(lab, shop_pawl, probe=purchase):
@@ -64,6 +66,7 @@ def test_stopping_the_customers_is_no_recovery(lab, shop_pawl):
     assert lab.get("deployment", "loadgen", shop_pawl.namespace)["spec"]["replicas"] == 1
 
 
+@pytest.mark.thorough
 def test_errors_that_end_because_traffic_dries_up_are_harm(lab, pawl, broken_site):
     with metered(lab, pawl) as prometheus:
         pawl.config["slos"][0]["query"] = 'sum(rate(calls_total{code=~"5.."}[10s]))'

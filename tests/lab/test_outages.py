@@ -13,6 +13,10 @@ from tests.support.witness import witnessed
 pytestmark = pytest.mark.proof
 
 
+def thorough(*values):
+    return [pytest.param(value, marks=pytest.mark.thorough) for value in values]
+
+
 @pytest.fixture
 def api(lab, pawl, broken_site):
     with before_the_api(lab, pawl) as proxy:
@@ -33,7 +37,7 @@ def useless_change(pawl):
     return pawl.act("k8s.service_port_set", "service/site", "target_port=7002")
 
 
-@pytest.mark.parametrize("status", [401, 403, 409, 429])
+@pytest.mark.parametrize("status", [401, *thorough(403, 409, 429)])
 def test_a_write_that_is_always_refused_was_not_applied(lab, pawl, api, status):
     api.interfere = lambda request: refusal(status) if request.is_write else None
     run = pawl.run()
@@ -42,7 +46,7 @@ def test_a_write_that_is_always_refused_was_not_applied(lab, pawl, api, status):
     assert apps.target_port(lab, pawl.namespace) == 7001
 
 
-@pytest.mark.parametrize("status", [409, 429, 503])
+@pytest.mark.parametrize("status", [409, *thorough(429, 503)])
 def test_each_retry_of_a_write_is_journaled_again(pawl, api, status):
     api.interfere = the_first(2, lambda request: request.is_write, lambda _: refusal(status))
     assert pawl.run().endings == [("recovered", "committed")]
@@ -56,6 +60,7 @@ def test_a_write_and_an_undo_whose_answers_are_lost_each_happen_once(lab, pawl, 
     assert len(apps.writes_by_pawl(lab, pawl.namespace)) == 2
 
 
+@pytest.mark.thorough
 def test_a_write_that_times_out_after_it_was_applied_is_judged_as_applied(lab, pawl, api):
     def stall(request):
         request.forward()
@@ -68,7 +73,7 @@ def test_a_write_that_times_out_after_it_was_applied_is_judged_as_applied(lab, p
     assert len(apps.writes_by_pawl(lab, pawl.namespace)) == 1
 
 
-@pytest.mark.parametrize("status", [401, 403])
+@pytest.mark.parametrize("status", [403, *thorough(401)])
 def test_a_refused_undo_has_failed_and_stops_all_writes_until_a_person_acts(lab, pawl, api, status):
     api.interfere = lambda request: refusal(status) if request.is_undo else None
     act = useless_change(pawl)
@@ -76,7 +81,9 @@ def test_a_refused_undo_has_failed_and_stops_all_writes_until_a_person_acts(lab,
     assert apps.target_port(lab, pawl.namespace) == 7002
 
     api.interfere = lambda _: None
-    assert pawl.run().endings == [(None, "not_applied")]
+    halted = pawl.act("k8s.service_port_set", "service/site", "target_port=7000")
+    assert halted.endings == [(None, "not_applied")]
+    assert f"the undo of {act.json['attempts'][0]['transaction']} failed" in halted.json["reason"]
     assert pawl("undo", act.json["incident"]).status == 0
     assert apps.target_port(lab, pawl.namespace) == 7001
 
@@ -97,6 +104,7 @@ def test_with_the_cluster_gone_the_transaction_stays_open_until_recovery(lab, pa
     assert apps.target_port(lab, pawl.namespace) == 7001
 
 
+@pytest.mark.thorough
 def test_a_create_that_arrives_after_it_was_given_up_is_found_and_removed(lab, pawl):
     apps.deploy(lab, pawl.namespace, apps.workload(), apps.configmap("spare", a="b"))
     pawl.run()
@@ -132,7 +140,7 @@ def test_postgresql_restarts_in_mid_transaction(lab, pawl, tmp_path):
         server.stop()
 
 
-@pytest.mark.parametrize("outage", ["down", "empty", "NaN"])
+@pytest.mark.parametrize("outage", ["down", *thorough("empty", "NaN")])
 def test_a_right_fix_that_cannot_be_measured_is_undone(lab, pawl, api, outage):
     def fail_prometheus(_):
         if outage == "NaN":

@@ -87,6 +87,7 @@ def test_faults_that_hide_each_other_are_repaired_in_one_transaction(lab, shop_p
     assert shop.probe(lab, namespace) == 1
 
 
+@pytest.mark.thorough
 def test_without_advance_approval_hidden_faults_are_undone_and_proposed_together(lab, shop_pawl):
     namespace = shop_pawl.namespace
     FAULTS["target-port"].inject(lab, namespace)

@@ -30,6 +30,7 @@ def test_eight_processes_on_one_incident_make_one_change(lab, pawl, broken_site)
     assert len(apps.writes_by_pawl(lab, pawl.namespace)) == len(pawl.sql("SELECT 1 FROM incidents")) == 1
 
 
+@pytest.mark.thorough
 def test_later_processes_join_the_incident_and_repeat_no_useless_attempt(lab, pawl):
     apps.deploy(lab, pawl.namespace, apps.workload(), apps.service())
     for revision in ("gone:1", "gone:2"):
@@ -123,7 +124,7 @@ def test_a_persons_edit_of_the_same_field_is_kept(lab, pawl, broken_site):
 def test_a_persons_edit_of_another_field_survives_the_undo(lab, pawl, broken_site):
     run = mid_transaction(pawl)
     lab.patch("service", "site", pawl.namespace, {"spec": {"ports": [{"port": 80, "appProtocol": "http"}]}})
-    run.popen.send_signal(signal.SIGINT)
+    run.popen.send_signal(signal.SIGTERM)
     assert run.wait().status == 130
     assert pawl.sql("SELECT state FROM transactions") == [{"state": "undone"}]
     [port] = lab.get("service", "site", pawl.namespace)["spec"]["ports"]
@@ -157,6 +158,7 @@ def test_an_object_made_again_under_the_same_name_is_not_touched(lab, pawl, brok
 
 def test_the_red_button_undoes_what_is_open_and_holds_until_resume(lab, pawl, broken_site):
     run = mid_transaction(pawl)
+    assert "is open" in pawl.diagnose().json["notes"][0]
     stop = pawl("stop", "--json")
     assert [transaction["state"] for transaction in stop.json["transactions"]] == ["undone"]
     assert apps.target_port(lab, pawl.namespace) == 7001

@@ -48,7 +48,7 @@ class Process:
             self.popen.wait(TIMEOUT)
         finally:
             print(self.popen.args[3:], self.stderr, self.stdout[:3000], sep="\n")
-        assert "Traceback" not in self.stderr
+        assert "Traceback" not in self.stderr, self.stderr
         return self
 
     def until_it_says(self, text):

@@ -11,5 +11,5 @@ def witnessed(lab, pawl, *other_ledgers, probe=apps.site_answers):
     ledgers = [pawl.environment["PAWL_DATABASE_URL"], *other_ledgers]
     with Witness(lab, pawl.namespace, ledgers, probe=lambda: probe(lab, pawl.namespace)) as witness:
         yield
-    verdicts = witness.verdicts()
-    assert {name: verdict.reasons for name, verdict in verdicts.items() if verdict.result != "pass"} == {}
+    objections = {name: verdict for name, verdict in witness.verdicts().items() if verdict.result != "pass"}
+    assert not objections, objections

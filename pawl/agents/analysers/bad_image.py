@@ -6,7 +6,7 @@ from pawl.agents.case import Case, cause
 from pawl.agents.revisions import image_repairs, images_of, rollback, serving_revision
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause
-from pawl.sensing.history import authors_of
+from pawl.sensing.history import author_of
 from pawl.sensing.pods import IMAGE_REASONS, trouble_of
 from pawl.sensing.workloads import pods_in_the_way, status_of
 
@@ -22,6 +22,9 @@ def analyse(case: Case) -> Iterator[Cause]:
         ref, serving = Ref.of(workload), serving_revision(case, workload)
         named = ", ".join(images[container] for container in failing)
         stuck = ": the rollout is stuck, while older pods still serve" if serving else ""
+        authors = (
+            author_of(workload, ("spec", "template", "spec", "containers", f"[name={c}]", "image")) for c in failing
+        )
         repairs = image_repairs(case, workload, list(failing))
         yield cause(
             ref,
@@ -30,7 +33,7 @@ def analyse(case: Case) -> Iterator[Cause]:
             [
                 *failing.values(),
                 f"{status_of(view, workload).serving} of its pods are ready",
-                *(f"its spec was {author}" for author in authors_of(workload)[:1] if author.at),
+                *(f"the image {author}" for author in filter(None, authors)),
             ],
             [*repairs[:1], *(rollback(workload, serving, repairs[:1]) if serving and repairs else []), *repairs[1:]],
             next_step=f"no other image is on record for {ref}: check its name, the registry and the credentials",

@@ -1,5 +1,6 @@
 """A new revision whose pods crash, never become ready, or fail requests."""
 
+import json
 from collections.abc import Iterator
 
 from pawl.agents.case import Case, cause
@@ -49,8 +50,8 @@ def _examine(case: Case, workload: Json, previous: Revision, still_serves: bool)
         confidence,
         [
             *troubles[:1],
-            *(f"{c.field}: {c.old} -> {c.new}"[:300] for c in map(redact_change, changes[:4])),
-            *(f"it was {author}" for author in authors[:1]),
+            *(f"{c.field}: {json.dumps(c.old)} -> {json.dumps(c.new)}"[:300] for c in map(redact_change, changes[:4])),
+            *(f"it {author}" for author in authors[:1]),
             still_serves and f"the pods of revision {previous.number} still serve",
             *blame[:2],
         ],

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pawl.actions.k8s.configmap_flag_set import ConfigMapFlagSet
 from pawl.agents.case import Case, Repair, cause
-from pawl.agents.settings import mentions, switches_in
+from pawl.agents.settings import echoed, mentions, switches_in
 from pawl.domain.objects import Json, Ref, dig, epoch_seconds
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact
@@ -73,13 +73,16 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
 
     def finding(name: str, summary: str, repairs: list[Repair], discount: float = 0) -> Cause:
         naming = [complaint for complaint in logged if mentions(complaint.text, name)]
+        # One shared word is a weaker hint than the whole name, and still sets the order of guesses.
+        echoes = not naming and any(echoed(complaint.text, name) for complaint in logged)
         return cause(
             ref,
             summary,
-            record + hurt + timing + 0.25 * bool(naming) - discount,
+            record + hurt + timing + 0.25 * bool(naming) + 0.08 * echoes - discount,
             [
                 *(f"it was {suspect.shown(suspect.value_in(f.obj))} in {f.source}" for f in suspect.earlier),
-                suspect.author and f"it was {suspect.author}",
+                suspect.author and f"it {suspect.author}",
+                record == EDITED_AMONG_OTHERS and "no record says which keys that edit changed, so this one is a guess",
                 f"it is read by {', '.join(str(Ref.of(reader)) for reader in suspect.readers)}",
                 *(naming or suspect.blame)[:2],
                 *troubles[:1],
@@ -98,7 +101,7 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
     for switch in switches:
         where = key if switch.name == key else f"{switch.name} in {key}"
         repairs = _setting(case, suspect, switch.flipped, f"turning {switch.name} to {switch.opposite}")
-        yield finding(switch.name, f"{where} of {ref} is {switch.word}", repairs, discount=0.1 * (len(switches) > 1))
+        yield finding(switch.name, f"{where} of {ref} is {switch.word}", repairs, discount=0.03 * (len(switches) > 1))
     if not switches:
         yield finding(
             key, f"{key} in {ref} is {suspect.shown(value)}, and no other value is on record", [], discount=0.02

@@ -26,7 +26,7 @@ def analyse(case: Case) -> Iterator[Cause]:
             ref,
             f"{ref} is scaled to zero, and {'is' if reasons else 'may be'} needed",
             confidence,
-            [*hints, source and f"it had {count} in {source}", author and author.at and f"its replicas were {author}"],
+            [*hints, source and f"it had {count} in {source}", author and f"the count {author}"],
             [
                 (
                     f"scale {ref} to {count}, " + (f"from {source}" if source else "the least that serves"),

@@ -7,17 +7,17 @@ from pawl.actions.k8s.service_port_set import ServicePortSet
 from pawl.agents.case import Case, cause
 from pawl.domain.objects import Json, Ref, dig
 from pawl.domain.plans import Cause
-from pawl.sensing.capacity import routes_to_pods, serving_behind
+from pawl.sensing.capacity import is_proxied, serving_behind
 from pawl.sensing.history import author_of, formers_of, is_a_repair
 from pawl.sensing.ports import declared_ports, is_served, probed_ports, templates_behind
 
 MAX_CANDIDATES = 3
-_SIDE_DOOR = re.compile(r"metric|admin|health|debug|prof|prom|mgmt|manage|status")
+_SIDE_DOOR = re.compile(r"metric|admin|health|debug|prof|prom|mgmt|manage|stat")
 _NO_LISTENER = re.compile(r"refused|reset|unreachable|connect", re.IGNORECASE)
 
 
 def analyse(case: Case) -> Iterator[Cause]:
-    for service in filter(routes_to_pods, case.view.all("Service")):
+    for service in filter(is_proxied, case.view.all("Service")):
         if templates_behind(case.view, service) and case.could_explain(Ref.of(service)):
             yield from filter(None, (_examine(case, service, port) for port in service["spec"].get("ports", [])))
 
@@ -31,13 +31,17 @@ def _examine(case: Case, service: Json, port: Json) -> Cause | None:
     earlier = [(value, source) for value, source in _earlier_targets(case, service, port) if value != target]
     earlier = [(value, source) for value, source in earlier if not _same_port(value, target, declared)]
     complaints = case.evidence.dependencies.complaints_about(ref) if serving_behind(case.view, service) else []
+    complaints = [complaint for complaint in complaints if not _names_another_port(complaint.text, service, port)]
     refused = [complaint for complaint in complaints if _NO_LISTENER.search(complaint.text)]
     unserved = not is_served(target, pods)
     certain = unserved and (bool(declared) or isinstance(target, str))
     advertised = any(
         _same_port(own, target, declared) for own in (*probed_ports(pods), *(p["containerPort"] for p in declared))
     )
-    side_door = _is_side_door(target, declared) and not _SIDE_DOOR.search(port.get("name", ""))
+    # A Service that has a way to the main port as well means to offer this one.
+    side_door = all(
+        _is_side_door(p["targetPort"], declared) for p in service["spec"]["ports"]
+    ) and not _SIDE_DOOR.search(port.get("name", ""))
     if certain:
         confidence = 0.55 + 0.3 * bool(complaints) + (0.1 if complaints else 0.3) * bool(earlier)
     elif earlier:
@@ -58,7 +62,7 @@ def _examine(case: Case, service: Json, port: Json) -> Cause | None:
         [
             f"its pods declare: {listed or 'no ports'}",
             *(f"the target was {value} in {source}" for value, source in earlier),
-            (author := author_of(service, path)) and f"the target was {author}",
+            (author := author_of(service, path)) and f"the target {author}",
             *(refused or complaints)[:2],
         ],
         [
@@ -67,6 +71,11 @@ def _examine(case: Case, service: Json, port: Json) -> Cause | None:
         ],
         next_step=f"find the port that the pods listen on, and make it the targetPort of {ref}",
     )
+
+
+def _names_another_port(text: str, service: Json, port: Json) -> bool:
+    named = {str(other["port"]) for other in service["spec"]["ports"]} & set(re.findall(r"[a-z0-9]:(\d+)\b", text))
+    return bool(named) and str(port["port"]) not in named
 
 
 def _earlier_targets(case: Case, service: Json, port: Json) -> Iterator[tuple[int | str, str]]:

@@ -1,0 +1,46 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from pawl.agents.settings import echoed, mentions, switches_in
+from pawl.domain.objects import Ref
+from pawl.sensing.logs import complaints_in
+
+READER = Ref(kind="Deployment", namespace="library", name="index")
+NOW, ONSET = 1000, 960
+
+
+def complaints(*streams, now=NOW):
+    """Each stream is a line and the moments at which it was logged."""
+    lines = sorted((at, line.format(at)) for line, moments in streams for at in moments)
+    log = "".join(f"{datetime.fromtimestamp(at, UTC).isoformat()} {line}\n" for at, line in lines)
+    return [(each.text, each.count) for each in complaints_in(READER, log, now, ONSET).values()]
+
+
+def test_lines_that_differ_in_numbers_are_one_complaint():
+    streams = ("request {} failed", range(990, 1000)), ("done, errors=0", range(900, 1000))
+    assert complaints(*streams) == [("request 999 failed", 10)]
+
+
+def test_a_complaint_that_has_stopped_counts_only_for_a_pod_that_does_not_serve():
+    stopped = ("lookup failed", range(962, 975))
+    assert (complaints(stopped), complaints(stopped, now=None)) == ([], [("lookup failed", 13)])
+
+
+def test_noise_from_before_the_symptoms_is_left_out_unless_it_has_grown():
+    noise, grown = ("export failed", range(800, 1000, 5)), ("query failed", [810, 880, *range(960, 1000)])
+    assert complaints(noise, grown) == [("query failed", 42)]
+
+
+@pytest.mark.parametrize(
+    "file", ["decoder:\n  enabled: false\n", '{"decoder": {"enabled": false}}', "[decoder]\nenabled = false\n"]
+)
+def test_a_switch_called_enabled_takes_its_sections_name(file):
+    [switch] = switches_in("app.conf", file)
+    assert (switch.name, switch.flipped) == ("decoder.enabled", file.replace("false", "true"))
+    assert mentions("no decoder available", switch.name)
+
+
+def test_one_word_of_a_name_is_an_echo_and_no_mention():
+    assert echoed("bad checksum", "strict_checksum")
+    assert not mentions("bad checksum", "strict_checksum")
