@@ -9,6 +9,8 @@ from pawl.sensing.view import namespace_uid
 
 
 def close(session: Session, state: Investigation) -> Investigation:
+    if not session.has_detected:
+        return state.then("stale")
     site, namespace, found = session.site, session.run.namespace, state.detection
     if commits_of(session, state):
         left = f"; unrelated and still active: {', '.join(s.key for s in found.symptoms)}" if found.symptoms else ""
@@ -18,8 +20,8 @@ def close(session: Session, state: Investigation) -> Investigation:
         state = state.then("done", outcome=Outcome.HEALTHY, reason=reason)
     if not found.symptoms:
         session.ledger.incidents.pass_over(site.cluster, namespace)
-    # A resumed run has no evidence that goes with its finding, and a rollout may yet go wrong.
-    if not found.symptoms and not found.passing and session.has_looked:
+    # A rollout that is under way may yet go wrong.
+    if not found.symptoms and not found.passing:
         uid = namespace_uid(site.kube, namespace)
         session.ledger.snapshots.store(site.cluster, namespace, uid, Snapshot.of(session.evidence.view))
         site.say("close", "stored a known-good snapshot")

@@ -20,8 +20,8 @@ Node = Callable[[Session, Investigation], Investigation]
 
 EDGES: dict[Node, dict[str, Node | None]] = {
     detect: {"healthy": close, "unhealthy": diagnose, "requested": mitigate, "stop": escalate},
-    diagnose: {"done": mitigate},
-    mitigate: {"plan": propose, "none": escalate},
+    diagnose: {"done": mitigate, "stale": detect},
+    mitigate: {"plan": propose, "none": escalate, "stale": detect},
     propose: {"proposed": approve, "refused": mitigate, "undo": undo},
     approve: {"approved": gates, "declined": escalate, "refused": escalate, "overtaken": detect, "undo": undo},
     gates: {"passed": execute, "refused": escalate, "overtaken": detect, "undo": undo},
@@ -31,7 +31,7 @@ EDGES: dict[Node, dict[str, Node | None]] = {
     commit: {"committed": detect, "lost": undo},
     undo: {"done": reflect},
     reflect: {"again": detect, "stop": escalate},
-    close: {"done": None},
+    close: {"done": None, "stale": detect},
     escalate: {"done": None},
 }
 

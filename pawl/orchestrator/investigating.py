@@ -24,6 +24,7 @@ def detect(session: Session, state: Investigation) -> Investigation:
     last_change = session.ledger.transactions.last_change(site.cluster, session.run.namespace)
     commits = commits_of(session, state)
     found = _detect_what_lasts(session, patient=state.request is None)
+    session.has_detected = True
     if halt := session.ledger.halts.over(site.cluster, namespace_scope(session.run.namespace)):
         found = found.model_copy(update={"notes": [str(halt), *found.notes]})
     state = state.then("", detection=found, last_change=last_change)
@@ -40,6 +41,8 @@ def detect(session: Session, state: Investigation) -> Investigation:
 
 
 def diagnose(session: Session, state: Investigation) -> Investigation:
+    if not session.has_detected:
+        return state.then("stale")
     causes = diagnosis.diagnose(session.evidence, state.detection.symptoms)
     for cause in merged([], causes, set())[:3]:
         session.site.listener(Event("diagnose", cause.summary, cause=cause))
@@ -52,6 +55,8 @@ def diagnose(session: Session, state: Investigation) -> Investigation:
 
 
 def mitigate(session: Session, state: Investigation) -> Investigation:
+    if not session.has_detected:
+        return state.then("stale")
     tried, refused = tried_plans(session, state), {refusal.preview.plan.digest for refusal in state.refusals}
     chosen = state.request or state.joint_plan
     if state.request and refused:

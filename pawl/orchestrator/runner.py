@@ -1,6 +1,7 @@
 """Advances a run, from its start or its last checkpoint, until it ends or waits for approval."""
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command
 from langsmith import tracing_context
 
 from pawl.domain.plans import Plan
@@ -20,13 +21,17 @@ def advance(session: Session, request: Plan | None = None) -> Report:
     graph = build(session, checkpoints)
     config: RunnableConfig = {"configurable": {"thread_id": run.id}, "recursion_limit": MAX_NODES}
     stored = graph.get_state(config)
-    start = Channels(investigation=Investigation(request=request).model_dump(mode="json"))
+    start: Channels | Command[str] | None = None
+    if not stored.values:
+        start = Channels(investigation=Investigation(request=request).model_dump(mode="json"))
+    elif not stored.tasks and not Investigation.model_validate(stored.values["investigation"]).outcome.exit_code:
+        start = Command(goto="detect")  # It died with good news undelivered, which may no longer be true.
     if stored.values and stored.next and not stored.interrupts:
         session.site.say("resume", f"continuing an interrupted run at {stored.next[0]}")
     try:
         # Tracing would send the cluster's evidence to a third party, on the strength of a stray variable.
         with tracing_context(enabled=False):
-            channels = graph.invoke(None if stored.values else start, config, durability="sync")
+            channels = graph.invoke(start, config, durability="sync")
     except BaseException as error:
         session.abandon(error)
         raise

@@ -21,6 +21,8 @@ class Session:
     approver: str | None = None
     """Someone who approves, in advance, whatever this process proposes."""
     checkpoint: str | None = None
+    has_detected: bool = False
+    """A finding from before a crash may be any age, so nothing is concluded from it."""
     proposed: str = ""
     lock: Lock | None = None
     transaction: Transaction | None = None
@@ -33,10 +35,6 @@ class Session:
     @property
     def evidence(self) -> Evidence:
         return self._evidence or self.look_again()
-
-    @property
-    def has_looked(self) -> bool:
-        return self._evidence is not None
 
     def look_again(self) -> Evidence:
         self._evidence = self.site.gather(self.run.namespace)

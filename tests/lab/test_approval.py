@@ -109,3 +109,14 @@ def test_a_dry_run_changes_nothing_and_its_kubectl_command_makes_the_same_repair
     environment = {"PATH": str(lab.kubectl_path.parent), "KUBECONFIG": str(lab.kubeconfig), "HOME": str(pawl.directory)}
     subprocess.run(["/bin/sh", "-c", command], env=environment, check=True, timeout=60)
     assert apps.target_port(lab, pawl.namespace) == 7000
+
+
+def test_a_run_that_died_with_good_news_looks_again_before_it_reports(lab, pawl):
+    apps.site_with_wrong_port(lab, pawl.namespace)
+    first = pawl.run()
+    # As if it had been killed between its last checkpoint and its end.
+    pawl.sql("UPDATE runs SET ended_at = NULL")
+    apps.break_image(lab, pawl.namespace)
+
+    resumed = pawl("run", "-n", pawl.namespace, "--json").json
+    assert (resumed["incident"], resumed["outcome"]) == (first.json["incident"], "awaiting_approval")
