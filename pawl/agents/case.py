@@ -1,7 +1,9 @@
 """What an analyser is given: the evidence, the symptoms, and the questions that all analysers ask of them."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import Call, Cause, Plan
@@ -11,8 +13,9 @@ from pawl.sensing.evidence import Evidence
 from pawl.sensing.logs import Complaint
 from pawl.sensing.view import View
 
-LEAD_TIME = 900
-"""A change may take this long to show as a symptom."""
+LEAD_TIME = 180
+"""A change usually shows as a symptom within this many seconds, and now and then only within five times as many."""
+EVERYWHERE = 3
 CLOCK_SLACK = 30
 RECENT = 3600
 
@@ -35,26 +38,42 @@ class Case:
         reach = dependencies.affected_by({ref, *(dependencies.direct(ref) if ref.kind == "Service" else ())})
         return any(symptom.subject in reach or symptom.subject is None or symptom.alert for symptom in self.symptoms)
 
-    def is_timely(self, changed_at: float) -> bool:
+    def is_timely(self, changed_at: float, lead_time: float = LEAD_TIME) -> bool:
         """Whether a change at that moment fits the start of the symptoms."""
         onset = self.evidence.onset
         if onset is None:
             return self.view.taken_at - changed_at < RECENT
-        return onset - LEAD_TIME <= changed_at <= onset + CLOCK_SLACK
+        return onset - lead_time <= changed_at <= onset + CLOCK_SLACK
+
+    def is_untimely(self, changed_at: float) -> bool:
+        return not self.is_timely(changed_at, 5 * LEAD_TIME)
 
     def blame_on(self, workload: Json) -> list[Complaint]:
-        """Failures that begin at this workload. One that only passes on a dependency's failure has none."""
+        """Failures that begin at this workload. One that mostly passes on a dependency's failure has none."""
         dependencies = self.evidence.dependencies
-        own = dependencies.complaints_by(Ref.of(workload))
-        passed_on = [c for service in self.view.all("Service") for c in dependencies.complaints_about(Ref.of(service))]
-        if any(complaint in passed_on for complaint in own):
+        logged = dependencies.complaints_by(Ref.of(workload))
+        passed_on = [complaint for complaint in logged if complaint in self._about_services]
+        own = [complaint for complaint in logged if complaint in self._telling and complaint not in passed_on]
+        if passed_on and 2 * sum(c.count for c in passed_on) >= max((c.count for c in own), default=0):
             return []
         callers = [c for s in self.view.services_of(workload) for c in dependencies.complaints_about(Ref.of(s))]
         return [*own, *callers]
 
     @property
     def logs_show_failures(self) -> bool:
-        return bool(self.evidence.logs.complaints)
+        return bool(self._telling)
+
+    @cached_property
+    def _about_services(self) -> set[Complaint]:
+        about = self.evidence.dependencies.complaints_about
+        return {complaint for service in self.view.all("Service") for complaint in about(Ref.of(service))}
+
+    @cached_property
+    def _telling(self) -> set[Complaint]:
+        """A line that many workloads log, and that names no Service, says nothing about any one of them."""
+        complaints = self.evidence.logs.complaints
+        spread = Counter(complaint.template for complaint in complaints)
+        return {complaint for complaint in complaints if spread[complaint.template] < EVERYWHERE} | self._about_services
 
 
 def cause(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause, Plan
 
 WORTH_TRYING = 0.4
@@ -10,16 +11,19 @@ WELL_FOUNDED = 0.6
 
 def next_plan(causes: list[Cause], tried: Collection[str], refused: Collection[str]) -> Plan | None:
     """`tried` and `refused` hold the digests of plans. `causes` are likeliest first."""
-    threshold = WORTH_TRYING
+    threshold, out_of_reach = WORTH_TRYING, set[Ref]()
     for cause in causes:
         if cause.confidence < threshold:
             break
+        if cause.ref in out_of_reach:
+            continue
         possible = [plan for plan in cause.repairs if plan.digest not in refused]
         if untried := [plan for plan in possible if plan.digest not in tried]:
             return untried[0]
         if not possible and cause.confidence >= WELL_FOUNDED:
             # The likely cause is known and out of reach. Guessing elsewhere would only disturb what works.
             threshold = WELL_FOUNDED
+            out_of_reach.add(cause.ref)
     return None
 
 

@@ -1,5 +1,6 @@
 """A report as a person reads it. It is drawn from the JSON, so the two cannot disagree."""
 
+import difflib
 import json
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -14,6 +15,7 @@ from pawl.service.documents import report_document
 
 MAX_CAUSES = 5
 MAX_SYMPTOMS = 8
+COLOURS = {"-": "red", "+": "green"}
 
 
 def finish(report: Report, as_json: bool) -> NoReturn:
@@ -101,13 +103,22 @@ def _diff_lines(writes: list[Json]) -> Iterator[Text]:
     for write in writes:
         yield plain(f"{write['verb']} {write['target']['kind'].lower()}/{write['target']['name']}")
         for change in write["changes"]:
-            for sign, side, colour in (("-", "old", "red"), ("+", "new", "green")):
-                if change[side] is not None:
-                    yield plain(f"{sign} {change['field']}: {_value(change[side])}", colour)
+            yield from _change_lines(change["field"], change["old"], change["new"])
         if "object" in write:
             yield plain(f"+ {_value(write['object'])}", "green")
         if write["no_inverse"]:
             yield plain(f"no inverse, so outside Pawl's guarantee: {write['no_inverse']}", "bold yellow")
+
+
+def _change_lines(field: str, old: Any, new: Any) -> Iterator[Text]:
+    if isinstance(old, str) and isinstance(new, str) and old.splitlines() != new.splitlines() and "\n" in old + new:
+        yield plain(f"  {field}:")
+        for line in list(difflib.unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm=""))[2:]:
+            yield plain(f"{line[0]}   {line[1:]}" if line[0] != "@" else "    ...", COLOURS.get(line[0], "dim"))
+        return
+    for sign, value in (("-", old), ("+", new)):
+        if value is not None:
+            yield plain(f"{sign} {field}: {_value(value)}", COLOURS[sign])
 
 
 def _value(value: Any) -> str:

@@ -1,7 +1,9 @@
 """What a run found and did."""
 
+from collections.abc import Sequence
+
 from pawl.domain.objects import Ref, Value
-from pawl.domain.plans import Cause, Plan, Preview
+from pawl.domain.plans import Call, Cause, Plan, Preview
 from pawl.domain.signals import Reading
 from pawl.domain.states import Outcome, State, Verdict
 
@@ -65,9 +67,13 @@ class Report(Value):
     notes: list[str] = []
 
 
-def merged(known: list[Cause], found: list[Cause], proven: set[Ref]) -> list[Cause]:
+def merged(causes: list[Cause], kept: Sequence[Call] = ()) -> list[Cause]:
     """One entry for each object, likeliest first. A cause whose repair was measured to help is the likeliest."""
-    causes: dict[Ref, Cause] = {}
-    for cause in sorted([*known, *found], key=lambda cause: (cause.ref not in proven, -cause.confidence)):
-        causes.setdefault(cause.ref, cause)
-    return list(causes.values())
+
+    def is_proven(cause: Cause) -> bool:
+        return any(all(call in kept for call in plan.calls) for plan in cause.repairs)
+
+    best: dict[Ref, Cause] = {}
+    for cause in sorted(causes, key=lambda cause: (not is_proven(cause), -cause.confidence)):
+        best.setdefault(cause.ref, cause)
+    return list(best.values())

@@ -43,7 +43,7 @@ def tried_plans(session: Session, state: Investigation) -> set[str]:
 def report_of(session: Session, state: Investigation) -> Report:
     records = records_of(session, state)
     kept = [record for record in records if record.result.state is State.COMMITTED]
-    proven = {ref for record in kept for plan in record.attempt.plans for ref in plan.causes}
+    proven = [call for record in kept for plan in record.attempt.plans for call in plan.calls]
     waiting = session.ledger.proposals.get(state.proposal) if state.outcome is Outcome.AWAITING_APPROVAL else None
     refused = state.refusals[0].preview if state.refusals and state.outcome.exit_code else None
     return Report(
@@ -54,7 +54,7 @@ def report_of(session: Session, state: Investigation) -> Report:
         reason=state.reason,
         severity=state.detection.severity,
         symptoms=state.detection.symptoms,
-        causes=merged(state.earlier_causes, state.causes, proven),
+        causes=merged([*state.earlier_causes, *state.causes], proven),
         attempts=[record.attempt for record in records],
         proposal=waiting.id if waiting else None,
         preview=waiting.preview if waiting else refused,

@@ -6,7 +6,7 @@ from pawl.agents import detection, diagnosis, mitigation
 from pawl.agents.undo import lesson
 from pawl.domain.objects import Ref
 from pawl.domain.progress import Event
-from pawl.domain.reports import Detection, merged
+from pawl.domain.reports import Detection
 from pawl.domain.states import Outcome, State, Verdict
 from pawl.ledger.database import new_id
 from pawl.ledger.locks import namespace_scope
@@ -44,7 +44,7 @@ def diagnose(session: Session, state: Investigation) -> Investigation:
     if not session.has_detected:
         return state.then("stale")
     causes = diagnosis.diagnose(session.evidence, state.detection.symptoms)
-    for cause in merged([], causes, set())[:3]:
+    for cause in causes[:3]:
         session.site.listener(Event("diagnose", cause.summary, cause=cause))
     subjects = [*(cause.ref for cause in causes), *filter(None, (s.subject for s in state.detection.symptoms))]
     key = str(_root_workload(session.evidence, subjects[0])) if subjects else state.detection.symptoms[0].key

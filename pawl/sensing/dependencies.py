@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pawl.domain.objects import Json, Ref, containers_of, dig, name_of, pod_spec_of
+from pawl.sensing.capacity import mismatched_ports, routes_to_pods, serving_behind
 from pawl.sensing.logs import Complaint, Logs
 from pawl.sensing.view import View
 
 _HOST = re.compile(r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
 _POD_PREFIX = re.compile(r"^[a-z0-9-]+-\d+\.")
+_NOBODY_THERE = re.compile(r"connection refused|ECONNREFUSED|no route to host|not known|no such host", re.IGNORECASE)
+_AN_ADDRESS = re.compile(r"//\w|[a-z]:\d{2,5}\b|\b\d{1,3}(\.\d{1,3}){3}\b|host=|lookup \w")
 _ABOUT_A_CALL = re.compile(
     r"//|[a-z]:\d{2,5}\b|\.svc\b|\b5\d\d\b|connect|dial|refused|reset|lookup|resolv|upstream|backend|timed? ?out"
     r"|unavailable|reach|\bcall|request|no such host|not known|\bg?rpc",
@@ -96,8 +99,20 @@ class Dependencies:
 
     def _called_in(self, complaint: Complaint) -> set[Ref]:
         """A Service's name may also be an ordinary word. It counts where the line is about a call."""
-        named = self._services_named(complaint.text)
-        return named if _ABOUT_A_CALL.search(complaint.text) else named & self._configured[complaint.workload]
+        named, configured = self._services_named(complaint.text), self._configured[complaint.workload]
+        if named:
+            return named if _ABOUT_A_CALL.search(complaint.text) else named & configured
+        if not _NOBODY_THERE.search(complaint.text) or _AN_ADDRESS.search(complaint.text):
+            return set()
+        # The line does not say who refused. If just one of the caller's Services leads nowhere, it was that one.
+        dead_ends = {
+            ref for ref in configured if ref.kind == "Service" and self._leads_nowhere(self._view.objects[ref])
+        }
+        return dead_ends if len(dead_ends) == 1 else set()
+
+    def _leads_nowhere(self, service: Json) -> bool:
+        empty = routes_to_pods(service) and not serving_behind(self._view, service)
+        return empty or bool(mismatched_ports(self._view, service))
 
     @cached_property
     def _addresses(self) -> dict[str, Ref]:

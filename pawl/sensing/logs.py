@@ -41,6 +41,10 @@ class Complaint:
     last_at: float
     count: int = 1
 
+    @property
+    def template(self) -> str:
+        return _VARIABLE.sub("#", self.text)
+
     def __str__(self) -> str:
         return f"{self.workload} logged {self.count}x: {self.text}"
 

@@ -31,7 +31,7 @@ def diagnose(options: Options, namespace: str | None) -> Report:
         outcome=min((report.outcome for report in reports), key=WORST_FIRST.index, default=Outcome.UNKNOWN),
         severity=round(sum(report.severity for report in reports), 2),
         symptoms=[s.model_copy(update={"summary": f"{r.namespace}: {s.summary}"}) for r in reports for s in r.symptoms],
-        causes=merged([], [cause for report in reports for cause in report.causes], set()),
+        causes=merged([cause for report in reports for cause in report.causes]),
         notes=list(dict.fromkeys(note for report in reports for note in report.notes)),
     )
 
@@ -49,6 +49,6 @@ def _examine(senses: Senses, namespace: str, one_of_many: bool = False) -> Repor
         reason="the symptoms look about to pass by themselves" if found.passing and found.symptoms else "",
         severity=found.severity,
         symptoms=found.symptoms,
-        causes=merged([], causes, set()),
+        causes=merged(causes),
         notes=busy if dull else [*busy, *found.notes],
     )

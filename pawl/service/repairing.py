@@ -56,7 +56,7 @@ def dry_run(options: Options, namespace: str, request: Plan | None = None) -> Re
             reason="dry run: there is no change to propose",
             severity=found.severity,
             symptoms=found.symptoms,
-            causes=merged([], causes, set()),
+            causes=merged(causes),
             notes=[*found.notes, *busy],
         )
         plan = request or mitigation.next_plan(causes, (), ())

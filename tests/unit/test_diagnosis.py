@@ -425,3 +425,29 @@ class TestConfigValueBesideANewImageOfItsReader:
 
     def test_a_value_with_no_record_is_named_first(self):
         assert causes_in(self.beside(edited("0")))[0].ref == ref("ConfigMap", "tuning")
+
+
+class TestLogsThatNameNoService:
+    ANONYMOUS = {"desk": "loan failed: <urlopen error [Errno 111] Connection refused>"}
+
+    def test_a_refusal_implicates_the_callers_only_service_without_pods(self):
+        found = evidence(desk(), workload("index", replicas=0), service("index", (80, 7700)), logs=self.ANONYMOUS)
+        assert repair(found) == [("k8s.scale", "index", {"replicas": 1})]
+
+    def test_or_its_only_service_with_a_port_that_no_pod_declares(self):
+        found = evidence(desk(), index({7700: "api"}), service("index", (80, 7070)), logs=self.ANONYMOUS)
+        assert repair(found)[0][2]["target_port"] == 7700
+
+    def test_a_refusal_from_some_other_address_implicates_nothing(self):
+        logs = {"desk": "export to collector:4317 failed: connection refused"}
+        found = evidence(desk(), workload("index", replicas=0), service("index", (80, 7700)), logs=logs)
+        assert detect(found, Weights()).outcome == "healthy"
+
+    def test_a_line_that_every_workload_logs_blames_none(self):
+        everyone = dict.fromkeys(("desk", "index", "mailer"), "error: telemetry export failed")
+        assert causes_in(evidence(desk(), index(), workload("mailer"), errors=0.5, logs=everyone)) == []
+
+
+def test_a_services_second_port_for_metrics_is_no_fault():
+    ports = service("index", (80, "api", "main"), (9102, "prom", "scrape"))
+    assert repair(evidence(desk(), index({7700: "api", 9102: "prom"}), ports, errors=0.5, logs=FAILING)) is None

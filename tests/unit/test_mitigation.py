@@ -47,5 +47,5 @@ def test_a_joint_plan_keeps_the_order_and_the_lower_confidence():
 
 
 def test_a_report_lists_each_cause_once_and_the_proven_one_first():
-    listed = merged([LIKELY, POSSIBLE], [LIKELY, UNLIKELY], proven={POSSIBLE.ref})
+    listed = merged([LIKELY, POSSIBLE, LIKELY, UNLIKELY], kept=POSSIBLE.repairs[0].calls)
     assert [each.name for each in listed] == ["desk", "index", "covers"]

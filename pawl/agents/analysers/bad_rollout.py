@@ -32,13 +32,19 @@ def _examine(case: Case, workload: Json, previous: Revision, still_serves: bool)
     authors = list(filter(None, (author_of(workload, change.path) for change in changes)))
     if any(t.reason in IMAGE_REASONS for t in troubles) or any(author.manager == "pawl" for author in authors):
         return
-    timely = case.is_timely(max([revisions_of(view, workload)[0].created_at, *(author.at for author in authors)]))
+    changed_at = max([revisions_of(view, workload)[0].created_at, *(author.at for author in authors)])
     old_images = images_of(previous.template)
     new_images = [name for name, image in images_of(template).items() if old_images.get(name, image) != image]
     blame = case.blame_on(workload)
     if troubles:
-        confidence = 0.85 if still_serves else 0.35 + 0.25 * timely + 0.15 * bool(new_images)
-    elif timely and case.evidence.metric_symptoms and (blame or (new_images and not case.logs_show_failures)):
+        confidence = (
+            0.85 if still_serves else 0.35 + 0.25 * (not case.is_untimely(changed_at)) + 0.15 * bool(new_images)
+        )
+    elif (
+        case.is_timely(changed_at)
+        and case.evidence.metric_symptoms
+        and (blame or (new_images and not case.logs_show_failures))
+    ):
         confidence = 0.42 + 0.05 * bool(blame) + 0.18 * bool(blame and new_images)
     else:
         return

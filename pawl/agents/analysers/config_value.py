@@ -11,11 +11,12 @@ from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact
 from pawl.sensing.history import Authorship, Former, author_of, authors_of, formers_of, is_a_repair
 from pawl.sensing.logs import Complaint
-from pawl.sensing.workloads import status_of
+from pawl.sensing.pods import IMAGE_REASONS, trouble_of
 
 # How strongly each kind of record says that this very key was changed.
 DIFFERS_FROM_KNOWN_GOOD, DIFFERS_FROM_MANIFEST, EDITED_ALONE, EDITED_AMONG_OTHERS, UNEDITED = 0.65, 0.55, 0.5, 0.3, 0.1
 WORTH_NAMING = 0.3
+BEFORE_ANY_READ = IMAGE_REASONS | {"Unschedulable"}
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def _suspects(case: Case, configmap: Json) -> Iterator[Suspect]:
     consumers = case.evidence.dependencies.consumers_of(configmap["metadata"]["name"])
     for key in dict.fromkeys(key for obj in (configmap, *(f.obj for f in formers)) for key in obj.get("data") or {}):
         readers = [case.view.objects[ref] for ref in dict.fromkeys(c.workload for c in consumers if c.reads(key))]
-        if readers and not is_a_repair(configmap, ("data", key)):
+        if any(map(case.view.pods_of, readers)) and not is_a_repair(configmap, ("data", key)):
             earlier = [f for f in formers if dig(f.obj, "data", key) != dig(configmap, "data", key)]
             blame = [complaint for reader in readers for complaint in case.blame_on(reader)]
             yield Suspect(configmap, key, readers, earlier, author_of(configmap, ("data", key)), blame)
@@ -66,10 +67,12 @@ def _suspects(case: Case, configmap: Json) -> Iterator[Suspect]:
 def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[Cause]:
     key, value, ref = suspect.key, suspect.value_in(suspect.configmap), suspect.ref
     record = _record(case, suspect, siblings)
-    troubles = [trouble for reader in suspect.readers for trouble in status_of(case.view, reader).troubles]
+    pods = [pod for reader in suspect.readers for pod in case.view.pods_of(reader)]
+    troubles = [t for pod in pods if (t := trouble_of(pod, case.view.taken_at)) and t.reason not in BEFORE_ANY_READ]
     logged = [c for reader in suspect.readers for c in case.evidence.dependencies.complaints_by(Ref.of(reader))]
     hurt = 0.1 if suspect.blame or troubles else -0.15 * case.logs_show_failures
-    timing = 0 if record == UNEDITED or not suspect.author else 0.1 if case.is_timely(suspect.author.at) else -0.2
+    edited_at = suspect.author.at if suspect.author and record != UNEDITED else None
+    timing = 0 if edited_at is None else 0.1 * case.is_timely(edited_at) - 0.2 * case.is_untimely(edited_at)
 
     def finding(name: str, summary: str, repairs: list[Repair], discount: float = 0) -> Cause:
         naming = [complaint for complaint in logged if mentions(complaint.text, name)]
@@ -93,14 +96,17 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
 
     switches = switches_in(key, value or "")
     if suspect.earlier:
+        olds = [(suspect.value_in(former.obj), former.source) for former in suspect.earlier]
         repairs = [
-            r for f in suspect.earlier for r in _setting(case, suspect, suspect.value_in(f.obj), f"as in {f.source}")
+            r
+            for old, source in olds
+            for r in _setting(case, suspect, old, f"return {key} in {ref} to its value in {source}")
         ]
         yield finding(key, f"{key} in {ref} was changed to {suspect.shown(value)}", repairs)
         return
     for switch in switches:
         where = key if switch.name == key else f"{switch.name} in {key}"
-        repairs = _setting(case, suspect, switch.flipped, f"turning {switch.name} to {switch.opposite}")
+        repairs = _setting(case, suspect, switch.flipped, f"turn {where} of {ref} to {switch.opposite}")
         yield finding(switch.name, f"{where} of {ref} is {switch.word}", repairs, discount=0.03 * (len(switches) > 1))
     if not switches:
         yield finding(
@@ -127,10 +133,9 @@ def _record(case: Case, suspect: Suspect, siblings: list[Suspect]) -> float:
     return EDITED_ALONE if sum(sibling.author == author for sibling in siblings) == 1 else EDITED_AMONG_OTHERS
 
 
-def _setting(case: Case, suspect: Suspect, value: str | None, why: str) -> list[Repair]:
+def _setting(case: Case, suspect: Suspect, value: str | None, text: str) -> list[Repair]:
     """A program that reads its file only at start needs a restart too, and nothing says which kind it is."""
     ref, key = suspect.ref, suspect.key
-    text = f"set {key} in {ref} to {suspect.shown(value)}, {why}"
     repairs: list[Repair] = [(text, ConfigMapFlagSet(key=key, value=value).on(ref))]
     pods = [pod for reader in suspect.readers for pod in case.view.pods_of(reader)]
     mounted = any(consumer.live for consumer in case.evidence.dependencies.consumers_of(ref.name))
