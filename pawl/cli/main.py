@@ -1,6 +1,7 @@
 """The `pawl` command. Commands import what they need when they run, which keeps `--help` instant."""
 
 import gc
+import io
 import signal
 import sys
 
@@ -27,6 +28,8 @@ app.add_typer(lab.app, name="lab")
 
 def main() -> None:
     gc.set_threshold(50_000)  # At the default, collecting during imports costs a fifth of the start-up time.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A log line may hold what the locale cannot print.
     # Like Ctrl-C, a closed terminal or a plain `kill` undoes what is open on the way out.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is signal.SIG_DFL:
