@@ -34,7 +34,7 @@ def print_status(status: Json) -> None:
             plain(f"Writes are stopped since {_time(halt['since'])}, by {halt['actor']}: {halt['reason']}", "bold red")
         )
     _table(
-        "Transactions that need a person",
+        "Transactions that are open or need a person",
         [(t["transaction"], t["namespace"], state(t["state"]), t["meaning"]) for t in status["transactions"]],
     )
     _table(

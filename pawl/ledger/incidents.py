@@ -88,7 +88,8 @@ class Incidents:
         with self._database.transaction() as db:
             ended = db.execute(
                 """UPDATE incidents SET outcome = 'healthy', updated_at = now()
-                   WHERE cluster = %s AND namespace = %s AND outcome IN ('escalated', 'improved') RETURNING id""",
+                   WHERE cluster = %s AND namespace = %s AND outcome IN ('escalated', 'improved')
+                   AND id NOT IN (SELECT incident FROM runs WHERE by_hand AND incident IS NOT NULL) RETURNING id""",
                 [cluster, namespace],
             )
             for row in ended.fetchall():

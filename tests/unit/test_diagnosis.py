@@ -451,3 +451,11 @@ class TestLogsThatNameNoService:
 def test_a_services_second_port_for_metrics_is_no_fault():
     ports = service("index", (80, "api", "main"), (9102, "prom", "scrape"))
     assert repair(evidence(desk(), index({7700: "api", 9102: "prom"}), ports, errors=0.5, logs=FAILING)) is None
+
+
+def test_a_recorded_change_after_the_symptoms_began_outranks_a_guess_at_an_older_edit():
+    tuning = configmap("tuning", {"cache": "true", "covers": "true", "strict": "0"})
+    applied(tuning, {"data": {"cache": "true", "covers": "true", "strict": "25"}})
+    written(tuning, "kubectl", LATELY, ("data", "cache"), ("data", "covers"))
+    written(tuning, "kubectl-patch", NOW - 1, ("data", "strict"))
+    assert repair(failing_with(tuning)) == sets("25")

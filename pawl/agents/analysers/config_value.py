@@ -42,7 +42,18 @@ class Suspect:
     def shown(self, value: str | None) -> str:
         if value is None:
             return "absent"
-        return repr(redact(value, self.key)) if len(value) <= 60 else f"a text of {len(value)} characters"
+        return repr(redact(value, self.key)) if _is_short(value) else f"a text of {len(value)} characters"
+
+    def difference_from(self, former: Former) -> str:
+        old, new = self.value_in(former.obj), self.value_in(self.configmap)
+        before, after = ({(s.name, s.word) for s in switches_in(self.key, value or "")} for value in (old, new))
+        if not _is_short(old) and (turned := sorted(before - after)):
+            return f"it had {', '.join(f'{name} {word}' for name, word in turned)} in {former.source}"
+        return f"it was {self.shown(old)} in {former.source}"
+
+
+def _is_short(value: str | None) -> bool:
+    return value is None or len(value) <= 60
 
 
 def analyse(case: Case) -> Iterator[Cause]:
@@ -71,8 +82,7 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
     troubles = [t for pod in pods if (t := trouble_of(pod, case.view.taken_at)) and t.reason not in BEFORE_ANY_READ]
     logged = [c for reader in suspect.readers for c in case.evidence.dependencies.complaints_by(Ref.of(reader))]
     hurt = 0.1 if suspect.blame or troubles else -0.15 * case.logs_show_failures
-    edited_at = suspect.author.at if suspect.author and record != UNEDITED else None
-    timing = 0 if edited_at is None else 0.1 * case.is_timely(edited_at) - 0.2 * case.is_untimely(edited_at)
+    timing = _timing(case, suspect, record)
 
     def finding(name: str, summary: str, repairs: list[Repair], discount: float = 0) -> Cause:
         naming = [complaint for complaint in logged if mentions(complaint.text, name)]
@@ -81,9 +91,9 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
         return cause(
             ref,
             summary,
-            record + hurt + timing + 0.25 * bool(naming) + 0.08 * echoes - discount,
+            record + hurt + timing + 0.3 * bool(naming) + 0.08 * echoes - discount,
             [
-                *(f"it was {suspect.shown(suspect.value_in(f.obj))} in {f.source}" for f in suspect.earlier),
+                *map(suspect.difference_from, suspect.earlier),
                 suspect.author and f"it {suspect.author}",
                 record == EDITED_AMONG_OTHERS and "no record says which keys that edit changed, so this one is a guess",
                 f"it is read by {', '.join(str(Ref.of(reader)) for reader in suspect.readers)}",
@@ -102,7 +112,7 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
             for old, source in olds
             for r in _setting(case, suspect, old, f"return {key} in {ref} to its value in {source}")
         ]
-        yield finding(key, f"{key} in {ref} was changed to {suspect.shown(value)}", repairs)
+        yield finding(key, f"{key} in {ref} was changed" + f" to {suspect.shown(value)}" * _is_short(value), repairs)
         return
     for switch in switches:
         where = key if switch.name == key else f"{switch.name} in {key}"
@@ -112,6 +122,17 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
         yield finding(
             key, f"{key} in {ref} is {suspect.shown(value)}, and no other value is on record", [], discount=0.02
         )
+
+
+def _timing(case: Case, suspect: Suspect, record: float) -> float:
+    if suspect.author is None or record == UNEDITED:
+        return 0
+    at = suspect.author.at
+    if at > (case.evidence.onset or case.view.taken_at) and not case.is_timely(at):
+        return -0.05  # It did not start the symptoms, though it may be what keeps them going.
+    later = [other for other in authors_of(suspect.configmap) if other.at > at and not other.manager.startswith("pawl")]
+    overtaken = bool(later) and record == EDITED_AMONG_OTHERS
+    return 0.1 * (case.is_timely(at) and not overtaken) - 0.2 * case.is_untimely(at)
 
 
 def _record(case: Case, suspect: Suspect, siblings: list[Suspect]) -> float:

@@ -46,6 +46,8 @@ def _examine(case: Case, service: Json, port: Json) -> Cause | None:
         confidence = 0.55 + 0.3 * bool(complaints) + (0.1 if complaints else 0.3) * bool(earlier)
     elif earlier:
         confidence = 0.45 + 0.3 * bool(complaints) + 0.1 * (unserved or side_door)
+        # A move away from a port that no pod declares looks more like someone's repair.
+        confidence -= 0.15 * (advertised and not any(is_served(value, pods) for value, _ in earlier))
     elif (refused and (unserved or (declared and not advertised))) or (side_door and complaints):
         confidence = 0.65
     else:
