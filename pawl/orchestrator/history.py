@@ -1,11 +1,13 @@
 """What the ledger knows of an investigation. It is the ledger, not the checkpoint, that says what happened."""
 
+from pawl.domain.errors import RefusedError
 from pawl.domain.reports import Report, merged
 from pawl.domain.states import Outcome, ProposalState, State
 from pawl.ledger.proposals import Proposal
 from pawl.ledger.transactions import Record
 from pawl.orchestrator.investigation import Investigation
 from pawl.orchestrator.session import Session
+from pawl.transaction.drift import result_of
 
 
 def records_of(session: Session, state: Investigation) -> list[Record]:
@@ -30,6 +32,8 @@ def tried_plans(session: Session, state: Investigation) -> set[str]:
     since_commit: set[str] = set()
     for proposal, record in episode_of(session, state):
         plan = proposal.preview.plan.digest
+        if proposal.run != session.run.id and _is_bygone(session, proposal, record):
+            continue
         if proposal.state is ProposalState.REJECTED:
             final.add(plan)
         elif record and record.result.state is State.COMMITTED:
@@ -38,6 +42,18 @@ def tried_plans(session: Session, state: Investigation) -> set[str]:
         elif record and not record.result.says_nothing_of_the_plan:
             (since_commit if record.result.verdict == "unchanged" else final).add(plan)
     return final | since_commit
+
+
+def _is_bygone(session: Session, proposal: Proposal, record: Record | None) -> bool:
+    """An earlier run's answer does not bind this one if its fix did not hold, or its target has changed since."""
+    if record and record.result.state is State.COMMITTED:
+        return True
+    first = proposal.preview.writes[0]
+    try:
+        result_of(first, session.evidence.view.objects.get(first.target))
+    except RefusedError:
+        return True
+    return False
 
 
 def report_of(session: Session, state: Investigation) -> Report:

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from pawl.domain.errors import ClusterError, RefusedError, StillOpenError
+from pawl.domain.errors import ClusterError, LockLostError, RefusedError, StillOpenError
 from pawl.domain.plans import Preview
 from pawl.domain.reports import Result
 from pawl.domain.signals import severity
@@ -58,6 +58,11 @@ class Transaction:
         except (ClusterError, RefusedError) as error:
             self._update(reason=str(error))
             return False
+        except LockLostError:
+            # Our Lease may have arrived after a successor had settled this transaction, and nobody else knows of it.
+            if not any(record.id == self.record.id for record in self._site.ledger.transactions.unsettled()):
+                release_leases(self._site, self.record)
+            raise
         return True
 
     def verify(self) -> Result:

@@ -64,11 +64,14 @@ def _oldest_replica_set(lab, pawl):
     ]
 
 
-def test_the_write_of_a_holder_paused_past_its_lease_is_fenced_off(lab, pawl, broken_site):
+@pytest.mark.parametrize(
+    ("held", "answer"), [("pawl/txn", 409), pytest.param("pawl-lease/", 201, marks=pytest.mark.thorough)]
+)
+def test_the_request_of_a_holder_paused_past_its_lease_leaves_nothing(lab, pawl, broken_site, held, answer):
     direct, arrived, released, answers = pawl.environment["KUBECONFIG"], threading.Event(), threading.Event(), []
 
-    def hold_the_write(request):
-        if request.is_write and not arrived.is_set():
+    def hold_the_request(request):
+        if request.agent.startswith(held) and not arrived.is_set():
             arrived.set()
             released.wait(200)
             answers.append(request.forward())
@@ -76,20 +79,20 @@ def test_the_write_of_a_holder_paused_past_its_lease_is_fenced_off(lab, pawl, br
         return None
 
     with before_the_api(lab, pawl) as proxy:
-        proxy.interfere = hold_the_write
+        proxy.interfere = hold_the_request
         paused = pawl.start_run()
         assert arrived.wait(120)
         os.kill(paused.popen.pid, signal.SIGSTOP)
-        assert [t["state"] for t in pawl("recover", "--json", KUBECONFIG=direct).json["transactions"]] == [
-            "not_applied"
-        ]
+        [settled] = pawl("recover", "--json", KUBECONFIG=direct).json["transactions"]
+        assert settled["state"] == "not_applied"
 
         released.set()
-        wait_until(lambda: answers, "the late write to be answered")
+        wait_until(lambda: answers, "the late request to be answered")
         os.kill(paused.popen.pid, signal.SIGCONT)
         assert "stalled past its lease" in paused.wait().stderr
-    assert answers[0][0] == 409
+    assert answers[0][0] == answer
     assert apps.target_port(lab, pawl.namespace) == 7001
+    assert not lab.get("leases", namespace=pawl.namespace)["items"]
 
 
 def test_a_holder_paused_while_measuring_cannot_commit_what_its_successor_undid(lab, pawl, broken_site):
@@ -119,6 +122,7 @@ def test_a_persons_edit_of_the_same_field_is_kept(lab, pawl, broken_site):
     apps.set_target_port(lab, pawl.namespace, 7005)
     assert (run.wait().status, run.endings) == (3, [(None, "undo_conflict")])
     assert apps.target_port(lab, pawl.namespace) == 7005
+    assert pawl("run", "-n", pawl.namespace, "--json").json["change"]["diff"][0]["changes"][0]["old"] == 7005
 
 
 def test_a_persons_edit_of_another_field_survives_the_undo(lab, pawl, broken_site):
