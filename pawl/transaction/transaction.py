@@ -52,18 +52,12 @@ class Transaction:
     def execute(self) -> bool:
         """Sends the latest change. False if some of it could not be sent, and the transaction has to be undone."""
         try:
-            claim_leases(self._site, self.record)
-            for write in self.record.previews[-1].writes:
-                self._scribe.send(write)
-        except (ClusterError, RefusedError) as error:
-            self._update(reason=str(error))
-            return False
+            return self._send_latest()
         except LockLostError:
             # Our Lease may have arrived after a successor had settled this transaction, and nobody else knows of it.
             if not any(record.id == self.record.id for record in self._site.ledger.transactions.unsettled()):
                 release_leases(self._site, self.record)
             raise
-        return True
 
     def verify(self) -> Result:
         result = verify(self._scribe, self._watch(), self.record.previews[-1], self.result, self._deadline)
@@ -135,6 +129,16 @@ class Transaction:
             return
         self.record = self.record.model_copy(update={"holds_lease": False})
         self._update()
+
+    def _send_latest(self) -> bool:
+        try:
+            claim_leases(self._site, self.record)
+            for write in self.record.previews[-1].writes:
+                self._scribe.send(write)
+        except (ClusterError, RefusedError) as error:
+            self._update(reason=str(error))
+            return False
+        return True
 
     def _watch(self) -> Watch:
         if self.record.yardstick is None:
