@@ -16,6 +16,8 @@ TEMPORARY_HOME = pytest.StashKey[str]()
 
 
 def pytest_configure(config):
+    # The lab has to come first on a small machine, or its applications slow down, and Pawl rightly sees harm.
+    os.nice(4)
     if "PAWL_TEST_HOME" not in os.environ:
         os.environ["PAWL_TEST_HOME"] = config.stash[TEMPORARY_HOME] = tempfile.mkdtemp(prefix="pawl-test-")
     os.environ |= {"PAWL_HOME": os.environ["PAWL_TEST_HOME"], "KUBECONFIG": "/nonexistent/kubeconfig"}

@@ -90,7 +90,7 @@ class Telemetry:
         violated = gauge.query if gauge.by_presence else f"({gauge.query}) * {gauge.sign} > {gauge.limit:.12f}"
         series = self._prometheus.sample_times(f"({violated})[{ONSET_HORIZON}s:{step}s]")
         times = sorted({at for one in series for at in one})
-        starts = [*times[:1], *(later for earlier, later in pairwise(times) if later - earlier > 2 * step)]
+        starts = [*times[:1], *(later for earlier, later in pairwise(times) if later - earlier > 1.5 * step)]
         return starts[-1] if starts and times[-1] - starts[-1] < ONSET_HORIZON - 2 * step else None
 
     @cached_property

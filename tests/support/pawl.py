@@ -47,7 +47,7 @@ class Process:
         try:
             self.popen.wait(TIMEOUT)
         finally:
-            print(self.popen.args[3:], self.stderr, self.stdout[:3000], sep="\n")
+            print(self.popen.args[6:], self.stderr, self.stdout[:3000], sep="\n")
         assert "Traceback" not in self.stderr, self.stderr
         return self
 
@@ -71,7 +71,9 @@ class Pawl:
         path = self.directory / f"config-{len(self._started)}.yaml"
         path.write_text(yaml.safe_dump(self.config))
         merged = {**os.environ, "PAWL_CONFIG": str(path), **self.environment, **environment}
-        self._started.append(Process([sys.executable, "-m", "pawl", *arguments], merged, self.directory, stdin))
+        self._started.append(
+            Process(["nice", "-n", "3", sys.executable, "-m", "pawl", *arguments], merged, self.directory, stdin)
+        )
         return self._started[-1]
 
     def __call__(self, *arguments, **environment):

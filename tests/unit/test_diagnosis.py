@@ -459,3 +459,9 @@ def test_a_recorded_change_after_the_symptoms_began_outranks_a_guess_at_an_older
     written(tuning, "kubectl", LATELY, ("data", "cache"), ("data", "covers"))
     written(tuning, "kubectl-patch", NOW - 1, ("data", "strict"))
     assert repair(failing_with(tuning)) == sets("25")
+
+
+def test_a_flag_applied_while_an_earlier_fault_still_showed_gets_its_turn():
+    tuning = applied(configmap("tuning", data := {"page": "20", "strict": "true"}), {"data": data})
+    written(tuning, "kubectl-client-side-apply", NOW - 1, ("data", "page"), ("data", "strict"))
+    assert repair(failing_with(tuning)) == sets("false")

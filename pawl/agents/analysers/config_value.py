@@ -129,7 +129,7 @@ def _timing(case: Case, suspect: Suspect, record: float) -> float:
         return 0
     at = suspect.author.at
     if at > (case.evidence.onset or case.view.taken_at) and not case.is_timely(at):
-        return -0.05  # It did not start the symptoms, though it may be what keeps them going.
+        return 0.05  # It did not start the symptoms, but one fault can follow another with no gap in the metrics.
     later = [other for other in authors_of(suspect.configmap) if other.at > at and not other.manager.startswith("pawl")]
     overtaken = bool(later) and record == EDITED_AMONG_OTHERS
     return 0.1 * (case.is_timely(at) and not overtaken) - 0.2 * case.is_untimely(at)
