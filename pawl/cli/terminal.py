@@ -16,7 +16,7 @@ FINE = frozenset({"undone", "not_applied", "improved", "awaiting_approval", "unc
 
 
 def plain(text: object, style: str = "") -> Text:
-    return Text(printable(str(text)), style)
+    return Text.assemble((printable(str(text)), style))
 
 
 def state(word: str) -> Text:
