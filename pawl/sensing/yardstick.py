@@ -1,5 +1,7 @@
 """What a change will be measured against. It is fixed before the first write, and stored with the transaction."""
 
+import statistics
+
 from pawl.domain.fields import read
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, Value
 from pawl.domain.plans import Preview, Write
@@ -20,7 +22,7 @@ class Yardstick(Value):
     expected: Expectations
     baselines: dict[str, Baseline]
     traffic: dict[str, float] = {}
-    """The least recent rate of requests behind each query."""
+    """The usual rate of requests behind each query."""
     left_out: list[str] = []
 
     @property
@@ -41,13 +43,16 @@ def yardstick_for(evidence: Evidence, metrics: Metrics, preview: Preview, longes
     readings = [*capacity_readings(evidence.view, expected), *(r for r in measured if r.lookback <= longest_lookback)]
     own = _own(evidence, preview, readings, set(shrunk))
     baselines = {r.key: Baseline.of(r, evidence.past_of(r.key), r.key in own) for r in readings}
+    # A moment without traffic, as before the first scrape, must not switch off the watch on it.
     rates = {
-        key: min(m.traffic[key].windowed for m in (*evidence.past, metrics) if key in m.traffic)
+        key: [
+            m.traffic[key].windowed for m in (*evidence.past, metrics) if key in m.traffic and m.traffic[key].windowed
+        ]
         for key in metrics.traffic
         if any(own_key == key or own_key.startswith(f"{key} on ") for own_key in own)
     }
+    traffic = {key: statistics.median(seen) for key, seen in rates.items() if seen}
     left_out = [r.key for r in measured if r.key not in baselines]
-    traffic = {key: rate for key, rate in rates.items() if rate > 0}
     return Yardstick(
         taken_at=evidence.view.taken_at, expected=expected, baselines=baselines, traffic=traffic, left_out=left_out
     )

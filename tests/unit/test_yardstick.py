@@ -1,7 +1,10 @@
 """What counts as a gain is fixed before the write, so removing a thing never cures it."""
 
+from dataclasses import replace
+
 from pawl.domain.signals import Kind, Reading
 from pawl.sensing.capacity import capacity_readings
+from pawl.sensing.telemetry import Rate
 from pawl.sensing.yardstick import yardstick_for
 from tests.support.objects import (
     applied,
@@ -62,3 +65,9 @@ def test_a_callers_alert_can_show_a_gain_and_a_bystanders_cannot():
 def test_a_window_that_outlasts_the_deadline_is_left_out_by_name():
     yardstick = scaling(evidence(workload("index"), readings=[slo(0.5, "SLO monthly", lookback=86_400)]), 3)
     assert (yardstick.left_out, curable(yardstick)) == (["SLO monthly"], set())
+
+
+def test_a_moment_without_traffic_does_not_switch_off_the_watch_on_it():
+    found = evidence(workload("index"), errors=0.5)
+    *past, now = (replace(found.metrics, traffic={"SLO loans-errors": Rate(rate, rate)}) for rate in (0, 1, 4, 4))
+    assert scaling(replace(found, metrics=now, past=past), 2).traffic == {"SLO loans-errors": 4}
