@@ -12,12 +12,12 @@ NAMESPACE = "monitoring"
 def install(lab: Lab) -> None:
     lab.kubectl("create", "namespace", NAMESPACE)
     settings = {
-        "prometheus": CONFIG / "prometheus.yaml",
-        "prometheus-rules": images.SHOP_SOURCE / "rules",
-        "alertmanager": CONFIG / "alertmanager.yaml",
+        "prometheus": [CONFIG / "prometheus.yaml"],
+        "prometheus-rules": [images.SHOP_SOURCE / "rules", images.COURIER_SOURCE / "rules"],
+        "alertmanager": [CONFIG / "alertmanager.yaml"],
     }
-    for name, source in settings.items():
-        lab.kubectl("create", "configmap", name, "-n", NAMESPACE, "--from-file", source)
+    for name, sources in settings.items():
+        lab.kubectl("create", "configmap", name, "-n", NAMESPACE, *(f"--from-file={path}" for path in sources))
     manifests = Template((CONFIG / "monitoring.yaml").read_text()).substitute(
         prometheus_image=images.PROMETHEUS, alertmanager_image=images.alertmanager_reference()
     )

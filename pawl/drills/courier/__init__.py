@@ -1,0 +1,44 @@
+"""A parcel courier: the benchmark's second application, shaped and named unlike the shop."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from pawl.domain.objects import Json
+from pawl.drills.application import Application
+from pawl.drills.courier.values import choose, choose_with_quorum
+
+__all__ = ["COURIER", "COURIER_WITH_QUORUM"]
+
+HERE = Path(__file__).parent
+MAJORITY = 2
+
+
+def _booked(answer: Json) -> bool:
+    return all(answer.get(field) for field in ("reference", "number", "pence", "label"))
+
+
+def _booked_and_journalled(answer: Json) -> bool:
+    return _booked(answer) and answer.get("copies", 0) >= MAJORITY
+
+
+COURIER = Application(
+    name="courier",
+    manifests=(HERE / "manifests",),
+    choose=choose,
+    install="create",
+    customers="customers",
+    entry="${gateway_service}:http/proxy/parcels?to=leeds",
+    accepts=_booked,
+    slo="booking-success",
+    slo_query=(
+        'sum(rate(courier_customer_bookings_total{namespace="${namespace}", outcome!="booked"}[10s]))'
+        ' / (sum(rate(courier_customer_bookings_total{namespace="${namespace}"}[10s])) > 0)'
+    ),
+)
+COURIER_WITH_QUORUM = replace(
+    COURIER,
+    name="courier-with-quorum",
+    manifests=(HERE / "quorum", *COURIER.manifests),
+    choose=choose_with_quorum,
+    accepts=_booked_and_journalled,
+)
