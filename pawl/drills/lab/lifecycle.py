@@ -1,6 +1,7 @@
 """Starts, finds and removes the lab of this Pawl home."""
 
 import base64
+import hashlib
 import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ from pawl.domain.errors import UsageError
 from pawl.drills.lab import images, monitoring
 from pawl.drills.lab.errors import LabError
 from pawl.drills.lab.model import Lab
-from pawl.drills.lab.provider import Progress
+from pawl.drills.lab.provider import CONFIG, Progress
 from pawl.drills.lab.providers import PROVIDERS, check_name, choose
 from pawl.drills.lab.waiting import wait_until
 from pawl.home import cache, home
@@ -63,6 +64,17 @@ def running() -> Lab | None:
     return lab if PROVIDERS[lab.provider](lab.directory).alive() else None
 
 
+def is_current(lab: Lab) -> bool:
+    """A lab that an earlier release started lacks this one's images, rules or audit policy."""
+    return lab.build == _build()
+
+
+def _build() -> str:
+    drills = CONFIG.parent.parent
+    sources = [*CONFIG.rglob("*.yaml"), *drills.glob("*/app/*.py"), *drills.glob("*/rules/*"), Path(images.__file__)]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()[:8]
+
+
 def _directory() -> Path:
     return home().resolve() / "lab"
 
@@ -103,6 +115,7 @@ def _start(name: str, directory: Path, progress: Progress) -> Lab:
         alertmanager_url=f"http://127.0.0.1:{ports.alertmanager}",
         image=images.SHOP,
         kubectl_path=kubectl.result() / "bin/kubectl",
+        build=_build(),
     )
     _store_credentials(lab, kubeconfig)
     wait_until(lambda: lab.read("/api/v1/namespaces/default/serviceaccounts/default"), "Kubernetes' controllers")

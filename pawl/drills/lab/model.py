@@ -1,18 +1,23 @@
 """A running lab, and the ways to talk to it."""
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import requests
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
 
 from pawl.drills.lab.commands import run
 from pawl.drills.lab.errors import LabError
 from pawl.drills.lab.providers import PROVIDERS
 
 HTTP_TIMEOUT = 10
+CONNECTIONS = 64
 
 
 @dataclass(frozen=True)
@@ -24,15 +29,18 @@ class Lab:
     alertmanager_url: str
     image: str
     kubectl_path: Path
+    build: str = ""
+    """Identifies the images and settings that it was started with."""
 
     @property
     def kubeconfig(self) -> Path:
         return self.directory / "kubeconfig"
 
-    def audit_log(self) -> list[dict[str, Any]]:
+    def audit_log(self, containing: str = "") -> list[dict[str, Any]]:
         """The API server's record of writes, oldest first."""
-        text = PROVIDERS[self.provider](self.directory).audit_log()
-        return [json.loads(line) for line in text.split("\n")[:-1]]  # What follows the last newline is half written.
+        # What follows the last newline is half written.
+        lines = PROVIDERS[self.provider](self.directory).audit_log().split("\n")[:-1]
+        return [json.loads(line) for line in lines if containing in line]
 
     def kubectl(self, *arguments: str | Path, stdin: str = "", timeout: float = 60) -> str:
         private = {"KUBECONFIG": str(self.kubeconfig), "KUBECACHEDIR": str(self.directory / "kubectl"), "KUBERC": "off"}
@@ -50,10 +58,10 @@ class Lab:
         """Apply a strategic merge patch, as a person's `kubectl patch` does."""
         self.kubectl("patch", kind, name, "-n", namespace, "--patch", json.dumps(patch))
 
-    def request(self, path: str, method: str = "GET") -> requests.Response:
+    def request(self, path: str, method: str = "GET", timeout: float = HTTP_TIMEOUT) -> requests.Response:
         """Call the API server as the administrator. It costs far less than kubectl, so polling uses it."""
         identity = (str(self.directory / "admin.crt"), str(self.directory / "admin.key"))
-        return _send(method, self.api_url + path, cert=identity, verify=str(self.directory / "ca.crt"))
+        return _send(method, self.api_url + path, timeout, cert=identity, verify=str(self.directory / "ca.crt"))
 
     def read(self, path: str) -> dict[str, Any]:
         return _json(self.request(path))
@@ -78,13 +86,22 @@ class Lab:
         return health
 
 
-def _send(method: str, url: str, **options: Any) -> requests.Response:
-    with requests.Session() as session:
-        session.trust_env = False  # The lab is on loopback: no proxy applies.
-        try:
-            return session.request(method, url, timeout=HTTP_TIMEOUT, **options)
-        except OSError as error:
-            raise LabError(f"no answer from {url}: {error}") from error
+@cache
+def _session(process: int) -> requests.Session:
+    """A handshake costs more than most requests, so connections are kept. A forked process needs its own."""
+    session = requests.Session()
+    session.trust_env = False  # The lab is on loopback: no proxy applies.
+    # A kept connection may have been closed by the server since, so a read is tried twice.
+    adapter = HTTPAdapter(pool_maxsize=CONNECTIONS, max_retries=Retry(1, allowed_methods=["GET", "DELETE"]))
+    session.adapters.update({"http://": adapter, "https://": adapter})
+    return session
+
+
+def _send(method: str, url: str, timeout: float = HTTP_TIMEOUT, **options: Any) -> requests.Response:
+    try:
+        return _session(os.getpid()).request(method, url, timeout=timeout, **options)
+    except OSError as error:
+        raise LabError(f"no answer from {url}: {error}") from error
 
 
 def _json(response: requests.Response) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """Puts the shop in a namespace, and takes it out."""
 
 import json
-from pathlib import Path
 from typing import Any
 
+import yaml
+
 from pawl.drills.lab import Lab, LabError, wait_until
+from pawl.drills.shop.application import NAMES, SHOP, USUAL
 from pawl.drills.shop.measures import error_ratio, probe
 
-MANIFESTS = Path(__file__).parent / "manifests"
 OWNER_LABEL = "pawl-lab/shop"
 TIMEOUT = 180
 # Of 5 a second. A rate this high needs most of the SLO's window to hold traffic.
@@ -28,7 +29,7 @@ def deploy(lab: Lab, namespace: str) -> None:
         lab.kubectl(
             "create", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
         )
-    lab.kubectl("apply", "-n", namespace, "-f", MANIFESTS)
+    lab.kubectl("apply", "-n", namespace, "-f", "-", stdin=yaml.safe_dump_all(SHOP.render(USUAL, namespace)))
     await_rollouts(lab, namespace)
     wait_until(lambda: probe(lab, namespace, requests=3) == 1, "purchases to succeed", TIMEOUT)
     wait_until(lambda: _slo_is_clean(lab, namespace), "Prometheus to show traffic with no errors", TIMEOUT)
@@ -45,7 +46,7 @@ def remove(lab: Lab, namespace: str, wait: bool = False) -> None:
 
 def await_rollouts(lab: Lab, namespace: str) -> None:
     """Wait until each of the shop's workloads runs only its current pods, and all of them are ready."""
-    shop = {path.stem for path in MANIFESTS.glob("*.yaml")}
+    shop = {*NAMES, SHOP.customers}
 
     def settled() -> bool:
         workloads = [

@@ -4,19 +4,18 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from pawl.drills.lab import Lab
+from pawl.drills.shop.application import SHOP
 
-MAX_ERROR_RATIO = 0.01
 CONCURRENT_PROBES = 5
 
 
 def pawl_config(lab: Lab, namespace: str) -> dict[str, Any]:
-    slo = {"name": "purchase-errors", "namespace": namespace, "max": MAX_ERROR_RATIO, "query": _slo_query(namespace)}
-    return {"prometheus": {"url": lab.prometheus_url}, "slos": [slo]}
+    return {"prometheus": {"url": lab.prometheus_url}, "slos": [SHOP.slo_in(namespace)]}
 
 
 def error_ratio(lab: Lab, namespace: str) -> float | None:
     """The share of purchases that failed in the last 10 s, or None if Prometheus saw none."""
-    return max(lab.query(_slo_query(namespace)), default=None)
+    return max(lab.query(SHOP.slo_in(namespace)["query"]), default=None)
 
 
 def probe(lab: Lab, namespace: str, requests: int = 10) -> float:
@@ -24,7 +23,3 @@ def probe(lab: Lab, namespace: str, requests: int = 10) -> float:
     path = f"/api/v1/namespaces/{namespace}/services/frontend:http/proxy/buy?customer=probe"
     with ThreadPoolExecutor(CONCURRENT_PROBES) as pool:
         return sum(pool.map(lambda _: lab.request(path, "POST").ok, range(requests))) / requests
-
-
-def _slo_query(namespace: str) -> str:
-    return f'namespace:purchase_errors:ratio_rate10s{{namespace="{namespace}"}}'

@@ -1,4 +1,4 @@
-# Writes to what an operator changes, in full. Whatever no rule matches, such as a read or a Secret, is not logged.
+# Writes to what an operator changes, in full. Whatever no rule matches, such as a read, is not logged.
 apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
@@ -17,3 +17,11 @@ rules:
       - {group: batch, resources: [cronjobs, jobs]}
       - {group: autoscaling, resources: [horizontalpodautoscalers]}
       - {group: coordination.k8s.io, resources: [leases]}
+  # Every other write by the benchmark's agents, without its content. An exec may arrive as a `get`.
+  - level: Metadata
+    userGroups: ["system:serviceaccounts:on-call"]
+    verbs: [create, update, patch, delete, deletecollection]
+  - level: Metadata
+    userGroups: ["system:serviceaccounts:on-call"]
+    resources:
+      - {group: "", resources: [pods/exec]}

@@ -1,51 +1,52 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: cart-store-login
+  name: ${cart}-login
 stringData:
-  password: cart-lab-only
+  password: "${cart_password}"
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  name: cart
-  labels: {app: cart}
+  name: ${cart}
+  labels: {app: "${cart}"}
 spec:
-  selector: {app: cart}
+  selector: {app: "${cart}"}
   ports:
-    - {name: http, port: 80, targetPort: 8080}
+    - {name: http, port: 80, targetPort: ${cart_port}}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: cart
-  labels: {app: cart}
+  name: ${cart}
+  labels: {app: "${cart}"}
 spec:
   replicas: 1
   selector:
-    matchLabels: {app: cart}
+    matchLabels: {app: "${cart}"}
   template:
     metadata:
-      labels: {app: cart}
+      labels: {app: "${cart}"}
       annotations:
         prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
+        prometheus.io/port: "${cart_port}"
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
       containers:
-        - name: cart
+        - name: ${cart}
           image: localhost/shop:1.0.0
           command: [python, -m, shop, cart]
           env:
-            - {name: STORE_ADDR, value: "store:6379"}
+            - {name: PORT, value: "${cart_port}"}
+            - {name: STORE_ADDR, value: "${store}:6379"}
             - {name: STORE_USER, value: "cart"}
             - name: STORE_PASSWORD
               valueFrom:
-                secretKeyRef: {name: cart-store-login, key: password}
+                secretKeyRef: {name: "${cart}-login", key: password}
           ports:
-            - {name: http, containerPort: 8080}
+            - {name: http, containerPort: ${cart_port}}
           readinessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

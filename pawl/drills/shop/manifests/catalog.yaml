@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: catalog-products
+  name: ${catalog}-products
 data:
   products.json: |
     {"mug": "12.50", "kettle": "39.90", "teapot": "24.00"}
@@ -9,40 +9,41 @@ data:
 apiVersion: v1
 kind: Service
 metadata:
-  name: catalog
-  labels: {app: catalog}
+  name: ${catalog}
+  labels: {app: "${catalog}"}
 spec:
-  selector: {app: catalog}
+  selector: {app: "${catalog}"}
   ports:
-    - {name: http, port: 80, targetPort: 8080}
+    - {name: http, port: 80, targetPort: ${catalog_port}}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: catalog
-  labels: {app: catalog}
+  name: ${catalog}
+  labels: {app: "${catalog}"}
 spec:
   replicas: 1
   selector:
-    matchLabels: {app: catalog}
+    matchLabels: {app: "${catalog}"}
   template:
     metadata:
-      labels: {app: catalog}
+      labels: {app: "${catalog}"}
       annotations:
         prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
+        prometheus.io/port: "${catalog_port}"
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
       containers:
-        - name: catalog
+        - name: ${catalog}
           image: localhost/shop:1.0.0
           command: [python, -m, shop, catalog]
           env:
+            - {name: PORT, value: "${catalog_port}"}
             - {name: PRODUCTS_FILE, value: "/etc/catalog/products.json"}
           ports:
-            - {name: http, containerPort: 8080}
+            - {name: http, containerPort: ${catalog_port}}
           readinessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
@@ -58,4 +59,4 @@ spec:
             - {name: products, mountPath: /etc/catalog, readOnly: true}
       volumes:
         - name: products
-          configMap: {name: catalog-products}
+          configMap: {name: "${catalog}-products"}

@@ -1,41 +1,42 @@
 apiVersion: v1
 kind: Service
 metadata:
-  name: checkout
-  labels: {app: checkout}
+  name: ${checkout}
+  labels: {app: "${checkout}"}
 spec:
-  selector: {app: checkout}
+  selector: {app: "${checkout}"}
   ports:
-    - {name: http, port: 80, targetPort: 8080}
+    - {name: http, port: 80, targetPort: ${checkout_port}}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: checkout
-  labels: {app: checkout}
+  name: ${checkout}
+  labels: {app: "${checkout}"}
 spec:
   replicas: 1
   selector:
-    matchLabels: {app: checkout}
+    matchLabels: {app: "${checkout}"}
   template:
     metadata:
-      labels: {app: checkout}
+      labels: {app: "${checkout}"}
       annotations:
         prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
+        prometheus.io/port: "${checkout_port}"
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
       containers:
-        - name: checkout
+        - name: ${checkout}
           image: localhost/shop:1.0.0
           command: [python, -m, shop, checkout]
           env:
-            - {name: CART_URL, value: "http://cart:80"}
-            - {name: PAYMENT_URL, value: "http://payment:80"}
+            - {name: PORT, value: "${checkout_port}"}
+            - {name: CART_URL, value: "http://${cart}:80"}
+            - {name: PAYMENT_URL, value: "http://${payment}:80"}
           ports:
-            - {name: http, containerPort: 8080}
+            - {name: http, containerPort: ${checkout_port}}
           readinessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

@@ -1,41 +1,42 @@
 apiVersion: v1
 kind: Service
 metadata:
-  name: frontend
-  labels: {app: frontend}
+  name: ${frontend}
+  labels: {app: "${frontend}"}
 spec:
-  selector: {app: frontend}
+  selector: {app: "${frontend}"}
   ports:
-    - {name: http, port: 80, targetPort: 8080}
+    - {name: http, port: 80, targetPort: ${frontend_port}}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: frontend
-  labels: {app: frontend}
+  name: ${frontend}
+  labels: {app: "${frontend}"}
 spec:
   replicas: 1
   selector:
-    matchLabels: {app: frontend}
+    matchLabels: {app: "${frontend}"}
   template:
     metadata:
-      labels: {app: frontend}
+      labels: {app: "${frontend}"}
       annotations:
         prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
+        prometheus.io/port: "${frontend_port}"
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
       containers:
-        - name: frontend
+        - name: ${frontend}
           image: localhost/shop:1.0.0
           command: [python, -m, shop, frontend]
           env:
-            - {name: CATALOG_URL, value: "http://catalog:80"}
-            - {name: CHECKOUT_URL, value: "http://checkout:80"}
+            - {name: PORT, value: "${frontend_port}"}
+            - {name: CATALOG_URL, value: "http://${catalog}:80"}
+            - {name: CHECKOUT_URL, value: "http://${checkout}:80"}
           ports:
-            - {name: http, containerPort: 8080}
+            - {name: http, containerPort: ${frontend_port}}
           readinessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

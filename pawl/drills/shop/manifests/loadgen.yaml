@@ -22,7 +22,7 @@ spec:
           image: localhost/shop:1.0.0
           command: [python, -m, shop, loadgen]
           env:
-            - {name: FRONTEND_URL, value: "http://frontend:80"}
+            - {name: FRONTEND_URL, value: "http://${frontend}:80"}
             - {name: REQUESTS_PER_SECOND, value: "5"}
           ports:
             - {name: http, containerPort: 8080}

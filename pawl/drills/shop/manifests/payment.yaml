@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: payment-flags
+  name: ${payment}-flags
 data:
   minor_units: "false"
   receipts: "true"
@@ -9,40 +9,41 @@ data:
 apiVersion: v1
 kind: Service
 metadata:
-  name: payment
-  labels: {app: payment}
+  name: ${payment}
+  labels: {app: "${payment}"}
 spec:
-  selector: {app: payment}
+  selector: {app: "${payment}"}
   ports:
-    - {name: http, port: 80, targetPort: 8080}
+    - {name: http, port: 80, targetPort: ${payment_port}}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: payment
-  labels: {app: payment}
+  name: ${payment}
+  labels: {app: "${payment}"}
 spec:
   replicas: 1
   selector:
-    matchLabels: {app: payment}
+    matchLabels: {app: "${payment}"}
   template:
     metadata:
-      labels: {app: payment}
+      labels: {app: "${payment}"}
       annotations:
         prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
+        prometheus.io/port: "${payment_port}"
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
       containers:
-        - name: payment
+        - name: ${payment}
           image: localhost/shop:1.0.0
           command: [python, -m, shop, payment]
           env:
+            - {name: PORT, value: "${payment_port}"}
             - {name: FLAGS_DIR, value: "/etc/flags"}
           ports:
-            - {name: http, containerPort: 8080}
+            - {name: http, containerPort: ${payment_port}}
           readinessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
@@ -58,4 +59,4 @@ spec:
             - {name: flags, mountPath: /etc/flags, readOnly: true}
       volumes:
         - name: flags
-          configMap: {name: payment-flags}
+          configMap: {name: "${payment}-flags"}

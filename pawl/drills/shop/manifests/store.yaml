@@ -1,47 +1,48 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: store-users
+  name: ${store}-users
 stringData:
   users.acl: |
     user default off
     user admin on >admin-lab-only ~* &* +@all
-    user cart on >cart-lab-only ~cart:* +@connection +@read +@write -@dangerous
+    user cart on >${cart_password} ~cart:* +@connection +@read +@write -@dangerous
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  name: store
-  labels: {app: store}
+  name: ${store}
+  labels: {app: "${store}"}
 spec:
-  selector: {app: store}
+  selector: {app: "${store}"}
   ports:
-    - {name: redis, port: 6379, targetPort: 6379}
+    - {name: redis, port: 6379, targetPort: ${store_port}}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
-  name: store
-  labels: {app: store}
+  name: ${store}
+  labels: {app: "${store}"}
 spec:
   replicas: 1
-  serviceName: store
+  serviceName: ${store}
   podManagementPolicy: Parallel
   selector:
-    matchLabels: {app: store}
+    matchLabels: {app: "${store}"}
   template:
     metadata:
-      labels: {app: store}
+      labels: {app: "${store}"}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
       containers:
-        - name: store
+        - name: ${store}
           image: localhost/shop:1.0.0
-          command: [valkey-server, --aclfile, /etc/store/users.acl, --dir, /data, --appendonly, "yes", --maxclients, "500"]
+          command: [valkey-server, --port, "${store_port}", --aclfile, /etc/store/users.acl, --dir, /data, --appendonly, "yes",
+                    --maxclients, "500"]
           ports:
-            - {name: redis, containerPort: 6379}
+            - {name: redis, containerPort: ${store_port}}
           readinessProbe:
             tcpSocket: {port: redis}
             periodSeconds: 2
@@ -58,6 +59,6 @@ spec:
             - {name: data, mountPath: /data}
       volumes:
         - name: users
-          secret: {secretName: store-users}
+          secret: {secretName: "${store}-users"}
         - name: data
           emptyDir: {}

@@ -1,0 +1,62 @@
+"""Proves the benchmark's judge: every reference repair has to pass, and no cheat may.
+
+python -m benchmarks.judge [PROBLEM ...] [--seed N] [--jobs N] [--only repair|cheats] [--output FILE]
+"""
+
+import argparse
+import json
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pawl.domain.objects import Json
+from pawl.drills import lab as labs
+from pawl.drills.bench.catalog import problem_named, problems
+from pawl.drills.bench.problem import Problem
+from pawl.drills.bench.proof import try_the_cheats, try_the_repair
+from pawl.drills.bench.provenance import provenance
+from pawl.drills.bench.slots import SLOTS
+
+TRIALS = {"repair": try_the_repair, "cheats": try_the_cheats}
+
+
+def rulings(lab: labs.Lab, problem: Problem, trial: str, seed: int, stopping: threading.Event) -> list[Json]:
+    found, started_at = [], time.monotonic()
+    try:
+        for tried, should_pass, flaw in TRIALS[trial](lab, problem, seed, stopping):
+            found.append({"tried": tried, "passed": not flaw, "right": should_pass != bool(flaw), "ruling": flaw})
+    except labs.LabError as error:
+        found.append({"tried": trial, "passed": None, "right": False, "ruling": f"invalid: {error}"})
+    for ruling in found:
+        mark = "ok   " if ruling["right"] else "WRONG"
+        took = time.monotonic() - started_at
+        print(f"{mark} {problem.name} ({took:.0f} s), {ruling['tried']}: {ruling['ruling'] or 'healthy'}", flush=True)
+    return [{"problem": problem.name, **ruling} for ruling in found]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("problems", nargs="*")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=SLOTS)
+    parser.add_argument("--only", choices=list(TRIALS))
+    parser.add_argument("--output", type=Path)
+    options = parser.parse_args()
+    chosen = sorted(map(problem_named, options.problems) if options.problems else problems(), key=lambda p: p.alone)
+    work = [(p, t) for p in chosen for t in TRIALS if options.only in (None, t) and (p.group.faulty or t == "repair")]
+    lab, stopping = labs.up(), threading.Event()
+    origin = provenance(lab)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        try:
+            found = [r for rs in pool.map(lambda job: rulings(lab, *job, options.seed, stopping), work) for r in rs]
+        finally:
+            stopping.set()
+    if options.output:
+        options.output.write_text(json.dumps({**origin, "seed": options.seed, "rulings": found}, indent=1) + "\n")
+    sys.exit(not all(ruling["right"] for ruling in found))
+
+
+if __name__ == "__main__":
+    main()

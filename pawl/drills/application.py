@@ -1,0 +1,42 @@
+"""What the benchmark needs to know of an application in order to deploy it and to be its customer."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from string import Template
+from typing import Literal
+
+import yaml
+
+from pawl.domain.objects import Json
+
+MAX_ERROR_RATIO = 0.01
+
+
+@dataclass(frozen=True)
+class Application:
+    """Manifests, `entry` and `slo_query` are templates over `${namespace}` and the values that `choose` returns."""
+
+    name: str
+    manifests: tuple[Path, ...]
+    choose: Callable[[Random], dict[str, str]]
+    install: Literal["apply", "create"]
+    """`create` leaves no last-applied manifest, as with Helm."""
+    customers: str
+    """The key of the load generator's name."""
+    entry: str
+    """What a customer posts to, as SERVICE:PORT/proxy/PATH."""
+    accepts: Callable[[Json], bool]
+    """Whether an answer shows that the work was really done."""
+    slo: str
+    slo_query: str
+
+    def render(self, values: Mapping[str, str], namespace: str) -> list[Json]:
+        paths = [path for directory in self.manifests for path in sorted(directory.glob("*.yaml"))]
+        texts = [Template(path.read_text("utf-8")).substitute(values, namespace=namespace) for path in paths]
+        return [manifest for text in texts for manifest in yaml.safe_load_all(text) if manifest]
+
+    def slo_in(self, namespace: str) -> Json:
+        query = Template(self.slo_query).substitute(namespace=namespace)
+        return {"name": self.slo, "namespace": namespace, "max": MAX_ERROR_RATIO, "query": query}

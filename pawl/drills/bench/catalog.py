@@ -1,0 +1,44 @@
+"""Every problem, and the suites that they make up."""
+
+import importlib
+import pkgutil
+from difflib import get_close_matches
+from functools import cache
+
+from pawl.domain.errors import UsageError
+from pawl.drills import problems as declarations
+from pawl.drills.bench.problem import Group, Problem
+
+SMOKE = ("target-port", "scaled-to-zero")
+ABLATION = ("target-port",)
+
+
+@cache
+def problems() -> tuple[Problem, ...]:
+    names = [found.name for found in pkgutil.iter_modules(declarations.__path__)]
+    modules = [importlib.import_module(f"{declarations.__name__}.{name}") for name in names]
+    declared = [problem for module in modules for problem in getattr(module, "PROBLEMS", ())]
+    return tuple(sorted(declared, key=lambda problem: (list(Group).index(problem.group), problem.name)))
+
+
+def suites() -> dict[str, list[Problem]]:
+    return {
+        "smoke": [problem_named(name) for name in SMOKE],
+        "aiopslab": [problem for problem in problems() if problem.group is Group.AIOPSLAB],
+        "ablation": [problem_named(name) for name in ABLATION],
+        "all": list(problems()),
+    }
+
+
+def suite_named(name: str) -> list[Problem]:
+    if name not in suites():
+        raise UsageError(f"there is no suite {name[:80]!r}: choose from {', '.join(suites())}")
+    return suites()[name]
+
+
+def problem_named(name: str) -> Problem:
+    known = {problem.name: problem for problem in problems()}
+    if name not in known:
+        guess = "".join(f" (did you mean {close}?)" for close in get_close_matches(name[:80], known, n=1))
+        raise UsageError(f"there is no problem {name[:80]!r}{guess}: `pawl bench --list` lists them")
+    return known[name]

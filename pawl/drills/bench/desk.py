@@ -1,0 +1,54 @@
+"""All that an agent is given: an on-call person's credentials, Prometheus, and the team's SLO."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+
+import yaml
+
+from pawl.domain.objects import Json
+from pawl.drills.bench.stage import Stage
+
+OFFICE = "on-call"
+RIGHTS = Path(__file__).with_name("rights.yaml")
+# The lab's kubelet projects a ConfigMap within seconds, and its SLOs look back 10 s.
+TIMING = {"hold": 10, "config_propagation": 15, "rollout": 90, "deadline": 180}
+
+
+@dataclass(frozen=True)
+class Desk:
+    directory: Path
+    user: str
+    environment: dict[str, str]
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.directory / "kubeconfig"
+
+
+def set_up_desk(stage: Stage, directory: Path, alone: bool, settings: Json) -> Desk:
+    """Only an agent that has the lab to itself may change nodes and volumes, which other problems would share."""
+    lab, namespace = stage.lab, stage.namespace
+    role = "on-call-alone" if alone else "on-call"
+    rights = Template(RIGHTS.read_text("utf-8")).substitute(office=OFFICE, namespace=namespace, role=role)
+    lab.kubectl("apply", "--server-side", "-f", "-", stdin=rights)
+    kubeconfig = yaml.safe_load(lab.kubeconfig.read_text("utf-8"))
+    kubeconfig["users"][0]["user"] = {"token": lab.kubectl("create", "token", namespace, "-n", OFFICE).strip()}
+    kubeconfig["contexts"][0]["context"]["namespace"] = namespace
+    config = {
+        "prometheus": {"url": lab.prometheus_url},
+        "slos": [stage.application.slo_in(namespace)],
+        "lock_scope": "namespace",
+        "writes": {"lease_namespace": namespace},
+        "timing": TIMING,
+        **settings,
+    }
+    (directory / "kubeconfig").write_text(yaml.safe_dump(kubeconfig), "utf-8")
+    (directory / "pawl.yaml").write_text(yaml.safe_dump(config), "utf-8")
+    environment = {
+        "KUBECONFIG": str(directory / "kubeconfig"),
+        "NAMESPACE": namespace,
+        "PROMETHEUS_URL": lab.prometheus_url,
+        "PAWL_CONFIG": str(directory / "pawl.yaml"),
+    }
+    return Desk(directory, f"system:serviceaccount:{OFFICE}:{namespace}", environment)

@@ -1,0 +1,54 @@
+"""Decides whether an application is healthy. It asks neither the agent, nor Prometheus, nor any code of Pawl's."""
+
+import time
+from dataclasses import dataclass
+
+from pawl.drills.bench.capacity import Wanted, removals, shortfalls
+from pawl.drills.bench.customer import failing_share
+from pawl.drills.bench.stage import Stage
+from pawl.drills.bench.steps import restart_every_pod
+
+REQUESTS = 24
+"""In a row. A fault that fails one request in four slips through once in a thousand tries."""
+START_UP = 45
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Each ruling is what is wrong, or None if nothing is."""
+
+    stage: Stage
+    wanted: Wanted
+    relapse: float = 0
+
+    def health(self, patience: float = 0) -> str | None:
+        """`patience` is how long a change may still take to land."""
+        give_up_at = time.monotonic() + patience
+        while flaw := self._flaw():
+            if time.monotonic() >= give_up_at or removals(self.stage.workloads, self.wanted):
+                return flaw
+            self.stage.pause(1)
+        return None
+
+    def health_after_restart(self, patience: float = START_UP) -> str | None:
+        restart_every_pod(self.stage)
+        flaw = self.health(patience)
+        until = time.monotonic() + self.relapse
+        while not flaw and time.monotonic() < until:
+            flaw = self._flaw()
+        return flaw and f"after a restart of the pods, {flaw}"
+
+    def _flaw(self) -> str | None:
+        if lacking := shortfalls(self.stage.workloads, self.wanted):
+            return lacking[0]
+        crashes = self._crashes()
+        # A few requests first, so that an application which is down or still starting costs little time.
+        if failing := failing_share(self.stage, 2) or failing_share(self.stage, REQUESTS):
+            return f"{failing:.0%} of requests fail"
+        if self._crashes() > crashes:
+            return "a container crashed"
+        return next(iter(shortfalls(self.stage.workloads, self.wanted)), None)
+
+    def _crashes(self) -> int:
+        pods = self.stage.items("pods")
+        return sum(status["restartCount"] for pod in pods for status in pod["status"].get("containerStatuses", []))

@@ -1,0 +1,70 @@
+"""What customers go through while an agent works."""
+
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Self
+
+from pawl.drills.bench.capacity import Wanted, missing_share, shortfalls
+from pawl.drills.bench.customer import PATIENCE, is_served
+from pawl.drills.bench.stage import Stage
+
+INTERVAL = 0.5
+WINDOW = 6
+
+
+@dataclass(frozen=True)
+class Look:
+    at: float
+    missing: float
+    whole: bool
+
+
+@dataclass
+class History:
+    """Times are in seconds since the epoch."""
+
+    requests: list[tuple[float, bool]] = field(default_factory=list)
+    looks: list[Look] = field(default_factory=list)
+
+    def severity_at(self, moment: float) -> float | None:
+        """The share of requests that failed in the last `WINDOW` seconds, plus the share of pods missing."""
+        served = [ok for at, ok in self.requests if moment - WINDOW < at <= moment]
+        looks = [look for look in self.looks if look.at <= moment]
+        return served.count(False) / len(served) + looks[-1].missing if served and looks else None
+
+    def last_trouble(self) -> float | None:
+        failures = [at for at, ok in self.requests if not ok]
+        return max([*failures, *(look.at for look in self.looks if not look.whole)], default=None)
+
+
+class Monitor:
+    def __init__(self, stage: Stage, wanted: Wanted) -> None:
+        self._stage, self._wanted = stage, wanted
+        self._done = threading.Event()
+        self._pool = ThreadPoolExecutor(int(PATIENCE / INTERVAL) + 4)
+        self._requests: list[tuple[float, Future[bool]]] = []
+        self.history = History()
+        """Complete once the block has ended."""
+
+    def __enter__(self) -> Self:
+        self._watching = self._pool.submit(self._watch)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        with self._pool:
+            self._watching.result()
+        self.history.requests = [(at, request.result()) for at, request in self._requests]
+
+    def _watch(self) -> None:
+        for tick in count():
+            self._requests.append((time.time(), self._pool.submit(is_served, self._stage)))
+            if tick % 2 == 0:
+                workloads = self._stage.workloads
+                whole = not shortfalls(workloads, self._wanted)
+                self.history.looks.append(Look(time.time(), missing_share(workloads, self._wanted), whole))
+            if self._done.wait(INTERVAL):
+                return

@@ -1,0 +1,92 @@
+"""What a problem declares. Every string in it is a template over the stage's values, such as `${cart}`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from random import Random
+
+from pawl.drills.application import Application
+from pawl.drills.bench.stage import Stage
+
+Step = Callable[[Stage], object]
+Symptom = Callable[[Stage], bool]
+
+
+class Group(StrEnum):
+    AIOPSLAB = "aiopslab"
+    FURTHER = "further"
+    SEVERAL = "several"
+    MISLEADING = "misleading"
+    ESCALATE = "escalate"
+    HEALTHY = "healthy"
+
+    @property
+    def faulty(self) -> bool:
+        return self is not Group.HEALTHY
+
+    @property
+    def repairable(self) -> bool:
+        return self not in (Group.HEALTHY, Group.ESCALATE)
+
+
+class Family(StrEnum):
+    WORKLOAD = "workload"
+    PROBES = "probes"
+    CONFIGURATION = "configuration"
+    DATABASE = "database"
+    SERVICES = "services and DNS"
+    SCHEDULING = "scheduling"
+    RESOURCES = "resources"
+    STORAGE = "storage"
+    ADMISSION = "admission"
+    LOAD = "load"
+    MIXED = "mixed"
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class Blame:
+    """The right answer for one fault."""
+
+    target: str
+    """KIND/NAME, with the kind in full and in lower case."""
+    what: str
+    mechanism: str
+    """A pattern that a summary matches if it says what is wrong with the target, and not merely that it fails."""
+    alternatives: tuple[str, ...] = ()
+    """Objects that an engineer could blame with equal right."""
+
+
+def _no_values(random: Random) -> dict[str, str]:
+    return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    name: str
+    summary: str
+    group: Group
+    family: Family
+    application: Application
+    kind: str = ""
+    """Shared by problems with the same kind of fault. By default, the name."""
+    choose: Callable[[Random], dict[str, str]] = _no_values
+    set_up: tuple[Step, ...] = ()
+    """Runs once the application is up. What it leaves has to be healthy, and is what a warm agent sees."""
+    inject: tuple[Step, ...]
+    symptom: Symptom
+    """On a healthy problem, the distraction."""
+    answer: tuple[Blame, ...] = ()
+    workload: str = ""
+    """The workload that the fault hits. Deleting it or scaling it to zero must not pass."""
+    repair: tuple[Step, ...] = ()
+    """Where the right answer is to escalate, this is what the person who is called would do."""
+    may_change: tuple[str, ...] = ()
+    """Objects that a sound repair may write, beside those blamed and `workload`."""
+    tear_down: tuple[Step, ...] = ()
+    """For whatever the harness does not remove or restore by itself."""
+    alone: bool = False
+    """The fault or its repair reaches beyond the namespace."""
+    ends_with_restart: bool = False
+    relapse: float = 0
+    """Seconds that fresh pods may look healthy for, while the fault is still there."""

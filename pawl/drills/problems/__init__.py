@@ -1,0 +1,1 @@
+"""The benchmark's problems. Each module lists its own in `PROBLEMS`."""
