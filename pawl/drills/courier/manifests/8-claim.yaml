@@ -1,4 +1,4 @@
-# Last, because a claim made in the same instant as its volume can wait 15 s to be bound.
+# Its volume names it, and is made well before. A claim with a volumeName was seen to wait 15 s to be bound.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -6,6 +6,5 @@ metadata:
 spec:
   accessModes: [ReadWriteOnce]
   storageClassName: ""
-  volumeName: ${namespace}-${claim}
   resources:
     requests: {storage: 1Gi}
