@@ -64,6 +64,7 @@ def foundation(plan: Plan) -> list[list[str]]:
             f"--audit-policy-file={CONFIG.resolve()}/audit-policy.yaml",
             "--authorization-mode=Node,RBAC",
             f"--client-ca-file={plan.pki}/ca.crt",
+            "--enable-priority-and-fairness=false",
             "--etcd-servers=http://127.0.0.1:2379",
             f"--kubelet-client-certificate={plan.pki}/apiserver-kubelet-client.crt",
             f"--kubelet-client-key={plan.pki}/apiserver-kubelet-client.key",

@@ -42,4 +42,5 @@ def environment(links: Path) -> dict[str, str]:
         "LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries)),
         "XTABLES_LIBDIR": str(next(root.glob("usr/lib/*/xtables"))),
         "HOME": "/run",
+        "GOGC": "400",  # A small machine runs out of cores long before it runs out of memory.
     }
