@@ -6,10 +6,13 @@ python -m benchmarks.judge [PROBLEM ...] [--seed N] [--jobs N] [--only repair|ch
 import argparse
 import json
 import sys
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from filelock import FileLock
 
 from pawl.domain.objects import Json
 from pawl.drills import lab as labs
@@ -33,7 +36,17 @@ def rulings(lab: labs.Lab, problem: Problem, trial: str, seed: int, stopping: th
         mark = "ok   " if ruling["right"] else "WRONG"
         took = time.monotonic() - started_at
         print(f"{mark} {problem.name} ({took:.0f} s), {ruling['tried']}: {ruling['ruling'] or 'healthy'}", flush=True)
-    return [{"problem": problem.name, **ruling} for ruling in found]
+    return [{"problem": problem.name, "trial": trial, **ruling} for ruling in found]
+
+
+def _merge_into(path: Path, found: list[Json]) -> None:
+    """A problem that is proved again replaces its own rulings, and leaves the others."""
+    with FileLock(Path(tempfile.gettempdir(), f"{path.name}.lock"), timeout=60):
+        earlier = json.loads(path.read_text())["rulings"] if path.exists() else []
+        again = {(ruling["problem"], ruling["trial"]) for ruling in found}
+        kept = [ruling for ruling in earlier if (ruling["problem"], ruling["trial"]) not in again]
+        lines = map(json.dumps, sorted([*kept, *found], key=lambda ruling: ruling["problem"]))
+        path.write_text('{"rulings": [\n' + ",\n".join(lines) + "\n]}\n")
 
 
 def main() -> None:
@@ -54,7 +67,7 @@ def main() -> None:
         finally:
             stopping.set()
     if options.output:
-        options.output.write_text(json.dumps({**origin, "seed": options.seed, "rulings": found}, indent=1) + "\n")
+        _merge_into(options.output, [{**ruling, **origin, "seed": options.seed} for ruling in found])
     sys.exit(not all(ruling["right"] for ruling in found))
 
 
