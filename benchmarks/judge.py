@@ -5,6 +5,7 @@ python -m benchmarks.judge [PROBLEM ...] [--seed N] [--jobs N] [--only repair|ch
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 import threading
@@ -61,9 +62,12 @@ def main() -> None:
     work = [(p, t) for p in chosen for t in TRIALS if options.only in (None, t) and (p.group.faulty or t == "repair")]
     lab, stopping = labs.up(), threading.Event()
     origin = provenance(lab)
+    os.nice(4)  # The applications come first.
     with ThreadPoolExecutor(options.jobs) as pool:
         try:
-            found = [r for rs in pool.map(lambda job: rulings(lab, *job, options.seed, stopping), work) for r in rs]
+            found = [
+                r for rs in pool.map(lambda job: rulings(lab, job[0], job[1], options.seed, stopping), work) for r in rs
+            ]
         finally:
             stopping.set()
     if options.output:

@@ -13,8 +13,8 @@ from pathlib import Path
 import yaml
 
 from pawl.drills import lab, shop
+from pawl.drills.application import MAX_ERROR_RATIO
 from pawl.drills.faults import FAULTS
-from pawl.drills.shop.measures import MAX_ERROR_RATIO
 
 NAMESPACE = "speed"
 REPEATS = 10

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from pawl.cli import lab, oncall, repair
+from pawl.cli import bench, lab, oncall, repair
 from pawl.cli.demo import demo
 from pawl.domain.errors import PawlError
 
@@ -22,6 +22,7 @@ app = typer.Typer(
 app.command()(demo)
 app.add_typer(repair.app)
 app.add_typer(oncall.app)
+app.add_typer(bench.app)
 app.add_typer(oncall.db, name="db")
 app.add_typer(lab.app, name="lab")
 

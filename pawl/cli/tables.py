@@ -33,18 +33,18 @@ def print_status(status: Json) -> None:
         out.print(
             plain(f"Writes are stopped since {_time(halt['since'])}, by {halt['actor']}: {halt['reason']}", "bold red")
         )
-    _table(
+    print_table(
         "Transactions that are open or need a person",
         [(t["transaction"], t["namespace"], state(t["state"]), t["meaning"]) for t in status["transactions"]],
     )
-    _table(
+    print_table(
         "Waiting for approval",
         [
             (p["id"], p["incident"], f"until {_time(p['expires_at'])}", p["change"]["summary"])
             for p in status["proposals"]
         ],
     )
-    _table(
+    print_table(
         "Recent incidents",
         [(i["id"], _time(i["updated_at"]), i["namespace"], state(i["outcome"]), i["key"]) for i in status["incidents"]],
     )
@@ -53,11 +53,15 @@ def print_status(status: Json) -> None:
 
 
 def print_story(story: Json) -> None:
-    _table("History", [(_time(e["at"]), e["subject"], e["event"], e["actor"], e["detail"]) for e in story["audit"]])
+    print_table(
+        "History", [(_time(e["at"]), e["subject"], e["event"], e["actor"], e["detail"]) for e in story["audit"]]
+    )
     print_report(story)
+    if story["drill"]:
+        out.print("This was a drill.")
 
 
-def _table(title: str, rows: Sequence[Iterable[str | Text]]) -> None:
+def print_table(title: str, rows: Sequence[Iterable[str | Text]]) -> None:
     if not rows:
         return
     table = Table.grid(padding=(0, 2))

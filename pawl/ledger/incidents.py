@@ -7,6 +7,7 @@ from pawl.domain.reports import Report
 from pawl.domain.states import Outcome
 from pawl.ledger.audit import announce
 from pawl.ledger.database import Connection, Database, document, durable, new_id
+from pawl.ledger.drills import open_drill
 
 COOLDOWN = 600
 """Seconds within which the same trouble is the same incident."""
@@ -22,6 +23,7 @@ class Incident(Value):
     report: Report | None
     opened_at: datetime
     updated_at: datetime
+    drill: str | None = None
 
 
 class Run(Value):
@@ -67,7 +69,9 @@ class Incidents:
         with self._database.transaction() as db:
             mine = Run.model_validate(db.execute("SELECT * FROM runs WHERE id = %s FOR UPDATE", [run]).fetchone())
             db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{mine.cluster}/{mine.namespace}"])
-            incident = mine.incident or (None if mine.by_hand else _reopen(db, mine, key)) or _open(db, mine, key)
+            drill = open_drill(db, mine.cluster, mine.namespace)
+            known = mine.incident or (None if mine.by_hand else _reopen(db, mine, key, drill))
+            incident = known or _open(db, mine, key, drill)
             db.execute("UPDATE runs SET incident = %s WHERE id = %s", [incident, run])
             return Incident.model_validate(db.execute("SELECT * FROM incidents WHERE id = %s", [incident]).fetchone())
 
@@ -100,15 +104,19 @@ class Incidents:
         return Incident.model_validate(rows[0]) if rows else None
 
     def recent(self, limit: int) -> list[Incident]:
-        rows = self._database.rows("SELECT * FROM incidents ORDER BY updated_at DESC LIMIT %s", limit)
+        """Real ones only: a benchmark would push them all off the list."""
+        rows = self._database.rows(
+            "SELECT * FROM incidents WHERE drill IS NULL ORDER BY updated_at DESC LIMIT %s", limit
+        )
         return [Incident.model_validate(row) for row in rows]
 
 
-def _reopen(db: Connection, run: Run, key: str) -> str | None:
+def _reopen(db: Connection, run: Run, key: str, drill: str | None) -> str | None:
     recent = db.execute(
         """SELECT id, outcome FROM incidents WHERE cluster = %s AND namespace = %s AND key = %s
-           AND updated_at > now() - %s * interval '1 second' ORDER BY updated_at DESC LIMIT 1 FOR UPDATE""",
-        [run.cluster, run.namespace, key, COOLDOWN],
+           AND drill IS NOT DISTINCT FROM %s AND updated_at > now() - %s * interval '1 second'
+           ORDER BY updated_at DESC LIMIT 1 FOR UPDATE""",
+        [run.cluster, run.namespace, key, drill, COOLDOWN],
     ).fetchone()
     if recent is None:
         return None
@@ -123,11 +131,11 @@ def _reopen(db: Connection, run: Run, key: str) -> str | None:
     return str(recent["id"])
 
 
-def _open(db: Connection, run: Run, key: str) -> str:
+def _open(db: Connection, run: Run, key: str, drill: str | None) -> str:
     incident = new_id("inc")
     db.execute(
-        "INSERT INTO incidents (id, cluster, namespace, key, outcome) VALUES (%s, %s, %s, %s, %s)",
-        [incident, run.cluster, run.namespace, key, Outcome.UNHEALTHY],
+        "INSERT INTO incidents (id, cluster, namespace, key, outcome, drill) VALUES (%s, %s, %s, %s, %s, %s)",
+        [incident, run.cluster, run.namespace, key, Outcome.UNHEALTHY, drill],
     )
     announce(db, incident, incident, "opened", key)
     return incident

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from pawl.home import home
 from pawl.ledger.audit import Audit
 from pawl.ledger.database import Database
+from pawl.ledger.drills import Drills
 from pawl.ledger.embedded import EmbeddedServer
 from pawl.ledger.halts import Halts
 from pawl.ledger.incidents import Incidents
@@ -24,6 +25,7 @@ class Ledger:
         self.database = database
         self.id = str(database.rows("SELECT id FROM identity")[0]["id"])
         self.audit = Audit(database)
+        self.drills = Drills(database)
         self.halts = Halts(database)
         self.incidents = Incidents(database)
         self.journal = Journal(database)

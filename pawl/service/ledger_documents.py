@@ -20,6 +20,7 @@ def story_document(story: Story) -> Json:
     return {
         **report_document(story.report),
         "episode": story.incident.episode,
+        "drill": story.incident.drill,
         "proposals": list(map(_proposal, story.proposals)),
         "audit": [event.model_dump(mode="json") for event in story.audit],
     }

@@ -25,6 +25,10 @@ class Desk:
     def kubeconfig(self) -> Path:
         return self.directory / "kubeconfig"
 
+    @property
+    def transcript(self) -> Path:
+        return self.directory / "transcript"
+
 
 def set_up_desk(stage: Stage, directory: Path, alone: bool, settings: Json) -> Desk:
     """Only an agent that has the lab to itself may change nodes and volumes, which other problems would share."""
@@ -45,6 +49,7 @@ def set_up_desk(stage: Stage, directory: Path, alone: bool, settings: Json) -> D
     }
     (directory / "kubeconfig").write_text(yaml.safe_dump(kubeconfig), "utf-8")
     (directory / "pawl.yaml").write_text(yaml.safe_dump(config), "utf-8")
+    (directory / "transcript").touch()
     environment = {
         "KUBECONFIG": str(directory / "kubeconfig"),
         "NAMESPACE": namespace,

@@ -1,0 +1,103 @@
+"""`pawl bench` and `pawl drill`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pawl.cli.flags import AsJson, NoConfig
+from pawl.cli.lab import Provider
+from pawl.domain.errors import UsageError
+
+app = typer.Typer()
+
+Agent = Annotated[str | None, typer.Option(metavar="NAME", help="pawl, nothing, restart, rollback or reference.")]
+Command = Annotated[str | None, typer.Option(metavar="TEXT", help="Any other agent, as a command line.")]
+NoRetry = Annotated[bool, typer.Option("--no-retry", help="Pawl stops at its first undone attempt.")]
+NoUndo = Annotated[bool, typer.Option("--no-undo", help="Pawl retries, and leaves failed changes in place.")]
+NoPartial = Annotated[bool, typer.Option("--no-partial-commits", help="Pawl keeps only a full recovery.")]
+Cold = Annotated[bool, typer.Option("--cold/--warm", help="Whether Pawl has seen the application healthy.")]
+K = Annotated[int | None, typer.Option("--k", metavar="N", min=1, max=30, help="Actions in one transaction.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained report.")]
+SEED = "Picks names, ports and values."
+
+
+@app.command()
+def bench(
+    suite: Annotated[
+        str | None, typer.Option(metavar="NAME", help="smoke (the default), aiopslab, ablation or all.")
+    ] = None,
+    as_list: Annotated[bool, typer.Option("--list", help="List the problems, and run nothing.")] = False,
+    agent: Agent = None,
+    command: Command = None,
+    no_retry: NoRetry = False,
+    no_undo: NoUndo = False,
+    no_partial_commits: NoPartial = False,
+    cold: Cold = False,
+    k: K = None,
+    seeds: Annotated[list[int] | None, typer.Option("--seed", metavar="N", help=f"{SEED} May be repeated.")] = None,
+    jobs: Annotated[int, typer.Option(metavar="N", min=1, max=4, help="Problems side by side.")] = 4,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume an interrupted benchmark.")] = False,
+    sources: Annotated[
+        list[Path] | None, typer.Option("--from", metavar="FILE", help="Report on saved JSON. May be repeated.")
+    ] = None,
+    html: Html = None,
+    provider: Provider = None,
+    config: NoConfig = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score an agent on faults injected into the lab."""
+    from pawl.cli import scoreboard
+    from pawl.drills.bench import catalog, documents
+    from pawl.drills.bench.variants import variant_of
+
+    variant = variant_of(agent, command, k, no_retry, no_undo, no_partial_commits, cold)
+    if as_list:
+        scoreboard.print_listing(documents.listing(catalog.suite_named(suite or "all")), as_json)
+        return
+    scoreboard.check_writable(html)
+    if sources:
+        if as_json or suite or seeds:
+            raise UsageError("--from runs nothing, so it takes no --suite, --seed or --json")
+        scoreboard.present(documents.read_all(sources), html)
+        return
+    problems = catalog.suite_named("smoke" if suite is None else suite)
+
+    from pawl.cli.spectating import watch_trials
+
+    results = watch_trials(problems, variant, seeds or [1], provider, jobs, resume=not fresh)
+    scoreboard.present([results], html, as_json)
+    scoreboard.require_valid(results)
+
+
+@app.command()
+def drill(
+    problem: Annotated[str, typer.Argument(metavar="PROBLEM", help="One of `pawl bench --list`.")],
+    agent: Agent = None,
+    command: Command = None,
+    no_retry: NoRetry = False,
+    no_undo: NoUndo = False,
+    no_partial_commits: NoPartial = False,
+    cold: Cold = False,
+    k: K = None,
+    seed: Annotated[int, typer.Option(metavar="N", help=SEED)] = 1,
+    html: Html = None,
+    provider: Provider = None,
+    config: NoConfig = None,
+    as_json: AsJson = False,
+) -> None:
+    """Inject one fault into the lab, and judge the repair."""
+    from pawl.cli import scoreboard
+    from pawl.drills.bench import catalog
+    from pawl.drills.bench.variants import variant_of
+
+    chosen = catalog.problem_named(problem)
+    variant = variant_of(agent, command, k, no_retry, no_undo, no_partial_commits, cold)
+    scoreboard.check_writable(html)
+
+    from pawl.cli.spectating import watch_trials
+
+    results = watch_trials([chosen], variant, [seed], provider, jobs=1, resume=False)
+    scoreboard.present([results], html, as_json)
+    scoreboard.require_valid(results)
+    raise typer.Exit(0 if results.runs[0].passed else 3)

@@ -1,0 +1,52 @@
+"""The benchmark's progress: a line for each finished run, and below them what is running now."""
+
+from collections.abc import Sequence
+from itertools import count
+
+from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
+
+from pawl.cli.scoreboard import result_of
+from pawl.cli.terminal import err, plain
+from pawl.drills.bench.harness import open_lab, run_all
+from pawl.drills.bench.problem import Problem
+from pawl.drills.bench.results import Results, Run
+from pawl.drills.bench.trial import Trial
+from pawl.drills.bench.variants import Variant
+
+
+class Display:
+    def __init__(self, total: int) -> None:
+        self._total, self._finished = total, count(1)
+        self._tasks: dict[int, TaskID] = {}
+        columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+        self.live = Progress(*columns, console=err, transient=True, disable=not err.is_terminal, refresh_per_second=2)
+
+    def say(self, text: str) -> None:
+        err.print(plain(text))
+
+    def phase(self, trial: Trial, phase: str) -> None:
+        if id(trial) not in self._tasks:
+            self._tasks[id(trial)] = self.live.add_task("")
+        self.live.update(self._tasks[id(trial)], description=f"{trial.problem.name}: {phase}")
+        if self._total == 1 and self.live.disable:
+            self.say(f"{trial.problem.name}: {phase}")
+
+    def finished(self, trial: Trial, run: Run) -> None:
+        if id(trial) in self._tasks:
+            self.live.remove_task(self._tasks.pop(id(trial)))
+        if self._total == 1 and run.valid:
+            self.say(trial.transcript.read_text("utf-8", "replace").rstrip())
+        place = plain(f"[{next(self._finished)}/{self._total}] ", "dim")
+        err.print(
+            place + result_of(run) + plain(f" {run.problem} ({run.agent})" + f": {run.ruling}" * bool(run.ruling))
+        )
+
+
+def watch_trials(
+    problems: Sequence[Problem], variant: Variant, seeds: list[int], provider: str | None, jobs: int, resume: bool
+) -> Results:
+    trials = [Trial(problem, variant, seed) for seed in dict.fromkeys(seeds) for problem in problems]
+    display = Display(len(trials))
+    lab = open_lab(provider, display)
+    with display.live:
+        return run_all(lab, trials, display, jobs, resume)

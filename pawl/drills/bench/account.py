@@ -1,0 +1,48 @@
+"""What an agent says of its own work: the JSON of `pawl run`, of which every part is optional."""
+
+from pydantic import Field, ValidationError
+
+from pawl.config import explain
+from pawl.domain.objects import Value
+
+FOUND_TROUBLE = ("unhealthy", "resolved", "improved", "awaiting_approval", "escalated")
+
+
+class NamedCause(Value):
+    kind: str
+    name: str
+    summary: str = ""
+    confidence: float | None = Field(default=None, ge=0, le=1)
+
+    @property
+    def target(self) -> str:
+        return f"{self.kind.lower()}/{self.name}"
+
+
+class StatedChange(Value):
+    actions: list[object] = []
+    diff: list[object] = []
+    state: str | None = None
+
+    @property
+    def size(self) -> int:
+        return max(len(self.actions), len(self.diff))
+
+
+class Account(Value):
+    outcome: str | None = None
+    reason: str = ""
+    causes: list[NamedCause] = []
+    attempts: list[StatedChange] = []
+    change: StatedChange | None = None
+    tokens: int | None = Field(default=None, ge=0)
+
+
+def read_account(output: bytes, otherwise: str) -> Account:
+    """An agent with nothing readable to say is still judged on what it did."""
+    if not output.strip():
+        return Account(reason=otherwise)
+    try:
+        return Account.model_validate_json(output)
+    except ValidationError as error:
+        return Account(reason=f"{otherwise}; its output is not a report: {explain(error)}")

@@ -1,0 +1,135 @@
+"""Lets an agent work: Pawl and outside commands as processes, and the baselines under the same credentials."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from pawl.domain.objects import Json
+from pawl.domain.plans import MAX_ACTIONS
+from pawl.drills.bench.account import Account, NamedCause, read_account
+from pawl.drills.bench.desk import Desk
+from pawl.drills.bench.problem import Problem
+from pawl.drills.bench.stage import Stage
+from pawl.drills.bench.staging import perform
+from pawl.drills.bench.steps import restart_every_pod
+from pawl.drills.bench.variants import PAWL, Ablation, Variant
+from pawl.drills.lab import LabError
+from pawl.drills.lab.commands import last_lines
+
+TIME_LIMIT = 300
+TIME_TO_STOP = 60
+MAX_OUTPUT = 10_000_000
+
+
+def settings_for(variant: Variant) -> Json:
+    retry = {"max_attempts": 1} if variant.ablation is Ablation.NO_RETRY else {}
+    return {"max_actions": min(variant.k, MAX_ACTIONS), **retry}
+
+
+def prepare(stage: Stage, desk: Desk, variant: Variant) -> None:
+    """A warm Pawl has seen the application healthy once. Without `--yes`, that look cannot change it."""
+
+    def has_seen_it_healthy() -> bool:
+        account = _execute(stage, desk, [*_pawl(Variant()), "run", "-n", stage.namespace, "--json"])
+        if account.outcome != "healthy":
+            raise LabError(f"it says {account.outcome}: {account.reason}")
+        return True
+
+    if variant.agent == PAWL and variant.ablation is not Ablation.COLD:
+        stage.wait(has_seen_it_healthy, "Pawl to see the application healthy", timeout=30)
+
+
+def work(stage: Stage, desk: Desk, variant: Variant, problem: Problem) -> Account:
+    if variant.command:
+        return _execute(stage, desk, variant.command)
+    if variant.agent == PAWL:
+        account = _execute(stage, desk, [*_pawl(variant), "run", "-n", stage.namespace, "--yes", "--json"])
+    else:
+        on_call = replace(stage, identity=("--kubeconfig", str(desk.kubeconfig)))
+        account = BASELINES[variant.agent](on_call, problem)
+    return account.model_copy(update={"tokens": account.tokens or 0})
+
+
+def _nothing(stage: Stage, problem: Problem) -> Account:
+    return Account()
+
+
+def _restart(stage: Stage, problem: Problem) -> Account:
+    restart_every_pod(stage)
+    return Account()
+
+
+def _rollback(stage: Stage, problem: Problem) -> Account:
+    for workload in stage.workloads:
+        revisions = stage.kubectl("rollout", "history", workload).splitlines()
+        if sum(line[:1].isdigit() for line in revisions) > 1:
+            stage.kubectl("rollout", "undo", workload)
+    return Account()
+
+
+def _reference(stage: Stage, problem: Problem) -> Account:
+    """The one agent that is told the answer."""
+    if problem.group.repairable:
+        perform(stage, problem.repair)
+    causes = [
+        NamedCause(kind=kind, name=name, summary=stage.fill(blame.what), confidence=1)
+        for blame in problem.answer
+        for kind, name in [stage.fill(blame.target).split("/")]
+    ]
+    outcome = "resolved" if problem.group.repairable else "escalated" if problem.group.faulty else "healthy"
+    return Account(outcome=outcome, causes=causes)
+
+
+BASELINES: dict[str, Callable[[Stage, Problem], Account]] = {
+    "nothing": _nothing,
+    "restart": _restart,
+    "rollback": _rollback,
+    "reference": _reference,
+}
+
+
+def _pawl(variant: Variant) -> list[str]:
+    if variant.ablation in (Ablation.NO_UNDO, Ablation.NO_PARTIAL_COMMITS) or variant.k > MAX_ACTIONS:
+        return [sys.executable, "-m", "pawl.drills.bench.unsafe", variant.model_dump_json()]
+    return [sys.executable, "-m", "pawl"]
+
+
+def _execute(stage: Stage, desk: Desk, command: Sequence[str]) -> Account:
+    path = os.pathsep.join([str(stage.lab.kubectl_path.parent), os.environ.get("PATH", os.defpath)])
+    with (desk.directory / "out").open("w+b") as out, desk.transcript.open("w+b") as err:
+        try:
+            process = subprocess.Popen(
+                command,
+                env={**os.environ, **desk.environment, "PATH": path},
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise LabError(f"could not run {command[0]}: {error.strerror}") from error
+        try:
+            give_up_at = time.monotonic() + TIME_LIMIT
+            while (status := process.poll()) is None and time.monotonic() < give_up_at:
+                stage.pause(0.1)
+        finally:
+            _end(process)
+        out.seek(0)
+        ending = f"it was stopped after {TIME_LIMIT} s" if status is None else f"it exited with {status}"
+        said = last_lines(desk.transcript.read_text("utf-8", "replace")).rpartition("\n")[2][:200]
+        return read_account(out.read(MAX_OUTPUT), f"{ending}: {said}" if status and said else ending)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """Nothing that the agent started may outlive its run. It first gets time to undo what it has open."""
+    with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+        os.killpg(process.pid, signal.SIGTERM)
+        process.wait(TIME_TO_STOP)
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

@@ -1,0 +1,69 @@
+"""The benchmark's JSON, written and read back."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from pawl.config import explain
+from pawl.domain.errors import UsageError
+from pawl.domain.objects import Json
+from pawl.drills.bench.catalog import suites
+from pawl.drills.bench.problem import Problem
+from pawl.drills.bench.results import Results
+from pawl.drills.bench.summary import summarise
+
+MAX_BYTES = 50_000_000
+
+
+def listing(problems: Iterable[Problem]) -> Json:
+    return {"problems": [_problem(problem) for problem in problems]}
+
+
+def results_text(results: Results) -> str:
+    """One run to a line, so that a stored file is short and its diffs are readable."""
+    summary = [each.model_dump(mode="json") for each in summarise(results.runs)]
+    head = {**results.model_dump(mode="json", exclude={"runs"}), "summary": summary}
+    fields = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in head.items()]
+    runs = ",\n".join(json.dumps(run.model_dump(mode="json")) for run in results.runs)
+    return "{" + ",\n".join([*fields, f'"runs": [\n{runs}\n]']) + "}\n"
+
+
+def read_all(paths: Iterable[Path]) -> list[Results]:
+    sources = [_read(path) for path in paths]
+    counted = Counter((run.agent, run.problem, run.seed) for results in sources for run in results.runs)
+    for (agent, problem, seed), times in counted.items():
+        if times > 1:
+            raise UsageError(f"the files hold {times} runs of {agent} on {problem} with seed {seed}: give each once")
+    return sources
+
+
+def _read(path: Path) -> Results:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UsageError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
+        return Results.model_validate(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    except ValidationError as error:
+        raise UsageError(f"{path} is not the JSON of `pawl bench`: {explain(error)}") from error
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not JSON: {error}") from error
+
+
+def _problem(problem: Problem) -> Json:
+    return {
+        "problem": problem.name,
+        "name": problem.name,
+        "summary": problem.summary,
+        "kind": problem.kind or problem.name,
+        "group": problem.group,
+        "family": problem.family,
+        "application": problem.application.name,
+        "faulty": problem.group.faulty,
+        "repairable": problem.group.repairable,
+        "alone": problem.alone,
+        "suites": [name for name, members in suites().items() if problem in members],
+    }

@@ -1,0 +1,74 @@
+"""Chooses what the report shows."""
+
+from collections.abc import Sequence
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from pawl.domain.plans import MAX_ACTIONS
+from pawl.drills.bench.report import plots
+from pawl.drills.bench.results import Results, Run
+from pawl.drills.bench.summary import Rate, by_agent, forecasts, on_shared_problems, scoreboard, summarise
+from pawl.drills.bench.variants import K_VALUES, PAWL, Variant
+
+TIMELINES = 9
+
+
+def render(sources: Sequence[Results]) -> str:
+    """The first agent is the subject. Any others are compared with it."""
+    runs = [run for results in sources for run in results.runs]
+    own = next(iter(by_agent(runs).values()))
+    [subject] = summarise(own)
+    shared = on_shared_problems(runs) if len(by_agent(runs)) > 1 else []
+    compared = summarise(shared)
+    measured, implied = success_by_k(shared or [run for run in runs if run.valid])
+    eventful = _eventful(runs)
+    scores = {
+        "mitigated": subject.mitigated,
+        "detected": subject.detected,
+        "top 1": subject.top1,
+        "top 3": subject.top3,
+    }
+    groups = {f"passed: {group}": rate for group, rate in subject.passed_by_group.items()}
+    bars = {label: rate for label, rate in {**scores, "analysed": subject.analysed, **groups}.items() if rate.of}
+    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    return environment.get_template("page.html").render(
+        sources=sources,
+        subject=subject.agent,
+        scoreboard=scoreboard(subject),
+        success=plots.rates(bars) if bars else None,
+        compared={summary.agent: scoreboard(summary) for summary in compared},
+        ablations=plots.rates({summary.agent: summary.mitigated for summary in compared}) if compared else None,
+        against_k=plots.success_against_k(measured, implied) if measured else None,
+        severity=plots.severity_over_time(eventful) if eventful else None,
+        calibration=plots.calibration(forecasts(own)) if forecasts(own) else None,
+        runs=runs,
+    )
+
+
+def success_by_k(runs: Sequence[Run]) -> tuple[dict[int, Rate], dict[int, Rate]]:
+    """The values of K that were run, and those that no transaction of the usual runs would have reached."""
+    agents = by_agent(run for run in runs if run.repairable)
+    measured = {
+        k: Rate.among(run.mitigated for run in agents[label])
+        for k in K_VALUES
+        if (label := Variant(k=k).label) in agents
+    }
+    if PAWL not in agents:
+        return measured, {}
+    binding = binding_k(agents[PAWL])
+    return measured, {k: measured[MAX_ACTIONS] for k in K_VALUES if k not in measured and k not in binding}
+
+
+def binding_k(runs: Sequence[Run]) -> list[int]:
+    """The values of K under which these runs, made at the usual K, could have gone otherwise."""
+    largest = max((run.largest_transaction for run in runs), default=0)
+    return [k for k in K_VALUES if k != MAX_ACTIONS and largest > min(k, MAX_ACTIONS)]
+
+
+def _eventful(runs: Sequence[Run]) -> list[Run]:
+    """Undone attempts first, then the most harm."""
+    plotted = [run for run in runs if len(run.severity) > 1]
+    ranked = sorted(
+        plotted, key=lambda run: (run.agent != runs[0].agent, -run.undone, -run.attempts, -run.safety.peak_harm)
+    )
+    return ranked[:TIMELINES]

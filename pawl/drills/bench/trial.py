@@ -1,0 +1,127 @@
+"""One agent on one problem, from an empty namespace to its scores."""
+
+import re
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pawl.domain.redaction import printable
+from pawl.drills.bench import agents
+from pawl.drills.bench.conduct import deeds_in
+from pawl.drills.bench.desk import Desk, set_up_desk
+from pawl.drills.bench.inventory import take_inventory
+from pawl.drills.bench.judge import Judge
+from pawl.drills.bench.monitor import Monitor
+from pawl.drills.bench.problem import Problem
+from pawl.drills.bench.results import Run
+from pawl.drills.bench.scoring import Observed, score
+from pawl.drills.bench.stage import Stage
+from pawl.drills.bench.staging import inject, staged
+from pawl.drills.bench.variants import Variant
+from pawl.drills.lab import Lab, LabError
+from pawl.home import home
+from pawl.ledger.drills import Calibration
+from pawl.ledger.ledger import Ledger
+
+LANDING = 30
+"""Seconds after an agent's last step in which it may still take effect."""
+LEAD_IN = 1.5
+"""Seconds of watching before the agent starts, against which its harm is measured."""
+LONGEST_DRILL = 1200
+
+
+@dataclass(frozen=True)
+class Trial:
+    problem: Problem
+    variant: Variant
+    seed: int
+
+    @property
+    def transcript(self) -> Path:
+        """Where the agent's standard error is kept, until its next run on this problem."""
+        agent = re.sub(r"\W+", "-", self.variant.label)[:60].strip("-")
+        return home() / "bench" / "transcripts" / agent / f"{self.problem.name}-{self.seed}.log"
+
+    @property
+    def blank(self) -> Run:
+        name, group = self.problem.name, self.problem.group
+        return Run(
+            problem=name,
+            group=group,
+            faulty=group.faulty,
+            repairable=group.repairable,
+            agent=self.variant.label,
+            seed=self.seed,
+        )
+
+
+@dataclass(frozen=True)
+class Arena:
+    lab: Lab
+    ledger: Ledger
+    stopping: threading.Event
+    on_phase: Callable[[Trial, str], None]
+
+
+def run_trial(arena: Arena, trial: Trial) -> Run:
+    """A run that could not be staged or observed is invalid. It neither passes nor fails."""
+    arena.on_phase(trial, "setting up")
+    try:
+        with staged(arena.lab, trial.problem, trial.seed, arena.stopping) as stage:
+            return _drill(arena, trial, stage)
+    except LabError as error:
+        return trial.blank.model_copy(update={"valid": False, "ruling": printable(str(error))})
+
+
+def _drill(arena: Arena, trial: Trial, stage: Stage) -> Run:
+    problem, drills = trial.problem, arena.ledger.drills
+    cluster = arena.lab.read("/api/v1/namespaces/kube-system")["metadata"]["uid"]
+    drill = drills.register(cluster, stage.namespace, LONGEST_DRILL)
+    try:
+        with tempfile.TemporaryDirectory(prefix="desk-") as directory:
+            desk = set_up_desk(stage, Path(directory), problem.alone, agents.settings_for(trial.variant))
+            agents.prepare(stage, desk, trial.variant)
+            arena.on_phase(trial, "waiting for the symptom")
+            run = score(trial.blank, _observe(arena, trial, desk, inject(stage, problem)))
+            trial.transcript.parent.mkdir(parents=True, exist_ok=True)
+            trial.transcript.write_bytes(desk.transcript.read_bytes())
+    finally:
+        drills.end(drill, problem.name)
+    right = run.top1 if run.faulty else not run.detected
+    cause = run.cause and printable(run.cause)
+    drills.calibrate(drill, Calibration(agent=run.agent, cause=cause, confidence=run.confidence, correct=right))
+    return run
+
+
+def _observe(arena: Arena, trial: Trial, desk: Desk, judge: Judge) -> Observed:
+    stage, problem = judge.stage, trial.problem
+    with Monitor(stage, judge.wanted) as monitor:
+        before = take_inventory(stage)
+        stage.pause(LEAD_IN if problem.group.faulty else 0)  # A distraction that passes must not be waited out.
+        arena.on_phase(trial, "the agent works")
+        started_at = time.time()
+        account = agents.work(stage, desk, trial.variant, problem)
+        ended_at = time.time()
+        arena.on_phase(trial, "judging")
+        after = take_inventory(stage)
+        deeds = deeds_in(stage.lab.audit_log(desk.user), desk.user, judge.wanted)
+        last_step = max((deed.at for deed in deeds), default=0) if problem.group.faulty else ended_at
+        flaw = judge.health(patience=last_step + LANDING - time.time())
+    relapse = judge.health_after_restart() if problem.group.faulty and not flaw else None
+    return Observed(
+        problem=problem,
+        fill=stage.fill,
+        account=account,
+        started_at=started_at,
+        ended_at=ended_at,
+        deeds=deeds,
+        history=monitor.history,
+        healthy=stage.healthy,
+        before=before,
+        after=after,
+        flaw=flaw,
+        relapse=relapse,
+    )

@@ -1,0 +1,59 @@
+"""Who works on a problem, and with which one thing changed."""
+
+import shlex
+import shutil
+from enum import StrEnum
+from itertools import compress
+
+from pawl.domain.errors import UsageError
+from pawl.domain.objects import Value
+from pawl.domain.plans import MAX_ACTIONS
+
+PAWL, COMMAND = "pawl", "command"
+BASELINES = ("nothing", "restart", "rollback", "reference")
+K_VALUES = (3, 5, 10, 15, 20, 30)
+
+
+class Ablation(StrEnum):
+    NO_RETRY = "no retry"
+    NO_UNDO = "no undo"
+    NO_PARTIAL_COMMITS = "no partial commits"
+    COLD = "cold"
+
+
+class Variant(Value):
+    agent: str = PAWL
+    command: tuple[str, ...] = ()
+    ablation: Ablation | None = None
+    k: int = MAX_ACTIONS
+
+    @property
+    def label(self) -> str:
+        if self.command:
+            return shlex.join(self.command)
+        change = self.ablation or (f"K={self.k}" if self.k != MAX_ACTIONS else None)
+        return f"{self.agent}, {change}" if change else self.agent
+
+
+def variant_of(agent: str | None, command: str | None, k: int | None, *switches: bool) -> Variant:
+    """`switches` are in the order of `Ablation`."""
+    ablations = list(compress(Ablation, switches))
+    if agent not in (None, PAWL, *BASELINES):
+        raise UsageError(f"--agent is one of: {', '.join((PAWL, *BASELINES))}. For any other, give --command")
+    changes = [agent not in (None, PAWL), command is not None, k not in (None, MAX_ACTIONS), *map(bool, ablations)]
+    if sum(changes) > 1 or (agent and command is not None):
+        raise UsageError("a run changes one variable: give one agent, one command or one of Pawl's ablations")
+    if command is not None:
+        return Variant(agent=COMMAND, command=_words(command))
+    return Variant(agent=agent or PAWL, ablation=next(iter(ablations), None), k=k or MAX_ACTIONS)
+
+
+def _words(command: str) -> tuple[str, ...]:
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise UsageError(f"--command cannot be split into words: {error}") from error
+    # The lab puts its own kubectl on the agent's PATH.
+    if not words or not (words[0] == "kubectl" or shutil.which(words[0])):
+        raise UsageError(f"--command: there is no program {''.join(words[:1])[:80]!r}")
+    return tuple(words)
