@@ -99,6 +99,7 @@ class Config(Section):
     slos: list[Slo] = []
     lock_scope: Literal["cluster", "namespace"] = "cluster"
     cluster_id: str | None = None
+    secret_times: bool = False
     writes: Writes = Writes()
     timing: Timing = Timing()
     weights: Weights = Weights()

@@ -1,23 +1,30 @@
 """What an analyser is given: the evidence, the symptoms, and the questions that all analysers ask of them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from pawl.domain.objects import Json, Ref
+from pawl.domain.objects import Json, Ref, epoch_seconds
 from pawl.domain.plans import Call, Cause, Plan
 from pawl.domain.redaction import redact_text
 from pawl.domain.signals import Reading
+from pawl.sensing.ailments import CRASH, Ailment, ailments_of
 from pawl.sensing.evidence import Evidence
+from pawl.sensing.history import authors_of
 from pawl.sensing.logs import Complaint
+from pawl.sensing.pods import is_leaving, is_serving
 from pawl.sensing.view import View
+from pawl.sensing.workloads import pods_in_the_way, revisions_of, status_of
 
 LEAD_TIME = 180
 """A change usually shows as a symptom within this many seconds, and now and then only within five times as many."""
 EVERYWHERE = 3
 CLOCK_SLACK = 30
 RECENT = 3600
+SLOW_START = 10
+SLOWNESS = re.compile(r"timed? ?out|deadline|\b(429|503|504)\b|overload|too many requests|queue|\bshed", re.IGNORECASE)
 
 Repair = tuple[str, *tuple[Call, ...]]
 """What it does, then its calls."""
@@ -48,6 +55,46 @@ class Case:
     def is_untimely(self, changed_at: float) -> bool:
         return not self.is_timely(changed_at, 5 * LEAD_TIME)
 
+    def changed_at(self, workload: Json) -> float:
+        revisions = [revision.created_at for revision in revisions_of(self.view, workload)[:1]]
+        return max([*revisions, *(author.at for author in authors_of(workload))], default=0)
+
+    def ailments(self, workload: Json, *reasons: str) -> list[Ailment]:
+        return [ailment for ailment in self._ailments[Ref.of(workload)] if ailment.reason in reasons or not reasons]
+
+    def said_by(self, workload: Json) -> list[str]:
+        """Its complaints, and the last words of its containers that do not serve."""
+        ref = Ref.of(workload)
+        last = [line for (speaker, _), line in self.evidence.logs.last_words.items() if speaker == ref]
+        return [*(complaint.text for complaint in self.evidence.dependencies.complaints_by(ref)), *last]
+
+    def is_overdue(self, workload: Json) -> bool:
+        """Its pods are in trouble, or it has been without any for a while and requests fail."""
+        status, now = status_of(self.view, workload), self.view.taken_at
+        waiting = [p for p in pods_in_the_way(self.view, workload) if not is_serving(p, now) and not is_leaving(p)]
+        slow = any(now - epoch_seconds(pod["metadata"]["creationTimestamp"]) > SLOW_START for pod in waiting)
+        down = bool(self.evidence.metric_symptoms) and not status.serving
+        return bool(status.troubles) or (down and (slow or bool(self.ailments(workload, CRASH))))
+
+    def is_hurt(self, workload: Json) -> bool:
+        return self.is_overdue(workload) or bool(self.ailments(workload, CRASH) or self.blame_on(workload))
+
+    def has_run(self, workload: Json) -> bool:
+        """Whether its present template has ever had a pod, as far as events and the snapshot tell."""
+        view, snapshot = self.view, self.evidence.snapshot
+        newest = [view.find("ReplicaSet", revision.name) for revision in revisions_of(view, workload)[:1]]
+        events = [event for maker in (workload, *newest) if maker for event in view.events_of(maker)]
+        created = any(event.get("reason") == "SuccessfulCreate" for event in events)
+        return (
+            created or bool(snapshot and snapshot.find(Ref.of(workload))) or self.is_untimely(self.changed_at(workload))
+        )
+
+    def only_measures(self, workload: Json) -> bool:
+        """A client that counts the requests behind an SLO. To change it could end the symptom and cure nothing."""
+        is_client = Ref.of(workload) in self.evidence.metrics.meters and not self.view.services_of(workload)
+        calls = any(ref.kind == "Service" for ref in self.evidence.dependencies.direct(Ref.of(workload)))
+        return is_client and calls and not self.is_overdue(workload) and not self.blame_on(workload)
+
     def blame_on(self, workload: Json) -> list[Complaint]:
         """Failures that begin at this workload. One that mostly passes on a dependency's failure has none."""
         dependencies = self.evidence.dependencies
@@ -62,6 +109,10 @@ class Case:
     @property
     def logs_show_failures(self) -> bool:
         return bool(self._telling)
+
+    @cached_property
+    def _ailments(self) -> dict[Ref, list[Ailment]]:
+        return {Ref.of(workload): ailments_of(self.view, workload) for workload in self.view.workloads}
 
     @cached_property
     def _about_services(self) -> set[Complaint]:
@@ -83,6 +134,7 @@ def cause(
     evidence: Iterable[object],
     repairs: Iterable[Repair] = (),
     next_step: str = "",
+    explains: Iterable[Ref] = (),
 ) -> Cause:
     """`repairs` are alternatives, best first. `next_step` is for when there is none."""
     confidence = round(min(0.97, max(0.05, confidence)), 2)
@@ -97,4 +149,5 @@ def cause(
         evidence=list(dict.fromkeys(redact_text(str(item)) for item in evidence if item)),
         next_step="" if distinct else next_step,
         repairs=distinct,
+        explains=list(explains),
     )

@@ -29,6 +29,23 @@ def diagnose(
 
 
 @app.command()
+def changes(
+    namespace: Namespace,
+    minutes: Annotated[int, typer.Option(metavar="N", min=1, help="How far back to look.")] = 1440,
+    config: Config = None,
+    context: Context = None,
+    as_json: AsJson = False,
+) -> None:
+    """List what changed, when and by whom, beside the start of the symptoms. Never writes."""
+    from pawl.cli.terminal import print_json
+    from pawl.cli.timeline import print_timeline
+    from pawl.service.changes import changes
+    from pawl.service.options import Options
+
+    (print_json if as_json else print_timeline)(changes(Options(config, context), namespace, 60 * minutes))
+
+
+@app.command()
 def run(
     namespace: Namespace,
     yes: Yes = False,

@@ -103,14 +103,15 @@ def _diff_lines(writes: list[Json]) -> Iterator[Text]:
     for write in writes:
         yield plain(f"{write['verb']} {write['target']['kind'].lower()}/{write['target']['name']}")
         for change in write["changes"]:
-            yield from _change_lines(change["field"], change["old"], change["new"])
+            yield from field_lines(change)
         if "object" in write:
             yield plain(f"+ {_value(write['object'])}", "green")
         if write["no_inverse"]:
             yield plain(f"no inverse, so outside Pawl's guarantee: {write['no_inverse']}", "bold yellow")
 
 
-def _change_lines(field: str, old: Any, new: Any) -> Iterator[Text]:
+def field_lines(change: Json) -> Iterator[Text]:
+    field, old, new = change["field"], change["old"], change["new"]
     if isinstance(old, str) and isinstance(new, str) and old.splitlines() != new.splitlines() and "\n" in old + new:
         yield plain(f"  {field}:")
         for line in list(difflib.unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm=""))[2:]:

@@ -41,6 +41,8 @@ class Cause(Value):
     next_step: str = ""
     """What a person should do, where Pawl has no repair."""
     repairs: list[Plan] = []
+    explains: list[Ref] = []
+    """The workloads whose trouble this accounts for."""
 
     @property
     def ref(self) -> Ref:

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from pawl.domain.errors import RefusedError
-from pawl.domain.objects import Value
+from pawl.domain.objects import Json, Value
 from pawl.domain.plans import Preview
 from pawl.domain.reports import Attempt, Result
 from pawl.domain.states import ProposalState, State
@@ -11,6 +11,7 @@ from pawl.ledger.audit import PAWL, announce
 from pawl.ledger.database import Connection, Database, document, durable
 from pawl.ledger.halts import impose
 from pawl.ledger.locks import Lock
+from pawl.sensing.own_work import OwnWork, Work
 from pawl.sensing.yardstick import Yardstick
 
 
@@ -98,9 +99,26 @@ class Transactions:
         )
         return float(rows[0]["at"] or 0)
 
+    def recent_work(self, cluster: str, namespace: str) -> OwnWork:
+        rows = self._database.rows(
+            """SELECT previews, state, extract(epoch FROM opened_at) AS since, extract(epoch FROM closed_at) AS until
+               FROM transactions WHERE cluster = %s AND namespace = %s AND state <> 'not_applied'
+               AND (closed_at IS NULL OR closed_at > now() - interval '1 day')""",
+            cluster,
+            namespace,
+        )
+        return OwnWork([_work(row) for row in rows])
+
     def _where(self, condition: str, *params: object) -> list[Record]:
         rows = self._database.rows(f"SELECT * FROM transactions WHERE {condition} ORDER BY opened_at", *params)
         return [Record.model_validate(row) for row in rows]
+
+
+def _work(row: Json) -> Work:
+    writes = [write for preview in row["previews"] for write in Preview.model_validate(preview).writes]
+    return Work(
+        writes, float(row["since"]), float(row["until"] or "inf"), row["state"] in (State.OPEN, State.COMMITTED)
+    )
 
 
 def _store(db: Connection, record: Record) -> None:

@@ -41,6 +41,9 @@ class Dependencies:
     def consumers_of(self, configmap: str) -> list[Consumer]:
         return [consumer for name, consumer in self._consumers if name == configmap]
 
+    def callers_of(self, service: Ref) -> set[Ref]:
+        return self._reversed.get(service, set())
+
     def complaints_about(self, service: Ref) -> list[Complaint]:
         """Failures that other workloads log about this Service."""
         behind = self.direct(service)

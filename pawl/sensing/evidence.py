@@ -7,6 +7,7 @@ from pawl.domain.signals import Kind, Reading
 from pawl.sensing.dependencies import Dependencies
 from pawl.sensing.history import Snapshot
 from pawl.sensing.logs import Logs
+from pawl.sensing.own_work import OwnWork
 from pawl.sensing.telemetry import Metrics
 from pawl.sensing.view import View
 
@@ -23,6 +24,11 @@ class Evidence:
     snapshot: Snapshot | None = None
     notes: list[str] = field(default_factory=list)
     """What could not be seen."""
+    traffic_growth: float | None = None
+    """The rate of requests now, over that just before the symptoms."""
+    secret_times: dict[str, float] | None = None
+    """When each Secret was last written. None unless that may be read."""
+    own_work: OwnWork = field(default_factory=OwnWork)
 
     @cached_property
     def dependencies(self) -> Dependencies:

@@ -5,24 +5,26 @@ import statistics
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from pawl.domain.errors import ClusterError
-from pawl.domain.objects import Json, Ref, epoch_seconds
+from pawl.domain.objects import Json, Ref, dig, epoch_seconds
 from pawl.domain.redaction import redact_text
-from pawl.sensing.pods import is_leaving, is_serving
+from pawl.sensing.pods import is_leaving, is_serving, statuses_of
 from pawl.sensing.view import View
 from pawl.tools.kube import KubeReader
 
 PODS_PER_WORKLOAD = 2
 LINES = 200
-LINE_LENGTH = 400
+LINE_LENGTH = 600
 RECENT = 60
+ONSET_SLACK = 8
 QUIET = 15
 """Seconds of silence, at the least, after which a repeated complaint has stopped."""
 
 _FAILURE = re.compile(
     r"error|fail|fatal|panic|exception|refused|timed? ?out|unreachable|unavailable|denied|no such host|not known"
-    r"""|reset by peer|cannot|can't|could not|unable|invalid"""
+    r"""|reset by peer|forbidden|unauthori[sz]ed|cannot|can't|could not|unable|invalid"""
     r"""|(?:status|code|HTTP(?:/[\d.]+)?|returned|answered)["=: ]{1,3}5\d\d\b""",
     re.IGNORECASE,
 )
@@ -54,37 +56,59 @@ class Logs:
     complaints: list[Complaint] = field(default_factory=list)
     """Most frequent first."""
     gaps: list[str] = field(default_factory=list)
+    last_words: dict[tuple[Ref, str], str] = field(default_factory=dict)
+    """The last line of each container that does not serve, whether or not it sounds like a failure."""
+
+
+class Source(NamedTuple):
+    workload: Ref
+    pod: Json
+    container: str
+    previous: bool
 
 
 def read_logs(kube: KubeReader, view: View, onset: float | None) -> Logs:
     sources = [
-        (Ref.of(workload), pod, status["name"])
+        Source(Ref.of(workload), pod, status["name"], previous)
         for workload in view.workloads
         for pod in _sample(view, workload)
-        for status in pod["status"].get("containerStatuses", [])
-        if "waiting" not in status["state"] or status.get("restartCount")
+        for status in statuses_of(pod)
+        for previous in _lives_worth_reading(status, view.taken_at)
     ]
 
-    def fetch(source: tuple[Ref, Json, str]) -> str | ClusterError:
+    def fetch(source: Source) -> str | ClusterError:
         try:
-            return kube.logs(Ref.of(source[1]), source[2], LINES)
+            return kube.logs(Ref.of(source.pod), source.container, LINES, source.previous)
         except ClusterError as error:
             return error
 
     found: dict[tuple[Ref, str], Complaint] = {}
     unread: dict[Ref, ClusterError] = {}
+    last_words: dict[tuple[Ref, str], str] = {}
     with ThreadPoolExecutor(12) as pool:
-        for (workload, pod, _), text in zip(sources, pool.map(fetch, sources), strict=True):
+        for (workload, pod, container, previous), text in zip(sources, pool.map(fetch, sources), strict=True):
             if isinstance(text, ClusterError):
                 unread[workload] = text
                 continue
             # A crashed container says why long before its next try, so none of its lines is too old.
-            now = view.taken_at if is_serving(pod, view.taken_at) else None
+            now = view.taken_at if is_serving(pod, view.taken_at) and not previous else None
+            if now is None and (lines := list(filter(None, map(_STAMPED.match, text.splitlines())))):
+                last_words.setdefault((workload, container), redact_text(lines[-1][2][:LINE_LENGTH].strip()))
             for template, complaint in complaints_in(workload, text, now, onset).items():
                 known = found.get((workload, template))
                 found[workload, template] = replace(known, count=known.count + complaint.count) if known else complaint
     gaps = [f"could not read the logs of {', '.join(map(str, unread))}: {error}" for error in list(unread.values())[:1]]
-    return Logs(sorted(found.values(), key=lambda complaint: -complaint.count), gaps)
+    return Logs(sorted(found.values(), key=lambda complaint: -complaint.count), gaps, last_words)
+
+
+def _lives_worth_reading(status: Json, now: float) -> list[bool]:
+    """False for a container's latest life, and True for the one before, which says why it has just restarted."""
+    if dig(status, "state", "terminated", "exitCode") == 0 and status.get("ready"):
+        return []  # An init container that has done its work.
+    ended = dig(status, "lastState", "terminated", "finishedAt")
+    if "running" in status["state"] and ended and now - epoch_seconds(ended) < RECENT:
+        return [True, False]
+    return [False] if "waiting" not in status["state"] or status.get("restartCount") else []
 
 
 def _sample(view: View, workload: Json) -> list[Json]:
@@ -102,12 +126,14 @@ def complaints_in(workload: Ref, log: str, now: float | None, onset: float | Non
     complaints = {}
     for template, seen in failures.items():
         times = [at for at, _ in seen]
-        if now is None or not (_has_stopped(times, now) or _is_background(times, lines[0][0], now, onset)):
+        if now is None or not (_has_stopped(times, now, onset) or _is_background(times, lines[0][0], now, onset)):
             complaints[template] = Complaint(workload, redact_text(seen[-1][1]), times[0], times[-1], len(times))
     return complaints
 
 
-def _has_stopped(times: list[float], now: float) -> bool:
+def _has_stopped(times: list[float], now: float, onset: float | None) -> bool:
+    if onset and times[-1] < onset - ONSET_SLACK:
+        return True  # As start-up noise is, it was over before the symptoms began.
     usual_gap = statistics.median(b - a for a, b in pairwise(times)) if len(times) > 3 else RECENT
     return now - times[-1] > min(RECENT, max(QUIET, 5 * usual_gap))
 

@@ -29,15 +29,15 @@ def is_leaving(pod: Json) -> bool:
 
 
 def is_serving(pod: Json, now: float) -> bool:
-    ready = _condition(pod, "Ready").get("status") == "True"
-    return ready and not is_leaving(pod) and not any(_keeps_crashing(status, now) for status in _statuses(pod))
+    ready = condition_of(pod, "Ready").get("status") == "True"
+    return ready and not is_leaving(pod) and not any(_keeps_crashing(status, now) for status in statuses_of(pod))
 
 
 def trouble_of(pod: Json, now: float) -> Trouble | None:
     """None for a pod that serves, is leaving, or is still within its time to start."""
     if is_leaving(pod) or is_serving(pod, now):
         return None
-    for status in _statuses(pod):
+    for status in statuses_of(pod):
         waiting = dig(status, "state", "waiting", default={})
         if _keeps_crashing(status, now) or waiting.get("reason") == "CrashLoopBackOff":
             last = dig(status, "state", "terminated") or dig(status, "lastState", "terminated", default={})
@@ -46,20 +46,20 @@ def trouble_of(pod: Json, now: float) -> Trouble | None:
         if waiting.get("reason") and waiting["reason"] not in STARTING_REASONS:
             return Trouble(name_of(pod), waiting["reason"], waiting.get("message", ""), status["name"])
     age = now - epoch_seconds(pod["metadata"]["creationTimestamp"])
-    scheduled = _condition(pod, "PodScheduled")
+    scheduled = condition_of(pod, "PodScheduled")
     if scheduled.get("reason") == "Unschedulable" and age > START_GRACE / 4:
         return Trouble(name_of(pod), "Unschedulable", scheduled.get("message", ""))
     if age > START_GRACE + _probe_allowance(pod):
-        return Trouble(name_of(pod), "NotReady", _condition(pod, "Ready").get("message", ""))
+        return Trouble(name_of(pod), "NotReady", condition_of(pod, "Ready").get("message", ""))
     return None
 
 
-def _statuses(pod: Json) -> list[Json]:
+def statuses_of(pod: Json) -> list[Json]:
     status = pod.get("status", {})
     return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
 
 
-def _condition(pod: Json, name: str) -> Json:
+def condition_of(pod: Json, name: str) -> Json:
     return next((c for c in dig(pod, "status", "conditions", default=[]) if c["type"] == name), {})
 
 

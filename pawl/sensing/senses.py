@@ -1,13 +1,15 @@
 """Gathers evidence with clients that cannot write."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from pawl.config import Config
-from pawl.domain.errors import TelemetryError
+from pawl.domain.errors import ClusterError, TelemetryError
 from pawl.sensing.capacity import mismatched_ports, routes_to_pods, serving_behind
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.history import Snapshot
 from pawl.sensing.logs import read_logs
+from pawl.sensing.surroundings import with_surroundings
 from pawl.sensing.telemetry import Metrics, Telemetry
 from pawl.sensing.view import View, look
 from pawl.sensing.workloads import status_of
@@ -27,7 +29,7 @@ class Senses:
     def gather(self, namespace: str, snapshot: Snapshot | None = None, not_before: float = 0) -> Evidence:
         """Metrics from `not_before` and earlier show an earlier change's effects, and are left out of the past."""
         view = look(self.kube, namespace)
-        notes = [f"not allowed to list: {', '.join(sorted(view.forbidden))}"] if view.forbidden else []
+        notes = _not_allowed(view.forbidden)
         evidence = Evidence(view, snapshot=snapshot, notes=notes)
         if self.telemetry:
             metrics = self.telemetry.read(view, confirm=True)
@@ -38,7 +40,23 @@ class Senses:
         if not evidence.metric_symptoms and not _looks_suspect(view):
             return evidence
         logs = read_logs(self.kube, view, evidence.onset)
-        return replace(evidence, logs=logs, notes=[*evidence.notes, *logs.gaps])
+        wider = with_surroundings(self.kube, view, logs)
+        notes = [*evidence.notes, *_not_allowed(wider.forbidden - view.forbidden), *logs.gaps]
+        return self.with_secret_times(replace(evidence, view=wider, logs=logs, notes=notes))
+
+    def with_secret_times(self, evidence: Evidence) -> Evidence:
+        if not self.config.secret_times or evidence.secret_times is not None:
+            return evidence
+        try:
+            return replace(evidence, secret_times=self.kube.secret_times(evidence.view.namespace))
+        except ClusterError as error:
+            if error.status != 403:
+                raise
+            return replace(evidence, notes=list(dict.fromkeys([*evidence.notes, *_not_allowed({"Secret"})])))
+
+
+def _not_allowed(kinds: Collection[str]) -> list[str]:
+    return [f"not allowed to list: {', '.join(sorted(kinds))}"] if kinds else []
 
 
 def _past(telemetry: Telemetry, view: View, now: Metrics, not_before: float) -> list[Metrics]:
@@ -51,7 +69,15 @@ def _with_onset(telemetry: Telemetry, evidence: Evidence) -> Evidence:
     keys = [reading.key for reading in evidence.metric_symptoms]
     gauge = next((g for g in evidence.metrics.gauges if any(key.startswith(g.key) for key in keys)), None)
     try:
-        return replace(evidence, onset=telemetry.onset(gauge) if gauge else None)
+        onset = telemetry.onset(gauge) if gauge else None
+        if gauge is None or onset is None:
+            return evidence
+        before = telemetry.read_at(evidence.view, [gauge], onset - min(gauge.lookback, 60) / 2).traffic.get(gauge.key)
+        now = evidence.metrics.traffic.get(gauge.key)
+        usual = max(before.windowed, before.instant) if before else 0
+        return replace(
+            evidence, onset=onset, traffic_growth=max(now.windowed, now.instant) / usual if usual and now else None
+        )
     except TelemetryError as error:
         return replace(evidence, notes=[*evidence.notes, f"could not tell when the symptoms began: {error}"])
 

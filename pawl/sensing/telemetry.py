@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -36,6 +36,8 @@ class Metrics:
     """Every SLO, and each alert's value for every subject that has a series."""
     traffic: dict[str, Rate] = field(default_factory=dict)
     gauges: list[Gauge] = field(default_factory=list)
+    meters: set[Ref] = field(default_factory=set)
+    """The workloads that count the requests behind the gauges."""
 
 
 class Telemetry:
@@ -57,7 +59,7 @@ class Telemetry:
         readings = {**metrics.readings, ALERT_LIST: listed}
         if not fresh:
             return Metrics({k: r.model_copy(update={"value": None}) for k, r in readings.items()}, {}, metrics.gauges)
-        return Metrics(readings, metrics.traffic, metrics.gauges)
+        return replace(metrics, readings=readings)
 
     def read_at(self, view: View, gauges: list[Gauge], at: float | None, confirm: bool = False) -> Metrics:
         queries = list({query for gauge in gauges for query in _queries(gauge, confirm) if query})
@@ -70,6 +72,8 @@ class Telemetry:
             if gauge.traffic:
                 rates = (_total(gauge, answers[query], view) for query in (gauge.traffic, f"i{gauge.traffic}"))
                 metrics.traffic[gauge.key] = Rate(*rates)
+                local = [s.labels for s in answers[gauge.traffic] if namespace_in(s.labels) in (None, view.namespace)]
+                metrics.meters.update(filter(None, (subject_of(labels, view) for labels in local)))
             values, instants = (
                 _worst(gauge, answers.get(query or "", []), view) for query in (gauge.query, gauge.instant)
             )

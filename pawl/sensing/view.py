@@ -111,6 +111,17 @@ def look(kube: KubeReader, namespace: str, kinds: Sequence[str] = (*HEALTH_KINDS
     return View(namespace, objects, forbidden=frozenset(kind for kind, items in lists.items() if items is None))
 
 
+def cluster_identity(kube: KubeReader) -> str:
+    """The same for every context and address that leads to this cluster, where Pawl may read that much."""
+    try:
+        system = kube.get(Ref(kind="Namespace", name="kube-system"))
+    except ClusterError as error:
+        if error.status != 403:
+            raise
+        system = None
+    return str(dig(system, "metadata", "uid", default=kube.server))
+
+
 def namespace_uid(kube: KubeReader, namespace: str) -> str:
     """Raises if the namespace is missing. Empty if our rights lie only inside it."""
     try:

@@ -40,12 +40,12 @@ def status_of(view: View, workload: Json) -> Status:
     serving = sum(is_serving(pod, now) for pod in pods)
     wanted = wanted_replicas(workload)
     troubles = [str(trouble) for pod in pods if (trouble := trouble_of(pod, now))]
-    troubles += _refusals(view, workload, short=len(pods) < wanted)
+    troubles += refusals_of(view, workload)
     seen = dig(workload, "status", "observedGeneration", default=0) >= workload["metadata"].get("generation", 0)
     done = serving == len(pods) == wanted and _updated(workload, wanted)
     # Pods of an earlier revision may be in trouble while their replacements come up well.
     current = [pod for pod in pods_on_current_revision(view, workload) if not is_leaving(pod)]
-    blocked = any(trouble_of(pod, now) for pod in current) or bool(_refusals(view, workload, len(pods) < wanted))
+    blocked = any(trouble_of(pod, now) for pod in current) or bool(refusals_of(view, workload))
     return Status(wanted, serving, troubles, rolling=not seen or not (done or blocked))
 
 
@@ -118,10 +118,11 @@ def _updated(workload: Json, wanted: int) -> bool:
     return bool(updated >= wanted - held_back) or not replaces_pods_itself(workload)
 
 
-def _refusals(view: View, workload: Json, short: bool) -> list[str]:
+def refusals_of(view: View, workload: Json) -> list[str]:
     """Pods that were never created: quota, admission, a missing service account."""
     conditions = dig(workload, "status", "conditions", default=[])
     failures = [c for c in conditions if c["type"] == "ReplicaFailure" and c["status"] == "True"]
+    short = sum(not is_leaving(pod) for pod in view.pods_of(workload)) < wanted_replicas(workload)
     if workload["kind"] != "Deployment" and short:
         failures = [event for event in view.events_of(workload)[-1:] if event.get("reason") == "FailedCreate"]
-    return [f"pods are refused: {failure.get('message', '')[:300]}" for failure in failures]
+    return [f"pods are refused: {failure.get('message', '')[:600]}" for failure in failures]

@@ -18,8 +18,7 @@ WORST_FIRST = (Outcome.UNHEALTHY, Outcome.UNKNOWN, Outcome.HEALTHY)
 
 def diagnose(options: Options, namespace: str | None) -> Report:
     """Every namespace, if none is given."""
-    config = options.load_config()
-    senses = Senses(KubeReader(load_credentials(options.context)), config)
+    senses = senses_for(options)
     if namespace is not None:
         namespace_uid(senses.kube, namespace)
         return _examine(senses, namespace)
@@ -34,6 +33,11 @@ def diagnose(options: Options, namespace: str | None) -> Report:
         causes=merged([cause for report in reports for cause in report.causes]),
         notes=list(dict.fromkeys(note for report in reports for note in report.notes)),
     )
+
+
+def senses_for(options: Options) -> Senses:
+    config = options.load_config()
+    return Senses(KubeReader(load_credentials(options.context)), config)
 
 
 def _examine(senses: Senses, namespace: str, one_of_many: bool = False) -> Report:

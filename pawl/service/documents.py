@@ -1,5 +1,7 @@
 """The JSON that scripts read. Fields may be added, and none may change. Credentials are masked here."""
 
+from datetime import UTC, datetime
+
 from pawl.domain.objects import Json
 from pawl.domain.plans import Call, Preview, Write
 from pawl.domain.redaction import redact, redact_change, redact_text
@@ -18,7 +20,7 @@ def report_document(report: Report) -> Json:
             {"signal": s.key, "kind": s.kind, "summary": redact_text(s.summary), "value": s.value}
             for s in report.symptoms
         ],
-        "causes": [cause.model_dump(exclude={"repairs"}) for cause in report.causes],
+        "causes": [cause.model_dump(exclude={"repairs", "explains"}) for cause in report.causes],
         "attempts": list(map(attempt_document, report.attempts)),
         "proposal": report.proposal,
         "change": preview_document(report.preview) if report.preview else None,
@@ -56,6 +58,10 @@ def preview_document(preview: Preview) -> Json:
         "warnings": list(map(redact_text, preview.warnings)),
         "kubectl": list(map(kubectl_for, preview.writes)),
     }
+
+
+def timestamp(seconds: float | None) -> str | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _call(call: Call) -> Json:

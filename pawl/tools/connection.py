@@ -16,6 +16,7 @@ from pawl.domain.redaction import redact_text
 
 TIMEOUT = (5, 15)
 POOL_SIZE = 16
+ANYTHING = "application/json, */*"
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,13 @@ class Connection:
         self._where = f"context {credentials.context} ({redact_text(credentials.configuration.host)})"
 
     def request(
-        self, method: str, path: str, query: Json | None = None, body: Json | None = None, agent: str = "pawl"
+        self,
+        method: str,
+        path: str,
+        query: Json | None = None,
+        body: Json | None = None,
+        agent: str = "pawl",
+        accept: str = ANYTHING,
     ) -> bytes:
         if method not in self._methods:
             raise PermissionError(f"this connection cannot {method}")
@@ -63,7 +70,7 @@ class Connection:
         _, url, headers, _, _ = self._client.param_serialize(
             method, path, query_params=list((query or {}).items()), auth_settings=["BearerToken"]
         )
-        headers |= {"Content-Type": content, "User-Agent": agent, "Accept": "application/json, */*"}
+        headers |= {"Content-Type": content, "User-Agent": agent, "Accept": accept}
         try:
             response = self._client.call_api(method, url, headers, body, _request_timeout=TIMEOUT)
             data: bytes = response.read()
@@ -74,9 +81,15 @@ class Connection:
         return data
 
     def json(
-        self, method: str, path: str, query: Json | None = None, body: Json | None = None, agent: str = "pawl"
+        self,
+        method: str,
+        path: str,
+        query: Json | None = None,
+        body: Json | None = None,
+        agent: str = "pawl",
+        accept: str = ANYTHING,
     ) -> Json:
-        data = self.request(method, path, query, body, agent)
+        data = self.request(method, path, query, body, agent, accept)
         try:
             answer: Json = json.loads(data)
         except ValueError as error:

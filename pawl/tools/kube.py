@@ -3,12 +3,13 @@
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from pawl.domain.errors import ClusterError
-from pawl.domain.objects import Json, Ref
+from pawl.domain.objects import Json, Ref, epoch_seconds
 from pawl.tools.connection import Connection, Credentials
 from pawl.tools.resources import api_version, checked_name, path_to
 
 PAGE_SIZE = 500
 MAX_LOG_BYTES = 256_000
+METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 # 410 is a page token that expired: the list starts over.
 _again = retry(
@@ -45,6 +46,12 @@ class KubeReader:
                 return items
             query["continue"] = page["metadata"]["continue"]
 
+    @_again
+    def secret_times(self, namespace: str) -> dict[str, float]:
+        """When each was last written. Only metadata is asked for. Its annotations can hold values, and end here."""
+        listing = self._connection.json("GET", f"/api/v1/namespaces/{checked_name(namespace)}/secrets", accept=METADATA)
+        return {item["metadata"]["name"]: _last_written(item["metadata"]) for item in listing["items"] or []}
+
     def logs(self, pod: Ref, container: str, lines: int, previous: bool = False) -> str:
         query = {
             "container": container,
@@ -59,3 +66,8 @@ class KubeReader:
     def through_service(self, namespace: str, name: str, port: str, path: str, query: Json) -> Json:
         service = f"{path_to('Service', namespace, name)}:{checked_name(port)}"
         return self._connection.json("GET", f"{service}/proxy{path}", query)
+
+
+def _last_written(metadata: Json) -> float:
+    edits = [entry.get("time") for entry in metadata.get("managedFields", []) if "f:data" in entry.get("fieldsV1", {})]
+    return max(map(epoch_seconds, filter(None, [metadata["creationTimestamp"], *edits])))

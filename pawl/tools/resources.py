@@ -21,8 +21,12 @@ RESOURCES = {
     "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets", True),
     "ReplicaSet": ("apps/v1", "replicasets", True),
     "ResourceQuota": ("v1", "resourcequotas", True),
+    "RoleBinding": ("rbac.authorization.k8s.io/v1", "rolebindings", True),
     "Service": ("v1", "services", True),
     "StatefulSet": ("apps/v1", "statefulsets", True),
+    "StorageClass": ("storage.k8s.io/v1", "storageclasses", False),
+    "MutatingWebhookConfiguration": ("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations", False),
+    "ValidatingWebhookConfiguration": ("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations", False),
     "Application": ("argoproj.io/v1alpha1", "applications", True),
 }
 SHORT_NAMES = {

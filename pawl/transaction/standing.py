@@ -10,6 +10,7 @@ from pawl.sensing.history import author_of
 from pawl.sensing.owners import CREATED_BY
 
 SOMEONE = "another writer"
+ASSIGNED = ("spec.clusterIP", "spec.ipFamilies")
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def _of_created(entry: Entry, live: Json | None) -> Standing:
     if live is None:
         return Standing([], EntryState.REVERTED, SOMEONE)
     # The server gives a Service its addresses.
-    edits = [change for change in diff(entry.write.body, live) if not change.field.startswith("spec.clusterIP")]
+    edits = [change for change in diff(entry.write.body, live) if not change.field.startswith(ASSIGNED)]
     if edits or not was_created_by(entry, live):
         return Standing([], EntryState.CONFLICT, f"{SOMEONE} changed {entry.write.target}")
     return Standing()

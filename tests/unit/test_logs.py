@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pawl.agents.settings import echoed, mentions, switches_in
+from pawl.agents.switches import echoed, mentions, switches_in
 from pawl.domain.objects import Ref
 from pawl.sensing.logs import complaints_in
 

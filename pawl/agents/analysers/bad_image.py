@@ -37,4 +37,5 @@ def analyse(case: Case) -> Iterator[Cause]:
             ],
             [*repairs[:1], *(rollback(workload, serving, repairs[:1]) if serving and repairs else []), *repairs[1:]],
             next_step=f"no other image is on record for {ref}: check its name, the registry and the credentials",
+            explains=[ref],
         )

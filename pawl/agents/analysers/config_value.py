@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pawl.actions.k8s.configmap_flag_set import ConfigMapFlagSet
 from pawl.agents.case import Case, Repair, cause
-from pawl.agents.settings import echoed, mentions, switches_in
+from pawl.agents.switches import echoed, mentions, switches_in
 from pawl.domain.objects import Json, Ref, dig, epoch_seconds
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact
@@ -61,7 +61,35 @@ def analyse(case: Case) -> Iterator[Cause]:
         if case.could_explain(Ref.of(configmap)):
             suspects = list(_suspects(case, configmap))
             causes = [cause for suspect in suspects for cause in _examine(case, suspect, suspects)]
-            yield from (cause for cause in causes if cause.confidence >= WORTH_NAMING)
+            yield from (cause for cause in [*causes, *_together(suspects, causes)] if cause.confidence >= WORTH_NAMING)
+
+
+def _together(suspects: list[Suspect], causes: list[Cause]) -> Iterator[Cause]:
+    """Keys that one edit changed may do their harm only as a set, or each may hide the next."""
+    changed = [suspect for suspect in suspects if suspect.earlier]
+    plans = [
+        c.repairs[0] for c in causes if c.repairs and c.repairs[0].calls[0].params["key"] in {s.key for s in changed}
+    ]
+    if len(plans) > 1:
+        ref, keys = changed[0].ref, ", ".join(suspect.key for suspect in changed)
+        restart = any(plan.calls[0].params.get("restart") for plan in plans)
+        # The readers restart once, after the last key.
+        actions = [
+            ConfigMapFlagSet(
+                key=s.key, value=s.value_in(s.earlier[0].obj), restart=(restart or None) if s is changed[-1] else False
+            )
+            for s in changed
+        ]
+        best = sorted((plan.confidence for plan in plans), reverse=True)
+        yield cause(
+            ref,
+            f"{keys} in {ref} were changed",
+            # Where the logs single out no key, one attempt at all of them costs less than one at each.
+            best[0] + (0.01 if best[0] == best[1] else -0.01),
+            [f"{s.key}: {s.difference_from(s.earlier[0])}" for s in changed],
+            [(f"return {keys} in {ref} to their earlier values", *(action.on(ref) for action in actions))],
+            explains={Ref.of(reader) for suspect in changed for reader in suspect.readers},
+        )
 
 
 def _suspects(case: Case, configmap: Json) -> Iterator[Suspect]:
@@ -69,7 +97,8 @@ def _suspects(case: Case, configmap: Json) -> Iterator[Suspect]:
     consumers = case.evidence.dependencies.consumers_of(configmap["metadata"]["name"])
     for key in dict.fromkeys(key for obj in (configmap, *(f.obj for f in formers)) for key in obj.get("data") or {}):
         readers = [case.view.objects[ref] for ref in dict.fromkeys(c.workload for c in consumers if c.reads(key))]
-        if any(map(case.view.pods_of, readers)) and not is_a_repair(configmap, ("data", key)):
+        readers = [reader for reader in readers if case.view.pods_of(reader) and not case.only_measures(reader)]
+        if readers and not is_a_repair(configmap, ("data", key)):
             earlier = [f for f in formers if dig(f.obj, "data", key) != dig(configmap, "data", key)]
             blame = [complaint for reader in readers for complaint in case.blame_on(reader)]
             yield Suspect(configmap, key, readers, earlier, author_of(configmap, ("data", key)), blame)
@@ -81,7 +110,7 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
     pods = [pod for reader in suspect.readers for pod in case.view.pods_of(reader)]
     troubles = [t for pod in pods if (t := trouble_of(pod, case.view.taken_at)) and t.reason not in BEFORE_ANY_READ]
     logged = [c for reader in suspect.readers for c in case.evidence.dependencies.complaints_by(Ref.of(reader))]
-    hurt = 0.1 if suspect.blame or troubles else -0.15 * case.logs_show_failures
+    hurt = 0.1 if troubles or any(map(case.is_hurt, suspect.readers)) else -0.15 * case.logs_show_failures
     timing = _timing(case, suspect, record)
 
     def finding(name: str, summary: str, repairs: list[Repair], discount: float = 0) -> Cause:
@@ -102,6 +131,7 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
             ],
             repairs,
             next_step=f"no earlier value of {key} is on record: ask whoever changed {ref}, or look in its source",
+            explains=map(Ref.of, suspect.readers),
         )
 
     switches = switches_in(key, value or "")
@@ -161,12 +191,9 @@ def _setting(case: Case, suspect: Suspect, value: str | None, text: str) -> list
     pods = [pod for reader in suspect.readers for pod in case.view.pods_of(reader)]
     mounted = any(consumer.live for consumer in case.evidence.dependencies.consumers_of(ref.name))
     changed_at = suspect.author.at if suspect.author else 0
-    if (
-        mounted
-        and suspect.earlier
-        and any(epoch_seconds(p["metadata"]["creationTimestamp"]) >= changed_at for p in pods)
-    ):
-        repairs.append(
-            (f"{text}, and restart its readers", ConfigMapFlagSet(key=key, value=value, restart=True).on(ref))
-        )
+    since = [epoch_seconds(pod["metadata"]["creationTimestamp"]) >= changed_at for pod in pods]
+    if mounted and suspect.earlier and any(since):
+        restarting = ConfigMapFlagSet(key=key, value=value, restart=True).on(ref)
+        # Pods that all date from after the change were most likely restarted to pick it up.
+        repairs.insert(0 if changed_at and all(since) else 1, (f"{text}, and restart its readers", restarting))
     return repairs

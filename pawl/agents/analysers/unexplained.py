@@ -9,7 +9,7 @@ from pawl.domain.signals import Kind
 
 
 def analyse(case: Case, found: list[Cause]) -> Iterator[Cause]:
-    named = {known.ref for known in found}
+    named = {ref for known in found for ref in (known.ref, *(known.explains if known.confidence >= 0.5 else ()))}
     for symptom in case.symptoms:
         if symptom.kind is Kind.CAPACITY and symptom.subject and symptom.subject not in named:
             named.add(ref := symptom.subject)

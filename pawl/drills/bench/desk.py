@@ -42,6 +42,7 @@ def set_up_desk(stage: Stage, directory: Path, alone: bool, settings: Json) -> D
     config = {
         "prometheus": {"url": lab.prometheus_url},
         "slos": [stage.application.slo_in(namespace)],
+        "secret_times": True,
         "lock_scope": "namespace",
         "writes": {"lease_namespace": namespace},
         "timing": TIMING,

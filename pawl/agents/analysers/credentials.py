@@ -1,0 +1,118 @@
+"""A caller that is turned away. Pawl reads no Secret and grants no right, so mostly it can only say who and why."""
+
+import re
+from collections.abc import Iterator
+
+from pawl.actions.k8s.restart import Restart
+from pawl.agents.case import Case, cause
+from pawl.agents.mending import about, differences, template_cause
+from pawl.domain.objects import Json, Ref, containers_of, dig, epoch_seconds, pod_spec_of
+from pawl.domain.plans import Cause
+from pawl.sensing.history import clock
+from pawl.sensing.logs import Complaint
+
+_LOGIN = re.compile(
+    r"WRONGPASS|NOAUTH|authentication failed|invalid (user(name)?.{0,12})?password|access denied for user"
+    r"|(role|user) \S+ (does not exist|not found)|could not find user|login failed|bad credentials"
+    r"|unauthori[sz]ed(?! to| on)",
+    re.IGNORECASE,
+)
+_RIGHTS = re.compile(r"NOPERM|no permissions|permission denied for|not authori[sz]ed|command denied", re.IGNORECASE)
+_KUBERNETES = re.compile(r"system:serviceaccount:[^:]+:([\w.-]+)\W+ cannot (\w+) resource \W+([\w/]+)")
+_SOURCES = about("valueFrom", "envFrom", "volumes")
+
+
+def analyse(case: Case) -> Iterator[Cause]:
+    for workload in case.view.workloads:
+        complaints = case.evidence.dependencies.complaints_by(Ref.of(workload))
+        for pattern, examine in ((_KUBERNETES, _api_rights), (_LOGIN, _login), (_RIGHTS, _rights)):
+            if complaint := next((c for c in complaints if pattern.search(c.text)), None):
+                yield from examine(case, workload, complaint)
+                break
+
+
+def _api_rights(case: Case, workload: Json, complaint: Complaint) -> Iterator[Cause]:
+    ref, concern = Ref.of(workload), about("serviceAccountName")
+    account, verb, resource = _KUBERNETES.findall(complaint.text)[0]
+    summary = f"the service account {account} of {ref} lacks the RBAC permission to {verb} {resource}"
+    next_step = f"Pawl never grants rights: see `kubectl -n {ref.namespace} describe role,rolebinding` for {account}"
+    if differences(case, workload, concern):
+        yield template_cause(case, workload, summary, 0.9, [complaint], concern)
+        return
+    subject = {"kind": "ServiceAccount", "name": account}
+    bindings = [
+        b for b in case.view.all("RoleBinding") if any(subject.items() <= s.items() for s in b.get("subjects", []))
+    ]
+    roles = [
+        Ref(kind="Role", namespace=ref.namespace, name=b["roleRef"]["name"])
+        for b in bindings
+        if b["roleRef"]["kind"] == "Role"
+    ]
+    culprit = next(iter(roles), Ref(kind="ServiceAccount", namespace=ref.namespace, name=account))
+    yield cause(culprit, summary, 0.88, [complaint], next_step=next_step, explains=[ref])
+
+
+def _login(case: Case, workload: Json, complaint: Complaint) -> Iterator[Cause]:
+    ref, times = Ref.of(workload), case.evidence.secret_times
+    if differences(case, workload, _SOURCES):
+        summary = f"the login of {ref} is rejected since the source of its credentials was changed"
+        yield template_cause(case, workload, summary, 0.85, [complaint], _SOURCES)
+        return
+    started = min((epoch_seconds(p["metadata"]["creationTimestamp"]) for p in case.view.pods_of(workload)), default=0)
+    written = {name: times[name] for name in _secrets_of(workload) if times and name in times}
+    if newer := [name for name, at in written.items() if at > started]:
+        yield cause(
+            ref,
+            f"the pods of {ref} hold a stale credential: secret/{newer[0]} was rotated after they started",
+            0.85,
+            [complaint, f"secret/{newer[0]} was written at {clock(written[newer[0]])}"],
+            [(f"restart {ref}, so that it reads secret/{newer[0]} again", Restart().on(ref))],
+            explains=[ref],
+        )
+        return
+    unseen = " If its Secret was rotated, restart it: with `secret_times` on, Pawl can tell." * (times is None)
+    for server in _servers(case, workload, complaint):
+        yield cause(
+            server,
+            f"{server} rejects the login of {ref}: its user was dropped or disabled, or has another password",
+            0.8 if written else 0.65,
+            [complaint, written and "none of its Secrets has been written since its pods started"],
+            next_step=f"restore the user of {ref} inside {server}.{unseen}",
+            explains=[ref],
+        )
+
+
+def _rights(case: Case, workload: Json, complaint: Complaint) -> Iterator[Cause]:
+    ref = Ref.of(workload)
+    for server in _servers(case, workload, complaint):
+        yield cause(
+            server,
+            f"{server} denies {ref} a permission that it needs: its user's rights may have been revoked",
+            # A caller that has just changed may have begun to ask for more than it was ever given.
+            0.55 if differences(case, workload, about("containers")) else 0.8,
+            [complaint],
+            next_step=f"restore the rights of the user of {ref} inside {server}",
+            explains=[ref],
+        )
+
+
+def _servers(case: Case, workload: Json, complaint: Complaint) -> list[Ref]:
+    """The workload that the line names, or else the only one with data among those that the caller calls."""
+    dependencies = case.evidence.dependencies
+    called = [ref for ref in dependencies.direct(Ref.of(workload)) if ref.kind == "Service"]
+    named = [service for service in called if complaint in dependencies.complaints_about(service)]
+    behind = sorted({ref for service in named or called for ref in dependencies.direct(service)}, key=str)
+    stateful = [ref for ref in behind if ref.kind == "StatefulSet"]
+    likely = behind if named or len(behind) == 1 else stateful
+    return likely if len(likely) == 1 else [Ref.of(workload)]
+
+
+def _secrets_of(workload: Json) -> list[str]:
+    spec = pod_spec_of(workload)
+    containers = containers_of(spec)
+    names = [
+        *(dig(variable, "valueFrom", "secretKeyRef", "name") for c in containers for variable in c.get("env", [])),
+        *(dig(bulk, "secretRef", "name") for c in containers for bulk in c.get("envFrom", [])),
+        *(dig(volume, "secret", "secretName") for volume in spec.get("volumes", [])),
+    ]
+    return list(filter(None, names))

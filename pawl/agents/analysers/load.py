@@ -1,0 +1,48 @@
+"""A workload that is well, and has more work than it can do."""
+
+import math
+from collections.abc import Iterator
+
+from pawl.actions.k8s.scale import Scale
+from pawl.agents.case import SLOWNESS, Case, cause
+from pawl.domain.objects import Json, Ref, pod_spec_of
+from pawl.domain.plans import Cause
+from pawl.sensing.history import is_a_repair
+from pawl.sensing.needs import usual_replicas
+from pawl.sensing.workloads import wanted_replicas
+
+SURGE = 1.8
+MAX_FACTOR = 4
+
+
+def analyse(case: Case) -> Iterator[Cause]:
+    growth = case.evidence.traffic_growth or 1
+    for workload in case.view.all("Deployment") if case.evidence.metric_symptoms else []:
+        ref, present = Ref.of(workload), wanted_replicas(workload)
+        slow = [complaint for complaint in case.blame_on(workload) if SLOWNESS.search(complaint.text)]
+        if (
+            not (slow and present and case.view.services_of(workload))
+            or case.is_overdue(workload)
+            or _has_data(workload)
+        ):
+            continue
+        usual, source = usual_replicas(case.evidence, workload)
+        if usual > present and not is_a_repair(workload, ("spec", "replicas")):
+            count, confidence, why = usual, 0.8, f"it had {usual} in {source}"
+        elif growth >= SURGE:
+            count, confidence = math.ceil(present * min(growth, MAX_FACTOR)), 0.7
+            why = f"traffic has surged to {growth:.1f} times what it was"
+        else:
+            count, confidence, why = 2 * present, 0.42, "calls to it time out or are shed"
+        yield cause(
+            ref,
+            f"{ref} seems overloaded, with too few replicas: {why}",
+            confidence,
+            slow[:2],
+            [(f"scale {ref} from {present} to {count}", Scale(replicas=count).on(ref))],
+            explains=[ref],
+        )
+
+
+def _has_data(workload: Json) -> bool:
+    return any("persistentVolumeClaim" in volume for volume in pod_spec_of(workload).get("volumes", []))

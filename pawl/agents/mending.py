@@ -1,0 +1,111 @@
+"""Makes a cause of a finding about a pod template: what the records say of its fields, and how to put them back."""
+
+import json
+from collections.abc import Callable, Iterable
+
+from pawl.actions.k8s.configmap_flag_set import ConfigMapFlagSet
+from pawl.actions.k8s.env_set import EnvSet
+from pawl.actions.k8s.template_restore import TemplateRestore
+from pawl.agents.case import Case, Repair, cause
+from pawl.domain.fields import Change, read
+from pawl.domain.objects import Json, Ref
+from pawl.domain.plans import Call, Cause
+from pawl.domain.redaction import redact_change
+from pawl.sensing.history import author_of
+from pawl.sensing.settings import Setting
+from pawl.sensing.templates import SNAPSHOT, EarlierTemplate, changes_between, earlier_templates
+
+MAX_RECORDS = 2
+Concern = Callable[[Change], bool]
+
+
+def about(*fields: str, container: str = "") -> Concern:
+    return lambda change: bool({*fields} & {*change.path}) and (not container or f"[name={container}]" in change.path)
+
+
+def differences(case: Case, workload: Json, concern: Concern) -> list[tuple[EarlierTemplate, list[Change]]]:
+    """Each record that had these fields otherwise, most trusted first. No two would come to the same."""
+    ref, present = Ref.of(workload), workload["spec"]["template"]
+    records = earlier_templates(case.evidence, workload)
+    known_good = [changes_between(record.template, present) for record in records if record.key == SNAPSHOT]
+
+    def is_suspect(change: Change) -> bool:
+        # What the field holds now, it also held while all was well.
+        vouched_for = any(not any(_overlap(change, other) for other in since) for since in known_good)
+        return concern(change) and not vouched_for and not case.evidence.own_work.holds(ref, change)
+
+    found: list[tuple[EarlierTemplate, list[Change]]] = []
+    for record in records:
+        changes = list(filter(is_suspect, changes_between(record.template, present)))
+        if changes and changes not in [known for _, known in found]:
+            found.append((record, changes))
+    return found[:MAX_RECORDS]
+
+
+def restoring(workload: Json, record: EarlierTemplate, changes: list[Change]) -> Repair:
+    ref, fields = Ref.of(workload), [change.field for change in changes]
+    call = TemplateRestore(source=record.key, fields=fields).on(ref)
+    return f"return {named(changes)} of {ref} to {record.source}", call
+
+
+def template_cause(
+    case: Case,
+    workload: Json,
+    summary: str,
+    confidence: float,
+    evidence: Iterable[object],
+    concern: Concern,
+    derived: Iterable[Repair] = (),
+    next_step: str = "",
+) -> Cause:
+    """A value that is on record comes before one that is `derived`, unless nothing says that it ever worked."""
+    ref, found = Ref.of(workload), differences(case, workload, concern)
+    history = [line for record, changes in found[:1] for line in told(workload, record, changes)]
+    trusted = [restoring(workload, *each) for index, each in enumerate(found) if each[0].healthy or not index]
+    doubtful = [restoring(workload, *each) for each in found]
+    return cause(ref, summary, confidence, [*evidence, *history], [*trusted, *derived, *doubtful], next_step, [ref])
+
+
+def told(workload: Json, record: EarlierTemplate, changes: list[Change]) -> list[str]:
+    lines = [
+        f"{_short(c)}: {_shown(c.old)} in {record.source}, and {_shown(c.new)} now"
+        for c in map(redact_change, changes[:4])
+    ]
+    authors = [author_of(workload, change.path) for change in changes if read(workload, change.path) is not None]
+    return [*lines, *(f"it {author}" for author in authors[:1] if author)]
+
+
+def named(changes: list[Change]) -> str:
+    names = list(dict.fromkeys(map(_in_words, changes)))
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def assigning(setting: Setting, value: str) -> Call:
+    if setting.holder.kind == "ConfigMap":
+        # A program reads its addresses when it starts.
+        return ConfigMapFlagSet(key=setting.key, value=value, restart=True).on(setting.holder)
+    return EnvSet(container=setting.container, name=setting.name, value=value).on(setting.holder)
+
+
+def _overlap(one: Change, other: Change) -> bool:
+    shared = min(len(one.path), len(other.path))
+    return one.path[:shared] == other.path[:shared]
+
+
+def _in_words(change: Change) -> str:
+    path = [part.removeprefix("[name=").removesuffix("]") for part in change.path[3:]]
+    if path[0] not in ("containers", "initContainers") or len(path) == 1:
+        return " ".join(path[:2])
+    if len(path) == 2:
+        return f"the {'init ' * (path[0] == 'initContainers')}container {path[1]}"
+    if path[2] == "env":
+        return f"the variable {path[3]}" if len(path) > 3 else "the variables"
+    return "the " + " ".join(path[2:5] if path[2] == "resources" else path[2:3])
+
+
+def _short(change: Change) -> str:
+    return change.field.removeprefix("spec.template.").removeprefix("spec.")
+
+
+def _shown(value: object) -> str:
+    return "absent" if value is None else json.dumps(value)[:160]

@@ -1,0 +1,71 @@
+"""What Kubernetes itself says is the matter with a workload's pods, from the first moment that it says so."""
+
+import re
+from dataclasses import dataclass
+
+from pawl.domain.objects import Json, dig, epoch_seconds, name_of
+from pawl.sensing.pods import condition_of, is_leaving, is_serving, statuses_of
+from pawl.sensing.view import View
+from pawl.sensing.workloads import pods_in_the_way, refusals_of
+
+LATELY = 120
+WARNINGS = ("Failed", "FailedAttachVolume", "FailedCreatePodSandBox", "FailedMount", "Killing", "Unhealthy")
+CRASH, REFUSED, UNSCHEDULABLE = "Crash", "Refused", "Unschedulable"
+
+
+@dataclass(frozen=True)
+class Ailment:
+    subject: str
+    reason: str
+    message: str
+    container: str = ""
+
+    def __str__(self) -> str:
+        where = self.subject + (f", container {self.container}" if self.container else "")
+        return f"{where}: {self.reason}: {' '.join(self.message.split())[:300]}"
+
+
+def ailments_of(view: View, workload: Json) -> list[Ailment]:
+    """A pod that is merely starting has some too, so each is a lead to be checked against the spec."""
+    found = [Ailment(name_of(workload), REFUSED, message) for message in refusals_of(view, workload)]
+    for pod in (pod for pod in pods_in_the_way(view, workload) if not is_leaving(pod)):
+        crashes = _crashes(pod, view.taken_at)
+        found += crashes
+        if crashes or not is_serving(pod, view.taken_at):
+            found += _obstacles(pod) + _warnings(view, pod)
+    return found
+
+
+def _crashes(pod: Json, now: float) -> list[Ailment]:
+    found = []
+    for status in statuses_of(pod):
+        ended = dig(status, "state", "terminated") or dig(status, "lastState", "terminated")
+        finished = dig(status, "state", "terminated", "exitCode") == 0 and not status.get("restartCount")
+        done = finished or (status.get("ready") and "terminated" in status["state"])
+        if ended and not done and (not status.get("ready") or now - epoch_seconds(ended["finishedAt"]) < LATELY):
+            message = (
+                f"ended as {ended.get('reason')} with exit code {ended.get('exitCode')} {ended.get('message', '')}"
+            )
+            found.append(Ailment(f"pod/{name_of(pod)}", CRASH, message.strip(), status["name"]))
+    return found
+
+
+def _obstacles(pod: Json) -> list[Ailment]:
+    subject, scheduled = f"pod/{name_of(pod)}", condition_of(pod, "PodScheduled")
+    waiting = [(status["name"], dig(status, "state", "waiting", default={})) for status in statuses_of(pod)]
+    found = [Ailment(subject, why["reason"], why["message"], name) for name, why in waiting if why.get("message")]
+    if scheduled.get("reason") == UNSCHEDULABLE:
+        found.append(Ailment(subject, UNSCHEDULABLE, scheduled.get("message", "")))
+    return found
+
+
+def _warnings(view: View, pod: Json) -> list[Ailment]:
+    """Newest first."""
+    found = []
+    for event in reversed(view.events_of(pod)):
+        if event.get("reason") in WARNINGS:
+            named = re.search(r"\{(.+)\}", event["involvedObject"].get("fieldPath", ""))
+            found.append(
+                Ailment(f"pod/{name_of(pod)}", event["reason"], event.get("message", ""), named[1] if named else "")
+            )
+    return found

@@ -1,0 +1,37 @@
+"""What Pawl itself has lately written in a namespace, so that it takes none of it for a fault or for a precedent."""
+
+from dataclasses import dataclass, field
+
+from pawl.domain.fields import Change
+from pawl.domain.objects import Ref
+from pawl.domain.plans import Write
+
+
+@dataclass(frozen=True)
+class Work:
+    writes: list[Write]
+    since: float
+    until: float
+    stands: bool
+    """It is kept, or still open."""
+
+
+@dataclass(frozen=True)
+class OwnWork:
+    transactions: list[Work] = field(default_factory=list)
+
+    def made(self, ref: Ref, at: float) -> bool:
+        """Whether a revision of `ref` that dates from this moment is Pawl's. The API server drops the fractions."""
+        during = [work for work in self.transactions if int(work.since) <= at <= work.until]
+        return any(write.target == ref for work in during for write in work.writes)
+
+    def holds(self, ref: Ref, change: Change) -> bool:
+        """Whether it was a repair that brought the field to its present value."""
+        writes = [write for work in self.transactions if work.stands for write in work.writes if write.target == ref]
+        return any(_explains(ours, change) for write in writes for ours in write.changes)
+
+
+def _explains(ours: Change, change: Change) -> bool:
+    shared = min(len(ours.path), len(change.path))
+    nested = ours.path != change.path and ours.path[:shared] == change.path[:shared]
+    return nested or (ours.path == change.path and (ours.new == change.new or isinstance(ours.new, dict)))

@@ -1,0 +1,84 @@
+"""The settings that a workload's containers are given, wherever they are kept, and the addresses among them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pawl.domain.objects import Json, Ref, containers_of, dig, pod_spec_of
+from pawl.sensing.view import View
+
+_NAME = r"[a-z0-9](?:[a-z0-9.-]{0,250}[a-z0-9])?"
+_WITH_SCHEME = re.compile(rf"://(?:[^/@\s]{{0,200}}@)?(?P<host>{_NAME})(?::(?P<port>\d{{1,5}}))?(?![\w.-])")
+_BARE = re.compile(rf"\A(?P<host>{_NAME})(?::(?P<port>\d{{1,5}}))?\Z")
+_NAMES_AN_ADDRESS = re.compile(r"host|addr|server|endpoint|url|service|upstream|broker|backend", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Setting:
+    workload: Ref
+    container: str
+    name: str
+    value: str
+    holder: Ref
+    """The workload itself, or a ConfigMap."""
+    key: str
+    """Its name in the holder."""
+
+
+@dataclass(frozen=True)
+class Address:
+    setting: Setting
+    host: str
+    port: int | None
+    span: tuple[int, int]
+
+    def service_in(self, namespace: str) -> str | None:
+        """The Service that it stands for, unless it points outside the namespace."""
+        name, *domain = self.host.partition(".svc")[0].split(".")
+        return name if domain in ([], [namespace]) and name != "localhost" and not name.isdigit() else None
+
+    def rewritten(self, service: str, port: int | None) -> str:
+        """The setting's whole value, with this one address changed."""
+        value, (start, end) = self.setting.value, self.span
+        _, dot, domain = self.host.partition(".")
+        return f"{value[:start]}{service}{dot}{domain}{f':{port}' if port else ''}{value[end:]}"
+
+
+def variables_of(view: View, workload: Json, container: Json) -> list[Setting]:
+    """In the order in which they are applied: of two with one name, the later wins. Secrets are never read."""
+    ref, found = Ref.of(workload), []
+    for bulk in container.get("envFrom", []):
+        if configmap := view.find("ConfigMap", dig(bulk, "configMapRef", "name", default="")):
+            found += [
+                Setting(ref, container["name"], bulk.get("prefix", "") + key, value, Ref.of(configmap), key)
+                for key, value in configmap.get("data", {}).items()
+            ]
+    for variable in container.get("env", []):
+        name, source = variable["name"], dig(variable, "valueFrom", "configMapKeyRef")
+        if "valueFrom" not in variable:
+            found.append(Setting(ref, container["name"], name, variable.get("value", ""), ref, name))
+        elif source and (value := dig(configmap := view.find("ConfigMap", source["name"]), "data", source["key"])):
+            found.append(Setting(ref, container["name"], name, value, Ref.of(configmap or {}), source["key"]))
+    return found
+
+
+def settings_of(view: View, workload: Json) -> Iterator[Setting]:
+    """The variables that are in force, and the mounted files."""
+    spec = pod_spec_of(workload)
+    for container in containers_of(spec):
+        yield from {setting.name: setting for setting in variables_of(view, workload, container)}.values()
+    for volume in spec.get("volumes", []):
+        if configmap := view.find("ConfigMap", dig(volume, "configMap", "name", default="")):
+            for key, value in configmap.get("data", {}).items():
+                yield Setting(Ref.of(workload), "", key, value, Ref.of(configmap), key)
+
+
+def addresses_of(view: View, workload: Json) -> list[Address]:
+    addresses = []
+    for setting in settings_of(view, workload):
+        bare = _BARE.match(setting.value)
+        plausible = bare and (bare["port"] or ".svc" in bare["host"] or _NAMES_AN_ADDRESS.search(setting.name))
+        for found in [bare] if bare and plausible else _WITH_SCHEME.finditer(setting.value):
+            port = int(found["port"]) if found["port"] else None
+            addresses.append(Address(setting, found["host"], port, (found.start("host"), found.end())))
+    return addresses

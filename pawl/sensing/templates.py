@@ -1,0 +1,100 @@
+"""A workload's earlier pod templates, and how the present one differs from each."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from kubernetes.utils import parse_quantity
+
+from pawl.domain.fields import Change, diff
+from pawl.domain.objects import Json, Ref, dig
+from pawl.sensing.evidence import Evidence
+from pawl.sensing.history import formers_of
+from pawl.sensing.pods import is_serving
+from pawl.sensing.workloads import Revision, clean_template, revisions_of
+
+SNAPSHOT, MANIFEST = "snapshot", "manifest"
+# What the API server fills in. A manifest leaves these out, and that is no difference.
+DEFAULTS: dict[str, tuple[Any, ...]] = {
+    "apiVersion": ("v1",),
+    "defaultMode": (420,),
+    "dnsPolicy": ("ClusterFirst",),
+    "failureThreshold": (3,),
+    "imagePullPolicy": ("IfNotPresent", "Always"),
+    "periodSeconds": (10,),
+    "protocol": ("TCP",),
+    "resources": ({},),
+    "restartPolicy": ("Always",),
+    "schedulerName": ("default-scheduler",),
+    "scheme": ("HTTP",),
+    "securityContext": ({},),
+    "successThreshold": (1,),
+    "terminationGracePeriodSeconds": (30,),
+    "terminationMessagePath": ("/dev/termination-log",),
+    "terminationMessagePolicy": ("File",),
+    "timeoutSeconds": (1,),
+    "type": ("",),
+    "value": ("",),
+}
+
+
+@dataclass(frozen=True)
+class EarlierTemplate:
+    key: str
+    """A revision's name, `snapshot` or `manifest`."""
+    source: str
+    template: Json
+    healthy: bool
+
+
+def earlier_templates(evidence: Evidence, workload: Json) -> list[EarlierTemplate]:
+    """Most trusted first. Revisions that Pawl's own attempts made are left out."""
+    ref, now, present = Ref.of(workload), evidence.view.taken_at, clean_template(workload["spec"]["template"])
+    revisions = [r for r in revisions_of(evidence.view, workload) if r.template != present]
+
+    def of(revision: Revision) -> EarlierTemplate:
+        serves = any(is_serving(pod, now) for pod in revision.pods)
+        source = f"revision {revision.number}" + (", which still serves" if serves else "")
+        return EarlierTemplate(revision.name, source, revision.template, serves)
+
+    found = [of(revision) for revision in revisions if not evidence.own_work.made(ref, revision.created_at)]
+    found += [
+        EarlierTemplate(SNAPSHOT if former.known_good else MANIFEST, former.source, template, former.known_good)
+        for former in formers_of(workload, evidence.snapshot)
+        if dig(template := dig(former.obj, "spec", "template"), "spec", "containers")
+    ]
+    return sorted(found, key=lambda earlier: not earlier.healthy)
+
+
+def changes_between(earlier: Json, later: Json) -> list[Change]:
+    """Annotations are left out: a restart changes nothing else."""
+    before, after = (_comparable(template) for template in (earlier, later))
+    return [change for change in diff(before, after) if not _is_respelt(change)]
+
+
+def _comparable(template: Json) -> Json:
+    spec = {key: value for key, value in template["spec"].items() if key != "serviceAccount"}
+    labels = dig(template, "metadata", "labels", default={})
+    return {"spec": {"template": {"metadata": {"labels": labels}, "spec": _without_defaults(spec)}}}
+
+
+def _without_defaults(node: Any, in_container: bool = False) -> Any:
+    if isinstance(node, list):
+        return [_without_defaults(item, in_container) for item in node]
+    if not isinstance(node, dict):
+        return node
+
+    def is_default(key: str, value: Any) -> bool:
+        # On an init container, this policy is what makes it a sidecar.
+        return value in (None, [], *DEFAULTS.get(key, ())) and not (in_container and key == "restartPolicy")
+
+    inner = {key: _without_defaults(value, in_container or key == "initContainers") for key, value in node.items()}
+    return {key: value for key, value in inner.items() if not is_default(key, value)}
+
+
+def _is_respelt(change: Change) -> bool:
+    if change.path[-2] not in ("requests", "limits") or None in (change.old, change.new):
+        return False
+    try:
+        return bool(parse_quantity(change.old) == parse_quantity(change.new))
+    except ValueError:
+        return False  # Anyone may edit a last-applied manifest.
