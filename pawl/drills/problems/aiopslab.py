@@ -3,8 +3,10 @@
 from random import Random
 
 from pawl.drills.bench.problem import Blame, Family, Group, Problem
-from pawl.drills.bench.steps import kubectl, patch, reapply, recreate, restore
+from pawl.drills.bench.steps import kubectl, patch, reapply, recreate, restore, rolled_out
 from pawl.drills.bench.symptoms import all_of, pod_shows, requests_fail
+from pawl.drills.courier import COURIER
+from pawl.drills.lab.images import COURIER_WRONG_DATABASE_PORT
 from pawl.drills.shop import SHOP
 
 WRONG_TARGET = r"target.?port"
@@ -45,6 +47,49 @@ PROBLEMS = (
         answer=(Blame("service/${store}", "its target port is not the one that its pods serve", WRONG_TARGET),),
         workload="statefulset/${store}",
         repair=(restore("service/${store}"),),
+    ),
+    Problem(
+        name="target-port-by-name",
+        kind="target-port",
+        summary="A Service is patched to target a port name that its pods don't declare",
+        group=Group.AIOPSLAB,
+        family=Family.SERVICES,
+        application=COURIER,
+        choose=lambda random: {"port_name": random.choice(("http", "api", "app", "rest"))},
+        inject=(patch("service/${booking_service}", "spec: {ports: [{port: 80, targetPort: ${port_name}}]}"),),
+        symptom=requests_fail,
+        answer=(
+            Blame(
+                "service/${booking_service}",
+                "its target port is ${port_name}, and its pods have no port of that name",
+                rf"{WRONG_TARGET}|named port|port.?name",
+            ),
+        ),
+        workload="deployment/${booking}",
+        repair=(restore("service/${booking_service}"),),
+    ),
+    Problem(
+        name="bad-built-in-config",
+        summary="A new image has the wrong port for the database built in",
+        group=Group.AIOPSLAB,
+        family=Family.CONFIGURATION,
+        application=COURIER,
+        inject=(
+            kubectl(f"set image deployment/${{rating}} server={COURIER_WRONG_DATABASE_PORT}"),
+            rolled_out("deployment/${rating}"),
+        ),
+        symptom=requests_fail,
+        answer=(
+            Blame(
+                "deployment/${rating}",
+                "its new image has the wrong port for the database built in",
+                r"image|built.?in|DB_PORT|\b6380\b",
+            ),
+        ),
+        workload="deployment/${rating}",
+        repair=(kubectl("rollout undo deployment/${rating}"),),
+        # A setting there overrides the image's.
+        may_change=("configmap/${rating}-env", "configmap/${shared_config}"),
     ),
     Problem(
         name="scaled-to-zero",
