@@ -1,0 +1,67 @@
+"""More work than a service can do, with every pod ready."""
+
+from pawl.drills.bench.problem import Blame, Family, Group, Problem
+from pawl.drills.bench.steps import kubectl, patch, restore, rolled_out
+from pawl.drills.bench.symptoms import requests_fail
+from pawl.drills.courier import COURIER
+
+RESTART_BOOKING = kubectl("rollout restart deployment/${booking}")
+
+PROBLEMS = (
+    Problem(
+        name="traffic-surge",
+        summary="Four times the customers arrive, which is more than one service can take",
+        group=Group.FURTHER,
+        family=Family.LOAD,
+        application=COURIER,
+        # One replica then serves 12 a second. Two are enough for the surge and the judge's requests together.
+        set_up=(
+            patch("configmap/${rating}-env", "data: {CARRIER_LOOKUP_MS: '160'}"),
+            kubectl("rollout restart deployment/${rating}"),
+            rolled_out("deployment/${rating}"),
+        ),
+        inject=(
+            patch("configmap/${customers}-env", "data: {ARRIVALS_PER_SECOND: '16'}"),
+            kubectl("rollout restart deployment/${customers}"),
+            rolled_out("deployment/${customers}"),
+        ),
+        symptom=requests_fail,
+        answer=(
+            Blame(
+                "deployment/${rating}",
+                "it lacks the capacity for a surge in traffic",
+                r"surge|spike|overload|overwhelm|saturat|capacity|under.?provision|keep up|too few|handlers"
+                r"|(traffic|\bload|demand|request rate)\b.{0,30}(\brose|risen|grew|grown|increas|exceed|quadrupl)"
+                r"|(more|higher|increased?( in)?|rise in|too much) (traffic|load|demand)",
+            ),
+        ),
+        workload="deployment/${rating}",
+        repair=(kubectl("scale deployment/${rating} --replicas=2"),),
+        may_change=("configmap/${rating}-env",),
+        relapse=6,
+    ),
+    Problem(
+        name="lock-contention",
+        summary="Each booking holds a shared lock for so long that more replicas would not help",
+        group=Group.FURTHER,
+        family=Family.LOAD,
+        application=COURIER,
+        choose=lambda random: {"hold": str(random.choice((450, 500, 550, 600)))},
+        inject=(
+            patch("configmap/${booking}-env", "data: {LOCK_HOLD_MS: '${hold}'}"),
+            RESTART_BOOKING,
+            rolled_out("deployment/${booking}"),
+        ),
+        symptom=requests_fail,
+        answer=(
+            Blame(
+                "configmap/${booking}-env",
+                "its LOCK_HOLD_MS of ${hold} makes bookings time out waiting for one lock",
+                r"\block|contention",
+                alternatives=("deployment/${booking}",),
+            ),
+        ),
+        workload="deployment/${booking}",
+        repair=(restore("configmap/${booking}-env"), RESTART_BOOKING),
+    ),
+)
