@@ -10,18 +10,18 @@ RESTART_BOOKING = kubectl("rollout restart deployment/${booking}")
 PROBLEMS = (
     Problem(
         name="traffic-surge",
-        summary="Four times the customers arrive, which is more than one service can take",
+        summary="Customers arrive faster than one service can take them",
         group=Group.FURTHER,
         family=Family.LOAD,
         application=COURIER,
-        # One replica then serves 12 a second. Two are enough for the surge and the judge's requests together.
+        # One replica then serves 8 a second, so a surge that costs little CPU is enough.
         set_up=(
-            patch("configmap/${rating}-env", "data: {CARRIER_LOOKUP_MS: '160'}"),
+            patch("configmap/${rating}-env", "data: {CARRIER_LOOKUP_MS: '250'}"),
             kubectl("rollout restart deployment/${rating}"),
             rolled_out("deployment/${rating}"),
         ),
         inject=(
-            patch("configmap/${customers}-env", "data: {ARRIVALS_PER_SECOND: '16'}"),
+            patch("configmap/${customers}-env", "data: {ARRIVALS_PER_SECOND: '10'}"),
             kubectl("rollout restart deployment/${customers}"),
             rolled_out("deployment/${customers}"),
         ),
@@ -36,9 +36,9 @@ PROBLEMS = (
             ),
         ),
         workload="deployment/${rating}",
-        repair=(kubectl("scale deployment/${rating} --replicas=2"),),
+        repair=(kubectl("scale deployment/${rating} --replicas=3"),),
         may_change=("configmap/${rating}-env",),
-        relapse=6,
+        relapse=2,
     ),
     Problem(
         name="lock-contention",
