@@ -72,6 +72,5 @@ PROBLEMS = (
         workload="deployment/${rating}",
         repair=(restore("configmap/${rating}-env"), RESTART_RATING),
         may_change=("configmap/${database}-conf", "statefulset/${database}"),
-        relapse=4,
     ),
 )
