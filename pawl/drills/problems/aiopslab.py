@@ -131,6 +131,7 @@ PROBLEMS = (
                 "deployment/${checkout}",
                 "spec: {template: {spec: {containers: [{name: ${checkout}, command: [python, -m, shop, payment]}]}}}",
             ),
+            rolled_out("deployment/${checkout}"),
         ),
         symptom=requests_fail,
         answer=(Blame("deployment/${checkout}", "it runs another service's command", r"command|binary|program"),),
