@@ -103,7 +103,7 @@ spec:
             periodSeconds: 1
             timeoutSeconds: 3
           resources:
-            requests: {cpu: 5m, memory: 16Mi}
+            requests: {cpu: 25m, memory: 16Mi}
             limits: {cpu: "1", memory: 96Mi}
           volumeMounts:
             - {name: data, mountPath: /data}

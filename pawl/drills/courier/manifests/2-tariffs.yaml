@@ -28,5 +28,5 @@ spec:
                   name: ${database}-auth
                   key: password
           resources:
-            requests: {cpu: 5m, memory: 16Mi}
+            requests: {cpu: 25m, memory: 16Mi}
             limits: {cpu: "1", memory: 64Mi}

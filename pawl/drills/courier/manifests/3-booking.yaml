@@ -104,7 +104,7 @@ spec:
             - name: WAIT_FOR
               value: ${database_service}.${namespace}.svc.cluster.local
           resources:
-            requests: {cpu: 5m, memory: 16Mi}
+            requests: {cpu: 25m, memory: 16Mi}
             limits: {cpu: "1", memory: 64Mi}
       enableServiceLinks: false
       terminationGracePeriodSeconds: 3
@@ -134,5 +134,5 @@ spec:
             initialDelaySeconds: 20
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 5m, memory: 16Mi}
+            requests: {cpu: 25m, memory: 16Mi}
             limits: {cpu: "1", memory: 64Mi}

@@ -83,5 +83,5 @@ spec:
             initialDelaySeconds: 20
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 5m, memory: 16Mi}
+            requests: {cpu: 25m, memory: 16Mi}
             limits: {cpu: "1", memory: 64Mi}

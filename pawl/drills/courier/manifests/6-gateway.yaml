@@ -86,7 +86,7 @@ spec:
             initialDelaySeconds: 20
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 5m, memory: 16Mi}
+            requests: {cpu: 25m, memory: 16Mi}
             limits: {cpu: "1", memory: 64Mi}
           volumeMounts:
             - {name: routes, mountPath: /etc/gateway, readOnly: true}
@@ -100,7 +100,7 @@ spec:
             - name: metrics
               containerPort: ${sidecar_port}
           resources:
-            requests: {cpu: 5m, memory: 16Mi}
+            requests: {cpu: 25m, memory: 16Mi}
             limits: {cpu: "1", memory: 64Mi}
       volumes:
         - name: routes

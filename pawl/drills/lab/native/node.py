@@ -16,6 +16,8 @@ from pawl.drills.lab.native.plan import NODE_NAME, Plan
 from pawl.drills.lab.waiting import wait_until
 
 RESTART_DELAY = 1
+DAEMON_NICENESS = 8
+"""All pods together weigh as much as two threads, so a burst of pod starts would starve those that serve."""
 ORPHAN_CHECK_INTERVAL = 2
 
 
@@ -63,6 +65,7 @@ def main(plan: Plan) -> NoReturn:
     sealing.seal(plan)
     components.configure(plan)
     threading.Thread(target=asyncio.run, args=[relay.serve(plan.listeners)], daemon=True).start()
+    os.nice(DAEMON_NICENESS)
     daemons = Daemons(plan)
     for command in components.foundation(plan):
         daemons.start(command)
