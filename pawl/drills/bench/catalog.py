@@ -9,8 +9,9 @@ from pawl.domain.errors import UsageError
 from pawl.drills import problems as declarations
 from pawl.drills.bench.problem import Group, Problem
 
-SMOKE = ("target-port", "scaled-to-zero")
-ABLATION = ("target-port",)
+SMOKE = ("innocent-rollout", "target-port", "scaled-to-zero", "noisy-logs")
+PLAIN_CASE = "target-port"
+"""Shows, in the ablations, what a variant does to a problem that needs neither undo nor retry."""
 
 
 @cache
@@ -25,7 +26,7 @@ def suites() -> dict[str, list[Problem]]:
     return {
         "smoke": [problem_named(name) for name in SMOKE],
         "aiopslab": [problem for problem in problems() if problem.group is Group.AIOPSLAB],
-        "ablation": [problem_named(name) for name in ABLATION],
+        "ablation": [p for p in problems() if p.group in (Group.SEVERAL, Group.MISLEADING) or p.name == PLAIN_CASE],
         "all": list(problems()),
     }
 
