@@ -35,9 +35,9 @@ PROBLEMS = (
         group=Group.FURTHER,
         family=Family.RESOURCES,
         application=COURIER,
-        choose=lambda random: {"cpu": f"{random.choice((40, 45, 50))}m"},
+        choose=lambda random: {"cpu": f"{random.choice((30, 35, 40))}m"},
         set_up=(
-            patch("configmap/${rating}-env", "data: {SIGNING_ROUNDS: '40000'}"),
+            patch("configmap/${rating}-env", "data: {SIGNING_ROUNDS: '80000'}"),
             RESTART_RATING,
             rolled_out("deployment/${rating}"),
         ),
