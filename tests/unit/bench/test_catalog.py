@@ -1,0 +1,75 @@
+"""What the benchmark promises of its problems."""
+
+import json
+import re
+from collections import Counter
+from string import Template
+
+import pytest
+
+from pawl.drills.bench.catalog import problems, suites
+from pawl.drills.bench.problem import Family, Group
+from pawl.drills.bench.staging import values_for
+
+FAULTY = [problem for problem in problems() if problem.group.faulty]
+SEEDS = range(1, 6)
+
+
+def each(listed):
+    return pytest.mark.parametrize("problem", listed, ids=lambda problem: problem.name)
+
+
+def kinds(group):
+    return {problem.kind or problem.name for problem in problems() if problem.group is group}
+
+
+def filler(problem, seed):
+    return lambda text: Template(text).substitute(values_for(problem, seed), namespace="team")
+
+
+def test_which_problems_are_repairable_is_fixed():
+    assert Counter(problem.group for problem in problems()) == {
+        Group.AIOPSLAB: 13,
+        Group.FURTHER: 24,
+        Group.SEVERAL: 5,
+        Group.MISLEADING: 5,
+        Group.ESCALATE: 4,
+        Group.HEALTHY: 6,
+    }
+    assert kinds(Group.ESCALATE) == {"lost-secret", "node-taint", "quota", "webhook-down"}
+
+
+def test_the_problems_span_every_family_and_many_kinds():
+    assert len({problem.name for problem in problems()}) == len(problems())
+    assert (len(kinds(Group.AIOPSLAB)), len(kinds(Group.FURTHER) - kinds(Group.AIOPSLAB))) == (9, 24)
+    assert {problem.family for problem in problems()} == set(Family)
+
+
+def test_the_smoke_suite_has_a_healthy_and_a_misleading_problem():
+    assert {Group.HEALTHY, Group.MISLEADING} <= {problem.group for problem in suites()["smoke"]}
+
+
+@each(FAULTY)
+def test_the_right_answer_matches_its_own_pattern_and_a_vague_one_does_not(problem):
+    assert all((problem.answer, problem.workload, problem.repair))
+    for fill in (filler(problem, seed) for seed in SEEDS):
+        for blame in problem.answer:
+            assert re.search(fill(blame.mechanism), fill(blame.what), re.IGNORECASE)
+            assert not re.search(fill(blame.mechanism), "its pods are not ready, and requests fail", re.IGNORECASE)
+
+
+@each(problems())
+def test_a_seed_fixes_the_names_and_another_changes_them(problem):
+    assert values_for(problem, 1) == values_for(problem, 1) != values_for(problem, 2)
+
+
+@pytest.mark.parametrize(
+    "application", list(dict.fromkeys(p.application for p in problems())), ids=lambda application: application.name
+)
+def test_no_manifest_hints_at_the_benchmark_or_has_two_objects_of_one_name(application):
+    problem = next(problem for problem in problems() if problem.application is application)
+    for seed in SEEDS:
+        manifests = application.render(values_for(problem, seed), "team")
+        names = [(manifest["kind"], manifest["metadata"]["name"]) for manifest in manifests]
+        assert len(set(names)) == len(names)
+        assert not re.search(r"\b(fault|bug|chaos|inject|bench|drill)", json.dumps(manifests), re.IGNORECASE)

@@ -1,0 +1,71 @@
+import json
+import re
+
+import pytest
+
+from pawl.domain.errors import UsageError
+from pawl.domain.rates import brier, wilson
+from pawl.drills.bench.documents import read_all, results_text
+from pawl.drills.bench.report.page import binding_k, render, success_by_k
+from pawl.drills.bench.results import Results, Run
+from pawl.drills.bench.summary import on_shared_problems, summarise
+
+
+def run(problem="a", agent="pawl", **more):
+    usual = {"group": "further", "faulty": True, "repairable": True, "seed": 1, "mitigated": True, "passed": True}
+    return Run(problem=problem, agent=agent, **usual | more)
+
+
+def results(*runs):
+    return Results(version="1", commit=None, date="2026-01-01", provider="native", cores=2, seconds=1, runs=list(runs))
+
+
+def test_the_wilson_interval_and_the_brier_score_match_worked_examples():
+    assert wilson(9, 13) == pytest.approx((0.4237, 0.8732), abs=1e-4)
+    assert wilson(0, 10) == pytest.approx((0, 0.2775), abs=1e-4)
+    assert brier([(0.9, True), (0.6, False)]) == pytest.approx(0.185)
+
+
+def test_an_invalid_run_neither_passes_nor_fails_and_a_false_alarm_is_no_detection():
+    healthy = run("c", group="healthy", faulty=False, repairable=False, mitigated=False, detected=True)
+    [summary] = summarise([run(), run("b", valid=False, mitigated=False), healthy])
+    assert [str(rate) for rate in (summary.mitigated, summary.detected, summary.false_alarms)] == ["1/1", "0/1", "1/1"]
+    assert summary.invalid == 1
+
+
+def test_agents_are_compared_only_where_all_have_a_valid_run():
+    runs = [run("a"), run("b"), run("c"), run("a", "nothing"), run("b", "nothing", valid=False)]
+    assert [(each.problem, each.agent) for each in on_shared_problems(runs)] == [("a", "pawl"), ("a", "nothing")]
+
+
+@pytest.mark.parametrize(("largest", "binding"), [(3, []), (4, [3]), (20, [3, 5, 10, 15]), (21, [3, 5, 10, 15, 30])])
+def test_k_binds_only_below_the_largest_transaction(largest, binding):
+    assert binding_k([run(largest_transaction=largest)]) == binding
+
+
+def test_a_k_that_binds_and_was_not_run_gets_no_point():
+    measured, implied = success_by_k([run(largest_transaction=6), run(agent="pawl, K=3", mitigated=False)])
+    assert ({k: str(rate) for k, rate in measured.items()}, list(implied)) == ({3: "0/1", 20: "1/1"}, [10, 15, 30])
+
+
+def test_the_report_has_its_five_plots_needs_nothing_outside_and_keeps_text_as_text():
+    hostile = "<script>alert(1)</script> $\\nonsense{$"
+    timeline = {"severity": [(0, 1), (2, 0)], "writes": [(1, "patch")], "confidence": 0.9, "cause": hostile}
+    page = render([results(run(**timeline), run(agent=hostile, **timeline))])
+    assert len(re.findall(r'<img src="data:image/svg\+xml', page)) == 5
+    assert not re.search(r"<script|https?://|<link", page)
+    assert "come from other problems" in page
+
+
+def test_a_report_of_nothing_but_invalid_runs():
+    assert "Invalid runs</th><td>1" in render([results(run(valid=False))])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_saved_results_read_back_however_a_shell_saved_them(tmp_path, encoding):
+    saved = results(run(severity=[(0, 1)]), run("b"))
+    (path := tmp_path / "all.json").write_text(results_text(saved), encoding)
+    assert read_all([path]) == [saved]
+    assert {"problem", "faulty", "mitigated"} <= set(json.loads(results_text(saved))["runs"][0])
+    with pytest.raises(UsageError, match="give each once"):
+        read_all([path, path])
