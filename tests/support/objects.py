@@ -19,11 +19,12 @@ from pawl.sensing.view import View
 NAMESPACE = "library"
 NOW = 1_800_000_000.0
 LONG_AGO, LATELY, ONSET = NOW - 30 * 86_400, NOW - 150, NOW - 90
+CLUSTER_WIDE = ("Namespace", "Node", "PersistentVolume", "ValidatingWebhookConfiguration")
 IMAGE = "images.test/app:1"
 
 
 def ref(kind, name):
-    return Ref(kind=kind, namespace="" if kind in ("Node", "PersistentVolume") else NAMESPACE, name=name)
+    return Ref(kind=kind, namespace="" if kind in CLUSTER_WIDE else NAMESPACE, name=name)
 
 
 def stamp(seconds):

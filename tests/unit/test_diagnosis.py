@@ -3,9 +3,9 @@
 import pytest
 
 from pawl.agents.detection import detect
-from pawl.agents.diagnosis import diagnose
 from pawl.agents.mitigation import next_plan
 from pawl.domain.signals import Kind, Reading, Weights
+from tests.support.cases import FAILING, REFUSED, assert_named_without_a_repair, causes_in, desk, index, repair
 from tests.support.objects import (
     IMAGE,
     LATELY,
@@ -26,34 +26,6 @@ from tests.support.objects import (
 )
 
 KINDS = ("Deployment", "StatefulSet", "DaemonSet")
-REFUSED = {"desk": 'Get "http://index:80/books": dial tcp 10.96.0.9:80: connect: connection refused'}
-FAILING = {"desk": "GET http://index/books returned 500", "index": "error: lookup failed"}
-
-
-def desk():
-    return workload("desk", pod_spec(container(env={"INDEX_URL": "http://index:80"})))
-
-
-def causes_in(found):
-    detection = detect(found, Weights())
-    assert detection.outcome == "unhealthy"
-    return diagnose(found, detection.symptoms)
-
-
-def repair(found):
-    """The calls of the first plan."""
-    plan = next_plan(causes_in(found), (), ())
-    return [(call.action, call.target.name, call.params) for call in plan.calls] if plan else None
-
-
-def assert_named_without_a_repair(found, culprit):
-    likeliest = causes_in(found)[0]
-    assert (likeliest.ref, repair(found)) == (culprit, None)
-    assert likeliest.next_step
-
-
-def index(ports=None, **more):
-    return workload("index", pod_spec(container(ports=ports, **more)))
 
 
 class TestHealth:

@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import jsonpatch
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from pawl.actions.registry import registry
@@ -12,6 +12,7 @@ from pawl.domain.fields import apply, merge_patch, read
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Write
 from pawl.ledger.journal import Entry
+from pawl.sensing.templates import changes_between, earlier_templates
 from pawl.transaction.confinement import check_write
 from pawl.transaction.standing import standing_of
 from pawl.transaction.writer import CREATED_BY
@@ -111,11 +112,29 @@ def on_service(params):
     return lambda _: st.tuples(services.map(lambda ports: [service("it", *ports)]), params)
 
 
+@st.composite
+def restorations(draw, kind):
+    objects, _ = draw(histories(kind))
+    found = evidence(objects)
+    earlier = earlier_templates(found, objects[0])[0]
+    fields = [change.field for change in changes_between(earlier.template, objects[0]["spec"]["template"])]
+    assume(fields)
+    return objects, {"source": earlier.key, "fields": draw(st.lists(choice(fields), min_size=1, unique=True))}
+
+
+PRIVILEGED = pod_spec(
+    container(securityContext={"privileged": True, "capabilities": {"add": ["NET_ADMIN"]}, "runAsUser": 1}),
+    hostPID=True,
+)
+READER = pod_spec(
+    container(envFrom=[{"configMapRef": {"name": "a"}}]), volumes=[{"name": "v", "configMap": {"name": "a"}}]
+)
 quantities = choice(["none", "2", "1Gi"])
 CASES = {
     "k8s.command_set": on_container(command=st.none() | words, args=st.none() | words),
     "k8s.configmap_flag_set": flags,
     "k8s.dns_set": on_workload(some_of(policy=choice(["Default", "None"]), config=st.none() | resolvers)),
+    "k8s.drop_privileges": lambda kind: st.just((workload("it", PRIVILEGED, kind=kind), {})),
     "k8s.env_set": on_container(name=keys, value=st.none() | texts),
     "k8s.image_set": on_container(image=choice(["a:1", "c:3"])),
     "k8s.probe_set": on_container(probe=choice(["readiness", "startup"]), spec=st.none() | probes),
@@ -129,9 +148,13 @@ CASES = {
         fixed({"port": st.just(80)}, optional={"target_port": choice([1, "rpc"]), "new_port": choice([80, 81])})
     ),
     "k8s.service_selector_set": on_service(fixed({"selector": labels})),
+    "k8s.source_set": lambda kind: st.just(
+        (workload("it", READER, kind=kind), {"kind": "configmap", "old": "a", "new": "b"})
+    ),
+    "k8s.template_restore": restorations,
     "k8s.uncordon": lambda _: st.just(([resource("Node", "it", spec={"unschedulable": True})], {})),
 }
-UNDONE_BY_DELETING = {"k8s.recreate"}
+UNDONE_BY_DELETING = {"k8s.expose", "k8s.recreate"}
 
 
 def on_the_server(obj, patch):

@@ -1,0 +1,135 @@
+"""Selectors, addresses, credentials and load."""
+
+from dataclasses import replace
+
+import pytest
+
+from pawl.sensing.telemetry import Metrics
+from tests.support.cases import REFUSED, assert_named_without_a_repair, desk, index, repair
+from tests.support.objects import (
+    LATELY,
+    applied,
+    configmap,
+    container,
+    evidence,
+    pod_spec,
+    ref,
+    resource,
+    service,
+    workload,
+    written,
+)
+
+SERVING = {7700: "api"}
+INDEX = service("index", (80, "api"))
+
+
+def failing(*objects, **more):
+    return evidence(*objects, errors=0.9, **more)
+
+
+def unknown(host):
+    return {"desk": f"GET http://{host}/books failed: lookup {host}: no such host"}
+
+
+class TestSelector:
+    RIGHT = [("k8s.service_selector_set", "index", {"selector": {"app": "index"}})]
+
+    def test_a_selector_that_matches_nothing_is_pointed_at_the_workload_that_serves_the_port(self):
+        astray = service("index", (80, "api"), app="search")
+        assert repair(failing(desk(), index(SERVING), workload("mailer"), astray, logs=REFUSED)) == self.RIGHT
+
+    def test_a_selector_that_takes_in_other_pods_is_narrowed(self):
+        objects = [*index(SERVING), *workload("mailer"), wide := service("index", (80, "api"))]
+        wide["spec"]["selector"] = {"tier": "back"}
+        for each in (obj for obj in objects if obj["kind"] == "Deployment"):
+            each["spec"]["template"]["metadata"]["labels"]["tier"] = "back"
+        [(_, _, params)] = repair(failing(desk(), objects, logs=REFUSED))
+        assert params["selector"]["app"] == "index"
+
+    def test_the_manifest_knows_best(self):
+        astray = applied(service("index", (80, "api"), app="desk"), INDEX)
+        assert repair(failing(desk(), index(SERVING), astray, logs=REFUSED)) == self.RIGHT
+
+
+class TestAddresses:
+    def test_a_deleted_service_comes_from_the_snapshot(self):
+        found = failing(desk(), index(SERVING), logs=unknown("index"), known_good=[INDEX])
+        assert repair(found) == [("k8s.recreate", "index", {})]
+
+    def test_or_is_made_for_the_workload_of_its_name(self):
+        found = failing(desk("http://index:8000"), index(SERVING), logs=unknown("index"))
+        assert repair(found) == [
+            ("k8s.expose", "index", {"selector": {"app": "index"}, "port": 8000, "target_port": "api"})
+        ]
+
+    @pytest.mark.parametrize(
+        ("wrong", "right"),
+        [
+            ("http://indx:80/v1", "http://index:80/v1"),
+            ("http://index-svc.library.svc.cluster.local", "http://index.library.svc.cluster.local"),
+            ("index:7700", "index:80"),
+        ],
+    )
+    def test_a_wrong_address_is_corrected(self, wrong, right):
+        found = failing(desk(wrong), index(SERVING), INDEX, logs={"desk": f"could not connect to {wrong}"})
+        assert repair(found) == [("k8s.env_set", "desk", {"container": "main", "name": "INDEX_URL", "value": right})]
+
+    def test_a_host_outside_the_cluster_is_not_pawls_to_create(self):
+        assert (
+            repair(failing(desk("https://index.example.test"), index(SERVING), logs=unknown("index.example.test")))
+            is None
+        )
+
+    def test_the_nodes_resolver_gives_way_to_the_clusters(self):
+        caller = workload("desk", pod_spec(container(env={"INDEX_URL": "http://index"}), dnsPolicy="Default"))
+        found = failing(caller, index(SERVING), INDEX, logs=unknown("index"))
+        assert repair(found) == [("k8s.dns_set", "desk", {"policy": "ClusterFirst"})]
+
+
+class TestCredentials:
+    @staticmethod
+    def turned_away(line, *objects, times=None):
+        client = container(env={"DB_ADDR": "db:5432"}, envFrom=[{"secretRef": {"name": "login"}}])
+        database = workload("db", kind="StatefulSet")
+        found = failing(
+            workload("desk", pod_spec(client)), database, service("db", (5432, 5432)), *objects, logs={"desk": line}
+        )
+        return replace(found, secret_times=times)
+
+    def test_pods_older_than_their_secret_are_restarted(self):
+        found = self.turned_away("error: password authentication failed", times={"login": LATELY})
+        assert repair(found) == [("k8s.restart", "desk", {})]
+
+    @pytest.mark.parametrize("times", [None, {"login": 0}], ids=["unknown", "unchanged"])
+    @pytest.mark.parametrize(
+        "line", ["error: password authentication failed", "error: permission denied for table loans"]
+    )
+    def test_otherwise_the_database_is_named_and_nothing_is_restarted(self, line, times):
+        assert_named_without_a_repair(self.turned_away(line, times=times), ref("StatefulSet", "db"))
+
+    def test_a_missing_right_names_the_role(self):
+        binding = resource(
+            "RoleBinding",
+            "b",
+            subjects=[{"kind": "ServiceAccount", "name": "desk"}],
+            roleRef={"kind": "Role", "name": "reader"},
+        )
+        line = 'error: User "system:serviceaccount:library:desk" cannot get resource "configmaps"'
+        assert_named_without_a_repair(self.turned_away(line, binding), ref("Role", "reader"))
+
+
+class TestLoad:
+    SLOW = {"desk": "GET http://index:80/books: timed out"}
+
+    def test_the_slow_end_of_the_chain_grows_with_the_traffic(self):
+        found = replace(failing(desk(), index(SERVING), INDEX, logs=self.SLOW), traffic_growth=2.4)
+        assert repair(found) == [("k8s.scale", "index", {"replicas": 5})]
+
+    def test_the_client_that_measures_the_slo_is_never_turned_down(self):
+        client = pod_spec(container(env={"INDEX_URL": "http://index"}, envFrom=[{"configMapRef": {"name": "pace"}}]))
+        pace = written(configmap("pace", {"RATE": "90"}), "kubectl-patch", LATELY, ("data", "RATE"))
+        good = [configmap("pace", {"RATE": "10"})]
+        found = failing(workload("desk", client), index(SERVING), INDEX, pace, logs=self.SLOW, known_good=good)
+        measured = replace(found, metrics=Metrics(found.metrics.readings, meters={ref("Deployment", "desk")}))
+        assert [repair(each)[0][1] for each in (found, measured)] == ["pace", "index"]
