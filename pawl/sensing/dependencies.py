@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pawl.domain.objects import Json, Ref, containers_of, dig, name_of, pod_spec_of
-from pawl.sensing.capacity import mismatched_ports, routes_to_pods, serving_behind
+from pawl.sensing.capacity import is_proxied, mismatched_ports, routes_to_pods, serving_behind
 from pawl.sensing.logs import Complaint, Logs
 from pawl.sensing.view import View
 
@@ -104,6 +104,7 @@ class Dependencies:
         """A Service's name may also be an ordinary word. It counts where the line is about a call."""
         named, configured = self._services_named(complaint.text), self._configured[complaint.workload]
         if named:
+            named = {service for service in named if not self._is_misdialled(service, complaint.text)}
             return named if _ABOUT_A_CALL.search(complaint.text) else named & configured
         if not _NOBODY_THERE.search(complaint.text) or _AN_ADDRESS.search(complaint.text):
             return set()
@@ -112,6 +113,13 @@ class Dependencies:
             ref for ref in configured if ref.kind == "Service" and self._leads_nowhere(self._view.objects[ref])
         }
         return dead_ends if len(dead_ends) == 1 else set()
+
+    def _is_misdialled(self, service: Ref, text: str) -> bool:
+        """A call to a port that the Service does not offer is the caller's own failure."""
+        found = self._view.objects[service]
+        dialled = set(re.findall(rf"(?<![\w.-]){re.escape(service.name)}(?:\.[a-z0-9.-]+)?:(\d{{2,5}})\b", text))
+        offered = {str(port["port"]) for port in found["spec"].get("ports", [])}
+        return is_proxied(found) and bool(dialled) and not dialled & offered
 
     def _leads_nowhere(self, service: Json) -> bool:
         empty = routes_to_pods(service) and not serving_behind(self._view, service)

@@ -44,6 +44,14 @@ class Suspect:
             return "absent"
         return repr(redact(value, self.key)) if _is_short(value) else f"a text of {len(value)} characters"
 
+    @property
+    def what_is_new(self) -> str:
+        old, new = self.value_in(self.earlier[0].obj), self.value_in(self.configmap)
+        if _is_short(new):
+            return f" to {self.shown(new)}"
+        added = [line.strip() for line in (new or "").splitlines() if line not in (old or "").splitlines()]
+        return f", and now has: {redact('; '.join(added), self.key)[:120]}" if added else ""
+
     def difference_from(self, former: Former) -> str:
         old, new = self.value_in(former.obj), self.value_in(self.configmap)
         before, after = ({(s.name, s.word) for s in switches_in(self.key, value or "")} for value in (old, new))
@@ -142,7 +150,7 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
             for old, source in olds
             for r in _setting(case, suspect, old, f"return {key} in {ref} to its value in {source}")
         ]
-        yield finding(key, f"{key} in {ref} was changed" + f" to {suspect.shown(value)}" * _is_short(value), repairs)
+        yield finding(key, f"{key} in {ref} was changed{suspect.what_is_new}", repairs)
         return
     for switch in switches:
         where = key if switch.name == key else f"{switch.name} in {key}"
@@ -190,7 +198,7 @@ def _setting(case: Case, suspect: Suspect, value: str | None, text: str) -> list
     repairs: list[Repair] = [(text, ConfigMapFlagSet(key=key, value=value).on(ref))]
     pods = [pod for reader in suspect.readers for pod in case.view.pods_of(reader)]
     mounted = any(consumer.live for consumer in case.evidence.dependencies.consumers_of(ref.name))
-    changed_at = suspect.author.at if suspect.author else 0
+    changed_at = suspect.author.at if suspect.author and suspect.author.manager != "pawl-undo" else 0
     since = [epoch_seconds(pod["metadata"]["creationTimestamp"]) >= changed_at for pod in pods]
     if mounted and suspect.earlier and any(since):
         restarting = ConfigMapFlagSet(key=key, value=value, restart=True).on(ref)
