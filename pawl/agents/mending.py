@@ -95,12 +95,14 @@ def _overlap(one: Change, other: Change) -> bool:
 def _in_words(change: Change) -> str:
     path = [part.removeprefix("[name=").removesuffix("]") for part in change.path[3:]]
     if path[0] not in ("containers", "initContainers") or len(path) == 1:
-        return " ".join(path[:2])
+        return f"the {' '.join(path[:2])}"
     if len(path) == 2:
         return f"the {'init ' * (path[0] == 'initContainers')}container {path[1]}"
     if path[2] == "env":
         return f"the variable {path[3]}" if len(path) > 3 else "the variables"
-    return "the " + " ".join(path[2:5] if path[2] == "resources" else path[2:3])
+    return (
+        f"the {path[4]} {path[3].removesuffix('s')}" if path[2] == "resources" and len(path) > 4 else f"the {path[2]}"
+    )
 
 
 def _short(change: Change) -> str:

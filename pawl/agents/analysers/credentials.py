@@ -63,7 +63,7 @@ def _login(case: Case, workload: Json, complaint: Complaint) -> Iterator[Cause]:
     if newer := [name for name, at in written.items() if at > started]:
         yield cause(
             ref,
-            f"the pods of {ref} hold a stale credential: secret/{newer[0]} was rotated after they started",
+            f"the pods of {ref} are stale, since secret/{newer[0]} was rotated after they started",
             0.85,
             [complaint, f"secret/{newer[0]} was written at {clock(written[newer[0]])}"],
             [(f"restart {ref}, so that it reads secret/{newer[0]} again", Restart().on(ref))],

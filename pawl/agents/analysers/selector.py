@@ -50,7 +50,7 @@ def _examine(case: Case, service: Json) -> Iterator[Cause]:
         *((labels, f"the pods of {Ref.of(w)}") for w in meant for labels in _singling_out(case, w, selector)),
     ]
     repairs: list[Repair] = [
-        (f"set the selector of {ref} to match {source}", ServiceSelectorSet(selector=labels).on(ref))
+        (f"set the selector of {ref} to {_spelt(labels)}, from {source}", ServiceSelectorSet(selector=labels).on(ref))
         for labels, source in options
     ]
     author = author_of(service, PATH)
