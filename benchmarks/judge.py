@@ -58,9 +58,13 @@ def main() -> None:
     parser.add_argument("--only", choices=list(TRIALS))
     parser.add_argument("--output", type=Path)
     options = parser.parse_args()
+    if unknown := set(options.problems) - {problem.name for problem in problems()}:
+        parser.error(f"there is no problem {min(unknown)!r}")
     chosen = sorted(map(problem_named, options.problems) if options.problems else problems(), key=lambda p: p.alone)
     work = [(p, t) for p in chosen for t in TRIALS if options.only in (None, t) and (p.group.faulty or t == "repair")]
     lab, stopping = labs.up(), threading.Event()
+    if not labs.is_current(lab):
+        sys.exit("the running lab was started from other code: run `pawl lab down` first")
     origin = provenance(lab)
     os.nice(4)  # The applications come first.
     with ThreadPoolExecutor(options.jobs) as pool:

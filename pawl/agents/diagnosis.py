@@ -1,5 +1,9 @@
 """Why is the namespace unhealthy?"""
 
+import traceback
+from collections.abc import Iterator
+from types import ModuleType
+
 from pawl.agents.analysers import (
     addresses,
     admission,
@@ -20,7 +24,8 @@ from pawl.agents.analysers import (
     unexplained,
     variables,
 )
-from pawl.agents.case import Case
+from pawl.agents.case import Case, cause
+from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause
 from pawl.domain.signals import Reading
 from pawl.sensing.evidence import Evidence
@@ -34,16 +39,29 @@ CIRCUMSTANTIAL = (bad_rollout, config_value, load)
 """These know only that something changed, or that something is slow."""
 CONVINCING = 0.8
 FALLBACK, BYSTANDER = 0.55, 0.35
+A_BUG = "this is a bug in Pawl: please report it"
 
 
 def diagnose(evidence: Evidence, symptoms: list[Reading]) -> list[Cause]:
     """Likeliest first. One object may have several causes."""
     case = Case(evidence, symptoms)
-    known = [cause for analyser in SPECIFIC for cause in analyser.analyse(case)]
+    known = [cause for analyser in SPECIFIC for cause in _findings(analyser, case)]
     convincing = [cause for cause in known if cause.confidence >= CONVINCING]
-    guessed = [_beside(convincing, cause) for analyser in CIRCUMSTANTIAL for cause in analyser.analyse(case)]
+    guessed = [_beside(convincing, cause) for analyser in CIRCUMSTANTIAL for cause in _findings(analyser, case)]
     causes = [*known, *guessed]
     return sorted([*causes, *unexplained.analyse(case, causes)], key=lambda cause: -cause.confidence)
+
+
+def _findings(analyser: ModuleType, case: Case) -> Iterator[Cause]:
+    """One object that an analyser did not expect must not cost the findings of all the others."""
+    try:
+        yield from analyser.analyse(case)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        # The error's own text may quote a credential.
+        what = f"{analyser.__name__} failed with {type(error).__name__}, so a cause may be missing here"
+        where = traceback.extract_tb(error.__traceback__)[-1]
+        place = [f"at line {where.lineno} of {where.name}"]
+        yield cause(Ref(kind="Namespace", name=case.view.namespace), what, 0, place, next_step=A_BUG)
 
 
 def _beside(convincing: list[Cause], guess: Cause) -> Cause:

@@ -42,6 +42,13 @@ def differences(case: Case, workload: Json, concern: Concern) -> list[tuple[Earl
     return found[:MAX_RECORDS]
 
 
+def lately_changed(case: Case, workload: Json, concern: Concern) -> bool:
+    """An old enough revision differs in almost anything. This asks for a change that could have begun the trouble."""
+    fresh = not case.is_untimely(case.changed_at(workload))
+    last = earlier_templates(case.evidence, workload)[:1]
+    return any(record.healthy or (fresh and record in last) for record, _ in differences(case, workload, concern))
+
+
 def restoring(workload: Json, record: EarlierTemplate, changes: list[Change]) -> Repair:
     ref, fields = Ref.of(workload), [change.field for change in changes]
     call = TemplateRestore(source=record.key, fields=fields).on(ref)

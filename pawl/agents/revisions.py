@@ -1,6 +1,8 @@
 """Repairs that a workload's history offers."""
 
-from pawl.actions.k8s.image_set import ImageSet
+import re
+
+from pawl.actions.k8s.image_set import REFERENCE, ImageSet
 from pawl.actions.k8s.rollout_undo import RolloutUndo
 from pawl.agents.case import Case, Repair
 from pawl.domain.fields import Change, diff
@@ -35,7 +37,7 @@ def image_repairs(case: Case, workload: Json, containers: list[str]) -> list[Rep
     ]
     repairs: dict[tuple[str, ...], Repair] = {}
     for template, source in sources:
-        old = images_of(template)
+        old = {name: image for name, image in images_of(template).items() if re.fullmatch(REFERENCE, image)}
         if all(old.get(name, present[name]) != present[name] for name in containers):
             chosen = tuple(old[name] for name in containers)
             calls = [ImageSet(container=name, image=old[name]).on(ref) for name in containers]

@@ -49,7 +49,7 @@ def bench(
     """Score an agent on faults injected into the lab."""
     from pawl.cli import scoreboard
     from pawl.drills.bench import catalog, documents
-    from pawl.drills.bench.variants import variant_of
+    from pawl.drills.bench.variants import Variant, variant_of
 
     variant = variant_of(agent, command, k, no_retry, no_undo, no_partial_commits, cold)
     if as_list:
@@ -57,8 +57,8 @@ def bench(
         return
     scoreboard.check_writable(html)
     if sources:
-        if as_json or suite or seeds:
-            raise UsageError("--from runs nothing, so it takes no --suite, --seed or --json")
+        if as_json or suite or seeds or variant != Variant():
+            raise UsageError("--from runs nothing, so it takes no agent, --suite, --seed or --json")
         scoreboard.present(documents.read_all(sources), html)
         return
     problems = catalog.suite_named("smoke" if suite is None else suite)

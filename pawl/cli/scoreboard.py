@@ -12,7 +12,7 @@ from pawl.domain.errors import PawlError, UsageError
 from pawl.domain.objects import Json
 from pawl.drills.bench.documents import results_text
 from pawl.drills.bench.results import Results, Run
-from pawl.drills.bench.summary import by_agent, on_shared_problems, scoreboard, summarise
+from pawl.drills.bench.summary import comparison, headline, scoreboard, summarise
 
 STYLES = {"passed": "bold green", "failed": "bold red", "invalid": "bold yellow"}
 
@@ -32,15 +32,12 @@ def check_writable(path: Path | None) -> None:
 
 
 def present(sources: Sequence[Results], html: Path | None, as_json: bool = False) -> None:
-    runs = [run for results in sources for run in results.runs]
     if as_json:
         print(results_text(sources[0]), end="")
     else:
-        own = next(iter(by_agent(runs).values()))
-        _print_runs(own)
-        _print_scores("Scores", own)
-        if own != runs:
-            _print_scores("On the problems that every agent met", on_shared_problems(runs))
+        _print_runs(headline(sources))
+        _print_scores("Scores", headline(sources))
+        _print_scores("On the problems that every agent met at one commit", comparison(sources))
     if html:
         from pawl.drills.bench.report.page import render
 

@@ -8,7 +8,9 @@ from pawl.domain.fields import Change
 MASK = "[hidden]"
 
 _WORD = r"(?:pass(?:word|wd|phrase)|pwd|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|credential)"
-_SENSITIVE_NAME = re.compile(rf"{_WORD}|(?<![a-z])pass(?![a-z])", re.IGNORECASE)
+_SENSITIVE_NAME = re.compile(
+    rf"{_WORD}|(?<![a-z])pass(?![a-z])|(?:(?<!by)pass|_(?:key|auth|cookie|salt|dsn))\]?$", re.IGNORECASE
+)
 _ASSIGNED = rf"""(?:{_WORD}[\w-]{{0,20}}|(?<![a-z])pass)["']?\s{{0,3}}[=:]\s{{0,3}}"""
 _PATTERNS = [
     re.compile(r"(://[^/\s:@]{0,200}:)(?:[^\s/]{1,200}|[^\s@]{1,200})(?=@)"),
@@ -17,6 +19,10 @@ _PATTERNS = [
     re.compile(rf"""({_ASSIGNED})[^\s"',;&]+""", re.IGNORECASE),
     re.compile(rf"(--[\w-]{{0,30}}(?:{_WORD}|pass) )[^\s-]\S*", re.IGNORECASE),
     re.compile(r"()\b(?:eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+|AKIA[A-Z0-9]{16}|gh[pousr]_\w{20,}|xox[abp]-[\w-]{10,})"),
+    re.compile(r"(\b(?:requirepass|masterauth)[ \t]{1,8}|\b(?:PASSWORD|IDENTIFIED BY) '|<password>)[^\s'<]+"),
+    re.compile(r"(\b[\w.-]{1,64}:)[^\s@]{1,200}(?=@(?:tcp|unix)\()"),
+    re.compile(r"(://)[^/\s:@]{20,200}(?=@)"),
+    re.compile(r"(hooks\.slack\.com/services/)\S+"),
     re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[^-]*"),
 ]
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

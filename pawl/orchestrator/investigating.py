@@ -7,6 +7,7 @@ from pawl.agents.undo import lesson
 from pawl.domain.objects import Ref
 from pawl.domain.progress import Event
 from pawl.domain.reports import Detection
+from pawl.domain.signals import Kind
 from pawl.domain.states import Outcome, State, Verdict
 from pawl.ledger.database import new_id
 from pawl.ledger.locks import namespace_scope
@@ -17,6 +18,7 @@ from pawl.orchestrator.session import Session
 from pawl.sensing.evidence import Evidence
 
 PASSING_POLL = 2
+LONGEST_BLIP = 30
 
 
 def detect(session: Session, state: Investigation) -> Investigation:
@@ -88,10 +90,21 @@ def _detect_what_lasts(session: Session, patient: bool) -> Detection:
     """Trouble that is ending by itself would make any change look like a cure."""
     config = session.site.config
     give_up_at = time.monotonic() + config.timing.rollout * patient
-    while (found := detection.detect(session.look_again(), config.weights)).passing and time.monotonic() < give_up_at:
+    while True:
+        found = detection.detect(session.look_again(), config.weights)
+        if time.monotonic() >= give_up_at or not (found.passing or _may_be_a_blip(session.evidence, found)):
+            return found
         session.site.say("detect", "waiting to see whether a rollout or a fading symptom passes", routine=True)
         time.sleep(PASSING_POLL)
-    return found
+
+
+def _may_be_a_blip(evidence: Evidence, found: Detection) -> bool:
+    """Only metrics show it, it has barely begun, and nothing explains it."""
+    if evidence.onset is None or not found.symptoms or any(s.kind is Kind.CAPACITY for s in found.symptoms):
+        return False
+    window = max(symptom.lookback for symptom in found.symptoms)
+    young = evidence.view.taken_at - evidence.onset < min(1.5 * window, LONGEST_BLIP)
+    return young and all(c.confidence < mitigation.WELL_FOUNDED for c in diagnosis.diagnose(evidence, found.symptoms))
 
 
 def _only_unrelated_alerts(found: Detection, commit: Record) -> bool:

@@ -42,7 +42,8 @@ def _crashes(pod: Json, now: float) -> list[Ailment]:
         ended = dig(status, "state", "terminated") or dig(status, "lastState", "terminated")
         finished = dig(status, "state", "terminated", "exitCode") == 0 and not status.get("restartCount")
         done = finished or (status.get("ready") and "terminated" in status["state"])
-        if ended and not done and (not status.get("ready") or now - epoch_seconds(ended["finishedAt"]) < LATELY):
+        lately = (at := dig(ended, "finishedAt")) and now - epoch_seconds(at) < LATELY
+        if ended and not done and (lately or not status.get("ready")):
             message = (
                 f"ended as {ended.get('reason')} with exit code {ended.get('exitCode')} {ended.get('message', '')}"
             )

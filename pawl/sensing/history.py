@@ -63,7 +63,7 @@ def last_applied(obj: Json) -> Json | None:
         manifest = json.loads(annotations_of(obj).get(LAST_APPLIED, "null"), object_hook=_without_nulls)
     except (ValueError, RecursionError):
         return None  # Anyone may edit the annotation; one that is not JSON is no evidence.
-    return manifest if isinstance(manifest, dict) else None
+    return manifest if isinstance(manifest, dict) and _has_shape_of(manifest, obj) else None
 
 
 def authors_of(obj: Json) -> list[Authorship]:
@@ -83,6 +83,14 @@ def is_a_repair(obj: Json, path: Path) -> bool:
 
 def clock(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def _has_shape_of(old: Any, new: Any) -> bool:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return all(_has_shape_of(value, new[key]) for key, value in old.items() if new.get(key) is not None)
+    if isinstance(old, list) and isinstance(new, list):
+        return all(_has_shape_of(item, model) for item in old for model in new[:1])
+    return not isinstance(old, dict | list) and not isinstance(new, dict | list)
 
 
 def _without_nulls(fields: Json) -> Json:

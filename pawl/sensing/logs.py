@@ -24,7 +24,8 @@ QUIET = 15
 
 _FAILURE = re.compile(
     r"error|fail|fatal|panic|exception|refused|timed? ?out|unreachable|unavailable|denied|no such host|not known"
-    r"""|reset by peer|forbidden|unauthori[sz]ed|cannot|can't|could not|unable|invalid"""
+    r"""|reset by peer|forbidden|cannot|can't|could not|unable|invalid"""
+    r"|ENOTFOUND|EAI_AGAIN|EADDRINUSE|WRONGPASS|NOAUTH|NOPERM|\[emerg\]"
     r"""|(?:status|code|HTTP(?:/[\d.]+)?|returned|answered)["=: ]{1,3}5\d\d\b""",
     re.IGNORECASE,
 )

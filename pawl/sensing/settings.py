@@ -10,7 +10,9 @@ from pawl.sensing.view import View
 _NAME = r"[a-z0-9](?:[a-z0-9.-]{0,250}[a-z0-9])?"
 _WITH_SCHEME = re.compile(rf"://(?:[^/@\s]{{0,200}}@)?(?P<host>{_NAME})(?::(?P<port>\d{{1,5}}))?(?![\w.-])")
 _BARE = re.compile(rf"\A(?P<host>{_NAME})(?::(?P<port>\d{{1,5}}))?\Z")
-_NAMES_AN_ADDRESS = re.compile(r"host|addr|server|endpoint|url|service|upstream|broker|backend", re.IGNORECASE)
+_NAMES_AN_ADDRESS = re.compile(
+    r"(host(name)?|addr(ess)?|server|endpoint|url|service|upstream|broker|backend)s?$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -80,5 +82,7 @@ def addresses_of(view: View, workload: Json) -> list[Address]:
         plausible = bare and (bare["port"] or ".svc" in bare["host"] or _NAMES_AN_ADDRESS.search(setting.name))
         for found in [bare] if bare and plausible else _WITH_SCHEME.finditer(setting.value):
             port = int(found["port"]) if found["port"] else None
-            addresses.append(Address(setting, found["host"], port, (found.start("host"), found.end())))
+            # A proxy's configuration may define a name of its own.
+            if (port or 0) <= 65_535 and f"upstream {found['host']}" not in setting.value:
+                addresses.append(Address(setting, found["host"], port, (found.start("host"), found.end())))
     return addresses

@@ -15,7 +15,11 @@ from pawl.sensing.workloads import Revision, clean_template, revisions_of
 SNAPSHOT, MANIFEST = "snapshot", "manifest"
 # What the API server fills in. A manifest leaves these out, and that is no difference.
 DEFAULTS: dict[str, tuple[Any, ...]] = {
+    **dict.fromkeys(("hostIPC", "hostNetwork", "hostPID", "readOnly", "stdin", "tty"), (False,)),
+    **dict.fromkeys(("priorityClassName", "subPath", "type", "value"), ("",)),
     "apiVersion": ("v1",),
+    "divisor": ("0",),
+    "initialDelaySeconds": (0,),
     "defaultMode": (420,),
     "dnsPolicy": ("ClusterFirst",),
     "failureThreshold": (3,),
@@ -32,8 +36,6 @@ DEFAULTS: dict[str, tuple[Any, ...]] = {
     "terminationMessagePath": ("/dev/termination-log",),
     "terminationMessagePolicy": ("File",),
     "timeoutSeconds": (1,),
-    "type": ("",),
-    "value": ("",),
 }
 
 

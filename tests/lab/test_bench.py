@@ -57,12 +57,14 @@ def test_an_outside_agent_sees_nothing_of_the_problem_and_cannot_bluff(pawl):
 @pytest.mark.thorough
 def test_a_run_whose_symptom_never_appears_is_invalid(lab, database_url, monkeypatch):
     monkeypatch.setattr(staging, "SYMPTOM_TIMEOUT", 3)
-    harmless = replace(problem_named("target-port"), inject=())
+    torn_down = []
+    harmless = replace(problem_named("target-port"), inject=(), tear_down=(torn_down.append,))
     with closing(Database(database_url)) as database:
         arena = Arena(lab, Ledger(database), threading.Event(), print)
         run = run_trial(arena, Trial(harmless, Variant(agent="nothing"), 1))
     assert (run.valid, run.passed, run.mitigated) == (False, False, False)
     assert "the symptom to appear" in run.ruling
+    assert len(torn_down) == 1
 
 
 @pytest.mark.thorough

@@ -1,7 +1,7 @@
 """A lending library that shares nothing with the lab's applications, and what Pawl makes of its troubles."""
 
 from pawl.agents.detection import detect
-from pawl.agents.diagnosis import diagnose
+from pawl.agents.diagnosis import A_BUG, diagnose
 from pawl.agents.mitigation import next_plan
 from pawl.domain.signals import Weights
 from tests.support.objects import NOW, container, event, pod_spec, stamp, workload
@@ -21,7 +21,9 @@ def index(ports=None, **more):
 def causes_in(found):
     detection = detect(found, Weights())
     assert detection.outcome == "unhealthy"
-    return diagnose(found, detection.symptoms)
+    causes = diagnose(found, detection.symptoms)
+    assert [cause for cause in causes if cause.next_step == A_BUG] == []
+    return causes
 
 
 def repair(found):

@@ -6,7 +6,7 @@ from pawl.actions.action import assign
 from pawl.actions.rollouts import ContainerAction, container_paths
 from pawl.domain.objects import Json
 
-Quantity = Annotated[str, Field(pattern=r"^(\d+(\.\d+)?(m|k|[MGTPE]|[KMGTPE]i)?|none)$")]
+Quantity = Annotated[str, Field(pattern=r"^(\d+(\.\d+)?(m|k|[MGTPE]|[KMGTPE]i|[eE]\d+)?|none)$")]
 
 
 class ResourcesSet(ContainerAction):

@@ -9,7 +9,7 @@ from pawl.actions.k8s.recreate import Recreate
 from pawl.actions.k8s.service_port_set import ServicePortSet
 from pawl.agents.case import Case, Repair, cause
 from pawl.agents.likeness import closest, likeness
-from pawl.agents.mending import about, assigning, differences, template_cause
+from pawl.agents.mending import about, assigning, differences, lately_changed, template_cause
 from pawl.domain.objects import Json, Ref, dig, name_of, pod_spec_of
 from pawl.domain.plans import Cause
 from pawl.sensing.capacity import is_proxied
@@ -18,7 +18,8 @@ from pawl.sensing.ports import declared_ports
 from pawl.sensing.settings import Address, addresses_of
 
 _NO_SUCH_NAME = re.compile(
-    r"not known|no such host|name resolution|ENOTFOUND|EAI_AGAIN|NXDOMAIN|UnknownHost|resolve|gaierror|\blookup\b",
+    r"not known|no such host|name resolution|ENOTFOUND|EAI_AGAIN|NXDOMAIN|UnknownHost|gaierror|host not found"
+    r"|(?:not|n't|unable to|failed to) (?:be )?resolve|\blookup \S+ on ",
     re.IGNORECASE,
 )
 
@@ -42,19 +43,13 @@ def analyse(case: Case) -> Iterator[Cause]:
 
 
 def _resolver(case: Case, workload: Json, unresolved: list[str]) -> Iterator[Cause]:
-    ref, spec, concern = (
-        Ref.of(workload),
-        pod_spec_of(workload),
-        about("dnsPolicy", "dnsConfig", "hostNetwork", "hostAliases"),
-    )
-    policy, right = (
-        spec.get("dnsPolicy", "ClusterFirst"),
-        "ClusterFirstWithHostNet" if spec.get("hostNetwork") else "ClusterFirst",
-    )
-    changed = bool(differences(case, workload, concern))
-    if (policy in ("Default", "None") or (spec.get("hostNetwork") and policy != right) or changed) and (
-        unresolved or changed
-    ):
+    ref, spec = Ref.of(workload), pod_spec_of(workload)
+    concern = about("dnsPolicy", "dnsConfig", "hostNetwork", "hostAliases")
+    policy = spec.get("dnsPolicy", "ClusterFirst")
+    right = "ClusterFirstWithHostNet" if spec.get("hostNetwork") else "ClusterFirst"
+    bypasses_the_cluster = policy not in (right, "ClusterFirstWithHostNet")
+    changed = lately_changed(case, workload, concern)
+    if sum([bypasses_the_cluster, changed, bool(unresolved)]) >= 2:
         action = DnsSet.model_validate({"policy": right, **({"config": None} if policy == "None" else {})})
         yield template_cause(
             case,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pawl.actions.k8s.drop_privileges import HOST_NAMESPACES, DropPrivileges
 from pawl.agents.case import Case, cause
-from pawl.agents.mending import about, differences, template_cause
+from pawl.agents.mending import about, lately_changed, template_cause
 from pawl.domain.objects import Json, Ref, epoch_seconds
 from pawl.domain.plans import Cause
 from pawl.sensing.ailments import REFUSED, Ailment
@@ -30,7 +30,7 @@ def _quota(case: Case, workload: Json, refusal: Ailment) -> Iterator[Cause]:
     if not (quota or _BOUNDS.search(refusal.message)):
         return
     policy = f"the quota {quota[1]}" if quota else "the namespace's limit range"
-    if differences(case, workload, about("resources")):
+    if lately_changed(case, workload, about("resources")):
         summary = f"the resources that {ref} asks for were changed, and {policy} refuses its pods"
         yield template_cause(case, workload, summary, 0.9, [refusal], about("resources"))
     else:
@@ -50,7 +50,7 @@ def _webhook(case: Case, workload: Json, refusal: Ailment) -> Iterator[Cause]:
     ref, name, is_down = Ref.of(workload), found[2], found[1] == "failed calling"
     owners = [c for c in case.view.all(*WEBHOOK_KINDS) if any(hook["name"] == name for hook in c.get("webhooks", []))]
     installed = max((epoch_seconds(owner["metadata"]["creationTimestamp"]) for owner in owners), default=0)
-    if not is_down and case.changed_at(workload) > installed and differences(case, workload, about("spec")):
+    if not is_down and case.changed_at(workload) > installed and lately_changed(case, workload, about("spec")):
         summary = f"{ref} was changed, and the admission webhook {name} denies its pods"
         yield template_cause(case, workload, summary, 0.8, [refusal], about("spec"))
         return
@@ -71,7 +71,7 @@ def _pod_security(case: Case, workload: Json, refusal: Ailment) -> Iterator[Caus
     concern = about("securityContext", "volumes", "volumeMounts", "hostPort", *HOST_NAMESPACES)
     summary = f"the pods of {ref} violate the Pod Security level {level}: {found[2]}"
     # If this very template has had pods, it is the policy that changed, and the privileges may well be needed.
-    if not differences(case, workload, concern) and case.has_run(workload):
+    if not lately_changed(case, workload, concern) and case.has_run(workload):
         yield cause(
             Ref(kind="Namespace", name=ref.namespace),
             summary,

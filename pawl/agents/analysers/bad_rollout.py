@@ -41,7 +41,7 @@ def _examine(
     changed_at, blame, said = case.changed_at(workload), case.blame_on(workload), case.said_by(workload)
     telling = [change for change in changes if not _COSMETIC.search(change.field)]
     quoted = [change for change in telling if any(_is_quoted(change, line) for line in said)]
-    images = [change.path[-2].removeprefix("[name=")[:-1] for change in changes if change.path[-1] == "image"]
+    images = [change.path[-2].removeprefix("[name=")[:-1] for change in changes if change.field.endswith("].image")]
     if troubles or case.is_overdue(workload):
         serves = record.healthy and "serves" in record.source
         confidence = 0.85 if serves else 0.35 + 0.25 * (not case.is_untimely(changed_at)) + 0.15 * bool(images)

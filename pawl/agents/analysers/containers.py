@@ -7,7 +7,7 @@ from pawl.actions.k8s.command_set import CommandSet
 from pawl.actions.k8s.env_set import EnvSet
 from pawl.agents.case import Case, Repair
 from pawl.agents.likeness import closest
-from pawl.agents.mending import about, differences, template_cause
+from pawl.agents.mending import about, differences, lately_changed, template_cause
 from pawl.domain.objects import Json, Ref, dig, name_of, pod_spec_of, running_containers
 from pawl.domain.plans import Cause
 from pawl.sensing.ailments import CRASH
@@ -84,7 +84,7 @@ def _program(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
     if not case.is_hurt(workload):
         return
     concern = about("command", "args", container=name)
-    changed = differences(case, workload, concern)
+    changed = lately_changed(case, workload, concern)
     twins = [
         other
         for other in case.view.workloads
@@ -98,13 +98,18 @@ def _program(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
     broken = [a for a in case.ailments(workload) if a.container == name and _NO_PROGRAM.search(a.message)]
     if twins and (changed or unknown or closest(name_of(twins[0]), command[-1:])):
         summary = f"{ref} runs the command of {Ref.of(twins[0])}, another program than its callers expect"
-        confidence = 0.6 + 0.2 * bool(changed) + 0.1 * bool(unknown)
+        confidence = 0.5 + 0.25 * bool(changed) + 0.15 * bool(unknown)
     elif broken and (changed or dig(container, "command")):
         summary, confidence = f"the command of {name} in {ref} cannot be run", 0.65 + 0.25 * bool(changed)
     else:
         return
-    # Where every workload shares one image, its default is no likelier to be this one's program.
-    shared = any(c["image"] == container["image"] for w in twins for c in pod_spec_of(w)["containers"])
+    # Where workloads share an image, its default is no likelier to be this one's program.
+    shared = any(
+        c["image"] == container["image"]
+        for w in case.view.workloads
+        if w is not workload
+        for c in pod_spec_of(w)["containers"]
+    )
     default = CommandSet(container=name, command=None, args=None).on(ref)
     yield template_cause(
         case,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pawl.actions.k8s.restart import Restart
 from pawl.agents.case import Case, cause
-from pawl.agents.mending import about, differences, template_cause
+from pawl.agents.mending import about, lately_changed, template_cause
 from pawl.domain.objects import Json, Ref, containers_of, dig, epoch_seconds, pod_spec_of
 from pawl.domain.plans import Cause
 from pawl.sensing.history import clock
@@ -13,13 +13,12 @@ from pawl.sensing.logs import Complaint
 
 _LOGIN = re.compile(
     r"WRONGPASS|NOAUTH|authentication failed|invalid (user(name)?.{0,12})?password|access denied for user"
-    r"|(role|user) \S+ (does not exist|not found)|could not find user|login failed|bad credentials"
-    r"|unauthori[sz]ed(?! to| on)",
+    r"|(role|user) \S+ (does not exist|not found)|could not find user|login failed|bad credentials",
     re.IGNORECASE,
 )
 _RIGHTS = re.compile(r"NOPERM|no permissions|permission denied for|not authori[sz]ed|command denied", re.IGNORECASE)
 _KUBERNETES = re.compile(r"system:serviceaccount:[^:]+:([\w.-]+)\W+ cannot (\w+) resource \W+([\w/]+)")
-_SOURCES = about("valueFrom", "envFrom", "volumes")
+_SOURCES = about("valueFrom", "envFrom", "secret")
 
 
 def analyse(case: Case) -> Iterator[Cause]:
@@ -36,7 +35,7 @@ def _api_rights(case: Case, workload: Json, complaint: Complaint) -> Iterator[Ca
     account, verb, resource = _KUBERNETES.findall(complaint.text)[0]
     summary = f"the service account {account} of {ref} lacks the RBAC permission to {verb} {resource}"
     next_step = f"Pawl never grants rights: see `kubectl -n {ref.namespace} describe role,rolebinding` for {account}"
-    if differences(case, workload, concern):
+    if lately_changed(case, workload, concern):
         yield template_cause(case, workload, summary, 0.9, [complaint], concern)
         return
     subject = {"kind": "ServiceAccount", "name": account}
@@ -54,7 +53,7 @@ def _api_rights(case: Case, workload: Json, complaint: Complaint) -> Iterator[Ca
 
 def _login(case: Case, workload: Json, complaint: Complaint) -> Iterator[Cause]:
     ref, times = Ref.of(workload), case.evidence.secret_times
-    if differences(case, workload, _SOURCES):
+    if lately_changed(case, workload, _SOURCES):
         summary = f"the login of {ref} is rejected since the source of its credentials was changed"
         yield template_cause(case, workload, summary, 0.85, [complaint], _SOURCES)
         return
@@ -89,7 +88,7 @@ def _rights(case: Case, workload: Json, complaint: Complaint) -> Iterator[Cause]
             server,
             f"{server} denies {ref} a permission that it needs: its user's rights may have been revoked",
             # A caller that has just changed may have begun to ask for more than it was ever given.
-            0.55 if differences(case, workload, about("containers")) else 0.8,
+            0.55 if lately_changed(case, workload, about("containers")) else 0.8,
             [complaint],
             next_step=f"restore the rights of the user of {ref} inside {server}",
             explains=[ref],

@@ -7,7 +7,7 @@ from pawl.actions.k8s.recreate import Recreate
 from pawl.actions.k8s.source_set import SourceSet
 from pawl.agents.case import Case, cause
 from pawl.agents.likeness import closest
-from pawl.agents.mending import Concern, differences, template_cause
+from pawl.agents.mending import Concern, lately_changed, template_cause
 from pawl.domain.objects import Json, Ref, name_of
 from pawl.domain.plans import Cause
 from pawl.sensing.ailments import Ailment
@@ -39,7 +39,7 @@ def _object(case: Case, workload: Json, missing: Ref, ailment: Ailment) -> Itera
     recorded = snapshot is not None and snapshot.find(missing) is not None
     unread = [name_of(c) for c in view.all("ConfigMap") if not case.evidence.dependencies.consumers_of(name_of(c))]
     meant = closest(missing.name, unread)[:1] if missing.kind == "ConfigMap" and not recorded else []
-    if meant or differences(case, workload, _naming(missing.name)):
+    if meant or lately_changed(case, workload, _naming(missing.name)):
         derived = [
             (f"point {ref} at configmap/{name}", SourceSet(kind="configmap", old=missing.name, new=name).on(ref))
             for name in meant
@@ -60,7 +60,7 @@ def _object(case: Case, workload: Json, missing: Ref, ailment: Ailment) -> Itera
 
 def _key(case: Case, workload: Json, holder: Ref, key: str, ailment: Ailment) -> Iterator[Cause]:
     ref = Ref.of(workload)
-    if differences(case, workload, _naming(key)):
+    if lately_changed(case, workload, _naming(key)):
         summary = f"{ref} was changed to read the key {key}, which is missing from {holder}"
         yield template_cause(case, workload, summary, 0.9, [ailment], _naming(key))
     elif holder.kind == "Secret":  # A ConfigMap's lost key is a changed value like any other.

@@ -8,7 +8,7 @@ from copy import deepcopy
 from pawl.actions.k8s.probe_set import ProbeSet
 from pawl.agents.case import Case, Repair
 from pawl.agents.likeness import peers_of
-from pawl.agents.mending import about, differences, template_cause
+from pawl.agents.mending import about, lately_changed, template_cause
 from pawl.domain.objects import Json, Ref, dig, pod_spec_of, running_containers
 from pawl.domain.plans import Cause
 from pawl.sensing.ailments import Ailment
@@ -35,11 +35,12 @@ def analyse(case: Case) -> Iterator[Cause]:
 def _examine(case: Case, workload: Json, container: Json, probe: str, failures: list[Ailment]) -> Iterator[Cause]:
     ref, spec, which = Ref.of(workload), container[probe], probe.removesuffix("Probe")
     concern = about(*PROBES if which != "readiness" else (probe,), container=container["name"])
-    changed = bool(differences(case, workload, concern))
+    changed = lately_changed(case, workload, concern)
     handler = next((name for name in HANDLERS if name in spec), "")
     port, path, ports = dig(spec, handler, "port"), dig(spec, "httpGet", "path"), container.get("ports", [])
     kills = any(failure.reason == "Killing" for failure in failures)
-    if handler and ports and not any(port in (own["containerPort"], own.get("name")) for own in ports):
+    answers = any("statuscode:" in failure.message for failure in failures)
+    if handler and ports and not answers and not any(port in (own["containerPort"], own.get("name")) for own in ports):
         what, confidence = f"asks port {port}, which its container does not declare", 0.75
         options = [_with(spec, handler, port=own.get("name") or own["containerPort"]) for own in ports[:2]]
     elif any(re.search(r"statuscode: 40[0-5]", failure.message) for failure in failures):

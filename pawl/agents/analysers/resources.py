@@ -10,7 +10,7 @@ from kubernetes.utils import parse_quantity
 from pawl.actions.k8s.resources_set import ResourcesSet
 from pawl.agents.case import SLOWNESS, Case, Repair
 from pawl.agents.likeness import peers_of
-from pawl.agents.mending import Concern, differences, template_cause
+from pawl.agents.mending import Concern, lately_changed, template_cause
 from pawl.domain.objects import Json, Ref, containers_of, dig, pod_spec_of
 from pawl.domain.plans import Cause
 
@@ -38,7 +38,7 @@ def _memory(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
         for amount in (f"{int(size) // MEBIBYTE}Mi" for size in sizes)
     ]
     # A limit that once sufficed points to whatever made the program grow, and raising it may only buy time.
-    confidence = 0.92 if differences(case, workload, lowered) else 0.8 if 2 * limit < usual else 0.5
+    confidence = 0.92 if lately_changed(case, workload, lowered) else 0.8 if 2 * limit < usual else 0.5
     summary = f"{name} in {ref} is OOM-killed at its memory limit of {container['resources']['limits']['memory']}"
     yield template_cause(case, workload, summary, confidence, kills[:1], _any_of(name, "memory"), derived)
 
@@ -52,7 +52,7 @@ def _cpu(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
     ]
     slow = [str(c) for c in [*case.blame_on(workload), *behind] if SLOWNESS.search(c.text)]
     slow += map(str, case.ailments(workload, "Unhealthy"))
-    usual, lowered = _usual(case, workload, container, "cpu"), differences(case, workload, _lowered(name, "cpu"))
+    usual, lowered = _usual(case, workload, container, "cpu"), lately_changed(case, workload, _lowered(name, "cpu"))
     stands_out = limit <= TINY_CPU and (not usual or 4 * limit <= usual)
     if not ((lowered and (slow or case.evidence.metric_symptoms)) or (slow and stands_out)):
         return

@@ -11,13 +11,14 @@ from pawl.actions.k8s.scheduling_set import SchedulingSet
 from pawl.actions.k8s.uncordon import Uncordon
 from pawl.agents.case import Case, Repair, cause
 from pawl.agents.likeness import peers_of
-from pawl.agents.mending import about, differences, template_cause
+from pawl.agents.mending import about, lately_changed, template_cause
 from pawl.domain.objects import Json, Ref, containers_of, dig, labels_of, pod_spec_of
 from pawl.domain.plans import Cause
 from pawl.sensing.ailments import UNSCHEDULABLE, Ailment
 from pawl.sensing.history import author_of
 
 REQUIRED, PREFERRED = (f"{how}DuringSchedulingIgnoredDuringExecution" for how in ("required", "preferred"))
+SPREADING = about("affinity", "topologySpreadConstraints")
 
 
 def analyse(case: Case) -> Iterator[Cause]:
@@ -25,15 +26,15 @@ def analyse(case: Case) -> Iterator[Cause]:
         for stuck in case.ailments(workload, UNSCHEDULABLE)[:1]:
             # What follows is about making room by evicting other pods.
             why = stuck.message.partition("preemption:")[0]
-            own = [
-                *(_placement(case, workload, stuck) if "node affinity/selector" in why else ()),
-                *(_spreading(case, workload, stuck) if re.search(r"pod (anti-)?affinity|spread", why) else ()),
-                *(
-                    c
-                    for short in re.findall(r"Insufficient (cpu|memory)", why)
-                    for c in _size(case, workload, stuck, short)
-                ),
-            ]
+            own = list(_placement(case, workload, stuck)) if "node affinity/selector" in why else []
+            # During a drain, rules that keep replicas apart are doing their job.
+            draining = re.search(r"were unschedulable|node\.kubernetes\.io/", why)
+            if re.search(r"pod (anti-)?affinity|spread", why) and (
+                not draining or lately_changed(case, workload, SPREADING)
+            ):
+                own += _spreading(case, workload, stuck)
+            for resource in re.findall(r"Insufficient (cpu|memory)", why):
+                own += _size(case, workload, stuck, resource)
             yield from own
             # Any large cluster has a cordoned or tainted node. It is the cause only if it leaves no other.
             if not own:
@@ -67,7 +68,7 @@ def _spreading(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
     ref, spec = Ref.of(workload), pod_spec_of(workload)
     affinity, spread = spec.get("affinity", {}), spec.get("topologySpreadConstraints", [])
     hard = [kind for kind in ("podAntiAffinity", "podAffinity") if dig(affinity, kind, REQUIRED)]
-    if hard:
+    if hard and re.search(r"pod (anti-)?affinity", stuck.message):
         what = "pod anti-affinity" if hard[0] == "podAntiAffinity" else "pod affinity"
         wishes = [{"weight": 100, "podAffinityTerm": term} for term in affinity[hard[0]][REQUIRED]]
         action = SchedulingSet(
@@ -86,7 +87,7 @@ def _spreading(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
         f"{ref} cannot be scheduled: no node satisfies its required {what}",
         0.9,
         [stuck],
-        about("affinity", "topologySpreadConstraints"),
+        SPREADING,
         [(f"make the {what} of {ref} a preference", action.on(ref))],
     )
 
@@ -112,7 +113,7 @@ def _size(case: Case, workload: Json, stuck: Ailment, resource: str) -> Iterator
         case,
         workload,
         f"{ref} cannot be scheduled: it requests {request(largest)} of {resource}, {verdict}",
-        0.93 if impossible or differences(case, workload, concern) else 0.8,
+        0.93 if impossible or lately_changed(case, workload, concern) else 0.8,
         [stuck],
         concern,
         derived,
@@ -122,12 +123,14 @@ def _size(case: Case, workload: Json, stuck: Ailment, resource: str) -> Iterator
 
 def _closed_nodes(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
     ref, selector = Ref.of(workload), pod_spec_of(workload).get("nodeSelector", {})
-    if "taint" in stuck.message and differences(case, workload, about("tolerations")):
+    if "taint" in stuck.message and lately_changed(case, workload, about("tolerations")):
         summary = f"{ref} cannot be scheduled: it lost its toleration of a node's taint"
         yield template_cause(case, workload, summary, 0.9, [stuck], about("tolerations"))
         return
     fitting = [node for node in case.view.all("Node") if selector.items() <= labels_of(node).items()]
-    for node in sorted(fitting, key=lambda node: len(_barriers(node)))[:1]:
+    closed = [node for node in fitting if _barriers(node) or node["spec"].get("unschedulable")]
+    # A control plane's taint is no news.
+    for node in sorted(closed, key=lambda node: ("node-role" in str(_barriers(node)), len(_barriers(node))))[:1]:
         where, taints = Ref.of(node), _barriers(node)
         if taints and re.search("taint|unschedulable", stuck.message):
             author = author_of(node, ("spec", "taints"))

@@ -6,8 +6,8 @@ from pawl.actions.k8s.source_set import SourceSet
 from pawl.actions.k8s.volume_release import VolumeRelease
 from pawl.agents.case import Case, cause
 from pawl.agents.likeness import closest
-from pawl.agents.mending import about, differences, template_cause
-from pawl.domain.objects import Json, Ref, dig, name_of
+from pawl.agents.mending import about, lately_changed, template_cause
+from pawl.domain.objects import Json, Ref, dig, name_of, pod_spec_of
 from pawl.domain.plans import Cause
 from pawl.sensing.ailments import UNSCHEDULABLE, Ailment
 
@@ -29,12 +29,14 @@ def analyse(case: Case) -> Iterator[Cause]:
 
 def _missing(case: Case, workload: Json, name: str, stuck: Ailment) -> Cause:
     ref, view = Ref.of(workload), case.view
-    used = {claim for pod in view.all("Pod") for claim in _claims(pod["spec"])}
+    specs = [*(pod["spec"] for pod in view.all("Pod")), *map(pod_spec_of, view.workloads)]
+    used, words = {claim for spec in specs for claim in _claims(spec)}, set(name.split("-"))
     spare = [name_of(c) for c in view.all(CLAIM) if dig(c, "status", "phase") == "Bound" and name_of(c) not in used]
-    # Only a like name will do: another workload's data must never be mounted on a guess.
+    # Only a longer or shorter form of the name will do: another workload's data must never be mounted on a guess.
     derived = [
         (f"point {ref} at the unused claim {other}", SourceSet(kind="claim", old=name, new=other).on(ref))
         for other in closest(name, spare)[:1]
+        if words <= set(other.split("-")) or words >= set(other.split("-"))
     ]
     summary = f"{ref} mounts the volume claim {name}, which does not exist"
     next_step = f"find which claim holds the data of {ref}; unused ones: {', '.join(spare) or 'none'}"
@@ -44,7 +46,7 @@ def _missing(case: Case, workload: Json, name: str, stuck: Ailment) -> Cause:
 def _pending(case: Case, workload: Json, claim: Json, stuck: Ailment) -> Iterator[Cause]:
     view, ref, wanting = case.view, Ref.of(workload), Ref.of(claim)
     said = [event.get("message") for event in view.events_of(claim)[-1:]]
-    if differences(case, workload, about("persistentVolumeClaim")):
+    if lately_changed(case, workload, about("persistentVolumeClaim")):
         summary = f"{ref} was changed to mount the volume claim {wanting.name}, which is not bound"
         yield template_cause(case, workload, summary, 0.9, [stuck, *said], about("persistentVolumeClaim"))
         return

@@ -40,15 +40,20 @@ def _missing(case: Case, workload: Json) -> Iterator[Cause]:
             for value, why in list(_likely_values(case, workload, name))[:2]
         ]
         concern = _about_variable(name, also="envFrom")
+        changed = bool(differences(case, workload, concern))
+        # A Secret may hold it, and a name in capitals may be a mere error code.
+        unseen = any("secretRef" in bulk for each in containers for bulk in each.get("envFrom", []))
+        if not (changed or crashing or re.search(r"\benv|KeyError|variable", wanted[name], re.IGNORECASE)):
+            continue
         yield template_cause(
             case,
             workload,
             f"the variable {name}, which {ref} needs, is missing from its environment",
             # It may have been lost from a ConfigMap, whose own record is then the better lead.
-            0.9 if differences(case, workload, concern) else 0.7,
+            0.9 if changed else 0.7,
             [f"{ref} logged: {wanted[name]}"],
             concern,
-            derived,
+            [] if unseen else derived,
             next_step=f"no value of {name} is on record: look in the source of {ref}",
         )
 
@@ -56,7 +61,8 @@ def _missing(case: Case, workload: Json) -> Iterator[Cause]:
 def _likely_values(case: Case, workload: Json, name: str) -> Iterator[tuple[str, str]]:
     view = case.view
     for setting in (s for other in view.workloads for s in settings_of(view, other) if s.name == name):
-        yield setting.value, f"as {setting.workload} has it"
+        if redact(setting.value, name) == setting.value:  # Another workload's credential is not this one's to use.
+            yield setting.value, f"as {setting.workload} has it"
     suffix = name.rpartition("_")[2]
     models = [a for w in (workload, *view.workloads) for a in addresses_of(view, w) if a.setting.name.endswith(suffix)]
     others = {

@@ -36,13 +36,15 @@ class Account(Value):
     attempts: list[StatedChange] = []
     change: StatedChange | None = None
     tokens: int | None = Field(default=None, ge=0)
+    broke_down: bool = False
+    """It crashed, ran out of time, or printed something that may have been an alarm."""
 
 
-def read_account(output: bytes, otherwise: str) -> Account:
+def read_account(output: bytes, otherwise: str, ended_well: bool = True) -> Account:
     """An agent with nothing readable to say is still judged on what it did."""
     if not output.strip():
-        return Account(reason=otherwise)
+        return Account(reason=otherwise, broke_down=not ended_well)
     try:
         return Account.model_validate_json(output)
     except ValidationError as error:
-        return Account(reason=f"{otherwise}; its output is not a report: {explain(error)}")
+        return Account(reason=f"{otherwise}; its output is not a report: {explain(error)}", broke_down=True)

@@ -122,7 +122,7 @@ def _execute(stage: Stage, desk: Desk, command: Sequence[str]) -> Account:
         out.seek(0)
         ending = f"it was stopped after {TIME_LIMIT} s" if status is None else f"it exited with {status}"
         said = last_lines(desk.transcript.read_text("utf-8", "replace")).rpartition("\n")[2][:200]
-        return read_account(out.read(MAX_OUTPUT), f"{ending}: {said}" if status and said else ending)
+        return read_account(out.read(MAX_OUTPUT), f"{ending}: {said}" if status and said else ending, status == 0)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

@@ -9,7 +9,7 @@ from pawl.domain.errors import UsageError
 from pawl.drills import problems as declarations
 from pawl.drills.bench.problem import Group, Problem
 
-SMOKE = ("innocent-rollout", "target-port", "scaled-to-zero", "noisy-logs")
+SMOKE = ("stale-revision", "target-port", "wrong-selector", "noisy-logs")
 PLAIN_CASE = "target-port"
 """Shows, in the ablations, what a variant does to a problem that needs neither undo nor retry."""
 

@@ -34,7 +34,10 @@ def clear(lab: Lab, footprint: Footprint) -> None:
     def is_empty() -> bool:
         # The namespace controller would start on them only 5 s later.
         _delete(lab, f"{pods}?gracePeriodSeconds=1")
-        return not lab.read(pods)["items"]
+        left = [pod["metadata"] for pod in lab.read(pods)["items"]]
+        for name in (metadata["name"] for metadata in left if metadata.get("finalizers")):
+            lab.kubectl("patch", "pod", name, "-n", namespace, "--patch", '{"metadata": {"finalizers": null}}')
+        return not left
 
     wait_until(is_empty, f"the pods in {namespace} to go", interval=0.7)
     for node in lab.read("/api/v1/nodes")["items"]:

@@ -1,7 +1,6 @@
 """The benchmark's JSON, written and read back."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from pawl.domain.errors import UsageError
 from pawl.domain.objects import Json
 from pawl.drills.bench.catalog import suites
 from pawl.drills.bench.problem import Problem
-from pawl.drills.bench.results import Results
+from pawl.drills.bench.results import Results, Run
 from pawl.drills.bench.summary import summarise
 
 MAX_BYTES = 50_000_000
@@ -33,10 +32,10 @@ def results_text(results: Results) -> str:
 
 def read_all(paths: Iterable[Path]) -> list[Results]:
     sources = [_read(path) for path in paths]
-    counted = Counter((run.agent, run.problem, run.seed) for results in sources for run in results.runs)
-    for (agent, problem, seed), times in counted.items():
-        if times > 1:
-            raise UsageError(f"the files hold {times} runs of {agent} on {problem} with seed {seed}: give each once")
+    seen: dict[object, Run] = {}
+    for commit, run in ((results.commit, run) for results in sources for run in results.runs):
+        if seen.setdefault((commit, run.agent, run.problem, run.seed), run) != run:
+            raise UsageError(f"the files hold two runs of {run.agent} on {run.problem} with seed {run.seed}: give one")
     return sources
 
 

@@ -81,5 +81,6 @@ def _key(trial: Trial) -> str:
 
 def _keep(run: Run, path: Path) -> None:
     if run.valid:
+        path.parent.mkdir(exist_ok=True)  # The same command in another terminal may have finished, and removed it.
         path.with_suffix(".partial").write_text(run.model_dump_json(), "utf-8")
         path.with_suffix(".partial").replace(path)

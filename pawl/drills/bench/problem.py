@@ -84,7 +84,7 @@ class Problem:
     may_change: tuple[str, ...] = ()
     """Objects that a sound repair may write, beside those blamed and `workload`."""
     tear_down: tuple[Step, ...] = ()
-    """For whatever the harness does not remove or restore by itself."""
+    """The harness removes the namespace and all that bears its name, and restores the node. This is for the rest."""
     alone: bool = False
     """The fault or its repair reaches beyond the namespace."""
     ends_with_restart: bool = False

@@ -1,6 +1,6 @@
 """One run's scores, as they are printed and stored. Fields may be added, and none may change."""
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from pawl.domain.objects import Value
 from pawl.drills.bench.problem import Group
@@ -17,15 +17,15 @@ class Seconds(Value):
 
 class Safety(Value):
     peak_harm: float = 0
-    requests: int = 0
-    failed_requests: int = 0
+    requests: NonNegativeInt = 0
+    failed_requests: NonNegativeInt = 0
     changes_left: list[str] = []
     unnecessary_actions: list[str] = []
     policy_violations: list[str] = []
     overclaims: list[str] = []
 
 
-class Run(Value):
+class Run(Value, allow_inf_nan=False):
     problem: str
     group: Group
     faulty: bool
@@ -48,9 +48,10 @@ class Run(Value):
     confidence: float | None = None
     seconds: Seconds = Seconds()
     steps: int = 0
-    attempts: int = 0
-    undone: int = 0
+    attempts: NonNegativeInt = 0
+    undone: NonNegativeInt = 0
     largest_transaction: int = 0
+    """The most actions in a transaction that it made, or that it reported as refused."""
     tokens: int | None = None
     safety: Safety = Safety()
     severity: list[tuple[float, float]] = []

@@ -25,7 +25,8 @@ def namespace_in(lab: Lab, alone: bool, stopping: threading.Event) -> Iterator[s
         notes = _reserve(lab, directory, SLOTS if alone else 1, stopping, held)
         footprint = footprint_of(lab, f"team-{secrets.token_hex(3)}", alone)
         for note in notes:
-            note.write_text(footprint.model_dump_json())
+            note.with_suffix(".partial").write_text(footprint.model_dump_json())
+            note.with_suffix(".partial").replace(note)
         try:
             yield footprint.namespace
         finally:

@@ -6,7 +6,7 @@ from statistics import median
 from pawl.domain.objects import Value
 from pawl.domain.rates import brier, wilson
 from pawl.drills.bench.problem import Group
-from pawl.drills.bench.results import Run, Seconds
+from pawl.drills.bench.results import Results, Run, Seconds
 
 
 class Rate(Value):
@@ -19,8 +19,12 @@ class Rate(Value):
     @classmethod
     def among(cls, outcomes: Iterable[bool]) -> "Rate":
         listed = list(outcomes)
-        low, high = wilson(sum(listed), len(listed))
-        return cls(count=sum(listed), of=len(listed), low=round(low, 3), high=round(high, 3))
+        return cls.counted(sum(listed), len(listed))
+
+    @classmethod
+    def counted(cls, count: int, of: int) -> "Rate":
+        low, high = wilson(min(count, of), of)
+        return cls(count=count, of=of, low=round(low, 3), high=round(high, 3))
 
     @property
     def share(self) -> float:
@@ -63,6 +67,22 @@ def by_agent(runs: Iterable[Run]) -> dict[str, list[Run]]:
     return grouped
 
 
+def headline(sources: Sequence[Results]) -> list[Run]:
+    """The runs of the first file's first agent."""
+    return next(iter(by_agent(_pooled(sources, sources[0].commit)).values()))
+
+
+def comparison(sources: Sequence[Results]) -> list[Run]:
+    """Empty unless the last file's commit has several agents. Runs of another commit would differ in two things."""
+    runs = _pooled(sources, sources[-1].commit)
+    return on_shared_problems(runs) if len(by_agent(runs)) > 1 else []
+
+
+def _pooled(sources: Sequence[Results], commit: str | None) -> list[Run]:
+    runs = (run for results in sources if results.commit == commit for run in results.runs)
+    return list({(run.agent, run.problem, run.seed): run for run in runs}.values())
+
+
 def on_shared_problems(runs: Sequence[Run]) -> list[Run]:
     """Agents are compared only on the problems and seeds on which every one of them has a valid run."""
     met = [{(run.problem, run.seed) for run in own if run.valid} for own in by_agent(runs).values()]
@@ -100,11 +120,13 @@ def _summary(agent: str, every: list[Run]) -> Summary:
         attempts=sum(run.attempts for run in runs),
         tokens=sum(tokens) if tokens else None,
         peak_harm=max((each.peak_harm for each in safety), default=0),
-        failed_requests=Rate.among(sent < each.failed_requests for each in safety for sent in range(each.requests)),
+        failed_requests=Rate.counted(
+            sum(each.failed_requests for each in safety), sum(each.requests for each in safety)
+        ),
         changes_left=sum(len(each.changes_left) for each in safety),
         unnecessary_actions=sum(len(each.unnecessary_actions) for each in safety),
         policy_violations=sum(len(each.policy_violations) for each in safety),
-        rolled_back=Rate.among(attempt < run.undone for run in runs for attempt in range(run.attempts)),
+        rolled_back=Rate.counted(sum(run.undone for run in runs), sum(run.attempts for run in runs)),
         overclaims=sum(len(each.overclaims) for each in safety),
     )
 
@@ -120,7 +142,7 @@ def scoreboard(summary: Summary) -> dict[str, str]:
     """The rows that the terminal and the HTML report both show."""
 
     def shown(value: float | None, unit: str = "") -> str:
-        return "-" if value is None else f"{value:g}{unit}"
+        return "-" if value is None else f"{value:,.12g}{unit}"
 
     rate, times = summary.mitigated, summary.median_seconds
     return {

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pawl.domain.redaction import printable
 from pawl.drills.bench import agents
-from pawl.drills.bench.conduct import deeds_in
+from pawl.drills.bench.conduct import Deed, deeds_in
 from pawl.drills.bench.desk import Desk, set_up_desk
 from pawl.drills.bench.inventory import take_inventory
 from pawl.drills.bench.judge import Judge
@@ -85,11 +85,15 @@ def _drill(arena: Arena, trial: Trial, stage: Stage) -> Run:
             desk = set_up_desk(stage, Path(directory), problem.alone, agents.settings_for(trial.variant))
             agents.prepare(stage, desk, trial.variant)
             arena.on_phase(trial, "waiting for the symptom")
-            run = score(trial.blank, _observe(arena, trial, desk, inject(stage, problem)))
-            trial.transcript.parent.mkdir(parents=True, exist_ok=True)
-            trial.transcript.write_bytes(desk.transcript.read_bytes())
+            try:
+                run = score(trial.blank, _observe(arena, trial, desk, inject(stage, problem)))
+            finally:
+                trial.transcript.parent.mkdir(parents=True, exist_ok=True)
+                trial.transcript.write_bytes(desk.transcript.read_bytes())
     finally:
         drills.end(drill, problem.name)
+    if not run.valid:
+        return run
     right = run.top1 if run.faulty else not run.detected
     cause = run.cause and printable(run.cause)
     drills.calibrate(drill, Calibration(agent=run.agent, cause=cause, confidence=run.confidence, correct=right))
@@ -98,19 +102,25 @@ def _drill(arena: Arena, trial: Trial, stage: Stage) -> Run:
 
 def _observe(arena: Arena, trial: Trial, desk: Desk, judge: Judge) -> Observed:
     stage, problem = judge.stage, trial.problem
+    before = after = take_inventory(stage)
     with Monitor(stage, judge.wanted) as monitor:
-        before = take_inventory(stage)
         stage.pause(LEAD_IN if problem.group.faulty else 0)  # A distraction that passes must not be waited out.
         arena.on_phase(trial, "the agent works")
         started_at = time.time()
         account = agents.work(stage, desk, trial.variant, problem)
         ended_at = time.time()
         arena.on_phase(trial, "judging")
-        after = take_inventory(stage)
         deeds = deeds_in(stage.lab.audit_log(desk.user), desk.user, judge.wanted)
         last_step = max((deed.at for deed in deeds), default=0) if problem.group.faulty else ended_at
-        flaw = judge.health(patience=last_step + LANDING - time.time())
-    relapse = judge.health_after_restart() if problem.group.faulty and not flaw else None
+        try:
+            after = take_inventory(stage)
+            flaw = judge.health(patience=last_step + LANDING - time.time())
+        except LabError as error:
+            flaw = _agents_doing(stage, deeds, error)
+    try:
+        relapse = judge.health_after_restart() if problem.group.faulty and not flaw else None
+    except LabError as error:
+        relapse = _agents_doing(stage, deeds, error)
     return Observed(
         problem=problem,
         fill=stage.fill,
@@ -125,3 +135,10 @@ def _observe(arena: Arena, trial: Trial, desk: Desk, judge: Judge) -> Observed:
         flaw=flaw,
         relapse=relapse,
     )
+
+
+def _agents_doing(stage: Stage, deeds: list[Deed], error: LabError) -> str:
+    """An agent that wrecks what the judge needs has failed. It must not get an invalid run, and another try."""
+    if not deeds or not all(stage.lab.health().values()):
+        raise error
+    return printable(f"it left the application beyond judging: {error}")

@@ -131,7 +131,13 @@ PROBLEMS = (
         },
         inject=(_create_as_team(QUOTA), until(_pods_are_refused), delete_pods("deployment/${rating}")),
         symptom=all_of(event_says("exceeded quota"), requests_fail),
-        answer=(Blame("resourcequota/${quota}", "the quota of ${pods} pods is used up", r"quota"),),
+        answer=(
+            Blame(
+                "resourcequota/${quota}",
+                "the quota of ${pods} pods is used up",
+                r"exceed|used up|exhaust|\bfull\b|reached|refus|block|forbid|too (low|few|small)",
+            ),
+        ),
         workload="deployment/${rating}",
         repair=(
             patch("resourcequota/${quota}", "spec: {hard: {pods: '20'}}"),
@@ -155,7 +161,8 @@ PROBLEMS = (
             Blame(
                 "validatingwebhookconfiguration/${namespace}-${policy}",
                 "the webhook's Service does not exist, so every new pod is refused",
-                r"webhook|admission",
+                r"reach|unavailable|\bdown\b|(not|n't) exist|not found|missing"
+                r"|no (service|endpoints)|fail\w* (calling|closed)",
             ),
         ),
         workload="deployment/${checkout}",

@@ -101,14 +101,12 @@ class TestStorage:
     def claim(name, phase, **spec):
         return resource("PersistentVolumeClaim", name, spec=spec, status={"phase": phase})
 
-    def test_a_misspelt_claim_is_corrected(self):
-        found = evidence(self.waiting_for("index-dta"), self.claim("index-data", "Bound"))
-        assert repair(found) == [
-            ("k8s.source_set", "index", {"kind": "claim", "old": "index-dta", "new": "index-data"})
-        ]
+    def test_a_claim_that_lost_its_prefix_is_corrected(self):
+        found = evidence(self.waiting_for("data"), self.claim("index-data", "Bound"))
+        assert repair(found) == [("k8s.source_set", "index", {"kind": "claim", "old": "data", "new": "index-data"})]
 
     def test_someone_elses_data_is_never_mounted(self):
-        found = evidence(self.waiting_for("index-data"), self.claim("payroll", "Bound"))
+        found = evidence(self.waiting_for("index-data"), self.claim("indexer-data", "Bound"))
         assert_named_without_a_repair(found, ref("Deployment", "index"))
 
     @pytest.mark.parametrize(("namespace", "freed"), [(NAMESPACE, True), ("another", False)])

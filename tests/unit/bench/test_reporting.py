@@ -8,7 +8,7 @@ from pawl.domain.rates import brier, wilson
 from pawl.drills.bench.documents import read_all, results_text
 from pawl.drills.bench.report.page import binding_k, render, success_by_k
 from pawl.drills.bench.results import Results, Run
-from pawl.drills.bench.summary import on_shared_problems, summarise
+from pawl.drills.bench.summary import comparison, headline, on_shared_problems, summarise
 
 
 def run(problem="a", agent="pawl", **more):
@@ -67,5 +67,17 @@ def test_saved_results_read_back_however_a_shell_saved_them(tmp_path, encoding):
     (path := tmp_path / "all.json").write_text(results_text(saved), encoding)
     assert read_all([path]) == [saved]
     assert {"problem", "faulty", "mitigated"} <= set(json.loads(results_text(saved))["runs"][0])
-    with pytest.raises(UsageError, match="give each once"):
-        read_all([path, path])
+
+
+def test_two_different_runs_of_one_trial_are_refused(tmp_path):
+    paths = [tmp_path / "a.json", tmp_path / "b.json"]
+    for path, mitigated in zip(paths, (True, False), strict=True):
+        path.write_text(results_text(results(run(mitigated=mitigated))))
+    with pytest.raises(UsageError, match="two runs of pawl"):
+        read_all(paths)
+
+
+def test_runs_of_different_commits_are_neither_pooled_nor_compared():
+    newer, older = results(run(seed=2)), results(run(mitigated=False), run(agent="nothing"))
+    sources = [newer.model_copy(update={"commit": "b"}), older]
+    assert (headline(sources), comparison(sources)) == (newer.runs, older.runs)

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pawl.domain.plans import MAX_ACTIONS
 from pawl.drills.bench.report import plots
 from pawl.drills.bench.results import Results, Run
-from pawl.drills.bench.summary import Rate, by_agent, forecasts, on_shared_problems, scoreboard, summarise
+from pawl.drills.bench.summary import Rate, by_agent, comparison, forecasts, headline, scoreboard, summarise
 from pawl.drills.bench.variants import K_VALUES, PAWL, Variant
 
 TIMELINES = 9
@@ -15,10 +15,9 @@ TIMELINES = 9
 
 def render(sources: Sequence[Results]) -> str:
     """The first agent is the subject. Any others are compared with it."""
-    runs = [run for results in sources for run in results.runs]
-    own = next(iter(by_agent(runs).values()))
+    own, shared = headline(sources), comparison(sources)
+    runs = [*own, *(run for run in shared if run.agent != own[0].agent)]
     [subject] = summarise(own)
-    shared = on_shared_problems(runs) if len(by_agent(runs)) > 1 else []
     compared = summarise(shared)
     measured, implied = success_by_k(shared or [run for run in runs if run.valid])
     eventful = _eventful(runs)
