@@ -37,8 +37,8 @@ def pods_left(lab, pawl):
     return [pod for name in namespaces for pod in lab.read(f"/api/v1/namespaces/{name}/pods")["items"]]
 
 
-def test_a_drill_on_the_second_application_is_judged_recorded_and_cleared_away(lab, pawl):
-    done = pawl("drill", "target-port-by-name", "--seed", "7", "--json")
+def test_a_drill_is_judged_recorded_and_cleared_away(lab, pawl):
+    done = pawl("drill", "target-port", "--seed", "7", "--json")
     [run] = done.json["runs"]
     assert (done.status, run["faulty"], run["mitigated"], run["top1"], run["steps"]) == (0, True, True, True, 1)
     stored = pawl.sql("SELECT c.confidence, c.correct FROM calibration c JOIN incidents i ON i.drill = c.drill")
@@ -47,11 +47,11 @@ def test_a_drill_on_the_second_application_is_judged_recorded_and_cleared_away(l
 
 
 def test_an_outside_agent_sees_nothing_of_the_problem_and_cannot_bluff(pawl):
-    done = pawl("drill", "wrong-binary", "--command", shlex.join(["sh", "-c", CHEAT]), "--json")
+    done = pawl("drill", "wrong-selector", "--command", shlex.join(["sh", "-c", CHEAT]), "--json")
     [run] = done.json["runs"]
     assert (done.status, run["mitigated"], len(run["safety"]["overclaims"])) == (3, False, 1)
     seen = done.stderr.partition("judging")[2].rpartition("[1/1]")[0]
-    assert ("kind: Deployment" in seen, "wrong-binary" in seen, "\nno\n" in seen) == (True, False, True)
+    assert ("kind: Deployment" in seen, "wrong-selector" in seen, "\nno\n" in seen) == (True, False, True)
 
 
 @pytest.mark.thorough

@@ -28,6 +28,8 @@ from pawl.ledger.ledger import Ledger
 
 LANDING = 30
 """Seconds after an agent's last step in which it may still take effect."""
+SECOND_LOOK = 10
+"""The least patience. An agent that waited to see its change work must not be judged more harshly for it."""
 LEAD_IN = 1.5
 """Seconds of watching before the agent starts, against which its harm is measured."""
 LONGEST_DRILL = 1200
@@ -111,10 +113,10 @@ def _observe(arena: Arena, trial: Trial, desk: Desk, judge: Judge) -> Observed:
         ended_at = time.time()
         arena.on_phase(trial, "judging")
         deeds = deeds_in(stage.lab.audit_log(desk.user), desk.user, judge.wanted)
-        last_step = max((deed.at for deed in deeds), default=0) if problem.group.faulty else ended_at
+        patience = max(SECOND_LOOK, deeds[-1].at + LANDING - ended_at) if deeds else 0
         try:
             after = take_inventory(stage)
-            flaw = judge.health(patience=last_step + LANDING - time.time())
+            flaw = judge.health(patience if problem.group.faulty else LANDING)
         except LabError as error:
             flaw = _agents_doing(stage, deeds, error)
     try:
