@@ -12,6 +12,7 @@ from pawl.agents.analysers import (
     config_value,
     containers,
     credentials,
+    dns,
     load,
     missing_object,
     probes,
@@ -32,7 +33,7 @@ from pawl.sensing.evidence import Evidence
 
 SPECIFIC = (
     *(admission, scheduling, storage, bad_image, missing_object, resources, containers, probes, variables),
-    *(scaled_to_zero, selector, target_port, addresses, credentials),
+    *(scaled_to_zero, selector, target_port, dns, addresses, credentials),
 )
 """These know a mechanism."""
 CIRCUMSTANTIAL = (bad_rollout, config_value, load)

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 from pawl.actions.k8s.configmap_flag_set import ConfigMapFlagSet
 from pawl.actions.k8s.env_set import EnvSet
 from pawl.actions.k8s.template_restore import TemplateRestore
 from pawl.agents.case import Case, Repair, cause
-from pawl.domain.fields import Change, read
+from pawl.domain.fields import Change
 from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import Call, Cause
 from pawl.domain.redaction import redact_change
@@ -23,8 +24,44 @@ def about(*fields: str, container: str = "") -> Concern:
     return lambda change: bool({*fields} & {*change.path}) and (not container or f"[name={container}]" in change.path)
 
 
-def differences(case: Case, workload: Json, concern: Concern) -> list[tuple[EarlierTemplate, list[Change]]]:
-    """Each record that had these fields otherwise, most trusted first. No two would come to the same."""
+def about_variable(name: str, also: str = "") -> Concern:
+    """A list that holds one name twice, or whose order changed, differs as a whole."""
+    return lambda change: f"[name={name}]" in change.path[5:] or change.path[-1] in ("env", also)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How a workload's template differs from one record of it. False if it does not."""
+
+    workload: Json
+    record: EarlierTemplate
+    changes: list[Change]
+
+    def __bool__(self) -> bool:
+        return bool(self.changes)
+
+    def only(self, concern: Concern) -> "Difference":
+        return replace(self, changes=list(filter(concern, self.changes)))
+
+    @property
+    def named(self) -> str:
+        names = list(dict.fromkeys(map(_in_words, self.changes)))
+        return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+    def told(self) -> list[str]:
+        source, shown = self.record.source, map(redact_change, self.changes[:4])
+        lines = [f"{_short(c)}: {_shown(c.old)} in {source}, and {_shown(c.new)} now" for c in shown]
+        authors = [author_of(self.workload, change.path) for change in self.changes if change.new is not None]
+        return [*lines, *(f"it {author}" for author in authors[:1] if author)]
+
+    def restoring(self) -> Repair:
+        ref, fields = Ref.of(self.workload), [change.field for change in self.changes]
+        call = TemplateRestore(source=self.record.key, fields=fields).on(ref)
+        return f"return {self.named} of {ref} to {self.record.source}", call
+
+
+def differences(case: Case, workload: Json, concern: Concern) -> list[Difference]:
+    """One for each record that had these fields otherwise, most trusted first. No two would come to the same."""
     ref, present = Ref.of(workload), workload["spec"]["template"]
     records = earlier_templates(case.evidence, workload)
     known_good = [changes_between(record.template, present) for record in records if record.key == SNAPSHOT]
@@ -34,11 +71,11 @@ def differences(case: Case, workload: Json, concern: Concern) -> list[tuple[Earl
         vouched_for = any(not any(_overlap(change, other) for other in since) for since in known_good)
         return concern(change) and not vouched_for and not case.evidence.own_work.holds(ref, change)
 
-    found: list[tuple[EarlierTemplate, list[Change]]] = []
+    found: list[Difference] = []
     for record in records:
-        changes = list(filter(is_suspect, changes_between(record.template, present)))
-        if changes and changes not in [known for _, known in found]:
-            found.append((record, changes))
+        difference = Difference(workload, record, changes_between(record.template, present)).only(is_suspect)
+        if difference and difference.changes not in [known.changes for known in found]:
+            found.append(difference)
     return found[:MAX_RECORDS]
 
 
@@ -46,13 +83,7 @@ def lately_changed(case: Case, workload: Json, concern: Concern) -> bool:
     """An old enough revision differs in almost anything. This asks for a change that could have begun the trouble."""
     fresh = not case.is_untimely(case.changed_at(workload))
     last = earlier_templates(case.evidence, workload)[:1]
-    return any(record.healthy or (fresh and record in last) for record, _ in differences(case, workload, concern))
-
-
-def restoring(workload: Json, record: EarlierTemplate, changes: list[Change]) -> Repair:
-    ref, fields = Ref.of(workload), [change.field for change in changes]
-    call = TemplateRestore(source=record.key, fields=fields).on(ref)
-    return f"return {named(changes)} of {ref} to {record.source}", call
+    return any(each.record.healthy or (fresh and each.record in last) for each in differences(case, workload, concern))
 
 
 def template_cause(
@@ -67,24 +98,10 @@ def template_cause(
 ) -> Cause:
     """A value that is on record comes before one that is `derived`, unless nothing says that it ever worked."""
     ref, found = Ref.of(workload), differences(case, workload, concern)
-    history = [line for record, changes in found[:1] for line in told(workload, record, changes)]
-    trusted = [restoring(workload, *each) for index, each in enumerate(found) if each[0].healthy or not index]
-    doubtful = [restoring(workload, *each) for each in found]
-    return cause(ref, summary, confidence, [*evidence, *history], [*trusted, *derived, *doubtful], next_step, [ref])
-
-
-def told(workload: Json, record: EarlierTemplate, changes: list[Change]) -> list[str]:
-    lines = [
-        f"{_short(c)}: {_shown(c.old)} in {record.source}, and {_shown(c.new)} now"
-        for c in map(redact_change, changes[:4])
-    ]
-    authors = [author_of(workload, change.path) for change in changes if read(workload, change.path) is not None]
-    return [*lines, *(f"it {author}" for author in authors[:1] if author)]
-
-
-def named(changes: list[Change]) -> str:
-    names = list(dict.fromkeys(map(_in_words, changes)))
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    history = found[0].told() if found else []
+    trusted = [each.restoring() for each in found if each.record.healthy or each is found[0]]
+    repairs = [*trusted, *derived, *(each.restoring() for each in found)]
+    return cause(ref, summary, confidence, [*evidence, *history], repairs, next_step, [ref])
 
 
 def assigning(setting: Setting, value: str) -> Call:

@@ -45,7 +45,11 @@ class EarlierTemplate:
     """A revision's name, `snapshot` or `manifest`."""
     source: str
     template: Json
-    healthy: bool
+    serves: bool = False
+
+    @property
+    def healthy(self) -> bool:
+        return self.serves or self.key == SNAPSHOT
 
 
 def earlier_templates(evidence: Evidence, workload: Json) -> list[EarlierTemplate]:
@@ -60,7 +64,7 @@ def earlier_templates(evidence: Evidence, workload: Json) -> list[EarlierTemplat
 
     found = [of(revision) for revision in revisions if not evidence.own_work.made(ref, revision.created_at)]
     found += [
-        EarlierTemplate(SNAPSHOT if former.known_good else MANIFEST, former.source, template, former.known_good)
+        EarlierTemplate(SNAPSHOT if former.known_good else MANIFEST, former.source, template)
         for former in formers_of(workload, evidence.snapshot)
         if dig(template := dig(former.obj, "spec", "template"), "spec", "containers")
     ]

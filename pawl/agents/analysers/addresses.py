@@ -1,83 +1,44 @@
-"""A caller that cannot find what it calls: the Service is gone, the address is wrong, or its DNS is."""
+"""A caller that cannot find what it calls: the Service is gone, or the address is wrong."""
 
 import re
 from collections.abc import Iterator
 
-from pawl.actions.k8s.dns_set import DnsSet
 from pawl.actions.k8s.expose import Expose
 from pawl.actions.k8s.recreate import Recreate
 from pawl.actions.k8s.service_port_set import ServicePortSet
+from pawl.agents.analysers.dns import NO_SUCH_NAME
 from pawl.agents.case import Case, Repair, cause
 from pawl.agents.likeness import closest, likeness
-from pawl.agents.mending import about, assigning, differences, lately_changed, template_cause
-from pawl.domain.objects import Json, Ref, dig, name_of, pod_spec_of
+from pawl.agents.mending import about_variable, assigning, differences, template_cause
+from pawl.domain.objects import Json, Ref, dig, name_of
 from pawl.domain.plans import Cause
 from pawl.sensing.capacity import is_proxied
 from pawl.sensing.history import formers_of
 from pawl.sensing.ports import declared_ports
 from pawl.sensing.settings import Address, addresses_of
 
-_NO_SUCH_NAME = re.compile(
-    r"not known|no such host|name resolution|ENOTFOUND|EAI_AGAIN|NXDOMAIN|UnknownHost|gaierror|host not found"
-    r"|(?:not|n't|unable to|failed to) (?:be )?resolve|\blookup \S+ on ",
-    re.IGNORECASE,
-)
-
 
 def analyse(case: Case) -> Iterator[Cause]:
     view = case.view
-    for workload in view.workloads:
+    for workload in filter(case.said_by, view.workloads):
         said = case.said_by(workload)
-        unresolved = [line for line in said if _NO_SUCH_NAME.search(line)]
-        local = (
-            [(a, name) for a in addresses_of(view, workload) if (name := a.service_in(view.namespace))] if said else []
-        )
-        if local:
-            yield from _resolver(case, workload, unresolved)
-        for address, name in local:
+        unresolved = [line for line in said if NO_SUCH_NAME.search(line)]
+        for address in addresses_of(view, workload):
+            name = address.service_in(view.namespace)
             naming = [line for line in said if re.search(rf"(?<![\w.-]){re.escape(address.host)}(?![\w-])", line)]
-            if service := view.find("Service", name):
+            if name and (service := view.find("Service", name)):
                 yield from _port(case, workload, address, service, naming)
-            elif naming or unresolved:
+            elif name and (naming or unresolved):
                 yield from _dangling(case, workload, address, name, (naming or unresolved)[0])
-
-
-def _resolver(case: Case, workload: Json, unresolved: list[str]) -> Iterator[Cause]:
-    ref, spec = Ref.of(workload), pod_spec_of(workload)
-    concern = about("dnsPolicy", "dnsConfig", "hostNetwork", "hostAliases")
-    policy = spec.get("dnsPolicy", "ClusterFirst")
-    right = "ClusterFirstWithHostNet" if spec.get("hostNetwork") else "ClusterFirst"
-    bypasses_the_cluster = policy not in (right, "ClusterFirstWithHostNet")
-    changed = lately_changed(case, workload, concern)
-    if sum([bypasses_the_cluster, changed, bool(unresolved)]) >= 2:
-        action = DnsSet.model_validate({"policy": right, **({"config": None} if policy == "None" else {})})
-        yield template_cause(
-            case,
-            workload,
-            f"{ref} cannot resolve the names of Services: its DNS policy is {policy}"
-            + (", with a DNS configuration of its own" if "dnsConfig" in spec else ""),
-            0.55 + 0.3 * bool(unresolved) + 0.1 * changed,
-            [f"{ref} logged: {line}" for line in unresolved[:1]],
-            concern,
-            [(f"have {ref} use the cluster's DNS", action.on(ref))],
-        )
 
 
 def _dangling(case: Case, workload: Json, address: Address, name: str, line: str) -> Iterator[Cause]:
     view, ref, snapshot = case.view, Ref.of(workload), case.evidence.snapshot
     missing, setting = Ref(kind="Service", namespace=view.namespace, name=name), address.setting
     evidence = [f"{setting.name} in {setting.holder} names {address.host}", f"{ref} logged: {line}"]
-    gone = f"{missing} does not exist, and {ref} calls it"
     if snapshot and snapshot.find(missing):
         repair = f"create {missing} again, from the known-good snapshot", Recreate().on(missing)
-        yield cause(
-            missing,
-            f"{missing} was deleted and does not exist, but {ref} calls it",
-            0.95,
-            evidence,
-            [repair],
-            explains=[ref],
-        )
+        yield cause(missing, f"{missing} was deleted, and {ref} calls it", 0.95, evidence, [repair], explains=[ref])
         return
     upstream = case.evidence.dependencies.affected_by([ref])
     bare = [w for w in view.workloads if not view.services_of(w) and Ref.of(w) not in upstream and _ports(w)]
@@ -96,7 +57,7 @@ def _dangling(case: Case, workload: Json, address: Address, name: str, line: str
         )
         repair = f"create {missing} for the pods of {Ref.of(likest)}", action.on(missing)
         evidence.append(f"no Service leads to {Ref.of(likest)}")
-        yield cause(missing, gone, 0.8, evidence, [repair], explains=[ref])
+        yield cause(missing, f"{missing} does not exist, and {ref} calls it", 0.8, evidence, [repair], explains=[ref])
         return
     derived: list[Repair] = [
         (f"point {setting.name} at service/{other}", assigning(setting, address.rewritten(other, address.port)))
@@ -136,17 +97,8 @@ def _misaddressed(
     setting, next_step = address.setting, "find the address that was meant, or whether its Service was deleted"
     confidence = 0.85 if derived or _was_changed(case, workload, address) else 0.55
     if setting.holder.kind != "ConfigMap":
-        concern = about(f"[name={setting.name}]", "env")
-        return template_cause(
-            case,
-            workload,
-            summary,
-            confidence,
-            evidence,
-            lambda c: concern(c) and setting.name in str(c),
-            derived,
-            next_step,
-        )
+        concern = about_variable(setting.name)
+        return template_cause(case, workload, summary, confidence, evidence, concern, derived, next_step)
     recorded: list[Repair] = [
         (f"return {setting.key} in {setting.holder} to its value in {source}", assigning(setting, old))
         for old, source in _earlier_values(case, address)

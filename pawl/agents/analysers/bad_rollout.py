@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator
 
 from pawl.agents.case import Case, Repair, cause
-from pawl.agents.mending import differences, named, restoring, told
+from pawl.agents.mending import Difference, differences
 from pawl.agents.revisions import image_repairs
 from pawl.agents.switches import mentions
 from pawl.domain.fields import Change
-from pawl.domain.objects import Json, Ref
+from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause
 from pawl.sensing.pods import IMAGE_REASONS, trouble_of
-from pawl.sensing.templates import EarlierTemplate
 from pawl.sensing.workloads import pods_in_the_way, wanted_replicas
 
 _COSMETIC = re.compile(r"LOG_?(LEVEL|FORMAT)|\.labels\b|\.requests\b|terminationGrace|imagePullPolicy", re.IGNORECASE)
@@ -19,102 +18,86 @@ _COSMETIC = re.compile(r"LOG_?(LEVEL|FORMAT)|\.labels\b|\.requests\b|termination
 
 def analyse(case: Case) -> Iterator[Cause]:
     suspects = [w for w in case.view.workloads if wanted_replicas(w) and not case.only_measures(w)]
-    changed = [(w, found) for w in suspects if (found := differences(case, w, bool))]
-    for workload, found in changed:
-        changes = found[0][1]
-        release = [
-            (other, *theirs[0]) for other, theirs in changed if other is not workload and _shared(changes, theirs[0][1])
-        ]
-        yield from _examine(case, workload, found, release)
+    histories = [found for workload in suspects if (found := differences(case, workload, lambda _: True))]
+    for latest, *older in histories:
+        others = [history[0] for history in histories if history[0] is not latest]
+        yield from _examine(case, latest, older, others)
 
 
-def _examine(
-    case: Case,
-    workload: Json,
-    found: list[tuple[EarlierTemplate, list[Change]]],
-    release: list[tuple[Json, EarlierTemplate, list[Change]]],
-) -> Iterator[Cause]:
-    view, ref, (record, changes) = case.view, Ref.of(workload), found[0]
+def _examine(case: Case, latest: Difference, older: list[Difference], others: list[Difference]) -> Iterator[Cause]:
+    view, workload, ref = case.view, latest.workload, Ref.of(latest.workload)
     troubles = list(filter(None, (trouble_of(pod, view.taken_at) for pod in pods_in_the_way(view, workload))))
-    if any(trouble.reason in IMAGE_REASONS for trouble in troubles):
+    said = case.said_by(workload)
+    telling = latest.only(lambda change: not _COSMETIC.search(change.field))
+    quoted = telling.only(lambda change: any(_is_quoted(change, line) for line in said))
+    confidence = _confidence(case, latest, telling, quoted)
+    if confidence is None or any(trouble.reason in IMAGE_REASONS for trouble in troubles):
         return
-    changed_at, blame, said = case.changed_at(workload), case.blame_on(workload), case.said_by(workload)
-    telling = [change for change in changes if not _COSMETIC.search(change.field)]
-    quoted = [change for change in telling if any(_is_quoted(change, line) for line in said)]
-    images = [change.path[-2].removeprefix("[name=")[:-1] for change in changes if change.field.endswith("].image")]
-    if troubles or case.is_overdue(workload):
-        serves = record.healthy and "serves" in record.source
-        confidence = 0.85 if serves else 0.35 + 0.25 * (not case.is_untimely(changed_at)) + 0.15 * bool(images)
-    elif not (case.is_timely(changed_at) and case.evidence.metric_symptoms):
-        return
-    elif blame or quoted or (images and not case.logs_show_failures):
-        confidence = (
-            0.42
-            + 0.05 * bool(blame)
-            + 0.18 * bool(blame and images)
-            + 0.15 * bool(blame and record.healthy and not images)
-        )
-    elif telling and said:
-        confidence = 0.4  # It blames a dependency, but how it calls that dependency may be what changed.
-    else:
-        return
-    confidence += 0.2 * bool(quoted) - 0.25 * (not telling)
-    narrow = [
-        *(restoring(workload, record, quoted) for _ in quoted[:1]),
-        *image_repairs(case, workload, images)[: bool(images)],
-    ]
-    rest = [
-        each
-        for each in (telling, changes)
-        if each and not (images and each == [c for c in changes if c.path[-1] == "image"])
-    ]
-    repairs = [
-        *narrow,
-        *(restoring(workload, record, each) for each in rest),
-        *(restoring(workload, *older) for older in found[1:]),
-    ]
-    if release:
-        together = _as_one(workload, record, changes, release)
+    repairs = [*_narrowest_first(case, latest, telling, quoted), *(each.restoring() for each in older)]
+    if release := [shared for other in others if (shared := _shared(other, telling))]:
         # Where the others fail too, or are silent only because no request reaches them, one at a time shows no gain.
-        first = any(
-            case.is_hurt(other) or Ref.of(other) in case.evidence.dependencies.needs(ref) for other, _, _ in release
-        )
-        repairs.insert(0 if first and not images else 1, together)
+        needed = case.evidence.dependencies.needs(ref)
+        involved = any(case.is_hurt(other.workload) or Ref.of(other.workload) in needed for other in release)
+        repairs.insert(0 if involved and not _images(latest) else 1, _as_one([_shared(telling, *release), *release]))
     effect = f"fail ({troubles[0].reason})" if troubles else "may be failing requests"
     yield cause(
         ref,
-        f"the pods of {ref} {effect} since a rollout changed {named(quoted or telling or changes)}",
-        confidence,
-        [*troubles[:1], *told(workload, record, quoted or changes), *blame[:2]],
+        f"the pods of {ref} {effect} since a rollout changed {(quoted or telling or latest).named}",
+        confidence + 0.2 * bool(quoted) - 0.25 * (not telling),
+        [*troubles[:1], *(quoted or latest).told(), *case.blame_on(workload)[:2]],
         repairs,
         explains=[ref],
     )
+
+
+def _confidence(case: Case, latest: Difference, telling: Difference, quoted: Difference) -> float | None:
+    workload, new_image = latest.workload, bool(_images(latest))
+    changed_at = case.changed_at(workload)
+    if case.is_overdue(workload):
+        return 0.85 if latest.record.serves else 0.35 + 0.25 * (not case.is_untimely(changed_at)) + 0.15 * new_image
+    if not (case.is_timely(changed_at) and case.evidence.metric_symptoms):
+        return None
+    if case.blame_on(workload):
+        return 0.65 if new_image else 0.62 if latest.record.healthy else 0.47
+    if quoted or (new_image and not case.logs_show_failures):
+        return 0.42
+    # It blames a dependency, but how it calls that dependency may be what changed.
+    return 0.4 if telling and case.said_by(workload) else None
+
+
+def _narrowest_first(case: Case, latest: Difference, telling: Difference, quoted: Difference) -> Iterator[Repair]:
+    if quoted:
+        yield quoted.restoring()
+    if images := _images(latest):
+        containers = [change.path[-2].removeprefix("[name=").removesuffix("]") for change in images.changes]
+        yield from image_repairs(case, latest.workload, containers)[:1]
+    yield from (each.restoring() for each in (telling, latest) if each and each != images)
+
+
+def _images(difference: Difference) -> Difference:
+    return difference.only(lambda change: change.field.endswith("].image"))
 
 
 def _is_quoted(change: Change, line: str) -> bool:
     """The line names the variable, or repeats its new value."""
     if "env" not in change.path[:-1]:
         return False
-    name = change.path[change.path.index("env") + 1].removeprefix("[name=")[:-1]
+    name = change.path[change.path.index("env") + 1].removeprefix("[name=").removesuffix("]")
     value = change.new.get("value") if isinstance(change.new, dict) else change.new
     return ("_" in name and mentions(line, name)) or (isinstance(value, str) and len(value) > 5 and value in line)
 
 
-def _shared(ours: list[Change], theirs: list[Change]) -> list[Change]:
-    """Those of their changes that we had too, whatever the containers are called."""
-    signatures = [(change.path[5:] or change.path, change.new) for change in ours if not _COSMETIC.search(change.field)]
-    return [change for change in theirs if (change.path[5:] or change.path, change.new) in signatures]
+def _shared(difference: Difference, *others: Difference) -> Difference:
+    """Those of its changes that another workload had too, whatever their containers are called."""
+
+    def signature(change: Change) -> object:
+        return change.path[5:] or change.path, change.new
+
+    theirs = [signature(change) for other in others for change in other.changes]
+    return difference.only(lambda change: signature(change) in theirs)
 
 
-def _as_one(
-    workload: Json,
-    record: EarlierTemplate,
-    changes: list[Change],
-    release: list[tuple[Json, EarlierTemplate, list[Change]]],
-) -> Repair:
-    ours = _shared([change for _, _, theirs in release for change in theirs], changes)
-    parts = [(workload, record, ours), *((other, its, _shared(changes, theirs)) for other, its, theirs in release)]
-    everyone = ", ".join(str(Ref.of(each)) for each, _, _ in parts)
-    return f"take back the release of {named(ours)} to {everyone}", *(
-        call for part in parts for call in restoring(*part)[1:]
-    )
+def _as_one(release: list[Difference]) -> Repair:
+    everyone = ", ".join(str(Ref.of(each.workload)) for each in release)
+    calls = [call for each in release for call in each.restoring()[1:]]
+    return f"take back the release of {release[0].named} to {everyone}", *calls

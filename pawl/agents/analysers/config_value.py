@@ -75,18 +75,16 @@ def analyse(case: Case) -> Iterator[Cause]:
 def _together(suspects: list[Suspect], causes: list[Cause]) -> Iterator[Cause]:
     """Keys that one edit changed may do their harm only as a set, or each may hide the next."""
     changed = [suspect for suspect in suspects if suspect.earlier]
-    plans = [
-        c.repairs[0] for c in causes if c.repairs and c.repairs[0].calls[0].params["key"] in {s.key for s in changed}
-    ]
+    firsts = [cause.repairs[0] for cause in causes if cause.repairs]
+    plans = [plan for plan in firsts if plan.calls[0].params["key"] in {suspect.key for suspect in changed}]
     if len(plans) > 1:
         ref, keys = changed[0].ref, ", ".join(suspect.key for suspect in changed)
-        restart = any(plan.calls[0].params.get("restart") for plan in plans)
         # The readers restart once, after the last key.
+        at_the_end = any(plan.calls[0].params.get("restart") for plan in plans) or None
+        restarts = [*[False] * (len(changed) - 1), at_the_end]
         actions = [
-            ConfigMapFlagSet(
-                key=s.key, value=s.value_in(s.earlier[0].obj), restart=(restart or None) if s is changed[-1] else False
-            )
-            for s in changed
+            ConfigMapFlagSet(key=suspect.key, value=suspect.value_in(suspect.earlier[0].obj), restart=restart)
+            for suspect, restart in zip(changed, restarts, strict=True)
         ]
         best = sorted((plan.confidence for plan in plans), reverse=True)
         yield cause(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pawl.actions.k8s.env_set import EnvSet
 from pawl.agents.case import Case, Repair
 from pawl.agents.likeness import closest
-from pawl.agents.mending import Concern, differences, template_cause
+from pawl.agents.mending import about_variable, differences, template_cause
 from pawl.domain.objects import Json, Ref, containers_of, name_of, pod_spec_of
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact
@@ -39,7 +39,7 @@ def _missing(case: Case, workload: Json) -> Iterator[Cause]:
             (f"set {name} in {ref}, {why}", EnvSet(container=container, name=name, value=value).on(ref))
             for value, why in list(_likely_values(case, workload, name))[:2]
         ]
-        concern = _about_variable(name, also="envFrom")
+        concern = about_variable(name, also="envFrom")
         changed = bool(differences(case, workload, concern))
         # A Secret may hold it, and a name in capitals may be a mere error code.
         unseen = any("secretRef" in bulk for each in containers for bulk in each.get("envFrom", []))
@@ -84,7 +84,7 @@ def _shadowed(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
         hidden, seen[setting.name] = seen.get(setting.name), setting
         if hidden is None or hidden.value == setting.value or setting.holder != ref:
             continue
-        concern = _about_variable(setting.name)
+        concern = about_variable(setting.name)
         changed = bool(differences(case, workload, concern))
         quoted = [line for line in case.said_by(workload) if len(setting.value) > 2 and setting.value in line]
         # To override a shared default is ordinary. To list one name twice is not.
@@ -103,7 +103,3 @@ def _shadowed(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
             concern,
             [(f"remove the second {setting.name} from {ref}", action.on(ref))],
         )
-
-
-def _about_variable(name: str, also: str = "") -> Concern:
-    return lambda c: f"[name={name}]" in c.path[5:] or c.path[-1] in ("env", also)
