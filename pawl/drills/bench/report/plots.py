@@ -41,7 +41,7 @@ def success_against_k(measured: Mapping[int, Rate], implied: Mapping[int, Rate])
         xlabel="K, actions in one transaction", ylabel="mitigated", ylim=(0, 1.05), xticks=sorted({*measured, *implied})
     )
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(frameon=False, loc="lower right")
+    figure.legend(frameon=False, loc="outside upper center", ncols=2)
     return _address(figure)
 
 
