@@ -72,7 +72,10 @@ def authors_of(obj: Json) -> list[Authorship]:
 
 
 def author_of(obj: Json, path: Path) -> Authorship | None:
-    return next((_authorship(entry) for entry in _entries(obj) if _owns(entry["fieldsV1"], obj, path)), None)
+    # A manager whose keys have all been taken over keeps their empty map, which looks like an atomic one.
+    claims = [(_depth_owned(entry["fieldsV1"], obj, path), entry) for entry in _entries(obj)]
+    depth, entry = max(claims, key=lambda claim: claim[0], default=(0, {}))
+    return _authorship(entry) if depth else None
 
 
 def is_a_repair(obj: Json, path: Path) -> bool:
@@ -111,19 +114,19 @@ def _authorship(entry: Json) -> Authorship:
     return Authorship(entry.get("manager", "unknown"), epoch_seconds(entry["time"]) if entry.get("time") else 0)
 
 
-def _owns(fields: Any, obj: Json, path: Path) -> bool:
+def _depth_owned(fields: Any, obj: Json, path: Path) -> int:
     for depth, part in enumerate(path, start=1):
         if not fields:
-            return True  # An atomic list or map is owned whole.
+            return depth - 1  # An atomic list or map is owned whole.
         if part.startswith("["):
             item = read(obj, path[:depth]) or {}
             key = next((k for k in fields if k.startswith("k:") and json.loads(k[2:]).items() <= item.items()), "")
         else:
             key = f"f:{part}"
         if key not in fields:
-            return False
+            return 0
         fields = fields[key]
-    return True
+    return len(path)
 
 
 def _essence(obj: Json) -> Json:

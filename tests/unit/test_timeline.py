@@ -11,6 +11,7 @@ from tests.support.objects import (
     evidence,
     pod_spec,
     service,
+    stamp,
     workload,
     written,
 )
@@ -58,3 +59,10 @@ def test_a_kind_that_may_not_be_listed_is_not_taken_for_deleted():
     found = evidence(known_good=[service("index", (80, 80)), configmap("tuning", {})])
     found = replace(found, view=replace(found.view, forbidden=frozenset({"ConfigMap"})))
     assert told(found) == [("service/index", None, None, "was deleted")]
+
+
+def test_a_manager_that_lost_every_key_is_not_their_author():
+    tuning = applied(configmap("tuning", {"a": "2"}), {"data": {"a": "1"}})
+    written(tuning, "kubectl-patch", LATELY, ("data", "a"))
+    tuning["metadata"]["managedFields"][0] |= {"fieldsV1": {"f:data": {}}, "time": stamp(LATELY)}
+    assert [author for _, _, author, _ in told(evidence(tuning))] == ["kubectl-patch"]
