@@ -13,9 +13,11 @@ from pawl.config.files import read_text
 from pawl.config.governance import Autonomy, BreakerLimits
 from pawl.config.mistakes import explain, explain_by_line, yaml_problem
 from pawl.config.runbooks import Runbook
-from pawl.config.section import Namespace, Seconds, Section
+from pawl.config.section import Section
 from pawl.config.service import Service
 from pawl.config.slos import Slo, valid_promql
+from pawl.config.timing import Timing
+from pawl.config.writes import Writes
 from pawl.domain.errors import UsageError
 from pawl.domain.plans import MAX_ACTIONS
 from pawl.domain.signals import Weights
@@ -34,31 +36,6 @@ __all__ = [
     "parse",
     "valid_promql",
 ]
-
-
-class Writes(Section):
-    enabled: bool = True
-    namespaces: list[Namespace] | None = None
-    protected_namespaces: list[str] = ["kube-*", "openshift*", "*-system"]
-    cluster_objects: bool | list[Literal["Node", "PersistentVolume"]] = True
-    lease_namespace: Namespace = "default"
-
-
-class Timing(Section):
-    hold: Seconds = 20
-    deadline: Seconds = 600
-    lease: Seconds = 15
-    rollout: Seconds = 180
-    config_propagation: Seconds = 90
-    controller_hold: Seconds = 60
-    proposal_expiry: Seconds = 900
-    api_patience: Seconds = 60
-
-    @model_validator(mode="after")
-    def _hold_fits(self) -> Self:
-        if self.hold >= self.deadline:
-            raise ValueError("hold must be shorter than deadline, or no change could ever be kept")
-        return self
 
 
 class Config(Section):
