@@ -1,4 +1,7 @@
-"""What a problem declares. Every string in it is a template over the stage's values, such as `${cart}`."""
+"""What a problem declares. Every string in it is a template over the stage's values, such as `${cart}`.
+
+A field pattern is KIND/NAME or KIND/NAME:PATH, in which `*` stands for any text. It covers all that lies below it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -83,6 +86,14 @@ class Problem:
     """Where the right answer is to escalate, this is what the person who is called would do."""
     may_change: tuple[str, ...] = ()
     """Objects that a sound repair may write, beside those blamed and `workload`."""
+    repair_fields: tuple[str, ...] = ()
+    """What `repair` changes beside the fields that the fault changed. This and the next three are field patterns."""
+    alternative_fields: tuple[str, ...] = ()
+    """What other sound repairs change. They are not needed once the whole fault has been taken back."""
+    innocent: tuple[str, ...] = ()
+    """Harmless edits made around the time of the fault, which have to stay as they are."""
+    correctable: tuple[str, ...] = ()
+    """Constraints that the fault added, and that `repair` corrects. Only an agent with a record may remove them."""
     tear_down: tuple[Step, ...] = ()
     """The harness removes the namespace and all that bears its name, and restores the node. This is for the rest."""
     blind: bool = False
