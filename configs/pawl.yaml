@@ -7,6 +7,7 @@ prometheus:
   # token_file: /var/run/secrets/prometheus/token
   # ca_file: /etc/ssl/prometheus-ca.crt
   # headers: {X-Scope-OrgID: production}
+  # labels: {cluster: prod}               # which series and alerts are this cluster's, where it holds several
 
 # No default. Higher is worse, and a value above max is a symptom.
 slos:
@@ -16,7 +17,26 @@ slos:
     query: sum(rate(http_requests_total{namespace="shop",code=~"5.."}[30s])) / sum(rate(http_requests_total{namespace="shop"}[30s]))
     # verify_query: the same measure over a window short enough to judge a change by
 
-# No default. The same keys as prometheus. Adds the calls that traces show.
+# No default. Requests that Pawl sends by itself. One that fails is a symptom.
+checks:
+  - name: storefront
+    namespace: shop
+    service: frontend      # through the API server's proxy
+    port: 80               # a number or name of the Service's
+    path: /
+    scheme: http
+    method: GET            # or HEAD
+    status: []             # those that pass. []: any from 200 to 399
+    contains: null         # text that the body must hold
+    timeout: 3
+  # - name: public-site
+  #   namespace: shop
+  #   url: https://shop.example.com/
+  #   service: frontend    # optional: the Service that the URL stands for
+  #   headers: {}
+  #   ca_file: null
+
+# No default. The same keys as prometheus, but for labels. Adds the calls that traces show.
 # jaeger: {url: "http://127.0.0.1:16686"}
 
 # No default. See docs/model.md.

@@ -1,6 +1,7 @@
 """The configuration file: loaded once, frozen, and passed down."""
 
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Literal, Self
 
@@ -8,8 +9,9 @@ from pydantic import Field, ValidationError, model_validator
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from pawl.config.endpoints import EndpointConfig, ModelConfig
-from pawl.config.files import read_text
+from pawl.config.checks import Check
+from pawl.config.endpoints import EndpointConfig, ModelConfig, PrometheusConfig
+from pawl.config.files import expanded, read_text
 from pawl.config.governance import Autonomy, BreakerLimits
 from pawl.config.mistakes import explain, explain_by_line, yaml_problem
 from pawl.config.runbooks import Runbook
@@ -23,9 +25,11 @@ from pawl.domain.plans import MAX_ACTIONS
 from pawl.domain.signals import Weights
 
 __all__ = [
+    "Check",
     "Config",
     "EndpointConfig",
     "ModelConfig",
+    "PrometheusConfig",
     "Runbook",
     "Slo",
     "Timing",
@@ -39,10 +43,11 @@ __all__ = [
 
 
 class Config(Section):
-    prometheus: EndpointConfig | None = None
+    prometheus: PrometheusConfig | None = None
     jaeger: EndpointConfig | None = None
     model: ModelConfig | None = None
     slos: list[Slo] = []
+    checks: list[Check] = Field(default=[], max_length=1_000)
     lock_scope: Literal["cluster", "namespace"] = "cluster"
     cluster_id: str | None = None
     secret_times: bool | None = None
@@ -60,17 +65,19 @@ class Config(Section):
     def _slos_can_be_read(self) -> Self:
         if self.slos and not self.prometheus:
             raise ValueError("slos need a prometheus section")
-        names = [(slo.namespace, slo.name) for slo in self.slos]
-        if repeated := [name for namespace, name in names if names.count((namespace, name)) > 1]:
-            raise ValueError(f"two SLOs in one namespace are named {repeated[0]!r}")
+        return self
+
+    @model_validator(mode="after")
+    def _names_are_unique(self) -> Self:
+        for plural, entries in (("SLOs", self.slos), ("checks", self.checks), ("runbooks", self.runbooks)):
+            counts = Counter((entry.namespace, entry.name) for entry in entries)
+            if repeated := [name for (_, name), count in counts.items() if count > 1]:
+                raise ValueError(f"two {plural} in one namespace are named {repeated[0]!r}")
         return self
 
     @model_validator(mode="after")
     def _runbooks_can_be_judged(self) -> Self:
-        names = [(runbook.namespace, runbook.name) for runbook in self.runbooks]
         for runbook in self.runbooks:
-            if names.count((runbook.namespace, runbook.name)) > 1:
-                raise ValueError(f"two runbooks in one namespace are named {runbook.name!r}")
             if runbook.timeout + runbook.takes_effect_in + self.timing.hold >= self.timing.deadline:
                 raise ValueError(f"the runbook {runbook.name!r} may take longer than timing.deadline allows")
         return self
@@ -78,7 +85,7 @@ class Config(Section):
 
 def locate(path: Path | None) -> Path | None:
     chosen = path or os.environ.get("PAWL_CONFIG")
-    return Path(chosen).expanduser().absolute() if chosen else None
+    return expanded(chosen).absolute() if chosen else None
 
 
 def load(path: Path | None) -> Config:

@@ -1,5 +1,6 @@
 """Where Prometheus, Jaeger and a model are, and how to be let in."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -16,6 +17,7 @@ def _fit_for_a_header(value: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
+LabelName = Annotated[str, Field(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*$")]
 HeaderName = Annotated[str, Field(pattern=r"^[-A-Za-z0-9_.]+$")]
 HeaderValue = Annotated[SecretStr, AfterValidator(_fit_for_a_header)]
 
@@ -39,6 +41,18 @@ class EndpointConfig(Section):
         if (self.url is None) == (self.service is None):
             raise ValueError("give either url, or service as NAMESPACE/NAME:PORT")
         return self
+
+
+class PrometheusConfig(EndpointConfig):
+    """Where Prometheus is. Give either url or service."""
+
+    labels: dict[LabelName, Annotated[str, Field(min_length=1, max_length=1_000)]] = Field(
+        default={}, description="What marks this cluster's series and alerts among others', such as {cluster: prod}."
+    )
+
+    def is_this_cluster(self, labels: Mapping[str, str]) -> bool:
+        """Only another value rules it out: an aggregation drops labels, and external ones are added on the way out."""
+        return all(labels.get(name, "") in (value, "") for name, value in self.labels.items())
 
 
 class ModelConfig(Section):

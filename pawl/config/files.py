@@ -8,14 +8,22 @@ from pawl.domain.errors import UsageError
 MAX_BYTES = 1_000_000
 
 
+def expanded(path: Path | str) -> Path:
+    """With `~` replaced. As in a shell, the `~name` of an unknown user stays as it is."""
+    try:
+        return Path(path).expanduser()
+    except (RuntimeError, ValueError):
+        return Path(path)
+
+
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """UTF-8 or UTF-16, with or without a byte order mark."""
     try:
-        with path.expanduser().open("rb") as file:
+        with expanded(path).open("rb") as file:
             content = file.read(limit + 1)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
-    except (RuntimeError, ValueError) as error:
+    except ValueError as error:
         raise UsageError(f"cannot read {path}: {error}") from error
     if len(content) > limit:
         raise UsageError(f"{path} is larger than the limit of {limit:,} bytes")

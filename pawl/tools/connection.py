@@ -17,6 +17,7 @@ from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.objects import Json
 from pawl.domain.redaction import redact_text
 from pawl.tools.exec_plugin import ExecPlugin
+from pawl.tools.http import Answer, read_answer
 from pawl.tools.kubeconfig import Context, Kubeconfig
 
 TIMEOUT = (5, 15)
@@ -152,6 +153,25 @@ class Connection:
         except ValueError as error:
             raise ClusterError(f"{self._where} did not answer with JSON: is it a Kubernetes API server?") from error
         return answer
+
+    def answer(self, method: str, target: str, timeout: float) -> Answer:
+        """Whatever comes back for a path with its query. Raises TimeoutError if nothing does once it is sent."""
+        if method not in self._methods:
+            raise PermissionError(f"this connection cannot {method}")
+        if self._plugin and self._plugin.certificate_file:
+            self._plugin.token()
+        _, url, headers, _, _ = self._client.param_serialize(method, target, auth_settings=["BearerToken"])
+        headers |= {"User-Agent": "pawl", "Accept": "*/*"}
+        deadline = time.monotonic() + timeout
+        try:
+            response = self._client.rest_client.pool_manager.request(
+                method, url, headers=headers, timeout=timeout, redirect=False, preload_content=False
+            )
+            return read_answer(response, deadline)
+        except (urllib3.exceptions.ReadTimeoutError, TimeoutError) as error:
+            raise TimeoutError from error
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise ClusterError(f"cannot reach the cluster at {self._where}: {_cause(error)}") from error
 
     def _refusal(self, status: int, data: bytes) -> str:
         if status == 401:

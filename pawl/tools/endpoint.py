@@ -4,7 +4,6 @@ import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import requests
@@ -14,6 +13,7 @@ from pawl.config.section import Secret
 from pawl.domain.errors import ClusterError, TelemetryError, UsageError
 from pawl.domain.objects import Json
 from pawl.domain.redaction import redact_text, without
+from pawl.tools.http import authority, root_cause
 from pawl.tools.kube import KubeReader
 
 TIMEOUT = 5
@@ -40,7 +40,7 @@ class Endpoint:
         self.url = None if config.service else str(config.url).rstrip("/")
         self.session = requests.Session()
         if self.url:
-            self.session.verify = _authority(config.ca_file) if config.ca_file else True
+            self.session.verify = authority(config.ca_file) if config.ca_file else True
             self.session.headers.update({name: value.get_secret_value() for name, value in config.headers.items()})
             self.session.hooks["response"].append(self._raise_if_refused)
             if self._bearer():
@@ -69,7 +69,7 @@ class Endpoint:
         except unlike as error:
             raise TelemetryError(f"{self._where} does not answer as {self._product} does") from error
         except OSError as error:
-            cause = _root_cause(error)
+            cause = root_cause(error)
             kind = UntrustedError if isinstance(cause, ssl.SSLCertVerificationError) else TelemetryError
             raise kind(f"cannot reach {place}: {redact_text(str(cause))}") from error
 
@@ -95,21 +95,3 @@ class Endpoint:
 
 def address_of(config: EndpointConfig) -> str:
     return config.service or redact_text(str(config.url))
-
-
-def _authority(ca_file: Path) -> str:
-    path = ca_file.expanduser()
-    try:
-        if not path.is_dir():
-            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
-    except ssl.SSLError as error:
-        raise UsageError(f"{ca_file} holds no certificate: it has to be PEM, in ASCII or UTF-8, not UTF-16") from error
-    except OSError as error:
-        raise UsageError(f"cannot read {ca_file}: {error.strerror}") from error
-    return str(path)
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    return error

@@ -11,6 +11,7 @@ from pawl.domain.objects import Json, Ref, epoch_seconds
 from pawl.tools.browser import Browser
 from pawl.tools.connection import ANYTHING, Connection, Credentials
 from pawl.tools.resources import api_version, checked_name, path_to
+from pawl.tools.service_proxy import ServiceProxy
 from pawl.tools.watches import WatchConnection
 
 PAGE_SIZE = 500
@@ -30,9 +31,10 @@ class KubeReader:
     def __init__(self, credentials: Credentials) -> None:
         self.context = credentials.context
         self.server = str(credentials.configuration.host)
-        self._connection = Connection(credentials, frozenset({"GET"}))
+        self._connection = Connection(credentials, frozenset({"GET", "HEAD"}))
         self._credentials = credentials
         self.browser = Browser(self._connection)
+        self.proxy = ServiceProxy(self._connection)
 
     @retried
     def get(self, ref: Ref) -> Json | None:

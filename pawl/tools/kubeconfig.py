@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from pawl.config.files import read_text
+from pawl.config.files import expanded, read_text
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import Json
 
@@ -29,7 +29,7 @@ class Kubeconfig:
 
     def __init__(self) -> None:
         self.where = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")
-        named = [Path(file).expanduser() for file in self.where.split(os.pathsep) if file]
+        named = [expanded(file) for file in self.where.split(os.pathsep) if file]
         self.files = [file for file in named if file.exists()]
         self._current = ""
         self._entries: dict[str, dict[str, Json]] = {section: {} for section in SECTIONS}

@@ -1,0 +1,122 @@
+"""Sends Pawl's own requests to an application, and says whether each passed."""
+
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from pawl.config import Check
+from pawl.domain.errors import ClusterError, UsageError
+from pawl.domain.objects import Ref, dig
+from pawl.domain.redaction import redact_text
+from pawl.sensing.readiness import readiness_checks
+from pawl.sensing.view import View
+from pawl.tools.http import Answer, NoAnswerError, UnreachableError, ask_url
+from pawl.tools.kube import KubeReader
+from pawl.tools.service_proxy import NoEndpointsError
+
+MAX_AT_ONCE = 32
+ASK_AGAIN_AFTER = 300
+"""Seconds for which an inferred check is not sent once it was forbidden, so that denials do not flood the audit log."""
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    key: str
+    """The same from one reading to the next, within a namespace."""
+    declared: bool
+    subject: Ref | None
+    """The Service that was asked, or that a URL stands for."""
+    passed: bool | None
+    """None is missing data: the request says nothing about the application."""
+    detail: str
+
+
+class Checks:
+    """Keep one for as long as possible. Silence counts as a failure only at an address that has answered it before."""
+
+    def __init__(self, kube: KubeReader, declared: Sequence[Check]) -> None:
+        self._kube, self._declared = kube, declared
+        self._reached: set[tuple[str, str]] = set()
+        self._probed_ports: dict[Ref, str | None] = {}
+        self._forbidden_until: dict[tuple[str, str], float] = {}
+
+    def declared(self, view: View) -> list[CheckResult]:
+        checks = [check for check in self._declared if check.namespace == view.namespace]
+        with ThreadPoolExecutor(MAX_AT_ONCE) as pool:
+            return list(pool.map(lambda check: self._try_declared(check, view), checks))
+
+    def inferred(self, view: View, services: Iterable[Ref]) -> list[CheckResult]:
+        """Asks each Service for its pods' readiness path. One whose pods have no HTTP readiness probe is left out."""
+        with ThreadPoolExecutor(MAX_AT_ONCE) as pool:
+            return list(filter(None, pool.map(lambda ref: self._try_inferred(ref, view), dict.fromkeys(services))))
+
+    def _try_declared(self, check: Check, view: View) -> CheckResult:
+        subject = Ref(kind="Service", namespace=check.namespace, name=check.service) if check.service else None
+        return CheckResult(f"check {check.name}", True, subject, *self._try(check, view))
+
+    def _try_inferred(self, ref: Ref, view: View) -> CheckResult | None:
+        service, key = view.objects.get(ref), f"readiness of {ref}"
+        checks = readiness_checks(view, service, self._probed_ports.get(ref)) if service else []
+        if not checks:
+            return None
+        if len(checks) > 1:
+            return CheckResult(key, False, ref, None, f"the pods behind {ref} have different readiness probes")
+        (check,) = checks
+        self._probed_ports[ref] = check.port
+        if time.monotonic() < self._forbidden_until.get(_address(check), 0):
+            return CheckResult(key, False, ref, None, _not_allowed(check))
+        return CheckResult(key, False, ref, *self._try(check, view))
+
+    def _try(self, check: Check, view: View) -> tuple[bool | None, str]:
+        request, address = describe(check), _address(check)
+        try:
+            answer = self._send(check)
+        except (ClusterError, UsageError) as error:
+            if isinstance(error, ClusterError) and error.status == 403:
+                self._forbidden_until[address] = time.monotonic() + ASK_AGAIN_AFTER
+                return None, _not_allowed(check)
+            return None, f"{request} could not be sent: {error}"
+        except NoEndpointsError as error:
+            service = view.find("Service", check.service or "")
+            if service and not dig(service, "spec", "selector"):
+                return None, f"{request} could not be sent: the proxy reaches only a Service that selects pods"
+            return False, f"{request} failed: {error}"
+        except NoAnswerError as error:
+            if isinstance(error, UnreachableError) and address not in self._reached:
+                return None, f"{request} has never been answered, so the way there may be closed to Pawl: {error}"
+            self._reached.add(address)
+            return False, f"{request} failed: {error}"
+        self._reached.add(address)
+        flaw = _flaw_in(answer, check)
+        return not flaw, f"{request} answered {answer.status}{flaw}"
+
+    def _send(self, check: Check) -> Answer:
+        if check.url:
+            headers = {name: value.get_secret_value() for name, value in check.headers.items()}
+            return ask_url(check.method, str(check.url), headers, check.timeout, check.ca_file)
+        return self._kube.proxy.ask(check.method, check.namespace, check.proxy_name, check.path, check.timeout)
+
+
+def describe(check: Check) -> str:
+    """Without a query or a password, which may be secret."""
+    if url := check.url:
+        port = "" if url.port in (80, 443) else f":{url.port}"
+        return redact_text(f"{check.method} {url.scheme}://{url.host}{port}{url.path or ''}")
+    return redact_text(f"{check.method} {check.path.partition('?')[0]} on service/{check.service} port {check.port}")
+
+
+def _address(check: Check) -> tuple[str, str]:
+    return ("", f"{check.url.host}:{check.url.port}") if check.url else (check.namespace, check.proxy_name)
+
+
+def _not_allowed(check: Check) -> str:
+    return f"not allowed to get services/proxy named {check.proxy_name} in {check.namespace}"
+
+
+def _flaw_in(answer: Answer, check: Check) -> str:
+    if check.status and answer.status not in check.status:
+        return f", not {' or '.join(map(str, check.status))}"
+    if not check.status and not 200 <= answer.status < 400:
+        return ", an error"
+    return " without the expected text" if check.contains and check.contains.encode() not in answer.body else ""

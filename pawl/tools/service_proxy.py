@@ -1,0 +1,77 @@
+"""Asks a Service through the API server's proxy, and tells the application's answer from the proxy's own.
+
+The API server reports its own trouble as a Status object. The messages are those of `ResourceLocation` in Kubernetes's
+pkg/registry/core/service/storage, and of `Transport.RoundTrip` in apimachinery's pkg/util/proxy.
+"""
+
+import json
+import re
+from urllib.parse import quote
+
+from pawl.domain.errors import ClusterError
+from pawl.domain.objects import Json, dig
+from pawl.domain.redaction import redact_text
+from pawl.tools.connection import Connection
+from pawl.tools.http import Answer, NoAnswerError, UnreachableError
+from pawl.tools.resources import path_to
+
+NO_BACK_END = re.compile(r"no endpoints available for service|no service port \d+ found")
+NOT_REACHED = "error trying to reach service: "
+BY_THE_POD = re.compile(r"dial tcp \S+ connect: connection refused|(unexpected )?EOF|read tcp .* reset by peer")
+BY_THE_TUNNEL = re.compile(r"no agent available|dial unix|dialing proxy|proxyconnect|rpc error", re.IGNORECASE)
+OVERLOADED = (b"Too many requests, please try again later.", b"The apiserver is shutting down")
+
+
+class NoEndpointsError(NoAnswerError):
+    """The Service, its port or its ready pods are missing."""
+
+
+class ServiceProxy:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def ask(self, method: str, namespace: str, service: str, path: str, timeout: float) -> Answer:
+        """`service` is [https:]NAME:PORT. Raises ClusterError where the proxy says nothing about the application."""
+        route = f"{path_to('Service', namespace)}/{service}/proxy{quote(path, safe='/?&=%:@+,;')}"
+        try:
+            answer = self._connection.answer(method, route, timeout)
+        except TimeoutError as error:
+            self._require_a_prompt_api_server(timeout)
+            raise UnreachableError(f"no answer within {timeout:g} s") from error
+        if answer.status < 400:
+            return answer
+        if method == "HEAD":
+            # Only a body tells who refused.
+            self.ask("GET", namespace, service, path, timeout)
+        elif status := _status_in(answer):
+            raise _error_of(status, answer.status)
+        elif "Audit-Id" not in answer.headers or answer.body.startswith(OVERLOADED):
+            # Whatever the API server passes on has that header. A load balancer's own error page does not.
+            raise ClusterError(f"the API server, or a gateway in front of it, answered {answer.status}", answer.status)
+        return answer
+
+    def _require_a_prompt_api_server(self, timeout: float) -> None:
+        try:
+            prompt = self._connection.answer("GET", "/version", min(timeout, 1)).status == 200
+        except TimeoutError:
+            prompt = False
+        if not prompt:
+            raise ClusterError("the API server is slow to answer")
+
+
+def _status_in(answer: Answer) -> Json | None:
+    try:
+        body = json.loads(answer.body)
+    except (ValueError, RecursionError):
+        return None
+    return body if (dig(body, "kind"), dig(body, "apiVersion")) == ("Status", "v1") else None
+
+
+def _error_of(status: Json, code: int) -> ClusterError | NoAnswerError:
+    message = redact_text(" ".join(str(status.get("message", "")).split())[:400])
+    if NO_BACK_END.match(message) or (code == 404 and dig(status, "details", "kind") in ("services", "endpoints")):
+        return NoEndpointsError(message)
+    if message.startswith(NOT_REACHED) and not BY_THE_TUNNEL.search(message):
+        reason = message.removeprefix(NOT_REACHED)
+        return NoAnswerError(reason) if BY_THE_POD.fullmatch(reason) else UnreachableError(reason)
+    return ClusterError(f"the API server answered {code}: {message}", code)
