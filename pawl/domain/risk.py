@@ -1,0 +1,183 @@
+"""The classes of risk, and what it means to weaken one of a pod's guards."""
+
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from typing import Any
+
+from pawl.domain.objects import Json, Value, containers_of, dig
+
+PROBE_HANDLERS = ("httpGet", "grpc", "tcpSocket", "exec")
+PROBE_PATIENCE = {"timeoutSeconds": 1, "periodSeconds": 10, "failureThreshold": 3, "initialDelaySeconds": 0}
+"""With Kubernetes's defaults. The higher each is, the more a probe lets pass."""
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+BASELINE_CAPABILITIES = frozenset(
+    {"AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"}
+    | {"SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"}
+)
+"""Those that the `baseline` Pod Security Standard lets a container add."""
+
+
+class RiskClass(StrEnum):
+    """Lowest first."""
+
+    ROUTINE = "routine"
+    GUARDED = "guarded"
+    FORBIDDEN = "forbidden"
+
+    def exceeds(self, other: "RiskClass") -> bool:
+        return list(RiskClass).index(self) > list(RiskClass).index(other)
+
+
+class Risk(Value):
+    level: RiskClass
+    reasons: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.level}: {'; '.join(self.reasons)}"
+
+    @classmethod
+    def highest(cls, risks: Iterable["Risk"]) -> "Risk":
+        """The highest class among one or more, with every reason for it."""
+        risks = list(risks)
+        level = max((risk.level for risk in risks), key=list(RiskClass).index)
+        reasons = dict.fromkeys(reason for risk in risks if risk.level is level for reason in risk.reasons)
+        return cls(level=level, reasons=list(reasons))
+
+
+def weakened_probes(before: Json, after: Json) -> list[str]:
+    """Each way in which `after` removes or loosens a probe of `before`. Empty for objects without a pod template."""
+    return [
+        f"it {how} the {kind} probe of container {old['name']}"
+        for old, new in _paired_containers(before, after)
+        for kind in ("readiness", "liveness", "startup")
+        if (probe := old.get(f"{kind}Probe")) and (how := _loosening(kind, probe, new.get(f"{kind}Probe")))
+    ]
+
+
+def weakened_security(before: Json, after: Json) -> list[str]:
+    return [
+        f"it weakens the security context of container {old['name']}, which at present {protection}"
+        for old, new in _paired_containers(before, after)
+        for protection in sorted(_protections(_spec(before), old) - _protections(_spec(after), new))
+    ] + [
+        f"it adds the capability {capability} to container {old['name']}"
+        for old, new in _paired_containers(before, after)
+        for capability in sorted(_capabilities(new, "add") - _capabilities(old, "add"))
+    ]
+
+
+def weakened_placement(before: Json, after: Json) -> list[str]:
+    lost = _placement_rules(_spec(before)) - _placement_rules(_spec(after))
+    tolerated = _tolerated(_spec(after)) - _tolerated(_spec(before))
+    return [
+        *(f"it removes the {rule}, so pods may run where they were kept from" for rule in sorted(lost)),
+        *(f"it lets pods onto nodes with {taint}" for taint in sorted(tolerated)),
+    ]
+
+
+def privileges_of(workload: Json) -> set[str]:
+    """What its pods may do to their node."""
+    spec = _spec(workload)
+    found = {field for field in ("hostIPC", "hostNetwork", "hostPID") if spec.get(field)}
+    found |= {f"the host's {path}" for v in spec.get("volumes", []) if (path := dig(v, "hostPath", "path"))}
+    for container in containers_of(spec):
+        context = _security_context(spec, container)
+        if context.get("privileged") or dig(context, "windowsOptions", "hostProcess"):
+            found.add(f"privileged mode in container {container['name']}")
+        found |= {f"the capability {name}" for name in _capabilities(container, "add") - BASELINE_CAPABILITIES}
+        found |= {f"the host's port {p['hostPort']}" for p in container.get("ports", []) if p.get("hostPort")}
+    return found
+
+
+def secrets_of(workload: Json) -> set[str]:
+    """The names of the Secrets that its pods are given."""
+    return set(_secret_names(_spec(workload)))
+
+
+def _spec(workload: Json) -> Json:
+    spec: Json = dig(workload, "spec", "template", "spec", default={})
+    return spec
+
+
+def _paired_containers(before: Json, after: Json) -> list[tuple[Json, Json]]:
+    """By name, and in order where names have changed."""
+    old, new = ({c["name"]: c for c in containers_of(_spec(each))} for each in (before, after))
+    renamed = zip((old[n] for n in old if n not in new), (new[n] for n in new if n not in old), strict=False)
+    return [*((old[name], new[name]) for name in old if name in new), *renamed]
+
+
+def _loosening(kind: str, old: Json, new: Json | None) -> str | None:
+    if not new:
+        return "removes"
+    was, becomes = (next((name for name in PROBE_HANDLERS if name in probe), "") for probe in (old, new))
+    # An open port or a command's exit status need not mean that the program answers a request.
+    if was != becomes and becomes in ("tcpSocket", "exec"):
+        return f"puts {becomes} in the place of {was} in"
+    for field, default in PROBE_PATIENCE.items():
+        keeps_traffic_away = (kind, field) == ("readiness", "initialDelaySeconds")
+        if (new.get(field) or default) > (old.get(field) or default) and not keeps_traffic_away:
+            return f"raises {field} of"
+    return "lowers successThreshold of" if new.get("successThreshold", 1) < old.get("successThreshold", 1) else None
+
+
+def _security_context(spec: Json, container: Json) -> Json:
+    return {**spec.get("securityContext", {}), **container.get("securityContext", {})}
+
+
+def _capabilities(container: Json, verb: str) -> set[str]:
+    listed = dig(container, "securityContext", "capabilities", verb, default=[])
+    return {name.upper().removeprefix("CAP_") for name in listed}
+
+
+def _protections(spec: Json, container: Json) -> set[str]:
+    context, dropped = _security_context(spec, container), _capabilities(container, "drop")
+    held = {
+        "may not run as root": context.get("runAsNonRoot"),
+        "is not set to run as root": context.get("runAsUser") != 0,
+        "runs as a user other than root": context.get("runAsUser"),
+        "has a read-only root file system": context.get("readOnlyRootFilesystem"),
+        "may not escalate privileges": context.get("allowPrivilegeEscalation") is False,
+        "has /proc masked": context.get("procMount") != "Unmasked",
+        "has a seccomp profile": dig(context, "seccompProfile", "type", default="Unconfined") != "Unconfined",
+        "is confined by AppArmor": dig(context, "appArmorProfile", "type") != "Unconfined",
+        "has SELinux options": context.get("seLinuxOptions"),
+        "has a user namespace of its own": spec.get("hostUsers") is False,
+        "gets no service account token": spec.get("automountServiceAccountToken") is False,
+        "drops all capabilities": "ALL" in dropped,
+    }
+    dropped = dropped - {"ALL"} | (BASELINE_CAPABILITIES | {"NET_RAW"} if "ALL" in dropped else set())
+    return {name for name, holds in held.items() if holds} | {f"drops {name}" for name in dropped}
+
+
+def _placement_rules(spec: Json) -> set[str]:
+    """The hard ones, by the label that each depends on."""
+    affinity = spec.get("affinity", {})
+    terms = dig(affinity, "nodeAffinity", REQUIRED, "nodeSelectorTerms", default=[])
+    matches = [match for term in terms for kind in ("matchExpressions", "matchFields") for match in term.get(kind, [])]
+    spreads = [s for s in spec.get("topologySpreadConstraints", []) if s.get("whenUnsatisfiable") != "ScheduleAnyway"]
+    return {
+        *(f"node selector on {key}" for key in spec.get("nodeSelector", {})),
+        *(f"node affinity on {match.get('key')}" for match in matches),
+        *(f"spread over {spread.get('topologyKey')}" for spread in spreads),
+        *(
+            f"{words} over {term.get('topologyKey')}"
+            for kind, words in (("podAffinity", "pod affinity"), ("podAntiAffinity", "pod anti-affinity"))
+            for term in dig(affinity, kind, REQUIRED, default=[])
+        ),
+    }
+
+
+def _tolerated(spec: Json) -> set[str]:
+    return {f"the taint {each['key']}" if each.get("key") else "any taint" for each in spec.get("tolerations", [])}
+
+
+def _secret_names(node: Any, parent: str = "") -> Iterator[str]:
+    if isinstance(node, list):
+        for item in node:
+            yield from _secret_names(item, parent)
+    elif isinstance(node, dict):
+        # secret, secretRef, secretKeyRef, imagePullSecrets and the storage drivers' nodePublishSecretRef
+        if name := node.get("secretName") or ("secret" in parent.lower() and node.get("name")):
+            yield str(name)
+        for key, value in node.items():
+            yield from _secret_names(value, key)
