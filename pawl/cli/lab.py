@@ -20,15 +20,19 @@ app = typer.Typer(
 )
 
 Provider = Annotated[str | None, typer.Option(help="kind or native. By default, the first that can run here.")]
+Profile = Annotated[
+    str | None,
+    typer.Option(help="quick, where a fault shows in seconds, or stock, with ordinary timings. A new lab is quick."),
+]
 NOT_RUNNING = "the lab is not running: start it with `pawl lab up`"
 
 
 @app.command()
-def up(provider: Provider = None, config: NoConfig = None) -> None:
+def up(provider: Provider = None, profile: Profile = None, config: NoConfig = None) -> None:
     """Start the lab, unless it is running."""
     from pawl.drills import lab
 
-    _describe(lab.up(provider, _progress))
+    _describe(lab.up(provider, _progress, profile))
     print('To use it in this shell: eval "$(pawl lab env)"')
 
 
@@ -81,6 +85,7 @@ def _report(lab: "Lab | None") -> dict[str, object]:
     return {
         "running": True,
         "provider": lab.provider,
+        "profile": lab.profile,
         "kubeconfig": str(lab.kubeconfig),
         "prometheus_url": lab.prometheus_url,
         "alertmanager_url": lab.alertmanager_url,
@@ -90,7 +95,7 @@ def _report(lab: "Lab | None") -> dict[str, object]:
 
 
 def _describe(lab: "Lab") -> None:
-    print(f"The lab is running ({lab.provider}).")
+    print(f"The lab is running ({lab.provider}), with the {lab.profile} profile.")
     addresses = {"kubernetes": lab.api_url, "prometheus": lab.prometheus_url, "alertmanager": lab.alertmanager_url}
     for part, ready in lab.health().items():
         print(f"  {part:<13} {addresses[part]}  {'ready' if ready else 'not answering'}")

@@ -3,6 +3,7 @@
 from pawl.drills.lab.errors import LabError
 from pawl.drills.lab.lifecycle import down, is_current, running, up
 from pawl.drills.lab.model import Lab
+from pawl.drills.lab.profiles import PROFILES, scrape_every_minute
 from pawl.drills.lab.waiting import wait_until
 
-__all__ = ["Lab", "LabError", "down", "is_current", "running", "up", "wait_until"]
+__all__ = ["PROFILES", "Lab", "LabError", "down", "is_current", "running", "scrape_every_minute", "up", "wait_until"]

@@ -11,7 +11,9 @@ from typing import Any
 
 import yaml
 
+from pawl.domain.objects import Json
 from pawl.drills.lab.commands import run, succeeds
+from pawl.drills.lab.errors import LabError
 from pawl.drills.lab.provider import CONFIG, NODE_PORTS, Ports, Progress, Provider
 from pawl.tools import conda
 
@@ -41,7 +43,7 @@ class Kind(Provider):
     def downloads(self) -> list[Callable[[], object]]:
         return [_program]
 
-    def start(self, images: Sequence[Path]) -> tuple[str, Ports]:
+    def start(self, images: Sequence[Path], kubelet: Json) -> tuple[str, Ports]:
         engine = _working_engine() or ENGINES[0]
         (self.directory / "engine").write_text(engine)
         if not succeeds(engine, "network", "inspect", NETWORK):
@@ -49,7 +51,7 @@ class Kind(Provider):
         ports = _free_ports()
         policy = Path(shutil.copy(CONFIG / "audit-policy.yaml", self.directory))
         config = self.directory / "kind.yaml"
-        config.write_text(yaml.safe_dump(cluster_config(ports, policy)))
+        config.write_text(yaml.safe_dump(cluster_config(ports, policy, kubelet)))
         node_image = ["--image", image] if (image := os.environ.get("KIND_NODE_IMAGE")) else []
         self._kind("delete", "cluster")  # One may be left from a `down` at which the engine was stopped.
         self._kind("create", "cluster", "--config", config, *node_image, timeout=900)
@@ -60,7 +62,11 @@ class Kind(Provider):
         return self._kind("get", "kubeconfig"), ports
 
     def alive(self) -> bool:
-        return succeeds(self._engine, "exec", self._node, "true")
+        try:
+            state = run(self._engine, "inspect", "--format={{.State.Status}}", self._node, timeout=20)
+        except LabError:
+            return False
+        return state.strip() in ("running", "paused")  # A bystander that starves the node pauses it.
 
     def stop(self, progress: Progress) -> None:
         if not (self.directory / "engine").exists():
@@ -73,6 +79,9 @@ class Kind(Provider):
         if (self.directory / "made-network").exists() and not succeeds(engine, "network", "rm", NETWORK):
             progress(f"Left {engine}'s network {NETWORK!r} alone: it is in use or already gone")
 
+    def pause_commands(self) -> tuple[list[str], list[str]]:
+        return [self._engine, "pause", self._node], [self._engine, "unpause", self._node]
+
     def audit_log(self) -> str:
         return run(self._engine, "exec", self._node, "cat", AUDIT_LOG)
 
@@ -81,7 +90,7 @@ class Kind(Provider):
         return run(_program(), *arguments, "--name", self.lab_name, env=private, timeout=timeout)
 
 
-def cluster_config(ports: Ports, policy: Path) -> dict[str, Any]:
+def cluster_config(ports: Ports, policy: Path, kubelet: Json) -> dict[str, Any]:
     flags = {"audit-policy-file": POLICY, "audit-log-path": AUDIT_LOG, "audit-log-maxsize": "1000"}
     volumes = [
         {"name": name, "hostPath": str(folder), "mountPath": str(folder), "pathType": "DirectoryOrCreate"}
@@ -97,7 +106,7 @@ def cluster_config(ports: Ports, policy: Path) -> dict[str, Any]:
         }
         for version, spelled in spellings.items()
     ]
-    patches.append({"kind": "KubeletConfiguration", **yaml.safe_load((CONFIG / "kubelet.yaml").read_text())})
+    patches.append({"kind": "KubeletConfiguration", **kubelet})
     patches.append({"kind": "KubeProxyConfiguration", "iptables": {"minSyncPeriod": "100ms"}})
     published = {NODE_PORTS.prometheus: ports.prometheus, NODE_PORTS.alertmanager: ports.alertmanager}
     node = {

@@ -16,6 +16,7 @@ from pawl.domain.errors import UsageError
 from pawl.drills.lab import images, monitoring
 from pawl.drills.lab.errors import LabError
 from pawl.drills.lab.model import Lab
+from pawl.drills.lab.profiles import QUICK, check_profile, kubelet_settings
 from pawl.drills.lab.provider import CONFIG, Progress
 from pawl.drills.lab.providers import PROVIDERS, check_name, choose
 from pawl.drills.lab.waiting import wait_until
@@ -31,19 +32,25 @@ def _quiet(_message: str) -> None:
     """The progress of a caller who wants none."""
 
 
-def up(provider: str | None = None, progress: Progress = _quiet) -> Lab:
-    """Return the running lab, starting it first if need be."""
+def up(provider: str | None = None, progress: Progress = _quiet, profile: str | None = None) -> Lab:
+    """Return the running lab, starting it first if need be. With no `profile`, any will do, and a new lab is quick."""
     check_name(provider)
+    check_profile(profile)
     with _exclusive() as directory:
         if lab := running():
             if provider not in (None, lab.provider):
                 raise UsageError(f"the lab is already running on {lab.provider}: run `pawl lab down` first")
+            if profile not in (None, lab.profile):
+                raise UsageError(
+                    f"the lab is already running with the {lab.profile} profile: "
+                    f"run `pawl lab down`, then `pawl lab up --profile {profile}`"
+                )
             _await_health(lab)
             return lab
         name = choose(provider, directory)
         _remove(directory, progress)
         try:
-            return _start(name, directory, progress)
+            return _start(name, profile or QUICK, directory, progress)
         except BaseException:
             _remove(directory, progress)
             raise
@@ -72,6 +79,7 @@ def is_current(lab: Lab) -> bool:
 def _build() -> str:
     drills = CONFIG.parent.parent
     sources = [*CONFIG.rglob("*.yaml"), *drills.glob("*/app/*.py"), *drills.glob("*/rules/*"), Path(images.__file__)]
+    sources.append(monitoring.STAND_IN)
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()[:8]
 
 
@@ -93,7 +101,7 @@ def _exclusive() -> Iterator[Path]:
         raise LabError(f"could not manage the lab in {directory}: {error}") from error
 
 
-def _start(name: str, directory: Path, progress: Progress) -> Lab:
+def _start(name: str, profile: str, directory: Path, progress: Progress) -> Lab:
     provider = PROVIDERS[name](directory)
     progress("Fetching programs and building images (slow only the first time)")
     with ThreadPoolExecutor(max_workers=8) as pool:
@@ -103,10 +111,10 @@ def _start(name: str, directory: Path, progress: Progress) -> Lab:
     for download in downloads:
         download.result()
 
-    progress(f"Starting Kubernetes ({name})")
+    progress(f"Starting Kubernetes ({name}, {profile} profile)")
     directory.mkdir(mode=0o700, parents=True)
     (directory / PROVIDER_MARKER).write_text(name)
-    kubeconfig, ports = provider.start([archive.result() for archive in archives])
+    kubeconfig, ports = provider.start([archive.result() for archive in archives], kubelet_settings(profile))
     lab = Lab(
         provider=name,
         directory=directory,
@@ -116,6 +124,7 @@ def _start(name: str, directory: Path, progress: Progress) -> Lab:
         image=images.SHOP,
         kubectl_path=kubectl.result() / "bin/kubectl",
         build=_build(),
+        profile=profile,
     )
     _store_credentials(lab, kubeconfig)
     wait_until(lambda: lab.read("/api/v1/namespaces/default/serviceaccounts/default"), "Kubernetes' controllers")
@@ -123,6 +132,7 @@ def _start(name: str, directory: Path, progress: Progress) -> Lab:
     progress("Starting Prometheus and Alertmanager")
     monitoring.install(lab)
     _await_health(lab, timeout=180)
+    monitoring.await_state_metrics(lab)
     (directory / "lab.json").write_bytes(RECORD.dump_json(lab))
     return lab
 

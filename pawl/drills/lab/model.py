@@ -14,6 +14,7 @@ from urllib3 import Retry
 
 from pawl.drills.lab.commands import run
 from pawl.drills.lab.errors import LabError
+from pawl.drills.lab.profiles import QUICK, retimed
 from pawl.drills.lab.providers import PROVIDERS
 
 HTTP_TIMEOUT = 10
@@ -31,10 +32,15 @@ class Lab:
     kubectl_path: Path
     build: str = ""
     """Identifies the images and settings that it was started with."""
+    profile: str = QUICK
 
     @property
     def kubeconfig(self) -> Path:
         return self.directory / "kubeconfig"
+
+    def retimed(self, query: str) -> str:
+        """An application's query, written for the quick profile, with the window that this lab's profile uses."""
+        return retimed(query, self.profile)
 
     def audit_log(self, containing: str = "") -> list[dict[str, Any]]:
         """The API server's record of writes, oldest first."""

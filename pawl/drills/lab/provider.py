@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pawl.domain.objects import Json
+
 Progress = Callable[[str], None]
 
 CONFIG = Path(__file__).parent / "config"
@@ -35,7 +37,7 @@ class Provider(ABC):
         """Independent jobs that fill the cache with what `start` needs."""
 
     @abstractmethod
-    def start(self, images: Sequence[Path]) -> tuple[str, Ports]:
+    def start(self, images: Sequence[Path], kubelet: Json) -> tuple[str, Ports]:
         """Start a node holding `images`. Return an administrator's kubeconfig, and NODE_PORTS' ports on loopback."""
 
     @abstractmethod
@@ -44,6 +46,10 @@ class Provider(ABC):
     @abstractmethod
     def stop(self, progress: Progress) -> None:
         """Remove all that `start` made outside the directory, however far it got."""
+
+    @abstractmethod
+    def pause_commands(self) -> tuple[list[str], list[str]]:
+        """The commands that take all CPU from the node's processes, and that give it back."""
 
     @abstractmethod
     def audit_log(self) -> str: ...

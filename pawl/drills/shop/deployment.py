@@ -5,7 +5,8 @@ from typing import Any
 
 import yaml
 
-from pawl.drills.lab import Lab, LabError, wait_until
+from pawl.drills.lab import Lab, LabError, scrape_every_minute, wait_until
+from pawl.drills.lab.profiles import QUICK
 from pawl.drills.lab.waiting import is_settled
 from pawl.drills.shop.application import NAMES, SHOP, USUAL
 from pawl.drills.shop.measures import error_ratio, probe
@@ -16,7 +17,7 @@ TIMEOUT = 180
 STEADY_RATE = 3
 
 
-def deploy(lab: Lab, namespace: str) -> None:
+def deploy(lab: Lab, namespace: str, scraped_every_minute: bool = False) -> None:
     """Create the shop afresh, and wait until it is healthy by every measure.
 
     A namespace that an earlier call made is deleted first, so that no fault, revision or data carries over.
@@ -30,10 +31,13 @@ def deploy(lab: Lab, namespace: str) -> None:
         lab.kubectl(
             "create", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
         )
-    lab.kubectl("apply", "-n", namespace, "-f", "-", stdin=yaml.safe_dump_all(SHOP.render(USUAL, namespace)))
+    manifests = SHOP.render(USUAL, namespace)
+    if scraped_every_minute:
+        scrape_every_minute(manifests)
+    lab.kubectl("apply", "-n", namespace, "-f", "-", stdin=yaml.safe_dump_all(manifests))
     await_rollouts(lab, namespace)
     wait_until(lambda: probe(lab, namespace, requests=3) == 1, "purchases to succeed", TIMEOUT)
-    wait_until(lambda: _slo_is_clean(lab, namespace), "Prometheus to show traffic with no errors", TIMEOUT)
+    wait_until(lambda: _slo_is_clean(lab, namespace), "Prometheus to show traffic with no errors", 2 * TIMEOUT)
 
 
 def remove(lab: Lab, namespace: str, wait: bool = False) -> None:
@@ -66,7 +70,8 @@ def await_rollouts(lab: Lab, namespace: str) -> None:
 
 
 def _slo_is_clean(lab: Lab, namespace: str) -> bool:
-    steady = lab.query(f'namespace:purchases:rate10s{{namespace="{namespace}"}} > {STEADY_RATE}')
+    least = STEADY_RATE if lab.profile == QUICK else 0  # Filling the stock profile's window would take minutes.
+    steady = lab.query(lab.retimed(f'namespace:purchases:rate10s{{namespace="{namespace}"}} > {least}'))
     alerts = lab.query(f'ALERTS{{namespace="{namespace}", alertname="PurchasesFailing"}}')
     return bool(steady) and not alerts and error_ratio(lab, namespace) == 0
 

@@ -10,12 +10,13 @@ CONCURRENT_PROBES = 5
 
 
 def pawl_config(lab: Lab, namespace: str) -> dict[str, Any]:
-    return {"prometheus": {"url": lab.prometheus_url}, "slos": [SHOP.slo_in(namespace)]}
+    slo = SHOP.slo_in(namespace)
+    return {"prometheus": {"url": lab.prometheus_url}, "slos": [{**slo, "query": lab.retimed(slo["query"])}]}
 
 
 def error_ratio(lab: Lab, namespace: str) -> float | None:
-    """The share of purchases that failed in the last 10 s, or None if Prometheus saw none."""
-    return max(lab.query(SHOP.slo_in(namespace)["query"]), default=None)
+    """The share of purchases that failed in the SLO's window, or None if Prometheus saw none."""
+    return max(lab.query(lab.retimed(SHOP.slo_in(namespace)["query"])), default=None)
 
 
 def probe(lab: Lab, namespace: str, requests: int = 10) -> float:

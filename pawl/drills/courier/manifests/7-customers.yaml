@@ -26,6 +26,8 @@ spec:
         app.kubernetes.io/name: ${customers}
         app.kubernetes.io/component: synthetics
       annotations:
+        pawl/scrape-interval: 60s
+        pawl/traffic-port: "${customers_port}"
         prometheus.io/scrape: "true"
         prometheus.io/port: "${customers_port}"
     spec:

@@ -41,7 +41,7 @@ spec:
             - --config.file=/etc/prometheus/prometheus.yaml
             - --storage.tsdb.path=/data
             - --storage.tsdb.retention.time=6h
-            - --rules.alert.resend-delay=5s
+            - --rules.alert.resend-delay=$resend_delay
           ports:
             - {name: http, containerPort: 9090}
           resources:

@@ -36,8 +36,7 @@ def configure(plan: Plan) -> None:
     for template in (CONFIG / "native").iterdir():
         (SETTINGS / template.name).write_text(Template(template.read_text()).substitute(values))
     kubelet = SETTINGS / "kubelet.yaml"
-    shared = yaml.safe_load((CONFIG / "kubelet.yaml").read_text())
-    kubelet.write_text(yaml.safe_dump(shared | yaml.safe_load(kubelet.read_text())))
+    kubelet.write_text(yaml.safe_dump(plan.kubelet | yaml.safe_load(kubelet.read_text())))
     kubeadm = f"--config={SETTINGS}/kubeadm.yaml"
     run("kubeadm", "init", "phase", "certs", "all", kubeadm)
     run("kubeadm", "init", "phase", "kubeconfig", "all", kubeadm, f"--kubeconfig-dir={plan.pki}")

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from pawl.domain.objects import Json
+
 NODE_NAME = "pawl-lab"
 NODE_IP = "10.243.0.1"
 POD_NETWORK = "10.244.0.0/16"
@@ -15,6 +17,7 @@ class Plan(BaseModel, frozen=True):
     cache: Path
     cni_plugins: Path
     images: list[Path]
+    kubelet: Json
     hierarchies: list[str]
     listeners: dict[int, int]  # A port on the node, and the inherited socket that publishes it.
 

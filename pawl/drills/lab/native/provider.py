@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from pawl.domain.objects import Json
 from pawl.drills.lab import debian
 from pawl.drills.lab.commands import last_lines, succeeds
 from pawl.drills.lab.errors import LabError
@@ -40,7 +41,7 @@ class Native(Provider):
     def downloads(self) -> list[Callable[[], object]]:
         return [programs.kubernetes, programs.runtime]
 
-    def start(self, images: Sequence[Path]) -> tuple[str, Ports]:
+    def start(self, images: Sequence[Path], kubelet: Json) -> tuple[str, Ports]:
         hierarchies = cgroups.current()
         groups = [parent / self.lab_name for parent in hierarchies.values()]
         (self.directory / "cgroups").write_text("".join(f"{group}\n" for group in groups))
@@ -56,6 +57,7 @@ class Native(Provider):
                 cache=cache().resolve(),
                 cni_plugins=programs.runtime().resolve() / "usr/lib/cni",
                 images=[image.resolve() for image in images],
+                kubelet=kubelet,
                 hierarchies=list(hierarchies),
                 listeners={port: listener.fileno() for port, listener in zip(NODE_PORTS, listeners, strict=True)},
             )
@@ -74,14 +76,21 @@ class Native(Provider):
         return False
 
     def stop(self, progress: Progress) -> None:
-        record = self.directory / "cgroups"
-        if record.exists():
-            cgroups.destroy([Path(line) for line in record.read_text().splitlines() if line.endswith(self.lab_name)])
+        cgroups.destroy(self._groups())
         if self.alive():
             raise LabError("the lab runs in another container or namespace: run `pawl lab down` there")
 
+    def pause_commands(self) -> tuple[list[str], list[str]]:
+        [freezer] = [str(state) for group in self._groups() if (state := group / "freezer.state").exists()]
+        return ["sh", "-c", 'echo FROZEN > "$0"', freezer], ["sh", "-c", 'echo THAWED > "$0"', freezer]
+
     def audit_log(self) -> str:
         return (self.directory / "logs/audit.log").read_text(errors="replace")
+
+    def _groups(self) -> list[Path]:
+        record = self.directory / "cgroups"
+        lines = record.read_text().splitlines() if record.exists() else []
+        return [Path(line) for line in lines if line.endswith(self.lab_name)]
 
     def _launch(self, plan: Plan) -> None:
         node = [sys.executable, "-m", "pawl.drills.lab.native.node", plan.model_dump_json()]

@@ -29,6 +29,7 @@ spec:
     metadata:
       labels: {app: "${catalog}"}
       annotations:
+        pawl/scrape-interval: 60s
         prometheus.io/scrape: "true"
         prometheus.io/port: "${catalog_port}"
     spec:

@@ -11,6 +11,7 @@ spec:
     metadata:
       labels: {app: loadgen}
       annotations:
+        pawl/traffic-port: "8080"
         prometheus.io/scrape: "true"
         prometheus.io/port: "8080"
     spec:

@@ -29,6 +29,7 @@ spec:
     metadata:
       labels: {app: "${payment}"}
       annotations:
+        pawl/scrape-interval: 60s
         prometheus.io/scrape: "true"
         prometheus.io/port: "${payment_port}"
     spec:
