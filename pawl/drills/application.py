@@ -1,15 +1,18 @@
 """What the benchmark needs to know of an application in order to deploy it and to be its customer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 from string import Template
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import yaml
 
 from pawl.domain.objects import Json
+
+if TYPE_CHECKING:
+    from pawl.drills.bench.stage import Stage
 
 MAX_ERROR_RATIO = 0.01
 
@@ -32,11 +35,12 @@ class Application:
     slo: str
     slo_query: str
     runbooks: tuple[Path, ...] = ()
+    entry_namespace: str = "${namespace}"
+    deploy: Callable[["Stage"], None] | None = None
+    """Takes the place of `kubectl INSTALL`, for an application that needs more than its manifests."""
 
     def render(self, values: Mapping[str, str], namespace: str) -> list[Json]:
-        paths = [path for directory in self.manifests for path in sorted(directory.glob("*.yaml"))]
-        texts = [Template(path.read_text("utf-8")).substitute(values, namespace=namespace) for path in paths]
-        return [manifest for text in texts for manifest in yaml.safe_load_all(text) if manifest]
+        return render(self.manifests, values, namespace)
 
     def runbooks_in(self, namespace: str, values: Mapping[str, str]) -> list[Json]:
         texts = [Template(path.read_text("utf-8")).substitute(values, namespace=namespace) for path in self.runbooks]
@@ -45,3 +49,11 @@ class Application:
     def slo_in(self, namespace: str) -> Json:
         query = Template(self.slo_query).substitute(namespace=namespace)
         return {"name": self.slo, "namespace": namespace, "max": MAX_ERROR_RATIO, "query": query}
+
+
+def render(directories: Iterable[Path], values: Mapping[str, str], namespace: str) -> list[Json]:
+    """Workloads come last: pods that start before what they need would begin with a back-off."""
+    paths = [path for directory in directories for path in sorted(directory.glob("*.yaml"))]
+    texts = [Template(path.read_text("utf-8")).substitute(values, namespace=namespace) for path in paths]
+    manifests = [manifest for text in texts for manifest in yaml.safe_load_all(text) if manifest]
+    return sorted(manifests, key=lambda manifest: manifest["kind"] in ("Deployment", "StatefulSet"))

@@ -8,6 +8,7 @@ from functools import cache
 from pawl.domain.errors import UsageError
 from pawl.drills import problems as declarations
 from pawl.drills.bench.problem import Group, Problem
+from pawl.drills.field.incidents import INCIDENTS
 
 SMOKE = ("stale-revision", "needed-rollout", "target-port", "noisy-logs")
 HARD = (Group.SEVERAL, Group.MISLEADING)
@@ -17,6 +18,7 @@ PLAIN_CASE = "target-port"
 
 @cache
 def problems() -> tuple[Problem, ...]:
+    """The suite `all`. It leaves out the suite `field`, whose images take minutes to build."""
     names = [found.name for found in pkgutil.iter_modules(declarations.__path__)]
     modules = [importlib.import_module(f"{declarations.__name__}.{name}") for name in names]
     declared = [problem for module in modules for problem in getattr(module, "PROBLEMS", ())]
@@ -29,6 +31,7 @@ def suites() -> dict[str, list[Problem]]:
         "aiopslab": [problem for problem in problems() if problem.group is Group.AIOPSLAB],
         "ablation": [p for p in problems() if (p.group in HARD and not p.blind) or p.name == PLAIN_CASE],
         "blind": [problem for problem in problems() if problem.blind],
+        "field": list(INCIDENTS),
         "all": list(problems()),
     }
 
@@ -40,7 +43,7 @@ def suite_named(name: str) -> list[Problem]:
 
 
 def problem_named(name: str) -> Problem:
-    known = {problem.name: problem for problem in problems()}
+    known = {problem.name: problem for problem in (*problems(), *INCIDENTS)}
     if name not in known:
         guess = "".join(f" (did you mean {close}?)" for close in get_close_matches(name[:80], known, n=1))
         raise UsageError(f"there is no problem {name[:80]!r}{guess}: `pawl bench --list` lists them")

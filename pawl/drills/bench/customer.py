@@ -11,7 +11,7 @@ SPACING = 0.15
 
 
 def is_served(stage: Stage) -> bool:
-    path = f"/api/v1/namespaces/{stage.namespace}/services/{stage.fill(stage.application.entry)}"
+    path = stage.fill(f"/api/v1/namespaces/{stage.application.entry_namespace}/services/{stage.application.entry}")
     try:
         response = stage.lab.request(path, "POST", timeout=PATIENCE)
         answer = response.json() if response.ok else None

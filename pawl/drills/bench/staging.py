@@ -13,7 +13,7 @@ from pawl.drills.bench.inventory import take_inventory
 from pawl.drills.bench.judge import Judge
 from pawl.drills.bench.problem import Problem, Step
 from pawl.drills.bench.slots import namespace_in
-from pawl.drills.bench.stage import Stage, name_of
+from pawl.drills.bench.stage import Stage
 from pawl.drills.bench.symptoms import requests_succeed
 from pawl.drills.lab import Lab
 
@@ -64,10 +64,11 @@ def perform(stage: Stage, steps: Iterable[Step]) -> None:
 def _install(stage: Stage) -> None:
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": stage.namespace}}
     stage.kubectl("create", "-f", "-", stdin=json.dumps(namespace))
-    manifests = stage.application.render(stage.values, stage.namespace)
-    # Whatever pods need comes first, or they would start with a back-off.
-    manifests.sort(key=lambda manifest: name_of(manifest).startswith(("deployment/", "statefulset/")))
-    stage.kubectl(stage.application.install, "-f", "-", stdin=yaml.safe_dump_all(manifests))
+    if stage.application.deploy:
+        stage.application.deploy(stage)
+    else:
+        manifests = stage.application.render(stage.values, stage.namespace)
+        stage.kubectl(stage.application.install, "-f", "-", stdin=yaml.safe_dump_all(manifests))
     _await_health(stage)
 
 

@@ -6,6 +6,7 @@ import re
 from pawl.drills.bench.customer import failing_share
 from pawl.drills.bench.problem import Symptom
 from pawl.drills.bench.stage import Stage
+from pawl.drills.lab.waiting import is_settled
 
 # Well clear of the SLO's limit, so that the symptom does not hang on one sample.
 VISIBLE = 0.15
@@ -24,6 +25,10 @@ def requests_succeed(stage: Stage) -> bool:
 def pod_shows(workload: str, pattern: str) -> Symptom:
     """`pattern` is in the status of one of its pods, such as `CrashLoopBackOff` or `Unschedulable`."""
     return lambda stage: any(re.search(pattern, json.dumps(pod["status"])) for pod in stage.pods_of(workload))
+
+
+def rollout_unfinished(workload: str) -> Symptom:
+    return lambda stage: not is_settled(stage.workloads[stage.fill(workload)])
 
 
 def event_says(pattern: str) -> Symptom:

@@ -56,10 +56,13 @@ class Kind(Provider):
         self._kind("delete", "cluster")  # One may be left from a `down` at which the engine was stopped.
         self._kind("create", "cluster", "--config", config, *node_image, timeout=900)
         for archive in images:
-            self._kind("load", "image-archive", archive, timeout=300)
+            self.load(archive)
         # Without this, calls to a Service with no pods time out at random where they should be refused.
         run(engine, "exec", self._node, "sh", "-c", "echo 0 > /proc/sys/net/ipv4/icmp_ratemask")
         return self._kind("get", "kubeconfig"), ports
+
+    def load(self, archive: Path) -> None:
+        self._kind("load", "image-archive", archive, timeout=300)
 
     def alive(self) -> bool:
         try:

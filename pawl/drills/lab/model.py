@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import requests
+from filelock import FileLock
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
@@ -47,6 +48,14 @@ class Lab:
         # What follows the last newline is half written.
         lines = PROVIDERS[self.provider](self.directory).audit_log().split("\n")[:-1]
         return [json.loads(line) for line in lines if containing in line]
+
+    def load_images(self, archive: Path) -> None:
+        """Give the node the images in `archive`, unless it has been given them before."""
+        loaded = self.directory / f"{archive.parent.name}.loaded"
+        with FileLock(loaded.with_suffix(".lock")):  # Its holder gives up after the provider's time limit.
+            if not loaded.exists():
+                PROVIDERS[self.provider](self.directory).load(archive)
+                loaded.touch()
 
     def kubectl(self, *arguments: str | Path, stdin: str = "", timeout: float = 60) -> str:
         private = {"KUBECONFIG": str(self.kubeconfig), "KUBECACHEDIR": str(self.directory / "kubectl"), "KUBERC": "off"}

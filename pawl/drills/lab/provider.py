@@ -41,6 +41,10 @@ class Provider(ABC):
         """Start a node holding `images`. Return an administrator's kubeconfig, and NODE_PORTS' ports on loopback."""
 
     @abstractmethod
+    def load(self, archive: Path) -> None:
+        """Add the images in `archive`, which lies in the cache, to the running node."""
+
+    @abstractmethod
     def alive(self) -> bool: ...
 
     @abstractmethod

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pawl.domain.objects import Json
 from pawl.drills.lab import debian
-from pawl.drills.lab.commands import last_lines, succeeds
+from pawl.drills.lab.commands import last_lines, run, succeeds
 from pawl.drills.lab.errors import LabError
 from pawl.drills.lab.native import cgroups, programs
 from pawl.drills.lab.native.plan import Plan
@@ -64,6 +64,11 @@ class Native(Provider):
             self._launch(plan)
         self._await_node(plan)
         return plan.kubeconfig("super-admin").read_text(), ports
+
+    def load(self, archive: Path) -> None:
+        supervisor = (self.directory / "supervisor.pid").read_text()
+        ctr = (programs.runtime().resolve() / "usr/bin/ctr", "--namespace=k8s.io")
+        run("nsenter", f"--target={supervisor}", "--mount", *ctr, "images", "import", archive.resolve(), timeout=300)
 
     def alive(self) -> bool:
         try:

@@ -1,0 +1,1 @@
+"""The suite `field`: incidents that people reported, restaged on third-party servers."""
