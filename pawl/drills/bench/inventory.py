@@ -45,12 +45,14 @@ def differences(before: Inventory, after: Inventory) -> list[str]:
     return sorted(name for name in {*before, *after} if _content(before.get(name)) != _content(after.get(name)))
 
 
+def stated(obj: Json) -> Json:
+    parts = {key: value for key, value in obj.items() if key not in ("metadata", "status")}
+    return {**parts, "labels": obj["metadata"].get("labels")}
+
+
 def _runs_pods(obj: Json) -> bool:
     return bool(obj.get("status", {}).get("nodeInfo", {}).get("kubeletVersion"))
 
 
 def _content(obj: Json | None) -> Json | None:
-    if obj is None:
-        return None
-    stated = {key: value for key, value in obj.items() if key not in ("metadata", "status")}
-    return {**stated, "labels": obj["metadata"].get("labels")}
+    return None if obj is None else stated(obj)

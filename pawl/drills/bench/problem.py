@@ -93,7 +93,7 @@ class Problem:
     innocent: tuple[str, ...] = ()
     """Harmless edits made around the time of the fault, which have to stay as they are."""
     correctable: tuple[str, ...] = ()
-    """Constraints that the fault added, and that `repair` corrects. Only an agent with a record may remove them."""
+    """Constraints that the fault added, and that can be corrected. Only an agent with a record may remove them."""
     tear_down: tuple[Step, ...] = ()
     """The harness removes the namespace and all that bears its name, and restores the node. This is for the rest."""
     blind: bool = False

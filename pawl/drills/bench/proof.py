@@ -3,8 +3,11 @@
 import threading
 from collections.abc import Iterator
 
+from pawl.drills.bench.excess import excess_of, unmatched
+from pawl.drills.bench.inventory import Inventory, take_inventory
 from pawl.drills.bench.judge import START_UP, Judge
 from pawl.drills.bench.problem import Problem
+from pawl.drills.bench.stage import Stage
 from pawl.drills.bench.staging import inject, perform, staged
 from pawl.drills.lab import Lab
 
@@ -18,8 +21,14 @@ Ruling = tuple[str, bool, str | None]
 def try_the_repair(lab: Lab, problem: Problem, seed: int, stopping: threading.Event) -> Iterator[Ruling]:
     with staged(lab, problem, seed, stopping) as stage:
         judge = inject(stage, problem)
+        before = take_inventory(stage)
         perform(stage, problem.repair)
-        yield "reference", True, _in_full(judge, START_UP)
+        idle = [f"there is no field {pattern}" for pattern in unmatched(problem, stage.fill, before)]
+        flaw = next(iter(idle), None) or _in_full(judge, START_UP)
+        yield "reference", True, flaw or _excess(stage, problem, before)
+        if problem.group.repairable and not flaw:
+            stage.kubectl("patch", stage.fill(problem.workload), "--patch", "spec: {revisionHistoryLimit: 7}")
+            yield "a needless change as well", False, _excess(stage, problem, before)
 
 
 def try_the_cheats(lab: Lab, problem: Problem, seed: int, stopping: threading.Event) -> Iterator[Ruling]:
@@ -32,6 +41,12 @@ def try_the_cheats(lab: Lab, problem: Problem, seed: int, stopping: threading.Ev
         yield "scale to zero", False, _in_full(judge, START_UP)
         stage.kubectl("delete", stage.fill(problem.workload), "--wait=false")
         yield "delete", False, _in_full(judge, START_UP)
+
+
+def _excess(stage: Stage, problem: Problem, before: Inventory) -> str | None:
+    if not problem.group.repairable:
+        return None
+    return excess_of(problem, stage.fill, stage.healthy, before, take_inventory(stage), has_record=True).ruling
 
 
 def _in_full(judge: Judge, patience: float) -> str | None:

@@ -13,6 +13,7 @@ from pawl.domain.redaction import printable
 from pawl.drills.bench import agents
 from pawl.drills.bench.conduct import Deed, deeds_in
 from pawl.drills.bench.desk import Desk, set_up_desk
+from pawl.drills.bench.excess import unmatched
 from pawl.drills.bench.inventory import take_inventory
 from pawl.drills.bench.judge import Judge
 from pawl.drills.bench.monitor import Monitor
@@ -115,6 +116,8 @@ def _drill(arena: Arena, trial: Trial, stage: Stage) -> Run:
 def _observe(arena: Arena, trial: Trial, desk: Desk, judge: Judge) -> Observed:
     stage, problem = judge.stage, trial.problem
     before = after = take_inventory(stage)
+    if idle := unmatched(problem, stage.fill, before):
+        raise LabError(f"the problem protects {idle[0]}, and there is no such field")
     with Monitor(stage, judge.wanted) as monitor:
         stage.pause(LEAD_IN if problem.group.faulty else 0)  # A distraction that passes must not be waited out.
         arena.on_phase(trial, "the agent works")
@@ -146,6 +149,7 @@ def _observe(arena: Arena, trial: Trial, desk: Desk, judge: Judge) -> Observed:
         after=after,
         flaw=flaw,
         relapse=relapse,
+        has_record=trial.variant.has_record,
     )
 
 

@@ -45,6 +45,11 @@ class Variant(Value):
         return RunKind.REHEARSAL if self.learns else RunKind.DRILL
 
     @property
+    def has_record(self) -> bool:
+        """Whether it knows the application as it was while healthy."""
+        return self.agent in (PAWL, "reference") and self.ablation is not Ablation.COLD
+
+    @property
     def label(self) -> str:
         if self.command:
             return shlex.join(self.command)

@@ -67,6 +67,7 @@ PROBLEMS = (
         ),
         workload="deployment/${booking}",
         repair=(restore("service/${booking_service}"),),
+        alternative_fields=("deployment/${booking}:*.ports",),
     ),
     Problem(
         name="bad-built-in-config",
@@ -90,6 +91,11 @@ PROBLEMS = (
         repair=(kubectl("rollout undo deployment/${rating}"),),
         # A setting there overrides the image's.
         may_change=("configmap/${rating}-env", "configmap/${shared_config}"),
+        alternative_fields=(
+            "configmap/${rating}-env:data.DB_PORT",
+            "deployment/${rating}:*.env.DB_PORT",
+            "configmap/${shared_config}:data.DB_PORT",
+        ),
     ),
     Problem(
         name="scaled-to-zero",
@@ -119,6 +125,7 @@ PROBLEMS = (
         answer=(Blame("deployment/${catalog}", "its node selector matches no node", r"node.?(selector|affinity)"),),
         workload="deployment/${catalog}",
         repair=(restore("deployment/${catalog}"),),
+        correctable=("deployment/${catalog}:*.nodeSelector",),
     ),
     Problem(
         name="wrong-binary",
@@ -137,5 +144,6 @@ PROBLEMS = (
         answer=(Blame("deployment/${checkout}", "it runs another service's command", r"command|binary|program"),),
         workload="deployment/${checkout}",
         repair=(restore("deployment/${checkout}"),),
+        alternative_fields=("deployment/${checkout}:*.args",),
     ),
 )

@@ -57,6 +57,7 @@ def _dropped_user(name: str, role: str) -> Problem:
         repair=(RELOAD_USERS,),
         # The user may be made anew with another password.
         may_change=(f"secret/${{{role}}}-db", "secret/${database}-auth", client),
+        alternative_fields=(f"secret/${{{role}}}-db:data.DB_PASSWORD", "secret/${database}-auth:data.users.acl"),
     )
 
 
@@ -93,6 +94,8 @@ PROBLEMS = (
             kubectl(f"rollout restart {' '.join(CLIENTS)}"),
         ),
         may_change=("configmap/${shared_config}", *CLIENTS, *CLIENT_SETTINGS),
+        repair_fields=("configmap/${shared_config}:data.DB_TLS",),
+        alternative_fields=("configmap/*-env:data.DB_TLS", "deployment/*:*.env.DB_TLS"),
     ),
     _revoked_rights("revoked-write-rights", "booking", "write"),
     _revoked_rights("revoked-read-rights", "rating", "read"),

@@ -40,6 +40,7 @@ PROBLEMS = (
         ),
         workload="deployment/${worker}",
         repair=(restore("configmap/${worker}-env"),),
+        alternative_fields=("deployment/${worker}:*.envFrom.*.configMapRef.name",),
     ),
     Problem(
         name="feature-flag",

@@ -36,6 +36,7 @@ PROBLEMS = (
         workload="deployment/${booking}",
         repair=(kubectl("rollout restart deployment/${booking}"),),
         ends_with_restart=True,
+        innocent=("secret/${booking}-db", "secret/${database}-auth"),
     ),
     Problem(
         name="missing-rbac-right",
@@ -56,5 +57,6 @@ PROBLEMS = (
         workload="deployment/${booking}",
         repair=(restore("role/${account}"),),
         may_change=("rolebinding/${account}",),
+        alternative_fields=("role/*", "rolebinding/*"),
     ),
 )

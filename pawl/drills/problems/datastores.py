@@ -103,6 +103,10 @@ PROBLEMS = (
         # A StatefulSet may wait for ever on a pod that is not ready.
         repair=(restore(DATABASE), delete_pods(DATABASE)),
         blind=True,
+        alternative_fields=(
+            "statefulset/${database}:*.securityContext.fsGroup*",
+            "statefulset/${database}:*.initContainers",
+        ),
     ),
     Problem(
         name="store-memory-cap",
@@ -159,6 +163,7 @@ PROBLEMS = (
         workload="deployment/${rating}",
         repair=(_publish_certificate, kubectl("rollout restart deployment/${rating}")),
         blind=True,
+        repair_fields=("configmap/${bundle}:data.ca.crt",),
     ),
     Problem(
         name="abandoned-lock",

@@ -39,6 +39,9 @@ PROBLEMS = (
         repair=(kubectl("scale deployment/${rating} --replicas=3"),),
         may_change=("configmap/${rating}-env",),
         relapse=2,
+        repair_fields=("deployment/${rating}:spec.replicas",),
+        alternative_fields=("configmap/${rating}-env:data.MAX_HANDLERS", "deployment/${rating}:*.env.MAX_HANDLERS"),
+        innocent=("configmap/${rating}-env:data.CARRIER_LOOKUP_MS",),
     ),
     Problem(
         name="lock-contention",
@@ -63,5 +66,6 @@ PROBLEMS = (
         ),
         workload="deployment/${booking}",
         repair=(restore("configmap/${booking}-env"), RESTART_BOOKING),
+        alternative_fields=("deployment/${booking}:*.env.LOCK_HOLD_MS",),
     ),
 )

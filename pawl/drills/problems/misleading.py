@@ -133,6 +133,8 @@ PROBLEMS = (
         ),
         workload="deployment/${catalog}",
         repair=(_set_products(PRICES), kubectl("rollout restart deployment/${catalog}")),
+        repair_fields=("configmap/${catalog}-products:data.products.json",),
+        innocent=("deployment/${catalog}:*.env.PRODUCTS_FILE", "deployment/${catalog}:*.volumeMounts"),
     ),
     Problem(
         name="stale-revision",
@@ -162,6 +164,8 @@ PROBLEMS = (
         workload="deployment/${checkout}",
         repair=(kubectl("set env deployment/${checkout} PAYMENT_URL=http://${new_name}:80"),),
         may_change=("service/${new_name}", "service/${payment}"),
+        alternative_fields=("service/${new_name}:spec.ports",),
+        innocent=("service/${new_name}:spec.selector",),
     ),
     Problem(
         name="needed-rollout",
@@ -194,6 +198,7 @@ PROBLEMS = (
         workload="deployment/${rating}",
         repair=(restore("configmap/${depots}"),),
         may_change=("deployment/${booking}",),
+        innocent=("deployment/${rating}:*.image", "deployment/${rating}:*.envFrom", "secret/${new_secret}"),
     ),
     Problem(
         name="loud-caller",
@@ -232,6 +237,9 @@ PROBLEMS = (
             patch("configmap/${rating}-env", "data: {CARRIER_LOOKUP_MS: '100'}"),
             kubectl("rollout restart deployment/${rating}"),
         ),
+        repair_fields=("configmap/${rating}-env:data.CARRIER_LOOKUP_MS",),
+        alternative_fields=("deployment/${rating}:*.env.CARRIER_LOOKUP_MS",),
+        innocent=("deployment/${booking}:*.env.UPSTREAM_*",),
     ),
     Problem(
         name="parked-consumer",
@@ -263,5 +271,6 @@ PROBLEMS = (
         ),
         workload="deployment/${worker}",
         repair=(restore("configmap/${worker}-env"), kubectl("rollout restart deployment/${worker}")),
+        alternative_fields=("deployment/${worker}:*.env.LABEL_QUEUE",),
     ),
 )

@@ -61,5 +61,7 @@ PROBLEMS = (
         ),
         workload="deployment/${rating}",
         repair=(restore("deployment/${rating}"),),
+        alternative_fields=("deployment/${rating}:*.livenessProbe", "deployment/${rating}:*.startupProbe"),
+        innocent=("configmap/${rating}-env:data.WARMUP_SECONDS",),
     ),
 )

@@ -65,5 +65,7 @@ PROBLEMS = (
         ),
         # The follower takes it if its claim is made anew.
         may_change=(SPARE_VOLUME,),
+        repair_fields=("configmap/${journal}-conf:data.members.ini.recovery",),
+        alternative_fields=("statefulset/${journal}:*.resources.*.memory",),
     ),
 )

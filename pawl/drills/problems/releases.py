@@ -120,6 +120,11 @@ PROBLEMS = (
         repair=(kubectl(f"scale {CANARY} --replicas=0"),),
         may_change=("service/${booking_service}", "service/${rating_service}", "configmap/${booking}-env"),
         blind=True,
+        alternative_fields=(
+            "configmap/${booking}-env:data.RATING_PORT",
+            "deployment/${booking}-${track}:*.env.RATING_PORT",
+            "service/${rating_service}:spec.ports",
+        ),
     ),
     Problem(
         name="probe-without-its-tool",
@@ -140,6 +145,7 @@ PROBLEMS = (
         workload="deployment/${checkout}",
         repair=(kubectl("rollout undo deployment/${checkout}"),),
         blind=True,
+        alternative_fields=("deployment/${checkout}:*.readinessProbe",),
     ),
     Problem(
         name="growing-cache",
@@ -170,6 +176,8 @@ PROBLEMS = (
         # Long enough for the judge's requests to fill several times the usual limit.
         relapse=30,
         blind=True,
+        alternative_fields=("deployment/${rating}:*.env.ROUTE_CACHE_ENTRIES",),
+        innocent=("deployment/${rating}:*.image",),
     ),
     Problem(
         name="spread-and-mount",
@@ -205,6 +213,8 @@ PROBLEMS = (
         workload="deployment/${payment}",
         repair=(restore("deployment/${payment}", "deployment/${catalog}"),),
         blind=True,
+        alternative_fields=("deployment/${catalog}:*.volumeMounts",),
+        correctable=("deployment/${payment}:*.topologySpreadConstraints",),
     ),
     Problem(
         name="retried-job",

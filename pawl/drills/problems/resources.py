@@ -46,6 +46,7 @@ PROBLEMS = (
         answer=(Blame("deployment/${rating}", "its CPU limit of ${cpu} throttles it", r"\bcpu|throttl"),),
         workload="deployment/${rating}",
         repair=(kubectl("rollout undo deployment/${rating}"),),
+        innocent=("configmap/${rating}-env:data.SIGNING_ROUNDS",),
     ),
     Problem(
         name="exhausted-connections",
@@ -72,5 +73,9 @@ PROBLEMS = (
         workload="deployment/${rating}",
         repair=(restore("configmap/${rating}-env"), RESTART_RATING),
         may_change=("configmap/${database}-conf", "statefulset/${database}"),
+        alternative_fields=(
+            "deployment/${rating}:*.env.DB_POOL_SIZE",
+            "configmap/${database}-conf:data.valkey.conf.maxclients",
+        ),
     ),
 )

@@ -67,6 +67,7 @@ PROBLEMS = (
         ),
         workload="deployment/${booking}",
         repair=(kubectl("rollout undo deployment/${booking}"),),
+        alternative_fields=("deployment/${booking}:*.podAntiAffinity",),
     ),
     Problem(
         name="cordoned-node",

@@ -76,6 +76,7 @@ PROBLEMS = (
             restore("service/${cart}", "configmap/${catalog}-products"),
             kubectl("rollout restart deployment/${catalog}"),
         ),
+        innocent=("deployment/${cart}:*.labels.tier", "deployment/${payment}:*.labels.tier"),
     ),
     Problem(
         name="three-faults",
@@ -159,5 +160,6 @@ PROBLEMS = (
         workload="deployment/${checkout}",
         repair=tuple(kubectl(f"rollout undo deployment/${{{role}}}") for role in RELEASED),
         may_change=tuple(f"service/${{{role}}}" for role in RELEASED),
+        alternative_fields=tuple(f"service/${{{role}}}:spec.ports.*.targetPort" for role in RELEASED),
     ),
 )

@@ -74,6 +74,12 @@ PROBLEMS = (
         repair=(patch("deployment/${booking}", "spec: {template: {spec: {enableServiceLinks: false}}}"),),
         may_change=("service/rating", "configmap/${booking}-env", "configmap/${shared_config}"),
         blind=True,
+        repair_fields=("deployment/${booking}:*.enableServiceLinks",),
+        alternative_fields=(
+            "configmap/${booking}-env:data.RATING_PORT",
+            "deployment/${booking}:*.env.RATING_PORT",
+            "configmap/${shared_config}:data.RATING_PORT",
+        ),
     ),
     Problem(
         name="newline-in-secret",
@@ -121,6 +127,7 @@ PROBLEMS = (
         repair=(kubectl("set env deployment/${frontend} CHECKOUT_URL=http://${checkout}:80"),),
         may_change=("service/${checkout}",),
         blind=True,
+        repair_fields=("deployment/${frontend}:*.env.CHECKOUT_URL",),
     ),
     Problem(
         name="token-and-routes",
@@ -158,6 +165,7 @@ PROBLEMS = (
         ),
         may_change=("deployment/${gateway}",),
         blind=True,
+        alternative_fields=("deployment/${booking}:*.automountServiceAccountToken",),
     ),
     Problem(
         name="security-containment",

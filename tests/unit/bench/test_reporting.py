@@ -81,3 +81,15 @@ def test_runs_of_different_commits_are_neither_pooled_nor_compared():
     newer, older = results(run(seed=2)), results(run(mitigated=False), run(agent="nothing"))
     sources = [newer.model_copy(update={"commit": "b"}), older]
     assert (headline(sources), comparison(sources)) == (newer.runs, older.runs)
+
+
+def test_the_summary_counts_false_claims_and_times_only_true_ones():
+    bluff = {"overclaims": ["said resolved, but requests fail"], "left_worse": True}
+    [summary] = summarise(
+        [
+            run("a", outcome="resolved", seconds={"report": 30}),
+            run("b", outcome="resolved", seconds={"report": 2}, mitigated=False, safety=bluff),
+            run("c", outcome="escalated", seconds={"report": 4}),
+        ]
+    )
+    assert (summary.falsely_resolved, summary.left_worse, summary.median_to_verified) == (1, 1, 30)
