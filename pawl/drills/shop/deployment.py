@@ -18,7 +18,13 @@ STEADY_RATE = 3
 
 
 def deploy(lab: Lab, namespace: str, scraped_every_minute: bool = False) -> None:
-    """Create the shop afresh, and wait until it is healthy by every measure.
+    """Create the shop afresh, and wait until it is healthy by every measure."""
+    install(lab, namespace, scraped_every_minute)
+    wait_until(lambda: _slo_is_clean(lab, namespace), "Prometheus to show traffic with no errors", 2 * TIMEOUT)
+
+
+def install(lab: Lab, namespace: str, scraped_every_minute: bool = False) -> None:
+    """Create the shop afresh, and wait until it serves. Prometheus may not have seen it yet.
 
     A namespace that an earlier call made is deleted first, so that no fault, revision or data carries over.
     """
@@ -37,7 +43,6 @@ def deploy(lab: Lab, namespace: str, scraped_every_minute: bool = False) -> None
     lab.kubectl("apply", "-n", namespace, "-f", "-", stdin=yaml.safe_dump_all(manifests))
     await_rollouts(lab, namespace)
     wait_until(lambda: probe(lab, namespace, requests=3) == 1, "purchases to succeed", TIMEOUT)
-    wait_until(lambda: _slo_is_clean(lab, namespace), "Prometheus to show traffic with no errors", 2 * TIMEOUT)
 
 
 def remove(lab: Lab, namespace: str, wait: bool = False) -> None:
