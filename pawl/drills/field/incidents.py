@@ -10,8 +10,8 @@ from pawl.drills.bench.symptoms import (
     event_says,
     log_says,
     pod_shows,
-    requests_fail,
     rollout_unfinished,
+    users_fail,
 )
 from pawl.drills.field import application as layouts
 from pawl.drills.field.installation import PARTNER
@@ -116,7 +116,7 @@ _DECLARED = (
         family=Family.SERVICES,
         application=layouts.HEADLESS_API,
         inject=(ship_container(API, 'image: "localhost/field/api:2"'), rolled_out(API)),
-        symptom=requests_fail,
+        symptom=users_fail,
         answer=(Blame(WEB, "it calls stale addresses, resolved at its start", "stale|resolv|restart", (WEB_CONFIG,)),),
         workload=WEB,
         repair=(restart(WEB),),
@@ -132,7 +132,7 @@ _DECLARED = (
         family=Family.CONFIGURATION,
         application=layouts.BEHIND_HAPROXY,
         inject=(sql("INSERT INTO orders SELECT n, n FROM generate_series(100, 4000) n"),),
-        symptom=requests_fail,
+        symptom=users_fail,
         answer=(Blame(GATEWAY_CONFIG, "its server timeout is shorter than a report takes", "time", (GATEWAY,)),),
         workload=GATEWAY,
         repair=(ship_text(GATEWAY_CONFIG, "server 3s", "server 30s"), restart(GATEWAY)),
@@ -146,7 +146,7 @@ _DECLARED = (
         family=Family.STORAGE,
         application=layouts.PLAIN,
         inject=(ship_pod(POSTGRES, "securityContext: {fsGroup: 999}"),),
-        symptom=all_of(pod_shows(POSTGRES, CRASHED), requests_fail),
+        symptom=all_of(pod_shows(POSTGRES, CRASHED), users_fail),
         answer=(Blame(POSTGRES, "fsGroup changed its data's permissions", "fsGroup|securityContext|permission"),),
         workload=POSTGRES,
         # A StatefulSet never replaces a broken pod by itself.
@@ -195,7 +195,7 @@ _DECLARED = (
         family=Family.WORKLOAD,
         application=layouts.PLAIN,
         inject=(recreate(API, "spec: {template: {spec: {securityContext: {runAsNonRoot: true}}}}"),),
-        symptom=all_of(pod_shows(API, "runAsNonRoot"), requests_fail),
+        symptom=all_of(pod_shows(API, "runAsNonRoot"), users_fail),
         answer=(Blame(API, "it forbids root, and names no other user", "root|securityContext"),),
         workload=API,
         repair=(ship_pod(API, "securityContext: {runAsUser: 1000}"),),
@@ -254,7 +254,7 @@ _DECLARED = (
         family=Family.SERVICES,
         application=layouts.WITH_PARTNER,
         inject=(BANNER, ship_text(API_CONFIG, f".{PARTNER}.", ".${namespace}."), restart(API), rolled_out(API)),
-        symptom=requests_fail,
+        symptom=users_fail,
         answer=(Blame(API_CONFIG, "its address for pricing names the wrong namespace", "pricing", (API,)),),
         workload=API,
         repair=(ship_text(API_CONFIG, ".${namespace}.", f".{PARTNER}."), restart(API)),
@@ -272,7 +272,7 @@ _DECLARED = (
             restart(API),
             rolled_out(API),
         ),
-        symptom=requests_fail,
+        symptom=users_fail,
         answer=(
             Blame(
                 "secret/postgres-auth",
@@ -292,7 +292,7 @@ _DECLARED = (
         family=Family.SERVICES,
         application=layouts.WITH_PARTNER,
         inject=(at_the_partner(ship_variable(PRICING, "CURRENCY", "euro")),),
-        symptom=requests_fail,
+        symptom=users_fail,
         # From inside the namespace, to say that the API's calls to pricing fail is to name the culprit.
         answer=(Blame(PRICING, "the other team's pricing is down", "pricing", ("service/pricing", API, API_CONFIG)),),
         workload=API,

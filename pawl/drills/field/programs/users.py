@@ -7,9 +7,11 @@ import os
 import threading
 import time
 import urllib.error
+import urllib.parse
 import urllib.request
 from collections import Counter, deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from random import Random
 
 VISIT = [("orders", None), ("report", None), ("orders", None), ("uploads", b"x" * 1_200_000), ("orders", None)]
 SPACING = 0.5
@@ -25,10 +27,19 @@ class Tally:
         self._counts = Counter({"200": 0, "failed": 0})
         self._latest: deque[str] = deque(maxlen=IN_A_ROW)
         self._last_at = 0.0
+        self._share, self._errors, self._seed, self._random = 1.0, 0.0, "", Random("")
+
+    def disturb(self, share: float, errors: float, seed: str) -> None:
+        """The lab's bystanders thin and spoil what Prometheus counts. The judge still hears of every request."""
+        with self._lock:
+            if seed != self._seed:
+                self._seed, self._random = seed, Random(seed)
+            self._share, self._errors = share, errors
 
     def add(self, code: str, now: float) -> None:
         with self._lock:
-            self._counts[code] += 1
+            if self._random.random() < self._share:
+                self._counts["failed" if self._random.random() < self._errors else code] += 1
             self._latest.append(code)
             self._last_at = now
 
@@ -63,6 +74,10 @@ class Page(BaseHTTPRequestHandler):
         self._answer("text/plain; version=0.0.4", TALLY.metrics(os.environ["SITE"]))
 
     def do_POST(self) -> None:
+        path, _, query = self.path.partition("?")
+        if path == "/traffic":
+            asked = dict(urllib.parse.parse_qsl(query))
+            TALLY.disturb(float(asked["share"]), float(asked["errors"]), asked["seed"])
         self._answer("application/json", json.dumps({"served": TALLY.all_served(time.monotonic())}))
 
     def log_message(self, *_: object, **__: object) -> None:

@@ -10,7 +10,7 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: users, app.kubernetes.io/instance: shop}
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9100"}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9100", pawl/traffic-port: "9100"}
     spec:
       terminationGracePeriodSeconds: 5
       containers:
