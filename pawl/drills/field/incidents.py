@@ -4,15 +4,7 @@ from dataclasses import dataclass, replace
 
 from pawl.drills.bench.problem import Blame, Family, Group, Problem, Step
 from pawl.drills.bench.steps import create, delete_pods, recreate, rolled_out
-from pawl.drills.bench.symptoms import (
-    CRASHED,
-    all_of,
-    event_says,
-    log_says,
-    pod_shows,
-    rollout_unfinished,
-    users_fail,
-)
+from pawl.drills.bench.symptoms import CRASHED, all_of, event_says, log_says, pod_shows, rollout_unfinished
 from pawl.drills.field import application as layouts
 from pawl.drills.field.installation import PARTNER
 from pawl.drills.field.steps import (
@@ -28,6 +20,7 @@ from pawl.drills.field.steps import (
     ship_variable,
     sql,
     steady,
+    users_fail,
 )
 
 API, WEB, PRICING, SEARCH = "deployment/api", "deployment/web", "deployment/pricing", "deployment/search"

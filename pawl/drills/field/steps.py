@@ -3,6 +3,7 @@
 import json
 
 from pawl.domain.objects import Json
+from pawl.drills.application import MAX_ERROR_RATIO
 from pawl.drills.bench.capacity import shortfalls
 from pawl.drills.bench.problem import Step, Symptom
 from pawl.drills.bench.stage import Stage
@@ -80,6 +81,11 @@ def run_job(cron_job: str, name: str, ending: str) -> Step:
         stage.wait(lambda: has_ended(stage), f"job/{name} to be {ending}")
 
     return step
+
+
+def users_fail(stage: Stage) -> bool:
+    """The SLO is broken, and the users confirm it."""
+    return (stage.error_ratio() or 0) > MAX_ERROR_RATIO and not requests_succeed(stage)
 
 
 def lasts(symptom: Symptom) -> Step:
