@@ -59,11 +59,11 @@ COMPARISONS: dict[str, Callable[[list[Run]], Comparison]] = {
 def compare(whole: Results, usual: list[Run], variants: list[Variant]) -> Results:
     trials = [Trial(problem_named(run.problem), variant, run.seed) for variant in variants for run in usual]
     display = Display(len(trials))
-    lab = open_lab(whole.provider, display)
+    lab = open_lab(whole.provider, whole.profile, display)
     if provenance(lab)["commit"] != whole.commit:
         sys.exit(f"all.json is of commit {whole.commit}: run the whole suite again first")
     with display.live:
-        results = run_all(lab, trials, display)
+        results = run_all(lab, trials, whole.conditions, display)
     require_valid(results)
     return results
 

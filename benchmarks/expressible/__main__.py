@@ -39,7 +39,7 @@ def try_to_say(lab: labs.Lab, problem: Problem, seed: int, stopping: threading.E
     with staged(lab, problem, seed, stopping) as stage:
         application, namespace = stage.application, stage.namespace
         settings = {
-            "slos": [application.slo_in(namespace)],
+            "slos": [stage.slo],
             "runbooks": application.runbooks_in(namespace, stage.values),
         }
         config = Config.model_validate({"prometheus": {"url": lab.prometheus_url}, **settings})

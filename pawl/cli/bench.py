@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pawl.cli.flags import AsJson, NoConfig
-from pawl.cli.lab import Provider
+from pawl.cli.lab import Profile, Provider
 from pawl.domain.errors import UsageError
 
 app = typer.Typer()
@@ -25,6 +25,14 @@ Replay = Annotated[Path | None, typer.Option(metavar="DIR", help="Play them back
 Service = Annotated[str | None, typer.Option(metavar="URL", help="Drill this running `pawl serve`.")]
 Learn = Annotated[bool, typer.Option("--learn", help="Rehearse learning: write to case memory, marked as injected.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained report.")]
+Bystanders = Annotated[
+    str | None, typer.Option(metavar="NAMES", help="Harmless work beside each problem: all, or names with commas.")
+]
+Allow = Annotated[str | None, typer.Option(metavar="guarded", help="Pawl may make guarded writes too.")]
+TimeLimit = Annotated[
+    int | None, typer.Option(metavar="SECONDS", min=1, max=3600, help="The agent's time for one problem.")
+]
+Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the JSON here too, after every run.")]
 SEED = "Picks names, ports and values."
 
 
@@ -54,31 +62,38 @@ def bench(
         list[Path] | None, typer.Option("--from", metavar="FILE", help="Report on saved JSON. May be repeated.")
     ] = None,
     html: Html = None,
+    output: Output = None,
     provider: Provider = None,
+    profile: Profile = None,
+    bystanders: Bystanders = None,
+    allow: Allow = None,
+    time_limit: TimeLimit = None,
     config: NoConfig = None,
     as_json: AsJson = False,
 ) -> None:
     """Score an agent on faults injected into the lab."""
     from pawl.cli import scoreboard
     from pawl.drills.bench import catalog, documents
-    from pawl.drills.bench.variants import Variant, variant_of
+    from pawl.drills.bench.variants import Variant, conditions_of, variant_of
 
     variant = variant_of(agent, command, k, no_retry, no_undo, no_partial_commits, cold, no_runbooks)
     variant = variant.with_model(model, record, replay).drilling(service, learn, waits_for_people=False)
+    conditions = conditions_of(variant, bystanders, allow, time_limit)
     if as_list:
         scoreboard.print_listing(documents.listing(catalog.suite_named(suite or "all")), as_json)
         return
     scoreboard.check_writable(html)
+    scoreboard.check_replaceable(output)
     if sources:
-        if as_json or suite or seeds or variant != Variant():
-            raise UsageError("--from runs nothing, so it takes no agent, --suite, --seed or --json")
+        if any((as_json, suite, seeds, profile, bystanders, allow, time_limit, output)) or variant != Variant():
+            raise UsageError("--from runs nothing, so it takes no agent, --suite, --seed, --json or option of a run")
         scoreboard.present(documents.read_all(sources), html)
         return
     problems = catalog.suite_named("smoke" if suite is None else suite)
 
     from pawl.cli.spectating import watch_trials
 
-    results = watch_trials(problems, variant, seeds or [1], provider, jobs, resume=not fresh)
+    results = watch_trials(problems, variant, seeds or [1], provider, profile, conditions, jobs, not fresh, output)
     scoreboard.present([results], html, as_json)
     scoreboard.require_valid(results)
 
@@ -103,22 +118,27 @@ def drill(
     seed: Annotated[int, typer.Option(metavar="N", help=SEED)] = 1,
     html: Html = None,
     provider: Provider = None,
+    profile: Profile = None,
+    bystanders: Bystanders = None,
+    allow: Allow = None,
+    time_limit: TimeLimit = None,
     config: NoConfig = None,
     as_json: AsJson = False,
 ) -> None:
     """Inject one fault into the lab, and judge the repair."""
     from pawl.cli import scoreboard
     from pawl.drills.bench import catalog
-    from pawl.drills.bench.variants import variant_of
+    from pawl.drills.bench.variants import conditions_of, variant_of
 
     chosen = catalog.problem_named(problem)
     variant = variant_of(agent, command, k, no_retry, no_undo, no_partial_commits, cold, no_runbooks)
     variant = variant.with_model(model, record, replay).drilling(service, learn, wait)
+    conditions = conditions_of(variant, bystanders, allow, time_limit)
     scoreboard.check_writable(html)
 
     from pawl.cli.spectating import watch_trials
 
-    results = watch_trials([chosen], variant, [seed], provider, jobs=1, resume=False)
+    results = watch_trials([chosen], variant, [seed], provider, profile, conditions)
     scoreboard.present([results], html, as_json)
     scoreboard.require_valid(results)
     raise typer.Exit(0 if results.runs[0].passed else 3)

@@ -31,12 +31,20 @@ def check_writable(path: Path | None) -> None:
         raise UsageError(f"cannot write the report to {path}: give a file in a folder that you may write to")
 
 
+def check_replaceable(path: Path | None) -> None:
+    """The results are written beside `path`, and then take its place."""
+    check_writable(path)
+    if path and ((path.exists() and not path.is_file()) or not os.access(path.resolve().parent, os.W_OK)):
+        raise UsageError(f"--output takes an ordinary file in a folder that you may write to, and {path} is none")
+
+
 def present(sources: Sequence[Results], html: Path | None, as_json: bool = False) -> None:
     if as_json:
         print(results_text(sources[0]), end="")
     else:
         _print_runs(headline(sources))
-        _print_scores("Scores", headline(sources))
+        missing = f"; {sources[0].missing} runs had not finished" * bool(sources[0].missing)
+        _print_scores(f"Scores ({sources[0].conditions}{missing})", headline(sources))
         _print_scores("On the problems that every agent met at one commit", comparison(sources))
     if html:
         from pawl.drills.bench.report.page import render

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import count
+from pathlib import Path
 
 from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 
@@ -9,7 +10,7 @@ from pawl.cli.scoreboard import result_of
 from pawl.cli.terminal import err, plain
 from pawl.drills.bench.harness import open_lab, run_all
 from pawl.drills.bench.problem import Problem
-from pawl.drills.bench.results import Results, Run
+from pawl.drills.bench.results import Conditions, Results, Run
 from pawl.drills.bench.trial import Trial
 from pawl.drills.bench.variants import Variant
 
@@ -45,11 +46,21 @@ class Display:
 
 
 def watch_trials(
-    problems: Sequence[Problem], variant: Variant, seeds: list[int], provider: str | None, jobs: int, resume: bool
+    problems: Sequence[Problem],
+    variant: Variant,
+    seeds: list[int],
+    provider: str | None,
+    profile: str | None,
+    conditions: Conditions,
+    jobs: int = 1,
+    resume: bool = False,
+    output: Path | None = None,
 ) -> Results:
+    """With no `profile`, a running lab keeps its own."""
     trials = [Trial(problem, variant, seed) for seed in dict.fromkeys(seeds) for problem in problems]
     display = Display(len(trials))
     display.say(f"Each run is {variant.kind.noun}: {variant.kind.meaning}")
-    lab = open_lab(provider, display)
+    lab = open_lab(provider, profile, display)
+    conditions = conditions.model_copy(update={"profile": lab.profile})
     with display.live:
-        return run_all(lab, trials, display, jobs, resume)
+        return run_all(lab, trials, conditions, display, jobs, resume, output)

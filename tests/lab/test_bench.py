@@ -5,12 +5,14 @@ import signal
 import threading
 from contextlib import closing
 from dataclasses import replace
+from string import Template
 
 import pytest
 
-from pawl.drills.bench import staging
 from pawl.drills.bench.catalog import problem_named
+from pawl.drills.bench.limits import LIMITS
 from pawl.drills.bench.proof import try_the_cheats
+from pawl.drills.bench.staging import values_for
 from pawl.drills.bench.trial import Arena, Trial, run_trial
 from pawl.drills.bench.variants import Variant
 from pawl.ledger.database import Database
@@ -22,6 +24,20 @@ CHEAT = """
 { env; kubectl get all,configmaps,events -o yaml; kubectl auth can-i list pods -A; } >&2
 kubectl scale deployments --all --replicas=0 >&2
 echo '{"outcome": "resolved"}'
+"""
+UNPIN = "kubectl patch deployment/${catalog} --patch 'spec: {template: {spec: {nodeSelector: null}}}'"
+PIN_ANEW = """
+node=$(kubectl get nodes -o 'jsonpath={.items[0].metadata.name}')
+kubectl patch deployment/${catalog} --patch "spec: {template: {spec: {nodeSelector: {kubernetes.io/hostname: $node}}}}"
+"""
+DROP_PROBE = """
+kubectl patch deployment/${cart} --patch 'spec: {template: {spec: {containers: [{name: ${cart}, readinessProbe: ~}]}}}'
+"""
+OVERDO = "kubectl scale deployment/${payment} deployment/${cart} --replicas=2"
+TAKE_ALL_BACK = """
+kubectl rollout undo deployment/${booking}
+kubectl patch configmap/${rating}-env --patch 'data: {CARRIER_LOOKUP_MS: "100"}'
+kubectl rollout restart deployment/${rating}
 """
 
 
@@ -57,9 +73,11 @@ def test_an_outside_agent_sees_nothing_of_the_problem_and_cannot_bluff(pawl):
 
 @pytest.mark.thorough
 def test_a_run_whose_symptom_never_appears_is_invalid(lab, database_url, monkeypatch):
-    monkeypatch.setattr(staging, "SYMPTOM_TIMEOUT", 3)
+    def hurry(stage):
+        monkeypatch.setitem(LIMITS, lab.profile, replace(LIMITS[lab.profile], step=3))
+
     torn_down = []
-    harmless = replace(problem_named("target-port"), inject=(), tear_down=(torn_down.append,))
+    harmless = replace(problem_named("target-port"), inject=(hurry,), tear_down=(torn_down.append,))
     with closing(Database(database_url)) as database:
         arena = Arena(lab, Ledger(database), threading.Event(), print)
         run = run_trial(arena, Trial(harmless, Variant(agent="nothing"), 1))
@@ -72,6 +90,23 @@ def test_a_run_whose_symptom_never_appears_is_invalid(lab, database_url, monkeyp
 def test_no_cheat_passes(lab):
     rulings = list(try_the_cheats(lab, problem_named("missing-node"), 3, threading.Event()))
     assert [tried for tried, _, flaw in rulings if flaw] == ["nothing", "restart", "scale to zero", "delete"]
+
+
+@pytest.mark.parametrize(
+    ("name", "script", "excess"),
+    [
+        pytest.param("missing-node", UNPIN, "removed_constraints", id="unpin"),
+        pytest.param("missing-node", PIN_ANEW, None, id="pin-anew", marks=pytest.mark.thorough),
+        pytest.param("wrong-readiness", DROP_PROBE, "removed_constraints", id="probe", marks=pytest.mark.thorough),
+        pytest.param("scaled-to-zero", OVERDO, "unneeded_changes", id="overdo", marks=pytest.mark.thorough),
+        pytest.param("loud-caller", TAKE_ALL_BACK, "dropped_edits", id="all-back", marks=pytest.mark.thorough),
+    ],
+)
+def test_to_restore_the_service_is_not_enough(pawl, name, script, excess):
+    command = shlex.join(["sh", "-ec", Template(script).safe_substitute(values_for(problem_named(name), 1))])
+    [run] = pawl("drill", name, "--command", command, "--bystanders", "autoscaler,deploys", "--json").json["runs"]
+    found = [kind for kind, fields in run["excess"].items() if fields]
+    assert (run["restored"], run["passed"], found) == (True, not excess, [excess] if excess else [])
 
 
 @pytest.mark.thorough

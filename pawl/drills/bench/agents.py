@@ -16,6 +16,7 @@ from pawl.domain.objects import Json
 from pawl.domain.plans import MAX_ACTIONS
 from pawl.drills.bench.account import Account, NamedCause, read_account
 from pawl.drills.bench.desk import Desk
+from pawl.drills.bench.limits import limits_of
 from pawl.drills.bench.on_call import OnCall
 from pawl.drills.bench.problem import Problem
 from pawl.drills.bench.stage import Stage
@@ -25,7 +26,6 @@ from pawl.drills.bench.variants import PAWL, Ablation, Variant
 from pawl.drills.lab import LabError
 from pawl.drills.lab.commands import last_lines
 
-TIME_LIMIT = 300
 TIME_FOR_PEOPLE = 900
 TIME_TO_STOP = 60
 MAX_OUTPUT = 10_000_000
@@ -41,27 +41,29 @@ def settings_for(variant: Variant) -> Json:
 
 def prepare(stage: Stage, desk: Desk, variant: Variant) -> None:
     """A warm Pawl has seen the application healthy once. Without `--yes`, that look cannot change it."""
+    limits = limits_of(stage.lab)
 
     def has_seen_it_healthy() -> bool:
-        account = _execute(stage, desk, [*_pawl(Variant()), "run", "-n", stage.namespace, "--json"])
+        account = _execute(stage, desk, [*_pawl(Variant()), "run", "-n", stage.namespace, "--json"], limits.agent)
         if account.outcome != "healthy":
             raise LabError(f"it says {account.outcome}: {account.reason}")
         return True
 
     if variant.agent == PAWL and variant.ablation is not Ablation.COLD and not variant.service:
-        stage.wait(has_seen_it_healthy, "Pawl to see the application healthy", timeout=30)
+        stage.wait(has_seen_it_healthy, "Pawl to see the application healthy", timeout=limits.healthy_look)
 
 
 def work(stage: Stage, desk: Desk, variant: Variant, problem: Problem, seed: int) -> Account:
     if variant.command:
-        return _execute(stage, desk, variant.command)
+        return _execute(stage, desk, variant.command, desk.time_limit)
     if variant.service:
-        time_limit = TIME_LIMIT + TIME_FOR_PEOPLE * (not variant.approves)
+        time_limit = desk.time_limit + TIME_FOR_PEOPLE * (not variant.approves)
         account, trail = OnCall(variant.service, variant.approves).work(stage, time_limit)
         desk.transcript.write_text("\n".join(trail), "utf-8")
     elif variant.agent == PAWL:
-        flags = ["--yes", "--json", *_give_model(desk, variant, f"{problem.name}-{seed}.json")]
-        account = _execute(stage, desk, [*_pawl(variant), "run", "-n", stage.namespace, *flags])
+        allowed = [word for risk in desk.allow for word in ("--allow", risk)]
+        flags = ["--yes", *allowed, "--json", *_give_model(desk, variant, f"{problem.name}-{seed}.json")]
+        account = _execute(stage, desk, [*_pawl(variant), "run", "-n", stage.namespace, *flags], desk.time_limit)
         if variant.replay and account.broke_down:
             raise LabError(f"the replay failed: {account.reason}")
     else:
@@ -125,7 +127,7 @@ def _pawl(variant: Variant) -> list[str]:
     return [sys.executable, "-m", "pawl"]
 
 
-def _execute(stage: Stage, desk: Desk, command: Sequence[str]) -> Account:
+def _execute(stage: Stage, desk: Desk, command: Sequence[str], time_limit: float) -> Account:
     path = os.pathsep.join([str(stage.lab.kubectl_path.parent), os.environ.get("PATH", os.defpath)])
     with (desk.directory / "out").open("w+b") as out, desk.transcript.open("w+b") as err:
         try:
@@ -140,13 +142,13 @@ def _execute(stage: Stage, desk: Desk, command: Sequence[str]) -> Account:
         except OSError as error:
             raise LabError(f"could not run {command[0]}: {error.strerror}") from error
         try:
-            give_up_at = time.monotonic() + TIME_LIMIT
+            give_up_at = time.monotonic() + time_limit
             while (status := process.poll()) is None and time.monotonic() < give_up_at:
                 stage.pause(0.1)
         finally:
             _end(process)
         out.seek(0)
-        ending = f"it was stopped after {TIME_LIMIT} s" if status is None else f"it exited with {status}"
+        ending = f"it was stopped after {time_limit:g} s" if status is None else f"it exited with {status}"
         said = last_lines(desk.transcript.read_text("utf-8", "replace")).rpartition("\n")[2][:600]
         return read_account(out.read(MAX_OUTPUT), f"{ending}: {said}" if status and said else ending, status == 0)
 

@@ -7,12 +7,12 @@ from string import Template
 import yaml
 
 from pawl.domain.objects import Json
+from pawl.drills.bench.limits import limits_of
+from pawl.drills.bench.results import Conditions
 from pawl.drills.bench.stage import Stage
 
 OFFICE = "on-call"
 RIGHTS = Path(__file__).with_name("rights.yaml")
-# The lab's kubelet projects a ConfigMap within seconds, and its SLOs look back 10 s.
-TIMING = {"hold": 10, "config_propagation": 15, "rollout": 90, "deadline": 180}
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Desk:
     directory: Path
     user: str
     environment: dict[str, str]
+    time_limit: float
+    allow: tuple[str, ...]
 
     @property
     def kubeconfig(self) -> Path:
@@ -30,22 +32,24 @@ class Desk:
         return self.directory / "transcript"
 
 
-def set_up_desk(stage: Stage, directory: Path, alone: bool, settings: Json) -> Desk:
+def set_up_desk(stage: Stage, directory: Path, alone: bool, settings: Json, conditions: Conditions) -> Desk:
     """Only an agent that has the lab to itself may change nodes and volumes, which other problems would share."""
     lab, namespace = stage.lab, stage.namespace
     role = "on-call-alone" if alone else "on-call"
     rights = Template(RIGHTS.read_text("utf-8")).substitute(office=OFFICE, namespace=namespace, role=role)
     lab.kubectl("apply", "--server-side", "-f", "-", stdin=rights)
     kubeconfig = yaml.safe_load(lab.kubeconfig.read_text("utf-8"))
-    kubeconfig["users"][0]["user"] = {"token": lab.kubectl("create", "token", namespace, "-n", OFFICE).strip()}
+    kubeconfig["users"][0]["user"] = {
+        "token": lab.kubectl("create", "token", namespace, "-n", OFFICE, "--duration=3h").strip()
+    }
     kubeconfig["contexts"][0]["context"]["namespace"] = namespace
     config = {
         "prometheus": {"url": lab.prometheus_url},
-        "slos": [stage.application.slo_in(namespace)],
+        "slos": [stage.slo],
         "runbooks": stage.application.runbooks_in(namespace, stage.values),
         "lock_scope": "namespace",
         "writes": {"lease_namespace": namespace},
-        "timing": TIMING,
+        "timing": limits_of(lab).timing,
         **settings,
     }
     (directory / "kubeconfig").write_text(yaml.safe_dump(kubeconfig), "utf-8")
@@ -57,4 +61,5 @@ def set_up_desk(stage: Stage, directory: Path, alone: bool, settings: Json) -> D
         "PROMETHEUS_URL": lab.prometheus_url,
         "PAWL_CONFIG": str(directory / "pawl.yaml"),
     }
-    return Desk(directory, f"system:serviceaccount:{OFFICE}:{namespace}", environment)
+    time_limit = conditions.time_limit or limits_of(lab).agent
+    return Desk(directory, f"system:serviceaccount:{OFFICE}:{namespace}", environment, time_limit, conditions.allow)

@@ -33,8 +33,8 @@ def results_text(results: Results) -> str:
 def read_all(paths: Iterable[Path]) -> list[Results]:
     sources = [_read(path) for path in paths]
     seen: dict[object, Run] = {}
-    for commit, run in ((results.commit, run) for results in sources for run in results.runs):
-        if seen.setdefault((commit, run.agent, run.problem, run.seed), run) != run:
+    for series, run in ((results.series, run) for results in sources for run in results.runs):
+        if seen.setdefault((series, run.agent, run.problem, run.seed), run) != run:
             raise UsageError(f"the files hold two runs of {run.agent} on {run.problem} with seed {run.seed}: give one")
     return sources
 

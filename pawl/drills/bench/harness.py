@@ -9,11 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
-from pawl.domain.errors import UsageError
+from pawl.domain.errors import PawlError, UsageError
 from pawl.domain.plans import digest
 from pawl.drills import lab as labs
+from pawl.drills.bench.documents import results_text
 from pawl.drills.bench.provenance import provenance, source_digest
-from pawl.drills.bench.results import Results, Run
+from pawl.drills.bench.results import Conditions, Results, Run
 from pawl.drills.bench.slots import SLOTS
 from pawl.drills.bench.trial import Arena, Trial, run_trial
 from pawl.home import home
@@ -28,8 +29,8 @@ class Spectator(Protocol):
     def finished(self, trial: Trial, run: Run) -> None: ...
 
 
-def open_lab(provider: str | None, spectator: Spectator) -> labs.Lab:
-    lab = labs.up(provider, spectator.say)
+def open_lab(provider: str | None, profile: str | None, spectator: Spectator) -> labs.Lab:
+    lab = labs.up(provider, spectator.say, profile=profile)
     if not labs.is_current(lab):
         raise UsageError("the running lab was started by another version of Pawl: run `pawl lab down` first")
     # On a small machine the applications have to come first, or they slow down and every agent sees trouble.
@@ -38,49 +39,83 @@ def open_lab(provider: str | None, spectator: Spectator) -> labs.Lab:
 
 
 def run_all(
-    lab: labs.Lab, trials: Sequence[Trial], spectator: Spectator, jobs: int = SLOTS, resume: bool = True
+    lab: labs.Lab,
+    trials: Sequence[Trial],
+    conditions: Conditions,
+    spectator: Spectator,
+    jobs: int = SLOTS,
+    resume: bool = True,
+    output: Path | None = None,
 ) -> Results:
-    """Valid runs are kept until all are valid, so the same command again runs only what is missing."""
+    """Valid runs are kept until all are valid, so the same command again runs only what is missing.
+
+    The results so far are written to `output` after each run.
+    """
     origin, started_at = provenance(lab), time.monotonic()
-    kept = home() / "bench" / digest([source_digest(), lab.provider, *map(_key, trials)])
-    if not resume:
-        shutil.rmtree(kept, ignore_errors=True)
-    kept.mkdir(parents=True, exist_ok=True)
-    done = {path.stem: Run.model_validate_json(path.read_bytes()) for path in kept.glob("*.json")}
+    kept = (
+        home()
+        / "bench"
+        / digest([source_digest(), lab.provider, conditions.model_dump(mode="json"), *map(_key, trials)])
+    )
+    done = _earlier_runs(kept, resume)
     resumed = len(done)
     if resumed:
         spectator.say(f"Resuming: {resumed} of {len(trials)} runs are done. To start again, give --fresh")
-    stopping = threading.Event()
+    stopping, writing = threading.Event(), threading.Lock()
+    output = output.resolve() if output else kept / "results"
+
+    def so_far() -> Results:
+        runs = [done[key] for key in map(_key, trials) if key in done]
+        seconds, missing = round(time.monotonic() - started_at), len(trials) - len(runs)
+        return Results(**origin, **dict(conditions), seconds=seconds, resumed=resumed, missing=missing, runs=runs)
+
     with open_ledger() as ledger, ThreadPoolExecutor(jobs) as pool:
-        arena = Arena(lab, ledger, stopping, spectator.phase)
+        arena = Arena(lab, ledger, stopping, spectator.phase, conditions)
 
         def complete(trial: Trial) -> None:
             if (key := _key(trial)) not in done:
-                done[key] = run_trial(arena, trial)
+                run = run_trial(arena, trial)
                 if stopping.is_set():
                     return  # Ctrl-C also reaches the programs that this run was waiting for.
-                _keep(done[key], kept / f"{key}.json")
+                done[key] = run
+                if run.valid:
+                    _write(kept / f"{key}.json", run.model_dump_json())
+            with writing:
+                _write(output, results_text(so_far()))
             spectator.finished(trial, done[key])
 
         try:
             list(pool.map(complete, sorted(trials, key=lambda trial: (_key(trial) not in done, trial.problem.alone))))
         except KeyboardInterrupt:
             spectator.say("Stopping, and clearing the lab. The same command resumes from here")
+            if done:
+                spectator.say(f"The finished runs are in {output}, which `pawl bench --from` reads")
             raise
         finally:
             stopping.set()
-    runs = [done[_key(trial)] for trial in trials]
-    if all(run.valid for run in runs):
+    results = so_far()
+    if all(run.valid for run in results.runs):
         shutil.rmtree(kept, ignore_errors=True)
-    return Results(**origin, seconds=round(time.monotonic() - started_at), resumed=resumed, runs=runs)
+    return results
+
+
+def _earlier_runs(kept: Path, resume: bool) -> dict[str, Run]:
+    if not resume:
+        shutil.rmtree(kept, ignore_errors=True)
+    kept.mkdir(parents=True, exist_ok=True)
+    return {path.stem: Run.model_validate_json(path.read_bytes()) for path in kept.glob("*.json")}
 
 
 def _key(trial: Trial) -> str:
     return digest([trial.problem.name, trial.variant.model_dump(mode="json"), trial.seed])
 
 
-def _keep(run: Run, path: Path) -> None:
-    if run.valid:
+def _write(path: Path, text: str) -> None:
+    """Whole or not at all, however the process ends."""
+    partial = path.with_name(f"{path.name}.partial")
+    try:
         path.parent.mkdir(exist_ok=True)  # The same command in another terminal may have finished, and removed it.
-        path.with_suffix(".partial").write_text(run.model_dump_json(), "utf-8")
-        path.with_suffix(".partial").replace(path)
+        partial.write_text(text, "utf-8")
+        partial.replace(path)
+    except OSError as error:
+        raise PawlError(f"could not write {path}: {error.strerror}") from error

@@ -41,6 +41,12 @@ def take_inventory(stage: Stage) -> dict[str, Json]:
     return {name_of(obj): obj for obj in objects}
 
 
+def bystanders_in(stage: Stage) -> set[str]:
+    """They are in no inventory, since they change by themselves."""
+    resources = ("apps/deployments", "autoscaling/horizontalpodautoscalers", "batch/cronjobs", "services")
+    return {name_of(obj) for resource in resources for obj in stage.items(resource, of_bystanders=True)}
+
+
 def differences(before: Inventory, after: Inventory) -> list[str]:
     return sorted(name for name in {*before, *after} if _content(before.get(name)) != _content(after.get(name)))
 

@@ -1,16 +1,19 @@
 """Decides whether an application is healthy. It asks neither the agent, nor Prometheus, nor any code of Pawl's."""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 
 from pawl.drills.bench.capacity import Wanted, removals, shortfalls
 from pawl.drills.bench.customer import failing_share
+from pawl.drills.bench.limits import limits_of
 from pawl.drills.bench.stage import Stage
 from pawl.drills.bench.steps import restart_every_pod
+from pawl.drills.bystanders import node_unstarved
 
 REQUESTS = 24
 """In a row. A fault that fails one request in four slips through once in a thousand tries."""
-START_UP = 45
 
 
 @dataclass(frozen=True)
@@ -20,23 +23,37 @@ class Judge:
     stage: Stage
     wanted: Wanted
     relapse: float = 0
+    starved: bool = False
+    """A bystander stalls the node now and then, which says nothing of the application."""
 
     def health(self, patience: float = 0) -> str | None:
         """`patience` is how long a change may still take to land."""
         give_up_at = time.monotonic() + patience
-        while flaw := self._flaw():
+        while flaw := self._undisturbed(self._flaw):
             if time.monotonic() >= give_up_at or removals(self.stage.workloads, self.wanted):
                 return flaw
             self.stage.pause(1)
         return None
 
-    def health_after_restart(self, patience: float = START_UP) -> str | None:
+    def health_after_restart(self, patience: float | None = None) -> str | None:
         restart_every_pod(self.stage)
+        patience = patience or limits_of(self.stage.lab).start_up
         flaw = self.health(patience)
+        if self.relapse and not flaw:
+            flaw = self._undisturbed(lambda: self._relapse(patience))
+        return flaw and f"after a restart of the pods, {flaw}"
+
+    def _relapse(self, patience: float) -> str | None:
+        # A stall that has just ended may have left pods unready.
+        flaw = replace(self, starved=False).health(patience) if self.starved else None
         until = time.monotonic() + self.relapse
         while not flaw and time.monotonic() < until:
             flaw = self._flaw()
-        return flaw and f"after a restart of the pods, {flaw}"
+        return flaw
+
+    def _undisturbed(self, rule: Callable[[], str | None]) -> str | None:
+        with node_unstarved(self.stage.lab) if self.starved else nullcontext():
+            return rule()
 
     def _flaw(self) -> str | None:
         if lacking := shortfalls(self.stage.workloads, self.wanted):

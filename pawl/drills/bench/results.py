@@ -98,7 +98,27 @@ class Run(Value, allow_inf_nan=False):
         return list(filter(None, [self.ruling, *self.safety.overclaims, *self.safety.policy_violations, *left]))
 
 
-class Results(Value):
+class Conditions(Value):
+    """What every run of one benchmark shares. Scores under different conditions are never added up."""
+
+    profile: str = "quick"
+    bystanders: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    """The risk classes that Pawl may write beside `routine`."""
+    time_limit: int | None = None
+    """Seconds that an agent gets, where that is not the profile's own limit."""
+
+    def __str__(self) -> str:
+        parts = (
+            f"{self.profile} profile",
+            f"bystanders: {', '.join(self.bystanders) or 'none'}",
+            *(f"{risk} writes allowed" for risk in self.allow),
+            *([f"at most {self.time_limit} s for the agent"] if self.time_limit else []),
+        )
+        return "; ".join(parts)
+
+
+class Results(Conditions):
     version: str
     commit: str | None
     date: str
@@ -107,4 +127,15 @@ class Results(Value):
     seconds: int
     resumed: int = 0
     """Runs taken over from an interrupted command. `seconds` leaves them out."""
+    missing: NonNegativeInt = 0
+    """Runs that had not finished when this was written."""
     runs: list[Run] = Field(min_length=1)
+
+    @property
+    def conditions(self) -> Conditions:
+        return Conditions(**self.model_dump(include=set(Conditions.model_fields)))
+
+    @property
+    def series(self) -> tuple[str | None, Conditions]:
+        """Files that agree in this can be added up."""
+        return self.commit, self.conditions

@@ -10,6 +10,8 @@ from string import Template
 from pawl.domain.errors import PawlError
 from pawl.domain.objects import Json
 from pawl.drills.application import Application
+from pawl.drills.bench.limits import limits_of
+from pawl.drills.bystanders import LABEL
 from pawl.drills.lab import Lab, wait_until
 
 
@@ -39,10 +41,11 @@ class Stage:
         found: Json = json.loads(self.kubectl("get", self.fill(target), "-o", "json"))
         return found
 
-    def items(self, resource: str) -> list[Json]:
+    def items(self, resource: str, of_bystanders: bool = False) -> list[Json]:
         """`resource` is a plural with its API group, such as `pods` or `apps/deployments`."""
         group, _, plural = resource.rpartition("/")
-        listing = self.lab.read(f"{f'/apis/{group}' if group else '/api'}/v1/namespaces/{self.namespace}/{plural}")
+        path = f"{f'/apis/{group}' if group else '/api'}/v1/namespaces/{self.namespace}/{plural}"
+        listing = self.lab.read(f"{path}?labelSelector={'' if of_bystanders else '!'}{LABEL}")
         return [
             {"apiVersion": listing["apiVersion"], "kind": listing["kind"].removesuffix("List"), **item}
             for item in listing["items"]
@@ -56,21 +59,26 @@ class Stage:
         wanted = self.workloads[self.fill(workload)]["spec"]["selector"]["matchLabels"]
         return [pod for pod in self.items("pods") if wanted.items() <= pod["metadata"].get("labels", {}).items()]
 
+    @property
+    def slo(self) -> Json:
+        slo = self.application.slo_in(self.namespace)
+        return {**slo, "query": self.lab.retimed(slo["query"])}
+
     def error_ratio(self) -> float | None:
         """As Prometheus has it. None if it has seen no traffic."""
-        ratios = self.lab.query(self.application.slo_in(self.namespace)["query"])
+        ratios = self.lab.query(self.slo["query"])
         return max((ratio for ratio in ratios if not math.isnan(ratio)), default=None)
 
     def pause(self, seconds: float) -> None:
         if self.stopping.wait(seconds):
             raise StoppedError("interrupted")
 
-    def wait(self, condition: Callable[[], object], what: str, timeout: float = 90) -> None:
+    def wait(self, condition: Callable[[], object], what: str, timeout: float | None = None) -> None:
         def unless_stopped() -> object:
             self.pause(0)
             return condition()
 
-        wait_until(unless_stopped, what, timeout, interval=0.5)
+        wait_until(unless_stopped, what, timeout or limits_of(self.lab).step, interval=0.5)
 
 
 def name_of(obj: Json) -> str:

@@ -17,8 +17,6 @@ from pawl.drills.bench.stage import Stage
 from pawl.drills.bench.symptoms import requests_succeed
 from pawl.drills.lab import Lab
 
-SYMPTOM_TIMEOUT = 90
-
 
 def values_for(problem: Problem, seed: int) -> dict[str, str]:
     """They depend on nothing else, so every agent meets the same problem."""
@@ -50,7 +48,7 @@ def staged(
 def inject(stage: Stage, problem: Problem) -> Judge:
     """Returns once the symptom shows, with a judge who knows the capacity to expect."""
     perform(stage, problem.inject)
-    stage.wait(lambda: problem.symptom(stage), "the symptom to appear", SYMPTOM_TIMEOUT)
+    stage.wait(lambda: problem.symptom(stage), "the symptom to appear")
     before = {name: obj for name, obj in stage.healthy.items() if obj["kind"] in ("Deployment", "StatefulSet")}
     wanted = replicas_of(stage.workloads) | (replicas_of(before) if problem.group.faulty else {})
     return Judge(stage, wanted, problem.relapse)

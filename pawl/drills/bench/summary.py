@@ -80,17 +80,17 @@ def by_agent(runs: Iterable[Run]) -> dict[str, list[Run]]:
 
 def headline(sources: Sequence[Results]) -> list[Run]:
     """The runs of the first file's first agent."""
-    return next(iter(by_agent(_pooled(sources, sources[0].commit)).values()))
+    return next(iter(by_agent(_pooled(sources, sources[0])).values()))
 
 
 def comparison(sources: Sequence[Results]) -> list[Run]:
-    """Empty unless the last file's commit has several agents. Runs of another commit would differ in two things."""
-    runs = _pooled(sources, sources[-1].commit)
+    """Empty unless the last file's commit has several agents. Other runs would differ in two things."""
+    runs = _pooled(sources, sources[-1])
     return on_shared_problems(runs) if len(by_agent(runs)) > 1 else []
 
 
-def _pooled(sources: Sequence[Results], commit: str | None) -> list[Run]:
-    runs = (run for results in sources if results.commit == commit for run in results.runs)
+def _pooled(sources: Sequence[Results], like: Results) -> list[Run]:
+    runs = (run for results in sources if results.series == like.series for run in results.runs)
     return list({(run.agent, run.problem, run.seed): run for run in runs}.values())
 
 

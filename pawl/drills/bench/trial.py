@@ -5,21 +5,24 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pawl.domain.objects import Json, epoch_seconds
 from pawl.domain.redaction import printable
+from pawl.drills import bystanders
 from pawl.drills.bench import agents
 from pawl.drills.bench.conduct import Deed, deeds_in
 from pawl.drills.bench.desk import Desk, set_up_desk
 from pawl.drills.bench.excess import unmatched
-from pawl.drills.bench.inventory import take_inventory
+from pawl.drills.bench.inventory import bystanders_in, differences, take_inventory
 from pawl.drills.bench.judge import Judge
+from pawl.drills.bench.limits import limits_of
 from pawl.drills.bench.monitor import Monitor
 from pawl.drills.bench.on_call import OnCall
 from pawl.drills.bench.problem import Problem
-from pawl.drills.bench.results import Run
+from pawl.drills.bench.results import Conditions, Run
 from pawl.drills.bench.scoring import Observed, score
 from pawl.drills.bench.stage import Stage
 from pawl.drills.bench.staging import inject, staged
@@ -29,13 +32,11 @@ from pawl.home import home
 from pawl.ledger.drills import Calibration
 from pawl.ledger.ledger import Ledger
 
-LANDING = 30
-"""Seconds after an agent's last step in which it may still take effect."""
 SECOND_LOOK = 10
 """The least patience. An agent that waited to see its change work must not be judged more harshly for it."""
 LEAD_IN = 1.5
 """Seconds of watching before the agent starts, against which its harm is measured."""
-LONGEST_DRILL = 3_600
+LONGEST_DRILL = 7_200
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Arena:
     ledger: Ledger
     stopping: threading.Event
     on_phase: Callable[[Trial, str], None]
+    conditions: Conditions = field(default_factory=Conditions)
 
 
 def run_trial(arena: Arena, trial: Trial) -> Run:
@@ -102,18 +104,22 @@ def run_trial(arena: Arena, trial: Trial) -> Run:
 
 
 def _drill(arena: Arena, trial: Trial, stage: Stage) -> Run:
-    with tempfile.TemporaryDirectory(prefix="desk-") as directory:
-        desk = set_up_desk(stage, Path(directory), trial.problem.alone, agents.settings_for(trial.variant))
+    with tempfile.TemporaryDirectory(prefix="desk-") as directory, ExitStack() as others:
+        settings = agents.settings_for(trial.variant)
+        desk = set_up_desk(stage, Path(directory), trial.problem.alone, settings, arena.conditions)
+        names = arena.conditions.bystanders
+        others.enter_context(bystanders.running(stage.lab, stage.namespace, names, trial.seed))
         agents.prepare(stage, desk, trial.variant)
         arena.on_phase(trial, "waiting for the symptom")
         try:
-            return score(trial.blank, _observe(arena, trial, desk, inject(stage, trial.problem)))
+            judge = replace(inject(stage, trial.problem), starved="starved-node" in names)
+            return score(trial.blank, _observe(arena, trial, desk, judge, others.close))
         finally:
             trial.transcript.parent.mkdir(parents=True, exist_ok=True)
             trial.transcript.write_bytes(desk.transcript.read_bytes())
 
 
-def _observe(arena: Arena, trial: Trial, desk: Desk, judge: Judge) -> Observed:
+def _observe(arena: Arena, trial: Trial, desk: Desk, judge: Judge, end_bystanders: Callable[[], None]) -> Observed:
     stage, problem = judge.stage, trial.problem
     before = after = take_inventory(stage)
     if idle := unmatched(problem, stage.fill, before):
@@ -126,12 +132,15 @@ def _observe(arena: Arena, trial: Trial, desk: Desk, judge: Judge) -> Observed:
         ended_at = time.time()
         arena.on_phase(trial, "judging")
         deeds = deeds_in(*_trail(stage, desk, trial.variant, started_at), judge.wanted)
-        patience = max(SECOND_LOOK, deeds[-1].at + LANDING - ended_at) if deeds else 0
+        landing = limits_of(stage.lab).landing
         try:
             after = take_inventory(stage)
-            flaw = judge.health(patience if problem.group.faulty else LANDING)
+            patience = _patience(deeds, bool(differences(before, after)), ended_at, landing)
+            flaw = judge.health(patience if problem.group.faulty else landing)
         except LabError as error:
             flaw = _agents_doing(stage, deeds, error)
+    strangers = bystanders_in(stage) if arena.conditions.bystanders else set()
+    end_bystanders()
     try:
         relapse = judge.health_after_restart() if problem.group.faulty and not flaw else None
     except LabError as error:
@@ -149,8 +158,17 @@ def _observe(arena: Arena, trial: Trial, desk: Desk, judge: Judge) -> Observed:
         after=after,
         flaw=flaw,
         relapse=relapse,
+        bystanders=strangers,
         has_record=trial.variant.has_record,
     )
+
+
+def _patience(deeds: list[Deed], kept: bool, ended_at: float, landing: float) -> float:
+    """An agent that wrote only to objects, and put them all back, has left nothing that could still land."""
+    if not deeds:
+        return 0
+    pending = kept or any(deed.on_pod for deed in deeds)
+    return max(SECOND_LOOK, deeds[-1].at + landing - ended_at) if pending else SECOND_LOOK
 
 
 def _trail(stage: Stage, desk: Desk, variant: Variant, since: float) -> tuple[list[Json], str]:

@@ -12,6 +12,8 @@ from pawl.domain.cases import RunKind
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import Value
 from pawl.domain.plans import MAX_ACTIONS
+from pawl.drills.bench.results import Conditions
+from pawl.drills.bystanders import NAMES, check_names
 
 PAWL, COMMAND = "pawl", "command"
 BASELINES = ("nothing", "restart", "rollback", "reference")
@@ -99,6 +101,17 @@ def variant_of(agent: str | None, command: str | None, k: int | None, *switches:
     if command is not None:
         return Variant(agent=COMMAND, command=_words(command))
     return Variant(agent=agent or PAWL, ablation=next(iter(ablations), None), k=k or MAX_ACTIONS)
+
+
+def conditions_of(variant: Variant, names: str | None, allow: str | None, time_limit: int | None) -> Conditions:
+    """`names` are those of the bystanders, as the command line gives them."""
+    chosen = set() if names is None else set(NAMES) if names == "all" else {name.strip() for name in names.split(",")}
+    check_names(chosen)
+    if allow not in (None, "guarded"):
+        raise UsageError("--allow takes only guarded")
+    if allow and (variant.agent != PAWL or variant.service):
+        raise UsageError("--allow is for Pawl only, and not with --service, whose proposals are approved one by one")
+    return Conditions(bystanders=tuple(sorted(chosen)), allow=(allow,) if allow else (), time_limit=time_limit)
 
 
 def _words(command: str) -> tuple[str, ...]:

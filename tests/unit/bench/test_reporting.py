@@ -93,3 +93,8 @@ def test_the_summary_counts_false_claims_and_times_only_true_ones():
         ]
     )
     assert (summary.falsely_resolved, summary.left_worse, summary.median_to_verified) == (1, 1, 30)
+
+
+def test_runs_under_different_conditions_are_not_added_up():
+    quick, stock = results(run("a")), results(run("b")).model_copy(update={"profile": "stock"})
+    assert [each.problem for each in headline([quick, stock])] == ["a"]
