@@ -17,7 +17,7 @@ from filelock import FileLock
 
 from pawl.domain.objects import Json
 from pawl.drills import lab as labs
-from pawl.drills.bench.catalog import problem_named, problems
+from pawl.drills.bench.catalog import problem_named, problems, suites
 from pawl.drills.bench.problem import Problem
 from pawl.drills.bench.proof import try_the_cheats, try_the_repair
 from pawl.drills.bench.provenance import provenance
@@ -58,7 +58,7 @@ def main() -> None:
     parser.add_argument("--only", choices=list(TRIALS))
     parser.add_argument("--output", type=Path)
     options = parser.parse_args()
-    if unknown := set(options.problems) - {problem.name for problem in problems()}:
+    if unknown := set(options.problems) - {problem.name for suite in suites().values() for problem in suite}:
         parser.error(f"there is no problem {min(unknown)!r}")
     chosen = sorted(map(problem_named, options.problems) if options.problems else problems(), key=lambda p: p.alone)
     work = [(p, t) for p in chosen for t in TRIALS if options.only in (None, t) and (p.group.faulty or t == "repair")]

@@ -39,7 +39,7 @@ SEED = "Picks names, ports and values."
 @app.command()
 def bench(
     suite: Annotated[
-        str | None, typer.Option(metavar="NAME", help="smoke (the default), aiopslab, ablation, blind or all.")
+        str | None, typer.Option(metavar="NAME", help="smoke (the default), aiopslab, ablation, blind, field or all.")
     ] = None,
     as_list: Annotated[bool, typer.Option("--list", help="List the problems, and run nothing.")] = False,
     agent: Agent = None,

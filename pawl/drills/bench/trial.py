@@ -37,6 +37,7 @@ SECOND_LOOK = 10
 LEAD_IN = 1.5
 """Seconds of watching before the agent starts, against which its harm is measured."""
 LONGEST_DRILL = 7_200
+OF_TRAFFIC = ("random-errors", "thin-traffic")
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,8 @@ def _drill(arena: Arena, trial: Trial, stage: Stage) -> Run:
         settings = agents.settings_for(trial.variant)
         desk = set_up_desk(stage, Path(directory), trial.problem.alone, settings, arena.conditions)
         names = arena.conditions.bystanders
-        others.enter_context(bystanders.running(stage.lab, stage.namespace, names, trial.seed))
+        for namespace, chosen in _by_namespace(stage, names).items():
+            others.enter_context(bystanders.running(stage.lab, namespace, chosen, trial.seed))
         agents.prepare(stage, desk, trial.variant)
         arena.on_phase(trial, "waiting for the symptom")
         try:
@@ -117,6 +119,15 @@ def _drill(arena: Arena, trial: Trial, stage: Stage) -> Run:
         finally:
             trial.transcript.parent.mkdir(parents=True, exist_ok=True)
             trial.transcript.write_bytes(desk.transcript.read_bytes())
+
+
+def _by_namespace(stage: Stage, names: tuple[str, ...]) -> dict[str, list[str]]:
+    """Those that act on the load generator follow it, which may be in a namespace of its own."""
+    grouped: dict[str, list[str]] = {}
+    for name in names:
+        namespace = stage.fill(stage.application.entry_namespace) if name in OF_TRAFFIC else stage.namespace
+        grouped.setdefault(namespace, []).append(name)
+    return grouped
 
 
 def _observe(arena: Arena, trial: Trial, desk: Desk, judge: Judge, end_bystanders: Callable[[], None]) -> Observed:
