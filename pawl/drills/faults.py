@@ -10,6 +10,8 @@ from pawl.drills.shop.deployment import await_rollouts
 # Well clear of the SLO's limit, so that the symptom does not hang on one sample.
 VISIBLE_ERROR_RATIO = 0.2
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff")
+# On the stock profile a ConfigMap, a scrape and a rule each take up to a minute or more.
+TIMEOUT = 300
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,12 @@ class Fault:
 
 
 def await_failing_purchases(lab: Lab, namespace: str) -> None:
-    wait_until(lambda: shop.probe(lab, namespace, requests=3) == 0, "purchases to fail")
-    wait_until(lambda: (shop.error_ratio(lab, namespace) or 0) > VISIBLE_ERROR_RATIO, "Prometheus to show the failures")
+    wait_until(lambda: shop.probe(lab, namespace, requests=3) == 0, "purchases to fail", TIMEOUT)
+    wait_until(
+        lambda: (shop.error_ratio(lab, namespace) or 0) > VISIBLE_ERROR_RATIO,
+        "Prometheus to show the failures",
+        TIMEOUT,
+    )
 
 
 def _target_port(lab: Lab, namespace: str) -> None:

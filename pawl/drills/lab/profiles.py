@@ -14,7 +14,7 @@ SCRAPE_INTERVAL = "pawl/scrape-interval"
 """On the stock profile, a pod with this annotation set to `60s` is scraped every 60 s, and any other every 30 s."""
 LONGEST_FOR_MINUTES = 15
 # `[10s]`, and the end of a recorded series' name, such as `purchases:rate10s`.
-QUICK_WINDOW = re.compile(r"(?<=[\[a-z_])10s\b")
+QUICK_WINDOW = re.compile(r"(\[|\w:\w+)10s\b")
 QUICK_FOR = re.compile(r"\bfor: (\d+)s\b")
 
 
@@ -36,7 +36,7 @@ def retimed(text: str, profile: str) -> str:
     if profile == QUICK:
         return text
     text = QUICK_FOR.sub(lambda found: f"for: {min(int(found[1]), LONGEST_FOR_MINUTES)}m", text)
-    return QUICK_WINDOW.sub("5m", text)
+    return QUICK_WINDOW.sub(r"\g<1>5m", text)
 
 
 def scrape_every_minute(manifests: Iterable[Json]) -> None:

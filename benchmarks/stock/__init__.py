@@ -1,0 +1,1 @@
+"""Live measurements of Pawl on the stock profile, among bystanders."""
