@@ -94,7 +94,7 @@ def control_plane() -> Iterator[ControlPlane]:
     with TemporaryDirectory(prefix="pawl-scale-") as directory:
         provider = _Bare(Path(directory).resolve())
         try:
-            kubeconfig, ports = provider.start([])
+            kubeconfig, ports = provider.start([], kubelet={})
             kubectl = conda.provide("kubectl", ["kubernetes-client=1.34"]) / "bin/kubectl"
             lab = Lab("native", provider.directory, f"https://127.0.0.1:{ports.api}", "", "", "", kubectl)
             config = yaml.safe_load(kubeconfig)
