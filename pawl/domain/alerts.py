@@ -10,6 +10,7 @@ NO_INCIDENTS = frozenset(
     {"Watchdog", "DeadMansSwitch", "InfoInhibitor", "TestAlert", "DatasourceNoData", "DatasourceError"}
 )
 """These tell of the monitoring itself."""
+INFORMATIONAL = frozenset({"none", "info", "information", "informational"})
 _FNV_OFFSET, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 
 
@@ -48,4 +49,4 @@ def fingerprint_of(labels: dict[str, str]) -> str:
 
 
 def calls_for_action(name: str, labels: dict[str, str]) -> bool:
-    return name not in NO_INCIDENTS and labels.get("severity") not in ("none", "info")
+    return name not in NO_INCIDENTS and labels.get("severity", "").lower() not in INFORMATIONAL

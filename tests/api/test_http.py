@@ -48,6 +48,9 @@ def test_every_route_needs_its_role_and_only_the_probes_are_open(service):
         ("alerts", b'{"alerts": [], "x": ' + b"[" * 16 + b"]" * 16 + b"}", 400, "deeper"),
         ("alerts", b'{"alerts": [], "x": ' + b"[" * 15 + b"]" * 15 + b"}", 200, ""),
         ("alerts", b"[" + b"0," * 600_000 + b"0]", 413, "500,000 values"),
+        ("alerts", b'{"alerts": [' + b"1," * 490_000 + b"1]}", 422, "limit of 30,000"),
+        ("alerts", b'{"alerts": [1, 1]}', 422, 'to extract fields from"}'),
+        ("alerts", json.dumps({"alerts": [{"labels": dict.fromkeys(range(200_000))}]}), 422, "limit of 1,000"),
         ("alerts", b"\xff{", 400, "not JSON"),
         ("alerts", b'{"alerts": [{"labels": 1}]}', 422, "alerts.0.labels"),
         ("alerts", b'{"alerts": [{"labels": {}, "startsAt": 0}]}', 422, "alerts.0.startsAt"),
@@ -57,7 +60,7 @@ def test_every_route_needs_its_role_and_only_the_probes_are_open(service):
         ("namespaces/a/snooze", b'{"seconds": NaN}', 422, "seconds"),
         ("namespaces/a/snooze", b'{"minutes": 5}', 422, "minutes"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_a_bad_body_gets_a_refusal_that_names_the_cause(service, path, body, status, says):
     answer = service.request("POST", path, data=body)

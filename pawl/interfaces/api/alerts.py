@@ -1,18 +1,69 @@
 """Alerts in."""
 
-from typing import Annotated
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field, model_validator
 from starlette.concurrency import run_in_threadpool
 
+from pawl.domain.alerts import Alert
 from pawl.domain.objects import Json
 from pawl.interfaces.api.access import Here, Sender, Viewer
 from pawl.interfaces.api.metrics import ALERTS
-from pawl.interfaces.api.schemas import Answer, Delivery, InNamespace, Limit, Page, Stored, page_of
+from pawl.interfaces.api.schemas import Answer, InNamespace, Limit, Page, Stored, Text, page_of
 from pawl.service.duty.intake import take_alerts
 from pawl.service.ledger_documents import alert_document
 
+MAX_ALERTS = 30_000
+MAX_LABELS = 1_000
+EPOCH = datetime.fromtimestamp(0, UTC)
+LAST_YEAR = datetime(9999, 1, 1, tzinfo=UTC)
+
 router = APIRouter(tags=["alerts"])
+
+
+def _not_too_many(labels: Any) -> Any:
+    """Each wrong value would cost a kilobyte of error."""
+    if isinstance(labels, dict) and len(labels) > MAX_LABELS:
+        raise ValueError(f"holds more than the limit of {MAX_LABELS:,} entries")
+    return labels
+
+
+Labels = Annotated[dict[Text, Text], BeforeValidator(_not_too_many)]
+
+
+class SentAlert(BaseModel):
+    status: Literal["firing", "resolved"] = "firing"
+    labels: Labels
+    annotations: Labels | None = None
+    starts_at: AwareDatetime | None = Field(default=None, alias="startsAt")
+
+    def as_alert(self) -> Alert:
+        # Senders put the year 1 where they have no time. Without one, a repeat cannot be told from a new alert.
+        known = self.starts_at if self.starts_at and EPOCH < self.starts_at < LAST_YEAR else datetime.now(UTC)
+        return Alert(
+            status=self.status, labels=self.labels, annotations=self.annotations or {}, starts_at=known.astimezone(UTC)
+        )
+
+
+class Delivery(BaseModel):
+    """Alertmanager's webhook, version 4, or Grafana's. Other fields are ignored."""
+
+    alerts: Annotated[list[SentAlert], Field(max_length=MAX_ALERTS, fail_fast=True)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_plausible(cls, body: Any) -> Any:
+        """pydantic would take a number for a time, and guess its unit. It would also build a list before it counts."""
+        alerts = body.get("alerts") if isinstance(body, dict) else None
+        if isinstance(alerts, list) and len(alerts) > MAX_ALERTS:
+            raise ValueError(f"alerts holds more than the limit of {MAX_ALERTS:,}")
+        for number, alert in enumerate(alerts if isinstance(alerts, list) else []):
+            start = alert.get("startsAt") if isinstance(alert, dict) else None
+            if start is not None and not (isinstance(start, str) and ":" in start):
+                raise ValueError(f"alerts.{number}.startsAt is not an RFC 3339 time")
+        return body
 
 
 @router.post("/alerts", response_model=Stored)
