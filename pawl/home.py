@@ -7,7 +7,7 @@ from pathlib import Path
 def home() -> Path:
     """State that matters: the embedded database and the running lab."""
     if configured := os.environ.get("PAWL_HOME"):
-        return Path(configured).expanduser().absolute()
+        return Path(os.path.expanduser(configured)).absolute()  # noqa: PTH111 (Path's raises for an unknown user)
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "pawl"
 
 

@@ -40,13 +40,14 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Draft a configuration, with SLOs from the metrics that exist."""
-    path = None if output == Path("-") else output.expanduser().absolute()
     if prometheus and no_prometheus:
         raise UsageError("give either --prometheus or --no-prometheus")
     from pawl.cli.first_reports import print_draft
     from pawl.cli.terminal import print_json
+    from pawl.config.files import expanded
     from pawl.service.drafting import draft as drafting
 
+    path = None if output == Path("-") else expanded(output).absolute()
     given = drafting.endpoint_from(prometheus, token_file, ca_file, header or [])
     if path and not force:
         drafting.refuse_to_overwrite(path)

@@ -1,12 +1,14 @@
 """The configuration file: loaded once, frozen, and passed down."""
 
 import os
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
 from pawl.config.checks import Check
@@ -20,6 +22,7 @@ from pawl.config.service import Service
 from pawl.config.slos import Slo, valid_promql
 from pawl.config.timing import Timing
 from pawl.config.writes import Writes
+from pawl.config.yaml_limits import check_limits
 from pawl.domain.errors import UsageError
 from pawl.domain.plans import MAX_ACTIONS
 from pawl.domain.signals import Weights
@@ -92,15 +95,25 @@ def load(path: Path | None) -> Config:
     return Config() if path is None else parse(read_text(path), str(path))
 
 
+class _Constructor(SafeConstructor):
+    """No setting is a time, and Kubernetes too reads a bare date as text."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
 def parse(text: str, name: str) -> Config:
     reader = YAML(typ="safe", pure=True)
+    reader.Constructor = _Constructor
     try:
-        tree = reader.compose(text)
-        document = reader.constructor.construct_document(tree) if tree else None
+        check_limits(YAML(typ="safe", pure=True).parse(text), name)
+        with warnings.catch_warnings(action="ignore"):  # They quote the file's lines.
+            tree = reader.compose(text)
+            document = reader.constructor.construct_document(tree) if tree else None
         return Config.model_validate({} if document is None else document)
     except RecursionError as error:
         raise UsageError(f"{name} is nested too deeply") from error
     except ValidationError as error:
         raise UsageError(f"{name}: {explain_by_line(error, tree, Config)}") from error
-    except (YAMLError, ValueError, TypeError, KeyError, AttributeError) as error:
+    except (YAMLError, ValueError, TypeError, LookupError, AttributeError, AssertionError, OverflowError) as error:
         raise UsageError(f"{name} is not valid YAML: {yaml_problem(error)}") from error

@@ -7,9 +7,11 @@ from difflib import get_close_matches
 from typing import Any, Protocol, get_args
 
 from pydantic import BaseModel
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 MOST_TOLD = 5
+MOST_LOCATED = 200
 UNKNOWN_KEY = ("extra_forbidden", "invalid_key")
 PLAIN = dict.fromkeys(UNKNOWN_KEY, "no such setting") | {
     "missing": "is required",
@@ -41,7 +43,7 @@ def explain(error: Findings) -> str:
 
 def explain_by_line(error: Findings, document: Node, model: type[BaseModel]) -> str:
     """The same for a YAML file, with each mistake's line, and a suggestion for each unknown key."""
-    mistakes = [_located(each, document) for each in error.errors()]
+    mistakes = [_located(each, document) for each in error.errors()[:MOST_LOCATED]]
     unknown = [mistake.place for mistake in mistakes if mistake.kind in UNKNOWN_KEY][:MOST_TOLD]
     meant = {(*place[:-1], match) for place in unknown for match in _closest(place[-1], _keys_at(model, place[:-1]))}
     told: dict[Place, str] = {}
@@ -62,7 +64,9 @@ def yaml_problem(error: Exception) -> str:
         problem = str(getattr(error, "problem", "")).split(" with value ")[0]
         problem = re.sub(r"(alias|tag|handle) '.*", r"\1", problem)
         return f"line {mark.line + 1}, column {mark.column + 1}: {problem}"
-    return " ".join(str(error).split())
+    if isinstance(error, YAMLError):
+        return " ".join(str(error).split())
+    return "it has a %YAML version other than 1.1 and 1.2, or a key or value that does not fit its type"
 
 
 def _problem(finding: Any) -> str:

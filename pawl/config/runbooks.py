@@ -1,9 +1,10 @@
 """Repairs inside an application, as its operators declare them."""
 
 import re
-from typing import Annotated, Self
+from contextlib import suppress
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from pawl.config.section import Namespace, Seconds, Section
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig
@@ -24,8 +25,18 @@ def _a_pod_template(template: Json) -> Json:
     return template
 
 
+def _compilable(pattern: Any) -> Any:
+    """pydantic reports only re.error."""
+    try:
+        with suppress(re.error, TypeError):
+            re.compile(pattern)
+    except (OverflowError, RecursionError) as error:
+        raise ValueError("is too large or too deeply nested for a regular expression") from error
+    return pattern
+
+
 class RunbookSymptom(Section):
-    log: re.Pattern[str] | None = None
+    log: Annotated[re.Pattern[str], BeforeValidator(_compilable)] | None = None
     alert: str | None = None
 
     @model_validator(mode="after")

@@ -28,9 +28,11 @@ class InstallError(PawlError):
 class ClusterError(PawlError):
     """A request to the API server failed. `status` is None if no answer came."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, retry_after: float = 0) -> None:
         super().__init__(message)
         self.status = status
+        self.retry_after = retry_after
+        """Seconds that the server asked us to wait before we try again."""
 
     @property
     def may_have_landed(self) -> bool:

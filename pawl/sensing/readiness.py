@@ -31,7 +31,7 @@ def readiness_checks(view: View, service: Json, known_port: str | None = None) -
 
 
 def _http_probes(pod: Json) -> list[Json]:
-    probes = [container.get("readinessProbe") for container in running_containers(pod["spec"])]
+    probes = [dig(container, "readinessProbe", default={}) for container in running_containers(pod["spec"])]
     return [
         probe
         for probe in probes

@@ -1,8 +1,10 @@
 """Authenticated HTTP to the API server, with timeouts and typed errors. Only the reader and the writer use it."""
 
+import base64
 import json
 import logging
 import os
+import ssl
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,9 +18,11 @@ from pawl.config.section import Secret
 from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.objects import Json
 from pawl.domain.redaction import redact_text
+from pawl.tools.client_certificate import tls_context
 from pawl.tools.exec_plugin import ExecPlugin
-from pawl.tools.http import Answer, read_answer
+from pawl.tools.http import Answer, read_answer, retry_after
 from pawl.tools.kubeconfig import Context, Kubeconfig
+from pawl.tools.proxies import for_urllib3, proxy_for
 
 TIMEOUT = (5, 15)
 POOL_SIZE = 64
@@ -35,6 +39,8 @@ class Credentials:
     namespace: str = "default"
     """The context's, or the pod's own."""
     plugin: ExecPlugin | None = None
+    tls: ssl.SSLContext | None = None
+    """Holds a client certificate whose key is in the kubeconfig itself."""
 
 
 def load_credentials(context: str | None) -> Credentials:
@@ -46,6 +52,7 @@ def load_credentials(context: str | None) -> Credentials:
         elif "KUBERNETES_SERVICE_HOST" in os.environ and not context and not os.environ.get("KUBECONFIG"):
             config.load_incluster_config(configuration)
             credentials = Credentials("in-cluster", configuration, OWN_NAMESPACE.read_text("utf-8").strip())
+            _choose_proxy(configuration, None)
         else:
             raise UsageError(
                 f"no kubeconfig at {kubeconfig.where}. Set KUBECONFIG, or start the lab with `pawl lab up`"
@@ -64,21 +71,44 @@ def _of_context(context: Context, configuration: Any) -> Credentials:
     if context.user.get("as"):
         # The library would drop it in silence, and Pawl would act with more rights than kubectl does.
         raise UsageError(f"the context {context.name} impersonates another user, which Pawl cannot do")
-    user = {key: value for key, value in context.user.items() if key not in ("exec", "tokenFile")}
+    cluster, user = dict(context.cluster), dict(context.user)
+    proxy, authority = cluster.pop("proxy-url", None), cluster.pop("certificate-authority-data", None)
+    if "://" not in cluster["server"]:
+        cluster["server"] = f"https://{cluster['server']}"
+    if authority:
+        cluster.pop("certificate-authority", None)
+        configuration.ca_cert_data = base64.b64decode(authority).decode("ascii", errors="ignore")
+    tls = None
+    if "client-key-data" in user:
+        tls = tls_context(_take(user, "client-certificate"), _take(user, "client-key"), context.cluster)
+    user = {key: value for key, value in user.items() if key not in ("exec", "tokenFile")}
     alone = {
         "contexts": [{"name": context.name, "context": {"cluster": "chosen", "user": "chosen"}}],
-        "clusters": [{"name": "chosen", "cluster": context.cluster}],
+        "clusters": [{"name": "chosen", "cluster": cluster}],
         "users": [{"name": "chosen", "user": user}],
     }
     config.load_kube_config_from_dict(alone, context.name, configuration, persist_config=False)
+    _choose_proxy(configuration, proxy)
     plugin = None
     if file := context.user.get("tokenFile"):
         _take_tokens_from(Secret(file=file).read, configuration)
-    elif context.user.get("exec") and not configuration.api_key and not configuration.cert_file:
+    elif context.user.get("exec") and not (configuration.api_key or configuration.cert_file or tls):
         plugin = ExecPlugin(context)
         _take_tokens_from(plugin.token, configuration)
-        configuration.cert_file = plugin.certificate_file
-    return Credentials(context.name, configuration, context.namespace, plugin)
+    return Credentials(context.name, configuration, context.namespace, plugin, tls)
+
+
+def _take(user: Json, key: str) -> bytes:
+    """Removes both forms of the key, so that the library does not load it too."""
+    data, file = user.pop(f"{key}-data", ""), user.pop(key, None)
+    return Path(file).read_bytes() if file and not data else base64.b64decode(data)
+
+
+def _choose_proxy(configuration: Any, named: str | None) -> None:
+    """The kubeconfig's own holds whatever NO_PROXY says."""
+    proxy = named or proxy_for(configuration.host)
+    configuration.proxy, configuration.proxy_headers = for_urllib3(proxy) if proxy else (None, None)
+    configuration.no_proxy = ""
 
 
 def _take_tokens_from(source: Callable[[], str], configuration: Any) -> None:
@@ -95,7 +125,7 @@ def _take_tokens_from(source: Callable[[], str], configuration: Any) -> None:
 class Connection:
     def __init__(self, credentials: Credentials, methods: frozenset[str]) -> None:
         self._client = client.ApiClient(credentials.configuration)
-        self._methods, self._plugin = methods, credentials.plugin
+        self._methods, self._plugin, self._tls = methods, credentials.plugin, credentials.tls
         self._where = f"context {credentials.context} ({redact_text(credentials.configuration.host)})"
 
     def request(
@@ -106,28 +136,22 @@ class Connection:
         body: Json | None = None,
         agent: str = "pawl",
         accept: str = ANYTHING,
+        headers: Json | None = None,
     ) -> bytes:
-        if method not in self._methods:
-            raise PermissionError(f"this connection cannot {method}")
-        sent_at = time.monotonic()
+        sent_at, extra = time.monotonic(), {**(headers or {}), "User-Agent": agent, "Accept": accept}
         try:
-            return self._send(method, path, query, body, agent, accept)
+            return self._send(method, path, query, body, extra)
         except ClusterError as error:
             if not (self._plugin and error.status == 401):
                 raise
             # A refused request did nothing, so even a write may be sent again.
             self._plugin.refused(sent_at)
-            self._client.rest_client.pool_manager.clear()  # An open connection keeps its old certificate.
-            return self._send(method, path, query, body, agent, accept)
+            return self._send(method, path, query, body, extra)
 
-    def _send(self, method: str, path: str, query: Json | None, body: Json | None, agent: str, accept: str) -> bytes:
-        if self._plugin and self._plugin.certificate_file:
-            self._plugin.token()  # It renews the certificate too, for which the library has no hook.
+    def _send(self, method: str, path: str, query: Json | None, body: Json | None, extra: Json) -> bytes:
         content = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        _, url, headers, _, _ = self._client.param_serialize(
-            method, path, query_params=list((query or {}).items()), auth_settings=["BearerToken"]
-        )
-        headers |= {"Content-Type": content, "User-Agent": agent, "Accept": accept}
+        url, headers = self._prepare(method, path, query)
+        headers |= {**extra, "Content-Type": content}
         try:
             response = self._client.call_api(method, url, headers, body, _request_timeout=TIMEOUT)
             data: bytes = response.read()
@@ -135,7 +159,7 @@ class Connection:
             raise ClusterError(f"cannot reach the cluster at {self._where}: {_cause(error)}") from error
         log.debug("asked the cluster", extra={"method": method, "path": path, "status": response.status})
         if response.status >= 300:
-            raise ClusterError(self._refusal(response.status, data), response.status)
+            raise ClusterError(self._refusal(response.status, data), response.status, retry_after(response.headers))
         return data
 
     def json(
@@ -146,21 +170,18 @@ class Connection:
         body: Json | None = None,
         agent: str = "pawl",
         accept: str = ANYTHING,
+        headers: Json | None = None,
     ) -> Json:
-        data = self.request(method, path, query, body, agent, accept)
+        data = self.request(method, path, query, body, agent, accept, headers)
         try:
             answer: Json = json.loads(data)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise ClusterError(f"{self._where} did not answer with JSON: is it a Kubernetes API server?") from error
         return answer
 
     def answer(self, method: str, target: str, timeout: float) -> Answer:
         """Whatever comes back for a path with its query. Raises TimeoutError if nothing does once it is sent."""
-        if method not in self._methods:
-            raise PermissionError(f"this connection cannot {method}")
-        if self._plugin and self._plugin.certificate_file:
-            self._plugin.token()
-        _, url, headers, _, _ = self._client.param_serialize(method, target, auth_settings=["BearerToken"])
+        url, headers = self._prepare(method, target)
         headers |= {"User-Agent": "pawl", "Accept": "*/*"}
         deadline = time.monotonic() + timeout
         try:
@@ -173,12 +194,26 @@ class Connection:
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise ClusterError(f"cannot reach the cluster at {self._where}: {_cause(error)}") from error
 
+    def _prepare(self, method: str, path: str, query: Json | None = None) -> tuple[str, dict[str, str]]:
+        """The URL and headers, with credentials that are renewed if they have expired."""
+        if method not in self._methods:
+            raise PermissionError(f"this connection cannot {method}")
+        if self._plugin and self._plugin.tls:
+            self._plugin.token()  # It renews the certificate too, for which the library has no hook.
+        if tls := self._plugin.tls if self._plugin else self._tls:
+            # Each context has a pool of its own, so no connection with an old certificate is used again.
+            self._client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = tls
+        _, url, headers, _, _ = self._client.param_serialize(
+            method, path, query_params=list((query or {}).items()), auth_settings=["BearerToken"]
+        )
+        return url, headers
+
     def _refusal(self, status: int, data: bytes) -> str:
         if status == 401:
             return f"the cluster at {self._where} did not accept your credentials (401): log in again"
         try:
             message = str(json.loads(data)["message"])
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             message = data.decode(errors="replace")
         return f"the cluster answered {status}: {redact_text(' '.join(message.split())[:600])}"
 

@@ -2,21 +2,26 @@
 
 import re
 import ssl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urljoin, urlsplit
 
 import requests
+from pydantic import SecretStr
 
 from pawl.config import EndpointConfig
 from pawl.config.section import Secret
 from pawl.domain.errors import ClusterError, TelemetryError, UsageError
 from pawl.domain.objects import Json
 from pawl.domain.redaction import redact_text, without
-from pawl.tools.http import authority, root_cause
+from pawl.tools.http import retry_after, root_cause, trusted
 from pawl.tools.kube import KubeReader
+from pawl.tools.proxies import proxy_for
 
 TIMEOUT = 5
+ITS_OWN = re.compile(r"authorization$|impersonate-|host$", re.IGNORECASE)
 
 
 class RefusalError(TelemetryError):
@@ -38,10 +43,15 @@ class Endpoint:
         self._token = Secret(file=config.token_file) if config.token_file else config.token
         self._where = address_of(config)
         self.url = None if config.service else str(config.url).rstrip("/")
+        self._headers = {name: value.get_secret_value() for name, value in headers_sent(config).items()}
+        self._quiet_until = 0.0
         self.session = requests.Session()
         if self.url:
-            self.session.verify = authority(config.ca_file) if config.ca_file else True
-            self.session.headers.update({name: value.get_secret_value() for name, value in config.headers.items()})
+            # The environment would outrank ca_file, add the passwords of .netrc, and send loopback to a proxy.
+            self.session.trust_env = False
+            self.session.verify = trusted(config.ca_file)
+            self.session.proxies = {"all": proxy} if (proxy := proxy_for(self.url)) else {}
+            self.session.headers.update(self._headers)
             self.session.hooks["response"].append(self._raise_if_refused)
             if self._bearer():
                 self.session.auth = self._signed
@@ -51,18 +61,19 @@ class Endpoint:
             if self._service and self._kube:
                 namespace, name, port, *prefix = re.split("[/:]", self._service)
                 route = "".join(f"/{part}" for part in prefix) + path
-                return self._kube.through_service(namespace, name, port, route, query)["data"]
-            # Unless `verify` is repeated here, REQUESTS_CA_BUNDLE outranks it.
-            response = self.session.get(f"{self.url}{path}", params=query, timeout=TIMEOUT, verify=self.session.verify)
-            return response.json()["data"]
+                return self._kube.through_service(namespace, name, port, route, query, self._headers)["data"]
+            return self.session.get(f"{self.url}{path}", params=query, timeout=TIMEOUT).json()["data"]
 
     @contextmanager
     def typed_errors(self, *strange: type[Exception]) -> Iterator[None]:
         place = f"{self._product} at {self._where}"
-        unlike: tuple[type[Exception], ...] = (*strange, ValueError, KeyError, TypeError)
+        unlike: tuple[type[Exception], ...] = (*strange, ValueError, LookupError, TypeError, RecursionError)
+        if time.monotonic() < self._quiet_until:
+            raise RefusalError(f"{place} has asked for a pause, with Retry-After", 429)
         try:
             yield
         except ClusterError as error:
+            self._quiet_until = time.monotonic() + error.retry_after
             if error.status is None:
                 raise TelemetryError(f"cannot reach {place}: {error}") from error
             raise RefusalError(f"{place} refused: {str(error)[:400]}", error.status) from error
@@ -86,11 +97,22 @@ class Endpoint:
         return request
 
     def _raise_if_refused(self, response: requests.Response, **_: object) -> None:
+        target = urljoin(response.url, response.headers["Location"]) if response.is_redirect else response.url
+        if self.session.should_strip_auth(response.url, target):  # type: ignore[no-untyped-call]
+            # It would get the headers, which may hold a key. A sign-in page does this.
+            elsewhere = f"{self._product} at {self._where} redirects to another server, {urlsplit(target).hostname}"
+            raise RefusalError(elsewhere, response.status_code)
         if response.status_code >= 400:
+            self._quiet_until = time.monotonic() + retry_after(response.headers)
             sent = [str(value) for value in response.request.headers.values()]
             said = redact_text(" ".join(without(sent, response.text[:5_000]).split()))[:300]
             refusal = f"{self._product} at {self._where} refused: {response.status_code} {said}"
             raise RefusalError(refusal.rstrip(), response.status_code)
+
+
+def headers_sent(config: EndpointConfig) -> dict[str, SecretStr]:
+    """The API server passes headers on, but for those that it takes as meant for itself."""
+    return {name: value for name, value in config.headers.items() if not (config.service and ITS_OWN.match(name))}
 
 
 def address_of(config: EndpointConfig) -> str:

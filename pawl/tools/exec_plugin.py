@@ -7,18 +7,18 @@ and runs the plugin for every request in a token's last five minutes.
 import json
 import math
 import os
+import ssl
 import subprocess
 import sys
-import tempfile
 import threading
 import time
-from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from pawl.domain.errors import ClusterError
 from pawl.domain.objects import Json
 from pawl.domain.redaction import redact_text
+from pawl.tools.client_certificate import tls_context
 from pawl.tools.kubeconfig import Context
 
 TIMEOUT = 60
@@ -46,9 +46,8 @@ class ExecPlugin:
         self._lock = threading.Lock()
         self._token, self._expires_at, self._ran_at = "", -math.inf, -math.inf
         self._failure: ClusterError | None = None
-        self._directory: tempfile.TemporaryDirectory[str] | None = None
-        self.certificate_file: str | None = None
-        """With its key. The path stays the same when the certificate is renewed."""
+        self.tls: ssl.SSLContext | None = None
+        """Holds its certificate, if it gives one. A renewal brings a new context."""
 
     def token(self) -> str:
         """Empty if the plugin gives a certificate."""
@@ -69,20 +68,19 @@ class ExecPlugin:
     def _renew(self) -> None:
         try:
             status = self._run()
+            self.tls = self._tls_for(status) if status.certificate else None
         except ClusterError as error:
             self._failure = error
         else:
             self._token, self._failure = status.token, None
             self._expires_at = status.expires.timestamp() if status.expires else math.inf
-            if status.certificate:
-                self._keep(f"{status.certificate}\n{status.key}")
         self._ran_at = time.monotonic()
 
-    def _keep(self, pem: str) -> None:
-        self._directory = self._directory or tempfile.TemporaryDirectory(prefix="pawl-")
-        fresh = Path(self._directory.name, "fresh.pem")
-        fresh.write_text(pem, encoding="utf-8")
-        self.certificate_file = str(fresh.replace(fresh.with_name("client.pem")))
+    def _tls_for(self, status: _Status) -> ssl.SSLContext:
+        try:
+            return tls_context(status.certificate.encode(), status.key.encode(), self._context.cluster)
+        except ValueError as error:
+            raise self._error("gave credentials that cannot be used", str(error)) from error
 
     def _run(self) -> _Status:
         spec = self._spec

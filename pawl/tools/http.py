@@ -18,6 +18,7 @@ from pawl.domain.redaction import redact_text
 from pawl.tools.proxies import proxy_for
 
 MAX_BODY_BYTES = 256_000
+LONGEST_PAUSE = 10
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,9 @@ def ask_url(method: str, url: str, headers: Mapping[str, str], timeout: float, c
     deadline = time.monotonic() + timeout
     request = requests.Request(method, url, {"User-Agent": "pawl", "Accept": "*/*", **headers}).prepare()
     proxies = {"all": proxy} if (proxy := proxy_for(url)) else {}
-    trusted = authority(ca_file) if ca_file else os.environ.get("REQUESTS_CA_BUNDLE") or True
     try:
         with closing(HTTPAdapter()) as adapter:
-            response = adapter.send(request, stream=True, timeout=timeout, verify=trusted, proxies=proxies)
+            response = adapter.send(request, stream=True, timeout=timeout, verify=trusted(ca_file), proxies=proxies)
             return read_answer(response.raw, deadline)
     except (OSError, urllib3.exceptions.HTTPError) as error:
         cause = root_cause(error)
@@ -68,7 +68,18 @@ def read_answer(response: urllib3.BaseHTTPResponse, deadline: float) -> Answer:
     return Answer(response.status, response.headers, body)
 
 
-def authority(ca_file: Path) -> str:
+def retry_after(headers: Mapping[str, str]) -> float:
+    """The seconds that a Retry-After header asks for, up to LONGEST_PAUSE. Without a valid one, 0."""
+    try:
+        return min(urllib3.Retry().parse_retry_after(headers.get("Retry-After", "0")), LONGEST_PAUSE)
+    except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        return 0
+
+
+def trusted(ca_file: Path | None) -> str | bool:
+    """What `requests` is to verify a server by."""
+    if ca_file is None:
+        return os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or True
     path = expanded(ca_file)
     try:
         if not path.is_dir():

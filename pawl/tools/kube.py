@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
+from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt, wait_exponential
+from tenacity.wait import wait_base
 
 from pawl.domain.errors import ClusterError
 from pawl.domain.objects import Json, Ref, epoch_seconds
@@ -18,11 +19,20 @@ PAGE_SIZE = 500
 MAX_LOG_BYTES = 256_000
 METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
+
+class wait_as_asked(wait_base):  # noqa: N801 (as tenacity names its own)
+    """For as long as the API server's Retry-After says."""
+
+    def __call__(self, retry_state: RetryCallState) -> float:
+        error = retry_state.outcome.exception() if retry_state.outcome else None
+        return error.retry_after if isinstance(error, ClusterError) else 0
+
+
 # 410 is a page token that expired: the list starts over.
 retried = retry(
     retry=retry_if_exception(lambda e: isinstance(e, ClusterError) and e.status in (410, 429, 500, 502, 503, 504)),
     stop=stop_after_attempt(3),
-    wait=wait_exponential(0.3),
+    wait=wait_exponential(0.3) + wait_as_asked(),
     reraise=True,
 )
 
@@ -100,9 +110,9 @@ class KubeReader:
     def connection_for_watches(self) -> WatchConnection:
         return WatchConnection(self._credentials)
 
-    def through_service(self, namespace: str, name: str, port: str, path: str, query: Json) -> Json:
+    def through_service(self, namespace: str, name: str, port: str, path: str, query: Json, headers: Json) -> Json:
         service = f"{path_to('Service', namespace, name)}:{checked_name(port)}"
-        return self._connection.json("GET", f"{service}/proxy{path}", query)
+        return self._connection.json("GET", f"{service}/proxy{path}", query, headers=headers)
 
     def _pages(self, kind: str, namespace: str, accept: str) -> Iterator[Json]:
         query: Json = {"limit": PAGE_SIZE}

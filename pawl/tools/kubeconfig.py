@@ -3,10 +3,14 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from pawl.config import explain
 from pawl.config.files import expanded, read_text
+from pawl.config.yaml_limits import check_limits
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import Json
 
@@ -14,6 +18,26 @@ MAX_BYTES = 20_000_000
 MOST_NAMED = 10
 SECTIONS = ("context", "cluster", "user")
 FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+Word = Annotated[str, Field(pattern=r"^[!-~]*$")]
+
+
+class _Entry(BaseModel):
+    """The keys whose wrong type the client library would misread, or fail on in the middle of a request."""
+
+    model_config = ConfigDict(strict=True, alias_generator=lambda name: name.replace("_", "-"))
+
+
+class _Cluster(_Entry):
+    server: Word
+    proxy_url: Word = ""
+    tls_server_name: Word = ""
+    insecure_skip_tls_verify: bool = False
+
+
+class _User(_Entry):
+    token: Word = ""
 
 
 @dataclass(frozen=True)
@@ -30,12 +54,12 @@ class Kubeconfig:
     def __init__(self) -> None:
         self.where = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")
         named = [expanded(file) for file in self.where.split(os.pathsep) if file]
-        self.files = [file for file in named if file.exists()]
+        self.files = [file for file in named if os.path.exists(file)]  # noqa: PTH110 (Path's raises for a bad name)
         self._current = ""
         self._entries: dict[str, dict[str, Json]] = {section: {} for section in SECTIONS}
         for file in self.files:
             try:
-                self._add(yaml.safe_load(read_text(file, MAX_BYTES)) or {}, file.absolute().parent)
+                self._add(_document_in(file), file.absolute().parent)
             except (yaml.YAMLError, RecursionError) as error:
                 raise UsageError(f"the kubeconfig {file} is not valid YAML") from error
             except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -56,6 +80,11 @@ class Kubeconfig:
         if not cluster.get("server"):
             raise UsageError(f"the kubeconfig {self.where} gives no server for the context {name}")
         user = self._entries["user"].get(str(chosen.get("user")), {})
+        try:
+            _Cluster.model_validate(cluster)
+            _User.model_validate(user)
+        except ValidationError as error:
+            raise UsageError(f"the kubeconfig {self.where}, context {name}: {explain(error)}") from error
         return Context(name, str(chosen.get("namespace") or "default"), cluster, user)
 
     def _add(self, document: Json, directory: Path) -> None:
@@ -65,9 +94,18 @@ class Kubeconfig:
                 self._entries[section].setdefault(str(entry["name"]), _anchored(entry.get(section) or {}, directory))
 
 
+def _document_in(file: Path) -> Json:
+    text = read_text(file, MAX_BYTES)
+    check_limits(yaml.parse(text, LOADER), f"the kubeconfig {file}")
+    return yaml.load(text, LOADER) or {}
+
+
 def _anchored(entry: Json, directory: Path) -> Json:
-    """A relative path starts from the file that holds it."""
+    """A relative path starts from the file that holds it. An empty value is as good as none."""
+    entry = {key: value for key, value in entry.items() if value not in (None, "")}
     entry = entry | {key: str(directory / entry[key]) for key in FILE_KEYS if entry.get(key)}
+    if isinstance(entry.get("token"), str):
+        entry["token"] = entry["token"].strip()
     if entry.get("exec") and os.sep in entry["exec"]["command"]:
         entry["exec"] = entry["exec"] | {"command": str(directory / entry["exec"]["command"])}
     return entry

@@ -14,6 +14,7 @@ from pawl.domain.errors import ModelError
 from pawl.domain.objects import Json
 from pawl.domain.redaction import redact_text, without
 from pawl.tools.cassettes import Cassette
+from pawl.tools.proxies import proxy_for
 
 CHARACTERS_PER_TOKEN = 3
 """Low, so that a budget holds against a server that reports no usage."""
@@ -56,6 +57,8 @@ class Model:
             raise ModelError(f"it answered {error.status_code}: {redact_text(said)}") from error
         except openai.APIConnectionError as error:
             raise ModelError(f"{redact_text(str(self.config.url))} cannot be reached") from error
+        except ImportError as error:
+            raise ModelError(f"a package is missing: {error}") from error  # As for a SOCKS proxy.
         except (openai.OpenAIError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise ModelError(f"its reply is no chat completion ({type(error).__name__})") from error
         usage, text = answer.usage_metadata or {}, str(answer.text)
@@ -73,7 +76,9 @@ class Model:
         # Sent past the library's own parser, which raises on a reply that the loop could still correct.
         shape = {"type": "json_schema", "json_schema": {"name": "step", "schema": schema}}
         body = {"response_format": shape, **config.extra_body}
-        async with DefaultAsyncHttpxClient() as client:
+        # A redirect would take the headers to another server, and a proxy has no business with loopback.
+        direct = {} if proxy_for(str(config.url)) else {f"{config.url.scheme}://{config.url.host}": None}
+        async with DefaultAsyncHttpxClient(follow_redirects=False, mounts=direct) as client:
             chat = ChatOpenAI(
                 model=config.name,
                 base_url=str(config.url).partition("?")[0],

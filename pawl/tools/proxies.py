@@ -1,10 +1,15 @@
 """Which forward proxy a request goes through, by the rules of kubectl and other Go programs."""
 
 from ipaddress import ip_address
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies
 
 from requests.utils import should_bypass_proxies
+from urllib3.util import make_headers
+
+from pawl.domain.errors import UsageError
+
+SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
 def proxy_for(url: str) -> str | None:
@@ -15,6 +20,23 @@ def proxy_for(url: str) -> str | None:
     proxies = getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+
+
+def for_urllib3(proxy: str) -> tuple[str, dict[str, str] | None]:
+    """The proxy's URL, and the headers that log in to it: urllib3 takes a password from the URL only for SOCKS."""
+    try:
+        parts = urlsplit(proxy)
+        usable = parts.scheme in SCHEMES and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise UsageError("the proxy's URL, in proxy-url or HTTPS_PROXY, has to be http, https or socks5://HOST:PORT")
+    if parts.scheme.startswith("socks"):
+        # As for kubectl, the proxy resolves the name, which may be known only on its side.
+        return parts._replace(scheme="socks5h").geturl(), None
+    login = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else None
+    headers = make_headers(proxy_basic_auth=login.encode().decode("latin-1")) if login else None
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", headers
 
 
 def _is_loopback(host: str) -> bool:

@@ -25,9 +25,7 @@ class WatchConnection(Connection):
     def open(self, kind: str, namespace: str, since: str) -> Iterator[tuple[str, Json]]:
         """Returns once the server has accepted the watch. Yields each event's type, and its object's metadata."""
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": since, "timeoutSeconds": LIFETIME}
-        _, url, headers, _, _ = self._client.param_serialize(
-            "GET", path_to(kind, namespace), query_params=list(query.items()), auth_settings=["BearerToken"]
-        )
+        url, headers = self._prepare("GET", path_to(kind, namespace), query)
         headers |= {"User-Agent": "pawl", "Accept": METADATA}
         try:
             answer = self._client.call_api("GET", url, headers, _request_timeout=(TIMEOUT[0], LIFETIME + TIMEOUT[1]))

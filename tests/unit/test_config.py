@@ -23,6 +23,7 @@ slos:
 PROMETHEUS = "prometheus: {url: 'http://127.0.0.1:9090'}\n"
 SLO = "{name: a, namespace: library, max: 1, query: up}"
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60)) + "slos: *a59"
+MERGE_BOMB = "a0: &a0 {x: 1}\n" + "".join(f"a{n}: &a{n} {{<<: [*a{n - 1}, *a{n - 1}]}}\n" for n in range(1, 60))
 
 
 @pytest.fixture
@@ -73,11 +74,18 @@ def test_the_defaults_are_the_documented_ones():
         pytest.param("a: 1\n---\nb: 2\n", "not valid YAML", id="two documents"),
         pytest.param("# é\n".encode("latin-1"), "neither UTF-8 nor UTF-16", id="Latin-1"),
         pytest.param(b"\x00\x01\x02", "not valid YAML|neither UTF-8", id="binary"),
-        pytest.param("a: !!python/name:os.getcwd ''", "not valid YAML", id="a Python tag"),
+        pytest.param("a: !!python/name:os.getcwd ''", "a tag is not allowed", id="a Python tag"),
         pytest.param("a: !!bool maybe", "not valid YAML", id="a wrong tag"),
         pytest.param("#" * (MAX_BYTES + 1), "larger than", id="too large"),
         pytest.param("- " * 3000, "nested too deeply", id="too deep"),
-        pytest.param(ALIAS_BOMB, "slos", id="alias bomb"),
+        pytest.param(ALIAS_BOMB, "limit of 100,000 values", id="alias bomb"),
+        pytest.param(MERGE_BOMB, "limit of 100,000 values", id="merge bomb"),
+        pytest.param(f"a: &a {'x' * 9_000}\nb: [{'*a,' * 3_000}]", "20,000,000 characters", id="one text, repeated"),
+        pytest.param("slos: &a [*a]", "refers to the value that holds it", id="endless"),
+        pytest.param("%YAML 1.3\n---\nmax_actions: 2", "%YAML version", id="a later YAML"),
+        pytest.param("timing: !!omap [hold: 1, hold: 2]", "line 1: a tag is not allowed", id="an ordered map"),
+        pytest.param('cluster_id: "\\UFFFFFFFF"', "not valid YAML", id="no such character"),
+        pytest.param("? {a: [1]}\n: 2", "not valid YAML|no such setting", id="a map as a key"),
         pytest.param("timing: {hold: 30s}", "timing.hold", id="a unit"),
         pytest.param("timing: {hold: 700}", "shorter than deadline", id="hold past deadline"),
         pytest.param("weights: {slos: .nan}", "weights.slos", id="NaN"),
@@ -97,7 +105,15 @@ def test_a_bad_file_gives_one_line_that_names_it(loaded, content, message):
 
 
 @pytest.mark.parametrize(
-    "line", ["token: planted: x", "token: planted\n  token: planted", "tokne: planted", "token: *planted"]
+    "line",
+    [
+        "token: planted: x",
+        "token: planted\n  token: planted",
+        "tokne: planted",
+        "token: *planted",
+        "token: !!int planted",
+        "token: !planted",
+    ],
 )
 def test_an_error_does_not_quote_a_token(loaded, line):
     with pytest.raises(UsageError) as raised:
@@ -105,7 +121,7 @@ def test_an_error_does_not_quote_a_token(loaded, line):
     assert "planted" not in str(raised.value)
 
 
-@pytest.mark.parametrize("name", ["absent.yaml", "."])
+@pytest.mark.parametrize("name", ["absent.yaml", ".", "x" * 5_000], ids=len)
 def test_a_path_that_is_no_file(tmp_path, name):
     with pytest.raises(UsageError, match="cannot read"):
         load(tmp_path / name)
@@ -114,6 +130,17 @@ def test_a_path_that_is_no_file(tmp_path, name):
 def test_the_flag_outranks_the_variable(tmp_path, monkeypatch):
     monkeypatch.setenv("PAWL_CONFIG", str(tmp_path / "variable"))
     assert [locate(path).name for path in (None, tmp_path / "flag")] == ["variable", "flag"]
+
+
+def test_the_home_of_an_unknown_user_is_a_missing_file():
+    with pytest.raises(UsageError, match=r"cannot read .*~nobody-here/x"):
+        load(locate(Path("~nobody-here/x")))
+
+
+def test_aliases_merges_and_bare_dates_work(loaded):
+    first = "&first {name: a, namespace: b, service: web, port: 80, contains: 2024-01-31}"
+    checks = loaded(f"checks: [{first}, {{<<: *first, name: c}}]").checks
+    assert [(check.name, check.contains) for check in checks] == [("a", "2024-01-31"), ("c", "2024-01-31")]
 
 
 def documented(page):
@@ -131,6 +158,7 @@ def test_the_manuals_examples_load(loaded):
     [
         ("    inverse:", "    undo:", "inverse: is required"),
         ("table orders", "table (orders", "symptom.log: .*regular expression"),
+        ("table orders", "table x{99999999999999999999}", "symptom.log: .*regular expression"),
         ("statefulset/postgres", "postgres", "expected deployment/NAME"),
         ("        containers:", "        container:", "expected a pod template"),
         ("    template:", "    timeout: 600\n    template:", "longer than timing.deadline"),

@@ -27,6 +27,10 @@ def for_context(name, port, **more):
     }
 
 
+def with_cluster(settings):
+    return for_context("a", 1, clusters=[{"name": "a", "cluster": CLUSTER | settings}])
+
+
 def bearer(credentials):
     return credentials.configuration.get_api_key_with_prefix("BearerToken")
 
@@ -75,9 +79,17 @@ def test_a_kubeconfig_saved_on_windows(use, encoding):
             None,
             "impersonates",
         ),
+        (for_context("a", 1, users=[{"name": "a", "user": {"token": "planted\nx"}}]), None, "token: String should"),
+        (for_context("a", 1, users=[{"name": "a", "user": {"client-key-data": "planted="}}]), None, "not a pair"),
+        (with_cluster({"insecure-skip-tls-verify": "false"}), None, "insecure-skip-tls-verify: .*boolean"),
+        (with_cluster({"proxy-url": "ftp://me:planted@127.0.0.1"}), None, "http, https or socks5"),
+        (with_cluster({"proxy-url": "http://me:planted@127.0.0.1:x"}), None, "http, https or socks5"),
+        (b"- " * 100_000, None, "nested too deeply"),
+        (b"users: &a [*a]", None, "refers to the value that holds it"),
         (b"token: planted: x", None, "not valid YAML"),
         (b"planted", None, "not laid out as a kubeconfig"),
     ],
+    ids=lambda given: given if isinstance(given, str) else "",
 )
 def test_a_mistake_is_named_without_the_token(use, content, context, told):
     use(content)

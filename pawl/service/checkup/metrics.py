@@ -10,7 +10,7 @@ from pawl.sensing.promql import Expression
 from pawl.sensing.telemetry import Telemetry
 from pawl.sensing.view import View
 from pawl.service.checkup.checks import Check, Status, some_of
-from pawl.tools.endpoint import RefusalError, UntrustedError, address_of
+from pawl.tools.endpoint import RefusalError, UntrustedError, address_of, headers_sent
 from pawl.tools.jaeger import Jaeger
 from pawl.tools.kube import KubeReader
 from pawl.tools.prometheus import Prometheus
@@ -62,7 +62,8 @@ def check_jaeger(config: Config, kube: KubeReader | None) -> Iterator[Check]:
 
 
 def _reachable(section: str, settings: EndpointConfig) -> Iterator[Check]:
-    unsent = [key for key in ("token", "token_file", "ca_file", "headers") if getattr(settings, key)]
+    unsent = [key for key in ("token", "token_file", "ca_file") if getattr(settings, key)]
+    unsent += [f"the header {name}" for name in settings.headers if name not in headers_sent(settings)]
     if settings.service and unsent:
         detail = f"{address_of(settings)} answers, but the API server's proxy makes no use of {', '.join(unsent)}"
         yield Check(section, Status.WARNING, detail, f"Remove that, or give {section}.url in place of service.")
@@ -80,7 +81,9 @@ def _unreachable(section: str, settings: EndpointConfig, error: Exception) -> Ch
         if status == 403:
             fix, commands = f"Get the rights to reach {section}, as shown above, or give {section}.url.", ()
         elif status == 401:
-            fix = f"A token or a tenant header cannot go through the proxy: give {section}.url with them."
+            fix = (
+                f"Put any tenant in {section}.headers. A token cannot go through the proxy: give {section}.url with it."
+            )
     elif isinstance(error, UsageError):
         fix = f"Correct that file or variable, or the setting under `{section}` that names it."
     elif isinstance(error, UntrustedError):

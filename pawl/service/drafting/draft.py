@@ -10,6 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from pawl.config import EndpointConfig, Writes, explain, parse
+from pawl.config.files import expanded
 from pawl.config.section import NAMESPACE_PATTERN
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import Json
@@ -52,8 +53,8 @@ def endpoint_from(
         raise UsageError("--header takes NAME=VALUE")
     settings = {
         "url" if is_url else "service": address,
-        "token_file": token_file and token_file.expanduser().absolute(),
-        "ca_file": ca_file and ca_file.expanduser().absolute(),
+        "token_file": token_file and expanded(token_file).absolute(),
+        "ca_file": ca_file and expanded(ca_file).absolute(),
         "headers": dict(header.split("=", 1) for header in headers),
     }
     try:

@@ -1,0 +1,43 @@
+"""Refuses a YAML document that would take too much time or memory, before anything is built from it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pawl.domain.errors import UsageError
+
+MAX_DEPTH = 64
+MAX_VALUES = 100_000
+MAX_CHARACTERS = 20_000_000
+PLAIN_TAGS = {None, "!"} | {
+    f"tag:yaml.org,2002:{tag}" for tag in ("map", "seq", "str", "int", "float", "bool", "null", "merge")
+}
+
+
+def check_limits(events: Iterable[Any], name: str) -> None:
+    """Takes the parser's events of PyYAML or ruamel.yaml, which name them alike. An alias counts as what it repeats."""
+    values = characters = 0
+    sizes: dict[str, tuple[int, int]] = {}
+    unclosed: list[tuple[str, int, int]] = []
+    for event in events:
+        kind, where = type(event).__name__, f"{name}: line {event.start_mark.line + 1}" if event.start_mark else name
+        if getattr(event, "tag", None) not in PLAIN_TAGS:
+            raise UsageError(f"{where}: a tag is not allowed here. Quote a value that begins with !")
+        if kind == "AliasEvent":
+            if any(anchor == event.anchor for anchor, _, _ in unclosed):
+                raise UsageError(f"{where}: an alias refers to the value that holds it")
+            repeated = sizes.get(event.anchor, (1, 0))
+            values, characters = values + repeated[0], characters + repeated[1]
+        elif kind == "ScalarEvent":
+            sizes[event.anchor] = (1, len(event.value))
+            values, characters = values + 1, characters + len(event.value)
+        elif kind in ("MappingStartEvent", "SequenceStartEvent"):
+            unclosed.append((event.anchor, values, characters))
+            values += 1
+        elif kind in ("MappingEndEvent", "SequenceEndEvent"):
+            anchor, values_before, characters_before = unclosed.pop()
+            sizes[anchor] = (values - values_before, characters - characters_before)
+        if len(unclosed) > MAX_DEPTH:
+            raise UsageError(f"{where}: it is nested too deeply: the limit is {MAX_DEPTH} levels")
+        if values > MAX_VALUES or characters > MAX_CHARACTERS:
+            limit = f"{MAX_VALUES:,} values" if values > MAX_VALUES else f"{MAX_CHARACTERS:,} characters"
+            raise UsageError(f"{where}: with its aliases written out, it is larger than the limit of {limit}")
