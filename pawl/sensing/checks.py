@@ -1,7 +1,7 @@
 """Sends Pawl's own requests to an application, and says whether each passed."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -9,11 +9,11 @@ from pawl.config import Check
 from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.objects import Ref, dig
 from pawl.domain.redaction import redact_text
-from pawl.sensing.readiness import readiness_checks
+from pawl.sensing.readiness import readiness_checks, root_check, tcp_ports
 from pawl.sensing.view import View
 from pawl.tools.http import Answer, NoAnswerError, UnreachableError, ask_url
 from pawl.tools.kube import KubeReader
-from pawl.tools.service_proxy import NoEndpointsError
+from pawl.tools.service_proxy import NoEndpointsError, NotHttpError
 
 MAX_AT_ONCE = 32
 ASK_AGAIN_AFTER = 300
@@ -46,29 +46,43 @@ class Checks:
         with ThreadPoolExecutor(MAX_AT_ONCE) as pool:
             return list(pool.map(lambda check: self._try_declared(check, view), checks))
 
-    def inferred(self, view: View, services: Iterable[Ref]) -> list[CheckResult]:
-        """Asks each Service for its pods' readiness path. One whose pods have no HTTP readiness probe is left out."""
+    def inferred(self, view: View, services: Iterable[Ref], connect: Collection[Ref] = ()) -> list[CheckResult]:
+        """Asks each Service for its pods' readiness path.
+
+        One whose pods have no HTTP readiness probe is left out, unless it is in `connect`. Then each of its ports
+        passes if a pod accepts the connection, whatever it goes on to say.
+        """
+        refs = [ref for ref in dict.fromkeys([*services, *connect]) if ref in view.objects]
         with ThreadPoolExecutor(MAX_AT_ONCE) as pool:
-            return list(filter(None, pool.map(lambda ref: self._try_inferred(ref, view), dict.fromkeys(services))))
+            futures = []
+            for ref in refs:
+                service = view.objects[ref]
+                if checks := readiness_checks(view, service, self._probed_ports.get(ref)):
+                    futures.append(pool.submit(self._try_readiness, ref, checks, view))
+                elif ref in connect:
+                    roots = [root_check(view, service, port) for port in tcp_ports(service)]
+                    futures += [pool.submit(self._try_connection, ref, check, view) for check in roots]
+            return [future.result() for future in futures]
 
     def _try_declared(self, check: Check, view: View) -> CheckResult:
         subject = Ref(kind="Service", namespace=check.namespace, name=check.service) if check.service else None
         return CheckResult(f"check {check.name}", True, subject, *self._try(check, view))
 
-    def _try_inferred(self, ref: Ref, view: View) -> CheckResult | None:
-        service, key = view.objects.get(ref), f"readiness of {ref}"
-        checks = readiness_checks(view, service, self._probed_ports.get(ref)) if service else []
-        if not checks:
-            return None
+    def _try_readiness(self, ref: Ref, checks: list[Check], view: View) -> CheckResult:
+        key, check = f"readiness of {ref}", checks[0]
         if len(checks) > 1:
             return CheckResult(key, False, ref, None, f"the pods behind {ref} have different readiness probes")
-        (check,) = checks
         self._probed_ports[ref] = check.port
-        if time.monotonic() < self._forbidden_until.get(_address(check), 0):
-            return CheckResult(key, False, ref, None, _not_allowed(check))
-        return CheckResult(key, False, ref, *self._try(check, view))
+        return CheckResult(key, False, ref, *(self._lately_forbidden(check) or self._try(check, view)))
 
-    def _try(self, check: Check, view: View) -> tuple[bool | None, str]:
+    def _try_connection(self, ref: Ref, check: Check, view: View) -> CheckResult:
+        outcome = self._lately_forbidden(check) or self._try(check, view, any_answer=True)
+        return CheckResult(f"connection to {ref} port {check.port}", False, ref, *outcome)
+
+    def _lately_forbidden(self, check: Check) -> tuple[None, str] | None:
+        return (None, _not_allowed(check)) if time.monotonic() < self._forbidden_until.get(_address(check), 0) else None
+
+    def _try(self, check: Check, view: View, any_answer: bool = False) -> tuple[bool | None, str]:
         request, address = describe(check), _address(check)
         try:
             answer = self._send(check)
@@ -77,19 +91,29 @@ class Checks:
                 self._forbidden_until[address] = time.monotonic() + ASK_AGAIN_AFTER
                 return None, _not_allowed(check)
             return None, f"{request} could not be sent: {error}"
-        except NoEndpointsError as error:
+        except NoAnswerError as error:
+            return self._without_an_answer(check, view, error, any_answer)
+        self._reached.add(address)
+        flaw = "" if any_answer else _flaw_in(answer, check)
+        return not flaw, f"{request} answered {answer.status}{flaw}"
+
+    def _without_an_answer(
+        self, check: Check, view: View, error: NoAnswerError, any_answer: bool
+    ) -> tuple[bool | None, str]:
+        request = describe(check)
+        if isinstance(error, NoEndpointsError):
             service = view.find("Service", check.service or "")
             if service and not dig(service, "spec", "selector"):
                 return None, f"{request} could not be sent: the proxy reaches only a Service that selects pods"
-            return False, f"{request} failed: {error}"
-        except NoAnswerError as error:
-            if isinstance(error, UnreachableError) and address not in self._reached:
-                return None, f"{request} has never been answered, so the way there may be closed to Pawl: {error}"
-            self._reached.add(address)
-            return False, f"{request} failed: {error}"
-        self._reached.add(address)
-        flaw = _flaw_in(answer, check)
-        return not flaw, f"{request} answered {answer.status}{flaw}"
+        elif isinstance(error, UnreachableError):
+            # A program that does not speak HTTP may wait in silence for more.
+            if any_answer or _address(check) not in self._reached:
+                return None, f"{request} got nothing back, perhaps because the way is closed to Pawl: {error}"
+        else:
+            self._reached.add(_address(check))
+        if any_answer and isinstance(error, NotHttpError):
+            return True, f"service/{check.service} accepts connections on port {check.port}"
+        return False, f"{request} failed: {error}"
 
     def _send(self, check: Check) -> Answer:
         if check.url:

@@ -1,4 +1,4 @@
-"""The check that a Service's own pods suggest: their HTTP readiness probe, asked through the Service."""
+"""The checks that a Service and its pods suggest: above all, their HTTP readiness probe, asked through the Service."""
 
 from pawl.config.checks import DEFAULT_TIMEOUT, Check, stays_below_the_proxy
 from pawl.domain.objects import Json, dig, name_of, running_containers
@@ -14,7 +14,7 @@ def readiness_checks(view: View, service: Json, known_port: str | None = None) -
 
     `known_port` is a port of the Service that led to the probe earlier, and so is meant to speak HTTP.
     """
-    ports = [port for port in dig(service, "spec", "ports", default=[]) if port.get("protocol", "TCP") == "TCP"]
+    ports = tcp_ports(service)
     serving = [pod for pod in view.pods_behind(service) if is_serving(pod, view.taken_at)]
     # A port that leads to some other program, such as a database beside its exporter, must not be sent HTTP.
     misdirected = [port for port in ports if str(port["port"]) == known_port]
@@ -28,6 +28,14 @@ def readiness_checks(view: View, service: Json, known_port: str | None = None) -
             check = _check(view, service, *pairs[0])
             found[check.proxy_name, check.path] = check
     return list(found.values())
+
+
+def tcp_ports(service: Json) -> list[Json]:
+    return [port for port in dig(service, "spec", "ports", default=[]) if port.get("protocol", "TCP") == "TCP"]
+
+
+def root_check(view: View, service: Json, port: Json) -> Check:
+    return Check(name=name_of(service), namespace=view.namespace, service=name_of(service), port=str(port["port"]))
 
 
 def _http_probes(pod: Json) -> list[Json]:

@@ -17,13 +17,20 @@ from pawl.tools.resources import path_to
 
 NO_BACK_END = re.compile(r"no endpoints available for service|no service port \d+ found")
 NOT_REACHED = "error trying to reach service: "
-BY_THE_POD = re.compile(r"dial tcp \S+ connect: connection refused|(unexpected )?EOF|read tcp .* reset by peer")
+REFUSED = re.compile(r"dial tcp \S+ connect: connection refused")
+ACCEPTED = re.compile(
+    r"^(unexpected )?EOF|^(read|write) tcp |malformed HTTP|readLoopPeekFailLocked|server closed idle|^tls: "
+)
 BY_THE_TUNNEL = re.compile(r"no agent available|dial unix|dialing proxy|proxyconnect|rpc error", re.IGNORECASE)
 OVERLOADED = (b"Too many requests, please try again later.", b"The apiserver is shutting down")
 
 
 class NoEndpointsError(NoAnswerError):
     """The Service, its port or its ready pods are missing."""
+
+
+class NotHttpError(NoAnswerError):
+    """A pod accepted the connection, and then hung up or spoke another protocol."""
 
 
 class ServiceProxy:
@@ -73,5 +80,7 @@ def _error_of(status: Json, code: int) -> ClusterError | NoAnswerError:
         return NoEndpointsError(message)
     if message.startswith(NOT_REACHED) and not BY_THE_TUNNEL.search(message):
         reason = message.removeprefix(NOT_REACHED)
-        return NoAnswerError(reason) if BY_THE_POD.fullmatch(reason) else UnreachableError(reason)
+        if ACCEPTED.search(reason):
+            return NotHttpError(reason)
+        return NoAnswerError(reason) if REFUSED.fullmatch(reason) else UnreachableError(reason)
     return ClusterError(f"the API server answered {code}: {message}", code)

@@ -26,6 +26,13 @@ class Site(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 ThreadingHTTPServer(("", 7000), Site).serve_forever()
 """
+GREETER = """
+import itertools, socket
+server = socket.create_server(("", 7000))
+for words in itertools.cycle([b"", b"-ERR unknown command\\r\\n", b"\\x00\\x01"]):
+    with server.accept()[0] as caller:
+        caller.send(words)
+"""
 
 
 @pytest.fixture
@@ -35,6 +42,20 @@ def reader(monkeypatch):
         return KubeReader(load_credentials(None))
 
     return reader
+
+
+def test_a_program_that_speaks_no_http_is_told_from_a_closed_port(lab, namespace, reader):
+    wrong_port = apps.service(target=7001, metadata={"name": "wrong-port"})
+    apps.deploy(lab, namespace, apps.workload(command=["python", "-c", GREETER]), apps.service(), wrong_port)
+    kube = reader(lab.kubeconfig)
+    checks, view = Checks(kube, []), look(kube, namespace)
+    services = [Ref.of(service) for service in view.all("Service")]
+
+    def outcome():
+        return [result.passed for result in checks.inferred(view, services, connect=services)]
+
+    wait_until(lambda: outcome()[0], "the Service to have endpoints")
+    assert [outcome() for _ in range(30)] == [[True, False]] * 30
 
 
 def test_the_applications_failures_are_told_from_the_proxys_refusal(lab, namespace, reader, tmp_path):

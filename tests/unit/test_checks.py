@@ -173,6 +173,23 @@ def test_an_inferred_check_goes_on_when_its_port_is_pointed_elsewhere(server):
         assert checks.inferred(view(workload("web", probed()), service("web", (80, target))), [ref("Service", "web")])
 
 
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ((404, b"", PASSED_ON), True),
+        (unreached("EOF"), True),
+        (unreached('net/http: HTTP/1.x transport connection broken: malformed HTTP status code "unknown"'), True),
+        (unreached("dial tcp 10.1.0.4:7000: connect: connection refused"), False),
+        (status(503, 'no endpoints available for service "web"'), False),
+        (unreached("dial tcp 10.1.0.4:7000: i/o timeout"), None),
+    ],
+)
+def test_a_port_in_doubt_passes_if_a_pod_accepts_the_connection(server, answer, expected):
+    server.answer, web = answer, ref("Service", "web")
+    results = checks_of(server).inferred(view(workload("web"), service("web", (80, 7000))), [web], connect=[web])
+    assert [(each.key, each.passed) for each in results] == [("connection to service/web port 80", expected)]
+
+
 def test_pods_with_different_probes_give_missing_data(server):
     rolling = view(workload("web", probed("/old"), probed("/new"), old_pods=1), service("web", (80, 8080)))
     assert [result.passed for result in checks_of(server).inferred(rolling, [ref("Service", "web")])] == [None]
