@@ -63,9 +63,9 @@ secret_times: null         # read Secrets' names and times: always (true), never
 
 writes:
   enabled: true
-  namespaces: null         # null: all but the protected ones. A list allows exactly those.
+  # namespaces: [shop]     # Exactly these. Without the key: all but the protected ones.
   protected_namespaces: ["kube-*", "openshift*", "*-system"]
-  cluster_objects: true    # Nodes and PersistentVolumes. Or one of them: [Node]
+  cluster_objects: false   # true: Nodes and PersistentVolumes. Or one of them: [Node]
   lease_namespace: default # where the cluster-wide Lease is kept
 
 timing:                    # seconds

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from copy import deepcopy
 from datetime import UTC, datetime
 from typing import ClassVar
@@ -71,9 +72,7 @@ def rollout(scene: Scene, call: Call, workload: Json, template: Json) -> Step:
         raise RefusedError(
             f"{ref} is paused, partitioned or updates on delete, so a new template would not reach its pods"
         )
-    revisions = [r for r in revisions_of(view, workload) if r.template == clean_template(template)]
-    kept = [pod for revision in revisions for pod in revision.pods]
-    replaced = [pod for pod in view.pods_of(workload) if pod not in kept and not is_leaving(pod)]
+    replaced = pods_replaced(view, workload, template)
     serving = [pod for pod in replaced if is_serving(pod, view.taken_at)]
     changed = {**workload, "spec": {**workload["spec"], "template": template}}
     write = guarded(view, workload, patch(workload, changed), serving)
@@ -95,6 +94,12 @@ def rollout(scene: Scene, call: Call, workload: Json, template: Json) -> Step:
         rollouts=[ref],
         lands_in=scene.timing.rollout,
     )
+
+
+def pods_replaced(view: View, workload: Json, template: Json) -> list[Json]:
+    revisions = [r for r in revisions_of(view, workload) if r.template == clean_template(template)]
+    kept = [pod for revision in revisions for pod in revision.pods]
+    return [pod for pod in view.pods_of(workload) if pod not in kept and not is_leaving(pod)]
 
 
 def further_pods_down(view: View, workload: Json) -> int:
@@ -125,8 +130,16 @@ def _unavailable_allowed(workload: Json) -> int:
     strategy = workload["spec"].get("strategy") or workload["spec"].get("updateStrategy", {})
     if strategy.get("type") == "Recreate":
         return wanted
-    allowed = dig(strategy, "rollingUpdate", "maxUnavailable", default=1)
-    if isinstance(allowed, int):
-        return allowed
-    share = wanted * int(allowed.rstrip("%")) / 100
-    return math.floor(share) if workload["kind"] == "Deployment" else math.ceil(share)
+    rolling = strategy.get("rollingUpdate", {})
+    if workload["kind"] == "Deployment":
+        # The controller's ResolveFenceposts: where both round to zero, one pod goes, or nothing could ever move.
+        surge = _pods_in(rolling.get("maxSurge", "25%"), wanted, math.ceil)
+        return _pods_in(rolling.get("maxUnavailable", "25%"), wanted, math.floor) or int(not surge)
+    if workload["kind"] == "StatefulSet":
+        return max(1, _pods_in(rolling.get("maxUnavailable", 1), wanted, math.ceil))
+    surge = _pods_in(rolling.get("maxSurge", 0), wanted, math.ceil)
+    return _pods_in(rolling.get("maxUnavailable", 1), wanted, math.ceil) or int(not surge)
+
+
+def _pods_in(amount: int | str, wanted: int, rounded: Callable[[float], int]) -> int:
+    return amount if isinstance(amount, int) else rounded(wanted * int(amount.rstrip("%")) / 100)

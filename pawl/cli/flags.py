@@ -3,11 +3,14 @@
 import getpass
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from pawl.domain.errors import UsageError
+
+if TYPE_CHECKING:
+    from pawl.orchestrator.session import Approver
 
 
 def _contexts() -> list[str]:
@@ -26,10 +29,22 @@ Context = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 Namespace = Annotated[str, typer.Option("--namespace", "-n", metavar="NS", help="The namespace.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Approve every proposal of this run, in your name.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Approve this run's routine proposals, in your name.")]
+Allow = Annotated[
+    Literal["routine", "guarded"], typer.Option("--allow", help="The highest class of risk that --yes approves.")
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the diff and its kubectl equivalent. Change nothing.")]
 Subject = Annotated[str, typer.Argument(metavar="ID", help="An incident, a proposal or a transaction.")]
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit trail.")]
+
+
+def approver_for(yes: bool, allow: str) -> "Approver | None":
+    if allow != "routine" and not yes:
+        raise UsageError(f"--allow {allow} goes with --yes")
+    from pawl.domain.risk import RiskClass
+    from pawl.orchestrator.session import Approver
+
+    return Approver(invoking_user(), RiskClass(allow)) if yes else None
 
 
 def invoking_user() -> str:

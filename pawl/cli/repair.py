@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pawl.cli import steering
-from pawl.cli.flags import AsJson, Config, Context, DryRun, Namespace, Yes, invoking_user
+from pawl.cli.flags import Allow, AsJson, Config, Context, DryRun, Namespace, Yes, approver_for
 from pawl.domain.errors import UsageError
 
 app = typer.Typer()
@@ -52,6 +52,7 @@ def run(
     namespace: Annotated[str | None, typer.Option("--namespace", "-n", metavar="NS", help="The namespace.")] = None,
     branch: Annotated[str | None, typer.Option(metavar="ID", help="Run this branch, made by `pawl fork`.")] = None,
     yes: Yes = False,
+    allow: Allow = "routine",
     dry_run: DryRun = False,
     record: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the exchanges with the model.")] = None,
     replay: Annotated[Path | None, typer.Option(metavar="FILE", help="Play them back in place of the model.")] = None,
@@ -60,10 +61,11 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Detect, diagnose, repair and verify, once."""
+    approver = approver_for(yes, allow)
     if branch is not None:
         if dry_run or record or replay:
             raise UsageError("--branch goes with none of --dry-run, --record and --replay")
-        steering.run_branch(branch, namespace, yes, config, context, as_json)
+        steering.run_branch(branch, namespace, approver, config, context, as_json)
     if namespace is None:
         raise UsageError("give either --namespace NS or --branch ID")
     from pawl.cli.asking import ask_until_settled
@@ -78,7 +80,7 @@ def run(
         if dry_run:
             report = repairing.dry_run(options, namespace)
         else:
-            report = ask_until_settled(options, repairing.run(options, namespace, invoking_user() if yes else None))
+            report = ask_until_settled(options, repairing.run(options, namespace, approver))
     finish(report, as_json)
 
 
@@ -89,6 +91,7 @@ def act(
     namespace: Namespace,
     settings: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A parameter.")] = None,
     yes: Yes = False,
+    allow: Allow = "routine",
     dry_run: DryRun = False,
     config: Config = None,
     context: Context = None,
@@ -98,6 +101,7 @@ def act(
     from pawl.service.by_hand import parameters_by_hand, plan_by_hand
 
     plan = plan_by_hand(action, target, namespace, parameters_by_hand(settings or []))
+    approver = approver_for(yes, allow)
 
     from pawl.cli.asking import ask_until_settled
     from pawl.cli.progress import Progress
@@ -110,7 +114,6 @@ def act(
         if dry_run:
             report = repairing.dry_run(options, namespace, plan)
         else:
-            approver = invoking_user() if yes else None
             report = ask_until_settled(options, repairing.act(options, namespace, plan, approver))
     finish(report, as_json)
 

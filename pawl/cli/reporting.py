@@ -17,6 +17,7 @@ from pawl.service.documents import report_document
 MAX_CAUSES = 5
 MAX_SYMPTOMS = 8
 COLOURS = {"-": "red", "+": "green"}
+RISK_COLOURS = {"routine": "dim", "guarded": "bold yellow", "forbidden": "bold red"}
 
 
 def finish(report: Report, as_json: bool) -> NoReturn:
@@ -54,6 +55,8 @@ def change_lines(change: Json) -> Iterator[Text]:
     ]
     if change["diff"]:
         yield plain("; ".join(facts), "dim")
+    if risk := change["risk"]:
+        yield from (plain(f"risk: {risk['class']}: {why}", RISK_COLOURS[risk["class"]]) for why in risk["reasons"])
     yield from (plain(f"warning: {warning}", "yellow") for warning in change["warnings"])
 
 

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from pawl.cli.flags import AsJson, Config, Context, NoConfig, Reason, Subject, Yes, invoking_user
+from pawl.cli.flags import Allow, AsJson, Config, Context, NoConfig, Reason, Subject, Yes, approver_for, invoking_user
 from pawl.domain.errors import UsageError
 
 if TYPE_CHECKING:
     from pawl.domain.reports import Report
+    from pawl.orchestrator.session import Approver
     from pawl.service.options import Options
     from pawl.service.steering.receipts import Receipt
     from pawl.service.steering.workbench import Workbench
@@ -77,13 +78,18 @@ def fork(
 
 
 def run_branch(
-    subject: str, namespace: str | None, yes: bool, config: Path | None, context: str | None, as_json: bool
+    subject: str,
+    namespace: str | None,
+    approver: "Approver | None",
+    config: Path | None,
+    context: str | None,
+    as_json: bool,
 ) -> NoReturn:
     from pawl.interfaces.slack.inquiry import slack_inquiry
     from pawl.service.steering import at_the_terminal
 
     def use_case(options: "Options") -> "Report":
-        return at_the_terminal.run_branch(options, subject, slack_inquiry, invoking_user(), yes, namespace)
+        return at_the_terminal.run_branch(options, subject, slack_inquiry, invoking_user(), approver, namespace)
 
     _drive(use_case, config, context, as_json)
 
@@ -104,25 +110,42 @@ def pause(subject: Subject, config: NoConfig = None, as_json: AsJson = False) ->
 
 @app.command()
 def step(
-    subject: Subject, yes: Yes = False, config: Config = None, context: Context = None, as_json: AsJson = False
+    subject: Subject,
+    yes: Yes = False,
+    allow: Allow = "routine",
+    config: Config = None,
+    context: Context = None,
+    as_json: AsJson = False,
 ) -> None:
     """Run one node, and pause. A transaction is one step."""
     from pawl.interfaces.slack.inquiry import slack_inquiry
     from pawl.service.steering import at_the_terminal
 
-    _drive(lambda o: at_the_terminal.step(o, subject, slack_inquiry, invoking_user(), yes), config, context, as_json)
+    approver = approver_for(yes, allow)
+    _drive(
+        lambda o: at_the_terminal.step(o, subject, slack_inquiry, invoking_user(), approver), config, context, as_json
+    )
 
 
 @app.command("continue")
 def carry_on(
-    subject: Subject, yes: Yes = False, config: Config = None, context: Context = None, as_json: AsJson = False
+    subject: Subject,
+    yes: Yes = False,
+    allow: Allow = "routine",
+    config: Config = None,
+    context: Context = None,
+    as_json: AsJson = False,
 ) -> None:
     """End a pause, and see the run through."""
     from pawl.interfaces.slack.inquiry import slack_inquiry
     from pawl.service.steering import at_the_terminal
 
+    approver = approver_for(yes, allow)
     _drive(
-        lambda o: at_the_terminal.carry_on(o, subject, slack_inquiry, invoking_user(), yes), config, context, as_json
+        lambda o: at_the_terminal.carry_on(o, subject, slack_inquiry, invoking_user(), approver),
+        config,
+        context,
+        as_json,
     )
 
 

@@ -18,6 +18,7 @@ from pawl.domain.states import Outcome, State
 from pawl.drills import lab, shop
 from pawl.drills.faults import FAULTS
 from pawl.ledger.ledger import open_ledger
+from pawl.orchestrator.session import Approver
 from pawl.service import repairing
 from pawl.service.by_hand import plan_by_hand
 from pawl.service.documents import report_document
@@ -25,7 +26,7 @@ from pawl.service.options import Options
 from pawl.service.sites import cluster_of
 from pawl.tools.resources import checked_name
 
-APPROVER = "the demo"
+APPROVER = Approver("the demo")
 PURCHASES = 20
 LONGEST_TOUR = 900
 

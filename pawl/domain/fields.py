@@ -28,6 +28,11 @@ class Change(Value):
     def field(self) -> str:
         return "".join(part if part.startswith("[") else f".{part}" for part in self.path).lstrip(".")
 
+    def lies_within(self, paths: Iterable[str]) -> bool:
+        """Whether it is at or below one of these dotted paths, in which `[]` stands for any item of a list."""
+        field = "".join("[]" if part.startswith("[") else f".{part}" for part in self.path).lstrip(".")
+        return any(field == path or field.startswith((f"{path}.", f"{path}[")) for path in paths)
+
     def inverse(self) -> "Change":
         return Change(path=self.path, old=self.new, new=self.old, index=self.index)
 

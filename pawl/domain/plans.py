@@ -7,6 +7,7 @@ from typing import Literal
 from pawl.domain.errors import RefusedError
 from pawl.domain.fields import Change
 from pawl.domain.objects import Json, Ref, Value
+from pawl.domain.risk import Risk
 
 MAX_ACTIONS = 20
 
@@ -96,6 +97,8 @@ class Write(Value):
     """Serving pods that the old spec could not re-create. The spec can be restored, and they cannot."""
     refresh: bool = False
     """Only makes pods pick up an earlier write, so on the way back it comes last again."""
+    risk: Risk | None = None
+    """None for an undo's write, and for one that a release without risk classes stored."""
 
     @property
     def inverse(self) -> list[Change]:
@@ -138,6 +141,11 @@ class Preview(Value):
     @property
     def writes(self) -> list[Write]:
         return [write for step in self.steps for write in step.writes]
+
+    @property
+    def risk(self) -> Risk | None:
+        risks = [write.risk for write in self.writes if write.risk]
+        return Risk.highest(risks) if risks else None
 
     @property
     def digest(self) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pawl.config.governance import TRACK_RECORD, Autonomy, Level
 from pawl.domain.plans import Plan, Preview
 from pawl.domain.rates import brier, wilson
+from pawl.domain.risk import RiskClass
 from pawl.ledger.incidents import Incident
 from pawl.ledger.ledger import Ledger
 from pawl.ledger.trust import Remit, TrackRecord
@@ -78,10 +79,12 @@ def rule_on(ledger: Ledger, rules: Autonomy, incident: Incident, run: str, chang
 def _too_bold(rules: Autonomy, change: Preview) -> str | None:
     radii = [step.blast_radius for step in change.steps]
     replaced, down = sum(r.pods_replaced for r in radii), sum(r.down_at_once for r in radii)
+    risk = change.risk
     doubts = {
         "it cannot be fully undone": any(write.no_inverse or write.endangered for write in change.writes),
         "it rests on a model's word": change.plan.by_model,
         "it reaches beyond the namespace": any(not write.target.namespace for write in change.writes),
+        f"it is {risk}": risk is not None and risk.level is not RiskClass.ROUTINE,
         f"it replaces {replaced} pods, and auto covers {rules.max_pods_replaced}": replaced > rules.max_pods_replaced,
         f"it takes down {down} serving pods at once, and auto covers {rules.max_pods_down}": down > rules.max_pods_down,
         "it takes down the last serving pod": any(radius.last_replica and radius.down_at_once for radius in radii),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.plans import Preview, digest
+from pawl.domain.risk import RiskClass
 from pawl.domain.signals import is_fading
 from pawl.domain.states import ProposalState
 from pawl.governance.breaker import in_the_way
@@ -91,6 +92,9 @@ def _dry_run_again(site: Site, approved: Preview, evidence: Evidence, by_person:
         raise OvertakenError(str(error)) from error
     if fresh.digest != approved.digest or _final(fresh) - _final(approved):
         raise OvertakenError("the change would no longer be the one that was approved")
+    known = approved.risk.reasons if approved.risk else []
+    if (risk := fresh.risk) and risk.level is not RiskClass.ROUTINE and not {*risk.reasons} <= {*known}:
+        raise OvertakenError(f"the approval did not cover what is now known of the change, which is {risk}")
     return fresh
 
 

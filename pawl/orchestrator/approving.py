@@ -42,13 +42,16 @@ def approve(session: Session, state: Investigation) -> Investigation:
         joint_plan = together([*session.transaction.record.attempt.plans, proposal.preview.plan])
         return withdraw(session, state, "nothing waits for a person under the lock").then("undo", joint_plan=joint_plan)
     if proposal.state is ProposalState.PENDING:
-        session.ledger.incidents.conclude(report_of(session, awaiting(state)))
+        session.ledger.incidents.conclude(report_of(session, awaiting(session, state)))
         interrupt(proposal.id)
     return _answered(session, state, proposal)
 
 
-def awaiting(state: Investigation) -> Investigation:
-    return state.then("", outcome=Outcome.AWAITING_APPROVAL, reason=f"{state.proposal} waits for approval")
+def awaiting(session: Session, state: Investigation) -> Investigation:
+    reason = f"{state.proposal} waits for approval"
+    if session.approver and not session.approver.covers(proposal_of(session, state).preview):
+        reason += ": it is guarded, which --yes approves only with --allow guarded"
+    return state.then("", outcome=Outcome.AWAITING_APPROVAL, reason=reason)
 
 
 def proposal_of(session: Session, state: Investigation) -> Proposal:

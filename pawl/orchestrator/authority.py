@@ -47,12 +47,11 @@ def in_advance(session: Session, state: Investigation, proposal: Proposal) -> tu
     """Who approves without being asked, and by what right. Autonomy never answers what people have been asked."""
     if proposal.preview.plan.outsider:
         return None
-    if session.approver:
-        return (
-            None
-            if _is_a_gamble(state, proposal.preview) or _has_done_harm(session, proposal.preview)
-            else (session.approver, "")
-        )
+    if approver := session.approver:
+        change = proposal.preview
+        if not approver.covers(change) or _is_a_gamble(state, change) or _has_done_harm(session, change):
+            return None
+        return approver.name, ""
     if session.proposed != proposal.id:
         return None
     ruling = ruling_on(session, session.incident(proposal.incident), proposal.preview)

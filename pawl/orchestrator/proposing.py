@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from pawl.agents import mitigation, steering
 from pawl.domain.errors import UsageError
 from pawl.domain.plans import Plan, Preview, RefusedPlanError
 from pawl.domain.progress import Event
 from pawl.domain.states import ProposalState, State
 from pawl.governance.gates import idempotency_key
 from pawl.orchestrator import authority, outsiders
-from pawl.orchestrator.history import episode_of, spent_twin, twins_in_the_family
+from pawl.orchestrator.history import episode_of, spent_twin, tried_plans, twins_in_the_family
 from pawl.orchestrator.investigation import Investigation, Refusal
 from pawl.orchestrator.learning import grounds_for
 from pawl.orchestrator.session import Session
@@ -27,6 +28,11 @@ def propose(session: Session, state: Investigation) -> Investigation:
     if isinstance(change, Refusal):
         site.listener(Event("propose", f"cannot {plan.summary}: {change.reason}"))
         return state.then("undo" if state.extending else "refused", refusals=[*state.refusals, change])
+    if routine := _routine_alternative(session, state, change):
+        note = f"--yes passed over the plan to {plan.summary}, which is {change.risk}"
+        site.listener(Event("propose", f"--yes passes over a guarded plan: {plan.summary}", preview=change))
+        change, plan = routine, routine.plan
+        state = state.then("", plan=plan, steering_notes=list(dict.fromkeys([*state.steering_notes, note])))
     obstacle, testimony = authority.obstacle_to(session, incident, change), plan.outsider and plan.outsider.testimony
     warnings = filter(None, [obstacle, *_hindsight(session, change), testimony])
     change = change.model_copy(update={"warnings": [*change.warnings, *warnings]})
@@ -51,6 +57,23 @@ def worked_out(site: Site, evidence: Evidence, plan: Plan, by_person: bool) -> P
     change = preview(site, evidence, plan, by_person)
     may_be_futile = by_person or (plan.outsider is not None and outsiders.can_be_taken_back(change))
     return with_caveats(site, evidence, change, may_be_futile)
+
+
+def _routine_alternative(session: Session, state: Investigation, change: Preview) -> Preview | None:
+    """The next plan that `--yes` covers, if it does not cover this one. This one comes up again if that fails."""
+    approver, found = session.approver, [*state.causes, *state.advice.causes]
+    if approver is None or approver.covers(change) or state.extending:
+        return None
+    if not any(change.plan in cause.repairs for cause in found) or steering.is_dictated(change.plan, state.causes):
+        return None  # A person chose it, or it joins repairs that have failed alone.
+    tried = tried_plans(session, state)
+    out_of_reach = {change.plan.digest, *(refusal.preview.plan.digest for refusal in state.refusals)}
+    while plan := mitigation.next_plan(state.causes, tried, out_of_reach):
+        other = _unless_refused(session, state, plan)
+        if isinstance(other, Preview) and approver.covers(other):
+            return other
+        out_of_reach.add(plan.digest)
+    return None
 
 
 def _hindsight(session: Session, change: Preview) -> Iterator[str]:

@@ -43,7 +43,7 @@ def advance(session: Session, request: Plan | None = None) -> Report:
         session.ledger.incidents.conclude(report)
         return report
     if "__interrupt__" in channels:
-        return report_of(session, awaiting(state))
+        return report_of(session, awaiting(session, state))
     session.ledger.incidents.end(run.id)
     report = report_of(session, state)
     if state.incident is None:

@@ -8,6 +8,8 @@ from pawl.agents.spheres import Sphere
 from pawl.domain.advice import Exchange
 from pawl.domain.cases import RunKind
 from pawl.domain.errors import LedgerError, LockLostError, StillOpenError
+from pawl.domain.plans import Preview
+from pawl.domain.risk import RiskClass
 from pawl.domain.states import State
 from pawl.domain.steering import Steering
 from pawl.ledger.branches import Branch
@@ -21,14 +23,25 @@ from pawl.transaction.site import Site
 from pawl.transaction.transaction import Transaction
 
 
+@dataclass(frozen=True)
+class Approver:
+    """Someone who approves in advance whatever a command proposes, up to a class of risk."""
+
+    name: str
+    allows: RiskClass = RiskClass.ROUTINE
+
+    def covers(self, change: Preview) -> bool:
+        """A proposal that was stored without a class gets past the gates only if it proves routine."""
+        return not (change.risk and change.risk.level.exceeds(self.allows))
+
+
 @dataclass
 class Session:
     site: Site
     run: Run
     claim: Lock
     """Keeps other processes from advancing the namespace's runs at the same time."""
-    approver: str | None = None
-    """Someone who approves, in advance, whatever this process proposes."""
+    approver: Approver | None = None
     visited: Collection[str] = ()
     """The keys of incidents that have just been looked into, which a new run leaves aside."""
     steps: int = 0
@@ -110,6 +123,11 @@ class Session:
         if isinstance(error, LockLostError | LedgerError):
             if self.lock:
                 self.lock.forget()
+            if isinstance(error, LedgerError) and self.transaction and self.transaction.result.state is State.OPEN:
+                raise LedgerError(
+                    f"{self.transaction.record.id} is still open, and {State.OPEN.meaning}: {error}. "
+                    "Run `pawl recover` once the database answers"
+                ) from error
             return
         transaction = None if isinstance(error, StillOpenError) else self.transaction
         try:

@@ -64,6 +64,7 @@ def preview_document(preview: Preview) -> Json:
         },
         "lands_in": max((step.lands_in for step in preview.steps), default=0),
         "reversible": not any(write.no_inverse for write in preview.writes),
+        "risk": (risk := preview.risk) and {"class": risk.level, "reasons": list(map(redact_text, risk.reasons))},
         "warnings": list(map(redact_text, preview.warnings)),
         "kubectl": list(map(kubectl_for, preview.writes)),
     }

@@ -16,7 +16,7 @@ from pawl.ledger.database import new_id
 from pawl.ledger.incidents import Run
 from pawl.ledger.ledger import open_ledger
 from pawl.orchestrator.runner import advance
-from pawl.orchestrator.session import Session
+from pawl.orchestrator.session import Approver, Session
 from pawl.service import answering
 from pawl.service.advising import advice_on
 from pawl.service.following import follow
@@ -30,7 +30,7 @@ from pawl.transaction.recovery import unsettled
 from pawl.transaction.site import Site
 
 
-def run(options: Options, namespace: str, approver: str | None) -> Report:
+def run(options: Options, namespace: str, approver: Approver | None) -> Report:
     """Continues the namespace's unfinished run if it has one."""
     with open_site(options, namespace) as site, claim(site, namespace) as held:
         settle_namespace(site, namespace)
@@ -45,7 +45,7 @@ def run(options: Options, namespace: str, approver: str | None) -> Report:
         return advance(Session(site, start_run(site, options, namespace), held, approver))
 
 
-def act(options: Options, namespace: str, plan: Plan, approver: str | None) -> Report:
+def act(options: Options, namespace: str, plan: Plan, approver: Approver | None) -> Report:
     with open_site(options, namespace) as site, claim(site, namespace) as held:
         settle_namespace(site, namespace)
         # A slip of the keyboard is a usage error, not an incident. A refusal is an incident, and is met again there.

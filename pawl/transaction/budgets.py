@@ -22,6 +22,9 @@ def check_budgets(view: View, step: Step) -> list[str]:
 
 
 def changes_a_template(step: Step) -> bool:
+    """Itself, or through the controller that restarts a ConfigMap's readers."""
+    if step.rollouts and step.call.target.kind == "ConfigMap":
+        return True
     return any(change.path[:2] == ("spec", "template") for write in step.writes for change in write.changes)
 
 

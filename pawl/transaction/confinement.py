@@ -1,20 +1,18 @@
 """Where Pawl may write, and what. These checks take no one's word, person or agent."""
 
-import os
 from collections.abc import Iterator
 from fnmatch import fnmatch
 
 from pawl.actions.action import Action
 from pawl.config import Writes
 from pawl.domain.errors import RefusedError
-from pawl.domain.fields import Change
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, containers_of, dig, labels_of
-from pawl.domain.plans import Write
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, containers_of, dig
+from pawl.domain.plans import Preview, Write
+from pawl.domain.risk import RiskClass
 from pawl.sensing.commands import commands_by_analogy, commands_readdressed
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.history import formers_of
 from pawl.sensing.ports import PROBES
-from pawl.sensing.view import View
 from pawl.sensing.workloads import revisions_of
 
 
@@ -30,11 +28,14 @@ def check_place(policy: Writes, namespace: str, target: Ref) -> None:
         raise RefusedError(f"the namespace {namespace} is protected: name it in writes.namespaces to allow writes")
 
 
-def check_write(action: Action, write: Write, view: View) -> None:
-    if _is_pawl(view, write.body or view.objects[write.target]):
-        raise RefusedError(f"{write.target} is part of Pawl itself")
+def check_not_forbidden(change: Preview) -> None:
+    if (risk := change.risk) and risk.level is RiskClass.FORBIDDEN:
+        raise RefusedError(f"this change is {risk}")
+
+
+def check_write(action: Action, write: Write) -> None:
     for change in write.changes:
-        if not any(_lies_within(change, path) for path in action.paths):
+        if not change.lies_within(action.paths):
             raise RefusedError(f"{action.action} may not change {change.field}")
 
 
@@ -53,19 +54,6 @@ def check_code(evidence: Evidence, after: Json, by_person: bool) -> None:
             raise RefusedError(f"the image {container['image']} appears nowhere in the namespace or its history")
         if any(command not in commands for command in _commands(container)):
             raise RefusedError(f"container {container['name']} would run a command that the namespace has never run")
-
-
-def _lies_within(change: Change, allowed: str) -> bool:
-    field = "".join("[]" if part.startswith("[") else f".{part}" for part in change.path).lstrip(".")
-    return field == allowed or field.startswith((f"{allowed}.", f"{allowed}["))
-
-
-def _is_pawl(view: View, obj: Json) -> bool:
-    workload = view.workload_of(obj)
-    own_pod = view.find("Pod", os.environ.get("HOSTNAME", "")) if "KUBERNETES_SERVICE_HOST" in os.environ else None
-    if workload and own_pod and view.workload_of(own_pod) == workload:
-        return True
-    return "pawl" in (labels_of(obj).get(f"app.kubernetes.io/{label}") for label in ("name", "part-of"))
 
 
 def _templates(evidence: Evidence) -> Iterator[Json]:

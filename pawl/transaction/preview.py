@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from pawl.actions.action import Scene
+from pawl.actions.controllers import check_not_managed
 from pawl.actions.registry import action_for
+from pawl.actions.risk_table import risk_of
 from pawl.domain.errors import ClusterError, RefusedError
 from pawl.domain.fields import apply, diff
 from pawl.domain.objects import Json, Ref
@@ -12,7 +14,7 @@ from pawl.sensing.evidence import Evidence
 from pawl.sensing.owners import claim_on, controllers_of_fields, is_controller, notice_on
 from pawl.sensing.view import View
 from pawl.transaction.budgets import check_budgets
-from pawl.transaction.confinement import check_code, check_place, check_write
+from pawl.transaction.confinement import check_code, check_not_forbidden, check_place, check_write
 from pawl.transaction.jobs import try_jobs
 from pawl.transaction.site import Site
 from pawl.transaction.way_back import check_way_back
@@ -27,9 +29,13 @@ def preview(site: Site, evidence: Evidence, plan: Plan, by_person: bool) -> Prev
             action_for(call)
         live = evidence.view.including(filter(None, (site.kube.get(call.target) for call in plan.calls)))
         evidence = replace(evidence, view=live)
-        draft = Preview(plan=plan, steps=_draft(site, evidence, plan))
+        draft = Preview(plan=plan, steps=with_risks(evidence, _draft(site, evidence, plan)))
         warnings, watch_for = _check(site, evidence, draft, by_person)
-        return Preview(plan=plan, steps=_dry_run(site, live, draft.steps), warnings=warnings, watch_for=watch_for)
+        # An admission webhook may have added to the diff, so it is the server's answer that counts.
+        steps = with_risks(evidence, _dry_run(site, live, draft.steps))
+        draft = Preview(plan=plan, steps=steps, warnings=warnings, watch_for=watch_for)
+        check_not_forbidden(draft)
+        return draft
     except RefusedError as error:
         raise RefusedPlanError(str(error), draft) from error
 
@@ -50,18 +56,31 @@ def _draft(site: Site, evidence: Evidence, plan: Plan) -> list[Step]:
     return steps
 
 
+def with_risks(evidence: Evidence, steps: list[Step]) -> list[Step]:
+    classified = []
+    for step in steps:
+        writes = []
+        for write in step.writes:
+            writes.append(write.model_copy(update={"risk": risk_of(evidence, step, write)}))
+            evidence = replace(evidence, view=_after(evidence.view, [write]))
+        classified.append(step.model_copy(update={"writes": writes}))
+    return classified
+
+
 def _check(site: Site, evidence: Evidence, draft: Preview, by_person: bool) -> tuple[list[str], float]:
     """Returns warnings, and how long to watch for a revert."""
     view, warnings, watch_for = evidence.view, [], 0.0
     if not site.config.writes.enabled:
         raise RefusedError("writes.enabled is off in this deployment")
     check_size(site, len(draft.writes))
+    check_not_forbidden(draft)
     for step in draft.steps:
         for write in step.writes:
             check_place(site.config.writes, view.namespace, write.target)
-            check_write(action_for(step.call), write, view)
+            check_write(action_for(step.call), write)
             before, view = write.body or view.objects[write.target], _after(view, [write])
             check_code(evidence, view.objects[write.target], by_person)
+            check_not_managed(view, before, write)
             warnings += _respect_owners(site, view, before, write, by_person)
             if controllers := controllers_of_fields(before, write.changes):
                 watch_for = site.config.timing.controller_hold

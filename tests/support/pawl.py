@@ -60,12 +60,13 @@ class Process:
 
 
 class Pawl:
-    """`config` and `environment` may be changed between commands."""
+    """`config`, `approval` and `environment` may be changed between commands."""
 
     def __init__(self, directory, kubeconfig, database_url, namespace):
         self.directory, self.namespace = directory, namespace
         # Tests share a cluster, so each keeps even its cluster-wide Lease in its own namespace.
-        self.config = {"timing": dict(BRISK), "writes": {"lease_namespace": namespace}}
+        self.config = {"timing": dict(BRISK), "writes": {"lease_namespace": namespace, "cluster_objects": True}}
+        self.approval = ["--yes", "--allow", "guarded"]
         self.environment = {"KUBECONFIG": str(kubeconfig), "PAWL_DATABASE_URL": database_url}
         self._started = []
 
@@ -85,14 +86,14 @@ class Pawl:
         return self.start(*arguments, **environment).wait()
 
     def start_run(self, **environment):
-        return self.start("run", "-n", self.namespace, "--yes", "--json", **environment)
+        return self.start("run", "-n", self.namespace, *self.approval, "--json", **environment)
 
     def run(self, **environment):
         return self.start_run(**environment).wait()
 
     def start_act(self, action, target, *settings, **environment):
         pairs = [word for setting in settings for word in ("--set", setting)]
-        return self.start("act", action, target, "-n", self.namespace, *pairs, "--yes", "--json", **environment)
+        return self.start("act", action, target, "-n", self.namespace, *pairs, *self.approval, "--json", **environment)
 
     def act(self, action, target, *settings, **environment):
         return self.start_act(action, target, *settings, **environment).wait()

@@ -200,7 +200,7 @@ IRREVERSIBLE = {
 def test_an_action_without_an_inverse_says_so_and_stays_within_its_paths(action):
     found = evidence(workload("index"), volume(), PENDING_CLAIM)
     [write] = step(found, action, IRREVERSIBLE[action]).writes
-    check_write(registry()[action], write, found.view)
+    check_write(registry()[action], write)
     assert (bool(write.no_inverse), write.inverse) == (True, [])
 
 
@@ -251,3 +251,21 @@ def test_a_typed_port_is_a_number_if_it_can_be(typed, stored):
         evidence(service("index", (80, 1))), "k8s.service_port_set", ref("Service", "index"), target_port=typed
     )
     assert list(changes(planned).values()) == [stored]
+
+
+@pytest.mark.parametrize(
+    ("kind", "replicas", "rolling", "down"),
+    [
+        ("Deployment", 1, {"maxSurge": 0, "maxUnavailable": "25%"}, 1),
+        ("Deployment", 3, {"maxSurge": "0%", "maxUnavailable": "25%"}, 1),
+        ("Deployment", 3, {"maxSurge": "25%", "maxUnavailable": "25%"}, 0),
+        ("Deployment", 9, {"maxSurge": 0, "maxUnavailable": "25%"}, 2),
+        ("DaemonSet", 5, {"maxSurge": 0, "maxUnavailable": "25%"}, 2),
+        ("DaemonSet", 5, {"maxSurge": 1, "maxUnavailable": 0}, 0),
+        ("StatefulSet", 3, {}, 1),
+    ],
+)
+def test_a_rollout_takes_down_as_many_pods_as_its_controller_would(kind, replicas, rolling, down):
+    strategy = {"strategy" if kind == "Deployment" else "updateStrategy": {"rollingUpdate": rolling}}
+    found = evidence(workload("index", kind=kind, replicas=replicas, **strategy))
+    assert step(found, "k8s.restart", ref(kind, "index")).blast_radius.down_at_once == down

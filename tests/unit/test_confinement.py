@@ -7,15 +7,16 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from pawl.actions.registry import registry
-from pawl.config import Writes
+from pawl.config import Writes, load
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.fields import Change
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Write
 from pawl.tools.resources import kind_named, path_to
 from pawl.transaction.budgets import check_budgets
-from pawl.transaction.confinement import check_code, check_place, check_write
-from tests.support.objects import applied, container, evidence, pod_spec, ref, resource, service, step, view, workload
+from pawl.transaction.confinement import check_code, check_not_forbidden, check_place, check_write
+from tests.support.objects import applied, container, evidence, pod_spec, ref, resource, service, step, workload
+from tests.support.risk import classified
 
 INDEX = ref("Deployment", "index")
 
@@ -34,13 +35,19 @@ def refused(why):
         ({"namespaces": ["kube-system"]}, "kube-system", "kube-system", None),
         ({"namespaces": ["other"]}, "library", "library", "not in writes.namespaces"),
         ({"namespaces": []}, "library", "library", "not in writes.namespaces"),
-        ({}, "library", "", None),
-        ({"cluster_objects": False}, "library", "", "whole cluster"),
+        ({"cluster_objects": True}, "library", "", None),
+        ({}, "library", "", "whole cluster"),
     ],
 )
 def test_places(policy, namespace, target_namespace, why):
     with refused(why):
         check_place(Writes(**policy), namespace, Ref(kind="Deployment", namespace=target_namespace, name="index"))
+
+
+def test_a_list_of_namespaces_whose_entries_are_commented_out_does_not_allow_all(tmp_path):
+    (path := tmp_path / "pawl.yaml").write_text("writes:\n  namespaces:\n  # - library\n")
+    with pytest.raises(UsageError, match="`namespaces` is blank"):
+        load(path)
 
 
 @pytest.mark.parametrize(("kind", "why"), [("Node", None), ("PersistentVolume", "whole cluster")])
@@ -56,7 +63,7 @@ def test_one_kind_of_cluster_object_can_be_allowed_alone(kind, why):
 def test_a_write_outside_the_actions_paths_is_refused(path):
     write = Write(verb="patch", target=INDEX, changes=[Change(path=("spec", "template", "spec", *path), new="x")])
     with refused("may not change"):
-        check_write(registry()["k8s.image_set"], write, view(workload("index")))
+        check_write(registry()["k8s.image_set"], write)
 
 
 @pytest.mark.parametrize("known_by", ["label", "pod"])
@@ -67,8 +74,8 @@ def test_pawl_does_not_change_itself(known_by, monkeypatch):
     else:
         monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
         monkeypatch.setenv("HOSTNAME", "index-r1-0")
-    with refused("Pawl itself"):
-        check_write(registry()["k8s.scale"], Write(verb="patch", target=INDEX), view(own))
+    with refused("forbidden: deployment/index is part of Pawl itself"):
+        check_not_forbidden(classified(evidence(own), "k8s.scale", INDEX, replicas=3))
 
 
 @pytest.mark.parametrize(

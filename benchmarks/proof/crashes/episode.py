@@ -88,7 +88,10 @@ class Stage:
             "PAWL_DATABASE_URL": url,
         }
         start = partial(launch, environment=environment, log=self.directory / "pawl.log")
-        work, repairing = [*episode.scenario.command, "-n", self.namespace, "--yes"], bool(episode.scenario.fault)
+        work, repairing = (
+            [*episode.scenario.command, "-n", self.namespace, "--yes", "--allow", "guarded"],
+            bool(episode.scenario.fault),
+        )
         checkpoints, recovering = [], False
         for aim in aims:
             episode.lives.append(life := start(["recover"] if recovering else work, aim=aim))

@@ -3,12 +3,15 @@ from typing import Annotated
 from pydantic import Field
 
 from pawl.actions.action import Action, Scene, patch
+from pawl.actions.controllers import asks_for_restarts, has_been_restarted_for
 from pawl.actions.rollouts import RESTART_PATH, restarted, rollout
 from pawl.domain.errors import RefusedError
-from pawl.domain.objects import Ref
+from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import BlastRadius, Step
 from pawl.sensing.workloads import status_of
 
+CONTROLLER_REACTION = 10
+"""Seconds for a controller that watches a ConfigMap to begin its restart."""
 Key = Annotated[str, Field(pattern=r"^[-._a-zA-Z0-9]{1,253}$")]
 
 
@@ -33,10 +36,13 @@ class ConfigMapFlagSet(Action):
         deaf = {c.workload for c in readers if not c.live or status_of(scene.view, scene.get(c.workload)).troubles}
         everyone = {consumer.workload for consumer in readers}
         chosen = {None: deaf, True: everyone, False: set()}[self.restart] if write.changes else set()
-        workloads = [scene.get(ref) for ref in sorted(chosen, key=str)]
+        delegated = {ref for ref in everyone if write.changes and self._is_done_by_another(scene, ref, configmap)}
+        workloads = [scene.get(ref) for ref in sorted(chosen | delegated, key=str)]
         restarts = [rollout(scene, call, w, restarted(w, scene.view.taken_at)) for w in workloads]
-        refreshes = [w.model_copy(update={"refresh": True}) for restart in restarts for w in restart.writes]
-        propagation = scene.timing.config_propagation if everyone - chosen else 0
+        ours = [restart for restart in restarts if restart.rollouts[0] not in delegated]
+        refreshes = [w.model_copy(update={"refresh": True}) for restart in ours for w in restart.writes]
+        live = everyone - chosen - delegated
+        propagation = max(scene.timing.config_propagation if live else 0, CONTROLLER_REACTION if delegated else 0)
         return Step(
             call=call,
             writes=[write, *refreshes],
@@ -48,6 +54,18 @@ class ConfigMapFlagSet(Action):
             ),
             rollouts=list(map(Ref.of, workloads)),
             propagation=propagation,
-            lands_early=len(everyone - chosen) == 1,
-            lands_in=max(propagation, scene.timing.rollout if restarts else 0),
+            lands_early=len(live) == 1 and not delegated,
+            lands_in=max([propagation, *(r.lands_in + CONTROLLER_REACTION * bool(delegated) for r in restarts)]),
+            warnings=[
+                f"another controller restarts {ref} when {target} changes, so Pawl waits for that, after an undo too"
+                for ref in sorted(delegated, key=str)
+            ],
         )
+
+    def _is_done_by_another(self, scene: Scene, reader: Ref, configmap: Json) -> bool:
+        workload = scene.get(reader)
+        if workload["kind"] == "StatefulSet" and status_of(scene.view, workload).troubles:
+            return False  # A new template alone would not free its stuck pod.
+        # An annotation may be there without its controller, so it does not overrule `restart=true`.
+        asks = asks_for_restarts(workload, configmap) and not self.restart
+        return asks or has_been_restarted_for(workload, configmap)

@@ -1,4 +1,5 @@
 from pawl.actions.action import Action, Scene, patch
+from pawl.actions.controllers import check_not_draining
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Step
 
@@ -14,5 +15,7 @@ class Uncordon(Action):
 
     def step(self, scene: Scene, target: Ref) -> Step:
         node = scene.get(target)
+        check_not_draining(scene.view, node)
         write = patch(node, {**node, "spec": {**node["spec"], "unschedulable": None}})
-        return self.gradual(scene, target, write, SCHEDULING_AND_START)
+        warning = f"whoever cordoned {target} may have emptied it for maintenance, which leaves no mark: ask first"
+        return self.gradual(scene, target, write, SCHEDULING_AND_START).model_copy(update={"warnings": [warning]})

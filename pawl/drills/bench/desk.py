@@ -48,7 +48,7 @@ def set_up_desk(stage: Stage, directory: Path, alone: bool, settings: Json, cond
         "slos": [stage.slo],
         "runbooks": stage.application.runbooks_in(namespace, stage.values),
         "lock_scope": "namespace",
-        "writes": {"lease_namespace": namespace},
+        "writes": {"lease_namespace": namespace, "cluster_objects": True},
         "timing": limits_of(lab).timing,
         **settings,
     }

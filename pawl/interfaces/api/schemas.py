@@ -12,6 +12,7 @@ from pawl.domain.alerts import Alert
 from pawl.domain.cases import PastCases, RunKind
 from pawl.domain.objects import Json
 from pawl.domain.redaction import printable
+from pawl.domain.risk import RiskClass
 from pawl.domain.states import Outcome, ProposalState
 from pawl.service.handing_over import LONGEST_SNOOZE
 
@@ -135,12 +136,18 @@ class Cause(Answer):
     evidence: list[str]
 
 
+class Risk(Answer):
+    level: RiskClass = Field(alias="class")
+    reasons: list[str]
+
+
 class Change(Answer):
     summary: str
     actions: list[Json]
     diff: list[Json]
     blast_radius: Json
     reversible: bool
+    risk: Risk | None = Field(description="null for a proposal that a release without risk classes stored.")
     warnings: list[str]
 
 

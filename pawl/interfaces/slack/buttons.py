@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 
 from pawl.domain.objects import Json
+from pawl.domain.risk import RiskClass
 from pawl.domain.states import Outcome, ProposalState
 from pawl.interfaces.slack.posts import label
 from pawl.service.headlines import OVER, is_being_made, proposals_in, undo_is_queued
@@ -41,8 +42,7 @@ def row(buttons: Iterator[Json]) -> list[Json]:
 
 def for_proposal(proposal: Json) -> Iterator[Json]:
     if proposal["state"] == ProposalState.PENDING:
-        warning = f"{proposal['id']} has no inverse. If it does harm, Pawl cannot take it back."
-        yield Button.APPROVE.on(proposal["id"], "primary", "" if proposal["change"]["reversible"] else warning)
+        yield Button.APPROVE.on(proposal["id"], "primary", _about_approval(proposal))
         yield Button.REJECT.on(proposal["id"], "danger")
 
 
@@ -96,6 +96,16 @@ def reason_form(proposal: str, remembered: str) -> Json:
 def duration(seconds: float) -> str:
     unit, length = next(each for each in (("h", 3_600), ("min", 60), ("s", 0)) if seconds >= each[1])
     return f"{seconds / (length or 1):.3g} {unit}"
+
+
+def _about_approval(proposal: Json) -> str:
+    """Empty where one click is enough."""
+    change = proposal["change"]
+    if not change["reversible"]:
+        return f"{proposal['id']} has no inverse. If it does harm, Pawl cannot take it back."
+    if change["risk"] and change["risk"]["class"] == RiskClass.GUARDED:
+        return f"{proposal['id']} is a guarded change. Read its risk on the card before you approve it."
+    return ""
 
 
 def _about_undo(story: Json) -> str:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from pawl.domain.objects import Json
+from pawl.domain.risk import RiskClass
 from pawl.domain.states import ProposalState
 from pawl.interfaces.slack.posts import Passage, line, lines
 from pawl.service.diffs import heading_of, lines_of_field
@@ -21,6 +22,7 @@ def proposed(proposal: Json) -> list[Passage]:
     more = f"There is more: pawl show {proposal['id']}"
     return [
         Passage(f"Proposal {proposal['id']}, confidence {proposal['confidence']:.2f}", line(change["summary"])),
+        *_risk(change["risk"], more),
         *_diff("Diff", change["diff"], proposal["id"]),
         Passage("Blast radius", lines(reach)),
         Passage("⚠️ Warnings", lines(change["warnings"]), 900, if_cut=more),
@@ -64,6 +66,13 @@ def last_answer(story: Json) -> Passage:
     return Passage(
         "", line(f"{last['id']} was {word} by {last['decided_by']}{': ' * bool(last['note'])}{last['note']}")
     )
+
+
+def _risk(risk: Json | None, more: str) -> list[Passage]:
+    if risk is None:
+        return []
+    sign = "" if risk["class"] == RiskClass.ROUTINE else "⚠️ "
+    return [Passage(f"{sign}Risk: {risk['class']}", lines(risk["reasons"]), 900, if_cut=more)]
 
 
 def _diff(title: str, writes: list[Json], subject: str) -> list[Passage]:

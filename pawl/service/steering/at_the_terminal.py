@@ -11,7 +11,7 @@ from pawl.domain.reports import Report
 from pawl.ledger.incidents import Run
 from pawl.ledger.ledger import Ledger, open_ledger
 from pawl.orchestrator.runner import advance
-from pawl.orchestrator.session import Session
+from pawl.orchestrator.session import Approver, Session
 from pawl.service.lookup import incident_of
 from pawl.service.options import Options
 from pawl.service.settling import settle_namespace
@@ -36,7 +36,7 @@ def open_workbench(options: Options, subject: str, inquirer: Inquirer) -> Iterat
 
 
 def run_branch(
-    options: Options, subject: str, inquirer: Inquirer, actor: str, approve: bool, namespace: str | None
+    options: Options, subject: str, inquirer: Inquirer, actor: str, approver: Approver | None, namespace: str | None
 ) -> Report:
     def ready(bench: Workbench) -> Run:
         if namespace not in (None, actual := incident_of(bench.ledger, subject).namespace):
@@ -45,21 +45,21 @@ def run_branch(
         bench.ledger.pauses.end(run.id, actor)
         return run
 
-    return _advance(options, subject, inquirer, ready, actor if approve else None)
+    return _advance(options, subject, inquirer, ready, approver)
 
 
-def step(options: Options, subject: str, inquirer: Inquirer, actor: str, approve: bool) -> Report:
+def step(options: Options, subject: str, inquirer: Inquirer, actor: str, approver: Approver | None) -> Report:
     def ready(bench: Workbench) -> Run:
         return driving.ready_a_step(bench, subject, actor, unattended=False)
 
-    return _advance(options, subject, inquirer, ready, actor if approve else None, steps=1)
+    return _advance(options, subject, inquirer, ready, approver, steps=1)
 
 
-def carry_on(options: Options, subject: str, inquirer: Inquirer, actor: str, approve: bool) -> Report:
+def carry_on(options: Options, subject: str, inquirer: Inquirer, actor: str, approver: Approver | None) -> Report:
     def ready(bench: Workbench) -> Run:
         return driving.release(bench.ledger, subject, actor)
 
-    return _advance(options, subject, inquirer, ready, actor if approve else None)
+    return _advance(options, subject, inquirer, ready, approver)
 
 
 def _advance(
@@ -67,7 +67,7 @@ def _advance(
     subject: str,
     inquirer: Inquirer,
     ready: Callable[[Workbench], Run],
-    approver: str | None,
+    approver: Approver | None,
     steps: int = 0,
 ) -> Report:
     """The claim comes first, or a service would take the run over as soon as it is ready."""

@@ -1,0 +1,8 @@
+"""An action's writes with their classes, as a proposal would show them."""
+
+from pawl.transaction.preview import with_risks
+from tests.support.objects import preview, step
+
+
+def classified(found, action, target, /, **params):
+    return preview(*with_risks(found, [step(found, action, target, **params)]))
