@@ -38,7 +38,7 @@ def seconds_for(*arguments: str, status: int) -> float:
 
 def seconds_from_harm_to_undo(cluster: lab.Lab, change: list[str]) -> float:
     """From the first moment that the SLO's own query shows harm, to the undo's arrival at the API server."""
-    command, shown_at = [PAWL, "act", *change, "-n", NAMESPACE, "--yes"], None
+    command, shown_at = [PAWL, "act", *change, "-n", NAMESPACE, "--yes", "--allow", "guarded"], None
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as act:
         started = time.time()
         while act.poll() is None:
@@ -74,7 +74,9 @@ def measure(cluster: lab.Lab) -> dict[str, object]:
     for name, fault in FAULTS.items():
         shop.deploy(cluster, NAMESPACE)
         fault.inject(cluster, NAMESPACE)
-        figures[f"repair_{name}"] = summary([seconds_for("run", "-n", NAMESPACE, "--yes", status=0)])
+        figures[f"repair_{name}"] = summary(
+            [seconds_for("run", "-n", NAMESPACE, "--yes", "--allow", "guarded", status=0)]
+        )
     return figures
 
 

@@ -43,7 +43,7 @@ def shortfall(evidence: Evidence, calls: list[Call], repaired: list[Json]) -> st
         for write in action.step(Scene(replace(evidence, view=view), Timing()), call.target).writes:
             after = write.body or apply(view.objects[write.target], write.changes)
             try:
-                check_write(action, write, view)
+                check_write(action, write)
                 check_code(evidence, after, by_person=False)
             except RefusedError as error:
                 return str(error)

@@ -44,7 +44,7 @@ def dangers_to_data(view: View, before: Json, after: Json) -> Iterator[str]:
         )
     images = {container["name"]: container["image"] for container in containers_of(pod_spec_of(after))}
     for container in containers_of(pod_spec_of(before)):
-        was, becomes = container["image"], images.get(container["name"], container["image"])
+        was, becomes = container["image"], str(images.get(container["name"], container["image"]))
         mounts_data = any(mount["name"] in old for mount in _mounts(container))
         if was == becomes or not mounts_data or _never_took_over(view, before, container["name"], was, becomes):
             continue

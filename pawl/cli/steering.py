@@ -240,13 +240,14 @@ def _drive(
 
 
 def _prompt(setting: str) -> tuple[str, str]:
+    from pawl.config.files import expanded
     from pawl.service.steering.edits import LONGEST_MESSAGE
 
     task, equals, path = setting.partition("=")
     if not equals:
         raise UsageError(f"--prompt takes TASK=FILE, not {setting[:80]!r}")
     try:
-        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
+        with expanded(path).open(encoding="utf-8-sig") as file:
             return task, file.read(2 * LONGEST_MESSAGE)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error

@@ -2,6 +2,7 @@
 
 import re
 
+from pawl.domain.risk import Risk
 from pawl.ledger.listings import FEW_MATCHES
 from pawl.service.searching import PAGE_SIZE
 from tests.console.scenes import repaired, tripped
@@ -12,6 +13,12 @@ from tests.support.slack.incidents import CLUSTER, Trouble, cause, change
 
 def listed(page):
     return re.findall(r'id="row-(inc-\w+)"', page.text)
+
+
+def test_a_proposal_shows_its_risk_as_text(ledger, client):
+    trouble = Trouble(ledger).propose(change(risk=Risk(level="guarded", reasons=["it removes a <probe>"])))
+    page = client("viewer").get(f"/incidents/{trouble.id}").text
+    assert ("Risk: guarded." in page, "It removes a &lt;probe&gt;" in page) == (True, True)
 
 
 def test_search_finds_every_word_and_marks_drills_and_branches(ledger, client):

@@ -25,7 +25,7 @@ def test_a_hint_repairs_what_a_run_escalated_and_the_parent_is_unchanged(lab, pa
     assert not apps.writes_by_pawl(lab, pawl.namespace)
 
     with witnessed(lab, pawl):
-        repaired = pawl("run", "--branch", branch, "--yes", "--json")
+        repaired = pawl("run", "--branch", branch, *pawl.approval, "--json")
     assert (repaired.json["outcome"], repaired.endings) == ("resolved", [("recovered", "committed")])
     assert any("unused" in note and "methinks" in note for note in repaired.json["notes"])
     apps.await_answer(lab, pawl.namespace)
@@ -50,7 +50,7 @@ def test_a_branch_can_be_stepped_and_read_at_the_terminal(lab, pawl, broken_site
 
     assert pawl("step", branch, "--json").json["reason"].endswith("before mitigate")
     assert branch in pawl("status").stdout.partition("Paused")[2]
-    assert pawl("run", "-n", pawl.namespace, "--yes", "--json").json["reason"].endswith("before mitigate")
+    assert pawl("run", "-n", pawl.namespace, *pawl.approval, "--json").json["reason"].endswith("before mitigate")
     again = pawl("continue", branch, "--json").json
     assert again["proposal"] not in (None, waiting["proposal"])
     assert "not on a Friday" in again["change"]["warnings"][-1]
@@ -72,11 +72,11 @@ def test_a_person_decides_on_an_effect_that_has_no_inverse(lab, pawl, broken_sit
     blocked = pawl("fork", parent, "--hint", "service/site", "--json")
     branch = blocked.json["branch"]
     assert (blocked.status, effects_in(blocked.json)) == (3, ["irreversible"])
-    assert "effects_unreconciled" in pawl("run", "--branch", branch, "--yes").stderr
+    assert "effects_unreconciled" in pawl("run", "--branch", branch, *pawl.approval).stderr
 
     decided = pawl("branch", "reconcile", branch, blocked.json["effects"][0]["id"], "--json").json
     assert (standing(decided), bool(decided["effects"][0]["decided_by"])) == (("resume_ready", []), True)
-    assert pawl("run", "--branch", branch, "--yes", "--json").json["outcome"] == "resolved"
+    assert pawl("run", "--branch", branch, *pawl.approval, "--json").json["outcome"] == "resolved"
 
 
 @pytest.mark.thorough
@@ -108,7 +108,7 @@ def test_a_models_message_reply_name_and_prompt_can_be_edited(lab, pawl, tmp_pat
 
         edits = ["--reply", looking("logs deployment/site")]
         second = pawl("fork", parent, "--checkpoint", before(run, "consult"), *edits, "--json").json["branch"]
-        repaired = pawl("run", "--branch", second, "--yes", "--json").json
+        repaired = pawl("run", "--branch", second, *pawl.approval, "--json").json
     assert (repaired["outcome"], repaired["model"]["calls"]) == ("resolved", 2)
     assert "db login" in model.prompts[4]
 
@@ -116,7 +116,7 @@ def test_a_models_message_reply_name_and_prompt_can_be_edited(lab, pawl, tmp_pat
 @pytest.mark.thorough
 def test_an_edited_plan_task_or_cause_is_held_to_the_same_rules(lab, pawl, broken_site):
     def run_a_fork(of, *edits):
-        return pawl("run", "--branch", pawl("fork", of, *edits, "--json").json["branch"], "--yes", "--json")
+        return pawl("run", "--branch", pawl("fork", of, *edits, "--json").json["branch"], *pawl.approval, "--json")
 
     parent = pawl("run", "-n", pawl.namespace, "--json").json["incident"]
     pawl("reject", parent)

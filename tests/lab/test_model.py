@@ -15,7 +15,7 @@ TINY_MODEL = Path(__file__).parent / "cassettes" / "tiny-model.json"
 
 
 def run(pawl, *flags):
-    return pawl("run", "-n", pawl.namespace, "--yes", "--json", *flags)
+    return pawl("run", "-n", pawl.namespace, *pawl.approval, "--json", *flags)
 
 
 def test_a_model_repairs_what_no_analyser_can_and_sees_no_credential(lab, pawl, tmp_path):

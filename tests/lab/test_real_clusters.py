@@ -110,7 +110,9 @@ def test_writes_stay_inside_the_allowed_namespaces(lab, pawl):
 
 def test_system_namespaces_are_protected_by_default(lab, pawl):
     setting = ("--set", "key=note", "--set", "value=x")
-    act = pawl("act", "k8s.configmap_flag_set", "cm/kube-root-ca.crt", "-n", "kube-system", *setting, "--yes", "--json")
+    act = pawl(
+        "act", "k8s.configmap_flag_set", "cm/kube-root-ca.crt", "-n", "kube-system", *setting, *pawl.approval, "--json"
+    )
     assert "kube-system is protected" in act.json["reason"]
     assert not apps.writes_by_pawl(lab, "kube-system")
 

@@ -18,7 +18,8 @@ def act(lab, namespace, database_url, tmp_path):
     environment = {"KUBECONFIG": str(lab.kubeconfig), "PAWL_DATABASE_URL": database_url, "PAWL_CONFIG": str(config)}
 
     def set_flag(key, tamper, aim=spare):
-        command = f"act k8s.configmap_flag_set configmap/flags -n {namespace} --set key={key} --set value=on --yes"
+        command = f"act k8s.configmap_flag_set configmap/flags -n {namespace} --set key={key} --set value=on"
+        command += " --yes --allow guarded"
         life = launch(command.split(), environment, tmp_path / f"{key}.log", aim, tamper)
         assert life.status == 3, life.output
 

@@ -3,6 +3,7 @@ import pytest
 from pawl.config.governance import Autonomy
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.objects import Ref
+from pawl.domain.risk import Risk
 from pawl.governance.autonomy import rule_on, standing_of
 from pawl.service import governing, teaching
 from tests.support.objects import NAMESPACE
@@ -98,6 +99,7 @@ def test_not_even_a_grant_covers_a_bold_change(ledger):
         "cannot be fully undone": change(no_inverse="a restart"),
         "fully undone": change(endangered=["index-1"]),
         "a model's word": change(by_model=True),
+        "it is guarded: it removes a probe": change(risk=Risk(level="guarded", reasons=["it removes a probe"])),
         "beyond the namespace": change(target=Ref(kind="Node", name="n")),
         "replaces 6 pods": change(radius={"pods_replaced": 6}),
         "takes down 2": change(radius={"down_at_once": 2}),

@@ -1,5 +1,6 @@
 import pytest
 
+from pawl.domain.risk import Risk
 from pawl.domain.states import Outcome, ProposalState, State
 from pawl.service import drilling, handing_over
 from tests.support.objects import NAMESPACE
@@ -51,6 +52,14 @@ def test_a_proposal_shows_all_that_is_needed_to_judge_it(pawl, trouble):
     assert card.buttons["Approve"]["value"] == card.buttons["Reject"]["value"] == trouble.proposal
     assert "confirm" not in card.buttons["Approve"]
     assert "cut short" not in card.words
+
+
+@pytest.mark.parametrize(("level", "asks_again"), [("routine", False), ("guarded", True)])
+def test_a_card_shows_the_risk_and_a_guarded_change_asks_again(pawl, trouble, level, asks_again):
+    card = pawl.card(trouble.propose(change(risk=Risk(level=level, reasons=["of what it touches"]))))
+
+    assert (f"Risk: {level}" in card.words, "of what it touches" in card.words) == (True, True)
+    assert ("confirm" in card.buttons["Approve"]) is asks_again
 
 
 def test_a_change_without_an_inverse_asks_again_and_a_cut_diff_says_so(pawl, trouble):

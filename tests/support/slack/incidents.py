@@ -13,11 +13,11 @@ from tests.support.objects import NAMESPACE, ref
 CLUSTER = "east"
 
 
-def change(summary="point service/index at port 8080", old=9090, new=8080, no_inverse="", warnings=()):
+def change(summary="point service/index at port 8080", old=9090, new=8080, no_inverse="", warnings=(), risk=None):
     target = ref("Service", "index")
     changes = [Change(path=("spec", "ports", "[port=80]", "targetPort"), old=old, new=new)]
     call = Call(action="set_target_port", target=target)
-    write = Write(verb="patch", target=target, changes=changes, no_inverse=no_inverse)
+    write = Write(verb="patch", target=target, changes=changes, no_inverse=no_inverse, risk=risk)
     step = Step(call=call, writes=[write], blast_radius=BlastRadius(pods_replaced=2, callers=["loans"]))
     return Preview(plan=Plan(calls=[call], summary=summary, confidence=0.85), steps=[step], warnings=list(warnings))
 
