@@ -6,15 +6,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from pawl.domain.objects import Json, Ref, epoch_seconds
+from pawl.domain.fields import Path, read
+from pawl.domain.objects import Json, Ref, epoch_seconds, pod_spec_of
 from pawl.domain.plans import Call, Cause, Plan
 from pawl.domain.redaction import redact_text
 from pawl.domain.signals import Reading
 from pawl.sensing.ailments import CRASH, Ailment, ailments_of
 from pawl.sensing.evidence import Evidence
-from pawl.sensing.history import authors_of
+from pawl.sensing.history import Former, applied_at, authors_of, edited_at, formers_of
 from pawl.sensing.logs import Complaint
-from pawl.sensing.pods import is_leaving, is_serving
+from pawl.sensing.node_pressure import troubles_by_node
+from pawl.sensing.pods import condition_of, is_leaving, is_serving, trouble_of
 from pawl.sensing.view import View
 from pawl.sensing.workloads import pods_in_the_way, revisions_of, status_of
 
@@ -56,6 +58,26 @@ class Case:
     def is_untimely(self, changed_at: float) -> bool:
         return not self.is_timely(changed_at, 5 * LEAD_TIME)
 
+    def came_after_onset(self, changed_at: float, workloads: Iterable[Json] = ()) -> bool:
+        """A change made once the trouble had begun is not its cause, and may well be someone's fix.
+
+        Pods of these workloads that fail say for themselves when their trouble began, which may be a later one.
+        """
+        onset = self._onset_for(workloads)
+        return onset is not None and changed_at > onset + CLOCK_SLACK
+
+    def records_of(self, obj: Json, path: Path, workloads: Iterable[Json] = ()) -> list[Former]:
+        """The earlier states to which this field may return. None holds what it held when the trouble began."""
+        formers, edited = formers_of(obj, self.evidence.snapshot), edited_at(obj, path)
+        if any(former.known_good and read(former.obj, path) == read(obj, path) for former in formers):
+            return []  # What it holds now, it also held while all was well.
+        onset = self._onset_for(workloads)
+        if onset is not None and edited > onset + CLOCK_SLACK:
+            return []
+        # However soon the edit followed, a manifest that was applied just before the trouble is the likelier fault.
+        overruled = onset is not None and onset - LEAD_TIME <= applied_at(obj) <= onset < edited
+        return [former for former in formers if former.known_good or not overruled]
+
     def changed_at(self, workload: Json) -> float:
         revisions = [revision.created_at for revision in revisions_of(self.view, workload)[:1]]
         return max([*revisions, *(author.at for author in authors_of(workload))], default=0)
@@ -76,6 +98,10 @@ class Case:
         slow = any(now - epoch_seconds(pod["metadata"]["creationTimestamp"]) > SLOW_START for pod in waiting)
         down = bool(self.evidence.metric_symptoms) and not status.serving
         return bool(status.troubles) or (down and (slow or bool(self.ailments(workload, CRASH))))
+
+    def is_on_an_ailing_node(self, workload: Json) -> bool:
+        """Its slowness and its failed probes then say nothing about its own settings."""
+        return any(pod["spec"].get("nodeName") in self.node_troubles for pod in self.view.pods_of(workload))
 
     def is_hurt(self, workload: Json) -> bool:
         return self.is_overdue(workload) or bool(self.ailments(workload, CRASH) or self.fails_by_itself(workload))
@@ -128,6 +154,19 @@ class Case:
         return bool(self._telling)
 
     @cached_property
+    def node_troubles(self) -> dict[str, list[str]]:
+        return troubles_by_node(self.view)
+
+    def _onset_for(self, workloads: Iterable[Json]) -> float | None:
+        pods = [pod for workload in workloads for pod in pods_in_the_way(self.view, workload)]
+        since = [
+            condition_of(pod, "Ready").get("lastTransitionTime") or pod["metadata"]["creationTimestamp"]
+            for pod in pods
+            if trouble_of(pod, self.view.taken_at)
+        ]
+        return min(map(epoch_seconds, since), default=self.evidence.onset)
+
+    @cached_property
     def _upstream(self) -> set[Ref]:
         """The subjects of the symptoms, and all that they depend on."""
         return self.evidence.dependencies.needed_by(symptom.subject for symptom in self.symptoms if symptom.subject)
@@ -147,6 +186,11 @@ class Case:
         complaints = self.evidence.logs.complaints
         spread = Counter(complaint.template for complaint in complaints)
         return {complaint for complaint in complaints if spread[complaint.template] < EVERYWHERE} | self._about_services
+
+
+def has_data(workload: Json) -> bool:
+    volumes = pod_spec_of(workload).get("volumes", [])
+    return workload["kind"] == "StatefulSet" or any("persistentVolumeClaim" in volume for volume in volumes)
 
 
 def cause(

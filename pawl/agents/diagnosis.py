@@ -20,8 +20,10 @@ from pawl.agents.analysers import (
     missing_object,
     missing_service,
     network_policy,
+    nodes,
     pinned_address,
     probes,
+    reloaded_secret,
     resources,
     runbooks,
     scaled_to_zero,
@@ -43,10 +45,10 @@ from pawl.sensing.evidence import Evidence
 SPECIFIC = (
     *(admission, scheduling, storage, bad_image, missing_object, resources, containers, probes, variables),
     *(unreadable_value, injected, encryption, missing_service, pinned_address, network_policy),
-    *(scaled_to_zero, selector, target_port, dns, addresses, credentials, stored_data),
+    *(scaled_to_zero, selector, target_port, dns, addresses, credentials, stored_data, nodes),
 )
 """These know a mechanism."""
-CIRCUMSTANTIAL = (runbooks, bad_rollout, config_value, load, lone_pod)
+CIRCUMSTANTIAL = (runbooks, bad_rollout, config_value, reloaded_secret, load, lone_pod)
 """These know only that something changed, is slow, or looks familiar."""
 CONVINCING = 0.8
 FALLBACK, BYSTANDER = 0.55, 0.35

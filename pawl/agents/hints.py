@@ -12,7 +12,10 @@ from pawl.sensing.evidence import Evidence
 from pawl.sensing.history import SNAPSHOT_KINDS
 from pawl.tools.resources import kind_named
 
-NEGATIONS = ("not", "isn", "no", "never", "except", "ignore", "leave")
+_NEGATION = re.compile(
+    r"not|no|nor|neither|never|cannot|dont|except|ignore|leave|avoid|without|\w+n['\u2019]t", re.IGNORECASE
+)
+_BETWEEN_CLAUSES = re.compile(r"[.,;:!?\n\u2013\u2014]| - ")
 _QUOTED = "|".join(f"{left}[^{right}]*{right}" for left, right in ('""', "''", "``", "\u2018\u2019", "\u201c\u201d"))
 _PIECE = re.compile(
     rf"(?P<field>\w[\w./\[\]-]*)(?:=| = )(?:(?P<quoted>{_QUOTED})|(?P<bare>\S*?)(?=[.,;?!`]*(?:\s|$)|[,;][A-Z_]+=))"
@@ -37,13 +40,16 @@ class Hint:
 def read_hint(text: str, evidence: Evidence, suspects: list[Ref]) -> Hint:
     """An assignment goes to the object named last before it, or to one named later, or else to a suspect."""
     hint, pieces = Hint(), list(_PIECE.finditer(text))
-    names = {n: refs for n in range(len(pieces)) if (refs := _names_at(n, pieces, evidence, hint))}
+    negated = _in_negated_clauses(text, pieces, {ref.name for ref in evidence.view.objects})
+    names = {n: refs for n, piece in enumerate(pieces) if (refs := _named_by(piece, n in negated, evidence, hint))}
     named = list(dict.fromkeys(ref for refs in names.values() for ref in refs))
     assignments = [(n, piece["field"], _value_of(piece)) for n, piece in enumerate(pieces) if piece["field"]]
     mistyped, asked = bool(hint.problems), []
     for place, name, value in assignments:
         shown, nearest = f"{name}={redact(value, name)}", [refs for n, refs in names.items() if n < place][-1:]
         try:
+            if place in negated:
+                raise UsageError("it stands in a clause with a negation")
             if mistyped or not (value or pieces[place]["quoted"]):
                 raise UsageError("its object is in doubt" if mistyped else 'it has no value: write "" for an empty one')
             asked.append((name, shown, _the_call_for(name, value, evidence, [*nearest, named], suspects)))
@@ -75,9 +81,21 @@ def _value_of(piece: re.Match[str]) -> str:
     return bare[:-1] if bare.endswith(")") and "(" not in bare else bare
 
 
-def _names_at(place: int, pieces: list[re.Match[str]], evidence: Evidence, hint: Hint) -> list[Ref]:
+def _in_negated_clauses(text: str, pieces: list[re.Match[str]], names: set[str]) -> set[int]:
+    """The places of their pieces. A comma before a name goes on with a list, and ends no clause."""
+    clauses: list[list[int]] = []
+    for place, piece in enumerate(pieces):
+        gap, word = text[pieces[place - 1].end() : piece.start()], (piece["word"] or "").lower()
+        is_listed = gap.strip() == "," and word.rpartition("/")[2] in names
+        if not place or word == "but" or (_BETWEEN_CLAUSES.search(gap) and not is_listed):
+            clauses.append([])
+        clauses[-1].append(place)
+    return {n for clause in clauses if any(_NEGATION.fullmatch(pieces[n][0]) for n in clause) for n in clause}
+
+
+def _named_by(piece: re.Match[str], is_negated: bool, evidence: Evidence, hint: Hint) -> list[Ref]:
     """Notes on `hint` a word that names nothing."""
-    if not (word := pieces[place]["word"]):
+    if not (word := piece["word"]):
         return []
     view, (prefix, _, name) = evidence.view, word.lower().rpartition("/")
     try:
@@ -87,8 +105,8 @@ def _names_at(place: int, pieces: list[re.Match[str]], evidence: Evidence, hint:
     found = [obj for ref, obj in view.objects.items() if ref.name == name and ref.kind in kinds]
     if prefix and not found:
         hint.problems.append(f"there is no {redact_text(word)} in this namespace")
-    elif not found or (place and (pieces[place - 1]["word"] or "").lower() in NEGATIONS):
-        hint.unused.append(pieces[place][0])
+    elif not found or is_negated:
+        hint.unused.append(piece[0])
     else:
         return [Ref.of(view.workload_of(obj) or obj) for obj in found]
     return []

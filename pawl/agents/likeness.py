@@ -13,9 +13,7 @@ _FILLER = re.compile(r"\b(svc|service|server|host|url|addr|address|endpoint|app|
 
 def likeness(one: str, other: str) -> float:
     """From 0 to 1. Words that every name may carry count for nothing."""
-    short, long = sorted(
-        ("".join(_FILLER.sub("", re.sub(r"[\W_]+", " ", name.lower())).split()) for name in (one, other)), key=len
-    )
+    short, long = sorted(("".join(_words(name)) for name in (one, other)), key=len)
     if not short:
         return 0
     return max(SequenceMatcher(None, short, long).ratio(), 0.8 * (len(short) > 2 and short in long))
@@ -36,8 +34,40 @@ def repository_of(image: str) -> str:
     return re.sub(r"(:[^/]*)?(@.*)?$", "", image)
 
 
-def is_a_slip(typed: str, meant: str) -> bool:
-    """One letter is missing or added, or two are swapped. One that is replaced may well name another thing."""
+def only_meant(name: str, candidates: Iterable[str]) -> str | None:
+    """The one candidate that differs from it only by a typing mistake, or by words that every name may carry."""
+    words = _words(name)
+    return the_only(c for c in candidates if is_a_typo(name, c) or (words and _words(c) == words))
+
+
+def only_shorter_form(name: str, candidates: Iterable[str]) -> str | None:
+    """The one candidate that is this name without some of its words, as `api` is for `api-v2`."""
+    return the_only(c for c in candidates if set() < {*_words(c)} < {*_words(name)})
+
+
+def the_only(candidates: Iterable[str]) -> str | None:
+    distinct = set(candidates)
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+def is_a_typo(typed: str, meant: str) -> bool:
+    """They differ in case, by one letter more or fewer, by two that are swapped, or by one inside a long word.
+
+    A digit or a last letter that differs names another thing, as in `pool-2`, `zone-b` and `db-rw`.
+    """
+    if typed.lower() == meant.lower():
+        return typed != meant
     shorter, longer = sorted((typed, meant), key=len)
-    dropped = any(longer[:i] + longer[i + 1 :] == shorter for i, letter in enumerate(longer) if letter.isalpha())
-    return dropped or (sorted(typed) == sorted(meant) and sum(map(str.__ne__, typed, meant)) == 2)
+    if len(shorter) < len(longer):
+        letters = [i for word in re.finditer("[A-Za-z]{3,}", longer) for i in range(*word.span())]
+        return any(longer[:i] + longer[i + 1 :] == shorter for i in letters)
+    at = [i for i, letter in enumerate(typed) if letter != meant[i]]
+    if not all((typed[i] + meant[i]).isalpha() for i in at):
+        return False
+    if len(at) == 1:
+        return any(word.start() < at[0] < word.end() - 1 for word in re.finditer("[A-Za-z]{5,}", meant))
+    return at == [at[0], at[0] + 1] and typed[at[0]] + typed[at[1]] == meant[at[1]] + meant[at[0]]
+
+
+def _words(name: str) -> list[str]:
+    return _FILLER.sub("", re.sub(r"[\W_]+", " ", name.lower())).split()

@@ -12,12 +12,13 @@ from pawl.actions.k8s.env_set import EnvSet
 from pawl.actions.k8s.rollout_undo import RolloutUndo
 from pawl.actions.k8s.template_restore import TemplateRestore
 from pawl.agents.case import Case, Repair, cause
-from pawl.agents.guesses import Guess
+from pawl.agents.files import reversions
+from pawl.agents.mentions import mentions, quotes
 from pawl.domain.fields import Change
 from pawl.domain.objects import Json, Ref, dig
 from pawl.domain.plans import Call, Cause
 from pawl.domain.redaction import redact, redact_change
-from pawl.sensing.history import author_of, formers_of
+from pawl.sensing.history import author_of, edited_at
 from pawl.sensing.settings import Argument, Setting
 from pawl.sensing.templates import (
     SNAPSHOT,
@@ -27,9 +28,12 @@ from pawl.sensing.templates import (
     earlier_templates,
     restored,
 )
+from pawl.sensing.workloads import revisions_of
 
 MAX_RECORDS = 2
 Concern = Callable[[Change], bool]
+Correction = tuple[str, str]
+"""The one value that a mistaken one could mean, and why."""
 
 
 def about(*fields: str, container: str = "") -> Concern:
@@ -39,6 +43,11 @@ def about(*fields: str, container: str = "") -> Concern:
 def about_variable(name: str, also: str = "") -> Concern:
     """A list that holds one name twice, or whose order changed, differs as a whole."""
     return lambda change: f"[name={name}]" in change.path[5:] or change.path[-1] in ("env", also)
+
+
+def naming(name: str) -> Concern:
+    """The changes that brought the name in, with the mounts that belong to a new volume."""
+    return lambda change: repr(name) in repr(change.new) or ("volumeMounts" in change.path and change.old is None)
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,15 @@ class Difference:
 
     def only(self, concern: Concern) -> "Difference":
         return replace(self, changes=list(filter(concern, self.changes)))
+
+    def named_in(self, lines: Iterable[object]) -> "Difference":
+        """The changes whose variable or new value one of these lines repeats."""
+        texts = [str(line) for line in lines if line]
+        return self.only(lambda change: any(_is_named(change, text) for text in texts))
+
+    def parts(self) -> list["Difference"]:
+        """One for each thing that can be taken back by itself."""
+        return [self.only(partial(_is_part_of, part)) for part in dict.fromkeys(map(_part_of, self.changes))]
 
     @property
     def named(self) -> str:
@@ -88,17 +106,37 @@ def differences(case: Case, workload: Json, concern: Concern) -> list[Difference
     records = earlier_templates(case.evidence, workload)
     known_good = [changes_between(record.template, present) for record in records if record.key == SNAPSHOT]
 
-    def is_suspect(change: Change) -> bool:
+    later = _changes_after_onset(case, workload)
+
+    def is_suspect(record: EarlierTemplate, change: Change) -> bool:
         # What the field holds now, it also held while all was well.
         vouched_for = any(not any(_overlap(change, other) for other in since) for since in known_good)
-        return concern(change) and not vouched_for and not case.evidence.own_work.holds(ref, change)
+        # A change that came after the onset stays, unless it broke pods and they are known to run without it.
+        may_be_a_fix = any(_overlap(change, other) for other in later) and not (
+            case.is_overdue(workload) and (record.healthy or change not in later)
+        )
+        return concern(change) and not (vouched_for or may_be_a_fix or case.evidence.own_work.holds(ref, change))
 
     found: list[Difference] = []
     for record in records:
-        difference = Difference(workload, record, changes_between(record.template, present)).only(is_suspect)
+        changes = changes_between(record.template, present)
+        difference = Difference(workload, record, changes).only(partial(is_suspect, record))
         if difference and difference.changes not in [known.changes for known in found]:
             found.append(difference)
     return found[:MAX_RECORDS]
+
+
+def _changes_after_onset(case: Case, workload: Json) -> list[Change]:
+    """From the revision that was live when the trouble began to the present one."""
+    if not case.came_after_onset(edited_at(workload)):
+        return []
+    before = [
+        revision for revision in revisions_of(case.view, workload) if not case.came_after_onset(revision.created_at)
+    ]
+    # A revision that is rolled out again keeps its creation time, so the numbers do not say which was live.
+    live = max(before, key=lambda revision: revision.created_at, default=None)
+    changes = changes_between(live.template, workload["spec"]["template"]) if live else []
+    return [change for change in changes if case.came_after_onset(edited_at(workload, change.path))]
 
 
 def lately_changed(case: Case, workload: Json, concern: Concern) -> bool:
@@ -117,12 +155,18 @@ def template_cause(
     concern: Concern,
     derived: Iterable[Repair] = (),
     next_step: str = "",
+    is_a_guard: bool = False,
 ) -> Cause:
-    """A value that is on record comes before one that is `derived`, unless nothing says that it ever worked."""
-    ref, found = Ref.of(workload), differences(case, workload, concern)
+    """A value that is on record comes before one that is `derived`, unless nothing says that it ever worked.
+
+    A new probe or constraint `is_a_guard` that someone wanted: it is corrected, if it can be, before it is taken away.
+    """
+    ref, found, evidence = Ref.of(workload), differences(case, workload, concern), list(evidence)
     history = found[0].told() if found else []
-    trusted = [each.restoring() for each in found if each.record.healthy or each is found[0]]
-    repairs = [*trusted, *derived, *(each.restoring() for each in found)]
+    named = [each.named_in([summary, *evidence]) for each in found[:1]]
+    trusted = [each for each in (*named, *found[:1], *(each for each in found if each.record.healthy)) if each]
+    first = [each for each in trusted if not (is_a_guard and all(change.old is None for change in each.changes))]
+    repairs = [*(each.restoring() for each in first), *derived, *(each.restoring() for each in (*trusted, *found))]
     return cause(ref, summary, confidence, [*evidence, *history], repairs, next_step, [ref])
 
 
@@ -132,14 +176,15 @@ def setting_cause(
     summary: str,
     confidence: float,
     evidence: Iterable[object],
-    guesses: Iterable[Guess],
+    corrections: Iterable[Correction],
     next_step: str = "",
     is_sound: Callable[[str], bool] = lambda value: True,
 ) -> Cause:
     """For one setting, wherever it is kept. A value on record is passed over unless it `is_sound` today."""
     name, holder, workload = setting.name, setting.holder, case.view.objects[setting.workload]
     derived: list[Repair] = [
-        (f"set {name} in {holder} to {redact(value, name)}, {why}", assigning(setting, value)) for value, why in guesses
+        (f"set {name} in {holder} to {redact(value, name)}, {why}", assigning(setting, value))
+        for value, why in corrections
     ]
     if isinstance(setting, Argument):
         only_it = partial(_is_only_of, setting, is_sound)
@@ -150,17 +195,29 @@ def setting_cause(
             return about_variable(name)(change) and (not isinstance(change.old, str) or is_sound(change.old))
 
         return template_cause(case, workload, summary, confidence, evidence, concern, derived, next_step)
+    evidence = list(evidence)
+    said = [summary, *map(str, evidence)]
+    records = [(reversions(old, setting.value, said), source) for old, source in earlier_values(case, setting)]
     recorded: list[Repair] = [
-        (f"return {setting.key} in {holder} to its value in {source}", assigning(setting, old))
-        for old, source in earlier_values(case, setting)
-        if is_sound(old)
+        (returning(setting.key, holder, lines, source), assigning(setting, text))
+        for texts, source in records
+        for text, lines in texts
+        if text is not None and is_sound(text)
     ]
     return cause(holder, summary, confidence, evidence, [*recorded, *derived], next_step, [setting.workload])
 
 
+def returning(key: str, configmap: Ref, lines: str, source: str) -> str:
+    """Says what a repair does that takes back these lines of a key, or with none named, all of it."""
+    if lines:
+        return f"take back {lines} of {key} in {configmap}, from {source}"
+    return f"return {key} in {configmap} to its value in {source}"
+
+
 def earlier_values(case: Case, setting: Setting) -> list[tuple[str, str]]:
     """Those of a key in a ConfigMap, each with its source."""
-    formers = formers_of(case.view.objects[setting.holder], case.evidence.snapshot)
+    objects = case.view.objects
+    formers = case.records_of(objects[setting.holder], ("data", setting.key), [objects[setting.workload]])
     values = [(dig(former.obj, "data", setting.key), former.source) for former in formers]
     return [(value, source) for value, source in values if isinstance(value, str) and value != setting.value]
 
@@ -184,6 +241,26 @@ def _is_only_of(argument: Argument, is_sound: Callable[[str], bool], change: Cha
     old, new = differing[0]
     flag = new.removesuffix(argument.value)
     return len(differing) == 1 and flag != new and old.startswith(flag) and is_sound(old.removeprefix(flag))
+
+
+def _is_named(change: Change, line: str) -> bool:
+    if "env" not in change.path[:-1]:
+        return quotes(line, change.new)
+    name = change.path[change.path.index("env") + 1].removeprefix("[name=").removesuffix("]")
+    value = change.new.get("value") if isinstance(change.new, dict) else change.new
+    return ("_" in name and mentions(line, name)) or (isinstance(value, str) and len(value) > 5 and value in line)
+
+
+def _part_of(change: Change) -> tuple[str, ...]:
+    if {"volumes", "volumeMounts"} & {*change.path}:
+        return ("volumes",)  # A mount is not valid without its volume.
+    if change.path[3] not in ("containers", "initContainers"):
+        return change.path[:4]
+    return change.path[: 7 if "env" in change.path else 6]
+
+
+def _is_part_of(part: tuple[str, ...], change: Change) -> bool:
+    return _part_of(change) == part
 
 
 def _overlap(one: Change, other: Change) -> bool:

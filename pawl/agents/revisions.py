@@ -1,13 +1,12 @@
 """Repairs that a workload's history offers."""
 
 import re
-from collections import Counter
 from copy import deepcopy
 
 from pawl.actions.k8s.image_set import REFERENCE, ImageSet
 from pawl.actions.k8s.rollout_undo import RolloutUndo
-from pawl.agents.case import Case, Repair
-from pawl.agents.likeness import is_a_slip, repository_of
+from pawl.agents.case import Case, Repair, has_data
+from pawl.agents.likeness import is_a_typo, repository_of, the_only
 from pawl.domain.objects import Json, Ref, containers_of, dig
 from pawl.sensing.history import formers_of
 from pawl.sensing.pods import is_serving
@@ -49,18 +48,16 @@ def image_repairs(case: Case, workload: Json, containers: list[str]) -> list[Rep
 
 
 def images_of_neighbours(case: Case, workload: Json, container: str) -> list[Repair]:
-    """An image that serves here, and differs from this one only in its tag or by a slip of the keyboard."""
+    """The one image that serves here and differs from this by a typing mistake or, where no data is kept, its tag."""
     ref, wanted = Ref.of(workload), images_of(workload["spec"]["template"])[container]
     serving = [pod for pod in case.view.all("Pod") if is_serving(pod, case.view.taken_at)]
-    running = Counter(image for pod in serving for image in images_of(pod).values() if image != wanted)
-
-    def is_meant(image: str) -> bool:
-        return repository_of(image) == repository_of(wanted) or is_a_slip(repository_of(wanted), repository_of(image))
-
-    return [
-        (f"give {ref} the image {image}, which its neighbours run", ImageSet(container=container, image=image).on(ref))
-        for image in [image for image, _ in running.most_common() if is_meant(image)][:1]
-    ]
+    running = {image for pod in serving for image in images_of(pod).values()} - {wanted}
+    retagged = [] if has_data(workload) else [i for i in running if repository_of(i) == repository_of(wanted)]
+    image = the_only(image for image in running if is_a_typo(wanted, image)) or the_only(retagged)
+    if image is None:
+        return []
+    action = ImageSet(container=container, image=image)
+    return [(f"give {ref} the image {image}, which its neighbours run", action.on(ref))]
 
 
 def with_rollback(workload: Json, serving: Revision, repairs: list[Repair]) -> list[Repair]:

@@ -7,7 +7,7 @@ from pawl.ledger.transactions import Record
 from pawl.orchestrator.history import commits_of, episode_of, records_of, report_of
 from pawl.orchestrator.investigation import Investigation
 from pawl.orchestrator.session import Session
-from pawl.sensing.history import Snapshot
+from pawl.sensing.known_good import updated_snapshot
 from pawl.sensing.view import namespace_uid
 
 
@@ -32,8 +32,10 @@ def close(session: Session, state: Investigation) -> Investigation:
     # A rollout that is under way may yet go wrong, and so may whatever made an alert flicker.
     if not found.symptoms and not found.passing and (commits or not session.run.unattended):
         uid = namespace_uid(site.kube, namespace)
-        session.ledger.snapshots.store(site.cluster, namespace, uid, Snapshot.of(session.evidence.view))
-        site.say("close", "stored a known-good snapshot")
+        snapshot = updated_snapshot(session.evidence, site.config.service.watcher.known_good_after).snapshot
+        session.ledger.snapshots.store(site.cluster, namespace, uid, snapshot)
+        earlier = f", with the earlier version of what is not yet proven: {', '.join(list(snapshot.held_back)[:5])}"
+        site.say("close", "stored a known-good snapshot" + earlier * bool(snapshot.held_back))
     return _concluded(session, state)
 
 

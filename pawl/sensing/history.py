@@ -19,13 +19,18 @@ class Snapshot(Value):
 
     taken_at: float
     objects: list[Json]
+    held_back: dict[str, float] = {}
+    """When each object was last seen, if its present version is not proven and an earlier one stands in for it."""
 
     @classmethod
     def of(cls, view: View) -> "Snapshot":
-        return cls(taken_at=view.taken_at, objects=[_essence(obj) for obj in view.all(*SNAPSHOT_KINDS)])
+        return cls(taken_at=view.taken_at, objects=[essence_of(obj) for obj in view.all(*SNAPSHOT_KINDS)])
 
     def find(self, ref: Ref) -> Json | None:
         return next((obj for obj in self.objects if Ref.of(obj) == ref), None)
+
+    def time_of(self, ref: Ref) -> float:
+        return self.held_back.get(str(ref), self.taken_at)
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,9 @@ def formers_of(obj: Json, snapshot: Snapshot | None) -> list[Former]:
     """Most trusted first. The last-applied manifest may itself hold the fault."""
     formers = []
     if snapshot and (good := snapshot.find(Ref.of(obj))):
-        formers.append(Former(good, f"the known-good snapshot of {clock(snapshot.taken_at)}", known_good=True))
+        formers.append(
+            Former(good, f"the known-good snapshot of {clock(snapshot.time_of(Ref.of(obj)))}", known_good=True)
+        )
     if applied := last_applied(obj):
         formers.append(Former(applied, "the last-applied manifest", known_good=False))
     return formers
@@ -85,6 +92,23 @@ def author_of(obj: Json, path: Path) -> Authorship | None:
     claims = [(_depth_owned(entry["fieldsV1"], obj, path), entry) for entry in _entries(obj)]
     depth, entry = max(claims, key=lambda claim: claim[0], default=(0, {}))
     return _authorship(entry) if depth else None
+
+
+def edited_at(obj: Json, path: Path = ()) -> float:
+    """The latest moment at which anyone but Pawl can have written this field, or any. 0 if nothing says."""
+    author = author_of(obj, path)
+    authors = [author] if author else authors_of(obj)
+    return max((each.at for each in authors if not each.manager.startswith("pawl")), default=0)
+
+
+def applied_at(obj: Json) -> float:
+    """When its last-applied manifest replaced an earlier one. 0 if it never did."""
+    created = epoch_seconds(obj["metadata"]["creationTimestamp"])
+    entries = dig(obj, "metadata", "managedFields", default=[])
+    appliers = [
+        e for e in entries if f"f:{LAST_APPLIED}" in dig(e, "fieldsV1", "f:metadata", "f:annotations", default={})
+    ]
+    return max((at for entry in appliers if (at := _authorship(entry).at) > created), default=0)
 
 
 def is_a_repair(obj: Json, path: Path) -> bool:
@@ -138,7 +162,7 @@ def _depth_owned(fields: Any, obj: Json, path: Path) -> int:
     return len(path)
 
 
-def _essence(obj: Json) -> Json:
+def essence_of(obj: Json) -> Json:
     ref = Ref.of(obj)
     metadata = {
         "name": ref.name,

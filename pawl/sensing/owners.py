@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from pawl.domain.errors import ClusterError
 from pawl.domain.fields import Change
-from pawl.domain.objects import Json, Ref, annotations_of, controller_of, dig, labels_of
+from pawl.domain.objects import Json, Ref, annotations_of, controller_of, dig, labels_of, name_of, selects
 from pawl.domain.redaction import redact_text
 from pawl.sensing.history import LAST_APPLIED, author_of
+from pawl.sensing.view import View
 from pawl.tools.kube import KubeReader
 
 WRITER_LEASE, CLUSTER_LEASE = "pawl-writer", "pawl-cluster-writer"
@@ -62,6 +63,17 @@ def controllers_of_fields(obj: Json, changes: list[Change]) -> set[str]:
     """The programs that last wrote these fields, and so may write them again."""
     authors = filter(None, (author_of(obj, change.path) for change in changes))
     return {author.manager for author in authors if is_controller(author.manager)}
+
+
+def taken_over_by(view: View, workload: Json) -> str | None:
+    """What runs this workload's pods in its place, as an Argo Rollout with `workloadRef` does. It stays at zero."""
+    for replica_set in view.all("ReplicaSet"):
+        owner, labels = controller_of(replica_set), labels_of(replica_set["spec"]["template"])
+        if owner and owner["kind"] != "Deployment" and selects(workload["spec"]["selector"], labels):
+            return f"{owner['kind'].lower()}/{owner['name']}"
+    # Flagger keeps a workload at zero, and serves from its copy.
+    copy = view.find(workload["kind"], f"{name_of(workload)}-primary")
+    return str(Ref.of(copy)) if copy else None
 
 
 def is_controller(manager: str) -> bool:

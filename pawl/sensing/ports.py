@@ -2,21 +2,26 @@
 
 import re
 
-from pawl.domain.objects import Json, annotations_of, dig, running_containers
+from pawl.domain.objects import Json, annotations_of, controller_of, dig, running_containers
 from pawl.sensing.view import View
 
 PROBES = ("readinessProbe", "livenessProbe", "startupProbe")
+SIDECARS = frozenset(
+    {"consul-dataplane", "daprd", "envoy-sidecar", "istio-proxy", "kuma-sidecar", "linkerd-proxy", "vault-agent"}
+)
+"""Usually added to the pod alone, but some tools write them into the template."""
 
 
 def templates_behind(view: View, service: Json) -> list[Json]:
-    """Pods, or for a workload that has none, the pods it would make."""
-    return view.pods_behind(service) or [workload["spec"]["template"] for workload in view.workloads_behind(service)]
+    """What its pods were made from, or would be. A pod also has what was injected, such as a mesh's proxy."""
+    templates = [_template_of(view, pod) for pod in view.pods_behind(service)]
+    return templates or [workload["spec"]["template"] for workload in view.workloads_behind(service)]
 
 
 def declared_ports(pods: list[Json]) -> list[Json]:
-    ports = [
-        port for pod in pods for container in running_containers(pod["spec"]) for port in container.get("ports", [])
-    ]
+    """The application's own."""
+    containers = [c for pod in pods for c in running_containers(pod["spec"]) if c["name"] not in SIDECARS]
+    ports = [port for container in containers for port in container.get("ports", [])]
     return list({(port["containerPort"], port.get("protocol")): port for port in ports}.values())
 
 
@@ -25,6 +30,7 @@ def probed_ports(pods: list[Json]) -> list[int | str]:
         port
         for pod in pods
         for container in running_containers(pod["spec"])
+        if container["name"] not in SIDECARS
         for probe in PROBES
         for handler in ("httpGet", "tcpSocket", "grpc")
         if (port := dig(container, probe, handler, "port"))
@@ -33,7 +39,7 @@ def probed_ports(pods: list[Json]) -> list[int | str]:
 
 def is_served(target: int | str, pods: list[Json]) -> bool:
     """A container need not declare its ports, so a number counts if the pod names it as its own anywhere."""
-    declared = declared_ports(pods)
+    declared = [port for pod in pods for c in running_containers(pod["spec"]) for port in c.get("ports", [])]
     if isinstance(target, str):
         return any(port.get("name") == target for port in declared)
     if target in (*(port["containerPort"] for port in declared), *probed_ports(pods)):
@@ -43,8 +49,21 @@ def is_served(target: int | str, pods: list[Json]) -> bool:
 
 
 def unserved_ports(view: View, service: Json) -> list[Json]:
-    pods = templates_behind(view, service)
+    """A Service may mean to lead to a sidecar, so the pods' own ports count here."""
+    pods = view.pods_behind(service) or templates_behind(view, service)
     return [port for port in service["spec"].get("ports", []) if pods and not is_served(port["targetPort"], pods)]
+
+
+def _template_of(view: View, pod: Json) -> Json:
+    owner = controller_of(pod)
+    template = dig(view.find(owner["kind"], owner["name"]), "spec", "template") if owner else None
+    if template is None:
+        return pod
+    if owner and owner["kind"] == "ReplicaSet":
+        return dict(template)
+    # Any other owner's template may be newer than the pod.
+    own = {container["name"] for container in running_containers(template["spec"])}
+    return {**pod, "spec": {"containers": [c for c in running_containers(pod["spec"]) if c["name"] in own]}}
 
 
 def _self_descriptions(pod: Json) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 from kubernetes.utils import parse_quantity
 
 from pawl.domain.fields import Change, apply, diff, read
-from pawl.domain.objects import Json, Ref, dig
+from pawl.domain.objects import Json, Ref, annotations_of, containers_of, dig
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.history import formers_of
 from pawl.sensing.pods import is_serving
@@ -16,6 +16,9 @@ from pawl.sensing.workloads import Revision, clean_template, revisions_of
 
 SNAPSHOT, MANIFEST = "snapshot", "manifest"
 _A_STAMP = re.compile(r"(^|/)(version|chart)$|^checksum/")
+# Reloader, Helm charts and operators put a digest of the configuration in the template, so that a new one rolls out.
+_DIGEST_VARIABLE = re.compile(r"^STAKATER_|^CHECKSUM_|(CONFIG(MAP|URATION)?|SETTINGS)_(HASH|CHECKSUM|SHA\d*)$")
+_DIGEST_ANNOTATION = re.compile(r"checksum|(config|secret)[\w.-]*hash|last-reloaded-from", re.IGNORECASE)
 # What the API server fills in. A manifest leaves these out, and that is no difference.
 DEFAULTS: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("hostIPC", "hostNetwork", "hostPID", "readOnly", "stdin", "tty"), (False,)),
@@ -75,9 +78,28 @@ def earlier_templates(evidence: Evidence, workload: Json) -> list[EarlierTemplat
 
 
 def changes_between(earlier: Json, later: Json) -> list[Change]:
-    """Annotations are left out: a restart changes nothing else."""
+    """Annotations and digests of the configuration are left out: they only make the pods restart."""
     before, after = (_comparable(template) for template in (earlier, later))
-    return [change for change in diff(before, after) if not _is_respelt(change)]
+    return [change for change in diff(before, after) if not _is_respelt(change) and not _is_a_digest(change)]
+
+
+def digests_changed(earlier: Json, later: Json) -> list[str]:
+    """The annotations and variables which say that a ConfigMap or Secret changed between two templates."""
+
+    def digests(template: Json) -> Json:
+        variables = [variable for each in containers_of(template["spec"]) for variable in each.get("env", [])]
+        return {
+            **{key: value for key, value in annotations_of(template).items() if _DIGEST_ANNOTATION.search(key)},
+            **{each["name"]: each.get("value") for each in variables if _DIGEST_VARIABLE.search(each["name"])},
+        }
+
+    before = digests(earlier)
+    return [name for name, value in digests(later).items() if before.get(name) != value]
+
+
+def is_a_stamp(change: Change) -> bool:
+    """A label with which a release marks its pods."""
+    return change.path[-2] == "labels" and bool(_A_STAMP.search(change.path[-1]))
 
 
 def restored(workload: Json, earlier: Json, fields: Collection[str]) -> Json:
@@ -119,6 +141,11 @@ def _without_defaults(node: Any, in_container: bool = False) -> Any:
 
     inner = {key: _without_defaults(value, in_container or key == "initContainers") for key, value in node.items()}
     return {key: value for key, value in inner.items() if not is_default(key, value)}
+
+
+def _is_a_digest(change: Change) -> bool:
+    in_a_variable = change.path[6:7] if change.path[5:6] == ("env",) else ()
+    return any(_DIGEST_VARIABLE.search(part.removeprefix("[name=").removesuffix("]")) for part in in_a_variable)
 
 
 def _is_respelt(change: Change) -> bool:

@@ -9,7 +9,7 @@ from pawl.domain.errors import RefusedError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, containers_of, dig
 from pawl.domain.plans import Preview, Write
 from pawl.domain.risk import RiskClass
-from pawl.sensing.commands import commands_by_analogy, commands_readdressed
+from pawl.sensing.commands import commands_readdressed
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.history import formers_of
 from pawl.sensing.ports import PROBES
@@ -47,8 +47,7 @@ def check_code(evidence: Evidence, after: Json, by_person: bool) -> None:
     commands = [command for container in known for command in _commands(container)]
     if before := evidence.view.objects.get(Ref.of(after)):
         own = _containers(before["spec"]["template"])
-        for derive in (commands_by_analogy, commands_readdressed):
-            commands += [list(each) for container in own for each in derive(evidence.view, before, container)]
+        commands += [list(each) for container in own for each in commands_readdressed(evidence.view, before, container)]
     for container in _containers(after["spec"]["template"]):
         if not by_person and container["image"] not in [other.get("image") for other in known]:
             raise RefusedError(f"the image {container['image']} appears nowhere in the namespace or its history")

@@ -48,13 +48,14 @@ def test_a_healthy_shop_is_left_alone_and_its_snapshot_later_gives_the_value(lab
 
 
 @pytest.mark.thorough
-def test_a_flag_is_flipped_when_the_manifest_itself_holds_the_fault(lab, shop_pawl):
+def test_no_value_is_invented_when_the_manifest_itself_holds_the_fault(lab, shop_pawl):
     namespace = shop_pawl.namespace
     apps.apply(lab, namespace, apps.configmap("payment-flags", minor_units="true", receipts="true"))
     await_failing_purchases(lab, namespace)
 
-    assert shop_pawl.run().json["outcome"] == "resolved"
-    assert lab.get("configmap", "payment-flags", namespace)["data"] == {"minor_units": "false", "receipts": "true"}
+    report = shop_pawl.run().json
+    assert (report["outcome"], report["causes"][0]["name"]) == ("escalated", "payment-flags")
+    assert not apps.writes_by_pawl(lab, namespace)
 
 
 @pytest.mark.thorough

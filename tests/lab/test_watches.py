@@ -158,7 +158,7 @@ def test_a_quiet_namespace_is_left_alone_until_it_changes_or_its_snapshot_comes_
     assert watcher.once() == [pawl.namespace]
     watcher.until_at_rest()
 
-    apps.apply(lab, pawl.namespace, apps.configmap("novelty"))
+    apps.apply(lab, pawl.namespace, apps.service(metadata={"name": "novelty"}))
     watcher.until(bool, "a look")
     assert "novelty" not in snapshot()
     watcher.until(lambda _: "novelty" in snapshot(), "the next snapshot")

@@ -32,6 +32,14 @@ def repair(found):
     return [(call.action, call.target.name, call.params) for call in plan.calls] if plan else None
 
 
+def repairs(found):
+    """The calls of every plan, in the order in which they would be tried."""
+    causes, plans = causes_in(found), []
+    while plan := next_plan(causes, [each.digest for each in plans], ()):
+        plans.append(plan)
+    return [[(call.action, call.target.name, call.params) for call in plan.calls] for plan in plans]
+
+
 def assert_named_without_a_repair(found, culprit):
     likeliest = causes_in(found)[0]
     assert (likeliest.ref, repair(found)) == (culprit, None)
@@ -48,8 +56,8 @@ def pod_of(objects):
     return next(obj for obj in reversed(objects) if obj["kind"] == "Pod")
 
 
-def unschedulable(why, *history):
-    objects = unready(*history)
+def unschedulable(why, *history, **more):
+    objects = unready(*history, **more)
     message = f"0/1 nodes are available: {why}. preemption: 0/1 nodes are available: 1 Insufficient cpu."
     condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
     pod_of(objects)["status"]["conditions"].append(condition)

@@ -162,3 +162,21 @@ def test_what_an_edit_widens(edit, hinted, wider):
 def test_an_edit_that_cannot_be_read_is_refused_with_its_cause(edit, says):
     with pytest.raises(UsageError, match=says):
         Edit.of(**edit).steering(NAMESPACE)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("don't touch deployment/index", []),
+        ("never roll back index, desk or rules", []),
+        ("index is not the problem", []),
+        ("do not restart index. Look at desk", [DESK]),
+        ("not index but desk", [DESK]),
+    ],
+)
+def test_an_object_in_a_negated_clause_is_not_asked_for(text, named):
+    assert read_hint(text, LIBRARY, []).named == named
+
+
+def test_nor_is_an_assignment():
+    assert calls_in("don't set desk replicas=0") == []

@@ -1,8 +1,6 @@
 from datetime import UTC, datetime
 
-import pytest
-
-from pawl.agents.switches import echoed, mentions, switches_in
+from pawl.agents.mentions import echoed, mentions
 from pawl.domain.objects import Ref
 from pawl.sensing.logs import complaints_in
 
@@ -30,15 +28,6 @@ def test_a_complaint_that_has_stopped_counts_only_for_a_pod_that_does_not_serve(
 def test_noise_from_before_the_symptoms_is_left_out_unless_it_has_grown():
     noise, grown = ("export failed", range(800, 1000, 5)), ("query failed", [810, 880, *range(960, 1000)])
     assert complaints(noise, grown) == [("query failed", 42)]
-
-
-@pytest.mark.parametrize(
-    "file", ["decoder:\n  enabled: false\n", '{"decoder": {"enabled": false}}', "[decoder]\nenabled = false\n"]
-)
-def test_a_switch_called_enabled_takes_its_sections_name(file):
-    [switch] = switches_in("app.conf", file)
-    assert (switch.name, switch.flipped) == ("decoder.enabled", file.replace("false", "true"))
-    assert mentions("no decoder available", switch.name)
 
 
 def test_one_word_of_a_name_is_an_echo_and_no_mention():

@@ -7,14 +7,12 @@ from dataclasses import replace
 from pawl.actions.k8s.service_port_set import ServicePortSet
 from pawl.agents.analysers.dns import NO_SUCH_NAME
 from pawl.agents.analysers.missing_service import exposing, recreating, unreachable_from
-from pawl.agents.case import Case, cause
-from pawl.agents.guesses import Guess
-from pawl.agents.likeness import closest, likeness
-from pawl.agents.mending import differences, earlier_values, setting_cause
+from pawl.agents.case import Case, cause, has_data
+from pawl.agents.likeness import closest, likeness, only_meant, only_shorter_form
+from pawl.agents.mending import Correction, differences, earlier_values, setting_cause
 from pawl.domain.objects import Json, Ref, dig, name_of
 from pawl.domain.plans import Cause
 from pawl.sensing.capacity import is_proxied
-from pawl.sensing.history import formers_of
 from pawl.sensing.settings import Address, Argument, addresses_in, addresses_of
 
 
@@ -47,12 +45,20 @@ def _dangling(case: Case, workload: Json, address: Address, name: str, line: str
         name_of(s): s for s in view.all("Service") if s not in view.services_of(workload) and s["spec"].get("ports")
     }
     uncalled = [other for other, s in services.items() if not case.evidence.dependencies.callers_of(Ref.of(s)) - {ref}]
-    meant = [*closest(name, services), *closest(setting.name, uncalled)]
+    # A store with a like name may hold other data.
+    behind = {other: view.workloads_behind(service) for other, service in services.items()}
+    stateless = [other for other, workloads in behind.items() if workloads and not any(map(has_data, workloads))]
+    by_setting = only_meant(setting.name, {*uncalled} & {*stateless})
+    meant = only_meant(name, services) or only_shorter_form(name, stateless) or by_setting
     likest = max(bare, key=lambda w: likeness(name, name_of(w)), default=None)
-    if likest and not _was_changed(case, workload, address) and (not meant or closest(name, [name_of(likest)])):
+    # Any workload would answer the call, so one with data has to bear the very name.
+    fits = likest and (
+        only_meant(name, [name_of(likest)]) if has_data(likest) else not meant or closest(name, [name_of(likest)])
+    )
+    if likest and fits and not _was_changed(case, workload, address):
         yield exposing(missing, likest, address.port or 80 * setting.value.startswith("http://"), ref, evidence)
         return
-    derived = [(address.rewritten(other, address.port), f"which names service/{other}") for other in meant[:1]]
+    derived = [(address.rewritten(meant, address.port), f"which names service/{meant}")] if meant else []
     summary = f"{setting.name} in {setting.holder} points {ref} at the host {address.host}, which does not exist"
     yield _misaddressed(case, workload, address, summary, evidence, derived)
 
@@ -64,7 +70,7 @@ def _port(case: Case, workload: Json, address: Address, service: Json, naming: l
     if not (naming and ports and wanted and is_proxied(service)) or wanted in ports:
         return
     evidence = [f"{called} offers port {', '.join(map(str, ports))}", f"{ref} logged: {naming[0]}"]
-    for former in formers_of(service, case.evidence.snapshot):
+    for former in case.records_of(service, ("spec", "ports")):
         if len(ports) == 1 and wanted in [port.get("port") for port in dig(former.obj, "spec", "ports", default=[])]:
             repair = (
                 f"return {called} to port {wanted}, from {former.source}",
@@ -73,13 +79,14 @@ def _port(case: Case, workload: Json, address: Address, service: Json, naming: l
             summary = f"{called} no longer offers port {wanted}, which {ref} calls"
             yield cause(called, summary, 0.92, evidence, [repair], explains=[ref])
             return
-    derived = [(address.rewritten(called.name, port), f"a port that {called} offers") for port in ports[:2]]
+    meant = [port["port"] for port in service["spec"]["ports"] if port["targetPort"] == wanted] or ports
+    derived = [(address.rewritten(called.name, port), f"which {called} offers") for port in meant if len(meant) == 1]
     summary = f"{setting.name} in {setting.holder} points {ref} at port {wanted}, which {called} does not offer"
     yield _misaddressed(case, workload, address, summary, evidence, derived)
 
 
 def _misaddressed(
-    case: Case, workload: Json, address: Address, summary: str, evidence: list[str], guesses: list[Guess]
+    case: Case, workload: Json, address: Address, summary: str, evidence: list[str], corrections: list[Correction]
 ) -> Cause:
     def leads_somewhere(value: str) -> bool:
         named = addresses_in(replace(address.setting, value=value))
@@ -88,9 +95,9 @@ def _misaddressed(
         return "\n" in value or all(case.view.find("Service", name) for name in services)
 
     next_step = "find the address that was meant, or whether its Service was deleted"
-    confidence = 0.85 if guesses or _was_changed(case, workload, address) else 0.55
-    is_sound = leads_somewhere if guesses else bool
-    return setting_cause(case, address.setting, summary, confidence, evidence, guesses, next_step, is_sound)
+    confidence = 0.85 if corrections or _was_changed(case, workload, address) else 0.55
+    is_sound = leads_somewhere if corrections else bool
+    return setting_cause(case, address.setting, summary, confidence, evidence, corrections, next_step, is_sound)
 
 
 def _was_changed(case: Case, workload: Json, address: Address) -> bool:

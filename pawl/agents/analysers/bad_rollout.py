@@ -1,24 +1,26 @@
 """A changed pod template whose pods crash, never become ready, or fail requests, for no reason that is better known."""
 
-import re
 from collections.abc import Iterator
 
 from pawl.agents.case import Case, Repair, cause
 from pawl.agents.mending import Difference, differences
+from pawl.agents.mentions import is_cosmetic
 from pawl.agents.revisions import image_repairs
-from pawl.agents.switches import mentions
 from pawl.domain.fields import Change
-from pawl.domain.objects import Ref
+from pawl.domain.objects import Json, Ref, epoch_seconds
 from pawl.domain.plans import Cause
+from pawl.sensing.history import edited_at
 from pawl.sensing.pods import IMAGE_REASONS, trouble_of
+from pawl.sensing.templates import is_a_stamp
 from pawl.sensing.workloads import pods_in_the_way, wanted_replicas
 
-_COSMETIC = re.compile(r"LOG_?(LEVEL|FORMAT)|\.labels\b|\.requests\b|terminationGrace|imagePullPolicy", re.IGNORECASE)
+MAX_TRIED_ALONE = 3
+BEHIND_THE_CONFIGMAP = 0.55
 
 
 def analyse(case: Case) -> Iterator[Cause]:
     suspects = [w for w in case.view.workloads if wanted_replicas(w) and not case.only_measures(w)]
-    histories = [found for workload in suspects if (found := differences(case, workload, lambda _: True))]
+    histories = [found for workload in suspects if (found := differences(case, workload, lambda c: not is_a_stamp(c)))]
     for latest, *older in histories:
         others = [history[0] for history in histories if history[0] is not latest]
         yield from _examine(case, latest, older, others)
@@ -28,17 +30,21 @@ def _examine(case: Case, latest: Difference, older: list[Difference], others: li
     view, workload, ref = case.view, latest.workload, Ref.of(latest.workload)
     troubles = list(filter(None, (trouble_of(pod, view.taken_at) for pod in pods_in_the_way(view, workload))))
     said = case.said_by(workload)
-    telling = latest.only(lambda change: not _COSMETIC.search(change.field))
-    quoted = telling.only(lambda change: any(_is_quoted(change, line) for line in said))
+    telling = latest.only(lambda change: not is_cosmetic(change.field))
+    quoted = telling.only(lambda change: "env" in change.path).named_in(said)
     confidence = _confidence(case, latest, telling, quoted)
     if confidence is None or any(trouble.reason in IMAGE_REASONS for trouble in troubles):
         return
+    if latest.record.serves and not quoted and _has_newer_config(case, workload):
+        # The old pods may serve only because they started before the edit. Going back to them would hide it.
+        confidence = min(confidence, BEHIND_THE_CONFIGMAP)
     repairs = [*_narrowest_first(case, latest, telling, quoted), *(each.restoring() for each in older)]
     if release := [shared for other in others if (shared := _shared(other, telling))]:
         # Where the others fail too, or are silent only because no request reaches them, one at a time shows no gain.
         needed = case.evidence.dependencies.needs(ref)
         involved = any(case.is_hurt(other.workload) or Ref.of(other.workload) in needed for other in release)
-        repairs.insert(0 if involved and not _images(latest) else 1, _as_one([_shared(telling, *release), *release]))
+        leads = involved and not _images(latest) and (not quoted or bool(_shared(quoted, *release)))
+        repairs.insert(0 if leads else 1, _as_one([_shared(telling, *release), *release]))
     effect = f"fail ({troubles[0].reason})" if troubles else "may be failing requests"
     yield cause(
         ref,
@@ -71,6 +77,11 @@ def _narrowest_first(case: Case, latest: Difference, telling: Difference, quoted
     if images := _images(latest):
         containers = [change.path[-2].removeprefix("[name=").removesuffix("]") for change in images.changes]
         yield from image_repairs(case, latest.workload, containers)[:1]
+    parts = [part for part in telling.parts() if part != images]
+    if len(parts) + bool(images) <= MAX_TRIED_ALONE:
+        yield from (part.restoring() for part in parts)
+    elif images:
+        yield telling.only(lambda change: change not in images.changes).restoring()
     yield from (each.restoring() for each in (telling, latest) if each and each != images)
 
 
@@ -78,13 +89,15 @@ def _images(difference: Difference) -> Difference:
     return difference.only(lambda change: change.field.endswith("].image"))
 
 
-def _is_quoted(change: Change, line: str) -> bool:
-    """The line names the variable, or repeats its new value."""
-    if "env" not in change.path[:-1]:
-        return False
-    name = change.path[change.path.index("env") + 1].removeprefix("[name=").removesuffix("]")
-    value = change.new.get("value") if isinstance(change.new, dict) else change.new
-    return ("_" in name and mentions(line, name)) or (isinstance(value, str) and len(value) > 5 and value in line)
+def _has_newer_config(case: Case, workload: Json) -> bool:
+    """A ConfigMap that it reads was edited after the pods that still serve had started."""
+    view = case.view
+    started = [epoch_seconds(pod["metadata"]["creationTimestamp"]) for pod in view.pods_of(workload)]
+    read = [
+        view.objects.get(ref) for ref in case.evidence.dependencies.direct(Ref.of(workload)) if ref.kind == "ConfigMap"
+    ]
+    edits = [(edited_at(each), epoch_seconds(each["metadata"]["creationTimestamp"])) for each in filter(None, read)]
+    return any(at > max(created, min(started, default=at)) and not case.is_untimely(at) for at, created in edits)
 
 
 def _shared(difference: Difference, *others: Difference) -> Difference:

@@ -1,25 +1,28 @@
 """A ConfigMap value that breaks the workloads which read it."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pawl.actions.k8s.configmap_flag_set import ConfigMapFlagSet
 from pawl.agents.case import Case, Repair, cause
-from pawl.agents.guesses import odd_numbers_out, other_numbers, well_formed
-from pawl.agents.switches import echoed, mentions, switches_in
-from pawl.domain.objects import Json, Ref, containers_of, dig, epoch_seconds, pod_spec_of
+from pawl.agents.files import lines_changed, reversions
+from pawl.agents.mending import returning
+from pawl.agents.mentions import echoed, is_cosmetic, mentions
+from pawl.domain.objects import Json, Ref, dig, epoch_seconds
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact
-from pawl.sensing.history import Authorship, Former, author_of, authors_of, formers_of, is_a_repair
+from pawl.sensing.history import Authorship, Former, author_of, authors_of, edited_at, formers_of, is_a_repair
 from pawl.sensing.logs import Complaint
 from pawl.sensing.owners import UNDOER
 from pawl.sensing.pods import IMAGE_REASONS, trouble_of
-from pawl.sensing.settings import variables_of
 
 # How strongly each kind of record says that this very key was changed.
 DIFFERS_FROM_KNOWN_GOOD, DIFFERS_FROM_MANIFEST, EDITED_ALONE, EDITED_AMONG_OTHERS, UNEDITED = 0.65, 0.55, 0.5, 0.3, 0.1
 WORTH_NAMING = 0.3
+MAX_TRIED_ALONE = 3
+_NAME = re.compile(r"[A-Za-z][\w.-]{3,80}(?=[\"']?[ \t]{0,8}[:= ])")
 BEFORE_ANY_READ = IMAGE_REASONS | {"Unschedulable"}
 
 
@@ -57,11 +60,16 @@ class Suspect:
         return f", and now has: {redact('; '.join(added), self.key)[:120]}" if added else ""
 
     def difference_from(self, former: Former) -> str:
-        old, new = self.value_in(former.obj), self.value_in(self.configmap)
-        before, after = ({(s.name, s.word) for s in switches_in(self.key, value or "")} for value in (old, new))
-        if not _is_short(old) and (turned := sorted(before - after)):
-            return f"it had {', '.join(f'{name} {word}' for name, word in turned)} in {former.source}"
-        return f"it was {self.shown(old)} in {former.source}"
+        return f"it was {self.shown(self.value_in(former.obj))} in {former.source}"
+
+    @property
+    def names(self) -> list[str]:
+        """Its key and, for a file, the settings in it that may have changed."""
+        value = self.value_in(self.configmap) or ""
+        lines = lines_changed(self.value_in(self.earlier[0].obj), value) if self.earlier else value.splitlines()[:200]
+        found = [name for line in lines for name in _NAME.findall(line[:500])]
+        # In a file with no record, a plain word would match almost any line of a log.
+        return [self.key, *(name for name in found if self.earlier or not name.islower() or not name.isalpha())][:50]
 
 
 def _is_short(value: str | None) -> bool:
@@ -94,8 +102,8 @@ def _together(suspects: list[Suspect], causes: list[Cause]) -> Iterator[Cause]:
         yield cause(
             ref,
             f"{keys} in {ref} were changed",
-            # Where the logs single out no key, one attempt at all of them costs less than one at each.
-            best[0] + (0.01 if best[0] == best[1] else -0.01),
+            # One key at a time comes first, since that keeps the innocent ones.
+            best[:MAX_TRIED_ALONE][-1] - 0.01,
             [f"{s.key}: {s.difference_from(s.earlier[0])}" for s in changed],
             [(f"return {keys} in {ref} to their earlier values", *(action.on(ref) for action in actions))],
             explains={Ref.of(reader) for suspect in changed for reader in suspect.readers},
@@ -109,7 +117,8 @@ def _suspects(case: Case, configmap: Json) -> Iterator[Suspect]:
         readers = [case.view.objects[ref] for ref in dict.fromkeys(c.workload for c in consumers if c.reads(key))]
         readers = [reader for reader in readers if case.view.pods_of(reader) and not case.only_measures(reader)]
         if readers and not is_a_repair(configmap, ("data", key)):
-            earlier = [f for f in formers if dig(f.obj, "data", key) != dig(configmap, "data", key)]
+            records = case.records_of(configmap, ("data", key), readers)
+            earlier = [f for f in records if dig(f.obj, "data", key) != dig(configmap, "data", key)]
             blame = [complaint for reader in readers for complaint in case.blame_on(reader)]
             yield Suspect(configmap, key, readers, earlier, author_of(configmap, ("data", key)), blame)
 
@@ -125,81 +134,76 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
     hurt = 0.1 if troubles or any(map(case.is_hurt, suspect.readers)) else -0.15 * case.logs_show_failures
     timing = _timing(case, suspect, record)
 
-    def finding(name: str, summary: str, repairs: list[Repair], discount: float = 0) -> Cause:
-        naming = [complaint for complaint in logged if mentions(complaint.text, name)] or _quoting(case, suspect)
-        # One shared word is a weaker hint than the whole name, and still sets the order of guesses.
-        echoes = not naming and any(echoed(complaint.text, name) for complaint in logged)
-        return cause(
-            ref,
-            summary,
-            record + hurt + timing + 0.3 * bool(naming) + 0.08 * echoes - discount,
-            [
-                *map(suspect.difference_from, suspect.earlier),
-                suspect.author and f"it {suspect.author}",
-                record == EDITED_AMONG_OTHERS and "no record says which keys that edit changed, so this one is a guess",
-                f"it is read by {', '.join(str(Ref.of(reader)) for reader in suspect.readers)}",
-                *(naming or suspect.blame)[:2],
-                *troubles[:1],
-            ],
-            repairs,
-            next_step=f"no earlier value of {key} is on record: ask whoever changed {ref}, or look in its source",
-            explains=map(Ref.of, suspect.readers),
-        )
-
-    switches = switches_in(key, value or "")
+    names = suspect.names
+    naming = [c for c in logged if any(mentions(c.text, name) for name in names)] or _quoting(case, suspect)
+    # One shared word is a weaker hint than the whole name, and still sets the order of suspects.
+    echoes = not naming and any(echoed(complaint.text, key) for complaint in logged)
+    confidence = record + hurt + timing + 0.3 * bool(naming) + 0.08 * echoes - 0.02 * is_cosmetic(key)
+    next_step = f"no earlier value of {key} is on record: ask whoever changed {ref}, or look in its source"
+    repairs: list[Repair] = []
     if suspect.earlier:
-        olds = [(suspect.value_in(former.obj), former.source) for former in suspect.earlier]
-        repairs = [
-            r
-            for old, source in olds
-            for r in _setting(case, suspect, old, f"return {key} in {ref} to its value in {source}")
-        ]
-        yield finding(key, f"{key} in {ref} was changed{suspect.what_is_new}", repairs)
-        return
-    if troubles and record != UNEDITED and (parsable := well_formed(value or "")):
+        summary = f"{key} in {ref} was changed{suspect.what_is_new}"
+        said = [line for reader in suspect.readers for line in case.said_by(reader)]
+        repairs = _returns(case, suspect, said)
+    elif record != UNEDITED and case.came_after_onset(edited_at(suspect.configmap, ("data", key)), suspect.readers):
+        summary, confidence = f"{key} in {ref} was edited after the trouble began, so it is not the cause", WORTH_NAMING
+        next_step = f"the edit of {ref} may be someone's fix: see whether the symptoms fade"
+    elif troubles and record != UNEDITED and (parsable := _without_trailing_commas(value or "")):
+        summary, confidence = f"{key} of {ref} is not valid JSON: it has a trailing comma", confidence + 0.1
         repairs = _setting(case, suspect, parsable, f"remove the trailing comma from {key} of {ref}")
-        yield finding(key, f"{key} of {ref} is not valid JSON: it has a trailing comma", repairs, discount=-0.1)
-    for switch in switches:
-        where = key if switch.name == key else f"{switch.name} in {key}"
-        text = f"turn {where} of {ref} to {switch.opposite}"
-        repairs = [] if switch.protects else _setting(case, suspect, switch.flipped, text)
-        yield finding(switch.name, f"{where} of {ref} is {switch.word}", repairs, discount=0.03 * (len(switches) > 1))
-    for name, odd, usual, mended in odd_numbers_out(value or "") if record == EDITED_ALONE else []:
-        repairs = _setting(case, suspect, mended, f"set {name} in {key} of {ref} to {usual}, as elsewhere in it")
-        yield finding(name, f"{name} in {key} of {ref} is {odd} in one place, and {usual} in the others", repairs)
-    if not switches:
-        named = any(mentions(complaint.text, key) for complaint in logged)
-        repairs = _guesses(case, suspect, [c.text for c in logged]) if named or record == EDITED_ALONE else []
-        yield finding(key, f"{key} in {ref} is {suspect.shown(value)}, and no other value is on record", repairs, 0.02)
+    else:
+        summary = f"{key} in {ref} is {suspect.shown(value)}, and no other value is on record"
+        confidence -= 0.02
+    yield cause(
+        ref,
+        summary,
+        confidence,
+        [
+            *map(suspect.difference_from, suspect.earlier),
+            suspect.author and f"it {suspect.author}",
+            record == EDITED_AMONG_OTHERS and "no record says which keys that edit changed, so this one is a guess",
+            f"it is read by {', '.join(str(Ref.of(reader)) for reader in suspect.readers)}",
+            *(naming or suspect.blame)[:2],
+            *troubles[:1],
+        ],
+        repairs,
+        next_step,
+        explains=map(Ref.of, suspect.readers),
+    )
+
+
+def _returns(case: Case, suspect: Suspect, said: list[str]) -> list[Repair]:
+    present = suspect.value_in(suspect.configmap)
+    return [
+        repair
+        for former in suspect.earlier
+        for text, lines in reversions(suspect.value_in(former.obj), present, said)
+        for repair in _setting(case, suspect, text, returning(suspect.key, suspect.ref, lines, former.source))
+    ]
+
+
+def _without_trailing_commas(text: str) -> str | None:
+    """Valid JSON with the same values, if nothing else is wrong with it."""
+    mended = re.sub(r'("(?:[^"\\]|\\.)*")|,(?=\s*[]}])', r"\1", text)
+    try:
+        json.loads(mended)
+    except (ValueError, RecursionError):
+        return None
+    return mended if mended != text else None
 
 
 def _quoting(case: Case, suspect: Suspect) -> list[Complaint]:
     """A new value may travel with the requests, and fail them in another workload."""
     value = suspect.value_in(suspect.configmap) or ""
-    if not (suspect.earlier and 4 < len(value) <= 60 and re.search("[A-Za-z]", value)) or switches_in("", value):
+    if not (suspect.earlier and 4 < len(value) <= 60 and re.search("[A-Za-z]", value)) or value.lower() == "false":
         return []
     return [c for c in case.evidence.logs.complaints if re.search(rf"""['"]{re.escape(value)}\\?['"]""", c.text)]
-
-
-def _guesses(case: Case, suspect: Suspect, said: list[str]) -> list[Repair]:
-    key, ref, value = suspect.key, suspect.ref, suspect.value_in(suspect.configmap) or ""
-    for reader in suspect.readers:
-        for container in containers_of(pod_spec_of(reader)):
-            given = [setting for setting in variables_of(case.view, reader, container) if setting.key == key]
-            if len(given) > 1 and given[-1].holder == ref and given[-2].value != value:
-                return _setting(case, suspect, None, f"remove {key} from {ref}, where it hides {given[-2].holder}'s")
-    numbers = other_numbers(case.view, key, value.strip(), said)
-    return [
-        r for other, why in numbers for r in _setting(case, suspect, other, f"set {key} in {ref} to {other}, {why}")
-    ]
 
 
 def _timing(case: Case, suspect: Suspect, record: float) -> float:
     if suspect.author is None or record == UNEDITED:
         return 0
     at = suspect.author.at
-    if at > (case.evidence.onset or case.view.taken_at) and not case.is_timely(at):
-        return 0.05  # It did not start the symptoms, but one fault can follow another with no gap in the metrics.
     later = [other for other in authors_of(suspect.configmap) if other.at > at and not other.manager.startswith("pawl")]
     overtaken = bool(later) and record == EDITED_AMONG_OTHERS
     return 0.1 * (case.is_timely(at) and not overtaken) - 0.2 * case.is_untimely(at)
@@ -215,8 +219,8 @@ def _record(case: Case, suspect: Suspect, siblings: list[Suspect]) -> float:
         return EDITED_AMONG_OTHERS  # An undo has taken the place of the record of who changed it.
     others = [other for other in authors_of(configmap) if other.manager != UNDOER]
     created = epoch_seconds(configmap["metadata"]["creationTimestamp"])
-    known_good = case.evidence.snapshot if case.evidence.snapshot and case.evidence.snapshot.find(suspect.ref) else None
-    vouched_for = known_good and known_good.taken_at > author.at + 120
+    good = [former.obj for former in formers_of(configmap, case.evidence.snapshot) if former.known_good]
+    vouched_for = any(suspect.value_in(each) == suspect.value_in(configmap) for each in good)
     if vouched_for or (author.at <= created and (len(others) == 1 or author != others[0])):
         return UNEDITED
     if any(sibling.earlier for sibling in siblings if sibling.author == author):

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from pawl.actions.k8s.command_set import CommandSet
 from pawl.actions.k8s.env_set import EnvSet
 from pawl.agents.case import Case, Repair
 from pawl.agents.likeness import closest
@@ -11,7 +10,6 @@ from pawl.agents.mending import about, differences, lately_changed, template_cau
 from pawl.domain.objects import Json, Ref, command_of, dig, name_of, pod_spec_of, running_containers
 from pawl.domain.plans import Cause
 from pawl.sensing.ailments import CRASH
-from pawl.sensing.commands import commands_by_analogy
 from pawl.sensing.settings import variables_of
 from pawl.sensing.workloads import pods_in_the_way
 
@@ -64,10 +62,10 @@ def _port_clash(case: Case, workload: Json) -> Iterator[Cause]:
         theirs = {port for other, ports in declared.items() if other != name for port in ports}
         free = [port for port in declared[name] if port not in theirs]
         for setting in variables_of(case.view, workload, container):
-            if "PORT" in setting.name and setting.value in theirs and (free or container is not containers[0]):
-                port = free[0] if free else str(max(map(int, theirs)) + 1)
+            if "PORT" in setting.name and setting.value in theirs and len(free) == 1:
+                [port] = free
                 action = EnvSet(container=name, name=setting.name, value=port)
-                derived.append((f"have {name} in {ref} listen on port {port}", action.on(ref)))
+                derived.append((f"have {name} in {ref} listen on port {port}, which it declares", action.on(ref)))
     yield template_cause(
         case,
         workload,
@@ -104,21 +102,6 @@ def _program(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
         summary, confidence = f"the command of {name} in {ref} cannot be run", 0.65 + 0.25 * bool(changed)
     else:
         return
-    # Where workloads share an image, its default is no likelier to be this one's program.
-    shared = any(
-        c["image"] == container["image"]
-        for w in case.view.workloads
-        if w is not workload
-        for c in pod_spec_of(w)["containers"]
-    )
-    default = CommandSet(container=name, command=None, args=None).on(ref)
-    analogous: list[Repair] = [
-        (
-            f"have {ref} run `{' '.join([*words, *args])}`, after the pattern of its neighbours",
-            CommandSet(container=name, command=words, args=args).on(ref),
-        )
-        for words, args in commands_by_analogy(case.view, workload, container)
-    ]
     yield template_cause(
         case,
         workload,
@@ -126,6 +109,5 @@ def _program(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
         confidence,
         [f"it runs: {' '.join(command)[:200]}", *broken[:1], *unknown[:1]],
         concern,
-        analogous if shared else [(f"let {name} in {ref} run its image's own command", default)],
         next_step=f"Pawl runs no command that is not on record: take the right one from the source of {ref}",
     )

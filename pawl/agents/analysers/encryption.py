@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 
 from pawl.agents.case import Case, cause
-from pawl.agents.mending import about, assigning, earlier_values, lately_changed, setting_cause
-from pawl.agents.switches import switches_in
+from pawl.agents.mending import about, earlier_values, lately_changed, setting_cause
 from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import Cause
-from pawl.sensing.settings import Argument, Setting, addresses_of, settings_of
+from pawl.sensing.settings import settings_of
 
 _PLAIN_CALLER = re.compile(
     r"wrong version number|does not look like a TLS handshake|HTTP request (was sent )?to (an )?HTTPS"
@@ -21,8 +20,6 @@ _UNTRUSTED = re.compile(
     r"|self.signed certificate|certificate has expired",
     re.IGNORECASE,
 )
-_TURNS_TLS_ON = re.compile(r"(?<![a-z])(TLS|SSL)([-_.]?ENABLED?)?$", re.IGNORECASE)
-_PLAIN_MODE = re.compile(r"(ssl_?mode=|\A)disabled?\b", re.IGNORECASE)
 
 
 def analyse(case: Case) -> Iterator[Cause]:
@@ -51,41 +48,19 @@ def _distrust(case: Case, caller: Json) -> Iterator[Cause]:
 
 
 def _plain_callers(case: Case) -> Iterator[Cause]:
-    """Pawl only ever turns TLS on here. To turn it off takes a record of its having been so."""
+    """Each program has its own way to turn TLS on, so this is only named. A change on record is another finding."""
     view, dependencies = case.view, case.evidence.dependencies
     for server in view.workloads:
         ref, services = Ref.of(server), list(map(Ref.of, view.services_of(server)))
         said = [*dependencies.complaints_by(ref), *(c for s in services for c in dependencies.complaints_about(s))]
         signs = [complaint for complaint in said if _PLAIN_CALLER.search(complaint.text)]
         callers = sorted({caller for service in services for caller in dependencies.callers_of(service)}, key=str)
-        changes = {
-            (setting.holder, setting.key): (setting, value)
-            for caller in callers
-            for setting, value in _secured(case, view.objects[caller], {service.name for service in services})
-        }
-        if signs and changes:
-            names = ", ".join(dict.fromkeys(setting.name for setting, _ in changes.values()))
+        if signs and callers:
             yield cause(
                 ref,
                 f"{ref} requires TLS, and its callers connect in plain text",
-                0.78,
-                [*signs[:2], *(f"{setting.name} in {setting.holder} has TLS off" for setting, _ in changes.values())],
-                [(f"turn TLS on in {names}", *(assigning(setting, value) for setting, value in changes.values()))],
+                0.58,
+                signs[:2],
+                next_step=f"turn TLS on in {', '.join(map(str, callers))}",
                 explains=[ref, *callers],
             )
-
-
-def _secured(case: Case, caller: Json, services: set[str]) -> list[tuple[Setting, str]]:
-    found = []
-    for setting in (setting for setting in settings_of(case.view, caller) if setting.container):
-        off = [switch for switch in switches_in(setting.name, setting.value) if not switch.is_on]
-        if off and _TURNS_TLS_ON.search(off[0].name):
-            found.append((setting, off[0].flipped))
-        elif re.search(r"ssl_?mode", setting.name + setting.value, re.IGNORECASE) and _PLAIN_MODE.search(setting.value):
-            found.append((setting, _PLAIN_MODE.sub(r"\1require", setting.value)))
-    return found or [
-        (address.setting, re.sub(r"\A([a-z]*[^s])://", r"\1s://", address.setting.value))
-        for address in addresses_of(case.view, caller)
-        if not isinstance(address.setting, Argument)
-        if address.service_in(case.view.namespace) in services and re.match(r"[a-z]*[^s]://", address.setting.value)
-    ]

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from pawl.actions.k8s.scale import Scale
-from pawl.agents.case import SLOWNESS, Case, cause
-from pawl.domain.objects import Json, Ref, pod_spec_of
+from pawl.agents.case import SLOWNESS, Case, cause, has_data
+from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause
 from pawl.sensing.history import is_a_repair
 from pawl.sensing.needs import usual_replicas
@@ -25,7 +25,8 @@ def analyse(case: Case) -> Iterator[Cause]:
         if (
             not (slow and present and case.view.services_of(workload))
             or case.is_overdue(workload)
-            or _has_data(workload)
+            or has_data(workload)
+            or case.is_on_an_ailing_node(workload)
         ):
             continue
         usual, source = usual_replicas(case.evidence, workload)
@@ -46,7 +47,3 @@ def analyse(case: Case) -> Iterator[Cause]:
             [(f"scale {ref} from {present} to {count}", Scale(replicas=count).on(ref))],
             explains=[ref],
         )
-
-
-def _has_data(workload: Json) -> bool:
-    return any("persistentVolumeClaim" in volume for volume in pod_spec_of(workload).get("volumes", []))

@@ -15,6 +15,8 @@ def analyse(case: Case) -> Iterator[Cause]:
     for workload in case.view.all("Deployment"):
         ref, alike = Ref.of(workload), set(map(name_of, pods_on_current_revision(case.view, workload)))
         rates = sorted((rate for rate in case.evidence.error_rates if rate.pod in alike), key=lambda r: -r.now)
+        if case.is_on_an_ailing_node(workload):
+            continue
         if len(rates) > 1 and rates[0].has_risen and rates[0].now >= FAILING and rates[1].now <= WELL:
             pod = Ref(kind="Pod", namespace=ref.namespace, name=rates[0].pod)
             yield cause(

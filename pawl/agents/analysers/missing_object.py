@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pawl.actions.k8s.recreate import Recreate
 from pawl.actions.k8s.source_set import SourceSet
 from pawl.agents.case import Case, cause
-from pawl.agents.likeness import closest
-from pawl.agents.mending import Concern, lately_changed, template_cause
+from pawl.agents.likeness import is_a_typo, the_only
+from pawl.agents.mending import lately_changed, naming, template_cause
 from pawl.domain.objects import Json, Ref, name_of
 from pawl.domain.plans import Cause
 from pawl.sensing.ailments import Ailment
@@ -38,14 +38,16 @@ def _object(case: Case, workload: Json, missing: Ref, ailment: Ailment) -> Itera
         return  # The message has outlived the trouble.
     recorded = snapshot is not None and snapshot.find(missing) is not None
     unread = [name_of(c) for c in view.all("ConfigMap") if not case.evidence.dependencies.consumers_of(name_of(c))]
-    meant = closest(missing.name, unread)[:1] if missing.kind == "ConfigMap" and not recorded else []
-    if meant or lately_changed(case, workload, _naming(missing.name)):
+    # One with a like name may hold another environment's settings, so only a typing mistake is corrected.
+    mistyped = missing.kind == "ConfigMap" and not recorded
+    meant = the_only(name for name in unread if mistyped and is_a_typo(missing.name, name))
+    if meant or lately_changed(case, workload, naming(missing.name)):
         derived = [
             (f"point {ref} at configmap/{name}", SourceSet(kind="configmap", old=missing.name, new=name).on(ref))
-            for name in meant
+            for name in filter(None, [meant])
         ]
         summary = f"{ref} refers to {missing}, which does not exist"
-        yield template_cause(case, workload, summary, 0.9, [ailment], _naming(missing.name), derived)
+        yield template_cause(case, workload, summary, 0.9, [ailment], naming(missing.name), derived)
         return
     yield cause(
         missing,
@@ -60,14 +62,9 @@ def _object(case: Case, workload: Json, missing: Ref, ailment: Ailment) -> Itera
 
 def _key(case: Case, workload: Json, holder: Ref, key: str, ailment: Ailment) -> Iterator[Cause]:
     ref = Ref.of(workload)
-    if lately_changed(case, workload, _naming(key)):
+    if lately_changed(case, workload, naming(key)):
         summary = f"{ref} was changed to read the key {key}, which is missing from {holder}"
-        yield template_cause(case, workload, summary, 0.9, [ailment], _naming(key))
+        yield template_cause(case, workload, summary, 0.9, [ailment], naming(key))
     elif holder.kind == "Secret":  # A ConfigMap's lost key is a changed value like any other.
         summary = f"the key {key} is missing from {holder}, and the pods of {ref} cannot start without it"
         yield cause(holder, summary, 0.95, [ailment], next_step=f"restore {key} from its source", explains=[ref])
-
-
-def _naming(name: str) -> Concern:
-    """The changes that brought the name in, with the mounts that belong to a new volume."""
-    return lambda change: repr(name) in repr(change.new) or ("volumeMounts" in change.path and change.old is None)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from pawl.agents.case import Case
-from pawl.agents.likeness import closest
+from pawl.agents.likeness import closest, the_only
 from pawl.agents.mending import setting_cause
 from pawl.domain.objects import Json, Ref, name_of
 from pawl.domain.plans import Cause
@@ -28,7 +28,7 @@ def _examine(case: Case, workload: Json, address: Address, line: str) -> Iterato
         and (address.port or 80) in [port["port"] for port in service["spec"].get("ports", [])]
     }
     uncalled = [name for name, s in offering.items() if not case.evidence.dependencies.callers_of(Ref.of(s))]
-    for meant in (closest(setting.name, offering) or uncalled * (len(uncalled) == 1))[:1]:
+    if meant := the_only(closest(setting.name, offering) or uncalled):
         yield setting_cause(
             case,
             setting,

@@ -36,6 +36,8 @@ def _examine(case: Case, workload: Json, container: Json, probe: str, failures: 
     ref, spec, which = Ref.of(workload), container[probe], probe.removesuffix("Probe")
     concern = about(*PROBES if which != "readiness" else (probe,), container=container["name"])
     changed = lately_changed(case, workload, concern)
+    if not changed and case.is_on_an_ailing_node(workload):
+        return
     handler = next((name for name in HANDLERS if name in spec), "")
     port, path, ports = dig(spec, handler, "port"), dig(spec, "httpGet", "path"), container.get("ports", [])
     kills = any(failure.reason == "Killing" for failure in failures)
@@ -72,6 +74,7 @@ def _examine(case: Case, workload: Json, container: Json, probe: str, failures: 
         concern,
         derived,
         next_step=f"find where {container['name']} answers health checks, and point its {which} probe there",
+        is_a_guard=True,
     )
 
 

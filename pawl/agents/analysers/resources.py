@@ -32,9 +32,14 @@ def _memory(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
     if not (kills and limit):
         return
     usual, lowered = _usual(case, workload, container, "memory"), _lowered(name, "memory")
+    if case.is_on_an_ailing_node(workload) and not lately_changed(case, workload, lowered):
+        return  # A node that is short of memory kills containers within their limits too.
     sizes = sorted({max(usual, 2 * limit), max(usual, 4 * limit, Decimal(128 * MEBIBYTE))})
     derived: list[Repair] = [
-        (f"raise the memory limit of {ref} to {amount}", ResourcesSet(container=name, memory_limit=amount).on(ref))
+        (
+            f"raise the memory limit of {ref} to {amount}, which only buys time if it leaks",
+            ResourcesSet(container=name, memory_limit=amount).on(ref),
+        )
         for amount in (f"{int(size) // MEBIBYTE}Mi" for size in sizes)
     ]
     # A limit that once sufficed points to whatever made the program grow, and raising it may only buy time.
@@ -55,7 +60,7 @@ def _cpu(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
     if not (slow or case.evidence.metric_symptoms):
         return
     lowered = lately_changed(case, workload, _lowered(name, "cpu"))
-    if not (lowered or slow):
+    if not (lowered or (slow and not case.is_on_an_ailing_node(workload))):
         return
     usual = _usual(case, workload, container, "cpu")
     stands_out = limit <= TINY_CPU and (not usual or 4 * limit <= usual)

@@ -9,12 +9,15 @@ from pawl.domain.plans import Cause
 from pawl.sensing.capacity import serving_behind
 from pawl.sensing.history import author_of, clock, is_a_repair
 from pawl.sensing.needs import ran_lately, usual_replicas, why_needed
+from pawl.sensing.owners import taken_over_by
 from pawl.sensing.workloads import wanted_replicas
 
 
 def analyse(case: Case) -> Iterator[Cause]:
     for workload in case.view.all("Deployment", "StatefulSet"):
         if wanted_replicas(workload) or is_a_repair(workload, ("spec", "replicas")):
+            continue
+        if taken_over_by(case.view, workload):
             continue
         ref, reasons = Ref.of(workload), why_needed(case.evidence, workload)
         confidence, hints = (0.92, reasons) if reasons else _suspicion(case, workload)

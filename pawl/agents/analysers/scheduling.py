@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import deepcopy
 from statistics import median_low
 
 from kubernetes.utils import parse_quantity
@@ -10,20 +11,28 @@ from pawl.actions.k8s.resources_set import ResourcesSet
 from pawl.actions.k8s.scheduling_set import SchedulingSet
 from pawl.actions.k8s.uncordon import Uncordon
 from pawl.agents.case import Case, Repair, cause
-from pawl.agents.likeness import peers_of
-from pawl.agents.mending import about, lately_changed, template_cause
-from pawl.domain.objects import Json, Ref, containers_of, dig, labels_of, pod_spec_of
+from pawl.agents.likeness import is_a_typo, peers_of, the_only
+from pawl.agents.mending import Concern, about, lately_changed, template_cause
+from pawl.domain.objects import Json, Ref, containers_of, dig, labels_of, name_of, pod_spec_of, selects
 from pawl.domain.plans import Cause
 from pawl.sensing.ailments import UNSCHEDULABLE, Ailment
 from pawl.sensing.history import author_of
+from pawl.sensing.nodes import LEAVING_TAINTS
+from pawl.sensing.owners import is_controller
+from pawl.sensing.pods import condition_of, is_leaving, is_serving
 
-REQUIRED, PREFERRED = (f"{how}DuringSchedulingIgnoredDuringExecution" for how in ("required", "preferred"))
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 SPREADING = about("affinity", "topologySpreadConstraints")
 
 
 def analyse(case: Case) -> Iterator[Cause]:
     for workload in case.view.workloads:
         for stuck in case.ailments(workload, UNSCHEDULABLE)[:1]:
+            if _awaits_a_new_node(case, stuck):
+                summary = f"{Ref.of(workload)} waits for a node that the autoscaler is adding"
+                step = "wait for the node, and if none comes, read the autoscaler's events"
+                yield cause(Ref.of(workload), summary, 0.85, [stuck], next_step=step, explains=[Ref.of(workload)])
+                continue
             # What follows is about making room by evicting other pods.
             why = stuck.message.partition("preemption:")[0]
             own = list(_placement(case, workload, stuck)) if "node affinity/selector" in why else []
@@ -41,55 +50,95 @@ def analyse(case: Case) -> Iterator[Cause]:
                 yield from _closed_nodes(case, workload, stuck)
 
 
+def _awaits_a_new_node(case: Case, stuck: Ailment) -> bool:
+    """The last word of Cluster Autoscaler or Karpenter on the pod."""
+    pod = case.view.find("Pod", stuck.subject.removeprefix("pod/"))
+    reasons = [event.get("reason") for event in (case.view.events_of(pod) if pod else [])]
+    said = [reason for reason in reasons if reason in ("TriggeredScaleUp", "Nominated", "NotTriggerScaleUp")]
+    return bool(said) and said[-1] != "NotTriggerScaleUp"
+
+
 def _placement(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
     ref, spec, nodes = Ref.of(workload), pod_spec_of(workload), case.view.all("Node")
     selector, affinity = spec.get("nodeSelector", {}), spec.get("affinity", {})
-    unmet = {key: value for key, value in selector.items() if not any(labels_of(n).get(key) == value for n in nodes)}
+    labels = {f"{key}={value}" for node in nodes for key, value in labels_of(node).items()}
+    unmet = {key: value for key, value in selector.items() if f"{key}={value}" not in labels}
     everywhere = re.search(r"0/(\d+) nodes are available: \1 node\(s\) didn't match Pod's node", stuck.message)
+    action: SchedulingSet | None = None
     if unmet and (nodes or everywhere):
-        what = f"node selector {', '.join(f'{key}={value}' for key, value in unmet.items())}"
-        action = SchedulingSet(node_selector={key: value for key, value in selector.items() if key not in unmet})
+        what, concern = f"node selector {_spelt(unmet)}", about(*unmet)
+        corrected = dict(_meant(key, value, labels) for key, value in selector.items())
+        if any(corrected.items() <= labels_of(node).items() for node in nodes):
+            action = SchedulingSet(node_selector=corrected)
     elif everywhere and dig(affinity, "nodeAffinity", REQUIRED):
-        what, action = "required node affinity", SchedulingSet(affinity=_without_required(affinity, "nodeAffinity"))
+        what, concern = "required node affinity", _about_affinity("nodeAffinity")
+        if (corrected := _corrected_affinity(affinity, labels)) != affinity:
+            action = SchedulingSet(affinity=corrected)
+    elif everywhere and selector:
+        what, concern = f"node selector {_spelt(selector)}", about("nodeSelector")
     else:
         return
-    yield template_cause(
+    # Pods that once ran under this constraint show that it is spelt right, and that its nodes have gone.
+    is_new = lately_changed(case, workload, concern) or not case.has_run(workload)
+    yield _unmet(
         case,
         workload,
         f"{ref} cannot be scheduled: its {what} matches no node",
-        0.93,
-        [stuck],
-        about("nodeSelector", "affinity"),
-        [(f"remove the {what} from {ref}", action.on(ref))],
+        stuck,
+        concern,
+        [(f"correct the {what} of {ref} to the label that nodes have", action.on(ref))] if action and is_new else [],
     )
+
+
+def _meant(key: str, value: str, labels: set[str]) -> tuple[str, str]:
+    """The label itself, unless no node has it and just one is a typing mistake away."""
+    typed = f"{key}={value}"
+    meant = None if typed in labels else the_only(label for label in labels if is_a_typo(typed, label))
+    key, _, value = (meant or typed).partition("=")
+    return key, value
+
+
+def _corrected_affinity(affinity: Json, labels: set[str]) -> Json:
+    corrected = deepcopy(affinity)
+    for term in corrected["nodeAffinity"][REQUIRED].get("nodeSelectorTerms", []):
+        for rule in (rule for rule in term.get("matchExpressions", []) if rule["operator"] == "In"):
+            meant = [_meant(rule["key"], value, labels) for value in rule["values"]]
+            if key := the_only(key for key, _ in meant):
+                rule |= {"key": key, "values": [value for _, value in meant]}
+    return corrected
 
 
 def _spreading(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
-    ref, spec = Ref.of(workload), pod_spec_of(workload)
-    affinity, spread = spec.get("affinity", {}), spec.get("topologySpreadConstraints", [])
-    hard = [kind for kind in ("podAntiAffinity", "podAffinity") if dig(affinity, kind, REQUIRED)]
+    spec = pod_spec_of(workload)
+    hard = [kind for kind in ("podAntiAffinity", "podAffinity") if dig(spec, "affinity", kind, REQUIRED)]
     if hard and re.search(r"pod (anti-)?affinity", stuck.message):
-        what = "pod anti-affinity" if hard[0] == "podAntiAffinity" else "pod affinity"
-        wishes = [{"weight": 100, "podAffinityTerm": term} for term in affinity[hard[0]][REQUIRED]]
-        action = SchedulingSet(
-            affinity={**affinity, hard[0]: {PREFERRED: [*affinity[hard[0]].get(PREFERRED, []), *wishes]}}
-        )
-    elif spread:
-        what = "topology spread"
-        action = SchedulingSet(
-            topology_spread_constraints=[c | {"whenUnsatisfiable": "ScheduleAnyway"} for c in spread]
-        )
+        what, field = "pod anti-affinity" if hard[0] == "podAntiAffinity" else "pod affinity", hard[0]
+    elif spec.get("topologySpreadConstraints"):
+        what, field = "topology spread", "topologySpreadConstraints"
     else:
         return
-    yield template_cause(
-        case,
-        workload,
-        f"{ref} cannot be scheduled: no node satisfies its required {what}",
-        0.9,
-        [stuck],
-        SPREADING,
-        [(f"make the {what} of {ref} a preference", action.on(ref))],
-    )
+    summary = f"{Ref.of(workload)} cannot be scheduled: no node satisfies its required {what}"
+    yield _unmet(case, workload, summary, stuck, _about_affinity(field), [])
+
+
+def _about_affinity(field: str) -> Concern:
+    """A workload's first affinity differs as a whole."""
+    return lambda change: field in change.path or change.path[-1] == "affinity"
+
+
+def _unmet(
+    case: Case, workload: Json, summary: str, stuck: Ailment, concern: Concern, corrections: list[Repair]
+) -> Cause:
+    """A constraint goes only if the change that began the trouble brought it. Otherwise a node is missing."""
+    ref = Ref.of(workload)
+    next_step = f"add a node that meets the constraint, or ask the owners of {ref} whether it may go"
+    if lately_changed(case, workload, concern):
+        return template_cause(case, workload, summary, 0.93, [stuck], concern, corrections, next_step, is_a_guard=True)
+    return cause(ref, summary, 0.93, [stuck], corrections, next_step, [ref])
+
+
+def _spelt(labels: dict[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in labels.items())
 
 
 def _size(case: Case, workload: Json, stuck: Ailment, resource: str) -> Iterator[Cause]:
@@ -149,7 +198,8 @@ def _closed_nodes(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]
                 f"{where} is cordoned, and no other node can take {ref}",
                 0.85,
                 [stuck, author and f"the cordon {author}"],
-                [(f"uncordon {where}", Uncordon().on(where))],
+                [(f"uncordon {where}", Uncordon().on(where))] if _is_only_cordoned(case, node) else [],
+                next_step=f"{where} may be being drained: wait for that to end, add a node, or uncordon it yourself",
                 explains=[ref],
             )
 
@@ -163,6 +213,19 @@ def _barriers(node: Json) -> list[str]:
     ]
 
 
-def _without_required(affinity: Json, kind: str) -> Json:
-    rest = {key: value for key, value in affinity[kind].items() if key != REQUIRED}
-    return {key: value for key, value in {**affinity, kind: rest}.items() if value}
+def _is_only_cordoned(case: Case, node: Json) -> bool:
+    """A drain evicts at once every pod that no budget protects, so one that still serves there rules it out."""
+    view, author = case.view, author_of(node, ("spec", "unschedulable"))
+    taints = {taint["key"] for taint in node["spec"].get("taints", [])}
+    is_going = "deletionTimestamp" in node["metadata"] or taints & {*LEAVING_TAINTS}
+    if is_going or (author and is_controller(author.manager)) or condition_of(node, "Ready").get("status") != "True":
+        return False
+    budgets = [dig(budget, "spec", "selector", default={}) for budget in view.all("PodDisruptionBudget")]
+    evictable = view.all("Deployment", "StatefulSet")
+    there = [pod for w in evictable for pod in view.pods_of(w) if pod["spec"].get("nodeName") == name_of(node)]
+    unprotected = [pod for pod in there if not any(selects(budget, labels_of(pod)) for budget in budgets)]
+    return (
+        "PodDisruptionBudget" not in view.forbidden
+        and not any(map(is_leaving, there))
+        and any(is_serving(pod, view.taken_at) for pod in unprotected)
+    )

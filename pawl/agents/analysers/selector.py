@@ -14,6 +14,7 @@ from pawl.sensing.ports import is_served
 from pawl.sensing.workloads import wanted_replicas
 
 PATH = ("spec", "selector")
+ROLLOUT_REVISION = "rollouts-pod-template-hash"
 
 
 def analyse(case: Case) -> Iterator[Cause]:
@@ -26,10 +27,19 @@ def _examine(case: Case, service: Json) -> Iterator[Cause]:
     view, ref, selector = case.view, Ref.of(service), service["spec"]["selector"]
     behind = view.workloads_behind(service)
     complaints = case.evidence.dependencies.complaints_about(ref)
+    if managed := _labels_of_controllers(case, selector):
+        if complaints and not view.pods_behind(service):
+            summary = f"the selector of {ref} matches no pod, and a controller manages its {', '.join(managed)}"
+            next_step = f"find why that controller has labelled no pod for {ref}"
+            yield cause(ref, summary, 0.8, complaints[:2], next_step=next_step)
+        return
+    # While it leads to pods, only a record says that they are the wrong ones.
+    formers = case.records_of(service, PATH) if behind else formers_of(service, case.evidence.snapshot)
     earlier = [
         (old, former.source)
-        for former in formers_of(service, case.evidence.snapshot)
-        if (old := dig(former.obj, *PATH)) and _selected(case, old) not in ([], behind)
+        for former in formers
+        if (old := dig(former.obj, *PATH)) and _selected(case, old) != behind
+        if any(map(wanted_replicas, _selected(case, old))) or (_selected(case, old) and not view.pods_behind(service))
     ]
     running = [workload for workload in behind if wanted_replicas(workload)]
     if not behind and not view.pods_behind(service) and (complaints or earlier or _is_called(case, ref)):
@@ -63,6 +73,20 @@ def _examine(case: Case, service: Json) -> Iterator[Cause]:
         next_step=f"find which pods {ref} is meant for, or whether their workload was deleted",
         explains=[*case.evidence.dependencies.callers_of(ref), *map(Ref.of, behind)],
     )
+
+
+def _labels_of_controllers(case: Case, selector: dict[str, str]) -> list[str]:
+    """Those that pods get from a controller, and from no template: a Rollout's revision, a leader's role.
+
+    They steer traffic, so a selector without them would reach canaries or replicas too.
+    """
+    view = case.view
+    declared = {key for workload in view.workloads for key in labels_of(workload["spec"]["template"])}
+    rest = {key: value for key, value in selector.items() if key in declared}
+    pods = view.pods_behind({"spec": {"selector": rest}}) if rest else view.all("Pod")
+    given = {key for pod in pods for key in labels_of(pod)} | {ROLLOUT_REVISION}
+    # No controller keeps a Service in step with a Deployment's own hash.
+    return sorted((selector.keys() & given) - declared - {"pod-template-hash"})
 
 
 def _is_called(case: Case, service: Ref) -> bool:

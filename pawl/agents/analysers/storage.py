@@ -2,18 +2,14 @@
 
 from collections.abc import Iterator
 
-from pawl.actions.k8s.source_set import SourceSet
 from pawl.actions.k8s.volume_release import VolumeRelease
 from pawl.agents.case import Case, cause
-from pawl.agents.likeness import closest
-from pawl.agents.mending import about, lately_changed, template_cause
-from pawl.domain.objects import Json, Ref, dig, epoch_seconds, name_of, pod_spec_of
+from pawl.agents.mending import about, lately_changed, naming, template_cause
+from pawl.domain.objects import Json, Ref, dig, name_of, pod_spec_of
 from pawl.domain.plans import Cause
 from pawl.sensing.ailments import UNSCHEDULABLE, Ailment
 
 CLAIM = "PersistentVolumeClaim"
-TOGETHER = 5
-"""Seconds within which objects count as installed together."""
 
 
 def analyse(case: Case) -> Iterator[Cause]:
@@ -32,40 +28,14 @@ def analyse(case: Case) -> Iterator[Cause]:
 def _missing(case: Case, workload: Json, name: str, stuck: Ailment) -> Cause:
     ref, view = Ref.of(workload), case.view
     specs = [*(pod["spec"] for pod in view.all("Pod")), *map(pod_spec_of, view.workloads)]
-    used, words = {claim for spec in specs for claim in _claims(spec)}, set(name.split("-"))
+    used = {claim for spec in specs for claim in _claims(spec)}
     spare = [name_of(c) for c in view.all(CLAIM) if dig(c, "status", "phase") == "Bound" and name_of(c) not in used]
-    # Another workload's data must never be mounted on a guess, so a like name has to be a longer or shorter form.
-    alike = [
-        other for other in closest(name, spare)[:1] if words <= {*other.split("-")} or words >= {*other.split("-")}
-    ]
-    derived = [
-        (f"point {ref} at the unused claim {other}", SourceSet(kind="claim", old=name, new=other).on(ref))
-        for other in alike or _left_behind(case, workload, spare)
-    ]
     summary = f"{ref} mounts the volume claim {name}, which does not exist"
     next_step = f"find which claim holds the data of {ref}; unused ones: {', '.join(spare) or 'none'}"
-    return template_cause(case, workload, summary, 0.93, [stuck], about("volumes"), derived, next_step)
-
-
-def _left_behind(case: Case, workload: Json, spare: list[str]) -> list[str]:
-    """The one spare claim, if it was installed with this workload's Service, and the workload was since made anew."""
-    view = case.view
-    claim = view.find(CLAIM, spare[0]) if len(spare) == 1 else None
-    if claim is None or any(spare[0].startswith(prefix) for prefix in _prefixes_of_sets(case)):
-        return []
-    made, remade = (epoch_seconds(each["metadata"]["creationTimestamp"]) for each in (claim, workload))
-    installed = [epoch_seconds(service["metadata"]["creationTimestamp"]) for service in view.services_of(workload)]
-    came_together = any(abs(at - made) <= TOGETHER < remade - at for at in installed)
-    others_lack = any(
-        not view.find(CLAIM, c) for w in view.workloads if w is not workload for c in _claims(pod_spec_of(w))
-    )
-    return spare if came_together and not case.is_untimely(remade) and not others_lack else []
-
-
-def _prefixes_of_sets(case: Case) -> list[str]:
-    """A StatefulSet keeps the claims of the pods that it no longer has."""
-    sets = case.view.all("StatefulSet")
-    return [f"{name_of(t)}-{name_of(each)}-" for each in sets for t in each["spec"].get("volumeClaimTemplates", [])]
+    # A claim with a like name may be a backup, and one that the workload left long ago holds stale data.
+    if not lately_changed(case, workload, naming(name)):
+        return cause(ref, summary, 0.93, [stuck], next_step=next_step, explains=[ref])
+    return template_cause(case, workload, summary, 0.93, [stuck], naming(name), next_step=next_step)
 
 
 def _pending(case: Case, workload: Json, claim: Json, stuck: Ailment) -> Iterator[Cause]:

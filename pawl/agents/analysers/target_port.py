@@ -7,15 +7,20 @@ from pawl.actions.k8s.service_port_set import ServicePortSet
 from pawl.agents.case import Case, cause
 from pawl.agents.mending import about, lately_changed
 from pawl.agents.mitigation import together
-from pawl.domain.objects import Json, Ref, dig
+from pawl.domain.fields import Path, read
+from pawl.domain.objects import Json, Ref, dig, epoch_seconds
 from pawl.domain.plans import Cause
+from pawl.domain.signals import Kind
 from pawl.sensing.capacity import is_proxied, serving_behind
-from pawl.sensing.history import author_of, formers_of, is_a_repair
-from pawl.sensing.ports import declared_ports, is_served, probed_ports, templates_behind
+from pawl.sensing.history import author_of, edited_at, is_a_repair
+from pawl.sensing.ports import declared_ports, is_served, probed_ports, templates_behind, unserved_ports
 
 MAX_CANDIDATES = 3
-_SIDE_DOOR = re.compile(r"metric|admin|health|debug|prof|prom|mgmt|manage|stat")
-_NO_LISTENER = re.compile(r"refused|reset|unreachable|connect", re.IGNORECASE)
+_SIDE_DOOR = re.compile(r"metric|admin|health|debug|prof|prom|mgmt|manage|stat(?!ic)")
+_NO_LISTENER = re.compile(
+    r"refused|reset|unreachable|(not|n't|unable to|failed to) connect|connect(ion|\(\))? (fail|error|timed)",
+    re.IGNORECASE,
+)
 
 
 def analyse(case: Case) -> Iterator[Cause]:
@@ -40,12 +45,12 @@ def _examine(case: Case, service: Json, port: Json) -> Cause | None:
     if is_a_repair(service, path):
         return None
     declared = declared_ports(pods)
-    earlier = [(value, source) for value, source in _earlier_targets(case, service, port) if value != target]
+    earlier = [(value, source) for value, source in _earlier_targets(case, service, port, path) if value != target]
     earlier = [(value, source) for value, source in earlier if not _same_port(value, target, declared)]
     complaints = case.evidence.dependencies.complaints_about(ref) if serving_behind(case.view, service) else []
     complaints = [complaint for complaint in complaints if not _names_another_port(complaint.text, service, port)]
     refused = [complaint for complaint in complaints if _NO_LISTENER.search(complaint.text)]
-    unserved = not is_served(target, pods)
+    unserved = port in unserved_ports(case.view, service)
     certain = unserved and (bool(declared) or isinstance(target, str))
     advertised = any(
         _same_port(own, target, declared) for own in (*probed_ports(pods), *(p["containerPort"] for p in declared))
@@ -54,6 +59,10 @@ def _examine(case: Case, service: Json, port: Json) -> Cause | None:
     side_door = all(
         _is_side_door(p["targetPort"], declared) for p in service["spec"]["ports"]
     ) and not _SIDE_DOOR.search(port.get("name", ""))
+    # A name that no pod declares leads nowhere. A number may lead to a port that the pods listen on and don't declare.
+    is_dead_end, go_astray = unserved and isinstance(target, str), bool(refused or (side_door and complaints))
+    if not (is_dead_end or _calls_fail_here(case, service, path, go_astray)):
+        return None
     if certain:
         confidence = 0.55 + 0.3 * bool(complaints) + (0.1 if complaints else 0.3) * bool(earlier)
     elif earlier:
@@ -87,13 +96,30 @@ def _examine(case: Case, service: Json, port: Json) -> Cause | None:
     )
 
 
+def _calls_fail_here(case: Case, service: Json, path: Path, go_astray: bool) -> bool:
+    """Calls fail, and either the application never gets them, or the trouble began when one of the two ends moved."""
+    ref, edited, snapshot = Ref.of(service), edited_at(service, path), case.evidence.snapshot
+    good = snapshot.find(ref) if snapshot else None
+    if _pods_moved(case, service):
+        has_moved = True
+    elif case.came_after_onset(edited) or (good and read(good, path) == read(service, path)):
+        return False
+    else:
+        has_moved = bool(good) or (
+            edited > epoch_seconds(service["metadata"]["creationTimestamp"]) and case.is_timely(edited)
+        )
+    requests = [s for s in case.symptoms if s.kind is not Kind.CAPACITY]
+    fail = bool(requests or case.evidence.dependencies.complaints_about(ref))
+    return go_astray or any(s.subject == ref for s in case.symptoms) or (has_moved and fail)
+
+
 def _names_another_port(text: str, service: Json, port: Json) -> bool:
     named = {str(other["port"]) for other in service["spec"]["ports"]} & set(re.findall(r"[a-z0-9]:(\d+)\b", text))
     return bool(named) and str(port["port"]) not in named
 
 
-def _earlier_targets(case: Case, service: Json, port: Json) -> Iterator[tuple[int | str, str]]:
-    for former in formers_of(service, case.evidence.snapshot):
+def _earlier_targets(case: Case, service: Json, port: Json, path: Path) -> Iterator[tuple[int | str, str]]:
+    for former in case.records_of(service, path):
         for old in dig(former.obj, "spec", "ports", default=[]):
             if old.get("port") == port["port"] and old.get("protocol", "TCP") == port["protocol"]:
                 yield old.get("targetPort") or old["port"], former.source
@@ -114,6 +140,9 @@ def _own_ports(service: Json, port: Json, pods: list[Json]) -> list[tuple[int | 
         )
 
     fitting = sorted((own for own in declared if own.get("protocol", "TCP") == port["protocol"]), key=unlikeliness)
+    # An exporter's port answers every request, and serves none of them.
+    wants_one = _SIDE_DOOR.search(port.get("name", ""))
+    fitting = [own for own in fitting if wants_one or not _SIDE_DOOR.search(own.get("name", ""))]
     found = [(own["containerPort"], "the pods' declared ports") for own in fitting]
     found += [(number, "the pods' probes") for number in probed if isinstance(number, int)]
     return [(value, source) for value, source in found if not _same_port(value, port["targetPort"], declared)]

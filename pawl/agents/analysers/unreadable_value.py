@@ -4,14 +4,21 @@ import re
 from collections.abc import Iterator
 
 from pawl.agents.case import Case
-from pawl.agents.guesses import complaints_of, respellings
-from pawl.agents.mending import setting_cause
+from pawl.agents.likeness import is_a_typo, the_only
+from pawl.agents.mending import Correction, setting_cause
 from pawl.domain.objects import Json, Ref, containers_of, pod_spec_of
 from pawl.domain.plans import Cause
+from pawl.domain.redaction import redact
 from pawl.sensing.ailments import CRASH
 from pawl.sensing.ports import probed_ports
 from pawl.sensing.settings import Setting, variables_of
 
+_UNREADABLE = re.compile(
+    r"invalid|malformed|pars(e|ing)|not a (valid|number)|NumberFormat|ValueError|convert|unknown|unsupported|must be"
+    r"|expected|one of|missing (protocol|scheme)|no scheme|unrecogni[sz]ed",
+    re.IGNORECASE,
+)
+_CHOICES = re.compile(r"(?:one of|expected|must be|valid \w+ are|supported|available|did you mean)\b(.{1,200})", re.I)
 _OWN_PORT = re.compile(r"((LISTEN|HTTP|SERVER|APP|BIND)_)?PORT")
 
 
@@ -24,18 +31,43 @@ def analyse(case: Case) -> Iterator[Cause]:
 
 
 def _refused(case: Case, workload: Json, setting: Setting) -> Iterator[Cause]:
-    said, ref = case.said_by(workload), Ref.of(workload)
+    ref, name = Ref.of(workload), setting.name
     crashing = {ailment.container for ailment in case.ailments(workload, CRASH)}
-    forms = respellings(setting.name, setting.value, said)
-    if forms and (setting.container in crashing or not crashing):
+    refusals = _refusals_of(setting, case.said_by(workload))
+    if not refusals or redact(setting.value, name) != setting.value or (crashing and setting.container not in crashing):
+        return
+    corrections = _same_value_respelt(setting.value, refusals)
+    # A program that goes on running may only be quoting a request.
+    if crashing or corrections:
         yield setting_cause(
             case,
             setting,
-            f"{setting.container} in {ref} cannot read {setting.name}, which is {setting.value[:80]!r}",
+            f"{setting.container} in {ref} cannot read {name}, which is {setting.value[:80]!r}",
             0.89 if crashing else 0.7,
-            [f"{ref} logged: {complaints_of(setting.name, setting.value, said)[0]}"],
-            forms,
+            [f"{ref} logged: {refusals[0]}"],
+            corrections,
+            next_step=f"no earlier value of {name} is on record: give it one in the form that the error asks for",
         )
+
+
+def _refusals_of(setting: Setting, lines: list[str]) -> list[str]:
+    """The lines that say that this value cannot be read. A parser often quotes only the part that it stopped at."""
+    name, value = setting.name, setting.value
+    pieces = [piece for piece in (value.strip(), value.partition(":")[2]) if len(piece) > 1]
+
+    def quotes(line: str) -> bool:
+        return any(re.search(rf"""['"]{re.escape(piece)}(\\+n|\s)*\\*['"]""", line) for piece in pieces)
+
+    return [line for line in lines if _UNREADABLE.search(line) and (quotes(line) or ("_" in name and name in line))]
+
+
+def _same_value_respelt(value: str, refusals: list[str]) -> list[Correction]:
+    """Nothing that could change its meaning, as dropping a unit would."""
+    if (bare := value.strip().strip("'\"")) and bare != value:
+        return [(bare, "without the spaces or quotes around it")]
+    offered = re.findall(r"[A-Za-z][\w-]{1,30}", " ".join(_CHOICES.findall(" ".join(refusals))))
+    meant = the_only(word for word in offered if is_a_typo(value, word))
+    return [(meant, "as the program itself spells it")] if meant else []
 
 
 def _wrong_port(case: Case, workload: Json, container: Json, setting: Setting) -> Iterator[Cause]:
@@ -54,5 +86,6 @@ def _wrong_port(case: Case, workload: Json, container: Json, setting: Setting) -
             f"{setting.name} makes {Ref.of(workload)} listen on port {setting.value}, and it declares {declared[0]}",
             0.8,
             refused[:1],
-            [(declared[0], "the port that it declares")],
+            [(declared[0], "the one port that it declares")] if len(declared) == 1 else [],
+            next_step=f"set {setting.name} to the port on which {Ref.of(workload)} is called",
         )

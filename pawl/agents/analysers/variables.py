@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 
 from pawl.actions.k8s.env_set import EnvSet
-from pawl.agents.case import Case, Repair
-from pawl.agents.likeness import closest
+from pawl.agents.case import Case
 from pawl.agents.mending import about_variable, differences, template_cause
-from pawl.domain.objects import Json, Ref, containers_of, name_of, pod_spec_of
+from pawl.domain.objects import Json, Ref, containers_of, pod_spec_of
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact
-from pawl.sensing.settings import Setting, addresses_of, settings_of, variables_of
+from pawl.sensing.settings import Setting, settings_of, variables_of
 
 _VARIABLE = r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b"
 _UNSET = re.compile(
@@ -34,15 +33,9 @@ def _missing(case: Case, workload: Json) -> Iterator[Cause]:
     wanted = {m[1] or m[2]: line for line in case.said_by(workload) if (m := _UNSET.search(line))}
     for name in [name for name in wanted if name not in given][:2]:
         crashing = [ailment.container for ailment in case.ailments(workload) if ailment.container]
-        container = next(iter(crashing), containers[0]["name"])
-        derived: list[Repair] = [
-            (f"set {name} in {ref}, {why}", EnvSet(container=container, name=name, value=value).on(ref))
-            for value, why in list(_likely_values(case, workload, name))[:2]
-        ]
         concern = about_variable(name, also="envFrom")
         changed = bool(differences(case, workload, concern))
-        # A Secret may hold it, and a name in capitals may be a mere error code.
-        unseen = any("secretRef" in bulk for each in containers for bulk in each.get("envFrom", []))
+        # A name in capitals may be a mere error code.
         if not (changed or crashing or re.search(r"\benv|KeyError|variable", wanted[name], re.IGNORECASE)):
             continue
         yield template_cause(
@@ -53,29 +46,8 @@ def _missing(case: Case, workload: Json) -> Iterator[Cause]:
             0.9 if changed else 0.7,
             [f"{ref} logged: {wanted[name]}"],
             concern,
-            [] if unseen else derived,
             next_step=f"no value of {name} is on record: look in the source of {ref}",
         )
-
-
-def _likely_values(case: Case, workload: Json, name: str) -> Iterator[tuple[str, str]]:
-    view = case.view
-    for setting in (s for other in view.workloads for s in settings_of(view, other) if s.name == name):
-        if redact(setting.value, name) == setting.value:  # Another workload's credential is not this one's to use.
-            yield setting.value, f"as {setting.workload} has it"
-    suffix = name.rpartition("_")[2]
-    models = [a for w in (workload, *view.workloads) for a in addresses_of(view, w) if a.setting.name.endswith(suffix)]
-    others = {
-        name_of(s): s for s in view.all("Service") if s not in view.services_of(workload) and s["spec"].get("ports")
-    }
-    uncalled = [other for other, s in others.items() if not case.evidence.dependencies.callers_of(Ref.of(s))]
-    for service in closest(name, others)[:1] or (uncalled if len(uncalled) <= 2 else []):
-        for model in models[:1]:
-            port = others[service]["spec"]["ports"][0]["port"]
-            yield (
-                model.rewritten(service, port if model.port or port != 80 else None),
-                f"to the address of service/{service}",
-            )
 
 
 def _shadowed(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
@@ -101,5 +73,7 @@ def _shadowed(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
             0.35 + 0.15 * twice + 0.15 * changed + 0.15 * case.is_hurt(workload) + 0.2 * bool(quoted),
             [f"{ref} logged: {line}" for line in quoted[:1]],
             concern,
-            [(f"remove the second {setting.name} from {ref}", action.on(ref))],
+            # Which of the two is meant is known only if the program complains of this one.
+            [(f"remove the second {setting.name} from {ref}", action.on(ref))] if quoted else [],
+            next_step=f"decide which value of {setting.name} is meant, and remove the other",
         )

@@ -14,7 +14,8 @@ from pawl.ledger.jobs import Job, Task
 from pawl.ledger.locks import claim_scope, namespace_scope
 from pawl.ledger.sightings import Sighting
 from pawl.sensing.evidence import Evidence
-from pawl.sensing.history import Snapshot, digest_of_specs
+from pawl.sensing.history import digest_of_specs
+from pawl.sensing.known_good import updated_snapshot
 from pawl.sensing.pods import condition_of, is_leaving, is_ready
 from pawl.sensing.senses import looks_suspect
 from pawl.sensing.view import View, namespace_uid
@@ -85,12 +86,13 @@ def _while_healthy(site: Site, evidence: Evidence, last: Sighting) -> tuple[Sigh
     """A change may take minutes to do its harm, so specs are known-good only once they have stood for a while."""
     view, specs = evidence.view, digest_of_specs(evidence.view)
     since = last.healthy_since if last.healthy_since and last.specs == specs else view.taken_at
-    until_proven = since + site.config.service.watcher.known_good_after - view.taken_at
-    snapshot, stored = Snapshot.of(view), evidence.snapshot
+    trial = site.config.service.watcher.known_good_after
+    until_proven, update = since + trial - view.taken_at, updated_snapshot(evidence, trial)
+    snapshot, stored = update.snapshot, evidence.snapshot
     is_outdated = stored is not None and stored.objects != snapshot.objects
     if view.workloads and (stored is None or (is_outdated and until_proven <= 0)):
         site.ledger.snapshots.store(site.cluster, view.namespace, namespace_uid(site.kube, view.namespace), snapshot)
-    rest = until_proven if is_outdated and until_proven > 0 else math.inf
+    rest = min(update.due_in, until_proven if is_outdated and until_proven > 0 else math.inf)
     # Whether a Service that leads nowhere is a fault depends on what its callers log.
     return Sighting(specs=specs, healthy_since=since), min(rest, LULL) if looks_suspect(view) else rest
 

@@ -124,6 +124,11 @@ class TestAddresses:
         found = failing(workload("desk", *history, changed=LATELY), index(SERVING), INDEX, logs=unknown("indx"))
         assert repair(found)[0][0] == action
 
+    @pytest.mark.parametrize("other", ["index-backup", "index-replica", "index"])
+    def test_a_store_with_a_like_name_takes_no_missing_ones_place(self, other):
+        store = [*workload(other, kind="StatefulSet"), service(other, (80, 80))]
+        assert repair(failing(desk("http://index-primary:80"), store, logs=unknown("index-primary"))) is None
+
     def test_a_host_outside_the_cluster_is_not_pawls_to_create(self):
         assert (
             repair(failing(desk("https://index.example.test"), index(SERVING), logs=unknown("index.example.test")))

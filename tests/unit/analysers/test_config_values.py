@@ -2,13 +2,13 @@
 
 import pytest
 
-from pawl.agents.mitigation import next_plan
 from pawl.domain.objects import WORKLOAD_KINDS
-from tests.support.cases import FAILING, assert_named_without_a_repair, causes_in, desk, index, repair
+from tests.support.cases import FAILING, assert_named_without_a_repair, causes_in, desk, index, repair, repairs
 from tests.support.objects import (
     IMAGE,
     LATELY,
     NOW,
+    ONSET,
     applied,
     configmap,
     container,
@@ -42,6 +42,10 @@ def edited(value, key="strict"):
     )
 
 
+def recorded(value, before):
+    return applied(edited(value), {"data": {"cache": "true", "page": "20", "strict": before}})
+
+
 def reapplied(data):
     """The whole manifest was applied again, with the fault in it."""
     broken = written(resource("ConfigMap", "tuning", data=data), "kubectl", LATELY, *(("data", key) for key in data))
@@ -59,28 +63,29 @@ def sets(value, key="strict"):
 
 class TestConfigValue:
     @pytest.mark.parametrize(
-        ("value", "right"),
+        ("key", "value"),
         [
-            ("true", "false"),
-            ("False", "True"),
-            ("ON", "OFF"),
-            ("yes\n", "no\n"),
-            ('"enabled"', '"disabled"'),
-            ("page: 20\nstrict: true # new\n", "page: 20\nstrict: false # new\n"),
-            ('{"page": 20, "strict": true}', '{"page": 20, "strict": false}'),
-            ("# debug=true\r\nstrict=on\r\n", "# debug=true\r\nstrict=off\r\n"),
+            ("strict", "true"),
+            ("retention_days", "90"),
+            ("timeout", "1s"),
+            ("db.conf", "full_page_writes = on\n"),
+            ("store.conf", "stop-writes-on-bgsave-error yes\n"),
+            ("limits.yaml", "a:\n  size: 500\nb:\n  size: 500\nc:\n  size: 5\n"),
         ],
     )
-    def test_a_boolean_gets_its_opposite(self, value, right):
-        assert repair(failing_with(edited(value))) == sets(right)
+    def test_with_no_record_no_value_is_invented(self, key, value):
+        logs = FAILING | {"index": f"error: {key} {value}"}
+        assert_named_without_a_repair(failing_with(edited(value, key), logs=logs), ref("ConfigMap", "tuning"))
 
     @pytest.mark.parametrize("how", ["file", "subPath", "env", "envFrom"])
     @pytest.mark.parametrize("kind", WORKLOAD_KINDS)
     def test_any_reader_counts(self, kind, how):
-        assert repair(failing_with(edited("true"), readers=workload("index", reader(how), kind=kind))) == sets("false")
+        assert repair(
+            failing_with(recorded("true", "false"), readers=workload("index", reader(how), kind=kind))
+        ) == sets("false")
 
     def test_no_log_is_needed(self):
-        assert repair(failing_with(edited("true"), logs=None)) == sets("false")
+        assert repair(failing_with(recorded("true", "false"), logs=None)) == sets("false")
 
     @pytest.mark.parametrize("before", ["25", None], ids=["changed", "added"])
     def test_another_value_comes_from_the_manifest(self, before):
@@ -98,11 +103,16 @@ class TestConfigValue:
     def test_the_logs_pick_among_keys_that_were_applied_together(self):
         broken = reapplied({"cache": "true", "strict-isbn": "true"})
         logs = FAILING | {"index": "error: rejected because strictIsbn is set"}
-        assert repair(failing_with(broken, logs=logs)) == sets("false", "strict-isbn")
+        assert causes_in(failing_with(broken, logs=logs))[0].summary.startswith("strict-isbn")
 
-    def test_the_logs_pick_among_the_settings_of_a_file(self):
-        broken, logs = edited("cache: true\nstrict_isbn: true\n", "app.yaml"), {"index": "error: strict_isbn is set"}
-        assert repair(failing_with(broken, logs=logs)) == sets("cache: true\nstrict_isbn: false\n", "app.yaml")
+    def test_keys_of_one_edit_go_back_one_at_a_time_before_they_go_together(self):
+        good = configmap("tuning", {"log_level": "info", "page": "20"})
+        found = failing_with(reapplied({"log_level": "debug", "page": "0"}), known_good=[good])
+        assert [[params["key"] for _, _, params in plan] for plan in repairs(found)] == [
+            ["page"],
+            ["log_level"],
+            ["log_level", "page"],
+        ]
 
     def test_with_no_other_value_the_configmap_is_named(self):
         assert_named_without_a_repair(failing_with(edited("0")), ref("ConfigMap", "tuning"))
@@ -111,7 +121,7 @@ class TestConfigValue:
         assert repair(failing_with(configmap("tuning", {"strict": "true"}))) is None
 
     def test_a_configmap_that_nobody_reads_is_left_alone(self):
-        assert repair(failing_with(edited("true"), readers=index({80: None}))) is None
+        assert repair(failing_with(recorded("true", "false"), readers=index({80: None}))) is None
 
     def test_a_credential_is_not_quoted(self):
         broken = applied(edited("planted-new", "db-password"), {"data": {"db-password": "planted-old"}})
@@ -138,10 +148,7 @@ class TestConfigValueBesideAnInnocentRollout:
         return lambda tuning: failing_with(tuning, rolled)
 
     def test_a_patched_flag(self, beside):
-        assert repair(beside(edited("true"))) == sets("false")
-
-    def test_a_flag_that_was_applied_among_other_keys(self, beside):
-        assert repair(beside(reapplied({"page": "20", "strict": "true"}))) == sets("false")
+        assert repair(beside(recorded("true", "false")))[0][2]["value"] == "false"
 
     def test_a_value_with_no_record(self, beside):
         assert_named_without_a_repair(beside(edited("0")), ref("ConfigMap", "tuning"))
@@ -161,26 +168,66 @@ class TestConfigValueBesideANewImageOfItsReader:
         return failing_with(tuning, readers=workload("index", reader(), reader(**NEW_IMAGE), changed=LATELY + 20))
 
     def test_a_patched_flag_comes_first(self):
-        assert repair(self.beside(edited("true"))) == sets("false")
-
-    def test_a_flag_that_was_applied_among_other_keys_gets_its_turn(self):
-        causes = causes_in(self.beside(reapplied({"page": "20", "strict": "true"})))
-        rollbacks = {plan.digest for cause in causes if cause.kind == "Deployment" for plan in cause.repairs}
-        assert [call.params for call in next_plan(causes, rollbacks, ()).calls] == [{"key": "strict", "value": "false"}]
+        assert repair(self.beside(recorded("true", "false")))[0][2]["value"] == "false"
 
     def test_a_value_with_no_record_is_named_first(self):
         assert causes_in(self.beside(edited("0")))[0].ref == ref("ConfigMap", "tuning")
 
 
-def test_a_recorded_change_after_the_symptoms_began_outranks_a_guess_at_an_older_edit():
-    tuning = configmap("tuning", {"cache": "true", "covers": "true", "strict": "0"})
-    applied(tuning, {"data": {"cache": "true", "covers": "true", "strict": "25"}})
-    written(tuning, "kubectl", LATELY, ("data", "cache"), ("data", "covers"))
-    written(tuning, "kubectl-patch", NOW - 1, ("data", "strict"))
-    assert repair(failing_with(tuning)) == sets("25")
+class TestAFile:
+    GOOD = "# shelves\nrows = 4\ngreeting = hello\nworkers = 8\n"
+    BROKEN = "# all shelves\nrows = 4\ngreeting = welcome\nworkers = 0\n"
+
+    def texts(self, says):
+        found = failing_with(recorded(self.BROKEN, self.GOOD), logs=FAILING | {"index": says})
+        return [params["value"] for [(_, _, params)] in repairs(found)]
+
+    @pytest.mark.parametrize("says", ["error: workers must be positive", "error in /etc/tuning/strict, line 4"])
+    def test_the_line_that_the_logs_point_at_goes_back_alone(self, says):
+        assert self.texts(says)[0] == self.BROKEN.replace("workers = 0", "workers = 8")
+
+    def test_otherwise_each_line_is_tried_and_the_whole_file_comes_last(self):
+        assert self.texts("error: lookup failed") == [
+            self.BROKEN.replace("welcome", "hello"),
+            self.BROKEN.replace("workers = 0", "workers = 8"),
+            self.GOOD.replace("# shelves", "# all shelves"),
+            self.GOOD,
+        ]
 
 
-def test_a_flag_applied_while_an_earlier_fault_still_showed_gets_its_turn():
-    tuning = applied(configmap("tuning", data := {"page": "20", "strict": "true"}), {"data": data})
-    written(tuning, "kubectl-client-side-apply", NOW - 1, ("data", "page"), ("data", "strict"))
-    assert repair(failing_with(tuning)) == sets("false")
+class TestAnEditAfterTheOnset:
+    @staticmethod
+    def mended_by_hand(at):
+        tuning = reapplied({"page": "20", "strict": "true"})
+        annotation = "kubectl.kubernetes.io/last-applied-configuration"
+        written(tuning, "kubectl", LATELY, ("metadata", "annotations", annotation))
+        tuning["data"]["strict"] = "false"
+        return written(tuning, "kubectl-patch", at, ("data", "strict"))
+
+    @pytest.mark.parametrize("delay", [5, 80])
+    def test_the_broken_value_in_the_manifest_is_not_proposed_again(self, delay):
+        logs = FAILING | {"index": "error: rejected because strict is set"}
+        assert repairs(failing_with(self.mended_by_hand(ONSET + delay), logs=logs)) == []
+
+    def test_nor_is_a_persons_own_value_overwritten_from_the_snapshot(self):
+        good = configmap("tuning", {"page": "20", "strict": "auto"})
+        assert repairs(failing_with(self.mended_by_hand(NOW - 5), known_good=[good])) == []
+
+    def test_an_undo_of_pawls_own_is_no_such_edit(self):
+        tuning = written(recorded("true", "false"), "pawl-undo", NOW - 5, ("data", "strict"))
+        assert repair(failing_with(tuning)) == sets("false")
+
+
+def test_a_patch_that_was_in_place_while_all_was_well_is_not_returned_to_the_manifest():
+    patched = recorded("true", "false")
+    assert repairs(failing_with(patched, known_good=[patched])) == []
+
+
+@pytest.mark.parametrize("innocent", [{}, {"THEME": "dark"}], ids=["alone", "beside a new variable"])
+@pytest.mark.parametrize("digest", ["STAKATER_TUNING_CONFIGMAP", "CONFIG_HASH"])
+def test_the_configmap_is_restored_and_not_the_digest_that_a_controller_made_of_it(digest, innocent):
+    history = reader(env={digest: "a1"}), reader(env={digest: "b2", **innocent})
+    stuck = workload("index", *history, changed=LATELY + 1, old_pods=2, failing={"main": "CrashLoopBackOff"})
+    plans = repairs(failing_with(recorded("0", "25"), readers=stuck, logs=None))
+    assert (plans[0][0][1], plans[0][0][2]["value"]) == ("tuning", "25")
+    assert digest not in str(plans)

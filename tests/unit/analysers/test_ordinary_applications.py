@@ -67,7 +67,7 @@ def test_anti_affinity_is_not_relaxed_during_a_drain():
     rule = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "host"}]}}
     why = "1 node(s) were unschedulable, 2 node(s) didn't match pod anti-affinity rules"
     nodes = [resource("Node", "a", spec={}), resource("Node", "b", spec={"unschedulable": True})]
-    assert repair(evidence(unschedulable(why, pod_spec(affinity=rule)), nodes)) == [("k8s.uncordon", "b", {})]
+    assert repair(evidence(unschedulable(why, pod_spec(affinity=rule)), nodes)) is None
 
 
 @pytest.mark.parametrize(

@@ -5,20 +5,37 @@ import pytest
 from tests.support.cases import (
     assert_named_without_a_repair,
     desk,
+    pod_of,
     refused,
     repair,
     restores,
     unready,
     unschedulable,
 )
-from tests.support.objects import NAMESPACE, configmap, container, evidence, pod_spec, ref, resource, workload
+from tests.support.objects import (
+    LONG_AGO,
+    NAMESPACE,
+    NOW,
+    configmap,
+    container,
+    event,
+    evidence,
+    pod_spec,
+    ref,
+    resource,
+    stamp,
+    workload,
+    written,
+)
 
 NO_MATCH = "1 node(s) didn't match Pod's node affinity/selector"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def node(**spec):
-    return resource("Node", "n1", {"labels": {"zone": "a"}}, spec=spec, status={"allocatable": {"memory": "8Gi"}})
+    labels = {"zone": "a", "disk": "ssd", "os": "linux", "pool": "batch-2"}
+    status = {"allocatable": {"memory": "8Gi"}, "conditions": [{"type": "Ready", "status": "True"}]}
+    return resource("Node", "n1", {"labels": labels}, spec=spec, status=status)
 
 
 def asking(memory, **more):
@@ -26,22 +43,45 @@ def asking(memory, **more):
 
 
 class TestScheduling:
-    def test_only_the_selector_that_no_node_meets_goes(self):
-        stuck = unschedulable(NO_MATCH, pod_spec(nodeSelector={"zone": "a", "disk": "tape"}))
-        assert repair(evidence(stuck, node())) == [("k8s.scheduling_set", "index", {"node_selector": {"zone": "a"}})]
+    @pytest.mark.parametrize("typed", [{"os": "linx"}, {"os": "Linux"}, {"os": "linix"}, {"os": "lniux"}])
+    @pytest.mark.parametrize("history", [[], [pod_spec(nodeSelector={"zone": "a"})]], ids=["no record", "newly added"])
+    def test_a_mistyped_selector_is_corrected(self, typed, history):
+        stuck = unschedulable(NO_MATCH, *history, pod_spec(nodeSelector={"zone": "a", **typed}))
+        right = {"node_selector": {"zone": "a", "os": "linux"}}
+        assert repair(evidence(stuck, node())) == [("k8s.scheduling_set", "index", right)]
+
+    def test_so_is_a_mistyped_affinity(self):
+        def affinity(value):
+            rule = {"key": "disk", "operator": "In", "values": [value]}
+            return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [rule]}]}}}
+
+        stuck = unschedulable(NO_MATCH, pod_spec(affinity=affinity("sssd")))
+        assert repair(evidence(stuck, node())) == [("k8s.scheduling_set", "index", {"affinity": affinity("ssd")})]
+
+    @pytest.mark.parametrize("selector", [{"compliance": "pci"}, {"zone": "b"}, {"disk": "hdd"}, {"pool": "batch-3"}])
+    def test_a_selector_that_names_other_nodes_stays(self, selector):
+        stuck = unschedulable(NO_MATCH, pod_spec(nodeSelector=selector))
+        assert_named_without_a_repair(evidence(stuck, node()), ref("Deployment", "index"))
+
+    @pytest.mark.parametrize("selector", [{"compliance": "pci"}, {"disk": "lssd"}])
+    def test_so_does_an_old_one_whose_pool_is_empty(self, selector):
+        stuck = unschedulable(NO_MATCH, pod_spec(), pod_spec(nodeSelector=selector), changed=LONG_AGO)
+        assert_named_without_a_repair(evidence(stuck, node()), ref("Deployment", "index"))
+
+    def test_and_a_new_one_while_the_autoscaler_adds_its_node(self):
+        stuck = unschedulable(NO_MATCH, pod_spec(), pod_spec(nodeSelector={"compliance": "pci"}))
+        adding = event(pod_of(stuck), "TriggeredScaleUp", "pod triggered scale-up")
+        assert_named_without_a_repair(evidence(stuck, adding, node()), ref("Deployment", "index"))
 
     def test_a_record_is_preferred_and_an_innocent_change_is_kept(self):
         later = pod_spec(container(env={"PAGE": "20"}), nodeSelector={"zone": "b"})
         stuck = unschedulable(NO_MATCH, pod_spec(nodeSelector={"zone": "a"}), later)
         assert repair(evidence(stuck, node())) == restores("nodeSelector.zone")
 
-    def test_required_anti_affinity_becomes_a_preference(self):
-        term = {"topologyKey": "zone"}
-        spec = pod_spec(affinity={"podAntiAffinity": {REQUIRED: [term]}})
-        [(_, _, params)] = repair(
-            evidence(unschedulable("1 node(s) didn't match pod anti-affinity rules", spec), node())
-        )
-        assert list(params["affinity"]["podAntiAffinity"].values()) == [[{"weight": 100, "podAffinityTerm": term}]]
+    def test_required_anti_affinity_is_not_weakened(self):
+        spec = pod_spec(affinity={"podAntiAffinity": {REQUIRED: [{"topologyKey": "zone"}]}})
+        found = evidence(unschedulable("1 node(s) didn't match pod anti-affinity rules", spec), node())
+        assert_named_without_a_repair(found, ref("Deployment", "index"))
 
     def test_an_impossible_request_becomes_what_the_neighbours_ask(self):
         found = evidence(
@@ -55,9 +95,16 @@ class TestScheduling:
         )
         assert_named_without_a_repair(found, ref("Deployment", "index"))
 
-    def test_the_only_node_is_uncordoned(self):
-        found = evidence(unschedulable("1 node(s) were unschedulable"), node(unschedulable=True))
-        assert repair(found) == [("k8s.uncordon", "n1", {})]
+    @pytest.mark.parametrize("sign", [None, "emptied", "evicting", "held up by a budget", "cordoned by a controller"])
+    def test_the_only_node_is_uncordoned_unless_it_may_be_draining(self, sign):
+        closed, staying = node(unschedulable=True), workload("desk", pod_spec(nodeName="n1"))
+        budget = resource("PodDisruptionBudget", "desk", spec={"selector": {"matchLabels": {"app": "desk"}}})
+        written(closed, "kured" if sign == "cordoned by a controller" else "kubectl", NOW, ("spec", "unschedulable"))
+        if sign == "evicting":
+            pod_of(staying)["metadata"]["deletionTimestamp"] = stamp(NOW)
+        others = [*staying * (sign != "emptied"), *[budget] * (sign == "held up by a budget")]
+        found = evidence(unschedulable("1 node(s) were unschedulable"), closed, others)
+        assert repair(found) == (None if sign else [("k8s.uncordon", "n1", {})])
 
     @pytest.mark.parametrize("cordoned", [False, True])
     def test_an_administrators_taint_is_left_alone(self, cordoned):
@@ -101,13 +148,17 @@ class TestStorage:
     def claim(name, phase, **spec):
         return resource("PersistentVolumeClaim", name, spec=spec, status={"phase": phase})
 
-    def test_a_claim_that_lost_its_prefix_is_corrected(self):
-        found = evidence(self.waiting_for("data"), self.claim("index-data", "Bound"))
-        assert repair(found) == [("k8s.source_set", "index", {"kind": "claim", "old": "data", "new": "index-data"})]
-
-    def test_someone_elses_data_is_never_mounted(self):
-        found = evidence(self.waiting_for("index-data"), self.claim("indexer-data", "Bound"))
+    @pytest.mark.parametrize("spare", ["index-data-backup", "data", "index-dta", "indexer-data"])
+    def test_no_other_claim_takes_the_place_of_a_missing_one(self, spare):
+        found = evidence(self.waiting_for("index-data"), self.claim(spare, "Bound"))
         assert_named_without_a_repair(found, ref("Deployment", "index"))
+
+    @pytest.mark.parametrize("changed", [NOW - 100, LONG_AGO])
+    def test_an_earlier_claim_returns_only_if_the_workload_has_just_left_it(self, changed):
+        history = [pod_spec(volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": name}}]) for name in "ab"]
+        found = evidence(unschedulable("claim not found", *history, changed=changed), self.claim("a", "Bound"))
+        back = restores("volumes[name=v].persistentVolumeClaim.claimName")
+        assert repair(found) == (None if changed == LONG_AGO else back)
 
     @pytest.mark.parametrize(("namespace", "freed"), [(NAMESPACE, True), ("another", False)])
     def test_a_released_volume_is_freed_for_its_own_claim_only(self, namespace, freed):
@@ -130,11 +181,13 @@ class TestMissingObjects:
         found = evidence(self.lacking("configmap", "tuning"), known_good=[configmap("tuning", {"a": "1"})])
         assert repair(found) == [("k8s.recreate", "tuning", {})]
 
-    def test_a_renamed_configmap_is_followed(self):
-        found = evidence(self.lacking("configmap", "tuning"), configmap("tuning-v2", {"a": "1"}), desk())
-        assert repair(found) == [
-            ("k8s.source_set", "index", {"kind": "configmap", "old": "tuning", "new": "tuning-v2"})
-        ]
+    def test_a_mistyped_configmap_is_corrected(self):
+        found = evidence(self.lacking("configmap", "tunning"), configmap("tuning", {"a": "1"}), desk())
+        assert repair(found) == [("k8s.source_set", "index", {"kind": "configmap", "old": "tunning", "new": "tuning"})]
+
+    def test_one_with_a_like_name_is_no_substitute(self):
+        found = evidence(self.lacking("configmap", "tuning"), configmap("tuning-staging", {"a": "1"}), desk())
+        assert_named_without_a_repair(found, ref("ConfigMap", "tuning"))
 
     def test_a_lost_secret_is_named_and_the_rollout_that_exposed_it_is_left(self):
         history = pod_spec(), pod_spec(container(image="images.test/app:2"))

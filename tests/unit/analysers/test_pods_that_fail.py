@@ -14,10 +14,23 @@ from tests.support.cases import (
     crashing,
     desk,
     repair,
+    repairs,
     restores,
     unready,
 )
-from tests.support.objects import LATELY, applied, configmap, container, evidence, pod_spec, ref, service, workload
+from tests.support.objects import (
+    LATELY,
+    NOW,
+    applied,
+    configmap,
+    container,
+    evidence,
+    pod_spec,
+    ref,
+    service,
+    workload,
+    written,
+)
 
 INDEX = service("index", (80, 7700))
 
@@ -78,13 +91,10 @@ class TestResources:
 
 
 class TestVariables:
-    def test_a_missing_address_is_that_of_the_service_of_its_name(self):
-        spec = pod_spec(container(env={"MAIL_URL": "http://mail:80"}))
-        others = [service(name, (9000, 1), address=f"10.96.1.{n}") for n, name in enumerate(("mail", "covers"))]
-        found = evidence(crashing(spec), *others, logs={"index": "KeyError: 'COVERS_URL'"})
-        assert repair(found) == [
-            ("k8s.env_set", "index", {"container": "main", "name": "COVERS_URL", "value": "http://covers:9000"})
-        ]
+    def test_another_workloads_value_is_not_borrowed(self):
+        other = workload("desk", pod_spec(container(env={"KEEP_DAYS": "1"})))
+        found = evidence(crashing(), other, logs={"index": "KeyError: 'KEEP_DAYS'"})
+        assert_named_without_a_repair(found, ref("Deployment", "index"))
 
     def test_a_value_that_nothing_suggests_is_not_invented(self):
         found = evidence(crashing(), logs={"index": "fatal: SIGNING_SALT must be set"})
@@ -133,6 +143,25 @@ class TestChangedTemplates:
         logs = FAILING | {"index": "error: PAGE_SIZE is out of range"}
         found = evidence(desk(), self.rolled("index", PAGE_SIZE="0", THEME="dark"), INDEX, errors=0.9, logs=logs)
         assert repair(found) == restores("containers[name=main].env[name=PAGE_SIZE]")
+
+    def test_with_no_lead_each_change_is_tried_alone_before_all_of_them(self):
+        found = evidence(desk(), self.rolled("index", PAGE="0", THEME="dark"), INDEX, errors=0.9, logs=FAILING)
+        page, theme = (f"containers[name=main].env[name={name}]" for name in ("PAGE", "THEME"))
+        assert repairs(found) == [restores(page), restores(theme), restores(page, theme)]
+
+    @pytest.mark.parametrize("warm", [True, False])
+    def test_a_rollout_after_the_onset_is_not_taken_back(self, warm):
+        good, live, fix = (pod_spec(container(env={"POOL_SIZE": size})) for size in ("5", "0", "9"))
+        objects = workload("index", good, live, fix, changed=NOW - 10)
+        written(objects[0], "kubectl-set", NOW - 10, ("spec", "template"))
+        logs = FAILING | {"index": "ValueError: POOL_SIZE is invalid"}
+        known_good = workload("index", good) if warm else None
+        assert repairs(evidence(desk(), objects, INDEX, errors=0.9, logs=logs, known_good=known_good)) == []
+
+    def test_a_secret_is_named_when_its_digest_restarted_the_pods(self):
+        reads = {"envFrom": [{"secretRef": {"name": name}} for name in ("mail", "db-login")]}
+        history = [pod_spec(container(env={"STAKATER_DB_LOGIN_SECRET": digest}, **reads)) for digest in ("a1", "b2")]
+        assert_named_without_a_repair(evidence(crashing(*history)), ref("Secret", "db-login"))
 
     def test_one_release_to_several_failing_workloads_is_taken_back_as_one(self):
         logs = FAILING | {"mailer": "error: cannot send"}

@@ -9,7 +9,6 @@ from pawl.sensing.error_rates import ErrorRate
 from tests.support.cases import assert_named_without_a_repair, causes_in, crashing, desk, index, refused, repair
 from tests.support.objects import (
     LATELY,
-    NOW,
     ONSET,
     configmap,
     container,
@@ -62,31 +61,30 @@ def test_a_cluster_ip_that_no_service_has_gives_way_to_the_name(address, right):
     assert (repair(found) or [[{}]])[0][-1].get("value") == right
 
 
-@pytest.mark.parametrize(("wrong", "right"), [("30s", "30"), ("1,5", "1.5"), ("30\n", "30")])
-def test_a_value_that_cannot_be_parsed_is_respelled(wrong, right):
+@pytest.mark.parametrize(("wrong", "right"), [("30\n", "30"), ("wekly", "weekly"), ("5m", None), ("1,5", None)])
+def test_a_value_that_cannot_be_parsed_is_respelled_only_if_its_meaning_is_plain(wrong, right):
     objects = crashing(pod_spec(container(env={"LOAN_DAYS": wrong})))
-    found = evidence(objects, logs={"index": f"ValueError: could not convert string to float: {wrong!r}"})
-    assert repair(found) == [("k8s.env_set", "index", {"container": "main", "name": "LOAN_DAYS", "value": right})]
+    found = evidence(objects, logs={"index": f"ValueError: {wrong!r} must be a number, daily or weekly"})
+    assert "LOAN_DAYS" in causes_in(found)[0].summary
+    assert repair(found) == (
+        right and [("k8s.env_set", "index", {"container": "main", "name": "LOAN_DAYS", "value": right})]
+    )
 
 
 class TestEncryption:
     OLD, NEW = (f"-----BEGIN CERTIFICATE-----\n{body}" for body in ("AAAA", "BBBB"))
     DISTRUST = "error: db:5432: x509: certificate signed by unknown authority"
 
-    def test_tls_is_turned_on_for_a_server_that_requires_it(self):
-        found = failing(client({"DB_SSL": "false"}), DATABASE, says="error: db:5432: SSL connection is required")
-        assert repair(found) == [("k8s.env_set", "desk", {"container": "main", "name": "DB_SSL", "value": "true"})]
+    @pytest.mark.parametrize("env", [{"DB_SSL": "false"}, {"DB_URL": "postgresql://db:5432/loans"}])
+    def test_a_server_that_requires_tls_is_named(self, env):
+        found = failing(client(env), DATABASE, says="error: db:5432: SSL connection is required")
+        assert_named_without_a_repair(found, ref("StatefulSet", "db"))
 
     def test_a_bundle_is_named_and_returned_only_to_a_recorded_value(self):
         objects = [*client(files="roots"), *DATABASE, configmap("roots", {"ca.crt": self.NEW})]
         assert_named_without_a_repair(failing(objects, says=self.DISTRUST), ref("ConfigMap", "roots"))
         recorded = failing(objects, says=self.DISTRUST, known_good=[configmap("roots", {"ca.crt": self.OLD})])
         assert repair(recorded)[0][2]["value"] == self.OLD
-
-    @pytest.mark.parametrize(("switch", "is_tried"), [("fast_path", True), ("verify_peer", False), ("fsync", False)])
-    def test_no_guess_turns_a_switch_that_protects(self, switch, is_tried):
-        edited = written(configmap("flags", {switch: "true"}), "kubectl-patch", LATELY, ("data", switch))
-        assert bool(repair(failing(client(files="flags"), edited, says=f"error in {switch}"))) == is_tried
 
 
 class TestInsideTheDatabase:
@@ -128,18 +126,16 @@ def test_a_pod_is_evicted_only_if_it_alone_fails(sibling, evicted):
     assert ([name for _, name, _ in repair(found) or []], causes_in(found)[0].name) == (evicted, "index")
 
 
-def test_a_workload_that_runs_its_neighbours_program_gets_the_one_of_its_own_name():
+def test_a_workload_that_runs_its_neighbours_program_is_given_no_command_by_analogy():
     programs = {"desk": "desk", "mailer": "mailer", "index": "mailer"}
     objects = [workload(name, pod_spec(container(command=["library", run]))) for name, run in programs.items()]
     found = failing(*objects, service("index", (80, 7700)), says="GET http://index:80/books failed: 404")
-    assert repair(found) == [
-        ("k8s.command_set", "index", {"container": "main", "command": ["library", "index"], "args": []})
-    ]
+    assert_named_without_a_repair(found, ref("Deployment", "index"))
 
 
 def test_a_file_that_crashes_its_reader_loses_its_trailing_comma_and_keeps_its_text():
     edited = configmap("shelves", {"shelves.json": '{"names": ["a,]", "b",], "rows": 2,}'})
-    written(edited, "kubectl-edit", NOW - 20, ("data", "shelves.json"))
+    written(edited, "kubectl-edit", LATELY, ("data", "shelves.json"))
     main = container(volumeMounts=[{"name": "v", "mountPath": "/etc/v"}])
     reader = crashing(pod_spec(main, volumes=[{"name": "v", "configMap": {"name": "shelves"}}]))
     assert repair(evidence(reader, edited))[0][2]["value"] == '{"names": ["a,]", "b"], "rows": 2}'
