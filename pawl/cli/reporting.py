@@ -130,7 +130,7 @@ def _diff_lines(writes: list[Json]) -> Iterator[Text]:
 
 
 def field_lines(change: Json) -> Iterator[Text]:
-    for index, (sign, text) in enumerate(lines_of_field(change["field"], change["old"], change["new"])):
+    for index, (sign, text) in enumerate(lines_of_field(change)):
         yield plain(f"{sign} {text}", COLOURS.get(sign, "dim" if index else ""))
 
 

@@ -1,45 +1,36 @@
 """Hides credentials in whatever leaves Pawl. The journal is never redacted: an undo needs the exact value."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import Enum
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
+from pawl.domain.changed_lines import changed_lines, is_file, lines_in
+from pawl.domain.credentials import Span
+from pawl.domain.credentials.names import meaning_of
+from pawl.domain.credentials.search import merged, spans_in_text, spans_in_value
 from pawl.domain.fields import Change
+from pawl.domain.objects import Json
 
 MASK = "[hidden]"
+SHORTEST_RECOGNISED = 6
+"""A shorter credential would also be found in ordinary words, so it is hidden only where something names it."""
+MOST_RECOGNISED = 200
+"""Of one field's credentials, since each takes a pass over the text."""
 
-_WORD = (
-    r"(?:pass(?:word|wd|phrase)|pwd|secret(?!(?-i:Name|KeyRef|Ref)\b)|token|api[_-]?key|access[_-]?key"
-    r"|private[_-]?key|credential)"
-)
-_SENSITIVE_NAME = re.compile(
-    rf"{_WORD}|(?<![a-z])pass(?![a-z])|(?:(?<!by)pass|_(?:key|auth|salt|dsn)|cookie|authorization)\]?$", re.IGNORECASE
-)
-_ASSIGNED = rf"""(?:{_WORD}[\w-]{{0,20}}|(?<![a-z])pass)["']?\s{{0,3}}[=:]\s{{0,3}}"""
-_PATTERNS = [
-    re.compile(r"(://[^/\s:@]{0,200}:)(?:[^\s/]{1,200}|[^\s@]{1,200})(?=@)"),
-    re.compile(r"(\b(?:[Bb]earer|BEARER|Basic) )[\w.~+/=-]{8,}"),
-    re.compile(rf"({_WORD}[\w-]{{0,20}}: ?[|>][-+]?\r?\n([ \t]{{1,40}}))[^\n]*(?:\n\2[^\n]*)*", re.IGNORECASE),
-    re.compile(rf"""({_ASSIGNED}(["']))(?:(?!\2).){{1,500}}""", re.IGNORECASE),
-    re.compile(rf"""({_ASSIGNED})(?![|>][-+]?\r?\n|(?:true|false)(?!\S))[^\s"',;&]+""", re.IGNORECASE),
-    re.compile(rf"((?:--|(?<!\S)-)[\w.-]{{0,30}}(?:{_WORD}|pass) )[^\s-]\S*", re.IGNORECASE),
-    re.compile(r"(-auth[= ][^\s:]{1,64}:)(?!//)\S+", re.IGNORECASE),
-    re.compile(r"()\b(?:eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+|AKIA[A-Z0-9]{16}|gh[pousr]_\w{20,}|xox[abp]-[\w-]{10,})"),
-    re.compile(r"(\b(?:requirepass|masterauth)[ \t]{1,8}|\b(?i:PASSWORD|IDENTIFIED BY) '|<password>)[^\s'<]+"),
-    re.compile(r"(\b(?:mysql\w{0,9}|mariadb\S{0,9}) (?:\S{1,100} ){0,8}?-p|\w-cli (?:\S{1,100} ){0,8}?-a )[^\s-]\S*"),
-    re.compile(
-        rf"""(name["']?: ?["']?[\w-]{{0,40}}{_WORD}[\w-]{{0,20}}["']?,?\s{{1,40}}["']?value["']?: ?["']?)[^\s"']+""",
-        re.I,
-    ),
-    re.compile(r"(\b[\w.-]{1,64}:)[^\s@]{1,200}(?=@(?:tcp|unix)\()"),
-    re.compile(r"(://)[^/\s:@]{20,200}(?=@)"),
-    re.compile(r"(\bcurl (?:\S{1,100} ){0,8}?(?:-u|--user) [^\s:]{1,64}:)\S+"),
-    re.compile(r"(\b(?:Authorization: (?:\w{1,10} )?|Cookie: ))[^\s\"']{8,}", re.IGNORECASE),
-    re.compile(r"([?&](?:sig|[\w-]{0,20}signature|key)=)[^\s\"'&#]{12,}", re.IGNORECASE),
-    re.compile(r"(hooks\.slack\.com/services/)\S+"),
-    re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[^-]*"),
-]
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_FLAG = re.compile(r"--?[\w.-]++")
+
+Rewrite = Callable[[str, list[Span]], str]
+
+
+class ShownChange(Change):
+    """A change as people and models see it. It cannot be applied."""
+
+    lines: dict[str, list[int]] | None = None
+    """For a file, `old` and `new` hold only the lines that differ. These are their numbers on each side, from 1."""
 
 
 def printable(text: str) -> str:
@@ -48,61 +39,60 @@ def printable(text: str) -> str:
 
 
 def redact_text(text: str) -> str:
-    for pattern in _PATTERNS:
-        text = pattern.sub(rf"\1{MASK}", text)
-    return printable(text)
+    return _masked(text, spans_in_text(text))
+
+
+def redact_texts(document: Any) -> Any:
+    """For Pawl's own documents, whose field names say nothing about credentials."""
+    if isinstance(document, dict):
+        return {key: redact_texts(item) for key, item in document.items()}
+    if isinstance(document, list):
+        return list(map(redact_texts, document))
+    return redact_text(document) if isinstance(document, str) and not isinstance(document, Enum) else document
 
 
 def redact(value: Any, name: str = "") -> Any:
     """`value` with credentials masked. `name` is the field, variable or key that holds it."""
-    if isinstance(value, str):
-        return MASK if _SENSITIVE_NAME.search(name) else redact_text(value)
-    if isinstance(value, list):
-        return _redact_list(value, name)
-    if isinstance(value, dict):
-        # An environment variable or a ConfigMap entry keeps its name beside its value.
-        label = str(value.get("name") or value.get("key") or "")
-        return {key: redact(item, label if key == "value" else key) for key, item in value.items()}
-    return value
+    return _rewritten(value, name, _masked)
 
 
-def _redact_list(items: list[Any], name: str) -> list[Any]:
-    """It may be a command, in which only the words before a credential say that it is one."""
-    words = [item if isinstance(item, str) and re.fullmatch(r"\S+", item) else "_" for item in items]
-    in_context = redact_text(" ".join(words)).split(" ")
-    flags = ["", *(word if re.fullmatch(r"--?[\w.-]+", word) else "" for word in words)]
-    alone = [redact(item, flag or name) for item, flag in zip(items, flags, strict=False)]
-    if len(in_context) != len(items):
-        return alone
-    return [
-        word if MASK in word and own == item and isinstance(item, str) else own
-        for item, own, word in zip(items, alone, in_context, strict=True)
-    ]
-
-
-def credentials_in(value: Any) -> Iterator[str]:
+def credentials_in(value: Any, name: str = "") -> list[str]:
     """The values that `redact` would mask."""
-    for plain, masked in zip(_texts(value), _texts(redact(value)), strict=True):
-        first, *others = masked.split(MASK)
-        if others and plain.startswith(first):
-            rest = plain.removeprefix(first)
-            for kept in others:
-                hidden, _, rest = rest.partition(kept) if kept else (rest, "", "")
-                yield hidden.strip()
+    found: list[str] = []
+
+    def note(text: str, spans: list[Span]) -> str:
+        found.extend(text[start:end].strip() for start, end in spans)
+        return text
+
+    _rewritten(value, name, note)
+    return found
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-
-
-def redact_change(change: Change) -> Change:
+def redact_change(change: Change) -> ShownChange:
     # A variable's or key's own name says whether its value is a credential.
     name = change.path[-2] if change.path[-1] == "value" else change.path[-1]
-    return change.model_copy(update={"old": redact(change.old, name), "new": redact(change.new, name)})
+    name = name.removeprefix("[name=").removesuffix("]")
+    sides = change.old, change.new
+    # An edit may take a credential's name away, or comment it out, and leave the value.
+    known = list(dict.fromkeys(value for side in sides for value in credentials_in(side, name)))
+    known = [value for value in known if len(value) >= SHORTEST_RECOGNISED]
+    known.sort(key=lambda value: all(value in str(side) for side in sides), reverse=True)
+    mask = partial(_masked_with, known[:MOST_RECOGNISED])
+    old, new = (_rewritten(side, name, mask) for side in sides)
+    if not (isinstance(old, str) and isinstance(new, str) and any(map(is_file, sides))):
+        return ShownChange(path=change.path, old=old, new=new)
+    hunks, shown, numbers = changed_lines(*sides), {}, {}
+    for side, text in zip(("old", "new"), sides, strict=True):
+        lines = lines_in(mask(text, spans_in_value(text, name), keep_lines=True))
+        numbers[side] = [index + 1 for hunk in hunks for index in getattr(hunk, side)]
+        shown[side] = "".join(lines[number - 1] for number in numbers[side])
+    return ShownChange(path=change.path, old=shown["old"], new=shown["new"], lines=numbers)
+
+
+def redact_parameters(params: Json) -> Json:
+    """An action's parameters. A whole file is left out, since the action's diff has the lines that matter."""
+    shown = redact(params)
+    return {key: shown[key] if key in ("old", "new") else _without_files(shown[key]) for key in params}
 
 
 def without(secrets: Sequence[str], text: str) -> str:
@@ -110,3 +100,72 @@ def without(secrets: Sequence[str], text: str) -> str:
     for word in (word for secret in secrets for word in secret.split() if len(word) > 7):
         text = text.replace(word, MASK)
     return text
+
+
+def _without_files(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_files(item) for key, item in value.items()}
+    return f"{MASK} (a file of {len(lines_in(value))} lines)" if is_file(value) else value
+
+
+def _rewritten(value: Any, name: str, rewrite: Rewrite) -> Any:
+    if isinstance(value, str):
+        return rewrite(value, spans_in_value(value, name))
+    if isinstance(value, list):
+        return list(_rewritten_items(value, name, rewrite))
+    if isinstance(value, dict):
+        # An environment variable or a ConfigMap entry keeps its name beside its value.
+        label = str(value.get("name") or value.get("key") or "")
+        names = {"value": label, "old": label, "new": label}
+        return {key: _rewritten(item, names.get(key, str(key)), rewrite) for key, item in value.items()}
+    return value
+
+
+def _rewritten_items(items: list[Any], name: str, rewrite: Rewrite) -> Iterator[Any]:
+    """They may be a command, in which only the words before a credential say that it is one."""
+    words = [item if isinstance(item, str) and re.fullmatch(r"\S++", item) else "_" for item in items]
+    in_command = spans_in_text(" ".join(words))[::-1]
+    starts = accumulate((len(word) + 1 for word in words), initial=0)
+    for item, word, previous, start in zip(items, words, ["", *words], starts, strict=False):
+        own, end = [], start + len(word)
+        while in_command and in_command[-1][0] < end:
+            first, last = in_command.pop()
+            own.append((max(first - start, 0), min(last, end) - start))
+            if last > end + 1:
+                in_command.append((end + 1, last))
+        if not isinstance(item, str):
+            yield _rewritten(item, name, rewrite)
+            continue
+        is_a_flags_value = _FLAG.fullmatch(previous) and meaning_of(previous) and not item.startswith("--")
+        alone = spans_in_value(item, previous if is_a_flags_value else name)
+        yield rewrite(item, merged([*alone, *(own if word == item else [])]))
+
+
+def _masked_with(known: Iterable[str], text: str, spans: list[Span], keep_lines: bool = False) -> str:
+    """The `known` values are hidden too, wherever they stand as a word of their own."""
+    repeats = [
+        found.span()
+        for value in known
+        for found in re.finditer(re.escape(value), text)
+        if not (_is_in_a_name(text, found.start() - 1) or _is_in_a_name(text, found.end()))
+    ]
+    return _masked(text, merged([*spans, *repeats]), keep_lines)
+
+
+def _is_in_a_name(text: str, at: int) -> bool:
+    return 0 <= at < len(text) and text[at].isalnum()
+
+
+def _masked(text: str, spans: list[Span], keep_lines: bool = False) -> str:
+    pieces, position = [], 0
+    for start, end in spans:
+        hidden = text[start:end]
+        if keep_lines:
+            mask = re.sub(r"[^\n]+", MASK, hidden)
+        elif len(hidden) < len(text):  # The layout around it stays.
+            mask = hidden[: len(hidden) - len(hidden.lstrip())] + MASK + hidden.lstrip()[len(hidden.strip()) :]
+        else:
+            mask = MASK
+        pieces += [text[position:start], mask]
+        position = end
+    return printable("".join([*pieces, text[position:]]))

@@ -1,5 +1,6 @@
 """The service's log: one JSON object a line, on standard error, with credentials masked."""
 
+import json
 import logging
 from typing import Any
 
@@ -11,7 +12,8 @@ from pawl.domain.redaction import redact
 class _Masking(JsonFormatter):
     def process_log_record(self, log_data: dict[str, Any]) -> dict[str, Any]:
         log_data.pop("color_message", None)
-        return dict(redact(log_data))
+        # An extra field may be any object, whose text would otherwise be taken only after the masking.
+        return dict(redact(json.loads(self.jsonify_log_record(log_data))))
 
 
 def log_as_json(verbose: bool) -> None:

@@ -10,6 +10,7 @@ from pawl.config.section import Secret
 from pawl.config.service import Heartbeat, Webhook
 from pawl.domain.errors import DeliveryError, UsageError
 from pawl.domain.objects import Json
+from pawl.domain.redaction import redact_texts
 from pawl.ledger.outbox import Notice
 from pawl.service.duty.station import Station
 from pawl.service.ledger_documents import story_document
@@ -29,7 +30,7 @@ class WebhookDestination:
         self._headers = {"Authorization": f"Bearer {config.token.read()}"} if config.token else {}
 
     def deliver(self, notice: Notice) -> None:
-        body = notice.model_dump(mode="json", exclude={"tries", "incident"}) | {"incident": None, "proposal": None}
+        body = redact_texts(notice.model_dump(mode="json", exclude={"tries"})) | {"incident": None, "proposal": None}
         if notice.incident:
             story = story_document(story_of(self._ledger, notice.incident))
             body["proposal"] = next((each for each in story["proposals"] if each["id"] == notice.subject), None)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pawl.domain.errors import ClusterError
 from pawl.domain.objects import Json, Ref, dig, epoch_seconds, name_of
-from pawl.domain.redaction import redact_text
+from pawl.domain.redaction import printable, redact_text
 from pawl.sensing.pods import is_leaving, is_serving, statuses_of
 from pawl.sensing.scrubbing import scrubber
 from pawl.sensing.view import View
@@ -57,6 +57,7 @@ _STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\
 class Complaint:
     workload: Ref
     text: str
+    """As it was logged, so that diagnosis sees every name and address. `str` gives it redacted."""
     count: int = 1
     pods: tuple[str, ...] = ()
 
@@ -65,7 +66,7 @@ class Complaint:
         return _VARIABLE.sub("#", self.text)
 
     def __str__(self) -> str:
-        return f"{self.workload} logged {self.count}x: {self.text}"
+        return f"{self.workload} logged {self.count}x: {redact_text(self.text)}"
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,6 @@ class Source(NamedTuple):
 
 def read_logs(kube: KubeReader, view: View, onset: float | None, sought: Sequence[re.Pattern[str]] = ()) -> Logs:
     """A line that is `sought` counts as a complaint, however it is worded."""
-    scrub = scrubber([*view.workloads, *view.all("ConfigMap", "Service")])
     sources = [
         Source(Ref.of(workload), pod, status["name"], previous)
         for workload in view.workloads
@@ -94,6 +94,8 @@ def read_logs(kube: KubeReader, view: View, onset: float | None, sought: Sequenc
         for status in statuses_of(pod)
         for previous in _lives_worth_reading(status, view.taken_at)
     ]
+    # A pod of an earlier revision may hold a credential that its workload no longer does.
+    scrub = scrubber([*view.workloads, *view.all("ConfigMap", "Service"), *(source.pod for source in sources)])
 
     def fetch(source: Source) -> str | ClusterError:
         try:
@@ -112,7 +114,7 @@ def read_logs(kube: KubeReader, view: View, onset: float | None, sought: Sequenc
             # A crashed container says why long before its next try, so none of its lines is too old.
             now = view.taken_at if is_serving(pod, view.taken_at) and not previous else None
             if now is None and (lines := list(filter(None, map(_STAMPED.match, text.splitlines())))):
-                last_words.setdefault((workload, container), redact_text(lines[-1][2][:LINE_LENGTH].strip()))
+                last_words.setdefault((workload, container), _shortened(lines[-1][2]))
             for template, complaint in complaints_in(workload, text, now, onset, sought).items():
                 known = found.get((workload, template)) or replace(complaint, count=0)
                 pods = tuple(dict.fromkeys([*known.pods, name_of(pod)]))
@@ -143,16 +145,17 @@ def complaints_in(
     workload: Ref, log: str, now: float | None, onset: float | None, sought: Sequence[re.Pattern[str]] = ()
 ) -> dict[str, Complaint]:
     """By template. Given `now`, those that have stopped or are older than the symptoms are left out."""
-    lines = [(epoch_seconds(m[1]), m[2][:LINE_LENGTH].strip()) for m in map(_STAMPED.match, log.splitlines()) if m]
+    lines = [(epoch_seconds(m[1]), m[2]) for m in map(_STAMPED.match, log.splitlines()) if m]
     failures: dict[str, list[tuple[float, str]]] = {}
-    for at, line in lines:
+    for at, whole in lines:
+        line = whole[:LINE_LENGTH].strip()
         if _FAILURE.search(_HARMLESS.sub("", line)) or any(pattern.search(line) for pattern in sought):
-            failures.setdefault(_VARIABLE.sub("#", line), []).append((at, line))
+            failures.setdefault(_VARIABLE.sub("#", line), []).append((at, whole))
     complaints = {}
     for template, seen in failures.items():
         times = [at for at, _ in seen]
         if now is None or not (_has_stopped(times, now, onset) or _is_background(times, lines[0][0], now, onset)):
-            complaints[template] = Complaint(workload, redact_text(seen[-1][1]), len(times))
+            complaints[template] = Complaint(workload, _shortened(seen[-1][1]), len(times))
     return complaints
 
 
@@ -163,6 +166,11 @@ def collapsed(log: str) -> list[str]:
         templates.setdefault(_VARIABLE.sub("#", line[2]), []).append(line)
     lines = [f"{seen[-1][1][11:19]} {len(seen)}x {seen[-1][2]}" for seen in templates.values()]
     return sorted(lines, key=lambda line: not _FAILURE.search(line))
+
+
+def _shortened(line: str) -> str:
+    """It is cut only once redacted, or half a credential could show."""
+    return (printable(line) if len(line) <= LINE_LENGTH else redact_text(line)[:LINE_LENGTH]).strip()
 
 
 def _has_stopped(times: list[float], now: float, onset: float | None) -> bool:

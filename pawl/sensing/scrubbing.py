@@ -1,35 +1,74 @@
 """Hides a credential from a spec where it turns up with no name beside it, as in a log."""
 
+import base64
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from urllib.parse import quote, unquote
 
-from pawl.domain.objects import Json, name_of
-from pawl.domain.redaction import MASK, credentials_in
+from pawl.domain.objects import Json, dig, name_of
+from pawl.domain.plans import Cause
+from pawl.domain.redaction import MASK, SHORTEST_RECOGNISED, credentials_in
 from pawl.sensing.history import last_applied
 
-SHORTEST_CREDENTIAL = 6
+LONGEST_ENCODED = 200
 
 
 def scrubber(objects: Sequence[Json]) -> Callable[[str], str]:
     fields = {repr(field): field for obj in objects for field in _fields([obj, last_applied(obj) or {}])}
-    found = {value for field in fields.values() for value in credentials_in(field)}
+    found = {value for field in [*fields.values(), *_referenced(objects, fields)] for value in credentials_in(field)}
     # What is part of an object's name, or is its address, could only be hidden by hiding the object.
     public = {part for name in map(name_of, objects) for part in (name, *name.split("-"))}
-    known = [v for v in found if len(v) >= SHORTEST_CREDENTIAL and re.sub(r":\d+$", "", v) not in public]
-    # A run of digits would also hide part of a timestamp.
-    words = sorted((value for value in known if not value.isdigit()), key=len, reverse=True)
-    numbers = [rf"(?<![\d.]){value}(?!\d)" for value in known if value.isdigit()]
-    return partial(re.compile("|".join([*map(re.escape, words), *numbers]) or r"(?!)").sub, MASK)
+    known = [v for v in found if len(v) >= SHORTEST_RECOGNISED and re.sub(r":\d+$", "", v) not in public]
+    words = {form for value in known if not value.isdigit() for form in _spellings(value)}
+    return partial(_scrub, sorted(words, key=lambda word: (-len(word), word)), set(filter(str.isdigit, known)))
+
+
+def scrubbed_causes(causes: list[Cause], objects: Sequence[Json]) -> list[Cause]:
+    """Their evidence quotes events and termination messages, which a program may have filled with anything."""
+    if not causes:
+        return []
+    scrub = scrubber(objects)
+    return [
+        c.model_copy(update={"summary": scrub(c.summary), "evidence": list(map(scrub, c.evidence))}) for c in causes
+    ]
+
+
+def _scrub(words: list[str], numbers: set[str], text: str) -> str:
+    for word in words:
+        text = text.replace(word, MASK)
+    if numbers:  # A run of digits would also hide part of a timestamp.
+        text = re.sub(r"(?<![\d.])\d++", lambda number: MASK if number[0] in numbers else number[0], text)
+    return text
+
+
+def _spellings(value: str) -> set[str]:
+    """As a program may log it: in a URL, out of one, in JSON, or in base64."""
+    if len(value) > LONGEST_ENCODED:
+        return {value}
+    raw = value.encode(errors="replace")
+    forms = {value, quote(raw, safe=""), unquote(value), json.dumps(value)[1:-1], base64.b64encode(raw).decode()}
+    return {form for form in forms if len(form) >= SHORTEST_RECOGNISED}
+
+
+def _referenced(objects: Sequence[Json], fields: dict[str, Json]) -> Iterator[Json]:
+    """A ConfigMap's value may be a credential only by the name of the variable that takes it."""
+    data = {name_of(obj): obj.get("data") or {} for obj in objects if obj.get("kind") == "ConfigMap"}
+    for field in fields.values():
+        if isinstance(source := dig(field, "valueFrom", "configMapKeyRef"), dict):
+            yield {"name": field.get("name"), "value": data.get(source.get("name", ""), {}).get(source.get("key"))}
 
 
 def _fields(nodes: list[Json]) -> Iterator[Json]:
     """The smallest parts that can be judged alone. Most recur, and judging one is slow."""
     for node in nodes:
-        if "value" in node:
+        if "value" in node or isinstance(node.get("valueFrom"), dict):
             yield node  # Its name lies beside it.
             continue
         for key, value in node.items():
+            if key == "managedFields":
+                continue
             if isinstance(value, dict):
                 yield from _fields([value])
             elif isinstance(value, list) and all(isinstance(item, dict) for item in value):

@@ -3,7 +3,7 @@
 import os
 
 from pawl.domain.objects import Json
-from pawl.domain.redaction import redact_change
+from pawl.domain.redaction import redact_text
 from pawl.home import home
 from pawl.ledger.embedded import EmbeddedServer
 from pawl.ledger.ledger import open_ledger
@@ -12,7 +12,7 @@ from pawl.sensing.senses import Senses
 from pawl.sensing.timeline import Edit, timeline
 from pawl.sensing.view import cluster_identity, namespace_uid
 from pawl.service.diagnosing import senses_for
-from pawl.service.documents import timestamp
+from pawl.service.documents import change_document, timestamp
 from pawl.service.options import Options
 
 NO_SNAPSHOT = "no known-good snapshot was at hand, so a deleted object or an overwritten value may be missing here"
@@ -31,7 +31,7 @@ def changes(options: Options, namespace: str, seconds: float) -> Json:
         "symptoms_since": timestamp(evidence.onset),
         "changes": [_document(edit, evidence.onset) for edit in recent],
         "older": len(edits) - len(recent),
-        "notes": [*evidence.notes, *[NO_SNAPSHOT] * (not snapshot), *[NO_SECRETS] * unlooked],
+        "notes": [*map(redact_text, evidence.notes), *[NO_SNAPSHOT] * (not snapshot), *[NO_SECRETS] * unlooked],
     }
 
 
@@ -51,5 +51,5 @@ def _document(edit: Edit, onset: float | None) -> Json:
         "seconds_before_symptoms": round(onset - edit.at) if onset and edit.at else None,
         "author": edit.author,
         "source": edit.source,
-        "fields": [{"field": c.field, "old": c.old, "new": c.new} for c in map(redact_change, edit.changes)],
+        "fields": list(map(change_document, edit.changes)),
     }

@@ -1,6 +1,5 @@
 """A change's document as the lines of a diff."""
 
-import difflib
 import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -21,8 +20,7 @@ def heading_of(write: Json) -> str:
 def lines_of(write: Json, backwards: bool = False) -> Iterator[Line]:
     """`backwards` gives what its undo would do."""
     for change in write["changes"]:
-        old, new = (change["new"], change["old"]) if backwards else (change["old"], change["new"])
-        yield from lines_of_field(change["field"], old, new)
+        yield from lines_of_field(change, backwards)
     if "object" in write:
         yield from (Line("-" if backwards else "+", line) for line in _json(write["object"], indent=2).split("\n"))
     for step, job in write.get("jobs", {}).items():
@@ -31,13 +29,16 @@ def lines_of(write: Json, backwards: bool = False) -> Iterator[Line]:
             yield Line(" ", f"{step}, in {container.get('image')}: {_json(container['command'])}")
 
 
-def lines_of_field(field: str, old: Any, new: Any) -> Iterator[Line]:
-    if isinstance(old, str) and isinstance(new, str) and old.splitlines() != new.splitlines() and "\n" in old + new:
-        yield Line(" ", f"{field}:")
-        for line in list(difflib.unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm=""))[2:]:
-            yield Line(" ", "  ...") if line[0] == "@" else Line(line[0], f"  {line[1:]}")
-    else:
-        yield from (Line(sign, f"{field}: {_json(v)}") for sign, v in (("-", old), ("+", new)) if v is not None)
+def lines_of_field(change: Json, backwards: bool = False) -> Iterator[Line]:
+    field = change["field"]
+    sides = (("-", "new"), ("+", "old")) if backwards else (("-", "old"), ("+", "new"))
+    if "lines" not in change:
+        yield from (Line(sign, f"{field}: {_json(change[side])}") for sign, side in sides if change[side] is not None)
+        return
+    yield Line(" ", f"{field}:")
+    for sign, side in sides:
+        for number, text in zip(change["lines"][side], change[side].split("\n"), strict=False):
+            yield Line(sign, f"  {number}: {' '.join(text.splitlines())}")
 
 
 def _json(value: Any, indent: int | None = None) -> str:

@@ -2,9 +2,10 @@
 
 from datetime import UTC, datetime
 
+from pawl.domain.fields import Change
 from pawl.domain.objects import Json
 from pawl.domain.plans import Call, Cause, Preview, Write
-from pawl.domain.redaction import redact, redact_change, redact_text
+from pawl.domain.redaction import redact, redact_change, redact_parameters, redact_text, redact_texts
 from pawl.domain.reports import Attempt, Report
 from pawl.service.kubectl import kubectl_for
 
@@ -17,7 +18,7 @@ def report_document(report: Report) -> Json:
         "reason": redact_text(report.reason),
         "severity": report.severity,
         "symptoms": [
-            {"signal": s.key, "kind": s.kind, "summary": redact_text(s.summary), "value": s.value}
+            {"signal": redact_text(s.key), "kind": s.kind, "summary": redact_text(s.summary), "value": s.value}
             for s in report.symptoms
         ],
         "causes": list(map(cause_document, report.causes)),
@@ -28,23 +29,22 @@ def report_document(report: Report) -> Json:
         "tokens": report.usage.prompt_tokens + report.usage.reply_tokens,
         "model": report.usage.model_dump(),
         "kind": report.kind,
-        "past_cases": report.past_cases.model_dump(),
+        "past_cases": redact_texts(report.past_cases.model_dump()),
     }
 
 
 def cause_document(cause: Cause) -> Json:
-    return cause.model_dump(exclude={"repairs", "explains"})
+    return dict(redact_texts(cause.model_dump(exclude={"repairs", "explains"})))
 
 
 def attempt_document(attempt: Attempt) -> Json:
     return {
         "transaction": attempt.transaction,
-        "summary": ", then ".join(plan.summary for plan in attempt.plans),
+        "summary": redact_text(", then ".join(plan.summary for plan in attempt.plans)),
         "actions": [call_document(call) for plan in attempt.plans for call in plan.calls],
         "by_model": any(plan.by_model for plan in attempt.plans),
         "diff": [_write(write) for preview in attempt.previews for write in preview.writes],
-        **attempt.result.model_dump(mode="json"),
-        "reason": redact_text(attempt.result.reason),
+        **redact_texts(attempt.result.model_dump(mode="json")),
         "meaning": attempt.result.state.meaning,
     }
 
@@ -52,7 +52,7 @@ def attempt_document(attempt: Attempt) -> Json:
 def preview_document(preview: Preview) -> Json:
     radii = [step.blast_radius for step in preview.steps]
     return {
-        "summary": preview.plan.summary,
+        "summary": redact_text(preview.plan.summary),
         "confidence": preview.plan.confidence,
         "actions": list(map(call_document, preview.plan.calls)),
         "diff": list(map(_write, preview.writes)),
@@ -75,11 +75,17 @@ def timestamp(seconds: float | None) -> str | None:
 
 
 def call_document(call: Call) -> Json:
-    return {"action": call.action, "target": call.target.model_dump(), "params": redact(call.params)}
+    return {"action": call.action, "target": call.target.model_dump(), "params": redact_parameters(call.params)}
+
+
+def change_document(change: Change) -> Json:
+    shown = redact_change(change)
+    lines = {"lines": shown.lines} if shown.lines else {}
+    return {"field": shown.field, "old": shown.old, "new": shown.new, **lines}
 
 
 def _write(write: Write) -> Json:
-    changes = [{"field": c.field, "old": c.old, "new": c.new} for c in map(redact_change, write.changes)]
+    changes = list(map(change_document, write.changes))
     created = {"object": redact(write.body)} if write.body else {}
     created |= {"jobs": redact(write.jobs.model_dump())} if write.jobs else {}
     target = write.target.model_dump()

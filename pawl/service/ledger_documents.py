@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pawl.domain.cases import Grounds
 from pawl.domain.objects import Json, Value
-from pawl.domain.redaction import redact, redact_text
+from pawl.domain.redaction import redact, redact_text, redact_texts
 from pawl.ledger.alerts import StoredAlert
 from pawl.ledger.diagnoses import Diagnosis
 from pawl.ledger.incidents import Incident
@@ -55,12 +55,12 @@ def incident_document(incident: Incident) -> Json:
 def proposal_document(proposal: Proposal) -> Json:
     grounds = proposal.grounds or Grounds()
     return {
-        **proposal.model_dump(mode="json", exclude={"preview", "grounds"}),
+        **redact_texts(proposal.model_dump(mode="json", exclude={"preview", "grounds"})),
         "change": preview_document(proposal.preview),
         "confidence": proposal.preview.plan.confidence,
         "symptoms": list(map(redact_text, grounds.symptoms)),
         "causes": list(map(cause_document, grounds.causes)),
-        "past_cases": grounds.past_cases.model_dump(),
+        "past_cases": redact_texts(grounds.past_cases.model_dump()),
         "needs_approval": grounds.needs_approval,
     }
 
@@ -71,7 +71,7 @@ def record_document(record: Record) -> Json:
 
 def diagnosis_document(diagnosis: Diagnosis) -> Json:
     summary = diagnosis.finding.summary if diagnosis.finding else "no cause was found"
-    return {**diagnosis.model_dump(mode="json", exclude={"finding"}), "summary": summary}
+    return {**diagnosis.model_dump(mode="json", exclude={"finding"}), "summary": redact_text(summary)}
 
 
 def alert_document(alert: StoredAlert) -> Json:
@@ -80,4 +80,4 @@ def alert_document(alert: StoredAlert) -> Json:
 
 
 def plain_documents(values: Iterable[Value]) -> list[Json]:
-    return [value.model_dump(mode="json") for value in values]
+    return [redact_texts(value.model_dump(mode="json")) for value in values]

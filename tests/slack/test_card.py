@@ -68,7 +68,7 @@ def test_a_change_without_an_inverse_asks_again_and_a_cut_diff_says_so(pawl, tro
 
     assert "cannot take it back" in card.buttons["Approve"]["confirm"]["text"]["text"]
     assert "a pod cannot be brought back" in card.words
-    assert "+   line 0\n+   line 1" in card.words
+    assert "+   1: line 0\n+   2: line 1" in card.words
     assert f"The diff is cut short here. Read all of it with: pawl show {trouble.proposal}" in card.words
 
 

@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import shutil
+import subprocess
 
 import pytest
 
@@ -73,6 +75,27 @@ def test_the_kubectl_patch_survives_the_shell():
     *command, patch = shlex.split(kubectl_for(write))
     assert command == ["kubectl", "-n", "library", "patch", "configmap/tuning", "--type=json", "-p"]
     assert json.loads(patch) == [{"op": "replace", "path": "/data/motto", "value": value}]
+
+
+def piped_through_jq(write, live):
+    words = shlex.split(kubectl_for(write))
+    assert " ".join(words[:9] + words[10:]) == (
+        "kubectl -n library get configmap/tuning -o json | jq | kubectl -n library replace -f -"
+    )
+    return subprocess.run(["jq", words[9]], input=json.dumps(live), capture_output=True, text=True)
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="the printed command needs jq")
+def test_kubectl_edits_only_the_changed_lines_of_a_file_and_only_that_file():
+    old = "page = 1\r\npassword = planted\nuntouched\n\ngone\nlast"
+    new = 'page = "it\'s \\(2) é"\r\nadded\npassword = planted\nuntouched\n\nlast\n'
+    live = configmap("tuning", {"app.ini": old, "other": "kept"})
+    change = preview(step(evidence(live), "k8s.configmap_flag_set", TUNING, key="app.ini", value=new))
+    assert json.loads(piped_through_jq(change.writes[0], live).stdout)["data"] == {"app.ini": new, "other": "kept"}
+    assert [word for word in ("planted", "untouched") if word in json.dumps(report_on(change))] == []
+
+    refused = piped_through_jq(change.writes[0], configmap("tuning", {"app.ini": old.replace("1", "3")}))
+    assert (refused.stdout, "the file has changed" in refused.stderr) == ("", True)
 
 
 def test_kubectl_evicts_and_never_deletes():
@@ -178,6 +201,7 @@ def test_a_planted_credential_reaches_the_journal_and_no_document(found, action,
     change = preview(step(found, action, target, **params))
     assert "planted" in change.writes[0].model_dump_json()
     assert "planted" not in json.dumps(report_on(change))
+    assert "[hidden]" not in kubectl_for(change.writes[0])
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pawl.domain.exhibits import Exhibit, Nature
 from pawl.domain.fields import Change
 from pawl.domain.objects import Json, Ref, containers_of, pod_spec_of
 from pawl.domain.plans import Call, Cause
-from pawl.domain.redaction import redact, redact_change
+from pawl.domain.redaction import redact_change, redact_parameters
 from pawl.sensing.capacity import serving_behind
 from pawl.sensing.history import clock
 from pawl.sensing.templates import changes_between, earlier_templates
@@ -103,7 +103,8 @@ def _edit(edit: Edit) -> str:
 
 def _change(change: Change) -> str:
     shown = redact_change(change)
-    return f"{shown.field} was {json.dumps(shown.old)}, is {json.dumps(shown.new)}"
+    part = ", in the lines that differ," if shown.lines else ""
+    return f"{shown.field}{part} was {json.dumps(shown.old)}, is {json.dumps(shown.new)}"
 
 
 def _workload(workload: Json) -> str:
@@ -137,4 +138,5 @@ def _finding(cause: Cause) -> str:
 
 
 def _calls(calls: list[Call]) -> str:
-    return json.dumps([{"action": c.action, "target": str(c.target), "params": redact(c.params)} for c in calls])
+    shown = [{"action": c.action, "target": str(c.target), "params": redact_parameters(c.params)} for c in calls]
+    return json.dumps(shown)

@@ -88,7 +88,7 @@ def _diff(title: str, writes: list[Json], subject: str) -> list[Passage]:
 def _write_lines(write: Json) -> Iterator[str]:
     yield line(heading_of(write))
     for change in write["changes"]:
-        yield from map(" ".join, lines_of_field(line(change["field"]), change["old"], change["new"]))
+        yield from map(" ".join, lines_of_field(change | {"field": line(change["field"])}))
     if "object" in write:
         yield f"+ {_value(write['object'])}"
     for step, job in write.get("jobs", {}).items():

@@ -9,11 +9,12 @@ from pawl.config import Config
 from pawl.domain.exhibits import Exhibit
 from pawl.domain.objects import Json
 from pawl.domain.plans import Call
+from pawl.domain.redaction import redact
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.senses import Senses
 from pawl.sensing.view import look, namespace_uid
 from pawl.service import catalog, changes, diagnosing
-from pawl.service.documents import call_document, cause_document, report_document
+from pawl.service.documents import cause_document, report_document
 from pawl.service.options import Options
 from pawl.service.outsiders.disclosure import disclosed, errors_through
 
@@ -63,7 +64,7 @@ def actions(options: Options) -> Json:
 
 def _order(call: Call) -> Json:
     """In the form in which it can be proposed."""
-    return {**call_document(call), "target": str(call.target)}
+    return {"action": call.action, "target": str(call.target), "params": redact(call.params)}
 
 
 def _sitting(senses: Senses, namespace: str) -> Sitting:

@@ -1,0 +1,104 @@
+"""Whether a named value is a credential. The name is read as words, so `TOKEN_SERVICE_URL` is a URL."""
+
+import re
+from enum import Enum, auto
+from functools import lru_cache
+
+from pawl.domain.credentials import Span
+
+LONGEST_NAME = 200
+LONGEST_HARMLESS_VALUE = 300
+
+
+class Meaning(Enum):
+    PASSWORD = auto()
+    """Chosen by a person, so it may be a number or several words."""
+    TOKEN = auto()
+    """A token, key or secret. These words also name services and stand in sentences."""
+    SEVERAL = auto()
+    """A plural: a list of credentials, or a count such as `MAX_TOKENS`."""
+
+
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_PASSWORD = re.compile(r".*(?:pass(?:word|wd|phrase|code)|pwd|pswd).*|pw|(?:db|root|bind|admin|user)pw")
+_PASS = re.compile(r"(?!bypass|compass).*pass")
+_TOKEN = re.compile(
+    r".*(?:secret|token|credential|(?:api|access|private|secret|auth|app|master|license|signing|encryption)key)"
+    r"|cred|psk|masterauth|userlist|netrc|dockerconfigjson|dockercfg"
+)
+_TOKEN_IF_LAST = re.compile(r"auth|authorization|cookie|salt|pepper|bearer|jwt|pat|hmac|sessionid")
+_SEVERAL = re.compile(r".*(?:secrets|tokens|credentials|apikeys)|creds")
+_FILE_TYPE = re.compile(r"txt|ya?ml|json|conf|cfg|ini|toml|xml|properties|env|pem")
+_ABOUT_A_CREDENTIAL = re.compile(
+    r"(?:ur[li]|host|hostname|addr|address|endpoint|server|service|svc|port|domain|file|filename|path|dir|directory"
+    r"|location|name|namespace|ref|arn|user|username|ttl|timeout|lifetime|expiry|expiration|expire|age|interval|second"
+    r"|minute|hour|day|m|length|len|size|count|limit|rate|budget|type|kind|mode|method|algorithm|format|policy|provider"
+    r"|backend|source|issuer|audience|scope|region|version|enabled|disabled|required|encryption|authentication"
+    r"|stdin|env|var|time|at)s?"
+)
+_NOT_A_CREDENTIAL = re.compile(
+    r"(?:routing|partition|shard|sort|primary|foreign|unique|index|cache|queue|list|stream|lock|idempotency|topology"
+    r"|label|annotation|taint|map|object|group|message|public|pub|password|missing|unknown|duplicate) keys?$"
+    r"|(?:existing|pull) secrets?$|(?:proxy|fastcgi|uwsgi|scgi|grpc|memcached) pass\b"
+)
+_SETTING = re.compile(
+    r"true|false|yes|no|on|off|null|nil|none|undefined|~|enabled|disabled|required|optional|bearer|basic"
+    r"|\*+|<\w+>|\[hidden\]",
+    re.IGNORECASE,
+)
+_REFERENCE = re.compile(
+    r"(?:(?:Bearer|Basic|Token) )?(?:\$[A-Z_][A-Z0-9_]*|\$[a-z]+_[a-z_]+|\$\d|\$\{[\w.]+(?::?\?[^}]*|:?-)?\}|\$\(.*\)"
+    r"|`(?:cat|printenv) .*`|\$?\{\{.*\}\}|%\(\w+\)s|<%=.*%>|(?:process\.env|os\.environ|ENV)[.\[][\w'\"\]]+"
+    r"|(?:os\.|System\.)?(?i:getenv|env|environ\.get)\(['\"]\w+['\"]\))"
+    r"|(?:file:(?://)?)?/(?:etc|run|var|mnt|opt|srv|home|data|app|vault|secrets?|certs?|tls|config)(?:/[\w.-]+)+"
+)
+_WITH_DEFAULT = re.compile(r"\$\{[\w.]+:?[-=:](.+)\}")
+_ADDRESS = re.compile(r"https?://[a-z0-9.-]+(?::\d+)?(?:/[a-z/]*)?|[a-z][a-z0-9.-]*:\d{2,5}")
+
+
+def meaning_of(name: str) -> Meaning | None:
+    """None unless the name says that its value is a credential."""
+    return _meaning_of(name[-LONGEST_NAME:])
+
+
+def describes_a_credential(name: str) -> bool:
+    """Beside a credential, such a field holds its user, address, file or lifetime."""
+    words = _words_of(name[-LONGEST_NAME:])
+    return bool(words and _ABOUT_A_CREDENTIAL.fullmatch(words[-1]))
+
+
+def credential_in(value: str, meaning: Meaning | None) -> Span | None:
+    """The part to hide of a value whose name has that meaning. A switch, or a reference to a credential, has none."""
+    if meaning is None or not (bare := value.strip()):
+        return None
+    if len(value) <= LONGEST_HARMLESS_VALUE:
+        if _SETTING.fullmatch(bare) or _REFERENCE.fullmatch(bare):
+            return None
+        if default := _WITH_DEFAULT.fullmatch(value):
+            return None if _REFERENCE.fullmatch(default[1]) or _SETTING.fullmatch(default[1]) else default.span(1)
+        if meaning is not Meaning.PASSWORD and _ADDRESS.fullmatch(bare):
+            return None
+        if meaning is Meaning.SEVERAL and re.fullmatch(r"-?[\d.]{1,9}[kKmM]?", bare):
+            return None
+    return 0, len(value)
+
+
+def _words_of(name: str) -> list[str]:
+    words = [word.lower() for word in _WORDS.findall(name)]
+    return words[:-1] if len(words) > 1 and "." in name and _FILE_TYPE.fullmatch(words[-1]) else words
+
+
+@lru_cache(maxsize=4096)
+def _meaning_of(name: str) -> Meaning | None:
+    words = _words_of(name)
+    if not words or _ABOUT_A_CREDENTIAL.fullmatch(words[-1]) or _NOT_A_CREDENTIAL.search(" ".join(words)):
+        return None
+    *qualifiers, last = words
+    if any(_PASSWORD.fullmatch(word) or _PASS.fullmatch(word) for word in words):
+        return Meaning.PASSWORD
+    if any(map(_TOKEN.fullmatch, words)) or _TOKEN_IF_LAST.fullmatch(last):
+        return Meaning.TOKEN
+    # Alone, `key` is the name of an entry, as all over Kubernetes.
+    if (qualifiers and last == "key") or re.search(r"(?:api|access|private|client) key(?! id)", " ".join(words)):
+        return Meaning.TOKEN
+    return Meaning.SEVERAL if any(map(_SEVERAL.fullmatch, words)) or (qualifiers and last == "keys") else None
