@@ -64,6 +64,10 @@ class Difference:
     def only(self, concern: Concern) -> "Difference":
         return replace(self, changes=list(filter(concern, self.changes)))
 
+    @property
+    def only_adds(self) -> bool:
+        return all(change.old is None for change in self.changes)
+
     def named_in(self, lines: Iterable[object]) -> "Difference":
         """The changes whose variable or new value one of these lines repeats."""
         texts = [str(line) for line in lines if line]
@@ -143,7 +147,8 @@ def lately_changed(case: Case, workload: Json, concern: Concern) -> bool:
     """An old enough revision differs in almost anything. This asks for a change that could have begun the trouble."""
     fresh = not case.is_untimely(case.changed_at(workload))
     last = earlier_templates(case.evidence, workload)[:1]
-    return any(each.record.healthy or (fresh and each.record in last) for each in differences(case, workload, concern))
+    records = [each.record for each in differences(case, workload, concern)]
+    return any(r.healthy or (fresh and (r in last or not case.is_untimely(r.replaced_at))) for r in records)
 
 
 def template_cause(
@@ -162,10 +167,13 @@ def template_cause(
     A new probe or constraint `is_a_guard` that someone wanted: it is corrected, if it can be, before it is taken away.
     """
     ref, found, evidence = Ref.of(workload), differences(case, workload, concern), list(evidence)
+    if not lately_changed(case, workload, concern):
+        # A probe, an init container or a limit that has long been there is wanted, though an old revision lacks it.
+        found = [each for each in found if not each.only_adds]
     history = found[0].told() if found else []
     named = [each.named_in([summary, *evidence]) for each in found[:1]]
     trusted = [each for each in (*named, *found[:1], *(each for each in found if each.record.healthy)) if each]
-    first = [each for each in trusted if not (is_a_guard and all(change.old is None for change in each.changes))]
+    first = [each for each in trusted if not (is_a_guard and each.only_adds)]
     repairs = [*(each.restoring() for each in first), *derived, *(each.restoring() for each in (*trusted, *found))]
     return cause(ref, summary, confidence, [*evidence, *history], repairs, next_step, [ref])
 

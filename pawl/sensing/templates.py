@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from kubernetes.utils import parse_quantity
@@ -52,6 +53,8 @@ class EarlierTemplate:
     source: str
     template: Json
     serves: bool = False
+    replaced_at: float = 0
+    """When the next revision was made. 0 for a record that is no revision."""
 
     @property
     def healthy(self) -> bool:
@@ -61,12 +64,14 @@ class EarlierTemplate:
 def earlier_templates(evidence: Evidence, workload: Json) -> list[EarlierTemplate]:
     """Most trusted first. Revisions that Pawl's own attempts made are left out."""
     ref, now, present = Ref.of(workload), evidence.view.taken_at, clean_template(workload["spec"]["template"])
-    revisions = [r for r in revisions_of(evidence.view, workload) if r.template != present]
+    history = revisions_of(evidence.view, workload)
+    revisions = [revision for revision in history if revision.template != present]
+    replaced_at = {earlier.name: later.created_at for later, earlier in pairwise(history)}
 
     def of(revision: Revision) -> EarlierTemplate:
         serves = any(is_serving(pod, now) for pod in revision.pods)
         source = f"revision {revision.number}" + (", which still serves" if serves else "")
-        return EarlierTemplate(revision.name, source, revision.template, serves)
+        return EarlierTemplate(revision.name, source, revision.template, serves, replaced_at.get(revision.name, 0))
 
     found = [of(revision) for revision in revisions if not evidence.own_work.made(ref, revision.created_at)]
     found += [

@@ -19,6 +19,7 @@ from tests.support.objects import (
     ref,
     service,
     slo,
+    stamp,
     workload,
 )
 
@@ -150,6 +151,11 @@ class TestScaledToZero:
     def test_the_event_gives_the_count(self, wording):
         stopped = workload("index", replicas=0)
         assert self.count(stopped, event(stopped[0], "ScalingReplicaSet", f"Scaled down replica set i {wording}")) == 3
+
+    def test_one_that_was_stopped_after_the_onset_stays_so(self, stopped):
+        stopping = event(stopped[0], "SuccessfulDelete", "delete Pod index-0") | {"lastTimestamp": stamp(NOW - 5)}
+        found = evidence(desk(), service("index", (80, 80)), stopped, stopping, logs=REFUSED, errors=0.9)
+        assert_named_without_a_repair(found, ref(stopped[0]["kind"], "index"))
 
     def test_an_alert_implicates_it(self, stopped):
         alert = Reading(

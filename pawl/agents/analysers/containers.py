@@ -37,7 +37,7 @@ def _init(case: Case, workload: Json) -> Iterator[Cause]:
             continue
         own = about("initContainers", container=name)
         concern = own if differences(case, workload, own) else about("initContainers")
-        changed, said = differences(case, workload, concern), case.evidence.logs.last_words.get((ref, name))
+        changed, said = lately_changed(case, workload, concern), case.evidence.logs.last_words.get((ref, name))
         yield template_cause(
             case,
             workload,

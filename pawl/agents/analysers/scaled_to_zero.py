@@ -9,7 +9,7 @@ from pawl.domain.plans import Cause
 from pawl.sensing.capacity import serving_behind
 from pawl.sensing.history import author_of, clock, is_a_repair
 from pawl.sensing.needs import ran_lately, usual_replicas, why_needed
-from pawl.sensing.owners import taken_over_by
+from pawl.sensing.owners import UNDOER, taken_over_by
 from pawl.sensing.workloads import wanted_replicas
 
 
@@ -23,8 +23,13 @@ def analyse(case: Case) -> Iterator[Cause]:
         confidence, hints = (0.92, reasons) if reasons else _suspicion(case, workload)
         if not hints:
             continue
-        count, source = usual_replicas(case.evidence, workload)
         author = author_of(workload, ("spec", "replicas"))
+        by_pawl = author is not None and author.manager == UNDOER
+        if not by_pawl and case.came_after_onset(stopped_at := _stopped_at(case, workload)):
+            summary = f"{ref} was scaled to zero at {clock(stopped_at)}, after the trouble began"
+            yield cause(ref, summary, 0.5, hints, next_step=f"ask whoever stopped {ref} whether it may run again")
+            continue
+        count, source = usual_replicas(case.evidence, workload)
         yield cause(
             ref,
             f"{ref} is scaled to zero, and {'is' if reasons else 'may be'} needed",
@@ -57,8 +62,12 @@ def _suspicion(case: Case, workload: Json) -> tuple[float, list[str]]:
 
 def _suspicion_of_a_worker(case: Case, workload: Json) -> tuple[float, list[str]]:
     """Nothing names a workload that takes its work from a queue, so only the time can give it away."""
-    stops = [e for e in case.view.events_of(workload) if e.get("reason") in ("ScalingReplicaSet", "SuccessfulDelete")]
-    stopped_at = epoch_seconds(stops[-1]["lastTimestamp"]) if stops and stops[-1].get("lastTimestamp") else 0
+    stopped_at = _stopped_at(case, workload)
     if case.view.services_of(workload) or not (ran_lately(case.evidence, workload) and case.is_timely(stopped_at)):
         return 0, []
     return 0.6, [f"it ran until {clock(stopped_at)}, which fits the start of the symptoms"]
+
+
+def _stopped_at(case: Case, workload: Json) -> float:
+    stops = [e for e in case.view.events_of(workload) if e.get("reason") in ("ScalingReplicaSet", "SuccessfulDelete")]
+    return epoch_seconds(stops[-1]["lastTimestamp"]) if stops and stops[-1].get("lastTimestamp") else 0

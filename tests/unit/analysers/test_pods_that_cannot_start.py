@@ -78,6 +78,13 @@ class TestScheduling:
         stuck = unschedulable(NO_MATCH, pod_spec(nodeSelector={"zone": "a"}), later)
         assert repair(evidence(stuck, node())) == restores("nodeSelector.zone")
 
+    def test_a_selector_that_came_one_rollout_before_the_last_goes_back(self):
+        selector = {"nodeSelector": {"disk": "tape"}}
+        history = pod_spec(), pod_spec(**selector), pod_spec(container(env={"PAGE": "20"}), **selector)
+        stuck = unschedulable(NO_MATCH, *history)
+        stuck[2]["metadata"]["creationTimestamp"] = stamp(NOW - 200)
+        assert repair(evidence(stuck, node())) == restores("nodeSelector.disk")
+
     def test_required_anti_affinity_is_not_weakened(self):
         spec = pod_spec(affinity={"podAntiAffinity": {REQUIRED: [{"topologyKey": "zone"}]}})
         found = evidence(unschedulable("1 node(s) didn't match pod anti-affinity rules", spec), node())

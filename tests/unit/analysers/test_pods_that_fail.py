@@ -115,6 +115,13 @@ class TestContainers:
             "initContainers[name=migrate]"
         )
 
+    def test_an_old_one_that_fails_now_stays(self):
+        waiting = pod_spec(initContainers=[container("wait-for-db")])
+        stuck = workload("index", pod_spec(), waiting, failing={"wait-for-db": "CrashLoopBackOff"})
+        for pod in (obj for obj in stuck if obj["kind"] == "Pod"):
+            pod["status"]["initContainerStatuses"][0]["lastState"] = {"terminated": {"exitCode": 1}}
+        assert_named_without_a_repair(evidence(stuck), ref("Deployment", "index"))
+
     def test_a_sidecar_returns_to_the_port_that_it_declares(self):
         sidecar = container("stats", ports={9102: None}, env={"PORT": "7700"})
         clashing = crashing(pod_spec(container(ports={7700: None}, env={"PORT": "7700"}), sidecar), which="stats")
