@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -63,7 +63,8 @@ def settings_for(url: str) -> dict[str, Any]:
 
 
 class Database:
-    def __init__(self, url: str, connections: int = 4) -> None:
+    def __init__(self, url: str, connections: int = 4, restart: Callable[[], str] | None = None) -> None:
+        """`restart` starts a server that has died, and returns its connection string."""
         try:
             settings = settings_for(url)
             psycopg.connect(url, **settings).close()
@@ -76,6 +77,7 @@ class Database:
         logging.getLogger("psycopg").setLevel(logging.ERROR)
         self.pool: ConnectionPool[Connection] = ConnectionPool(
             url,
+            connection_class=_restarting(restart) if restart else Connection,
             kwargs=settings,
             configure=_configure,
             check=ConnectionPool.check_connection,
@@ -111,6 +113,18 @@ def document(value: object) -> Json:
 
 def first_line(error: Exception) -> str:
     return next(iter(str(error).splitlines()), type(error).__name__)
+
+
+def _restarting(restart: Callable[[], str]) -> type[Connection]:
+    class Restarting(Connection):
+        @classmethod
+        def connect(cls, conninfo: str = "", **settings: Any) -> Self:
+            try:
+                return super().connect(conninfo, **settings)
+            except psycopg.OperationalError:
+                return super().connect(restart(), **settings)
+
+    return Restarting
 
 
 def _configure(connection: Connection) -> None:

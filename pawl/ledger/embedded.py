@@ -3,6 +3,7 @@
 import hashlib
 import os
 import pwd
+import re
 import shutil
 import subprocess
 import tempfile
@@ -43,7 +44,13 @@ class EmbeddedServer:
                     stale.unlink(missing_ok=True)
                 options = f"-c listen_addresses='' -c unix_socket_directories='\"{self._sockets()}\"'"
                 self._run("pg_ctl", "start", "--wait", "--log", "server.log", "--pgdata", "data", "-o", options)
-            return make_conninfo(host=self._pid_file()[SOCKET_LINE], user="pawl", dbname="postgres")
+            return make_conninfo(host=self._sockets_in_use(), user="pawl", dbname="postgres")
+
+    def restart(self) -> str:
+        """As `start`, for a process that has been using the data: an empty database would not do in its place."""
+        if not self.exists:
+            raise LedgerError(f"the database in {self._root} has been deleted")
+        return self.start()
 
     def stop(self) -> bool:
         """False if it was not running."""
@@ -52,7 +59,7 @@ class EmbeddedServer:
         with self._exclusively():
             running = self.is_running()
             if running:
-                sockets = Path(self._pid_file()[SOCKET_LINE])
+                sockets = Path(self._sockets_in_use())
                 self._run("pg_ctl", "stop", "--wait", "--mode", "fast", "--pgdata", "data")
                 if sockets != self._root:
                     sockets.rmdir()
@@ -80,15 +87,22 @@ class EmbeddedServer:
         (self._root / "new").rename(self._data)
 
     def is_running(self) -> bool:
-        lines = self._pid_file()
+        """A power cut can leave the file empty, or full of NULs."""
+        pid = re.fullmatch(r"-?([0-9]{1,9})", next(iter(self._pid_file()), ""))
         try:
-            return bool(lines) and Path(psutil.Process(abs(int(lines[0]))).cwd()) == self._data.resolve()
+            return pid is not None and Path(psutil.Process(int(pid[1])).cwd()) == self._data.resolve()
         except (psutil.NoSuchProcess, psutil.AccessDenied):
             return False
 
     def _pid_file(self) -> list[str]:
-        path = self._data / "postmaster.pid"
-        return path.read_text().splitlines() if path.exists() else []
+        try:
+            return os.fsdecode((self._data / "postmaster.pid").read_bytes()).splitlines()
+        except FileNotFoundError:
+            return []
+
+    def _sockets_in_use(self) -> str:
+        """A server that is still starting has not written the line yet."""
+        return "".join(self._pid_file()[SOCKET_LINE : SOCKET_LINE + 1]) or str(self._sockets())
 
     def _sockets(self) -> Path:
         """Only its owner may enter this directory, which is all the authentication there is."""
@@ -102,7 +116,12 @@ class EmbeddedServer:
 
     def _programs(self) -> Path:
         """A database opens only with the major version that made it."""
-        return programs_for((self._data / "PG_VERSION").read_text().strip() if self.exists else "", "initdb")
+        if not self.exists:
+            return programs_for("", "initdb")
+        version = (self._data / "PG_VERSION").read_bytes().strip()
+        if not re.fullmatch(rb"[0-9]{2,3}", version):
+            raise LedgerError(f"{self._data / 'PG_VERSION'} is damaged: it should hold PostgreSQL's major version")
+        return programs_for(version.decode(), "initdb")
 
     def _run(self, program: str, *arguments: str) -> None:
         command = [*_without_root(), str(self._programs() / program), *arguments]

@@ -39,6 +39,11 @@ class Incident(Value):
         """The incident that every branch in its tree stems from."""
         return self.root or self.id
 
+    def escalated(self, reason: str) -> Report:
+        """Its report, once something outside any run has left it to a person."""
+        report = self.report or Report(incident=self.id, namespace=self.namespace, outcome=Outcome.ESCALATED)
+        return report.overtaken(Outcome.ESCALATED, reason)
+
 
 class Run(Value):
     id: str
@@ -51,6 +56,14 @@ class Run(Value):
     unattended: bool = False
     """The service started it, on an alert or its watcher's word."""
     drill: str | None = None
+
+
+def retract_repair(db: Connection, incident: str, reason: str) -> None:
+    """A kept change is being taken back, so the incident no longer counts as repaired."""
+    repaired = "SELECT * FROM incidents WHERE id = %s AND outcome = ANY(%s) FOR UPDATE"
+    if row := db.execute(repaired, [incident, [Outcome.RESOLVED, Outcome.IMPROVED]]).fetchone():
+        _store_outcome(db, Incident.model_validate(row).escalated(reason))
+        announce(db, incident, incident, Outcome.ESCALATED, reason)
 
 
 class Incidents:
@@ -107,10 +120,7 @@ class Incidents:
                 return  # Whoever answered it meanwhile has said how the incident stands.
             if report.outcome is not Outcome.ESCALATED and report.outcome is not Outcome.IMPROVED:
                 end_calls(db, "incident = %s AND state = %s", report.incident, ESCALATION)
-            db.execute(
-                "UPDATE incidents SET outcome = %s, report = %s, updated_at = now() WHERE id = %s",
-                [report.outcome, document(report), report.incident],
-            )
+            _store_outcome(db, report)
             if before[0]["outcome"] != report.outcome:
                 announce(db, report.incident, str(report.incident), report.outcome, report.reason)
 
@@ -170,6 +180,13 @@ class Incidents:
     def _where(self, condition: str, *params: object) -> list[Incident]:
         rows = self._database.rows(f"SELECT * FROM incidents WHERE {condition}", *params)
         return [Incident.model_validate(row) for row in rows]
+
+
+def _store_outcome(db: Connection, report: Report) -> None:
+    db.execute(
+        "UPDATE incidents SET outcome = %s, report = %s, updated_at = now() WHERE id = %s",
+        [report.outcome, document(report), report.incident],
+    )
 
 
 def _reopen(db: Connection, run: Run, key: str, drill: str | None, beside_drill: bool) -> str | None:

@@ -58,6 +58,18 @@ class Journal:
         rows = self._database.rows("SELECT * FROM journal WHERE transaction = %s ORDER BY position", transaction)
         return [Entry.model_validate(row) for row in rows]
 
+    def written_after(self, entry: Entry) -> list[Entry]:
+        """What later transactions did to the same object, oldest first. It may have been undone since."""
+        rows = self._database.rows(
+            """SELECT journal.* FROM transactions own
+               JOIN transactions t ON (t.cluster, t.namespace) = (own.cluster, own.namespace)
+                   AND t.opened_at > own.opened_at
+               JOIN journal ON journal.transaction = t.id
+               WHERE own.id = %s AND journal.state <> ALL(%s) AND NOT for_undo ORDER BY position""",
+            *(entry.transaction, [EntryState.INTENDED, EntryState.NOT_APPLIED]),
+        )
+        return [later for later in map(Entry.model_validate, rows) if later.write.target == entry.write.target]
+
     def leaves_a_change(self, record: Record) -> bool:
         """Whether an undo would have anything to take back."""
         if record.result.state is State.REVERTED_BY_CONTROLLER:

@@ -77,5 +77,7 @@ def database_url() -> str:
 
 @contextmanager
 def open_ledger(connections: int = 4) -> Iterator[Ledger]:
-    with closing(Database(database_url(), connections)) as database:
+    # Nobody else looks after the embedded server, and while it is down no change can be undone.
+    restart = None if os.environ.get("PAWL_DATABASE_URL") else EmbeddedServer(home()).restart
+    with closing(Database(database_url(), connections, restart)) as database:
         yield Ledger(database)

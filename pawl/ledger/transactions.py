@@ -12,6 +12,7 @@ from pawl.ledger.audit import PAWL, announce
 from pawl.ledger.calls import call_a_person, end_calls
 from pawl.ledger.database import Connection, Database, document, durable
 from pawl.ledger.halts import impose
+from pawl.ledger.incidents import retract_repair
 from pawl.ledger.locks import Lock
 from pawl.sensing.own_work import OwnWork, Work
 from pawl.sensing.yardstick import Yardstick
@@ -78,6 +79,10 @@ class Transactions:
                 announce(db, record.incident, record.id, state, record.result.reason, actor)
                 if state is not State.OPEN:
                     _follow_up(db, record)
+                # With the state itself, so that no crash leaves an incident resolved by a change that is gone.
+                was_kept = record.result.verdict is not None and record.result.verdict.keeps
+                if was_kept and state not in (State.COMMITTED, State.REVERTED_BY_CONTROLLER):
+                    retract_repair(db, record.incident, f"{record.id} is no longer kept: {record.result.reason}")
 
     def get(self, transaction: str) -> Record | None:
         return next(iter(self._where("id = %s", transaction)), None)

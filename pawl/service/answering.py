@@ -2,7 +2,7 @@
 
 from pawl.domain.errors import RefusedError
 from pawl.domain.reports import Report
-from pawl.domain.states import Outcome, ProposalState
+from pawl.domain.states import ProposalState
 from pawl.ledger.calls import UNDO_ASKED
 from pawl.ledger.incidents import Incident
 from pawl.ledger.jobs import Job, Task
@@ -24,9 +24,8 @@ def reject(ledger: Ledger, subject: str, actor: str, reason: str, overrule: bool
     proposal = waiting_proposal(ledger, subject)
     ledger.proposals.decide(proposal.id, ProposalState.REJECTED, actor, reason, overrule)
     incident = incident_of(ledger, proposal.incident)
-    report = incident.report or Report(incident=incident.id, namespace=incident.namespace, outcome=Outcome.ESCALATED)
     why = ": ".join(filter(None, [f"{proposal.id} was rejected by {actor}", reason]))
-    ended = report.overtaken(Outcome.ESCALATED, why)
+    ended = incident.escalated(why)
     ledger.incidents.conclude(ended)
     ledger.incidents.end(proposal.run)
     return ended

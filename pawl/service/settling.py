@@ -72,10 +72,7 @@ def undo_at(site: Site, subject: str, actor: str) -> Settlement:
         incident, reason = incident_of(ledger, subject), f"{actor} asked for an undo: {endings}"
         for proposal in ledger.proposals.of(incident.id):
             ledger.proposals.withdraw(proposal.id, reason)
-        report = incident.report or Report(
-            incident=incident.id, namespace=incident.namespace, outcome=Outcome.ESCALATED
-        )
-        ledger.incidents.conclude(report.overtaken(Outcome.ESCALATED, reason))
+        ledger.incidents.conclude(incident.escalated(reason))
     return settlement
 
 

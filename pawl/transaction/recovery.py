@@ -2,8 +2,9 @@
 
 from contextlib import ExitStack
 
+from pawl.domain.errors import RefusedError
 from pawl.domain.plans import Preview
-from pawl.domain.states import State
+from pawl.domain.states import EntryState, State
 from pawl.ledger.audit import PAWL
 from pawl.ledger.locks import CLUSTER, Lock, namespace_scope, overlap
 from pawl.ledger.transactions import Record
@@ -12,6 +13,7 @@ from pawl.sensing.view import look
 from pawl.transaction.reverts import reverted_commits
 from pawl.transaction.site import Site
 from pawl.transaction.standing import was_created_by
+from pawl.transaction.superseding import kept_over, what_lasted
 from pawl.transaction.transaction import Transaction
 
 
@@ -72,6 +74,14 @@ def undo_on_request(site: Site, asked: Record, actor: str) -> Record:
         record = site.ledger.transactions.get(asked.id) or asked
         if not site.ledger.journal.leaves_a_change(record):
             return record  # It was open, and has been undone while we waited for the lock.
+        journal = site.ledger.journal
+        writes = [(e, journal.written_after(e)) for e in journal.of(record.id) if e.state is EntryState.APPLIED]
+        for entry, later in writes:
+            if newer := kept_over(entry, later):
+                raise RefusedError(f"{newer.transaction} has changed {entry.write.target} since: undo that first")
+        lasted = [what_lasted(entry, later) for entry, later in writes if not entry.write.refresh]
+        if record.result.state is State.COMMITTED and lasted and not any(lasted):
+            return _close_superseded(site, lock, record, actor)
         transaction = Transaction(site, lock, record)
         transaction.reopen(f"{actor} asked for the undo", actor)
         transaction.undo()
@@ -85,6 +95,18 @@ def record_reverts(site: Site, namespace: str) -> None:
                 record = site.ledger.transactions.get(transaction) or found
                 if record.result.state is State.COMMITTED:
                     Transaction(site, lock, record).note_revert(gone)
+
+
+def _close_superseded(site: Site, lock: Lock, record: Record, actor: str) -> Record:
+    """The fault came back, and was repaired again. Nothing of this repair is left to write or measure."""
+    reason = f"{actor} asked for the undo; its change was already gone at a later repair"
+    result = record.result.model_copy(update={"state": State.UNDONE, "reason": reason})
+    closed = record.model_copy(update={"result": result})
+    site.ledger.transactions.update(lock, closed, actor)
+    for entry in site.ledger.journal.of(record.id):
+        if entry.state is EntryState.APPLIED:
+            site.ledger.journal.mark(lock, entry, EntryState.UNDONE)
+    return closed
 
 
 def _remove_late_arrivals(site: Site, lock: Lock) -> None:

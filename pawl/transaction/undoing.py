@@ -15,6 +15,7 @@ from pawl.transaction.jobs import never_started, run_inverse
 from pawl.transaction.patience import doggedly
 from pawl.transaction.scribe import Scribe
 from pawl.transaction.standing import Standing, standing_of, was_created_by
+from pawl.transaction.superseding import what_lasted
 from pawl.transaction.writer import BACKWARD
 
 IN_THE_CLUSTER = (EntryState.APPLIED, EntryState.UNDOING, EntryState.UNDO_FAILED)
@@ -87,8 +88,11 @@ def _run_inverse(scribe: Scribe, entry_id: str) -> tuple[EntryState, str]:
 
 def _restore(scribe: Scribe, entry_id: str) -> tuple[EntryState, str]:
     site, entry = scribe.site, next(entry for entry in scribe.entries if entry.id == entry_id)
+    lasted = what_lasted(entry, site.ledger.journal.written_after(entry))
+    if lasted is None:
+        return EntryState.UNDONE, f"its change to {entry.write.target} was already gone at a later repair"
     live = site.kube.get(entry.write.target)
-    standing = standing_of(entry, live)
+    standing = standing_of(lasted, live)
     if live and (standing.ours or not standing.interference):
         scribe.mark(entry, EntryState.UNDOING)
         if entry.write.verb == "create":

@@ -6,12 +6,14 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from pawl.domain.errors import LedgerError
 from pawl.ledger.embedded import EmbeddedServer
+from pawl.ledger.ledger import open_ledger
 
 
 @pytest.fixture
@@ -67,6 +69,37 @@ def test_a_process_that_got_the_servers_id_after_a_reboot_is_not_the_server(home
         lock_file.write_text(f"{bystander.pid}\n{details}")
         assert ask(EmbeddedServer(home).start(), "SELECT 1") == 1
         assert bystander.poll() is None
+
+
+def test_files_that_a_power_cut_left_damaged(home):
+    server, data = EmbeddedServer(home), home / "postgres/data"
+    server.start()
+    for junk in (b"\0" * 90, b"\xff\xfe\n", b"9" * 30, b""):
+        server.stop()
+        (data / "postmaster.pid").write_bytes(junk)
+        assert not server.is_running()
+        assert ask(server.start(), "SELECT 1") == 1
+    server.stop()
+    (data / "PG_VERSION").write_bytes(b"\0\0\0")
+    with pytest.raises(LedgerError, match="PG_VERSION is damaged"):
+        server.start()
+
+
+def test_a_process_restarts_the_server_when_it_dies_and_keeps_its_lock(home, monkeypatch):
+    monkeypatch.setenv("PAWL_HOME", str(home))
+    with open_ledger() as ledger, ledger.locks.acquire("east", "cluster", 60, patience=0, waiting=print) as lock:
+        killed = psutil.Process(int((home / "postgres/data/postmaster.pid").read_text().partition("\n")[0]))
+        children = killed.children()
+        killed.kill()
+        psutil.wait_procs(children, timeout=2)
+        lock.check()
+        assert EmbeddedServer(home).is_running()
+        assert ledger.locks.held() == [("east", "cluster")]
+
+
+def test_a_deleted_database_is_not_replaced_by_an_empty_one_under_a_running_process(home):
+    with pytest.raises(LedgerError, match="has been deleted"):
+        EmbeddedServer(home).restart()
 
 
 def test_a_home_that_is_a_file(home):

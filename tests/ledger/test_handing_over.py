@@ -160,3 +160,14 @@ def test_the_id_of_an_old_transaction_approves_no_later_proposal(ledger):
     proposed(ledger, run)
     with pytest.raises(RefusedError, match="already approved"):
         answering.approve(ledger, transaction, "ada")
+
+
+def test_an_incident_is_no_longer_resolved_from_the_moment_that_the_undo_of_its_repair_begins(ledger, take):
+    incident = played(ledger, HELPED)
+    [kept], lock = ledger.transactions.of(incident.id), take()
+    for state in ("open", "undone"):
+        result = Result(state=state, verdict="recovered", reason="ada asked for the undo")
+        ledger.transactions.update(lock, kept.model_copy(update={"result": result}))
+        now = ledger.incidents.get(incident.id)
+        assert (now.outcome, now.report.outcome, "ada asked" in now.report.reason) == ("escalated", "escalated", True)
+    assert events(ledger, incident).count("escalated") == 1
