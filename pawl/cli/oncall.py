@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from pawl.cli.clusters import AllClusters, Cluster, named_cluster
 from pawl.cli.flags import AsJson, Config, Context, NoConfig, Reason, Subject, invoking_user
 
 app = typer.Typer()
@@ -98,14 +99,35 @@ def stop(
 
 
 @app.command()
-def resume(config: NoConfig = None, context: Context = None, as_json: AsJson = False) -> None:
-    """Allow writes again."""
+def resume(
+    cluster: Cluster = None,
+    all_clusters: AllClusters = False,
+    config: Config = None,
+    context: Context = None,
+    as_json: AsJson = False,
+) -> None:
+    """Allow writes again: lift the red button, and this cluster's halts."""
+    named = named_cluster(cluster, all_clusters)
     from pawl.cli.bookkeeping import confirm
+    from pawl.domain.objects import Json
+    from pawl.ledger.halts import EVERYWHERE
+    from pawl.ledger.ledger import Ledger
     from pawl.service import handing_over
     from pawl.service.ledger_documents import plain_documents
+    from pawl.service.options import Options
+    from pawl.service.sites import cluster_meant
 
-    confirm(
-        lambda ledger: {"lifted": plain_documents(handing_over.resume(ledger, invoking_user()))},
-        lambda done: "Writes are allowed again." if done["lifted"] else "Writes were not stopped.",
-        as_json,
-    )
+    def lift(ledger: Ledger) -> Json:
+        # Where only the red button is in force, it makes no difference which cluster is meant.
+        matters = named or any(halt.cluster != EVERYWHERE for halt in ledger.halts.all())
+        meant = cluster_meant(Options(config, context), ledger, named) if matters else ""
+        lifted = handing_over.resume(ledger, meant, invoking_user())
+        return {"lifted": plain_documents(lifted), "remaining": plain_documents(ledger.halts.all())}
+
+    def sentences(done: Json) -> str:
+        others = sorted({halt["cluster"] for halt in done["remaining"]})
+        here = " here" if others else ""
+        first = f"Writes are allowed again{here}." if done["lifted"] else f"Writes were not stopped{here}."
+        return "\n".join([first, *(f"They stay stopped in {c}, until `pawl resume --cluster {c}`." for c in others)])
+
+    confirm(lift, sentences, as_json)

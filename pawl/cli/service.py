@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from pawl.cli.clusters import AllClusters, Cluster, in_words, named_cluster
 from pawl.cli.flags import AsJson, Config, Context, NoConfig, Reason, Subject, invoking_user
 from pawl.domain.errors import UsageError
 
@@ -36,7 +37,10 @@ def snooze(
     span: Annotated[str | None, typer.Option("--for", metavar="TIME", help="Such as 30m or 2h. Default: 1h.")] = None,
     end: Annotated[bool, typer.Option("--end", help="Hand it back to Pawl now.")] = False,
     reason: Reason = "",
+    cluster: Cluster = None,
+    all_clusters: AllClusters = False,
     config: Config = None,
+    context: Context = None,
     as_json: AsJson = False,
 ) -> None:
     """Take over an incident or a namespace: no proposals and no writes there, for a time."""
@@ -44,18 +48,23 @@ def snooze(
         raise UsageError("give either an incident's id or -n NAMESPACE")
     if end and span:
         raise UsageError("give either --for or --end")
+    named = named_cluster(cluster, all_clusters)
+    if named and subject:
+        raise UsageError("an incident has its own cluster: --cluster and --all-clusters go with -n")
     from pawl.cli.bookkeeping import confirm
     from pawl.cli.tables import short_time
     from pawl.domain.objects import Json
     from pawl.ledger.ledger import Ledger
     from pawl.service import handing_over
     from pawl.service.options import Options
+    from pawl.service.sites import cluster_meant
 
-    seconds = Options(config).load_config().service.take_over_for if span is None else seconds_in(span)
+    options = Options(config, context)
+    seconds = options.load_config().service.take_over_for if span is None else seconds_in(span)
 
     def hand_over(ledger: Ledger) -> Json:
         scope = (
-            handing_over.namespace_scope(namespace or "")
+            handing_over.namespace_scope(cluster_meant(options, ledger, named), namespace or "")
             if subject is None
             else handing_over.incident_scope(ledger, subject)
         )
@@ -64,7 +73,7 @@ def snooze(
         return handing_over.snooze(ledger, scope, seconds, invoking_user(), reason).model_dump(mode="json")
 
     def sentence(done: Json) -> str:
-        where = done["incident"] or f"namespace {done['namespace']}"
+        where = done["incident"] or f"namespace {done['namespace']} of {in_words(done['cluster'])}"
         return (
             f"Pawl is on call for {where} again."
             if end

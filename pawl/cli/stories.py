@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from pawl.cli.clusters import in_words
 from pawl.cli.reporting import cause_lines, change_lines, print_report
 from pawl.cli.tables import print_table, short_time
 from pawl.cli.terminal import out, plain, state
@@ -13,8 +14,8 @@ from pawl.service.retelling import attempt_at
 
 def print_status(status: Json) -> None:
     for halt in status["halts"]:
-        since = short_time(halt["since"])
-        out.print(plain(f"Writes are stopped since {since}, by {halt['actor']}: {halt['reason']}", "bold red"))
+        since, where = short_time(halt["since"]), "" if halt["cluster"] == "*" else f" in cluster {halt['cluster']}"
+        out.print(plain(f"Writes are stopped{where} since {since}, by {halt['actor']}: {halt['reason']}", "bold red"))
     print_table(
         "Calling for a person, until `pawl ack ID`",
         [(c["incident"], short_time(c["since"]), state(c["state"]), c["reason"]) for c in status["calls"]],
@@ -40,7 +41,7 @@ def print_status(status: Json) -> None:
         [
             (
                 s["incident"] or "the whole of",
-                s["namespace"],
+                s["namespace"] if s["incident"] else f"{s['namespace']}, in {in_words(s['cluster'])}",
                 f"until {short_time(s['until'])}",
                 s["actor"],
                 s["reason"],

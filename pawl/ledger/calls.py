@@ -47,8 +47,9 @@ class Calls:
             db.execute(
                 """DELETE FROM calls c USING incidents i
                    WHERE (c.incident, c.subject, c.state) = (%s, %s, %s) AND i.id = c.incident
-                   AND EXISTS (SELECT 1 FROM audit a WHERE a.event IN (%s, 'snooze ended')
-                       AND a.at > c.since
+                   AND EXISTS (SELECT 1 FROM audit a LEFT JOIN outbox o ON o.audit = a.id
+                       WHERE a.event IN (%s, 'snooze ended') AND a.at > c.since
+                       AND coalesce(o.cluster, i.cluster) = i.cluster
                        AND (a.incident = i.id OR a.incident IS NULL AND a.subject = 'namespace/' || i.namespace))""",
                 [incident, subject, ESCALATION, UNDO_ASKED],
             )

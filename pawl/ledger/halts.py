@@ -51,9 +51,11 @@ class Halts:
             impose(db, EVERYWHERE, EVERYWHERE, actor, reason)
 
     @durable
-    def lift(self, actor: str) -> list[Halt]:
+    def lift(self, cluster: str, actor: str) -> list[Halt]:
+        """That cluster's halts, or with EVERYWHERE all clusters'. The red button is one for all, and goes with any."""
         with self._database.transaction() as db:
-            lifted = [Halt.model_validate(row) for row in db.execute("DELETE FROM halts RETURNING *")]
+            rows = db.execute("DELETE FROM halts WHERE cluster IN (%s, '*') OR %s = '*' RETURNING *", [cluster] * 2)
+            lifted = [Halt.model_validate(row) for row in rows]
             for halt in lifted:
                 announce(db, None, halt.scope, "writes resumed", halt.reason, actor, halt.cluster)
             return lifted

@@ -16,7 +16,7 @@ from pawl.ledger.diagnoses import Diagnoses
 from pawl.ledger.drills import Drills
 from pawl.ledger.embedded import EmbeddedServer
 from pawl.ledger.families import Families
-from pawl.ledger.halts import Halts
+from pawl.ledger.halts import EVERYWHERE, Halts
 from pawl.ledger.incidents import Incidents
 from pawl.ledger.jobs import Jobs
 from pawl.ledger.journal import Journal
@@ -69,6 +69,12 @@ class Ledger:
         self.storms = Storms(database)
         self.transactions = Transactions(database)
         self.trust = Trust(database)
+
+    def clusters(self) -> list[str]:
+        """Those that Pawl has worked on, or is serving."""
+        tables = ("locks", "services", "incidents", "sightings", "halts", "snoozes")
+        rows = self.database.rows(" UNION ".join(f"SELECT cluster FROM {table}" for table in tables))
+        return sorted({row["cluster"] for row in rows} - {EVERYWHERE})
 
 
 def database_url() -> str:

@@ -89,18 +89,19 @@ class Snoozes:
                 values,
             )
             snooze = Snooze.model_validate(stored.fetchone())
-            covered = "SELECT id FROM incidents WHERE namespace = %s AND id = coalesce(%s, id)"
+            covered = "SELECT id FROM incidents WHERE %s IN (cluster, '*') AND namespace = %s AND id = coalesce(%s, id)"
             # Whoever takes a whole namespace may not know of a failed undo in it.
             unaware = State.UNDO_FAILED if scope.incident is None else ""
-            end_calls(
-                db, f"incident IN ({covered}) AND state <> %s", scope.namespace, scope.incident, unaware, by=actor
-            )
-            announce(db, scope.incident, scope.subject, "snoozed", str(snooze), actor)
+            place = scope.cluster, scope.namespace, scope.incident
+            end_calls(db, f"incident IN ({covered}) AND state <> %s", *place, unaware, by=actor)
+            announce(db, scope.incident, scope.subject, "snoozed", str(snooze), actor, scope.cluster)
             return snooze
 
     def end(self, scope: Scope, actor: str) -> list[Snooze]:
-        same = "cluster = %s AND namespace = %s AND incident IS NOT DISTINCT FROM %s AND until > now()"
-        return self._remove(actor, same, scope.cluster, scope.namespace, scope.incident)
+        """One that was made for every cluster can be ended from any."""
+        same = """(cluster IN (%s, '*') OR %s = '*') AND namespace = %s AND incident IS NOT DISTINCT FROM %s
+                  AND until > now()"""
+        return self._remove(actor, same, scope.cluster, scope.cluster, scope.namespace, scope.incident)
 
     def expire(self) -> list[Snooze]:
         return self._remove(PAWL, "until <= now()")
@@ -111,7 +112,8 @@ class Snoozes:
             rows = db.execute(f"DELETE FROM snoozes WHERE {condition} RETURNING *", params).fetchall()
             ended = [Snooze.model_validate(row) for row in rows]
             for snooze in ended:
-                announce(db, snooze.incident, snooze.subject, "snooze ended", "Pawl is on call there again", actor)
+                detail = "Pawl is on call there again"
+                announce(db, snooze.incident, snooze.subject, "snooze ended", detail, actor, snooze.cluster)
                 _look_again(db, snooze, actor)
             return ended
 

@@ -19,9 +19,15 @@ def incident_scope(ledger: Ledger, subject: str) -> Scope:
     return Scope(**place, incident=incident.id, drill=incident.drill, targets=sorted(targets))
 
 
-def namespace_scope(namespace: str) -> Scope:
-    """In every cluster, so that like the red button it needs no credentials for one."""
-    return Scope(cluster=EVERYWHERE, namespace=checked_name(namespace))
+def namespace_scope(cluster: str, namespace: str) -> Scope:
+    return Scope(cluster=cluster, namespace=checked_name(namespace))
+
+
+def known_cluster(ledger: Ledger, named: str) -> str:
+    """A mistyped id would have a person believe that Pawl keeps out, where it does not."""
+    if named != EVERYWHERE and named not in (known := ledger.clusters()):
+        raise UsageError(f"the database knows no cluster {named[:80]!r}. It knows: {', '.join(known) or 'none'}")
+    return named
 
 
 def snooze(ledger: Ledger, scope: Scope, seconds: float, actor: str, reason: str = "") -> Snooze:
@@ -55,5 +61,6 @@ def halt(ledger: Ledger, actor: str, reason: str) -> list[Halt]:
     return ledger.halts.all()
 
 
-def resume(ledger: Ledger, actor: str) -> list[Halt]:
-    return ledger.halts.lift(actor)
+def resume(ledger: Ledger, cluster: str, actor: str) -> list[Halt]:
+    """Lifts the red button, and that cluster's own halts."""
+    return ledger.halts.lift(cluster, actor)

@@ -6,13 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from pawl.config import Config
-from pawl.domain.errors import UsageError
+from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.progress import Event
+from pawl.ledger.halts import EVERYWHERE
 from pawl.ledger.incidents import Run
 from pawl.ledger.ledger import Ledger, open_ledger
 from pawl.ledger.locks import Lock, claim_scope
 from pawl.sensing.senses import Senses
 from pawl.sensing.view import cluster_identity, namespace_uid
+from pawl.service.handing_over import known_cluster
 from pawl.service.options import Options
 from pawl.tools.connection import load_credentials
 from pawl.tools.kube import KubeReader
@@ -59,6 +61,23 @@ def config_of(options: Options, run: Run, to_undo: bool = False) -> Config:
 
 def cluster_of(options: Options) -> str:
     return options.load_config().cluster_id or cluster_identity(clients_for(options.context)[0])
+
+
+def cluster_meant(options: Options, ledger: Ledger, named: str | None) -> str:
+    """The cluster of a snooze or a resume. It takes no credentials unless the database knows several."""
+    if named:
+        return known_cluster(ledger, named)
+    known, configured = ledger.clusters(), options.load_config().cluster_id
+    advice = f"Give --all-clusters, or --cluster with one of: {', '.join(known) or 'none is known yet'}"
+    try:
+        current = configured or cluster_identity(clients_for(options.context)[0])
+    except (ClusterError, UsageError) as error:
+        if options.context or len(known) > 1:
+            raise UsageError(f"cannot tell which cluster is meant: {error}. {advice}") from error
+        return next(iter(known), EVERYWHERE)
+    if known and current not in known:
+        raise UsageError(f"the database knows nothing of this cluster, {current}. {advice}")
+    return current
 
 
 def claim(site: Site, namespace: str) -> Lock:

@@ -3,6 +3,7 @@
 from contextlib import closing
 
 from pawl.ledger.database import Database
+from pawl.ledger.halts import impose
 from pawl.ledger.ledger import Ledger
 from tests.support.objects import NAMESPACE
 from tests.support.past import ACTION, CLUSTER, HELPED, TARGET, USELESS, opened, played, proposed
@@ -37,3 +38,23 @@ def test_each_alert_that_is_ignored_says_why(pawl):
     assert {each["note"]: each["labels"] for each in service.items("alerts")} == {
         why: each["labels"] for why, each in ignored.items()
     }
+
+
+def test_resuming_lifts_the_red_button_and_one_clusters_halts(pawl, database_url):
+    with closing(Database(database_url)) as database:
+        ledger = Ledger(database)
+        with database.transaction() as db:
+            for cluster in ("*", CLUSTER, "west", "north"):
+                impose(db, cluster, "cluster", "pawl", "an undo failed")
+
+        def stopped():
+            return sorted(halt.cluster for halt in ledger.halts.all())
+
+        assert "until `pawl resume --cluster west`" in pawl("resume").stdout
+        assert stopped() == ["north", "west"]
+        del pawl.config["cluster_id"]
+        unsure = pawl("resume", KUBECONFIG="/nonexistent")
+        assert (unsure.status, "one of: north, west" in unsure.stderr, len(stopped())) == (2, True, 2)
+        assert pawl("snooze", "-n", NAMESPACE, "--cluster", "wets").status == 2
+        assert pawl("resume", "--cluster", "west").status == 0
+        assert stopped() == ["north"]

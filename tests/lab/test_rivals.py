@@ -188,7 +188,33 @@ def test_a_commit_is_reverted_on_a_persons_word_and_the_return_of_the_fault_reop
     assert story["episode"] == 2
     assert "the fix did not hold" in [event["detail"] for event in story["audit"]]
 
-    latest = story["attempts"][-1]["transaction"]
-    assert pawl("undo", latest, "--json").json["transactions"][0]["state"] == "undone"
+    first, latest = (attempt["transaction"] for attempt in story["attempts"])
+    assert f"{latest} has changed service/site since" in pawl("undo", first, "--json").json["problems"][0]
+    assert apps.target_port(lab, pawl.namespace) == 7000
+    undone = pawl("undo", incident, "--json")
+    assert (undone.status, [each["state"] for each in undone.json["transactions"]]) == (0, ["undone", "undone"])
     assert apps.target_port(lab, pawl.namespace) == 7001
     assert "nothing to undo" in pawl("undo", latest).stderr
+
+
+@pytest.mark.thorough
+def test_an_undo_that_is_killed_and_recovered_leaves_no_incident_resolved(lab, pawl):
+    apps.site_with_wrong_port(lab, pawl.namespace)
+    incident, arrived, killed = pawl.run().json["incident"], threading.Event(), threading.Event()
+
+    def hold_the_undo(request):
+        if request.method == "PATCH" and "/services/" in request.path:
+            arrived.set()
+            killed.wait(60)
+
+    with before_the_api(lab, pawl) as proxy:
+        proxy.interfere = hold_the_undo
+        undo = pawl.start("undo", incident)
+        assert arrived.wait(120)
+        undo.popen.kill()
+        killed.set()
+        assert pawl("recover", "--json").json["transactions"][0]["state"] == "undone"
+    assert (apps.target_port(lab, pawl.namespace), pawl("show", incident, "--json").json["outcome"]) == (
+        7001,
+        "escalated",
+    )

@@ -45,7 +45,7 @@ def test_taking_over_an_incident_covers_its_objects_and_no_others(ledger):
     assert not ledger.snoozes.over(a_persons, [TARGET])
     assert ledger.snoozes.over(an_agents, [TARGET])
 
-    handing_over.snooze(ledger, handing_over.namespace_scope(NAMESPACE), 60, "ada")
+    handing_over.snooze(ledger, handing_over.namespace_scope(CLUSTER, NAMESPACE), 60, "ada")
     assert ledger.proposals.pending() == []
     assert not ledger.snoozes.over(opened(ledger, namespace="b")[1].id, [TARGET])
     ledger.database.rows("UPDATE snoozes SET until = now()")
@@ -60,7 +60,7 @@ def test_taking_over_a_drill_does_not_hold_back_a_real_incident(ledger):
 
 def test_the_journal_takes_no_write_under_a_snooze_but_its_undo(ledger, take):
     transaction = attempted(ledger, proposed(ledger, opened(ledger)[0]), Result(state="open"))
-    handing_over.snooze(ledger, handing_over.namespace_scope(NAMESPACE), 60, "ada")
+    handing_over.snooze(ledger, handing_over.namespace_scope(CLUSTER, NAMESPACE), 60, "ada")
     intend = partial(ledger.journal.intend, take(), transaction, change().writes[0], "1")
     with pytest.raises(RefusedError, match="ada has taken over"):
         intend(for_undo=False)
@@ -115,7 +115,7 @@ def test_trouble_that_outlasts_a_snooze_calls_again(ledger, scope):
     escalate = partial(ledger.calls.escalate, incident.id, "episode 1", "no repair is known")
     scopes = {
         "incident": handing_over.incident_scope(ledger, incident.id),
-        "namespace": handing_over.namespace_scope(NAMESPACE),
+        "namespace": handing_over.namespace_scope(CLUSTER, NAMESPACE),
     }
     escalate()
     handing_over.snooze(ledger, scopes[scope], 60, "ada")
@@ -141,7 +141,9 @@ def test_handing_back_has_pawl_look_again_however_short_the_snooze(ledger, whole
     run, incident, _ = opened(ledger)
     proposed(ledger, run)
     scope = (
-        handing_over.namespace_scope(NAMESPACE) if whole_namespace else handing_over.incident_scope(ledger, incident.id)
+        handing_over.namespace_scope(CLUSTER, NAMESPACE)
+        if whole_namespace
+        else handing_over.incident_scope(ledger, incident.id)
     )
     handing_over.snooze(ledger, scope, 60, "ada")
     handing_over.hand_back(ledger, scope, "ada")
@@ -150,7 +152,7 @@ def test_handing_back_has_pawl_look_again_however_short_the_snooze(ledger, whole
 
 def test_a_failed_undo_calls_on_through_a_snooze_of_its_whole_namespace(ledger):
     played(ledger, Result(state="undo_failed"))
-    handing_over.snooze(ledger, handing_over.namespace_scope(NAMESPACE), 60, "ada")
+    handing_over.snooze(ledger, handing_over.namespace_scope(CLUSTER, NAMESPACE), 60, "ada")
     assert [call.state for call in ledger.calls.unanswered()] == ["undo_failed"]
 
 
@@ -171,3 +173,25 @@ def test_an_incident_is_no_longer_resolved_from_the_moment_that_the_undo_of_its_
         now = ledger.incidents.get(incident.id)
         assert (now.outcome, now.report.outcome, "ada asked" in now.report.reason) == ("escalated", "escalated", True)
     assert events(ledger, incident).count("escalated") == 1
+
+
+def test_a_namespaces_snooze_leaves_another_clusters_proposals_and_calls_alone(ledger):
+    (here, _, _), (there, elsewhere, _) = opened(ledger), opened(ledger, cluster="west")
+    waiting = [proposed(ledger, here), proposed(ledger, there)]
+    ledger.calls.escalate(elsewhere.id, "episode 1", "no repair is known")
+    handing_over.snooze(ledger, handing_over.namespace_scope(CLUSTER, NAMESPACE), 60, "ada")
+    assert [ledger.proposals.get(each.id).state for each in waiting] == ["superseded", "pending"]
+    assert len(handing_over.acknowledge(ledger, elsewhere.id, "ben")) == 1
+    with pytest.raises(RefusedError, match="not snoozed"):
+        handing_over.hand_back(ledger, handing_over.namespace_scope("west", NAMESPACE), "ada")
+
+    handing_over.hand_back(ledger, handing_over.namespace_scope(CLUSTER, NAMESPACE), "ada")
+    ledger.calls.escalate(elsewhere.id, "episode 1", "no repair is known")
+    assert ledger.calls.unanswered() == []
+
+
+def test_a_snooze_of_every_cluster_holds_in_each_and_can_be_ended_from_any(ledger):
+    handing_over.snooze(ledger, handing_over.namespace_scope("*", NAMESPACE), 60, "ada")
+    assert ledger.snoozes.within("west", NAMESPACE)
+    handing_over.hand_back(ledger, handing_over.namespace_scope(CLUSTER, NAMESPACE), "ada")
+    assert ledger.snoozes.all() == []

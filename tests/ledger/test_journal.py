@@ -60,7 +60,7 @@ def test_a_halt_stops_new_writes_and_lets_an_undo_through(ledger, lock, record):
     with pytest.raises(RefusedError, match="stopped by ada: a bad night"):
         intend(for_undo=False)
     undoing = intend(for_undo=True)
-    assert [halt.actor for halt in ledger.halts.lift("ben")] == ["ada"]
+    assert [halt.actor for halt in ledger.halts.lift("east", "ben")] == ["ada"]
     assert [undoing, intend(for_undo=False)] == ledger.journal.of(record.id)
     assert outbox(ledger)[-2:] == ["writes stopped", "writes resumed"]
 

@@ -100,7 +100,7 @@ def test_a_storm_halts_once_leaves_the_red_button_alone_and_ignores_old_wrecks(l
     storms.note_failing(CLUSTER, NAMESPACE, {"a": now, "b": now, "old": now.replace(year=2000)}, no_others=True)
     assert storms.failing_together(CLUSTER, 120) == 2
     storms.rage(CLUSTER, "two failed")
-    ledger.halts.lift("ada")
+    ledger.halts.lift(CLUSTER, "ada")
     storms.rage(CLUSTER, "two still fail")
     assert not storms.holds_back(CLUSTER)
 
@@ -120,7 +120,7 @@ def test_old_wrecks_of_a_storm_that_a_person_overruled_do_not_hide_the_next(ledg
     ledger.database.rows("UPDATE failing SET since = since - interval '1 day'")
     ledger.database.rows("UPDATE storms SET began_at = began_at - interval '1 day'")
     assert storms.failing_together(CLUSTER, 120) == 2
-    ledger.halts.lift("ada")
+    ledger.halts.lift(CLUSTER, "ada")
     assert storms.failing_together(CLUSTER, 120) == 0
 
 

@@ -110,7 +110,7 @@ def test_a_drill_is_marked_everywhere_and_stops_calling_when_it_ends(pawl, ledge
 
 def test_a_snooze_of_the_namespace_shows_on_its_cards(pawl, ledger, trouble):
     pawl.card(trouble.escalate())
-    scope = handing_over.namespace_scope(NAMESPACE)
+    scope = handing_over.namespace_scope(CLUSTER, NAMESPACE)
 
     handing_over.snooze(ledger, scope, 600, "cleo")
     assert standing(pawl.card(trouble)) == ("Taken over", set())

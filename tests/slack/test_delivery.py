@@ -103,7 +103,7 @@ def test_people_are_reminded_before_a_proposal_expires(pawl, database, ledger, t
 
 def test_news_without_an_incident_goes_to_the_channel(pawl, slack, ledger):
     ledger.halts.stop_everything("cleo", "a freeze")
-    ledger.halts.lift("cleo")
+    ledger.halts.lift(CLUSTER, "cleo")
     ledger.audit.tell(None, "watcher", "an event of a later release", "its detail")
     pawl.deliver()
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Query
 
 from pawl.domain.errors import RefusedError
 from pawl.domain.objects import Json
@@ -28,7 +28,14 @@ from pawl.service.ledger_documents import plain_documents, status_document
 
 router = APIRouter(tags=["controls"])
 MaybeWhy = Annotated[Why | None, Body()]
+MaybeCluster = Annotated[
+    str | None, Query(max_length=253, description="By default this service's own. `*` is every cluster.")
+]
 MaybeSnoozing = Annotated[Snoozing | None, Body()]
+
+
+def _cluster_meant(station: Station, cluster: str | None) -> str:
+    return handing_over.known_cluster(station.front, cluster) if cluster else station.cluster
 
 
 @router.get("/status", response_model=Answer)
@@ -62,14 +69,17 @@ def hand_back(station: Here, actor: Approver, incident: Id) -> Json:
 
 
 @router.post("/namespaces/{namespace}/snooze", response_model=Answer)
-def snooze_namespace(station: Here, actor: Approver, namespace: NamespaceInPath, how: MaybeSnoozing = None) -> Json:
+def snooze_namespace(
+    station: Here, actor: Approver, namespace: NamespaceInPath, how: MaybeSnoozing = None, cluster: MaybeCluster = None
+) -> Json:
     """Stops proposals and writes in this namespace. Needs `approver`."""
-    return _snooze(station, handing_over.namespace_scope(namespace), how, actor)
+    return _snooze(station, handing_over.namespace_scope(_cluster_meant(station, cluster), namespace), how, actor)
 
 
 @router.delete("/namespaces/{namespace}/snooze", response_model=Answer)
-def wake_namespace(station: Here, actor: Approver, namespace: NamespaceInPath) -> Json:
-    return handing_over.hand_back(station.front, handing_over.namespace_scope(namespace), actor).model_dump(mode="json")
+def wake_namespace(station: Here, actor: Approver, namespace: NamespaceInPath, cluster: MaybeCluster = None) -> Json:
+    scope = handing_over.namespace_scope(_cluster_meant(station, cluster), namespace)
+    return handing_over.hand_back(station.front, scope, actor).model_dump(mode="json")
 
 
 @router.post("/stop", response_model=Answer)
@@ -79,9 +89,10 @@ def stop(station: Here, actor: Approver, why: MaybeWhy = None) -> Json:
 
 
 @router.post("/resume", response_model=Answer)
-def resume(station: Here, actor: Admin) -> Json:
-    """Allows writes again. Needs `admin`."""
-    return {"lifted": plain_documents(handing_over.resume(station.front, actor))}
+def resume(station: Here, actor: Admin, cluster: MaybeCluster = None) -> Json:
+    """Lifts the red button, and one cluster's halts. Needs `admin`."""
+    lifted = handing_over.resume(station.front, _cluster_meant(station, cluster), actor)
+    return {"lifted": plain_documents(lifted), "remaining": plain_documents(station.front.halts.all())}
 
 
 @router.get("/breakers", response_model=Page[Answer])

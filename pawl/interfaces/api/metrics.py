@@ -8,6 +8,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from pawl.domain.errors import LedgerError
+from pawl.ledger.halts import EVERYWHERE
 from pawl.service import overview
 from pawl.service.duty.roster import Roster
 
@@ -35,7 +36,7 @@ class _Gauges(Collector):
 
     def _from_the_ledger(self) -> Iterator[Metric]:
         ledger, cluster = self._roster.station.front, self._roster.station.cluster
-        status = overview.status(ledger)
+        status, here = overview.status(ledger), (cluster, EVERYWHERE)
         for name, meaning, value in [
             ("alerts_backlog", "Alerts that are stored and not read yet.", ledger.alerts.backlog(cluster)),
             ("jobs_queued", "Jobs that wait or are being done.", ledger.jobs.count(cluster)),
@@ -43,8 +44,12 @@ class _Gauges(Collector):
             ("proposals_expired_unseen", "In the last 7 days, without drills.", status.expired_unseen),
             ("calls_unacknowledged", "Calls for a person that nobody has answered.", len(status.calls)),
             ("breakers_open", "Targets that Pawl leaves alone.", len(status.breakers)),
-            ("snoozes", "Places that a person has taken over.", len(status.snoozes)),
-            ("halts", "Orders to stop writing, a storm's among them.", len(status.halts)),
+            ("snoozes", "Places that a person has taken over.", sum(each.cluster in here for each in status.snoozes)),
+            (
+                "halts",
+                "Orders to stop writing, a storm's among them.",
+                sum(each.cluster in here for each in status.halts),
+            ),
         ]:
             yield GaugeMetricFamily(f"pawl_{name}", meaning, value)
         live = Tally(str(incident.outcome) for incident in ledger.incidents.live(cluster) if not incident.drill)

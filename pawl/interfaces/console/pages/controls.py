@@ -45,7 +45,7 @@ def stop_form(visit: Approver) -> Response:
 
 @router.post("/resume")
 def allow_writes_form(visit: Admin) -> Response:
-    lifted = handing_over.resume(visit.ledger, visit.actor)
+    lifted = handing_over.resume(visit.ledger, _cluster(visit), visit.actor)
     return visit.done("You allowed writes again." if lifted else "Writes were not stopped.", "/controls")
 
 
@@ -57,7 +57,7 @@ def reset_form(visit: Admin, breaker: str) -> Response:
 
 @router.post("/namespaces/{namespace}/hand-back")
 def wake_form(visit: Approver, namespace: str) -> Response:
-    handing_over.hand_back(visit.ledger, handing_over.namespace_scope(namespace), visit.actor)
+    handing_over.hand_back(visit.ledger, handing_over.namespace_scope(_cluster(visit), namespace), visit.actor)
     return visit.done(f"You handed {namespace} back to Pawl.", "/controls")
 
 
@@ -73,6 +73,12 @@ def revoke_form(visit: Admin) -> Response:
     remit = _remit(visit)
     governing.revoke(visit.ledger, visit.station.config.autonomy, remit, visit.actor, visit.field("reason"))
     return visit.done(f"You revoked auto from {remit.action} in {remit.namespace}.", "/controls")
+
+
+def _cluster(visit: Visit) -> str:
+    """One console serves every cluster of its database."""
+    named = visit.request.query_params.get("cluster")
+    return handing_over.known_cluster(visit.ledger, named) if named else visit.station.cluster
 
 
 def _remit(visit: Visit) -> Remit:
