@@ -1,6 +1,6 @@
 """Every alert that was delivered, and what became of it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from pawl.domain.alerts import Alert, AlertState, fingerprint_of
@@ -43,6 +43,10 @@ class StoredAlert(Alert):
     note: str
     workload: str | None
     incident: str | None
+
+    @property
+    def is_a_warning(self) -> bool:
+        return self.labels.get("severity", "").lower() == "warning"
 
     @property
     def cooldown_key(self) -> str:
@@ -142,8 +146,11 @@ class Alerts:
         self._database.rows("UPDATE alerts SET state = %s, note = %s WHERE id = ANY(%s)", AlertState.IGNORED, why, ids)
 
     @durable
-    def leave_unconfirmed(self, job: Job, ids: list[int], why: str) -> None:
-        """Says so once for each name and cooldown, or an alert that flaps would fill the channel."""
+    def leave_unconfirmed(self, job: Job, ids: list[int], why: str, measured: Collection[str] = ()) -> None:
+        """Says so once for each name and cooldown, or an alert that flaps would fill the channel.
+
+        There is nothing to say of a warning among the rules that Pawl has `measured`: it is over, or harmless.
+        """
         with self._database.transaction() as db:
             notices = db.execute(
                 """SELECT detail FROM audit JOIN outbox ON outbox.audit = id WHERE incident IS NULL AND subject = %s
@@ -152,10 +159,11 @@ class Alerts:
             )
             told = {name for notice in notices for name in notice["detail"].partition(_FIRED)[0].split(", ")}
             rows = db.execute(
-                "UPDATE alerts SET state = %s, note = %s WHERE id = ANY(%s) RETURNING labels->>'alertname' AS name",
+                "UPDATE alerts SET state = %s, note = %s WHERE id = ANY(%s) RETURNING *",
                 [AlertState.UNCONFIRMED, why, ids],
             )
-            names = sorted({_as_told(row["name"] or "an alert with no name") for row in rows} - told)
+            news = (a for a in map(StoredAlert.model_validate, rows) if not (a.is_a_warning and a.name in measured))
+            names = sorted({_as_told(alert.name) for alert in news} - told)
             if names and not job.subject:
                 detail = ", ".join(names[:5]) + f", {len(names) - 5} more" * bool(names[5:]) + _FIRED + why
                 announce(db, None, f"namespace/{job.namespace}", "alert unconfirmed", detail, cluster=job.cluster)

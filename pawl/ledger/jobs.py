@@ -43,11 +43,12 @@ class Job(Value):
 
 
 def enqueue(db: Connection, job: Job) -> bool:
-    """False if it was queued already."""
+    """False if it was queued already. A person who asks for what Pawl had queued becomes its actor."""
     stored = db.execute(
         """INSERT INTO jobs AS old VALUES (%s, %s, %s, %s, %s)
-           ON CONFLICT (cluster, namespace, kind, subject) DO UPDATE SET asked = old.asked + 1 RETURNING asked""",
-        [*job.key, redact_text(job.actor)],
+           ON CONFLICT (cluster, namespace, kind, subject) DO UPDATE
+           SET asked = old.asked + 1, actor = coalesce(nullif(old.actor, %s), excluded.actor) RETURNING asked""",
+        [*job.key, redact_text(job.actor), PAWL],
     )
     return bool(stored.fetchall()[0]["asked"] == 1)
 

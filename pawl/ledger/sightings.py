@@ -4,6 +4,13 @@ from pawl.domain.objects import Value
 from pawl.ledger.database import Database, document
 
 
+class Spell(Value):
+    """For how long in all a symptom has been seen. One that comes and goes adds up."""
+
+    last_seen: float
+    seconds: float = 0
+
+
 class Sighting(Value):
     specs: str = ""
     """A digest of what is declared."""
@@ -12,6 +19,8 @@ class Sighting(Value):
     obstacles: list[str] = []
     """What kept Pawl from acting."""
     healthy_since: float | None = None
+    spells: dict[str, Spell] = {}
+    """By symptom, those included that have been too brief to be news."""
 
 
 class Sightings:

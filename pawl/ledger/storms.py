@@ -7,6 +7,8 @@ from pawl.ledger.audit import PAWL, announce
 from pawl.ledger.database import Database, durable
 from pawl.ledger.halts import EVERYWHERE, impose
 
+NODE_FAILED = "node failed"
+
 
 class Storms:
     def __init__(self, database: Database) -> None:
@@ -60,3 +62,16 @@ class Storms:
                 announce(
                     db, None, EVERYWHERE, "storm over", f"the cluster has been calm for {calm:g} s", cluster=cluster
                 )
+
+    @durable
+    def tell_of_failed_node(self, cluster: str, node: str, detail: str, once_in: float) -> None:
+        """One notice, however many namespaces and replicas come upon it."""
+        with self._database.transaction() as db:
+            db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{cluster}/node/{node}"])
+            told = db.execute(
+                """SELECT 1 FROM audit JOIN outbox ON outbox.audit = id WHERE incident IS NULL AND subject = %s
+                   AND event = %s AND cluster = %s AND at > now() - %s * interval '1 second'""",
+                [f"node/{node}", NODE_FAILED, cluster, once_in],
+            )
+            if not told.rowcount:
+                announce(db, None, f"node/{node}", NODE_FAILED, detail, cluster=cluster)

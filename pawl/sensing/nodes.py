@@ -1,7 +1,10 @@
-"""Tells a node that has failed from one that is joining, leaving or long dead."""
+"""Tells a node that has failed from one that is joining, leaving or long dead, and finds what it has stranded."""
 
-from pawl.domain.objects import Json, dig, epoch_seconds
-from pawl.sensing.pods import condition_of
+from pawl.domain.errors import ClusterError
+from pawl.domain.objects import Json, Ref, dig, epoch_seconds, name_of
+from pawl.sensing.pods import condition_of, is_leaving, is_ready
+from pawl.sensing.view import View
+from pawl.tools.kube import KubeReader
 
 AFTERMATH = 900
 """Seconds after which its pods have been evicted and placed elsewhere, so that what still fails has its own cause."""
@@ -20,3 +23,30 @@ def has_just_failed(node: Json, now: float) -> bool:
         dig(node, "spec", "unschedulable") or "deletionTimestamp" in node["metadata"] or taints & {*LEAVING_TAINTS}
     )
     return now - since < AFTERMATH and not never_ready and not planned
+
+
+def stranded_workloads(kube: KubeReader, view: View) -> dict[Ref, str]:
+    """Those whose unready pods are all on nodes that have just failed, each with one such node."""
+    hosts = {
+        Ref.of(workload): {_host(pod) for pod in view.pods_of(workload) if not is_ready(pod) and not is_leaving(pod)}
+        for workload in view.workloads
+    }
+    suspects = {name for names in hosts.values() for name in names if name}
+    failed = {name_of(node) for node in _nodes(kube, suspects) if has_just_failed(node, view.taken_at)}
+    return {ref: min(names) for ref, names in hosts.items() if names and names <= failed}
+
+
+def _host(pod: Json) -> str:
+    """Empty if the pod has a trouble of its own. The node controller turns off only Ready, and not ContainersReady."""
+    own_trouble = condition_of(pod, "ContainersReady").get("status") == "False"
+    return "" if own_trouble else pod["spec"].get("nodeName", "")
+
+
+def _nodes(kube: KubeReader, names: set[str]) -> list[Json]:
+    """Empty without the right to list them."""
+    try:
+        return [node for node in kube.list_all("Node") if name_of(node) in names] if names else []
+    except ClusterError as error:
+        if error.status != 403:
+            raise
+        return []

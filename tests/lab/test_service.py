@@ -1,5 +1,6 @@
 """From an alert or the watcher's own find to a proposal, a repair and its record, through the running service."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -240,7 +241,7 @@ def test_a_storm_stops_writes_and_is_told_once(lab, pawl, serve):
 
 
 @pytest.mark.thorough
-def test_a_failed_node_stops_writes(lab, pawl, serve):
+def test_the_failure_of_one_node_of_two_stops_writes(lab, pawl, serve):
     """A Node with no kubelet, which the real node controller gives up on."""
     service = serve(storm={"nodes": True})
     try:
@@ -249,3 +250,36 @@ def test_a_failed_node_stops_writes(lab, pawl, serve):
     finally:
         lab.kubectl("delete", "node", pawl.namespace)
     assert f"node {pawl.namespace} failed" in halt["detail"]
+
+
+@pytest.mark.thorough
+def test_the_failure_of_one_node_of_many_holds_up_only_the_namespace_with_its_pods(lab, pawl, serve):
+    """The real node controller gives up on a Node with no kubelet. The other nodes are copies of the lab's."""
+    name = namespace = pawl.namespace
+
+    def with_more_nodes(request):
+        if request.path.partition("?")[0] == "/api/v1/nodes" and "watch=" not in request.path:
+            listed = json.loads(request.forward()[1])
+            listed["items"] += [each for each in listed["items"] if each["metadata"]["name"] != name] * 8
+            return 200, json.dumps(listed).encode()
+        return None
+
+    def report(target, *conditions, **status):
+        patch = {"status": {"conditions": [{"type": each, "status": "True"} for each in conditions], **status}}
+        lab.kubectl("patch", target, "-n", namespace, "--subresource=status", "-p", json.dumps(patch))
+
+    node = {"metadata": {"name": name}, "spec": {"taints": [{"key": "test", "effect": "NoSchedule"}]}}
+    try:
+        apps.apply(lab, namespace, {"apiVersion": "v1", "kind": "Node", **node})
+        report(f"node/{name}", "Ready")
+        apps.apply(lab, namespace, apps.workload(pod={"nodeName": name}))
+        wait_until(lambda: apps.pods(lab, namespace), "the pod", 60)
+        report(f"pod/{apps.pods(lab, namespace)[0]['metadata']['name']}", "Ready", "ContainersReady", phase="Running")
+        with before_the_api(lab, pawl) as proxy:
+            proxy.interfere = with_more_nodes
+            service = serve(watch=True, storm={"nodes": True})
+            [notice] = service.await_event("node failed")
+            assert (notice["subject"], "deployment/site" in notice["detail"]) == (f"node/{name}", True)
+            assert (service.get("status")["halts"], service.items("incidents")) == ([], [])
+    finally:
+        lab.kubectl("delete", "node", name)

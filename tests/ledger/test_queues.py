@@ -124,9 +124,18 @@ def test_old_wrecks_of_a_storm_that_a_person_overruled_do_not_hide_the_next(ledg
     assert storms.failing_together(CLUSTER, 120) == 0
 
 
-def leave_unconfirmed(ledger):
+def leave_unconfirmed(ledger, measured=()):
     unread = [each.id for each in ledger.alerts.unread(CLUSTER, 9)]
-    ledger.alerts.leave_unconfirmed(Job(cluster=CLUSTER, namespace=NAMESPACE, kind="look"), unread, "no data")
+    job = Job(cluster=CLUSTER, namespace=NAMESPACE, kind="look")
+    ledger.alerts.leave_unconfirmed(job, unread, "no data", measured)
+
+
+def test_nobody_is_told_of_a_warning_that_pawl_has_measured_and_found_harmless(ledger):
+    severities = {"KubeJobFailed": "warning", "FromElsewhere": "warning", "Down": "critical"}
+    store(ledger, *(alert(alertname=name, severity=severity) for name, severity in severities.items()))
+    leave_unconfirmed(ledger, measured={"KubeJobFailed", "Down"})
+    assert [each.detail for each in ledger.audit.beyond_incidents(9)] == ["Down, FromElsewhere fired, but no data"]
+    assert {each.state for each in ledger.alerts.recent(9, None, None)} == {"unconfirmed"}
 
 
 def test_an_unconfirmed_alert_is_told_once_and_does_not_silence_another(ledger):

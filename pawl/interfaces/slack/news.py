@@ -12,12 +12,13 @@ from pawl.ledger.audit import PAWL
 from pawl.ledger.calls import NEEDED, STILL_NEEDED
 from pawl.ledger.halts import EVERYWHERE
 from pawl.ledger.outbox import Notice
+from pawl.ledger.storms import NODE_FAILED
 from pawl.service.headlines import OUTCOMES, proposals_in
 from pawl.service.retelling import in_words
 
 EXPIRING = "expiring"
 LEFT_TO_THE_CARD = ("opened", "proposed", "transaction open", State.OPEN, Outcome.UNHEALTHY)
-ALARMS = ("writes stopped", "stuck", "blind")
+ALARMS = ("writes stopped", "stuck", "blind", NODE_FAILED)
 TITLES = {
     **{outcome.value: words for outcome, (_, words) in OUTCOMES.items()},
     "snoozed": "Taken over",

@@ -82,6 +82,11 @@ def _find_a_home(site: Site, job: Job, group: AlertGroup, evidence: Evidence, la
     where = f"of {group.workload}" if group.workload else "there"
     blind = last.outcome is Outcome.UNKNOWN
     why = "some signals have no data, so Pawl cannot tell" if blind else f"Pawl can measure no symptom {where}"
-    site.ledger.alerts.leave_unconfirmed(
-        job, group.ids, why + ("" if site.config.prometheus else " without Prometheus")
-    )
+    why += "" if site.config.prometheus else " without Prometheus"
+    site.ledger.alerts.leave_unconfirmed(job, group.ids, why, measured=() if blind else _rules_of(site))
+
+
+def _rules_of(site: Site) -> set[str]:
+    """The names of the alerts that Pawl can read for itself."""
+    groups = site.senses.telemetry.prometheus.rule_groups() if site.senses.telemetry else []
+    return {rule["name"] for group in groups for rule in group["rules"]}

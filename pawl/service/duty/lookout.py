@@ -31,13 +31,13 @@ class Lookout:
     def trouble(self) -> str | None:
         return next((trouble for feed in self._feeds.values() if (trouble := feed.trouble)), None)
 
-    def listed(self, kind: str, keep: Callable[[Json], bool]) -> list[Json]:
-        """Those to `keep` of a kind that has no namespace. It is listed anew only if one may have changed."""
+    def listed(self, kind: str, keep: Callable[[Json], Json]) -> list[Json]:
+        """What to `keep` of each object of a cluster-wide kind. It is listed anew only if one may have changed."""
         feed = self._feed(kind, EVERYWHERE)
         if feed is None or feed.take_changes() or feed.trouble:
             self._lists.pop(kind, None)
         if kind not in self._lists:
-            self._lists[kind] = list(filter(keep, self.kube.list_all(kind)))
+            self._lists[kind] = list(map(keep, self.kube.list_all(kind)))
         return self._lists[kind]
 
     def stirred(self, namespaces: set[str]) -> set[str]:

@@ -8,6 +8,7 @@ from pawl.agents.detection import detect
 from pawl.agents.spheres import Sphere
 from pawl.domain.objects import WORKLOAD_KINDS, Ref, epoch_seconds
 from pawl.domain.reports import Detection
+from pawl.domain.signals import Reading
 from pawl.domain.states import Outcome
 from pawl.ledger.incidents import COOLDOWN, Incident
 from pawl.ledger.jobs import Job, Task
@@ -19,6 +20,8 @@ from pawl.sensing.known_good import updated_snapshot
 from pawl.sensing.pods import condition_of, is_leaving, is_ready
 from pawl.sensing.senses import looks_suspect
 from pawl.sensing.view import View, namespace_uid
+from pawl.service.duty.lasting import lasting, spells_after
+from pawl.service.duty.weather import stranded_in
 from pawl.transaction.reverts import reverted_commits
 from pawl.transaction.site import Site
 
@@ -41,7 +44,7 @@ def observe(site: Site, namespace: str) -> Observation:
     evidence = site.gather(namespace)
     found, drill = detect(evidence, site.config.weights), ledger.drills.open_in(site.cluster, namespace)
     if not found.passing:
-        failing = {} if drill else _failing(evidence, found)
+        failing = {} if drill else _failing(site, evidence, found)
         ledger.storms.note_failing(site.cluster, namespace, failing, no_others=True)
     if before is None or before != _at_rest(site, namespace):
         return Observation()  # What a transaction has put there is neither a fault nor known to be good.
@@ -49,19 +52,22 @@ def observe(site: Site, namespace: str) -> Observation:
     for incident in live:
         ledger.pictures.sample(incident.id, found.measured_severity)
     tasks = [(Task.SETTLE, "")] if reverted_commits(site, evidence.view) else []
-    rest = 0.0
+    rest, interval = 0.0, site.config.service.watcher.interval
+    spells = spells_after(last.spells, [] if found.passing else found.symptoms, evidence.view.taken_at, interval)
     if found.passing or found.outcome is Outcome.UNKNOWN:
         sighting = last.model_copy(update={"healthy_since": None})
     elif found.outcome is Outcome.HEALTHY:
         sighting, rest = _while_healthy(site, evidence, last)
         tasks += _end(site, live, "the watcher found the namespace healthy")
     else:
-        sighting = _while_unhealthy(site, evidence, found, last, drill)
+        symptoms = lasting(found.symptoms, spells, interval)
+        sighting = _while_unhealthy(site, evidence, symptoms, last, drill)
         tasks += _follow(site, evidence, found, live)
-        if _is_news(site, found, last, sighting, live):
+        if _is_news(site, symptoms, last, sighting, live):
             tasks.append((Task.REVIEW, drill or ""))
     jobs = [Job(cluster=site.cluster, namespace=namespace, kind=task, subject=subject) for task, subject in tasks]
     missing = [note for note in found.notes if "no fresh data" in note] if found.outcome is Outcome.UNKNOWN else []
+    sighting = sighting.model_copy(update={"spells": spells})
     return Observation(sighting, jobs, next(iter(missing), ""), rest=0 if tasks else rest)
 
 
@@ -97,7 +103,9 @@ def _while_healthy(site: Site, evidence: Evidence, last: Sighting) -> tuple[Sigh
     return Sighting(specs=specs, healthy_since=since), min(rest, LULL) if looks_suspect(view) else rest
 
 
-def _while_unhealthy(site: Site, evidence: Evidence, found: Detection, last: Sighting, drill: str | None) -> Sighting:
+def _while_unhealthy(
+    site: Site, evidence: Evidence, symptoms: list[Reading], last: Sighting, drill: str | None
+) -> Sighting:
     ledger, view = site.ledger, evidence.view
     remembered = {key: at for key, at in last.symptoms.items() if view.taken_at - at < COOLDOWN}
     obstacles = [
@@ -107,18 +115,20 @@ def _while_unhealthy(site: Site, evidence: Evidence, found: Detection, last: Sig
         # What still fails when a drill is over is real.
         *filter(None, [drill]),
     ]
-    symptoms = remembered | {symptom.key: view.taken_at for symptom in found.symptoms}
-    return Sighting(specs=digest_of_specs(view), symptoms=symptoms, obstacles=obstacles)
+    seen = remembered | {symptom.key: view.taken_at for symptom in symptoms}
+    return Sighting(specs=digest_of_specs(view), symptoms=seen, obstacles=obstacles)
 
 
-def _is_news(site: Site, found: Detection, last: Sighting, now: Sighting, live: list[Incident]) -> bool:
+def _is_news(site: Site, symptoms: list[Reading], last: Sighting, now: Sighting, live: list[Incident]) -> bool:
     """The same trouble, in the same circumstances, would get the same answer."""
     known = {symptom.key for incident in live if incident.report for symptom in incident.report.symptoms}
+    if not (symptoms or live):
+        return False
     if set(last.obstacles) - set(now.obstacles):
         return True
     if not live:
         return site.config.service.watcher.enabled
-    fresh = {symptom.key for symptom in found.symptoms} - known - set(last.symptoms)
+    fresh = {symptom.key for symptom in symptoms} - known - set(last.symptoms)
     return bool(fresh) or last.specs not in ("", now.specs)
 
 
@@ -142,10 +152,11 @@ def _end(site: Site, incidents: list[Incident], reason: str) -> list[tuple[Task,
     return [(Task.RESUME, run.id) for run in runs if run.incident in ids and run.unattended]
 
 
-def _failing(evidence: Evidence, found: Detection) -> dict[str, datetime]:
+def _failing(site: Site, evidence: Evidence, found: Detection) -> dict[str, datetime]:
     workloads = {s.subject for s in found.symptoms if s.subject and s.subject.kind in WORKLOAD_KINDS}
     onsets = {ref: _unready_since(evidence.view, ref) or evidence.onset or evidence.view.taken_at for ref in workloads}
-    return {str(ref): datetime.fromtimestamp(at, UTC) for ref, at in onsets.items()}
+    stranded = stranded_in(site.kube, site.config.service.storm, evidence.view)
+    return {str(ref): datetime.fromtimestamp(at, UTC) for ref, at in onsets.items() if str(ref) not in stranded}
 
 
 def _unready_since(view: View, ref: Ref) -> float | None:

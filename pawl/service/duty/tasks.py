@@ -3,6 +3,7 @@
 from pawl.domain.errors import RefusedError
 from pawl.domain.reports import Report
 from pawl.domain.states import Outcome
+from pawl.ledger.audit import PAWL
 from pawl.ledger.jobs import PAUSE_BETWEEN_LOOKS, Job, Task
 from pawl.ledger.locks import Lock
 from pawl.orchestrator.runner import advance
@@ -10,6 +11,7 @@ from pawl.orchestrator.session import Session
 from pawl.sensing.view import is_gone
 from pawl.service.duty.looking import look_into, time_to_gather
 from pawl.service.duty.station import Station
+from pawl.service.duty.weather import waits_for_a_node
 from pawl.service.lookup import incident_of
 from pawl.service.settling import settle_namespace, undo_at
 from pawl.transaction.recovery import record_reverts
@@ -40,6 +42,8 @@ def perform(station: Station, claim: Lock, job: Job) -> float | None:
         site.ledger.alerts.ignore([alert for group in site.ledger.alerts.queued(job) for alert in group.ids], why)
     elif site.ledger.storms.holds_back(site.cluster):
         return STORM_POLL
+    elif job.actor == PAWL and waits_for_a_node(station, job.namespace):
+        return station.settings.watcher.interval
     else:
         look_into(station, site, claim, job)
     return None

@@ -2,15 +2,17 @@
 
 from datetime import datetime
 
+from pawl.config import Config
 from pawl.domain.alerts import AlertState, calls_for_action
 from pawl.domain.errors import ClusterError
-from pawl.domain.objects import WORKLOAD_KINDS
+from pawl.domain.objects import Ref
 from pawl.ledger.alerts import StoredAlert
 from pawl.sensing.subjects import subject_of
 from pawl.sensing.view import HEALTH_KINDS, View, is_gone, look
+from pawl.sensing.workloads import status_of
 from pawl.service.duty.chores import log_failure
 from pawl.service.duty.station import Station
-from pawl.service.duty.weather import check_weather
+from pawl.service.duty.weather import check_weather, stranded_in
 
 BATCH = 1_000
 REST = 0.75
@@ -44,16 +46,22 @@ def triage(station: Station) -> bool:
 
 
 def _why_ignored(station: Station, alert: StoredAlert) -> str | None:
-    ours = station.settings.cluster_label
     if alert.status != "firing":
         return "it is resolved, which Pawl measures for itself"
     if not calls_for_action(alert.name, alert.labels):
         return "it reports no incident"
-    if ours and alert.labels.get("cluster", ours) not in (ours, ""):
+    if _is_from_elsewhere(station.config, alert):
         return "it is from another cluster"
     if not alert.namespace:
         return "it names no namespace"
     return None if station.settings.covers(alert.namespace) else "its namespace is not in service.namespaces"
+
+
+def _is_from_elsewhere(config: Config, alert: StoredAlert) -> bool:
+    if config.prometheus and not config.prometheus.is_this_cluster(alert.labels):
+        return True
+    ours = config.service.cluster_label
+    return bool(ours) and alert.labels.get("cluster", ours) not in (ours, "")
 
 
 def _read_in(station: Station, namespace: str, alerts: list[StoredAlert]) -> list[StoredAlert]:
@@ -70,7 +78,7 @@ def _read_in(station: Station, namespace: str, alerts: list[StoredAlert]) -> lis
     cooling = station.ledger.alerts.cooling(station.cluster, alerts)
     read = [_about(view, alert, cooling.get(alert.cooldown_key)) for alert in alerts]
     if not station.ledger.drills.open_in(station.cluster, namespace):
-        station.ledger.storms.note_failing(station.cluster, namespace, _failing(read), no_others=False)
+        station.ledger.storms.note_failing(station.cluster, namespace, _failing(station, view, read), no_others=False)
     return read
 
 
@@ -80,13 +88,23 @@ def _about(view: View, alert: StoredAlert, incident: str | None) -> StoredAlert:
     return alert.model_copy(update={"state": state, "workload": subject and str(subject), "incident": incident})
 
 
-def _failing(alerts: list[StoredAlert]) -> dict[str, datetime]:
-    """Each workload, with the start of its oldest alert."""
-    kinds = tuple(f"{kind.lower()}/" for kind in WORKLOAD_KINDS)
-    newest_first = sorted(alerts, key=lambda alert: alert.starts_at, reverse=True)
-    return {
-        a.workload: a.starts_at for a in newest_first if a.workload and a.workload.startswith(kinds) and not a.drill
-    }
+def _failing(station: Station, view: View, alerts: list[StoredAlert]) -> dict[str, datetime]:
+    """Each workload that counts toward a storm, with the start of its oldest alert."""
+    statuses = {str(Ref.of(workload)): status_of(view, workload) for workload in view.workloads}
+    stranded = stranded_in(station.kube, station.settings.storm, view)
+    failing: dict[str, datetime] = {}
+    for alert in sorted(alerts, key=lambda alert: alert.starts_at):
+        if alert.workload and alert.workload in statuses and alert.workload not in stranded and not alert.drill:
+            status = statuses[alert.workload]
+            if status.troubles or status.serving < status.wanted or _needs_no_confirming(station.config, alert):
+                failing.setdefault(alert.workload, alert.starts_at)
+    return failing
+
+
+def _needs_no_confirming(config: Config, alert: StoredAlert) -> bool:
+    """Warnings about workloads that serve must not halt a cluster, nor alerts that may be another cluster's."""
+    knows_its_label = config.service.cluster_label or (config.prometheus and "cluster" in config.prometheus.labels)
+    return not alert.is_a_warning and bool(knows_its_label or not alert.labels.get("cluster"))
 
 
 def _ignored(alert: StoredAlert, why: str) -> StoredAlert:

@@ -5,7 +5,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from pawl.domain.errors import ClusterError, PawlError, TelemetryError, UsageError
-from pawl.domain.objects import name_of
 from pawl.sensing.view import is_gone
 from pawl.service.diagnosing import a_few_of
 from pawl.service.duty.chores import described, log_failure
@@ -78,8 +77,8 @@ class Watcher:
             return set()
         if not any("*" in pattern for pattern in settings.namespaces):
             return set(settings.namespaces)
-        present = self._lookout.listed("Namespace", keep=lambda each: "deletionTimestamp" not in each["metadata"])
-        return set(filter(settings.covers, map(name_of, present)))
+        present = self._lookout.listed("Namespace", keep=lambda each: each["metadata"])
+        return set(filter(settings.covers, (each["name"] for each in present if "deletionTimestamp" not in each)))
 
     def _with_unfinished_business(self) -> set[str]:
         ledger, cluster = self.station.ledger, self.station.cluster

@@ -1,41 +1,71 @@
-"""When a node fails, or many workloads together, the cause lies in none of them, and a repair only adds noise."""
+"""When a node fails, or many workloads do together, the cause lies in none of them, and a repair only adds noise."""
 
 import time
 from functools import cache
 
+from pawl.config.service import StormLimits
 from pawl.domain.errors import ClusterError
 from pawl.domain.objects import Json, name_of
-from pawl.sensing.nodes import has_just_failed
+from pawl.sensing.nodes import AFTERMATH, has_just_failed, stranded_workloads
+from pawl.sensing.view import HEALTH_KINDS, View, look
+from pawl.service.diagnosing import a_few_of
 from pawl.service.duty.lookout import Lookout
 from pawl.service.duty.station import Station, log
+from pawl.tools.kube import KubeReader
 
 UNTIL_CALM = "The service holds its investigations until that has passed"
+SHARE_OF_NODES = 1 / 3
+"""With fewer lost, the rest of the cluster goes on as usual."""
 
 _warn_once = cache(log.warning)
 
 
 def check_weather(station: Station, lookout: Lookout | None = None) -> None:
     storms, limits = station.ledger.storms, station.settings.storm
-    if nodes := _failed_nodes(station, lookout):
-        more = f" and {len(nodes) - 1} more" if nodes[1:] else ""
-        storms.rage(station.cluster, f"node {nodes[0]}{more} failed. {UNTIL_CALM}")
+    failed, total = _failed_nodes(station, lookout)
+    if failed and len(failed) >= SHARE_OF_NODES * total:
+        more = f" and {len(failed) - 1} more" if failed[1:] else ""
+        storms.rage(station.cluster, f"node {failed[0]}{more} failed, of {total}. {UNTIL_CALM}")
     elif (count := storms.failing_together(station.cluster, limits.window)) >= limits.workloads:
         storms.rage(station.cluster, f"{count} workloads began to fail within {limits.window:g} s. {UNTIL_CALM}")
     else:
         storms.subside(station.cluster, calm=limits.window)
 
 
-def _failed_nodes(station: Station, lookout: Lookout | None) -> list[str]:
-    def has_failed(node: Json) -> bool:
-        return has_just_failed(node, time.time())
+def stranded_in(kube: KubeReader, limits: StormLimits, view: View) -> dict[str, str]:
+    """The workloads that a failed node explains, each with that node. They are no storm, however many they are."""
+    return {str(ref): node for ref, node in stranded_workloads(kube, view).items()} if limits.nodes else {}
 
+
+def waits_for_a_node(station: Station, namespace: str) -> bool:
+    """Kubernetes is about to replace a failed node's pods, which would make any change there look like a cure."""
+    limits = station.settings.storm
+    stranded = stranded_in(station.kube, limits, look(station.kube, namespace, HEALTH_KINDS)) if limits.nodes else {}
+    for node in sorted(set(stranded.values())):
+        workloads = a_few_of(sorted(workload for workload, host in stranded.items() if host == node))
+        detail = (
+            f"it has stranded pods of {workloads} in {namespace}, and may have others. The service holds its "
+            f"investigations in such namespaces until the pods are evicted, for at most {AFTERMATH // 60} minutes"
+        )
+        station.ledger.storms.tell_of_failed_node(station.cluster, node, detail, once_in=AFTERMATH)
+    return bool(stranded)
+
+
+def _failed_nodes(station: Station, lookout: Lookout | None) -> tuple[list[str], int]:
+    """Their names, and how many nodes there are."""
     if not station.settings.storm.nodes:
-        return []
+        return [], 0
     try:
-        nodes = lookout.listed("Node", keep=has_failed) if lookout else station.kube.list_all("Node")
+        nodes = lookout.listed("Node", _failure_of) if lookout else map(_failure_of, station.kube.list_all("Node"))
     except ClusterError as error:
         if error.status != 403:
             raise
         _warn_once("Pawl may not list nodes, so it will not notice that one has failed")
-        return []
-    return [name_of(node) for node in nodes if has_failed(node)]
+        return [], 0
+    failures = list(nodes)
+    return [name_of(node) for node in failures if node and has_just_failed(node, time.time())], len(failures)
+
+
+def _failure_of(node: Json) -> Json:
+    """Empty for a node that has not failed, so that a large cluster's are counted and not kept."""
+    return node if has_just_failed(node, time.time()) else {}
