@@ -6,6 +6,7 @@ from typing import TypeVar
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_exponential_jitter
 
 from pawl.domain.errors import ClusterError
+from pawl.tools.kube import wait_as_asked
 from pawl.transaction.site import Site
 
 T = TypeVar("T")
@@ -25,6 +26,6 @@ def _repeat(site: Site, attempt: Callable[[], T], worth_repeating: Callable[[Clu
     return Retrying(
         retry=retry_if_exception(lambda error: isinstance(error, ClusterError) and worth_repeating(error)),
         stop=stop_after_delay(site.config.timing.api_patience),
-        wait=wait_exponential_jitter(0.05, 2, jitter=0.05),
+        wait=wait_exponential_jitter(0.05, 2, jitter=0.05) + wait_as_asked(),
         reraise=True,
     )(attempt)
