@@ -137,5 +137,5 @@ def _compile_python(root: Path) -> None:
     if (root / "usr/bin/gunicorn").exists():
         libraries = os.pathsep.join(map(str, [*root.glob("usr/lib/*-linux-gnu"), *root.glob("lib/*-linux-gnu")]))
         private = {"PYTHONHOME": str(root / "usr"), "PYTHONPATH": "", "LD_LIBRARY_PATH": libraries}
-        compile_all = ("-m", "compileall", "-q", "-s", root, "-p", "/", *root.glob("usr/lib/python3*"))
-        run(root / "usr/bin/python3", *compile_all, env=private, timeout=600)
+        compile_all = ("-m", "compileall", "-q", "-s", str(root), "-p", "/")
+        run(root / "usr/bin/python3", *compile_all, *root.glob("usr/lib/python3*"), env=private, timeout=600)
