@@ -29,7 +29,7 @@ def helm(*arguments, values=None, kubeconfig="/nonexistent/kubeconfig"):
 
 
 def render(namespace="ops", **values):
-    values = {"image": {"repository": "registry.example.com/pawl"}, **values}
+    values = {"image": {"repository": "registry.example.com/pawl"}, "allowNewCredentials": True, **values}
     return list(filter(None, yaml.safe_load_all(helm("template", "pawl", CHART, "-n", namespace, values=values))))
 
 

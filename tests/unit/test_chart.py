@@ -87,7 +87,7 @@ def pod_of(objects):
 
 def test_helm_finds_no_fault_and_the_chart_matches_the_package_and_its_image(default):
     assert "0 chart(s) failed" in helm(
-        "lint", "--strict", CHART, values={"image": {"repository": "pawl"}, **EVERYTHING}
+        "lint", "--strict", CHART, values={"image": {"repository": "pawl"}, "allowNewCredentials": True, **EVERYTHING}
     )
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     pod = pod_of(default)["spec"]
@@ -154,6 +154,41 @@ def test_each_write_beyond_a_namespaces_own_objects_is_a_choice_of_its_own(tmp_p
         check_place(policy, "shop", Ref(kind="PersistentVolume", name="first"))
 
 
+def test_the_proxy_is_granted_for_exactly_the_services_that_are_named(tmp_path):
+    checks = [
+        {"name": "a", "namespace": "shop", "service": "cart", "port": 8080},
+        {"name": "b", "namespace": "shop", "service": "pay", "port": "web", "scheme": "https"},
+        {"name": "c", "namespace": "shop", "service": "front", "url": "https://shop.example.com"},
+    ]
+    objects = render(config={"checks": checks}, read={"services": ["bank/till:80", "shop/cart:8080"]})
+    needed = {(c.namespace, c.proxy_name) for c in configuration(objects, tmp_path).checks if not c.url}
+    granted = {(place, name) for place, _, what, name in rights(objects) if what == "services/proxy"}
+    assert (
+        granted
+        == {*needed, ("bank", "till:80")}
+        == {("shop", "cart:8080"), ("shop", "https:pay:web"), ("bank", "till:80")}
+    )
+
+
+def test_with_secrets_of_its_users_own_it_renders_the_same_without_a_cluster():
+    own = {"tokens": {"existingSecret": "a"}, "database": {"bundled": {"existingSecret": "b"}}}
+    assert render(**own, allowNewCredentials=False) == render(**own, allowNewCredentials=False)
+
+
+def test_a_release_that_may_write_undoes_what_is_open_before_it_is_removed(default, everything):
+    [hook], [policy] = of_kind(everything, "Job"), of_kind(everything, "NetworkPolicy")
+    pod, server = hook["spec"]["template"], pod_of(everything)["spec"]
+    assert (hook["metadata"]["annotations"]["helm.sh/hook"], of_kind(default, "Job")) == ("pre-delete", [])
+    [container] = pod["spec"]["containers"]
+    assert (container["args"][0], container["env"]) == ("stop", server["containers"][0]["env"])
+    assert (pod["spec"]["serviceAccountName"], pod["spec"]["volumes"]) == (
+        server["serviceAccountName"],
+        server["volumes"],
+    )
+    admitted = [peer["podSelector"]["matchLabels"].items() for peer in policy["spec"]["ingress"][0]["from"]]
+    assert any(labels <= pod["metadata"]["labels"].items() for labels in admitted)
+
+
 def test_every_container_is_confined_and_limited(default):
     pods = [workload["spec"]["template"]["spec"] for workload in of_kind(default, "Deployment", "StatefulSet")]
     containers = [container for pod in pods for container in [*pod.get("initContainers", []), *pod["containers"]]]
@@ -185,6 +220,8 @@ def test_the_service_monitor_finds_the_service_and_names_the_job_as_the_alert_ru
         ({"write": {"namespaces": ["shop"]}, "config": {"runbooks": [RUNBOOK]}}, "set write.runbooks"),
         ({"config": {"writes": {"enabled": True}}}, "config.writes.enabled follows from the rights"),
         ({"config": {"secret_times": True}}, "never grants"),
+        ({"allowNewCredentials": False}, "each render would replace the Secret pawl-tokens"),
+        ({"read": {"services": ["shop/*"]}}, "does not match pattern"),
         ({"replicas": 6}, "maxConnections has to be at least 240"),
     ],
 )

@@ -11,6 +11,7 @@ config: {}
 
 read:
   namespaces: []   # Empty: all. A list confines both Pawl's attention and its rights.
+  services: []     # Beside those of config.checks, Services that Pawl may ask for their readiness path: [shop/cart:80]
   extra: []        # Further kinds for a model to look at: {apiGroups: [networking.k8s.io], resources: [ingresses]}
 
 # Whoever may patch a workload or create a Job can mount that namespace's Secrets.
@@ -22,6 +23,9 @@ write:
 
 tokens:
   existingSecret: ""   # With the keys admin, sender and viewer. Default: generated once, and kept by upgrades.
+
+# Where Helm cannot look them up in the cluster, render new tokens and a new password all the same. Never apply that twice.
+allowNewCredentials: false
 
 database:
   external:

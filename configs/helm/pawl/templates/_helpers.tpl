@@ -28,6 +28,11 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version | replace "+" "_" }}
 app.kubernetes.io/component: server
 {{- end }}
 
+{{- define "pawl.uninstall" -}}
+{{ include "pawl.identity" . }}
+app.kubernetes.io/component: uninstall
+{{- end }}
+
 {{- define "pawl.database" -}}
 {{ include "pawl.identity" . }}
 app.kubernetes.io/component: database
@@ -49,6 +54,9 @@ capabilities: {drop: [ALL]}
 
 {{/* A Secret's data: what the cluster already holds, and random values for the rest. Takes (list $ NAME KEYS). */}}
 {{- define "pawl.generated" -}}
+{{- if not (or (first .).Values.allowNewCredentials (lookup "v1" "ServiceAccount" (first .).Release.Namespace "")) }}
+{{- fail (printf "Helm cannot see the cluster, as under Argo CD or `helm template`, so each render would replace the Secret %s and lock Pawl or its callers out. Set tokens.existingSecret and database.bundled.existingSecret. Only to look at the output, set allowNewCredentials" (index . 1)) }}
+{{- end }}
 {{- $stored := (lookup "v1" "Secret" (first .).Release.Namespace (index . 1)).data | default dict }}
 {{- range last . }}
 {{ . }}: {{ get $stored . | default (randAlphaNum 40 | b64enc) | quote }}

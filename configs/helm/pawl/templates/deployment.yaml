@@ -1,7 +1,6 @@
 {{- $name := include "pawl.name" . }}
 {{- $config := include "pawl.config" . | fromYaml }}
-{{- $external := .Values.database.external }}
-{{- $repository := required "image.repository is required: build configs/Dockerfile, push it, and name it here" .Values.image.repository -}}
+{{- $external := .Values.database.external -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -23,21 +22,8 @@ spec:
         kubectl.kubernetes.io/default-container: pawl
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
-      serviceAccountName: {{ $name }}
-      enableServiceLinks: false
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds | default (addf (($config.timing).deadline | default 600) 120) | int64 }}
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets: {{ toJson . }}
-      {{- end }}
-      {{- with .Values.priorityClassName }}
-      priorityClassName: {{ quote . }}
-      {{- end }}
-      {{- range $key, $value := pick .Values "nodeSelector" "tolerations" "affinity" }}
-      {{- if $value }}
-      {{ $key }}: {{ toJson $value }}
-      {{- end }}
-      {{- end }}
+      {{- include "pawl.pod" . | nindent 6 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -55,25 +41,7 @@ spec:
       {{- end }}
       containers:
         - name: pawl
-          image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [serve{{ if .Values.verbose }}, --verbose{{ end }}]
-          env:
-            - {name: PAWL_CONFIG, value: /etc/pawl/config/pawl.yaml}
-            {{- if $external.existingSecret }}
-            - name: PAWL_DATABASE_URL
-              valueFrom:
-                secretKeyRef: {name: {{ quote $external.existingSecret }}, key: {{ quote $external.key }}}
-            {{- else }}
-            - {name: PAWL_DATABASE_URL, value: "postgresql://pawl@{{ $name }}-postgresql/pawl"}
-            - name: PGPASSWORD
-              valueFrom:
-                secretKeyRef: {name: {{ include "pawl.passwordSecret" . | quote }}, key: password}
-            {{- end }}
-            {{- with .Values.env }}{{ toYaml . | nindent 12 }}{{ end }}
-          {{- with .Values.envFrom }}
-          envFrom: {{ toJson . }}
-          {{- end }}
           ports:
             - {name: http, containerPort: {{ $config.service.port }}}
           startupProbe:
@@ -91,18 +59,7 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          securityContext: {{- include "pawl.confined" . | nindent 12 }}
-          resources: {{- toYaml .Values.resources | nindent 12 }}
-          volumeMounts:
-            - {name: config, mountPath: /etc/pawl/config, readOnly: true}
-            - {name: tokens, mountPath: /etc/pawl/tokens, readOnly: true}
-            - {name: tmp, mountPath: /tmp}
-            {{- with .Values.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
-      volumes:
-        - {name: config, secret: {secretName: {{ $name }}-config}}
-        - {name: tokens, secret: {secretName: {{ include "pawl.tokensSecret" . | quote }}}}
-        - {name: tmp, emptyDir: {sizeLimit: 256Mi}}
-        {{- with .Values.volumes }}{{ toYaml . | nindent 8 }}{{ end }}
+          {{- include "pawl.container" . | nindent 10 }}
 {{- if gt (int .Values.replicas) 1 }}
 ---
 apiVersion: policy/v1

@@ -128,5 +128,7 @@ spec:
       from:
         - podSelector:
             matchLabels: {{- include "pawl.server" . | nindent 14 }}
+        - podSelector:
+            matchLabels: {{- include "pawl.uninstall" . | nindent 14 }}
 {{- end }}
 {{- end }}

@@ -22,6 +22,23 @@ metadata:
 {{- end }}
 {{- end }}
 
+{{- /* The API server compares a resource name with [https:]NAME:PORT, exactly as the request spells it. */}}
+{{- $asked := .Values.read.services }}
+{{- range $config.checks }}
+{{- if not .url }}
+{{- $asked = append $asked (printf "%s/%s%v:%v" .namespace (eq (toString .scheme) "https" | ternary "https:" "") .service .port) }}
+{{- end }}
+{{- end }}
+{{- $byNamespace := dict }}
+{{- range uniq $asked }}
+{{- $parts := splitList "/" . }}
+{{- $_ := set $byNamespace (first $parts) (append (get $byNamespace (first $parts) | default list) (last $parts)) }}
+{{- end }}
+{{- range $namespace, $names := $byNamespace }}
+{{- $rule := dict "apiGroups" (list "") "resources" (list "services/proxy") "resourceNames" $names "verbs" (list "get") }}
+{{- include "pawl.grant" (list $ "checks" $namespace (toYaml (list $rule))) }}
+{{- end }}
+
 {{- $withRunbooks := list }}
 {{- range $config.runbooks }}{{ $withRunbooks = append $withRunbooks .namespace }}{{ end }}
 {{- range $write.namespaces }}
