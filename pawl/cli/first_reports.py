@@ -16,6 +16,8 @@ def print_draft(draft: Json, context: str | None) -> None:
     out.print(plain(f"Prometheus: {draft['prometheus'] or 'none'}"))
     rows = [(s["namespace"], s["name"], f"now {s['value']:.3g}", f"max {s['max']:g}") for s in draft["slos"]]
     print_table("SLOs, each of which has just returned data", rows)
+    checks = [(c["namespace"], f"{c['service']}:{c['port']}", c["path"]) for c in draft["checks"]]
+    print_table("Checks, each of which has just passed", checks)
     print_table("Notes", [[note] for note in draft["notes"]])
     out.print("\nReview the file, and then:")
     out.print(plain(f"  export PAWL_CONFIG={shlex.quote(draft['file'])}"))

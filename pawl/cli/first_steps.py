@@ -35,13 +35,16 @@ def init(
     token_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Holds a bearer token for the URL.")] = None,
     ca_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The CA of the URL's certificate.")] = None,
     header: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Such as a tenant's.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Marks this cluster's series, such as cluster=prod.")
+    ] = None,
     no_prometheus: Annotated[bool, typer.Option("--no-prometheus", help="Do not look for one.")] = False,
     context: Context = None,
     as_json: AsJson = False,
 ) -> None:
-    """Draft a configuration, with SLOs from the metrics that exist."""
-    if prometheus and no_prometheus:
-        raise UsageError("give either --prometheus or --no-prometheus")
+    """Draft a configuration, with checks, and SLOs from the metrics that exist."""
+    if (prometheus or label) and no_prometheus:
+        raise UsageError(f"give either {'--prometheus' if prometheus else '--label'} or --no-prometheus")
     from pawl.cli.first_reports import print_draft
     from pawl.cli.terminal import print_json
     from pawl.config.files import expanded
@@ -51,7 +54,7 @@ def init(
     given = drafting.endpoint_from(prometheus, token_file, ca_file, header or [])
     if path and not force:
         drafting.refuse_to_overwrite(path)
-    made = drafting.draft(context, namespaces or [], given, search=not no_prometheus)
+    made = drafting.draft(context, namespaces or [], given, search=not no_prometheus, labels=label or [])
     document = drafting.draft_document(made, path)
     if path:
         drafting.save(made, path, replace=force)

@@ -202,6 +202,9 @@ def test_it_only_explains_until_it_is_given_a_namespace_and_then_repairs_that_al
     assert [question for question in denied if release.can(*question)] == []
 
     release.uninstall()
+    assert release.kubectl(
+        "get", "events", "--field-selector=involvedObject.name=pawl-stop,reason=Completed", "-o", "name"
+    )
     left = lab.kubectl("get", "clusterroles,clusterrolebindings,roles,rolebindings", "--all-namespaces", "-o", "name")
     assert f"pawl:{release.namespace}:" not in left
     assert release.secret("pawl-postgresql") == password

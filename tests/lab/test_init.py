@@ -1,5 +1,6 @@
 """`pawl init`, against the lab and against a real Prometheus that scrapes a stand-in for each family's exporter."""
 
+import shlex
 import time
 from contextlib import ExitStack
 from http.server import ThreadingHTTPServer
@@ -7,12 +8,15 @@ from http.server import ThreadingHTTPServer
 import pytest
 import yaml
 
-from pawl.config import EndpointConfig, load
+from pawl.config import Config, PrometheusConfig, load
 from pawl.domain.errors import UsageError
 from pawl.drills.faults import FAULTS
 from pawl.drills.lab import wait_until
+from pawl.service.checkup.metrics import check_prometheus
 from pawl.service.drafting import draft as drafting
 from pawl.service.drafting.slos import draft_slos
+from pawl.tools.connection import load_credentials
+from pawl.tools.kube import KubeReader
 from pawl.tools.prometheus import Prometheus
 from tests.support import apps
 from tests.support.accounts import kubeconfig_for, new_account
@@ -43,6 +47,10 @@ ODD = {
     'http_requests_total{namespace="statusless"}': 1000,
     'http_requests_total{namespace="fleet",cluster="east",code="200"}': 1000,
     'http_requests_total{namespace="fleet",cluster="west",code="200"}': 1000,
+    'kube_node_info{cluster="east"}': 1,
+    'kube_node_info{cluster="west"}': 1,
+    'http_requests_total{namespace="uneven",service="busy",code="200"}': 1000,
+    'http_requests_total{namespace="uneven",service="small",code="500"}': 5,
     'http_server_requests_seconds_count{namespace="spring",uri="/actuator/health",status="200"}': 5000,
     **{
         f'istio_request_duration_milliseconds_bucket{{{CALLER}="istio",le="{bound}"}}': rate
@@ -81,9 +89,11 @@ def scraping(tmp_path):
 
 
 def test_each_family_gives_an_slo_that_measures_its_failures(scraping):
-    harvest = draft_slos(Prometheus(EndpointConfig(url=scraping("exporter")), None), lambda namespace: True)
+    harvest = draft_slos(Prometheus(PrometheusConfig(url=scraping("exporter")), None), lambda namespace: True, {})
     errors = {each.slo.namespace: each.value for each in harvest.slos if each.slo.name.endswith("-errors")}
-    assert errors == pytest.approx(dict.fromkeys(EXPORTED, 0.25) | {"exporter": 0}, abs=0.02)
+    assert errors == pytest.approx(dict.fromkeys(EXPORTED, 0.25) | {"exporter": 0, "uneven": 0}, abs=0.02)
+    small = [(each.slo.name, each.value) for each in harvest.slos if "-errors-of-" in each.slo.name]
+    assert small == [("http-errors-of-small", 1)]
     [latency] = [each for each in harvest.slos if each.slo.name.endswith("-latency")]
     assert (latency.slo.namespace, latency.value, latency.slo.max) == ("istio", pytest.approx(0.4, abs=0.01), 1.2)
     fleet, idle = harvest.notes
@@ -108,6 +118,53 @@ def test_a_draft_behind_a_gateway_passes_the_doctor(pawl, scraping, tmp_path):
     assert (checked.status, statuses[f"SLO {pawl.namespace}/http-errors"]) == (0, "ok")
     assert TOKEN not in (tmp_path / "pawl.yaml").read_text() + drafted.stdout + checked.stdout
     assert (tmp_path / "pawl.yaml").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.thorough
+def test_among_several_clusters_this_one_is_known_by_its_pods(lab, namespace, scraping, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(lab.kubeconfig))
+    apps.deploy(lab, namespace, apps.workload())
+    [pod] = apps.pods(lab, namespace)
+    monkeypatch.setitem(RATES, f'kube_pod_info{{cluster="west",pod="{pod["metadata"]["name"]}"}}', 1)
+    for cluster, code in (("west", "OK"), ("east", "Internal")):
+        labels = f'k8s_namespace_name="{namespace}",cluster="{cluster}",grpc_code="{code}"'
+        monkeypatch.setitem(RATES, f"grpc_server_handled_total{{{labels}}}", 100)
+    url, kube = scraping("exporter"), KubeReader(load_credentials(None))
+    made = drafting.draft(None, [namespace], PrometheusConfig(url=url), search=False)
+    assert yaml.safe_load(made.text)["prometheus"]["labels"] == {"cluster": "west"}
+    assert [(each.slo.name, each.value) for each in made.slos] == [("grpc-errors", 0)]
+
+    def verdict(**labels):
+        checks = check_prometheus(Config(prometheus={"url": url, "labels": labels}), kube, [namespace])
+        return next((check.status, "cluster: west" in check.fix) for check in checks if "labels" in check.name)
+
+    assert [verdict(), verdict(cluster="east"), verdict(cluster="wset")] == [("failed", True)] * 3
+    assert verdict(cluster="west") == ("ok", False)
+
+
+def test_it_drafts_the_checks_that_pass_and_the_doctor_names_a_missing_right(lab, pawl, tmp_path):
+    namespace, probe = pawl.namespace, {"httpGet": {"path": "/?ready", "port": "web"}, "timeoutSeconds": 5}
+    wrong_port = apps.service(target=7001, metadata={"name": "wrong-port"})
+    apps.deploy(lab, namespace, apps.workload(readinessProbe=probe), apps.service(), wrong_port)
+    apps.await_answer(lab, namespace)
+    file = str(tmp_path / "drafted.yaml")
+    drafted = pawl("init", "-o", file, "-n", namespace, "--no-prometheus", "--json").json
+    assert [(check.proxy_name, check.path) for check in load(tmp_path / "drafted.yaml").checks] == [
+        ("site:80", "/?ready")
+    ]
+    assert any("wrong-port gets no check" in note for note in drafted["notes"])
+
+    def doctor():
+        return {check["name"]: check for check in pawl("doctor", "--config", file, "--json").json["checks"]}
+
+    assert doctor()[f"check {namespace}/site"]["status"] == "ok"
+    token = new_account(lab, namespace, "nobody")
+    pawl.environment["KUBECONFIG"] = kubeconfig_for(lab, tmp_path / "kubeconfig", {"token": token})
+    refused = doctor()
+    assert refused[f"check {namespace}/site"]["status"] == "failed"
+    for command in refused[f"rights to send checks in {namespace}"]["commands"]:
+        lab.kubectl(*shlex.split(command)[1:])
+    assert doctor()[f"check {namespace}/site"]["status"] == "ok"
 
 
 def test_it_finds_prometheus_and_overwrites_nothing_unasked(lab, pawl, tmp_path):

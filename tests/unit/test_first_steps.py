@@ -144,7 +144,7 @@ def test_with_nothing_in_order_the_doctor_calls_nothing_fine(tmp_path):
     ("address", "headers", "told"),
     [
         ("prometheus:9090", [], "a URL with its scheme"),
-        ("monitoring/prometheus:9090", ["A=planted"], "go with --prometheus URL"),
+        (None, ["A=planted"], "--header with any --prometheus"),
         ("https://127.0.0.1", ["planted"], "NAME=VALUE"),
         ("https://127.0.0.1", ["Authorization: Basic planted=="], "NAME=VALUE"),
     ],

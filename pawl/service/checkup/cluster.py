@@ -51,6 +51,7 @@ def choose_namespaces(cluster: Cluster, config: Config, asked: Sequence[str]) ->
     configured = [
         *(config.writes.namespaces or []),
         *(slo.namespace for slo in config.slos),
+        *(check.namespace for check in config.checks),
         *(runbook.namespace for runbook in config.runbooks),
         *(pattern for pattern in patterns if "*" not in pattern),
     ]

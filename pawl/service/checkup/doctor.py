@@ -13,6 +13,7 @@ from pawl.service.checkup.cluster import Cluster, check_runbooks, choose_namespa
 from pawl.service.checkup.database import check_database
 from pawl.service.checkup.metrics import check_jaeger, check_prometheus
 from pawl.service.checkup.model import check_model
+from pawl.service.checkup.requests import check_requests
 from pawl.service.checkup.rights import check_rights
 from pawl.service.options import Options
 from pawl.tools.resources import checked_name
@@ -30,15 +31,17 @@ def examine(options: Options, namespaces: Sequence[str], interfaces: dict[str, E
     yield loading
     cluster, reaching = connect(options.context)
     yield reaching
+    covered: list[str] = []
     if cluster is None:
         yield Check("rights", Status.UNCHECKED, "the cluster has to answer first")
     else:
-        yield from _guarded("rights", _check_places(cluster, config, namespaces))
+        yield from _guarded("rights", _check_places(cluster, config, namespaces, covered))
     yield from _guarded("database", check_database())
     kube = cluster.kube if cluster else None
     examiners: dict[str, Examiner] = {
-        "prometheus": lambda config: check_prometheus(config, kube),
+        "prometheus": lambda config: check_prometheus(config, kube, covered),
         "jaeger": lambda config: check_jaeger(config, kube),
+        "checks": lambda config: check_requests(config, kube),
         "runbooks": lambda config: check_runbooks(config, kube),
         "model": check_model,
         **interfaces,
@@ -76,8 +79,10 @@ def _load(options: Options) -> tuple[Config | None, Check]:
     return config, Check(CONFIGURATION, Status.OK, f"{path} is valid")
 
 
-def _check_places(cluster: Cluster, config: Config | None, asked: Sequence[str]) -> Iterator[Check]:
+def _check_places(cluster: Cluster, config: Config | None, asked: Sequence[str], covered: list[str]) -> Iterator[Check]:
+    """Adds the namespaces that it chose to `covered`."""
     namespaces, findings = choose_namespaces(cluster, config or Config(), asked)
+    covered += namespaces
     yield from findings
     yield from check_rights(cluster, config, namespaces, whole_service=not asked)
 

@@ -1,10 +1,11 @@
 """Whether Prometheus answers with fresh data, and whether each SLO could judge a change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from pawl.config import Config, EndpointConfig, Slo
+from pawl.config import Config, EndpointConfig, PrometheusConfig, Slo
 from pawl.domain.errors import TelemetryError, UsageError
 from pawl.domain.objects import Json
+from pawl.sensing.clusters import clusters_in
 from pawl.sensing.gauges import Catalog
 from pawl.sensing.promql import Expression
 from pawl.sensing.telemetry import Telemetry
@@ -19,10 +20,11 @@ STALE_AFTER_SCRAPES = 3
 UNSEEN = "failing requests go unseen, and a repair is judged by the state of pods and Services alone"
 
 
-def check_prometheus(config: Config, kube: KubeReader | None) -> Iterator[Check]:
+def check_prometheus(config: Config, kube: KubeReader | None, namespaces: Sequence[str] = ()) -> Iterator[Check]:
     if not (settings := config.prometheus):
         fix = "`pawl init` looks for one, and drafts SLOs from its metrics."
-        yield Check("prometheus", Status.WARNING, f"none is configured, so {UNSEEN}", fix)
+        loss = "failing requests are seen only where a check fails" if config.checks else UNSEEN
+        yield Check("prometheus", Status.WARNING, f"none is configured, so {loss}", fix)
         return
     try:
         prometheus = None if settings.service and not kube else Prometheus(settings, kube)
@@ -37,6 +39,7 @@ def check_prometheus(config: Config, kube: KubeReader | None) -> Iterator[Check]
         yield from (Check(_name(slo), Status.UNCHECKED, "Prometheus has to answer first") for slo in config.slos)
         return
     yield from _reachable("prometheus", settings)
+    yield from _check_clusters(settings, kube, namespaces)
     telemetry = Telemetry(prometheus, config.slos)
     yield _check_freshness(telemetry, has_slos=bool(config.slos))
     groups, rules = _check_rules(prometheus)
@@ -93,6 +96,31 @@ def _unreachable(section: str, settings: EndpointConfig, error: Exception) -> Ch
     else:
         fix = f"Check that it runs, and that {section}.url has the right scheme, host, port and path prefix."
     return Check(section, Status.FAILED, str(error), fix, commands)
+
+
+def _check_clusters(settings: PrometheusConfig, kube: KubeReader | None, namespaces: Sequence[str]) -> Iterator[Check]:
+    name = "prometheus labels"
+    try:
+        found = clusters_in(settings, kube, namespaces)
+    except TelemetryError as error:
+        yield Check(name, Status.UNCHECKED, f"could not tell whether it holds several clusters: {error}")
+        return
+    configured = [clusters for clusters in found if clusters.label in settings.labels]
+    if not found and settings.labels:
+        yield Check(name, Status.OK, "its series carry none of them, so they tell apart only the alerts that are sent")
+    for clusters in configured or found[:1]:
+        label, given = clusters.label, settings.labels.get(clusters.label)
+        values = f"{label} is {some_of(clusters.values)}"
+        fix = f"Set `prometheus: {{labels: {{{label}: {clusters.ours or 'VALUE'}}}}}`, with this cluster's value."
+        if given is None:
+            detail = f"its series come from several clusters ({values}), and Pawl would judge this one by them all"
+            yield Check(name, Status.FAILED if clusters.certain else Status.WARNING, detail, fix)
+        elif given not in clusters.values:
+            yield Check(name, Status.FAILED, f"no target has {label}={given}: {values}", fix)
+        elif clusters.ours not in (None, given):
+            yield Check(name, Status.FAILED, f"this cluster's pods have {label}={clusters.ours}, not {given}", fix)
+        else:
+            yield Check(name, Status.OK, f"{label}={given} picks this cluster")
 
 
 def _check_freshness(telemetry: Telemetry, has_slos: bool) -> Check:

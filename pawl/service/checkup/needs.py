@@ -53,6 +53,10 @@ def read_needs(config: Config, namespaces: Sequence[str], whole_service: bool) -
             namespace, name, *_ = endpoint.service.split("/")
             proxy = [Right("get", "Service", "proxy", name)]
             yield Need(f"reach {section}", proxy, [namespace], "", f"Or give {section}.url in place of service.")
+    for namespace in namespaces:
+        names = {check.proxy_name for check in config.checks if check.namespace == namespace and not check.url}
+        if proxy := [Right("get", "Service", "proxy", name) for name in sorted(names)]:
+            yield Need(f"send checks in {namespace}", proxy, [namespace], "", "Or give those checks a url.")
 
 
 def write_needs(config: Config, namespaces: Sequence[str]) -> Iterator[Need]:

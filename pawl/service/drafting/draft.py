@@ -9,12 +9,14 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from pawl.config import EndpointConfig, Writes, explain, parse
+from pawl.config import Check, PrometheusConfig, Writes, explain, parse
 from pawl.config.files import expanded
 from pawl.config.section import NAMESPACE_PATTERN
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import Json
+from pawl.sensing.clusters import clusters_in
 from pawl.sensing.view import namespace_uid
+from pawl.service.drafting.checks import draft_checks
 from pawl.service.drafting.finding import find_prometheus
 from pawl.service.drafting.slos import Drafted, Harvest, draft_slos
 from pawl.service.drafting.text import file_text
@@ -26,27 +28,30 @@ from pawl.tools.prometheus import Prometheus
 
 WITHOUT_PROMETHEUS = (
     "without Prometheus, Pawl sees crashing pods, stuck rollouts and broken Services, but not failing or slow "
-    "requests: it misses such incidents, and cannot tell if a repair harms requests. Name one with --prometheus"
+    "requests other than its own checks. Name one with --prometheus"
 )
-WITHOUT_SLOS = "no request metric that Pawl knows gave an SLO, so only alerts show failing requests: add your own"
+WITHOUT_SLOS = (
+    "no request metric that Pawl knows gave an SLO, so only alerts and checks show failing requests: add your own"
+)
 
 
 @dataclass(frozen=True)
 class Draft:
     context: str
-    prometheus: EndpointConfig | None
+    prometheus: PrometheusConfig | None
     slos: list[Drafted]
+    checks: list[Check]
     notes: list[str]
     text: str
 
 
 def endpoint_from(
     address: str | None, token_file: Path | None, ca_file: Path | None, headers: Sequence[str]
-) -> EndpointConfig | None:
+) -> PrometheusConfig | None:
     """Paths become absolute, so that the file works from any directory."""
     is_url = "://" in (address or "")
-    if (token_file or ca_file or headers) and not is_url:
-        raise UsageError("--token-file, --ca-file and --header go with --prometheus URL")
+    if ((token_file or ca_file) and not is_url) or (headers and not address):
+        raise UsageError("--token-file and --ca-file go with --prometheus URL, and --header with any --prometheus")
     if address is None:
         return None
     if not all(re.match(r"[-\w.]+=", header) for header in headers):
@@ -58,13 +63,19 @@ def endpoint_from(
         "headers": dict(header.split("=", 1) for header in headers),
     }
     try:
-        return EndpointConfig.model_validate(settings)
+        return PrometheusConfig.model_validate(settings)
     except ValidationError as error:
         problem = explain(error) if is_url else "give a URL with its scheme, or NAMESPACE/NAME:PORT"
         raise UsageError(f"--prometheus: {problem}") from error
 
 
-def draft(context: str | None, namespaces: Sequence[str], given: EndpointConfig | None, search: bool) -> Draft:
+def draft(
+    context: str | None,
+    namespaces: Sequence[str],
+    given: PrometheusConfig | None,
+    search: bool,
+    labels: Sequence[str] = (),
+) -> Draft:
     """For the given namespaces, or else for all that are not protected."""
     credentials = load_credentials(context)
     kube, namespaces = KubeReader(credentials), list(dict.fromkeys(namespaces))
@@ -81,17 +92,22 @@ def draft(context: str | None, namespaces: Sequence[str], given: EndpointConfig 
         return bool(exists) and (bool(namespaces) or is_writable(Writes(), namespace))
 
     harvest = Harvest(notes=[WITHOUT_PROMETHEUS])
+    covered = list(filter(wanted, present or []))
     if settings:
-        harvest = draft_slos(Prometheus(settings, kube), wanted)
+        settings, on_clusters = _for_this_cluster(_labelled(settings, labels), kube, covered)
+        notes += on_clusters
+        harvest = draft_slos(Prometheus(settings, kube), wanted, settings.labels)
         harvest.notes += [] if harvest.slos else [WITHOUT_SLOS]
     # To name a protected namespace under `writes` would lift its protection.
     writable = [namespace for namespace in namespaces if is_writable(Writes(), namespace)]
     notes += [*harvest.notes, *map(_already_broken, (each for each in harvest.slos if each.value > each.slo.max))]
+    checks, unchecked = draft_checks(kube, covered)
+    notes += unchecked
     if present is None:
         notes.append("namespaces may not be listed, which `pawl serve` needs unless they are named: give -n")
-    text = file_text(kube.context, settings, harvest.slos, namespaces, writable, notes)
+    text = file_text(kube.context, settings, harvest.slos, checks, namespaces, writable, notes)
     parse(text, "the draft")
-    return Draft(kube.context, settings, harvest.slos, notes, text)
+    return Draft(kube.context, settings, harvest.slos, checks, notes, text)
 
 
 def refuse_to_overwrite(path: Path) -> None:
@@ -122,8 +138,33 @@ def draft_document(made: Draft, path: Path | None) -> Json:
         "context": made.context,
         "prometheus": made.prometheus and address_of(made.prometheus),
         "slos": [each.slo.model_dump(exclude_none=True) | {"value": each.value} for each in made.slos],
+        "checks": [check.model_dump(include={"name", "namespace", "service", "port", "path"}) for check in made.checks],
         "notes": made.notes,
     }
+
+
+def _labelled(settings: PrometheusConfig, labels: Sequence[str]) -> PrometheusConfig:
+    pairs = dict(label.partition("=")[::2] for label in labels)
+    try:
+        return PrometheusConfig.model_validate({**dict(settings), "labels": pairs})
+    except ValidationError as error:
+        raise UsageError("--label takes NAME=VALUE, such as cluster=prod") from error
+
+
+def _for_this_cluster(
+    settings: PrometheusConfig, kube: KubeReader, namespaces: Sequence[str]
+) -> tuple[PrometheusConfig, list[str]]:
+    """With the label that picks this cluster, where Prometheus holds several and none was given."""
+    found = [] if settings.labels else clusters_in(settings, kube, namespaces)
+    if not found:
+        return settings, []
+    clusters = next((each for each in found if each.ours), found[0])
+    several = f"Prometheus has series with {len(clusters.values)} values of `{clusters.label}`"
+    if clusters.ours is None or not clusters.certain:
+        flag = f"--label {clusters.label}={clusters.ours or 'VALUE'}"
+        return settings, [f"{several}. If they are Kubernetes clusters, name this one with {flag}"]
+    chosen = settings.model_copy(update={"labels": {clusters.label: clusters.ours}})
+    return chosen, [f"{several}, and this cluster's pods have {clusters.ours}: see prometheus.labels"]
 
 
 def _create(path: Path, text: str, private: bool) -> Path:

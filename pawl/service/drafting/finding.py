@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from pawl.config import EndpointConfig
+from pawl.config import PrometheusConfig
 from pawl.domain.errors import ClusterError, TelemetryError
 from pawl.domain.objects import Json, dig, labels_of, name_of
 from pawl.tools.kube import KubeReader
@@ -22,7 +22,7 @@ WEB_PORTS = (9090, 80, 10902, 8428, 8429)
 WEB_PORT_NAMES = ("web", "http", "http-web")
 
 
-def find_prometheus(kube: KubeReader, own: Sequence[str]) -> tuple[EndpointConfig | None, list[str]]:
+def find_prometheus(kube: KubeReader, own: Sequence[str]) -> tuple[PrometheusConfig | None, list[str]]:
     """The one with the most targets, and notes on the others. `own` are further namespaces to look in."""
     services, notes = _services(kube, own)
     candidates = [address for service in services for address in _addresses(service)]
@@ -37,7 +37,7 @@ def find_prometheus(kube: KubeReader, own: Sequence[str]) -> tuple[EndpointConfi
     best = max(working, key=working.__getitem__)
     if others := [address for address in working if address != best]:
         notes.append(f"{best} has the most targets. These answer too, for --prometheus: {', '.join(others)}")
-    return EndpointConfig(service=best), notes
+    return PrometheusConfig(service=best), notes
 
 
 def _services(kube: KubeReader, own: Sequence[str]) -> tuple[list[Json], list[str]]:
@@ -70,7 +70,7 @@ def _addresses(service: Json) -> Iterator[str]:
 
 def _targets(kube: KubeReader, address: str) -> float | TelemetryError:
     try:
-        answer = Prometheus(EndpointConfig(service=address), kube).query("count(up)")
+        answer = Prometheus(PrometheusConfig(service=address), kube).query("count(up)")
     except TelemetryError as error:
         return error
     return float(sum(series.value for series in answer))

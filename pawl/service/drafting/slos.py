@@ -1,10 +1,12 @@
 """Drafts SLOs from the request metrics that exist. A query is kept only if it has just returned a number."""
 
+import json
 import math
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from pawl.config import Slo
@@ -20,6 +22,10 @@ MAX_ERRORS = 0.01
 HEADROOM = 3
 LOWEST_LATENCY_LIMIT = 0.5
 SIDE_BY_SIDE = 4
+SERVICE_LABELS = ("destination_service_name", "exported_service", "service_name", "service", "deployment", "app", "job")
+SMALL_SHARE, MAX_ERRORS_OF_SMALL = 0.05, 0.2
+"""A service with a greater share of the requests breaks its namespace's SLO once that many of its own fail."""
+MOST_SMALL = 20
 
 
 @dataclass(frozen=True)
@@ -47,14 +53,14 @@ class Traffic:
     clusters: int
 
 
-def draft_slos(prometheus: Prometheus, wanted: Callable[[str], bool]) -> Harvest:
-    """Raises if Prometheus does not answer at all."""
+def draft_slos(prometheus: Prometheus, wanted: Callable[[str], bool], ours: Mapping[str, str]) -> Harvest:
+    """`ours` are the labels that mark this cluster's series. Raises if Prometheus does not answer at all."""
     window = math.ceil(max(SHORTEST_WINDOW, 4 * Telemetry(prometheus, []).scrape_interval))
     harvest = Harvest()
     candidates: dict[tuple[str, str], list[Traffic]] = defaultdict(list)
     for family in FAMILIES:
         try:
-            for traffic in _traffic_of(prometheus, family, window):
+            for traffic in _traffic_of(prometheus, family, window, ours):
                 if wanted(traffic.namespace):
                     candidates[traffic.namespace, family.vantage].append(traffic)
         except TelemetryError as error:
@@ -66,9 +72,12 @@ def draft_slos(prometheus: Prometheus, wanted: Callable[[str], bool]) -> Harvest
     return harvest
 
 
-def _traffic_of(prometheus: Prometheus, family: Family, window: int) -> Iterator[Traffic]:
+def _traffic_of(prometheus: Prometheus, family: Family, window: int, ours: Mapping[str, str]) -> Iterator[Traffic]:
     labels = ",".join(["cluster", *family.namespaces, *family.outcomes])
-    rates = prometheus.query(f"sum by ({labels}) (rate({family.counter}{{{family.only}}}[{window}s]))")
+    # A series without the label is ours too: Prometheus adds its external labels only on the way out.
+    here = [f"{label}=~{json.dumps(re.escape(value) + '|')}" for label, value in ours.items()]
+    only = ",".join(filter(None, [family.only, *here]))
+    rates = prometheus.query(f"sum by ({labels}) (rate({family.counter}{{{only}}}[{window}s]))")
     groups: dict[tuple[str, str, str], list[Series]] = defaultdict(list)
     for series in rates:
         label, outcome = (_first_of(names, series) for names in (family.namespaces, family.outcomes))
@@ -79,7 +88,7 @@ def _traffic_of(prometheus: Prometheus, family: Family, window: int) -> Iterator
         outranking = takewhile(label.__ne__, family.namespaces)
         beside = [series for series in rates if series.labels.get(label) == namespace]
         unset = [f'{other}=""' for other in outranking if any(other in series.labels for series in beside)]
-        matchers = ",".join(filter(None, [f'{label}="{namespace}"', *unset, family.only]))
+        matchers = ",".join(filter(None, [f'{label}="{namespace}"', *unset, only]))
         # Nor may a library that spells the status differently count as all failures, or as none.
         if any(_first_of(family.outcomes, series) not in ("", outcome) for series in beside):
             matchers += f',{outcome}!=""'
@@ -96,24 +105,45 @@ def _from_the_first(prometheus: Prometheus, candidates: list[Traffic], window: i
     for traffic in candidates:
         left_out = f"{traffic.namespace} gets no SLO from {traffic.family.counter}"
         if traffic.clusters > 1:
-            notes.append(f"{left_out}: its series have several values of `cluster`, so write one that picks yours")
+            notes.append(f"{left_out}: its series have several values of `cluster`, so name yours with --label")
         elif traffic.per_second * window < FEWEST_REQUESTS:
             notes.append(f"{left_out}: it counted under {FEWEST_REQUESTS} requests in the last {window} s")
         else:
             try:
                 if errors := _errors(prometheus, traffic, window):
-                    return Harvest(list(filter(None, [errors, _latency(prometheus, traffic, window)])))
+                    others = [_latency(prometheus, traffic, window), *_small_services(prometheus, traffic, window)]
+                    return Harvest([errors, *filter(None, others)])
                 notes.append(f"{left_out}: its query returned no number")
             except TelemetryError as error:
                 notes.append(f"{left_out}: {error}")
     return Harvest(notes=notes)
 
 
-def _errors(prometheus: Prometheus, traffic: Traffic, window: int) -> Drafted | None:
+def _small_services(prometheus: Prometheus, traffic: Traffic, window: int) -> Iterator[Drafted]:
+    """An SLO for each service that could fail unseen in its namespace's sum."""
+    rates = f"rate({traffic.family.counter}{{{traffic.matchers}}}[{window}s])"
+    rows = prometheus.query(f"sum by ({','.join(SERVICE_LABELS)}) ({rates})")
+    label = next((label for label in SERVICE_LABELS if len({row.labels.get(label) for row in rows}) > 1), "")
+    per_second: dict[str, float] = defaultdict(float)
+    for row in rows:
+        per_second[row.labels.get(label, "")] += row.value
+    small = [
+        name for name, rate in per_second.items() if FEWEST_REQUESTS / window <= rate < SMALL_SHARE * traffic.per_second
+    ]
+    for name in sorted(name for name in small if re.fullmatch(r"[-\w./]+", name))[:MOST_SMALL]:
+        own = replace(traffic, matchers=f'{traffic.matchers},{label}="{name}"', per_second=per_second[name])
+        if drafted := _errors(prometheus, own, window, may_idle=True):
+            changes = {"name": f"{drafted.slo.name}-of-{name}", "max": MAX_ERRORS_OF_SMALL}
+            yield replace(drafted, slo=drafted.slo.model_copy(update=changes))
+
+
+def _errors(prometheus: Prometheus, traffic: Traffic, window: int, may_idle: bool = False) -> Drafted | None:
+    """What `may_idle` counts as well while it gets no requests. The namespace's own SLO notices if all of them stop."""
     family = traffic.family
     failed = f"sum(rate({family.counter}{{{traffic.matchers},{traffic.outcome}{family.failed}}}[{window}s]))"
     # A series of failures does not exist until the first one.
-    query = f"({failed} or vector(0)) / sum(rate({family.counter}{{{traffic.matchers}}}[{window}s]))"
+    total = f"sum(rate({family.counter}{{{traffic.matchers}}}[{window}s]))"
+    query = f"({failed} or vector(0)) / " + (f"clamp_min({total}, 1e-9)" if may_idle else total)
     if (value := _number(prometheus, query)) is None:
         return None
     slo = Slo(name=f"{family.vantage}-errors", namespace=traffic.namespace, query=query, max=MAX_ERRORS)

@@ -3,15 +3,16 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from pawl.config import EndpointConfig
+from pawl.config import Check, PrometheusConfig
 from pawl.domain.redaction import printable
 from pawl.service.drafting.slos import Drafted
 
 
 def file_text(
     context: str,
-    prometheus: EndpointConfig | None,
+    prometheus: PrometheusConfig | None,
     slos: Sequence[Drafted],
+    checks: Sequence[Check],
     watched: Sequence[str],
     writable: Sequence[str],
     notes: Sequence[str],
@@ -21,11 +22,11 @@ def file_text(
         "# `pawl schema` prints every setting.",
         *(_comment(f"Note: {note}") for note in notes),
     ]
-    parts = [head, _prometheus(prometheus), _slos(slos), _scope(watched, writable)]
+    parts = [head, _prometheus(prometheus), _slos(slos), _checks(checks), _scope(watched, writable)]
     return "\n\n".join("\n".join(part) for part in parts) + "\n"
 
 
-def _prometheus(settings: EndpointConfig | None) -> Iterator[str]:
+def _prometheus(settings: PrometheusConfig | None) -> Iterator[str]:
     if settings is None:
         yield "# prometheus:"
         yield "#   url: https://prometheus.example.com"
@@ -39,6 +40,8 @@ def _prometheus(settings: EndpointConfig | None) -> Iterator[str]:
             yield f"  {key}: {_quoted(str(value))}"
     if settings.headers:
         yield f"  headers: {_quoted({name: value.get_secret_value() for name, value in settings.headers.items()})}"
+    if settings.labels:
+        yield f"  labels: {_quoted(settings.labels)}   # which series and alerts are this cluster's"
 
 
 def _slos(slos: Sequence[Drafted]) -> Iterator[str]:
@@ -51,6 +54,15 @@ def _slos(slos: Sequence[Drafted]) -> Iterator[str]:
         yield f"    namespace: {_quoted(slo.namespace)}"
         yield f"    max: {slo.max:g}"
         yield f"    query: >-\n      {slo.query}"
+
+
+def _checks(checks: Sequence[Check]) -> Iterator[str]:
+    yield "# Requests that Pawl sends by itself. Each has just passed, and one that fails is a symptom."
+    yield "# A path that does real work, such as reading from the database, shows more than a readiness path."
+    yield "checks:" if checks else "checks: []"
+    for check in checks:
+        settings = check.model_dump(exclude_defaults=True) | {"port": int(check.port or 0), "path": check.path}
+        yield f"  - {{{', '.join(f'{key}: {_quoted(value)}' for key, value in settings.items())}}}"
 
 
 def _scope(watched: Sequence[str], writable: Sequence[str]) -> Iterator[str]:
@@ -68,7 +80,7 @@ def _scope(watched: Sequence[str], writable: Sequence[str]) -> Iterator[str]:
 
 
 def _quoted(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=not str(value).isprintable())
 
 
 def _comment(text: str) -> str:
