@@ -53,13 +53,13 @@ def the_only(candidates: Iterable[str]) -> str | None:
 def is_a_typo(typed: str, meant: str) -> bool:
     """They differ in case, by one letter more or fewer, by two that are swapped, or by one inside a long word.
 
-    A digit or a last letter that differs names another thing, as in `pool-2`, `zone-b` and `db-rw`.
+    A digit, a last letter or a letter in front names another thing, as in `pool-2`, `zone-b` and `xlarge`.
     """
     if typed.lower() == meant.lower():
         return typed != meant
     shorter, longer = sorted((typed, meant), key=len)
     if len(shorter) < len(longer):
-        letters = [i for word in re.finditer("[A-Za-z]{3,}", longer) for i in range(*word.span())]
+        letters = [i for word in re.finditer("[A-Za-z]{3,}", longer) for i in range(word.start() + 1, word.end())]
         return any(longer[:i] + longer[i + 1 :] == shorter for i in letters)
     at = [i for i, letter in enumerate(typed) if letter != meant[i]]
     if not all((typed[i] + meant[i]).isalpha() for i in at):

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 from pawl.domain.fields import Path, read
@@ -27,10 +28,14 @@ class Snapshot(Value):
         return cls(taken_at=view.taken_at, objects=[essence_of(obj) for obj in view.all(*SNAPSHOT_KINDS)])
 
     def find(self, ref: Ref) -> Json | None:
-        return next((obj for obj in self.objects if Ref.of(obj) == ref), None)
+        return self._by_ref.get(ref)
 
     def time_of(self, ref: Ref) -> float:
         return self.held_back.get(str(ref), self.taken_at)
+
+    @cached_property
+    def _by_ref(self) -> dict[Ref, Json]:
+        return {Ref.of(obj): obj for obj in self.objects}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Pods that no node will take."""
 
+import math
 import re
 from collections.abc import Iterator
 from copy import deepcopy
@@ -10,16 +11,18 @@ from kubernetes.utils import parse_quantity
 from pawl.actions.k8s.resources_set import ResourcesSet
 from pawl.actions.k8s.scheduling_set import SchedulingSet
 from pawl.actions.k8s.uncordon import Uncordon
-from pawl.agents.case import Case, Repair, cause
+from pawl.agents.case import LEAD_TIME, Case, Repair, cause
 from pawl.agents.likeness import is_a_typo, peers_of, the_only
 from pawl.agents.mending import Concern, about, lately_changed, template_cause
-from pawl.domain.objects import Json, Ref, containers_of, dig, labels_of, name_of, pod_spec_of, selects
+from pawl.domain.objects import Json, Ref, containers_of, dig, epoch_seconds, labels_of, name_of, pod_spec_of, selects
 from pawl.domain.plans import Cause
 from pawl.sensing.ailments import UNSCHEDULABLE, Ailment
 from pawl.sensing.history import author_of
 from pawl.sensing.nodes import LEAVING_TAINTS
 from pawl.sensing.owners import is_controller
 from pawl.sensing.pods import condition_of, is_leaving, is_serving
+from pawl.sensing.templates import changes_between
+from pawl.sensing.workloads import pods_on_current_revision, revisions_of
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 SPREADING = about("affinity", "topologySpreadConstraints")
@@ -79,7 +82,7 @@ def _placement(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
     else:
         return
     # Pods that once ran under this constraint show that it is spelt right, and that its nodes have gone.
-    is_new = lately_changed(case, workload, concern) or not case.has_run(workload)
+    is_new = lately_changed(case, workload, concern) or _was_never_placed(case, workload)
     yield _unmet(
         case,
         workload,
@@ -88,6 +91,17 @@ def _placement(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
         concern,
         [(f"correct the {what} of {ref} to the label that nodes have", action.on(ref))] if action and is_new else [],
     )
+
+
+def _was_never_placed(case: Case, workload: Json) -> bool:
+    """The first pods of its present template still wait, so no node has ever met it."""
+    snapshot, pods = case.evidence.snapshot, pods_on_current_revision(case.view, workload)
+    good = snapshot.find(Ref.of(workload)) if snapshot else None
+    if good and not changes_between(good["spec"]["template"], workload["spec"]["template"]):
+        return False
+    made = [revision.created_at for revision in revisions_of(case.view, workload)[:1]]
+    first = min((epoch_seconds(pod["metadata"]["creationTimestamp"]) for pod in pods), default=math.inf)
+    return any(first - at < LEAD_TIME for at in made) and not any(pod["spec"].get("nodeName") for pod in pods)
 
 
 def _meant(key: str, value: str, labels: set[str]) -> tuple[str, str]:
@@ -158,16 +172,16 @@ def _size(case: Case, workload: Json, stuck: Ailment, resource: str) -> Iterator
         action = ResourcesSet.model_validate({"container": largest["name"], f"{resource}_request": amount})
         derived.append((f"have {ref} request {amount} of {resource}, as its neighbours do", action.on(ref)))
     verdict = "more than any node has" if impossible else "and no node has that much free"
-    yield template_cause(
-        case,
-        workload,
-        f"{ref} cannot be scheduled: it requests {request(largest)} of {resource}, {verdict}",
-        0.93 if impossible or lately_changed(case, workload, concern) else 0.8,
-        [stuck],
-        concern,
-        derived,
-        next_step=f"add a node, or decide what may give up {resource} for {ref}",
+    summary = f"{ref} cannot be scheduled: it requests {request(largest)} of {resource}, {verdict}"
+    next_step, changed = (
+        f"add a node, or decide what may give up {resource} for {ref}",
+        lately_changed(case, workload, concern),
     )
+    confidence = 0.93 if impossible or changed else 0.8
+    if changed or _was_never_placed(case, workload):
+        yield template_cause(case, workload, summary, confidence, [stuck], concern, derived, next_step)
+    else:  # It has had that much, so it is the node that is missing.
+        yield cause(ref, summary, confidence, [stuck], next_step=next_step, explains=[ref])
 
 
 def _closed_nodes(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:

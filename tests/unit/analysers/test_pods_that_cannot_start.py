@@ -47,6 +47,7 @@ class TestScheduling:
     @pytest.mark.parametrize("history", [[], [pod_spec(nodeSelector={"zone": "a"})]], ids=["no record", "newly added"])
     def test_a_mistyped_selector_is_corrected(self, typed, history):
         stuck = unschedulable(NO_MATCH, *history, pod_spec(nodeSelector={"zone": "a", **typed}))
+        stuck.append(event(stuck[-2], "SuccessfulCreate", "Created pod: index-r1-0"))
         right = {"node_selector": {"zone": "a", "os": "linux"}}
         assert repair(evidence(stuck, node())) == [("k8s.scheduling_set", "index", right)]
 
@@ -58,14 +59,17 @@ class TestScheduling:
         stuck = unschedulable(NO_MATCH, pod_spec(affinity=affinity("sssd")))
         assert repair(evidence(stuck, node())) == [("k8s.scheduling_set", "index", {"affinity": affinity("ssd")})]
 
-    @pytest.mark.parametrize("selector", [{"compliance": "pci"}, {"zone": "b"}, {"disk": "hdd"}, {"pool": "batch-3"}])
+    @pytest.mark.parametrize(
+        "selector", [{"compliance": "pci"}, {"zone": "b"}, {"disk": "hdd"}, {"disk": "lssd"}, {"pool": "batch-3"}]
+    )
     def test_a_selector_that_names_other_nodes_stays(self, selector):
         stuck = unschedulable(NO_MATCH, pod_spec(nodeSelector=selector))
         assert_named_without_a_repair(evidence(stuck, node()), ref("Deployment", "index"))
 
-    @pytest.mark.parametrize("selector", [{"compliance": "pci"}, {"disk": "lssd"}])
+    @pytest.mark.parametrize("selector", [{"compliance": "pci"}, {"os": "linx"}])
     def test_so_does_an_old_one_whose_pool_is_empty(self, selector):
         stuck = unschedulable(NO_MATCH, pod_spec(), pod_spec(nodeSelector=selector), changed=LONG_AGO)
+        pod_of(stuck)["metadata"]["creationTimestamp"] = stamp(NOW - 100)
         assert_named_without_a_repair(evidence(stuck, node()), ref("Deployment", "index"))
 
     def test_and_a_new_one_while_the_autoscaler_adds_its_node(self):
@@ -95,6 +99,11 @@ class TestScheduling:
             unschedulable("1 Insufficient memory", asking("64Gi")), workload("desk", asking("48Mi")), node()
         )
         assert repair(found) == [("k8s.resources_set", "index", {"container": "main", "memory_request": "48Mi"})]
+
+    def test_a_request_does_not_shrink_because_the_large_nodes_have_gone(self):
+        stuck = unschedulable("1 Insufficient memory", asking("1Gi"), asking("64Gi"), changed=LONG_AGO)
+        pod_of(stuck)["metadata"]["creationTimestamp"] = stamp(NOW - 100)
+        assert repair(evidence(stuck, workload("desk", asking("48Mi")), node())) is None
 
     def test_a_full_cluster_is_no_reason_to_shrink_a_request(self):
         found = evidence(
