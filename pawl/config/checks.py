@@ -32,7 +32,7 @@ def _a_port(port: str) -> str:
 class Check(Section):
     """Give url, or service and port. Beside a url, service names the Service that the URL stands for."""
 
-    name: str = Field(pattern=r"^[\w][-\w.]{0,99}$")
+    name: str = Field(min_length=1, max_length=100)
     namespace: Namespace
     url: HttpUrl | None = None
     service: str | None = Field(default=None, pattern=NAMESPACE_PATTERN)

@@ -61,7 +61,9 @@ class Kubeconfig:
             try:
                 self._add(_document_in(file), file.absolute().parent)
             except (yaml.YAMLError, RecursionError) as error:
-                raise UsageError(f"the kubeconfig {file} is not valid YAML") from error
+                mark = getattr(error, "problem_mark", None)
+                line = f", at line {mark.line + 1}" if mark else ""
+                raise UsageError(f"the kubeconfig {file} is not valid YAML{line}") from error
             except (AttributeError, KeyError, TypeError, ValueError) as error:
                 raise UsageError(f"{file} is not laid out as a kubeconfig") from error
 

@@ -1,14 +1,12 @@
 """What the routes take, and the part of their answers that the OpenAPI description spells out."""
 
-from datetime import UTC, datetime
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Path, Query
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from pawl.actions.registry import registry
 from pawl.config.section import NAMESPACE_PATTERN, Namespace
-from pawl.domain.alerts import Alert
 from pawl.domain.cases import PastCases, RunKind
 from pawl.domain.objects import Json
 from pawl.domain.redaction import printable
@@ -17,8 +15,6 @@ from pawl.domain.states import Outcome, ProposalState
 from pawl.service.handing_over import LONGEST_SNOOZE
 
 T = TypeVar("T")
-EPOCH = datetime.fromtimestamp(0, UTC)
-LAST_YEAR = datetime(9999, 1, 1, tzinfo=UTC)
 
 
 def _printable(value: Any) -> Any:
@@ -33,37 +29,6 @@ Id = Annotated[str, Path(max_length=100)]
 ActionName = Annotated[str, Path(max_length=100, json_schema_extra={"enum": list(registry())})]
 Limit = Annotated[int, Query(ge=1, le=500)]
 Before = Annotated[str | None, Query(pattern=r"^[a-z]+-[0-9a-f]{1,20}$", description="The `next` of the last page.")]
-
-
-class SentAlert(BaseModel):
-    status: Literal["firing", "resolved"] = "firing"
-    labels: dict[Text, Text]
-    annotations: dict[Text, Text] | None = None
-    starts_at: AwareDatetime | None = Field(default=None, alias="startsAt")
-
-    def as_alert(self) -> Alert:
-        # Senders put the year 1 where they have no time. Without one, a repeat cannot be told from a new alert.
-        known = self.starts_at if self.starts_at and EPOCH < self.starts_at < LAST_YEAR else datetime.now(UTC)
-        return Alert(
-            status=self.status, labels=self.labels, annotations=self.annotations or {}, starts_at=known.astimezone(UTC)
-        )
-
-
-class Delivery(BaseModel):
-    """Alertmanager's webhook, version 4, or Grafana's. Other fields are ignored."""
-
-    alerts: list[SentAlert]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _starts_are_times(cls, body: Any) -> Any:
-        """pydantic would take a number for a time, and guess its unit."""
-        alerts = body.get("alerts") if isinstance(body, dict) else None
-        for number, alert in enumerate(alerts if isinstance(alerts, list) else []):
-            start = alert.get("startsAt") if isinstance(alert, dict) else None
-            if start is not None and not (isinstance(start, str) and ":" in start):
-                raise ValueError(f"alerts.{number}.startsAt is not an RFC 3339 time")
-        return body
 
 
 class Asking(BaseModel):

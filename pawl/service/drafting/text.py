@@ -73,7 +73,6 @@ def _scope(watched: Sequence[str], writable: Sequence[str]) -> Iterator[str]:
         yield "  # namespaces: [one, another]   # without a list: all but kube-*, openshift* and *-system"
         return
     yield f"  namespaces: {_quoted(list(writable))}"
-    yield "  cluster_objects: false   # Nodes and PersistentVolumes"
     yield "lock_scope: namespace"
     yield "\nservice:"
     yield f"  namespaces: {_quoted(list(watched))}   # that `pawl serve` watches"
