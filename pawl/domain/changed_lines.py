@@ -32,6 +32,18 @@ def changed_lines(old: str, new: str) -> list[Hunk]:
     return [Hunk(range(a, b), range(c, d)) for step, a, b, c, d in steps if step != "equal"]
 
 
+def changed_passage(old: str, new: str) -> tuple[str, str]:
+    """Whole lines that occur once in `old`, and what has to replace them to give `new`. The two have to differ."""
+    before, after, hunks = lines_in(old), lines_in(new), changed_lines(old, new)
+    head, tail, context = hunks[0].old.start, len(before) - hunks[-1].old.stop, 0
+    while True:
+        start, kept = max(head - context, 0), max(tail - context, 0)
+        passage = "".join(before[start : len(before) - kept])
+        if passage == old or (passage and old.find(passage) == old.rfind(passage)):
+            return passage, "".join(after[start : len(after) - kept])
+        context = 2 * context or 1
+
+
 def _in_one_pass(before: list[str], after: list[str]) -> list[Hunk]:
     """After each difference, it goes on from the nearest line that both sides have."""
     hunks, old, new = [], 0, 0

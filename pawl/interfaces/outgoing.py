@@ -15,6 +15,8 @@ from pawl.ledger.outbox import Notice
 from pawl.service.duty.station import Station
 from pawl.service.ledger_documents import story_document
 from pawl.service.overview import story_of
+from pawl.tools.http import trusted
+from pawl.tools.proxies import proxy_for
 
 TIMEOUT = (5, 10)
 LONGEST_PAUSE = 300
@@ -58,11 +60,18 @@ def _address(url: HttpUrl | Secret) -> str:
 def _request(method: str, url: str, headers: dict[str, str], body: Json | None) -> None:
     """Such a URL is often a credential itself, so errors name only its host."""
     host = urlsplit(url).hostname
+    proxies = {"all": proxy} if (proxy := proxy_for(url)) else {}
+    session = requests.Session()
+    session.trust_env = False  # Or .netrc would replace the token, and loopback would go through a proxy.
+    session.verify, session.proxies = trusted(None), proxies
     try:
         # A redirect would turn a POST into a GET, which would look like a delivery.
-        with requests.request(
-            method, url, json=body, headers=headers, timeout=TIMEOUT, allow_redirects=body is None, stream=True
-        ) as response:
+        with (
+            session,
+            session.request(
+                method, url, json=body, headers=headers, timeout=TIMEOUT, allow_redirects=body is None, stream=True
+            ) as response,
+        ):
             status, pause = response.status_code, response.headers.get("Retry-After", "")
     except requests.RequestException as error:
         raise DeliveryError(f"no answer from {host}: {type(error).__name__}") from None

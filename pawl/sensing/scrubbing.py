@@ -20,6 +20,7 @@ def scrubber(objects: Sequence[Json]) -> Callable[[str], str]:
     found = {value for field in [*fields.values(), *_referenced(objects, fields)] for value in credentials_in(field)}
     # What is part of an object's name, or is its address, could only be hidden by hiding the object.
     public = {part for name in map(name_of, objects) for part in (name, *name.split("-"))}
+    public |= {"password", "secret"}  # As weak passwords, they could only be hidden by hiding what a failed login says.
     known = [v for v in found if len(v) >= SHORTEST_RECOGNISED and re.sub(r":\d+$", "", v) not in public]
     words = {form for value in known if not value.isdigit() for form in _spellings(value)}
     return partial(_scrub, sorted(words, key=lambda word: (-len(word), word)), set(filter(str.isdigit, known)))

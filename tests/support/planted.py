@@ -10,6 +10,7 @@ VARIABLES = {
     **dict.fromkeys(["DB_PW", "PGPASSWORD", "DBPASS", "SMTP_PWD", "APP_KEY", "SECRET_KEY_BASE", "clientSecret"], S),
     **dict.fromkeys(["API_TOKENS", "DB_PASSWORD_OLD", "BASIC_AUTH", "VAULT_SECRET_ID", "CSRF_SALT"], S),
     "TOKEN_SERVICE_URL": f"https://me:{S}@tokens:8443/v1",
+    "DB_PASSWORD_SOURCE": S,
     "DSN": f"scott/{S}@orcl",
 }
 TOKENS = [
@@ -35,6 +36,8 @@ LINES = [
     f"\x1b[36mpassword\x1b[0m={S}",
     f"next=postgres%3A%2F%2Fme%3A{S}%40db",
     f"signing_key: {S}",
+    f"key: {S}0123456789abcdef",
+    f"API_KEY_USER='{S}0123456789abcdef'",
     f"password      = {S}",
     f"password = two {S} words",
     f'password => "{S}"',

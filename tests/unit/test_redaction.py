@@ -10,8 +10,11 @@ from hypothesis import strategies as st
 
 from pawl.domain import changed_lines as lines
 from pawl.domain.fields import Change
+from pawl.domain.objects import Ref
+from pawl.domain.plans import Call
 from pawl.domain.redaction import credentials_in, redact, redact_change, redact_text
 from pawl.sensing.scrubbing import scrubber
+from pawl.service.outsiders.reading import order_for
 from tests.support.objects import configmap
 from tests.support.planted import FILES, LINES, MARK, VARIABLES, S
 
@@ -101,6 +104,10 @@ def test_only_the_credential_is_hidden():
     )
 
 
+def test_a_url_that_was_cut_short_is_masked():
+    assert redact_text(f"dial postgres://me:{S}") == "dial postgres://me:[hidden]"
+
+
 def test_a_credential_from_a_spec_is_known_in_any_spelling():
     reader = {"metadata": {"name": "index"}, "env": [{"name": "DB_PW", "valueFrom": {"configMapKeyRef": {}}}]}
     reader["env"][0]["valueFrom"]["configMapKeyRef"] = {"name": "tuning", "key": "db"}
@@ -125,6 +132,17 @@ def test_a_changed_line_is_masked_by_what_stands_around_it():
     assert edit("token: |\n  a\n  one\nb: 1\n", "token: |\n  a\n  two\nb: 1\n")[:2] == ("[hidden]\n", "[hidden]\n")
 
 
+def test_an_outside_agent_is_told_a_repair_to_a_file_as_an_edit():
+    def told(old, new):
+        live = configmap("tuning", {"app.yaml": old})
+        call = Call(action="k8s.configmap_flag_set", target=Ref.of(live), params={"key": "app.yaml", "value": new})
+        order = order_for(call, {Ref.of(live): live})
+        return order["action"], order["params"]["old"], order["params"]["new"]
+
+    assert told(f"pw: {S}\npage: 0\n", f"pw: {S}\npage: 2\n") == ("k8s.configmap_edit", "page: 0\n", "page: 2\n")
+    assert told("pw: |\n  one\nb: 1\n", "pw: |\n  two\nb: 1\n")[1:] == ("[hidden]", "[hidden]")
+
+
 def test_an_edit_cannot_show_a_credential_by_taking_its_name_away():
     assert edit(f"a: 1\npassword: {S}\n", f"a: 1\nword: {S}\n")[1] == "word: [hidden]\n"
 
@@ -138,6 +156,9 @@ def test_the_changed_lines_turn_one_file_into_the_other(most, old, new):
         text = lines.lines_in(old)
         for removed, added in reversed(lines.changed_lines(old, new)):
             text[removed.start : removed.stop] = lines.lines_in(new)[added.start : added.stop]
+        if old and old != new:
+            passage, replacement = lines.changed_passage(old, new)
+            assert (old.count(passage), old.replace(passage, replacement)) == (1, new)
     assert "".join(text) == new
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from pawl.domain.credentials import Span
-from pawl.domain.credentials.names import Meaning, credential_in, meaning_of
+from pawl.domain.credentials.names import OPAQUE, Meaning, credential_in, meaning_of
 
 _NAME = r"(?<![\w.-])(?P<name>[\w.-]++)"
 _ASSIGNMENT = re.compile(
@@ -57,6 +57,9 @@ def _value_after(found: re.Match[str], meaning: Meaning) -> Span | None:
     before = text[max(0, found.start() - _LOOK_BACK) : found.start()]
     if sign == "," and not (found["name"].startswith("-") or before[:-1].rstrip().endswith("(")):
         return None  # A list of names. In a call, as in define('NAME', 'value'), the value comes next.
+    if meaning is Meaning.DOUBTFUL:
+        opaque = OPAQUE.match(text, at + text.startswith(("'", '"'), at))
+        return opaque.span() if opaque and sign else None
     if not sign:
         return _after_a_space(found, meaning, before)
     if before.endswith("${"):

@@ -62,7 +62,7 @@ def _meaning_within(outer: Meaning | None, key: str, label: str) -> Meaning | No
         return meaning_of(label) or outer
     # Under `passwords`, a key is whose password it is. Under `auth`, it is a setting.
     inherits = outer in (Meaning.PASSWORD, Meaning.SEVERAL) and not describes_a_credential(key)
-    return meaning_of(key) or (outer if inherits or key == "key" else None)
+    return (outer if key == "key" else None) or meaning_of(key) or (outer if inherits else None)
 
 
 def _text_of(node: yaml.Node) -> str:

@@ -17,8 +17,11 @@ class Meaning(Enum):
     """A token, key or secret. These words also name services and stand in sentences."""
     SEVERAL = auto()
     """A plural: a list of credentials, or a count such as `MAX_TOKENS`."""
+    DOUBTFUL = auto()
+    """It may be about a credential or be one, as `API_KEY_USER` or a bare `key`. Only an opaque value is hidden."""
 
 
+OPAQUE = re.compile(r"(?=[A-Za-z]{0,200}+\d)[A-Za-z0-9]{16,}+={0,2}(?![\w.:/-])")
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PASSWORD = re.compile(r".*(?:pass(?:word|wd|phrase|code)|pwd|pswd).*|pw|(?:db|root|bind|admin|user)pw")
 _PASS = re.compile(r"(?!bypass|compass).*pass")
@@ -36,6 +39,7 @@ _ABOUT_A_CREDENTIAL = re.compile(
     r"|backend|source|issuer|audience|scope|region|version|enabled|disabled|required|encryption|authentication"
     r"|stdin|env|var|time|at)s?"
 )
+_WHOSE = re.compile(r"user|source|server|service|backend")
 _NOT_A_CREDENTIAL = re.compile(
     r"(?:routing|partition|shard|sort|primary|foreign|unique|index|cache|queue|list|stream|lock|idempotency|topology"
     r"|label|annotation|taint|map|object|group|message|public|pub|password|missing|unknown|duplicate) keys?$"
@@ -71,6 +75,8 @@ def credential_in(value: str, meaning: Meaning | None) -> Span | None:
     """The part to hide of a value whose name has that meaning. A switch, or a reference to a credential, has none."""
     if meaning is None or not (bare := value.strip()):
         return None
+    if meaning is Meaning.DOUBTFUL:
+        return (0, len(value)) if OPAQUE.fullmatch(bare) else None
     if len(value) <= LONGEST_HARMLESS_VALUE:
         if _SETTING.fullmatch(bare) or _REFERENCE.fullmatch(bare):
             return None
@@ -91,14 +97,21 @@ def _words_of(name: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def _meaning_of(name: str) -> Meaning | None:
     words = _words_of(name)
-    if not words or _ABOUT_A_CREDENTIAL.fullmatch(words[-1]) or _NOT_A_CREDENTIAL.search(" ".join(words)):
+    if not words or _NOT_A_CREDENTIAL.search(" ".join(words)):
         return None
+    meaning = _meaning_of_words(words)
+    if words == ["key"] or (meaning and _ABOUT_A_CREDENTIAL.fullmatch(words[-1])):
+        # Alone, `key` is the name of an entry, as all over Kubernetes.
+        return meaning if meaning is Meaning.PASSWORD and _WHOSE.fullmatch(words[-1]) else Meaning.DOUBTFUL
+    return meaning
+
+
+def _meaning_of_words(words: list[str]) -> Meaning | None:
     *qualifiers, last = words
     if any(_PASSWORD.fullmatch(word) or _PASS.fullmatch(word) for word in words):
         return Meaning.PASSWORD
     if any(map(_TOKEN.fullmatch, words)) or _TOKEN_IF_LAST.fullmatch(last):
         return Meaning.TOKEN
-    # Alone, `key` is the name of an entry, as all over Kubernetes.
-    if (qualifiers and last == "key") or re.search(r"(?:api|access|private|client) key(?! id)", " ".join(words)):
+    if last == "key" or re.search(r"(?:api|access|private|client) key(?! id)", " ".join(words)):
         return Meaning.TOKEN
     return Meaning.SEVERAL if any(map(_SEVERAL.fullmatch, words)) or (qualifiers and last == "keys") else None

@@ -13,6 +13,7 @@ _PLACES = [
     for hint, pattern in (
         # URLs, and the connection strings of Go's MySQL driver and of Oracle.
         ("@", r"://[^/\s:@]{0,200}+:([^\s/]{1,200}|(?!\d{1,5}/)[^\s@]{1,200})(?=@)"),
+        ("://", r"""://[\w.%-]{0,200}+:(?!\d{1,5}\b)([^\s/@"']{1,200}+)["']?\Z"""),  # Cut short before its `@`.
         ("@", r"://([^/\s:@]{20,200}+)(?=@)"),
         ("@", r"(?<![\w.-])[\w.-]{1,64}+:([^\s@]{1,200}+)(?=@(?:tcp|unix)\()"),
         ("@", r"(?:\bthin:|\boci:|\bsqlplus |\A)\w{1,64}+/([^\s@/]{1,200}+)(?=@(?!sha\d|v\d))"),

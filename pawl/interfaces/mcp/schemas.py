@@ -116,6 +116,7 @@ class Change(BaseModel):
     diff: list[Json] = Field(description="Each write, as the API server's dry run returned it.")
     blast_radius: BlastRadius
     reversible: bool
+    risk: Json | None = Field(description="Its `class`, routine or guarded, and the `reasons`. A person decides both.")
     lands_in: float = Field(description="The longest that it may take to have an effect, in seconds.")
     warnings: list[str]
 

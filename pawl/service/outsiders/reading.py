@@ -1,15 +1,18 @@
 """Evidence for an outside agent. None of it needs a database."""
 
+from pawl.actions.k8s.configmap_edit import ConfigMapEdit
+from pawl.actions.k8s.configmap_flag_set import ConfigMapFlagSet
 from pawl.actions.registry import registry
 from pawl.agents.case import Case
 from pawl.agents.model.answers import Look
 from pawl.agents.model.lookups import ROOM, TOOLS
 from pawl.agents.model.sitting import Sitting
 from pawl.config import Config
+from pawl.domain.changed_lines import changed_passage, is_file
 from pawl.domain.exhibits import Exhibit
-from pawl.domain.objects import Json
+from pawl.domain.objects import Json, Ref, dig
 from pawl.domain.plans import Call
-from pawl.domain.redaction import redact
+from pawl.domain.redaction import MASK, printable, redact
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.senses import Senses
 from pawl.sensing.view import look, namespace_uid
@@ -43,14 +46,16 @@ def timeline(options: Options, namespace: str, seconds: float, name: str | None)
 def diagnosis(options: Options, namespace: str | None) -> Json:
     report, senses = diagnosing.diagnose(options, namespace), diagnosing.senses_for(options)
     document = report_document(report)
+    places = {namespace} if namespace else {cause.namespace for cause in report.causes} - {""}
+    sittings = [_sitting(senses, place) for place in sorted(places)]
+    live = {ref: obj for sitting in sittings for ref, obj in sitting.case.view.objects.items()}
     causes = [
         cause_document(cause)
-        | {"repairs": [{"summary": p.summary, "actions": list(map(_order, p.calls))} for p in cause.repairs]}
+        | {"repairs": [{"summary": p.summary, "actions": [order_for(c, live) for c in p.calls]} for p in cause.repairs]}
         for cause in report.causes
     ]
-    places = {namespace} if namespace else {cause.namespace for cause in report.causes} - {""}
     kept = {key: document[key] for key in ("namespace", "outcome", "reason", "severity", "symptoms", "notes")}
-    return disclosed({**kept, "causes": causes}, [_sitting(senses, place).clerk for place in sorted(places)])
+    return disclosed({**kept, "causes": causes}, [sitting.clerk for sitting in sittings])
 
 
 def actions(options: Options) -> Json:
@@ -62,9 +67,18 @@ def actions(options: Options) -> Json:
     }
 
 
-def _order(call: Call) -> Json:
-    """In the form in which it can be proposed."""
-    return {"action": call.action, "target": str(call.target), "params": redact(call.params)}
+def order_for(call: Call, live: dict[Ref, Json]) -> Json:
+    """In the form in which it can be proposed. A file is edited, so that its other lines need not be told."""
+    action, params = call.action, dict(call.params)
+    if action == ConfigMapFlagSet.action and is_file(params.get("value")):
+        present = dig(live.get(call.target), "data", params["key"])
+        if present and present != params["value"]:
+            action, sides = ConfigMapEdit.action, (present, params.pop("value"))
+            for name, passage, file in zip(("old", "new"), changed_passage(*sides), sides, strict=True):
+                # Alone, a line may not show that it holds a credential.
+                is_clean = redact(file, params["key"]).count(printable(passage)) == file.count(passage)
+                params[name] = passage if is_clean or not passage else MASK
+    return {"action": action, "target": str(call.target), "params": redact(params)}
 
 
 def _sitting(senses: Senses, namespace: str) -> Sitting:
