@@ -21,6 +21,8 @@ PAUSE = 45
 SLOW_START = 90
 JOB = "old-migration"
 JOB_AGE = timedelta(days=2)
+TOLD = 6
+"""So many of an incident's first events say why it was opened."""
 CALL = "needs a person"
 
 
@@ -91,7 +93,7 @@ def _disturbances(service: Served) -> Json:
     return {
         "incidents": len(stories),
         "calls": sum(event["event"] == CALL for story in stories for event in story["audit"]),
-        "stories": [{key: story[key] for key in ("opened_at", "outcome", "reason", "symptoms")} for story in stories],
+        "stories": [[f"{e['at']} {e['event']}: {e['detail']}" for e in story["audit"][:TOLD]] for story in stories],
         "alerts": Counter(f"{alert['name']}: {alert['state']}" for alert in _get(service, "alerts")["items"]),
         "other_events": Counter(event["event"] for event in _get(service, "audit")["items"]),
     }
