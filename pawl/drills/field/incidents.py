@@ -155,7 +155,8 @@ _DECLARED = (
         family=Family.RESOURCES,
         application=layouts.WITH_SEARCH,
         inject=(ship_container(SEARCH, "resources: {limits: {memory: 224Mi}}"),),
-        symptom=pod_shows(SEARCH, "OOMKilled"),
+        # It serves between kills, and nobody is paged then.
+        symptom=all_of(pod_shows(SEARCH, "OOMKilled"), users_fail),
         answer=(Blame(SEARCH, "its memory limit is below its heap", "memory|heap"),),
         workload=SEARCH,
         repair=(ship_container(SEARCH, "resources: {limits: {memory: 448Mi}}"),),
