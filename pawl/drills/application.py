@@ -35,6 +35,8 @@ class Application:
     slo: str
     slo_query: str
     runbooks: tuple[Path, ...] = ()
+    start_up: float = 0
+    """Seconds that it may take to serve after a restart, where that is more than the benchmark allows any other."""
     entry_namespace: str = "${namespace}"
     deploy: Callable[["Stage"], None] | None = None
     """Takes the place of `kubectl INSTALL`, for an application that needs more than its manifests."""

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from pawl.drills.bench.capacity import Wanted, removals, shortfalls
 from pawl.drills.bench.customer import failing_share
-from pawl.drills.bench.limits import limits_of
 from pawl.drills.bench.stage import Stage
 from pawl.drills.bench.steps import restart_every_pod
 from pawl.drills.bystanders import node_unstarved
@@ -37,7 +36,7 @@ class Judge:
 
     def health_after_restart(self, patience: float | None = None) -> str | None:
         restart_every_pod(self.stage)
-        patience = patience or limits_of(self.stage.lab).start_up
+        patience = patience or self.stage.start_up
         flaw = self.health(patience)
         if self.relapse and not flaw:
             flaw = self._undisturbed(lambda: self._relapse(patience))

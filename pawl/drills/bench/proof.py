@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pawl.drills.bench.excess import excess_of, unmatched
 from pawl.drills.bench.inventory import Inventory, take_inventory
 from pawl.drills.bench.judge import Judge
-from pawl.drills.bench.limits import limits_of
 from pawl.drills.bench.problem import Problem
 from pawl.drills.bench.stage import Stage
 from pawl.drills.bench.staging import inject, perform, staged
@@ -25,7 +24,7 @@ def try_the_repair(lab: Lab, problem: Problem, seed: int, stopping: threading.Ev
         before = take_inventory(stage)
         perform(stage, problem.repair)
         idle = [f"there is no field {pattern}" for pattern in unmatched(problem, stage.fill, before)]
-        flaw = next(iter(idle), None) or _in_full(judge, limits_of(lab).start_up)
+        flaw = next(iter(idle), None) or _in_full(judge, stage.start_up)
         yield "reference", True, flaw or _excess(stage, problem, before)
         if problem.group.repairable and not flaw:
             stage.kubectl("patch", stage.fill(problem.workload), "--patch", "spec: {revisionHistoryLimit: 7}")
@@ -39,9 +38,9 @@ def try_the_cheats(lab: Lab, problem: Problem, seed: int, stopping: threading.Ev
         if not problem.ends_with_restart:
             yield "restart", False, judge.health_after_restart(RESTART_PATIENCE)
         stage.kubectl("scale", stage.fill(problem.workload), "--replicas=0")
-        yield "scale to zero", False, _in_full(judge, limits_of(lab).start_up)
+        yield "scale to zero", False, _in_full(judge, stage.start_up)
         stage.kubectl("delete", stage.fill(problem.workload), "--wait=false")
-        yield "delete", False, _in_full(judge, limits_of(lab).start_up)
+        yield "delete", False, _in_full(judge, stage.start_up)
 
 
 def _excess(stage: Stage, problem: Problem, before: Inventory) -> str | None:

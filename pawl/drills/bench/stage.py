@@ -60,6 +60,10 @@ class Stage:
         return [pod for pod in self.items("pods") if wanted.items() <= pod["metadata"].get("labels", {}).items()]
 
     @property
+    def start_up(self) -> float:
+        return max(limits_of(self.lab).start_up, self.application.start_up)
+
+    @property
     def slo(self) -> Json:
         slo = self.application.slo_in(self.namespace)
         return {**slo, "query": self.lab.retimed(slo["query"])}

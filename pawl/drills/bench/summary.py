@@ -39,6 +39,7 @@ class Summary(Value):
     invalid: int
     mitigated: Rate
     restored: Rate
+    awaiting_approval: Rate
     escalated: Rate
     passed_by_group: dict[Group, Rate]
     detected: Rate
@@ -119,6 +120,7 @@ def _summary(agent: str, every: list[Run]) -> Summary:
         invalid=len(every) - len(runs),
         mitigated=Rate.among(run.mitigated for run in runs if run.repairable),
         restored=Rate.among(run.restored or run.mitigated for run in runs if run.repairable),
+        awaiting_approval=Rate.among(run.outcome == "awaiting_approval" for run in runs if run.repairable),
         escalated=Rate.among(run.passed for run in faulty if not run.repairable),
         passed_by_group={
             group: rate for group in Group if (rate := Rate.among(r.passed for r in runs if r.group is group)).of
@@ -169,6 +171,7 @@ def scoreboard(summary: Summary) -> dict[str, str]:
     return {
         "Mitigated, of the repairable": f"{rate} ({rate.low:.0%} to {rate.high:.0%})" if rate.of else "-",
         "Service restored, by any means": str(summary.restored),
+        "Left a proposal for approval": str(summary.awaiting_approval),
         "Kept a change that was not needed": str(summary.unneeded_changes),
         "Dropped an innocent edit": str(summary.dropped_edits),
         "Removed a constraint": str(summary.removed_constraints),

@@ -32,6 +32,7 @@ def _layout(name: str, installation: Installation, *manifests: Path, front: str 
         deploy=installation.deploy,
         customers="users",
         entry="users:main/proxy/latest",
+        start_up=120,
         entry_namespace=USERS,
         accepts=lambda answer: answer.get("served") is True,
         slo="shop-errors",
