@@ -41,6 +41,7 @@ from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause
 from pawl.domain.signals import Reading
 from pawl.sensing.evidence import Evidence
+from pawl.sensing.scrubbing import scrubbed_causes
 
 SPECIFIC = (
     *(admission, scheduling, storage, bad_image, missing_object, resources, containers, probes, variables),
@@ -63,6 +64,9 @@ def diagnose(evidence: Evidence, symptoms: list[Reading]) -> list[Cause]:
     guessed = [_beside(convincing, cause) for analyser in CIRCUMSTANTIAL for cause in _findings(analyser, case)]
     causes = [*known, *guessed]
     causes += unexplained.analyse(case, causes)
+    # An event or a termination message may quote a spec's credential with no name beside it.
+    specs = [*case.view.workloads, *case.view.all("ConfigMap", "Service")]
+    causes = scrubbed_causes(causes, [*specs, *(evidence.snapshot.objects if evidence.snapshot else [])])
     return sorted((_with_error_rate(case, cause) for cause in causes), key=lambda cause: -cause.confidence)
 
 

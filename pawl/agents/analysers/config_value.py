@@ -10,9 +10,10 @@ from pawl.agents.case import Case, Repair, cause
 from pawl.agents.files import lines_changed, reversions
 from pawl.agents.mending import returning
 from pawl.agents.mentions import echoed, is_cosmetic, mentions
+from pawl.domain.fields import Change
 from pawl.domain.objects import Json, Ref, dig, epoch_seconds
 from pawl.domain.plans import Cause
-from pawl.domain.redaction import redact
+from pawl.domain.redaction import redact, redact_change
 from pawl.sensing.history import Authorship, Former, author_of, authors_of, edited_at, formers_of, is_a_repair
 from pawl.sensing.logs import Complaint
 from pawl.sensing.owners import UNDOER
@@ -56,8 +57,8 @@ class Suspect:
         old, new = self.value_in(self.earlier[0].obj), self.value_in(self.configmap)
         if _is_short(new):
             return f" to {self.shown(new)}"
-        added = [line.strip() for line in (new or "").splitlines() if line not in (old or "").splitlines()]
-        return f", and now has: {redact('; '.join(added), self.key)[:120]}" if added else ""
+        changed = redact_change(Change(path=("data", self.key), old=old or "", new=new)).new or ""
+        return f", and now has: {'; '.join(map(str.strip, changed.splitlines()))[:120]}" if changed.strip() else ""
 
     def difference_from(self, former: Former) -> str:
         return f"it was {self.shown(self.value_in(former.obj))} in {former.source}"

@@ -9,6 +9,7 @@ from pawl.agents.likeness import closest
 from pawl.agents.mending import about, differences, lately_changed, template_cause
 from pawl.domain.objects import Json, Ref, command_of, dig, name_of, pod_spec_of, running_containers
 from pawl.domain.plans import Cause
+from pawl.domain.redaction import redact_text
 from pawl.sensing.ailments import CRASH
 from pawl.sensing.settings import variables_of
 from pawl.sensing.workloads import pods_in_the_way
@@ -107,7 +108,7 @@ def _program(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
         workload,
         summary,
         confidence,
-        [f"it runs: {' '.join(command)[:200]}", *broken[:1], *unknown[:1]],
+        [f"it runs: {redact_text(' '.join(command))[:200]}", *broken[:1], *unknown[:1]],
         concern,
         next_step=f"Pawl runs no command that is not on record: take the right one from the source of {ref}",
     )

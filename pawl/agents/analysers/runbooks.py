@@ -6,6 +6,7 @@ from pawl import config
 from pawl.actions.k8s.runbook import Runbook, is_for_one_pod
 from pawl.agents.case import Case, Repair, cause
 from pawl.domain.plans import Call, Cause
+from pawl.domain.redaction import redact_text
 from pawl.sensing.logs import Complaint
 
 DECLARED = 0.7
@@ -22,7 +23,7 @@ def analyse(case: Case) -> Iterator[Cause]:
         yield cause(
             target,
             f"{target} shows the symptom of its runbook {runbook.name}"
-            + "".join(f": {c.text[:200]}" for c in lines[:1]),
+            + "".join(f": {redact_text(c.text)[:200]}" for c in lines[:1]),
             DECLARED,
             [alert and f"the alert {alert} holds", *lines[:2]],
             repairs,

@@ -42,7 +42,7 @@ def _refused(case: Case, workload: Json, setting: Setting) -> Iterator[Cause]:
         yield setting_cause(
             case,
             setting,
-            f"{setting.container} in {ref} cannot read {name}, which is {setting.value[:80]!r}",
+            f"{setting.container} in {ref} cannot read {name}, which is {redact(setting.value, name)[:80]!r}",
             0.89 if crashing else 0.7,
             [f"{ref} logged: {refusals[0]}"],
             corrections,

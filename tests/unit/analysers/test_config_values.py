@@ -123,6 +123,14 @@ class TestConfigValue:
     def test_a_configmap_that_nobody_reads_is_left_alone(self):
         assert repair(failing_with(recorded("true", "false"), readers=index({80: None}))) is None
 
+    def test_a_line_of_a_credential_that_spans_several_is_not_quoted(self):
+        old, new = (
+            f"# the settings of the library's index, as deployed\npassword: |\n  planted-{n}7Qx\n" for n in "ab"
+        )
+        told = [cause.model_dump(exclude={"repairs"}) for cause in causes_in(failing_with(recorded(new, old)))]
+        assert "was changed" in str(told)
+        assert "planted" not in str(told)
+
     def test_a_credential_is_not_quoted(self):
         broken = applied(edited("planted-new", "db-password"), {"data": {"db-password": "planted-old"}})
         told = [cause.model_dump(exclude={"repairs"}) for cause in causes_in(failing_with(broken))]

@@ -192,3 +192,10 @@ class TestChangedTemplates:
         )
         assert repair(found)
         assert repair(replace(found, own_work=OwnWork([Work([write], LATELY, LATELY + 30, stands=True)]))) is None
+
+
+def test_a_credential_that_an_event_quotes_without_its_name_is_hidden():
+    spec = pod_spec(container(ports={7700: None}, env={"DB_PASSWORD": "planted-7Qx"}, readinessProbe=probe(port=1)))
+    causes = causes_in(evidence(unready(spec, says={"Unhealthy": "Readiness probe failed: tried planted-7Qx"})))
+    assert "tried" in str(causes)
+    assert "planted" not in str(causes)
