@@ -15,6 +15,7 @@ from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import BlastRadius, Call, Step, Write
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.view import View
+from pawl.sensing.workloads import rollout_time
 
 MAX_VALUE_LENGTH = 100_000
 T = TypeVar("T")
@@ -50,6 +51,9 @@ class Scene:
         if ref not in self.view.objects:
             raise UsageError(f"{ref} does not exist" + (f" in namespace {ref.namespace}" if ref.namespace else ""))
         return self.view.objects[ref]
+
+    def rollout_time(self, workload: Json) -> float:
+        return self.timing.rollout or rollout_time(self.view, workload)
 
     def callers_of(self, ref: Ref) -> list[str]:
         users = self.evidence.dependencies.affected_by([ref]) - {ref}

@@ -92,7 +92,7 @@ def rollout(scene: Scene, call: Call, workload: Json, template: Json) -> Step:
             last_replica=bool(serving) and status_of(view, workload).serving == 1,
         ),
         rollouts=[ref],
-        lands_in=scene.timing.rollout,
+        lands_in=scene.rollout_time(workload),
     )
 
 

@@ -1,36 +1,47 @@
 """Is the namespace healthy?"""
 
+from collections.abc import Collection
+
+from pawl.domain.effects import looks_cured
 from pawl.domain.objects import Ref
 from pawl.domain.reports import Detection
-from pawl.domain.signals import Kind, Reading, Weights, is_fading, severity
+from pawl.domain.signals import Kind, Reading, Weights, severity
 from pawl.domain.states import Outcome
 from pawl.sensing.capacity import capacity_readings
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.needs import expectations
-from pawl.sensing.workloads import status_of
+from pawl.sensing.workloads import recovers_by_itself, status_of
 
 
-def detect(evidence: Evidence, weights: Weights) -> Detection:
+def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) -> Detection:
+    """`cured` are the signals that a verdict has just found gone. Their windows may still remember the fault."""
     view = evidence.view
     readings = [*evidence.metrics.readings.values(), *capacity_readings(view, expectations(evidence))]
     statuses = {Ref.of(workload): status_of(view, workload) for workload in view.workloads}
     starting = {ref: status for ref, status in statuses.items() if status.rolling and not status.troubles}
+    lingering = [reading for reading in readings if reading.key in cured and reading.violated and reading.interval]
+    echoes = [r for r in lingering if (evidence.is_fading(r) if r.requests else looks_cured(r))]
 
     def is_dip(reading: Reading) -> bool:
         return reading.kind is Kind.CAPACITY and reading.subject in starting
 
     def is_symptom(reading: Reading) -> bool:
         still_serves = is_dip(reading) and reading.subject is not None and starting[reading.subject].serving > 0
-        return reading.violated and not still_serves
+        return reading.violated and not still_serves and reading not in echoes
+
+    def is_passing(reading: Reading) -> bool:
+        workload = view.objects.get(reading.subject) if reading.subject in statuses else None
+        recovering = reading.kind is Kind.CAPACITY and workload is not None and recovers_by_itself(view, workload)
+        return is_dip(reading) or recovering or evidence.is_fading(reading)
 
     symptoms = sorted(filter(is_symptom, readings), key=lambda reading: -severity([reading], weights))
     blind = [
         reading for reading in readings if reading.value is None and (reading.kind is Kind.SLO or not reading.alert)
     ]
-    lasting = [s for s in symptoms if not is_dip(s) and not is_fading(s, evidence.past_of(s.key))]
     notes = [
         *evidence.notes,
-        *(f"{reading.key} has no fresh data, and missing data is not health" for reading in blind),
+        *(f"{_what_is_missing(reading)}, and missing data is not health" for reading in blind),
+        *(f"{echo.key} is within its limit since the repair, and its window has yet to catch up" for echo in echoes),
         *(f"{ref} is rolling out" for ref in starting),
         *([] if view.workloads else [f"the namespace {view.namespace} has no Deployment, StatefulSet or DaemonSet"]),
     ]
@@ -38,6 +49,10 @@ def detect(evidence: Evidence, weights: Weights) -> Detection:
         outcome=Outcome.UNHEALTHY if symptoms else Outcome.UNKNOWN if blind else Outcome.HEALTHY,
         severity=severity(symptoms, weights),
         symptoms=symptoms,
-        passing=bool(symptoms or starting) and not lasting,
+        passing=bool(symptoms or starting) and all(map(is_passing, symptoms)),
         notes=notes,
     )
+
+
+def _what_is_missing(reading: Reading) -> str:
+    return reading.summary if reading.kind is Kind.CHECK else f"{reading.key} has no fresh data"

@@ -32,9 +32,9 @@ class Sphere:
     """The keys of the namespace's other incidents."""
 
     def is_clear_of(self, symptoms: list[Reading]) -> bool:
-        """Each is plainly another incident's. One that could be anybody's, as an SLO's can, is ours too."""
+        """Each is plainly another incident's. One that could be anybody's, as an SLO's or a check's, is ours too."""
         theirs = reach_of(self.evidence, self.others) - self._own_reach
-        return all(symptom.subject and str(symptom.subject) in theirs for symptom in symptoms)
+        return all(s.kind is not Kind.CHECK and str(s.subject) in theirs for s in symptoms)
 
     def share_of(self, causes: list[Cause], symptoms: list[Reading]) -> list[Cause]:
         """A mere guess at trouble that another incident may explain would be a second proposal for the same thing."""

@@ -12,10 +12,15 @@ MAX_QUERY_LENGTH = 4_000
 MAX_QUERY_OPERATORS = 100
 
 
+def count_operators(query: str) -> int:
+    """With brackets."""
+    return len(re.findall(r"[-+*/%^(<>]|\b(?:and|or|unless)\b", re.sub(r'"[^"]*"', "", query)))
+
+
 def valid_promql(query: str) -> str:
     if len(query) > MAX_QUERY_LENGTH:
         raise ValueError(f"is longer than the limit of {MAX_QUERY_LENGTH:,} characters")
-    if len(re.findall(r"[-+*/%^(<>]|\b(?:and|or|unless)\b", re.sub(r'"[^"]*"', "", query))) > MAX_QUERY_OPERATORS:
+    if count_operators(query) > MAX_QUERY_OPERATORS:
         raise ValueError(f"is nested too deeply: the limit is {MAX_QUERY_OPERATORS} operators and brackets")
     try:
         promql_parser.parse(query)

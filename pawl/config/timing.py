@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from pawl.config.section import Seconds, Section
 
@@ -11,7 +11,9 @@ class Timing(Section):
     hold: Seconds = 20
     deadline: Seconds = 600
     lease: Seconds = 15
-    rollout: Seconds = 180
+    rollout: Seconds | None = Field(
+        default=None, description="The longest that a rollout may take. By default, each workload's own times say."
+    )
     config_propagation: Seconds = 90
     controller_hold: Seconds = 60
     proposal_expiry: Seconds = 900

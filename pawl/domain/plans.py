@@ -137,6 +137,8 @@ class Preview(Value):
     warnings: list[str] = []
     watch_for: float = 0
     """Seconds to watch for a revert, where a controller last wrote a field."""
+    symptoms: list[str] = []
+    """The signals of particular objects that it was proposed to cure."""
 
     @property
     def writes(self) -> list[Write]:

@@ -8,12 +8,15 @@ from itertools import pairwise
 from pydantic import Field, field_validator
 
 from pawl.domain.objects import Ref, Value
+from pawl.domain.ratios import Requests
+from pawl.domain.trends import Trend
 
 
 class Kind(StrEnum):
     ALERT = "alert"
     SLO = "slo"
     CAPACITY = "capacity"
+    CHECK = "check"
     TRAFFIC = "traffic"
     """The share of earlier traffic that has gone. It can show harm, and is never a symptom."""
 
@@ -39,7 +42,13 @@ class Reading(Value):
     """Seconds for which `value` still reflects the past."""
     lag: float = 0
     """The same, for `instant`."""
+    interval: float = 0
+    """Seconds between its scrapes. 0 for what Pawl measures itself."""
+    requests: Requests | None = None
+    """Those behind `instant`, if the signal is a ratio."""
     counts_requests: bool = False
+    inferred: bool = False
+    """A check that nobody declared."""
     alert: str = ""
     """The name of the alerting rule behind this reading."""
 
@@ -58,7 +67,7 @@ class Reading(Value):
         """0 to 1. Metrics count on a log scale, from just past their limit to 100 times it."""
         if self.value is None or not self.violated:
             return 0
-        if self.kind in (Kind.CAPACITY, Kind.TRAFFIC):
+        if self.kind in (Kind.CAPACITY, Kind.CHECK, Kind.TRAFFIC):
             return min(1, self.value)
         excess = (self.value - self.limit) / (abs(self.limit) or 0.01)
         return 0.25 + 0.75 * min(1, math.log10(1 + excess) / 2)
@@ -71,10 +80,22 @@ class Baseline(Value):
     low: float
     high: float
     own: bool = False
-    """A symptom that the plan could cure. Only these can show a gain."""
+    """The plan could cure it. Only these can show a gain."""
+    trend: Trend = Trend()
+    hold: float = 0
+    """Seconds for which a cure has to last, to outlast the rhythm of the fault."""
+    slow: bool = False
+    """It looks back too far to show a gain by the deadline, and is watched for harm alone."""
+    behind: bool = False
+    """The fault may be newer than its scrapes, so it may yet get worse without any change."""
+
+    @property
+    def is_symptom(self) -> bool:
+        """Trouble that is going on, and that the plan could cure."""
+        return self.own and (not self.trend.has_ended if self.trend.requests else self.reading.violated)
 
     @classmethod
-    def of(cls, reading: Reading, past: list[Reading], own: bool) -> "Baseline":
+    def of(cls, reading: Reading, past: list[Reading], own: bool, trend: Trend | None = None) -> "Baseline":
         """`past` runs from oldest to newest."""
         history = [*past, reading]
         seen = [value for r in history for value in (r.value, r.instant) if value is not None] or [reading.limit]
@@ -84,11 +105,13 @@ class Baseline(Value):
         # While a window fills with a new fault its value only climbs. That climb is not noise.
         while len(violation) > 1 and violation[0] < violation[1]:
             del violation[0]
-        return cls(reading=reading, low=min(violation or seen), high=max(seen), own=own)
+        return cls(reading=reading, low=min(violation or seen), high=max(seen), own=own, trend=trend or Trend())
 
 
-def is_fading(reading: Reading, past: list[Reading]) -> bool:
-    """The trouble has stopped, and only the query's window remembers it."""
+def is_fading(reading: Reading, past: list[Reading], trend: Trend | None = None) -> bool:
+    """The trouble has stopped or was chance, and only the query's window remembers it."""
+    if trend and trend.requests:
+        return reading.violated and trend.has_ended
     values = [r.value for r in (*past[-2:], reading) if r.value is not None]
     quiet = all(r.instant is not None and r.instant <= r.limit for r in (*past[-1:], reading))
     falling = len(values) > 1 and values[-1] < values[0] and all(b <= a for a, b in pairwise(values))
@@ -100,6 +123,7 @@ def severity(readings: Iterable[Reading], weights: Weights) -> float:
         Kind.ALERT: weights.alerts,
         Kind.SLO: weights.slos,
         Kind.TRAFFIC: weights.slos,
+        Kind.CHECK: weights.slos,
         Kind.CAPACITY: weights.capacity,
     }
-    return round(sum(weight[reading.kind] * reading.magnitude for reading in readings), 2)
+    return round(sum(weight[reading.kind] * reading.magnitude for reading in readings if not reading.inferred), 2)

@@ -1,159 +1,184 @@
 """The rules that decide whether a change stays. They are pure: samples in, verdict out."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from pawl.domain.effects import (
+    CLEAR_SECONDS,
+    Clock,
+    Effect,
+    Sample,
+    effect_on,
+    is_clear_harm,
+    is_readable,
+    looks_cured,
+    looks_worse,
+    requests_since,
+)
+from pawl.domain.ratios import SURE, evidence_of_change
 from pawl.domain.signals import Baseline, Kind, Reading
 from pawl.domain.states import Verdict
-
-MARGIN = 0.25
-"""A gain or a harm is a move of this share of the violation, beyond the range the signal had by itself."""
-CLEAR_MARGIN = 1.0
-"""Before the change has settled, a signal that was already violated has to double."""
-CLEAR_SECONDS = 3.0
-
-
-@dataclass(frozen=True)
-class Sample:
-    at: float
-    readings: Mapping[str, Reading]
-    rolling: bool = False
-    """Pods are being replaced."""
-    dipping: bool = False
-    """A rollout that is still within its time has fewer pods ready than it wants."""
-
-
-@dataclass(frozen=True)
-class Clock:
-    landed_at: float | None
-    hold: float
-    deadline: float
-
-
-@dataclass(frozen=True)
-class Judgement:
-    verdict: Verdict
-    reason: str
-
 
 Baselines = Mapping[str, Baseline]
 
 
-def judge(baselines: Baselines, samples: Sequence[Sample], clock: Clock) -> Judgement | None:
-    """The verdict, or None while it is too early to give one."""
-    now = samples[-1]
-    if harmed := _clear_harm(baselines, samples):
-        return Judgement(Verdict.REGRESSED, _worsened(baselines, harmed))
-    judgement = None if clock.landed_at is None else _judge_landed(baselines, samples, clock.landed_at, clock.hold)
-    if judgement or now.at < clock.deadline:
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict | None
+    """None while it is too early. The reason then says what is being waited for."""
+    reason: str
+    ahead_of: tuple[str, ...] = ()
+    """The signals that had yet to see the change, when a check showed its gain."""
+
+
+def judge(baselines: Baselines, samples: Sequence[Sample], clock: Clock, trust_checks: bool = True) -> Judgement:
+    """With `trust_checks`, a declared check that has turned to passing need not wait for Prometheus's next scrapes."""
+    now, baselines = samples[-1], _counting(baselines, samples)
+    harmed = [key for key, base in baselines.items() if is_clear_harm(base, samples, clock)]
+    if harmed and not _recent_stall(baselines, samples, CLEAR_SECONDS):
+        return _regressed(baselines, now, harmed)
+    stall = _recent_stall(baselines, samples, clock.hold)
+    if clock.landed_at is None:
+        judgement = Judgement(None, "the change has not landed")
+    else:
+        judgement = _Effects(baselines, samples, clock, clock.landed_at).judge(trust_checks)
+    if stall and not (judgement.verdict and judgement.verdict.keeps):
+        judgement = Judgement(None, f"everything stalled at once: {stall}")
+    if judgement.verdict or now.at < clock.deadline:
         return judgement
-    if harmed := harm(baselines, now):
-        return Judgement(Verdict.REGRESSED, _worsened(baselines, harmed))
-    if missing := unreadable(baselines, now):
-        return Judgement(Verdict.INCONCLUSIVE, f"no data for {', '.join(missing)} until the deadline")
-    return Judgement(Verdict.INCONCLUSIVE, "the change had not settled by the deadline")
+    if not stall and (harmed := [reading.key for reading in harm(baselines, now) if not reading.requests]):
+        return _regressed(baselines, now, harmed)
+    return Judgement(Verdict.INCONCLUSIVE, f"at the deadline, {judgement.reason}")
 
 
-def settling_time(baselines: Baselines, sample: Sample) -> float:
-    """Seconds after landing until no query looks back to before it."""
-    readings = [*(baseline.reading for baseline in baselines.values()), *sample.readings.values()]
-    unrelated = {key for key, baseline in baselines.items() if baseline.reading.violated and not baseline.own}
-    return max((reading.lookback for reading in readings if reading.key not in unrelated), default=0)
+def settling_time(baselines: Baselines) -> float:
+    """Seconds after landing until the latest scrapes of every signal that matters lie wholly after it."""
+    scraped = [base for base in baselines.values() if base.reading.interval and not base.slow]
+    return max((base.reading.lag for base in scraped if _is_awaited(base)), default=0)
 
 
 def harm(baselines: Baselines, sample: Sample) -> list[Reading]:
-    return [r for r in sample.readings.values() if _beyond(baselines.get(r.key), r, r.value, MARGIN)]
+    """What looks worse in this one sample."""
+
+    def is_worse(base: Baseline, reading: Reading) -> bool:
+        before, after = base.trend.requests, reading.requests
+        by_chance = before and after and reading.interval and evidence_of_change(before, after) < SURE
+        return looks_worse(base, reading) and not by_chance
+
+    return [r for key, r in sample.readings.items() if is_worse(baselines.get(key) or _unheard_of(r), r)]
 
 
 def unreadable(baselines: Baselines, sample: Sample) -> list[str]:
-    keys = dict.fromkeys([*baselines, *sample.readings])
-    return [key for key in keys if key not in sample.readings or sample.readings[key].value is None]
+    wanted = [key for key, base in baselines.items() if not base.reading.inferred]
+    return [key for key in wanted if not is_readable(sample.readings.get(key))]
 
 
 def symptoms_gone(baselines: Baselines, sample: Sample) -> bool:
-    own = [sample.readings.get(key) for key, baseline in baselines.items() if baseline.own]
-    had_symptoms = any(baseline.own and baseline.reading.violated for baseline in baselines.values())
-    return had_symptoms and all(r is not None and r.value is not None and not r.violated for r in own)
+    """In this one sample. Where a declared check was failing, the checks speak for the slower signals."""
+    symptoms = [base for base in _counting(baselines, [sample]).values() if base.is_symptom]
+    checks = [base for base in symptoms if _is_declared_check(base)]
+    return bool(symptoms) and all(looks_cured(sample.readings.get(base.reading.key)) for base in checks or symptoms)
 
 
-def _judge_landed(baselines: Baselines, samples: Sequence[Sample], landed_at: float, hold: float) -> Judgement | None:
-    settled_at = landed_at + settling_time(baselines, samples[-1])
-    window = _last(samples, hold)
-    if window is None or window[0].at < landed_at or window[-1].at < settled_at:
-        return None
-    harmed = [harm(baselines, sample) for sample in window]
-    whole = not any(unreadable(baselines, sample) for sample in window)
-    # A clean window cannot be an echo of the past, so a recovery need not lie wholly after the look-back.
-    if whole and not any(harmed) and all(symptoms_gone(baselines, sample) for sample in window):
-        return Judgement(Verdict.RECOVERED, f"the symptoms stayed gone for {hold:g} s")
-    if window[0].at < settled_at:
-        return None
-    if sum(map(bool, harmed)) * 2 > len(window):
-        return Judgement(Verdict.REGRESSED, _worsened(baselines, next(filter(None, reversed(harmed)))))
-    if not whole or any(harmed):
-        return None
-    return _judge_gain(baselines, window, patient=window[0].at < settled_at + hold)
+class _Effects:
+    """What a change that has landed has done to every signal."""
+
+    def __init__(self, baselines: Baselines, samples: Sequence[Sample], clock: Clock, landed_at: float) -> None:
+        self._baselines, self._samples, self._clock = baselines, samples, clock
+        back_at = _pods_back_at(baselines, samples, landed_at)
+        self._since = {key: landed_at if b.reading.kind is Kind.CAPACITY else back_at for key, b in baselines.items()}
+        self._effects = {key: effect_on(base, samples, self._since[key], clock) for key, base in baselines.items()}
+
+    def judge(self, trust_checks: bool) -> Judgement:
+        baselines = self._baselines
+        if worse := self._showing(Effect.WORSE):
+            return _regressed(baselines, self._samples[-1], worse)
+        if missing := self._showing(Effect.MISSING):
+            return Judgement(None, f"there is no data for {', '.join(missing)}")
+        if suspect := self._showing(Effect.SUSPECT):
+            return Judgement(None, f"{suspect[0]} may have got worse")
+        waiting = [key for key in self._showing(Effect.WAITING, Effect.TOO_FEW) if _is_awaited(baselines[key])]
+        checked = trust_checks and any(_is_declared_check(baselines[key]) for key in self._showing(Effect.GONE))
+        ahead_of = tuple(key for key in waiting if checked and baselines[key].reading.interval)
+        for key in (key for key in waiting if key not in ahead_of):
+            if self._effects[key] is Effect.TOO_FEW:
+                return Judgement(None, f"there are too few requests to judge {self._counted(key)}")
+            return Judgement(None, f"{key} has not seen the change for long enough")
+        return replace(self._judge_gain(), ahead_of=ahead_of)
+
+    def _judge_gain(self) -> Judgement:
+        baselines, samples, hold = self._baselines, self._samples, self._clock.hold
+        gone, better = self._showing(Effect.GONE), self._showing(Effect.BETTER)
+        remain = any(baselines[key].is_symptom for key in self._showing(Effect.SAME, Effect.UNSURE, Effect.BETTER))
+        if gone and not remain:
+            return Judgement(
+                Verdict.RECOVERED, f"the symptoms stayed gone for {max(hold, baselines[gone[0]].hold):.0f} s"
+            )
+        if gone or better:
+            return Judgement(Verdict.IMPROVED, f"{', '.join([*gone, *better])} got better, and symptoms remain")
+        if unsure := self._showing(Effect.QUIET, Effect.UNSURE):
+            return Judgement(
+                None, f"there are too few requests to tell a gain from chance in {self._counted(unsure[0])}"
+            )
+        if any(sample.arriving for sample in samples if sample.at >= samples[-1].at - settling_time(baselines) - hold):
+            return Judgement(None, "the change may not have reached every pod")
+        if any(base.is_symptom for base in baselines.values()):
+            return Judgement(Verdict.UNCHANGED, "no symptom got better")
+        return Judgement(Verdict.UNCHANGED, "there was no symptom for this change to cure")
+
+    def _showing(self, *wanted: Effect) -> list[str]:
+        return [key for key, effect in self._effects.items() if effect in wanted]
+
+    def _counted(self, key: str) -> str:
+        base = self._baselines[key]
+        after = requests_since(base, self._samples, self._since[key])
+        return f"{key}: {after} since the change, and {base.trend.requests} before it"
 
 
-def _judge_gain(baselines: Baselines, window: Sequence[Sample], patient: bool) -> Judgement | None:
-    if patient and symptoms_gone(baselines, window[-1]):
-        return None
-    gained = [key for key, base in baselines.items() if all(_gains(base, s.readings[key]) for s in window)]
-    if gained:
-        return Judgement(Verdict.IMPROVED, f"{', '.join(gained)} got better, and symptoms remain")
-    if any(base.own and base.reading.violated for base in baselines.values()):
-        return Judgement(Verdict.UNCHANGED, "no symptom got better")
-    return Judgement(Verdict.UNCHANGED, "there was no symptom for this change to cure")
+def _counting(baselines: Baselines, samples: Sequence[Sample]) -> Baselines:
+    """With signals that have appeared since, and without inferred checks that have never passed or have no data."""
+
+    def counts(key: str, base: Baseline) -> bool:
+        if not base.reading.inferred:
+            return True
+        passed = base.reading.value is not None and base.reading.value < 1
+        passed = passed or any(looks_cured(sample.readings.get(key)) for sample in samples)
+        return passed and is_readable(samples[-1].readings.get(key))
+
+    new = {key: _unheard_of(reading) for key, reading in samples[-1].readings.items() if key not in baselines}
+    return {key: base for key, base in baselines.items() if counts(key, base)} | new
 
 
-def _gains(base: Baseline, reading: Reading) -> bool:
-    if not (base.own and base.reading.violated) or reading.value is None:
-        return False
-    return reading.value <= base.reading.limit + (1 - MARGIN) * (base.low - base.reading.limit)
+def _unheard_of(reading: Reading) -> Baseline:
+    """An alert that was not firing before the change."""
+    return Baseline.of(reading.model_copy(update={"value": reading.limit, "instant": None}), [], own=False)
 
 
-def _beyond(base: Baseline | None, reading: Reading, value: float | None, margin: float) -> bool:
-    if value is None or value <= reading.limit:
-        return False
-    if base is None:
-        return True
-    if base.reading.value is None:
-        return False
-    if reading.kind is Kind.CAPACITY:
-        return value > base.high
-    return value > base.high + margin * max(0, base.high - reading.limit)
+def _is_awaited(base: Baseline) -> bool:
+    """Trouble that has nothing to do with the change need not settle."""
+    return base.own or base.reading.kind is Kind.SLO or not base.reading.violated
 
 
-def _clear_harm(baselines: Baselines, samples: Sequence[Sample]) -> list[Reading]:
-    """Harm that is going on right now, and that neither a rollout nor the fault's own growth explains."""
-    return [r for r in samples[-1].readings.values() if _is_clear(baselines.get(r.key), r, samples)]
+def _is_declared_check(base: Baseline) -> bool:
+    return base.reading.kind is Kind.CHECK and not base.reading.inferred
 
 
-def _is_clear(base: Baseline | None, latest: Reading, samples: Sequence[Sample]) -> bool:
-    def beyond(sample: Sample) -> bool:
-        r = sample.readings.get(latest.key)
-        return r is not None and all(_beyond(base, r, value, CLEAR_MARGIN) for value in (r.value, r.instant))
-
-    def lately(condition: Callable[[Sample], bool], seconds: float) -> bool:
-        return any(condition(sample) for sample in samples if sample.at >= samples[-1].at - seconds)
-
-    # Replacing a pod may drop a few requests, which then stay in view for one `lag`.
-    after_rollout = lately(lambda sample: sample.rolling, latest.lag + CLEAR_SECONDS)
-    needed = max(CLEAR_SECONDS, latest.lag + 1) if after_rollout else CLEAR_SECONDS
-    window = _last(samples, needed)
-    return window is not None and all(map(beyond, window)) and not lately(lambda sample: sample.dipping, needed)
+def _pods_back_at(baselines: Baselines, samples: Sequence[Sample], landed_at: float) -> float:
+    """A caller in its crash back-off serves again only after the change has landed, and requests recover with it."""
+    down = [key for key, base in baselines.items() if base.is_symptom and base.reading.kind is Kind.CAPACITY]
+    back = [key for key in down if looks_cured(samples[-1].readings.get(key))]
+    return max([landed_at, *(s.at for s in samples for key in back if key in s.readings and s.readings[key].violated)])
 
 
-def _last(samples: Sequence[Sample], seconds: float) -> Sequence[Sample] | None:
-    """The fewest trailing samples, at least three, that span `seconds`."""
-    for start in range(len(samples) - 3, -1, -1):
-        if samples[-1].at - samples[start].at >= seconds:
-            return samples[start:]
-    return None
+def _recent_stall(baselines: Baselines, samples: Sequence[Sample], seconds: float) -> str:
+    """One that the signals may still be showing."""
+    horizon = samples[-1].at - settling_time(baselines) - seconds
+    return next((sample.stall for sample in reversed(samples) if sample.stall and sample.at >= horizon), "")
 
 
-def _worsened(baselines: Baselines, harmed: list[Reading]) -> str:
-    worst = max(harmed, key=lambda reading: reading.magnitude)
-    others = f" (and {len(harmed) - 1} more)" if len(harmed) > 1 else ""
-    known = worst.key in baselines and baselines[worst.key].reading.violated
-    return f"{'a symptom got worse' if known else 'new trouble'}: {worst.summary or worst.key}{others}"
+def _regressed(baselines: Baselines, sample: Sample, keys: Collection[str]) -> Judgement:
+    worst = max((sample.readings[key] for key in keys), key=lambda reading: reading.magnitude)
+    others = f" (and {len(keys) - 1} more)" if len(keys) > 1 else ""
+    what = "a symptom got worse" if baselines[worst.key].reading.violated else "new trouble"
+    doubt = ", though the fault is so new that it may have grown by itself" if baselines[worst.key].behind else ""
+    return Judgement(Verdict.REGRESSED, f"{what}: {worst.summary or worst.key}{others}{doubt}")

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.plans import Preview, digest
 from pawl.domain.risk import RiskClass
-from pawl.domain.signals import is_fading
 from pawl.domain.states import ProposalState
 from pawl.governance.breaker import in_the_way
 from pawl.ledger.incidents import Incident
@@ -69,9 +68,13 @@ def check_precondition(site: Site, approved: Preview, evidence: Evidence, by_per
     if drift := drift_of(site.kube, approved):
         raise OvertakenError(drift)
     yardstick = take_baseline(site, evidence, approved)
-    symptoms = [b.reading for b in yardstick.baselines.values() if b.own and b.reading.violated]
-    if not by_person and all(is_fading(symptom, evidence.past_of(symptom.key)) for symptom in symptoms):
+    if by_person:
+        return yardstick
+    lasting = {symptom.reading.key for symptom in yardstick.symptoms if not evidence.is_fading(symptom.reading)}
+    if not lasting:
         raise OvertakenError("no lasting symptom can be measured that this change could cure")
+    if approved.symptoms and not lasting & {*approved.symptoms}:
+        raise OvertakenError(f"what the change was proposed for has ended: {', '.join(approved.symptoms)}")
     return yardstick
 
 

@@ -29,7 +29,7 @@ def detect(session: Session, state: Investigation) -> Investigation:
     site = session.site
     last_change = session.ledger.transactions.last_change(site.cluster, session.run.namespace)
     commits = commits_of(session, state)
-    found = _detect_what_lasts(session, patient=state.request is None)
+    found = _detect_what_lasts(session, patient=state.request is None, commits=commits)
     session.has_detected = True
     if halt := session.ledger.halts.over(site.cluster, namespace_scope(session.run.namespace)):
         found = found.model_copy(update={"notes": [str(halt), *found.notes]})
@@ -146,13 +146,17 @@ def _should_consult(session: Session, state: Investigation, own: Plan | None) ->
     return bool(model and may_ask and not state.advice.failure and choice.wants_advice(model.config, state.causes, own))
 
 
-def _detect_what_lasts(session: Session, patient: bool) -> Detection:
+def _detect_what_lasts(session: Session, patient: bool, commits: list[Record]) -> Detection:
     """Trouble that is ending by itself would make any change look like a cure."""
     config = session.site.config
-    give_up_at = time.monotonic() + config.timing.rollout * patient
+    give_up_at = time.monotonic() + (config.timing.rollout or config.timing.deadline) * patient
+    recovered = [c.yardstick for c in commits[-1:] if c.yardstick and c.result.verdict is Verdict.RECOVERED]
+    cured = {symptom.reading.key for yardstick in recovered for symptom in yardstick.symptoms}
     while True:
-        found = detection.detect(session.look_again(), config.weights)
-        if time.monotonic() >= give_up_at or not (found.passing or _may_be_a_blip(session.evidence, found)):
+        found = detection.detect(session.look_again(), config.weights, cured)
+        # After a repair, someone else's rollout is no reason to hold back the report.
+        passing = found.passing and bool(found.symptoms or not commits)
+        if time.monotonic() >= give_up_at or not (passing or _may_be_a_blip(session.evidence, found)):
             return found
         session.site.say("detect", "waiting to see whether a rollout or a fading symptom passes", routine=True)
         session.site.pause(PASSING_POLL)

@@ -3,7 +3,7 @@
 from pawl.domain.plans import Plan, Preview
 from pawl.governance.autonomy import only_observed
 from pawl.sensing.evidence import Evidence
-from pawl.transaction.baseline import take_baseline
+from pawl.transaction.baseline import take_baseline, why_futile
 from pawl.transaction.site import Site
 
 
@@ -20,5 +20,4 @@ def can_be_taken_back(change: Preview) -> bool:
 
 
 def is_futile(site: Site, evidence: Evidence, change: Preview) -> bool:
-    baselines = take_baseline(site, evidence, change).baselines.values()
-    return not any(baseline.own and baseline.reading.violated for baseline in baselines)
+    return bool(why_futile(take_baseline(site, evidence, change), site.config.timing))

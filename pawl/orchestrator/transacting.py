@@ -73,6 +73,9 @@ def commit(session: Session, state: Investigation) -> Investigation:
         return state.then("lost")
     session.transaction.commit()
     _tell(session, "commit", session.transaction.result)
+    if not session.transaction.watch_slower_signals():
+        session.site.say("verify", f"{session.transaction.result.verdict}: {session.transaction.result.reason}")
+        return state.then("harm")
     session.let_go()
     return state.then("committed", refusals=[])
 

@@ -1,9 +1,11 @@
 """The signals that Kubernetes state gives by itself."""
 
+import math
+
 from pawl.domain.objects import Json, Ref, Value, dig
 from pawl.domain.signals import Kind, Reading
-from pawl.sensing.pods import is_serving
-from pawl.sensing.ports import declared_ports, templates_behind, unserved_ports
+from pawl.sensing.pods import crashes_of, is_serving
+from pawl.sensing.ports import declared_ports, is_served, templates_behind, unserved_ports
 from pawl.sensing.view import View
 from pawl.sensing.workloads import status_of
 
@@ -17,14 +19,30 @@ class Expectations(Value):
     replicas: list[tuple[Ref, int]]
     endpoints: list[Ref] = []
     ports: list[Ref] = []
+    times_to_start: dict[str, float] = {}
+    """Seconds that a workload's new pods are given, where a change will replace the pods that this is learned from."""
+
+    def joined(self, later: "Expectations") -> "Expectations":
+        return Expectations(
+            replicas=list((dict(later.replicas) | dict(self.replicas)).items()),
+            endpoints=list(dict.fromkeys([*self.endpoints, *later.endpoints])),
+            ports=list(dict.fromkeys([*self.ports, *later.ports])),
+            times_to_start=later.times_to_start | self.times_to_start,
+        )
 
 
-def capacity_readings(view: View, expected: Expectations) -> list[Reading]:
+def capacity_readings(view: View, expected: Expectations, wary_since: float = math.inf) -> list[Reading]:
+    """After `wary_since`, a single crash counts."""
+    starts = expected.times_to_start
     return [
-        *(_replicas(view, ref, wanted) for ref, wanted in expected.replicas),
+        *(_replicas(view, ref, wanted, starts.get(str(ref)), wary_since) for ref, wanted in expected.replicas),
         *(_endpoints(view, ref) for ref in expected.endpoints),
         *(_ports(view, ref) for ref in expected.ports),
     ]
+
+
+def key_of(what: str, ref: Ref) -> str:
+    return f"{what} of {ref}"
 
 
 def routes_to_pods(service: Json) -> bool:
@@ -40,6 +58,13 @@ def serving_behind(view: View, service: Json) -> int:
     return sum(is_serving(pod, view.taken_at) for pod in view.pods_behind(service))
 
 
+def ports_without_endpoints(view: View, service: Json) -> list[Json]:
+    """Kubernetes leaves a pod out of a port's endpoints if it has no port of the target's name."""
+    serving = [pod for pod in view.pods_behind(service) if is_serving(pod, view.taken_at)]
+    named = [port for port in service["spec"].get("ports", []) if isinstance(port.get("targetPort"), str)]
+    return [port for port in named if is_proxied(service) and not is_served(port["targetPort"], serving)]
+
+
 def mismatched_ports(view: View, service: Json) -> list[Json]:
     """Pods that declare no port at all may serve any number."""
     if not is_proxied(service):
@@ -48,15 +73,18 @@ def mismatched_ports(view: View, service: Json) -> list[Json]:
     return [port for port in unserved_ports(view, service) if declares or isinstance(port["targetPort"], str)]
 
 
-def _replicas(view: View, ref: Ref, wanted: int) -> Reading:
+def _replicas(view: View, ref: Ref, wanted: int, time_to_start: float | None, wary_since: float) -> Reading:
     workload = view.objects.get(ref)
     if workload is None:
         return _reading("capacity", ref, min(wanted, 1), f"{ref} is gone")
-    status = status_of(view, workload)
+    status = status_of(view, workload, time_to_start, wary_since)
     loss = max(0, 1 - status.serving / wanted) if wanted else 0
     summary = f"{ref} has {status.serving} of {wanted} pods ready"
     if status.troubles:
-        return _reading("capacity", ref, max(loss, STUCK), f"{summary}; {status.troubles[0]}")
+        reading = _reading("capacity", ref, max(loss, STUCK), f"{summary}; {status.troubles[0]}")
+        # A container in its back-off has not tried anything that happened since its last start.
+        runs = [crash for pod in view.pods_of(workload) for crash in crashes_of(pod, view.taken_at, wary_since)]
+        return reading.model_copy(update={"lag": min((view.taken_at - run.started_at for run in runs), default=0)})
     return _reading("capacity", ref, loss, summary)
 
 
@@ -65,6 +93,10 @@ def _endpoints(view: View, ref: Ref) -> Reading:
     if service is None:
         return _reading("endpoints", ref, 1, f"{ref} is gone")
     ready = serving_behind(view, service)
+    if ready and (empty := ports_without_endpoints(view, service)):
+        number, name = empty[0]["port"], empty[0]["targetPort"]
+        summary = f"{ref} has no endpoints for port {number}: no ready pod has a port named {name}"
+        return _reading("endpoints", ref, len(empty) / len(service["spec"]["ports"]), summary)
     return _reading("endpoints", ref, not ready, f"{ref} has {ready or 'no'} ready pods behind it")
 
 
@@ -78,4 +110,4 @@ def _ports(view: View, ref: Ref) -> Reading:
 
 def _reading(what: str, ref: Ref, loss: float, summary: str) -> Reading:
     value = round(float(loss), 4)
-    return Reading(key=f"{what} of {ref}", kind=Kind.CAPACITY, summary=summary, subject=ref, value=value, instant=value)
+    return Reading(key=key_of(what, ref), kind=Kind.CAPACITY, summary=summary, subject=ref, value=value, instant=value)

@@ -1,8 +1,9 @@
 """Each pod's share of failed requests, now and before the symptoms, from whatever counters it exports."""
 
+import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -37,9 +38,12 @@ class ErrorRate:
         return f"{self.now:.0%} of the requests to pod/{self.pod} fail, and {past} (from {self.counter})"
 
 
-def read_error_rates(prometheus: Prometheus, view: View, scrape: float, onset: float | None) -> list[ErrorRate]:
-    """Worst first. A pod without traffic has none."""
-    here, window = f'namespace="{view.namespace}"', math.ceil(max(10, 4 * scrape))
+def read_error_rates(
+    prometheus: Prometheus, view: View, scrape: float, onset: float | None, cluster: Mapping[str, str]
+) -> list[ErrorRate]:
+    """Worst first. A pod without traffic has none. `cluster` holds the labels of this cluster's series, if any."""
+    ours = [f"{label}=~{json.dumps(re.escape(value) + '|')}" for label, value in cluster.items()]
+    here, window = ",".join([f'namespace="{view.namespace}"', *ours]), math.ceil(max(10, 4 * scrape))
     listing = " or ".join(f'{{__name__=~"{COUNTERS}",{here},{label}!=""}}' for label in OUTCOME_LABELS)
     names = sorted(series.labels["__name__"] for series in prometheus.query(f"count by (__name__) ({listing})"))
     counters = [name for name in names if re.fullmatch(r"[\w:]+", name) and not _OUTGOING.search(name)][:MAX_COUNTERS]

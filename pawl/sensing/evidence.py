@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from pawl.config import Runbook
-from pawl.domain.signals import Kind, Reading
+from pawl.domain.objects import Ref
+from pawl.domain.signals import Kind, Reading, is_fading
 from pawl.sensing.dependencies import Dependencies
 from pawl.sensing.error_rates import ErrorRate
 from pawl.sensing.history import Snapshot
@@ -37,6 +38,8 @@ class Evidence:
     error_rates: Sequence[ErrorRate] = ()
     """One for each pod that counts its requests."""
     calls: Sequence[TracedCall] = ()
+    answering: frozenset[Ref] = frozenset()
+    """The Services that answer at a target port which their pods do not declare."""
 
     @cached_property
     def dependencies(self) -> Dependencies:
@@ -50,6 +53,9 @@ class Evidence:
     def slos_are_met(self) -> bool:
         slos = [reading for reading in self.metrics.readings.values() if reading.kind is Kind.SLO]
         return bool(slos) and not self.metric_symptoms and all(reading.value is not None for reading in slos)
+
+    def is_fading(self, reading: Reading) -> bool:
+        return is_fading(reading, self.past_of(reading.key), self.metrics.trends.get(reading.key))
 
     def past_of(self, key: str) -> list[Reading]:
         return [metrics.readings[key] for metrics in self.past if key in metrics.readings]

@@ -2,14 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from pawl.config import Slo
+from pawl.config.slos import MAX_QUERY_LENGTH
 from pawl.domain.alerts import calls_for_action
 from pawl.domain.objects import Json
 from pawl.domain.signals import Kind
-from pawl.sensing.promql import Expression
+from pawl.sensing.promql import Expression, Ratio
+from pawl.sensing.scrapes import Intervals
 
 LONG_WINDOW = 120
 MAX_RULE_DEPTH = 5
@@ -28,6 +31,9 @@ class Gauge:
     traffic: str | None
     lookback: float
     lag: float
+    scrapes: Intervals
+    ratio: Ratio | None
+    """Its denominator is over the last two scrapes, as `instant` is."""
     limit: float = 0
     sign: int = 1
     """-1 where lower is worse."""
@@ -37,21 +43,32 @@ class Gauge:
     required: dict[str, str] = field(default_factory=dict)
     added: dict[str, str] = field(default_factory=dict)
     alert_name: str = ""
+    templated: frozenset[str] = frozenset()
+    """The labels that an alert has and its series may not."""
 
     @property
     def key(self) -> str:
         return f"{'SLO' if self.kind is Kind.SLO else 'alert'} {self.name}"
 
-    @property
+    @cached_property
     def counts_requests(self) -> bool:
         return Expression(self.query).counts_events
 
+    @property
+    def ends(self) -> tuple[float, float] | None:
+        """A ratio's values when no request fails and when all do, if its limit lies between them."""
+        if self.ratio is None or self.by_presence:
+            return None
+        best, worst = sorted(self.sign * end for end in (self.ratio.at_none, self.ratio.at_all))
+        return (best, worst) if best <= self.limit < worst else None
+
 
 class Catalog:
-    def __init__(self, rule_groups: list[Json], scrape_interval: float) -> None:
-        self._scrape = scrape_interval
+    def __init__(self, rule_groups: list[Json], intervals_of: Callable[[Sequence[str]], Intervals]) -> None:
+        self._intervals_of = intervals_of
         rules = [{**rule, "interval": group.get("interval", 60)} for group in rule_groups for rule in group["rules"]]
         self._alerting = [rule for rule in rules if rule["type"] == "alerting" and _calls_for_action(rule)]
+        self.alert_names = {rule["name"] for rule in rules if rule["type"] == "alerting"}
         self._recorded: dict[str, list[Json]] = {}
         for rule in rules:
             if rule["type"] == "recording":
@@ -59,8 +76,9 @@ class Catalog:
 
     @property
     def alert_delay(self) -> float:
-        """Seconds until a new alert is sure to be listed."""
-        return min(LONG_WINDOW, max((rule["interval"] + self._scrape for rule in self._alerting), default=0))
+        """Seconds until an alert that fires at once is sure to be listed. Nobody can wait out the others' `for`."""
+        prompt = [rule["interval"] for rule in self._alerting if not rule.get("duration")]
+        return min(LONG_WINDOW, max(prompt) + self._intervals_of([]).longest) if prompt else 0
 
     def slo(self, slo: Slo) -> Gauge:
         gauge = self._gauge(Kind.SLO, slo.name, slo.verify_query or slo.query)
@@ -79,7 +97,7 @@ class Catalog:
             expression = Expression(rule["query"])
         except ValueError:
             # Another dialect, such as MetricsQL: the server's own opinion is all there is.
-            expression = Expression(f"ALERTS{{alertname={rule['name']!r}}}")
+            expression = Expression(f"ALERTS{{alertname={rule['name']!r},alertstate='firing'}}")
         if threshold := expression.as_threshold():
             sign = 1 if threshold.operator.startswith(">") else -1
             limit = sign * threshold.limit
@@ -89,7 +107,10 @@ class Catalog:
             gauge = replace(self._gauge(Kind.ALERT, name, expression.text), by_presence=True)
         fixed = {label: value for label, value in rule.get("labels", {}).items() if "{{" not in value}
         namespaces = frozenset(expression.values_required_of("namespace"))
-        return replace(gauge, alert_name=rule["name"], namespaces=namespaces, added=gauge.added | fixed)
+        templated = frozenset(rule.get("labels", {})) - {*fixed}
+        return replace(
+            gauge, alert_name=rule["name"], namespaces=namespaces, added=gauge.added | fixed, templated=templated
+        )
 
     def _gauge(self, kind: Kind, name: str, text: str) -> Gauge:
         declared, required, added = Expression(text), {}, {}
@@ -98,15 +119,37 @@ class Catalog:
             rule = self._recorded[selector[0]][0]
             if recorded := _parsed(rule["query"]):
                 declared, required, added = recorded, selector[1], rule.get("labels", {})
-        shorter = declared.shortened(max(60, 4 * self._scrape)) if declared.lookback > LONG_WINDOW else None
+        declared = self._inlined(declared)
+        scrapes = self._intervals_of(declared.selectors)
+        scrape = scrapes.longest
+        window = max(60, 4 * scrape)
+        shorter = declared.shortened(window) if declared.lookback > max(LONG_WINDOW, window) else None
         expression = Expression(shorter) if shorter else declared
-        lookback = self._lookback(expression, MAX_RULE_DEPTH) + self._scrape
-        instant = expression.instantaneous()
-        lag = 2 * self._scrape if instant else lookback
+        lookback = self._lookback(expression, MAX_RULE_DEPTH) + scrape
+        # Three scrapes always hold two samples, and soon hold none of a pod that has gone.
+        instant = None if expression.metric_names & {*self._recorded} else expression.instantaneous(3 * scrape)
+        traffic, ratio = expression.traffic(), expression.as_ratio() if instant else None
+        if ratio:
+            ratio = replace(ratio, denominator=Expression(ratio.denominator).instantaneous(3 * scrape) or "")
         return Gauge(
-            kind, name, declared.text, expression.text, instant, expression.traffic(), lookback, lag,
-            required=required, added=added,
+            kind, name, declared.text, expression.text, instant, traffic, lookback, 2 * scrape if instant else lookback,
+            scrapes, ratio, required=required, added=added,
         )  # fmt: skip
+
+    def _inlined(self, expression: Expression) -> Expression:
+        """A recording rule hides the requests behind a ratio, and its window."""
+
+        def recorded(name: str) -> str | None:
+            rules = self._recorded.get(name, [])
+            inner = _parsed(rules[0]["query"]) if len(rules) == 1 and not rules[0].get("labels") else None
+            return inner.text if inner and name not in inner.metric_names else None
+
+        for _ in range(MAX_RULE_DEPTH):
+            text = expression.inlined(recorded)
+            if text == expression.text or len(text) > MAX_QUERY_LENGTH:
+                break
+            expression = _parsed(text) or expression
+        return expression
 
     def _lookback(self, expression: Expression, depth: int) -> float:
         rules = [rule for name in expression.metric_names for rule in self._recorded.get(name, [])] if depth else []

@@ -4,7 +4,13 @@ import re
 
 from pawl.domain.objects import Json, Ref, dig, name_of
 from pawl.domain.signals import Kind
-from pawl.sensing.capacity import Expectations, mismatched_ports, routes_to_pods, serving_behind
+from pawl.sensing.capacity import (
+    Expectations,
+    mismatched_ports,
+    ports_without_endpoints,
+    routes_to_pods,
+    serving_behind,
+)
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.history import formers_of
 from pawl.sensing.workloads import wanted_replicas
@@ -23,7 +29,9 @@ def expectations(evidence: Evidence) -> Expectations:
     # A Service whose workload is down adds nothing to that workload's own signal.
     astray = [s for s in services if not view.workloads_behind(s) and not serving_behind(view, s)]
     endpoints = [Ref.of(s) for s in astray if _callers_fail(evidence, s)]
-    ports = [Ref.of(s) for s in services if not evidence.metric_symptoms and _port_is_suspect(evidence, s)]
+    endpoints += [Ref.of(s) for s in services if _has_lost_a_named_port(evidence, s)]
+    suspect = [] if evidence.metric_symptoms else [s for s in services if _port_is_suspect(evidence, s)]
+    ports = [ref for ref in map(Ref.of, suspect) if ref not in endpoints]
     return Expectations(replicas=replicas, endpoints=endpoints, ports=ports)
 
 
@@ -77,9 +85,17 @@ def _callers_fail(evidence: Evidence, service: Json) -> list[object]:
     return [] if evidence.slos_are_met else list(evidence.dependencies.complaints_about(Ref.of(service)))
 
 
+def _has_lost_a_named_port(evidence: Evidence, service: Json) -> bool:
+    empty = ports_without_endpoints(evidence.view, service) if serving_behind(evidence.view, service) else []
+    is_empty = bool(empty) and empty == service["spec"]["ports"] and not evidence.slos_are_met
+    return is_empty or (bool(empty) and _port_is_suspect(evidence, service))
+
+
 def _port_is_suspect(evidence: Evidence, service: Json) -> bool:
     wrong = mismatched_ports(evidence.view, service)
-    if not wrong or evidence.slos_are_met:
+    # A pod need not declare the port that it listens on.
+    answers = Ref.of(service) in evidence.answering and len(wrong) == len(service["spec"]["ports"])
+    if not wrong or answers or evidence.slos_are_met:
         return False
     before = {
         port.get("port"): port.get("targetPort", port.get("port"))

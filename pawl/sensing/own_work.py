@@ -1,5 +1,6 @@
 """What Pawl itself has lately written in a namespace, so that it takes none of it for a fault or for a precedent."""
 
+import math
 from dataclasses import dataclass, field
 
 from pawl.domain.fields import Change
@@ -24,6 +25,15 @@ class OwnWork:
         """Whether a revision of `ref` that dates from this moment is Pawl's. The API server drops the fractions."""
         during = [work for work in self.transactions if int(work.since) <= at <= work.until]
         return any(write.target == ref for work in during for write in work.writes)
+
+    def accounts_for(self, at: float, lag: float, hold: float) -> bool:
+        """Whether a scrape at this moment shows an undone change, or the time before a kept one had taken effect."""
+        return any(
+            at < max(work.since, work.until - hold if work.until < math.inf else 0) + lag
+            if work.stands
+            else work.since <= at <= work.until + lag
+            for work in self.transactions
+        )
 
     def holds(self, ref: Ref, change: Change) -> bool:
         """Whether it was a repair that brought the field to its present value."""

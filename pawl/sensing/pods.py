@@ -1,15 +1,19 @@
 """Whether a pod serves, and if not, why."""
 
+import math
 from dataclasses import dataclass
 
 from pawl.domain.objects import Json, containers_of, dig, epoch_seconds, name_of
+from pawl.domain.trends import OUTLAST
 
 IMAGE_REASONS = frozenset({"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"})
 STARTING_REASONS = frozenset({"ContainerCreating", "PodInitializing"})
 START_GRACE = 60
-"""Seconds that a pod may take to become ready, on top of what its probes allow."""
+"""The fewest seconds that a pod is given to become ready, on top of what its probes allow."""
 CRASH_MEMORY = 30
-"""A container without a readiness probe looks ready between crashes."""
+"""The fewest seconds that a container has to run, after a crash, to have stopped crashing."""
+FIRST_BACK_OFF, LONGEST_BACK_OFF, BACK_OFF_RESET = 10, 300, 600
+"""The kubelet's. It forgets the crashes of a container that has run for as long as the last."""
 
 
 @dataclass(frozen=True)
@@ -32,20 +36,20 @@ def is_ready(pod: Json) -> bool:
     return condition_of(pod, "Ready").get("status") == "True"
 
 
-def is_serving(pod: Json, now: float) -> bool:
-    return (
-        is_ready(pod) and not is_leaving(pod) and not any(_keeps_crashing(status, now) for status in statuses_of(pod))
-    )
+def is_serving(pod: Json, now: float, wary_since: float = math.inf) -> bool:
+    """A container looks ready between its crashes. It takes two to make a loop, or one after `wary_since`."""
+    crashing = any(_keeps_crashing(status, now, wary_since) for status in statuses_of(pod))
+    return is_ready(pod) and not is_leaving(pod) and not crashing
 
 
-def trouble_of(pod: Json, now: float) -> Trouble | None:
+def trouble_of(pod: Json, now: float, time_to_start: float = 0, wary_since: float = math.inf) -> Trouble | None:
     """None for a pod that serves, is leaving, or is still within its time to start."""
-    if is_leaving(pod) or is_serving(pod, now):
+    if is_leaving(pod) or is_serving(pod, now, wary_since):
         return None
     for status in statuses_of(pod):
         waiting = dig(status, "state", "waiting", default={})
-        if _keeps_crashing(status, now) or waiting.get("reason") == "CrashLoopBackOff":
-            last = dig(status, "state", "terminated") or dig(status, "lastState", "terminated", default={})
+        if _keeps_crashing(status, now, wary_since) or waiting.get("reason") == "CrashLoopBackOff":
+            last = _last_run(status)
             message = f"last ended as {last.get('reason', 'unknown')} with exit code {last.get('exitCode')}"
             return Trouble(name_of(pod), "CrashLoopBackOff", message, status["name"])
         if waiting.get("reason") and waiting["reason"] not in STARTING_REASONS:
@@ -54,7 +58,7 @@ def trouble_of(pod: Json, now: float) -> Trouble | None:
     scheduled = condition_of(pod, "PodScheduled")
     if scheduled.get("reason") == "Unschedulable" and age > START_GRACE / 4:
         return Trouble(name_of(pod), "Unschedulable", scheduled.get("message", ""))
-    if age > START_GRACE + _probe_allowance(pod):
+    if age > max(time_to_start, least_time_to_start(pod["spec"])) or _was_ready(pod):
         return Trouble(name_of(pod), "NotReady", condition_of(pod, "Ready").get("message", ""))
     return None
 
@@ -68,21 +72,88 @@ def condition_of(pod: Json, name: str) -> Json:
     return next((c for c in dig(pod, "status", "conditions", default=[]) if c["type"] == name), {})
 
 
-def _keeps_crashing(status: Json, now: float) -> bool:
-    ended = dig(status, "state", "terminated", default={})
-    if ended.get("exitCode") == 0:
-        return False
-    finished = ended.get("finishedAt") or dig(status, "lastState", "terminated", "finishedAt")
-    crashes = status.get("restartCount", 0) + bool(ended)
-    return bool(finished) and crashes >= 2 and now - epoch_seconds(finished) < CRASH_MEMORY
+def is_initialising(pod: Json) -> bool:
+    """An init container is at work, and has not failed."""
+    statuses = dig(pod, "status", "initContainerStatuses", default=[])
+    working = any("running" in status.get("state", {}) and not status.get("restartCount") for status in statuses)
+    return working and condition_of(pod, "Initialized").get("status") == "False"
 
 
-def _probe_allowance(pod: Json) -> float:
+def time_taken_to_start(pod: Json) -> float | None:
+    """Of a pod that is ready, and has not restarted."""
+    ready_at = condition_of(pod, "Ready").get("lastTransitionTime")
+    if not (ready_at and is_ready(pod)) or any(status.get("restartCount") for status in statuses_of(pod)):
+        return None
+    return epoch_seconds(ready_at) - epoch_seconds(pod["metadata"]["creationTimestamp"])
+
+
+def least_time_to_start(pod_spec: Json) -> float:
     def allowance(container: Json) -> float:
-        startup = container.get("startupProbe", {})
-        starting = startup.get("initialDelaySeconds", 0) + startup.get("periodSeconds", 0) * startup.get(
-            "failureThreshold", 0
-        )
-        return float(starting + dig(container, "readinessProbe", "initialDelaySeconds", default=0))
+        probe = container.get("startupProbe", {})
+        tries = probe.get("periodSeconds", 0) * probe.get("failureThreshold", 0)
+        delay = dig(container, "readinessProbe", "initialDelaySeconds", default=0)
+        return float(probe.get("initialDelaySeconds", 0) + tries + delay)
 
-    return max(map(allowance, containers_of(pod["spec"])))
+    return START_GRACE + max(map(allowance, containers_of(pod_spec)))
+
+
+@dataclass(frozen=True)
+class Crash:
+    """The latest run of a container that is not staying up."""
+
+    started_at: float
+    life: float
+    back_off: float
+    """The longest that the kubelet waits before its next run."""
+
+
+def crashes_of(pod: Json, now: float, wary_since: float = math.inf) -> list[Crash]:
+    found = []
+    for status in [] if is_leaving(pod) else statuses_of(pod):
+        backing_off = dig(status, "state", "waiting", "reason") == "CrashLoopBackOff"
+        if (backing_off or _keeps_crashing(status, now, wary_since)) and (ended := _last_run(status).get("finishedAt")):
+            life = _life_of(_last_run(status))
+            back_off = min(LONGEST_BACK_OFF, FIRST_BACK_OFF * 2 ** min(status.get("restartCount", 0), 10))
+            found.append(Crash(epoch_seconds(ended) - life, life, back_off))
+    return found
+
+
+def is_recovering(pod: Json, now: float) -> bool:
+    """It is ready, and each container that kept crashing has by now run for well over its last life."""
+
+    def has_outlived(status: Json) -> bool:
+        started = dig(status, "state", "running", "startedAt")
+        return bool(started) and now - epoch_seconds(started) > 1.5 * (_life_of(_last_run(status)) + 1)
+
+    crashing = [status for status in statuses_of(pod) if _keeps_crashing(status, now, math.inf)]
+    return is_ready(pod) and bool(crashing) and all(map(has_outlived, crashing))
+
+
+def _keeps_crashing(status: Json, now: float, wary_since: float) -> bool:
+    ended, last = dig(status, "state", "terminated", default={}), _last_run(status)
+    if ended.get("exitCode") == 0 or not last.get("finishedAt"):
+        return False
+    life, restarted = _life_of(last), dig(status, "state", "running", "startedAt")
+    memory = max(CRASH_MEMORY, OUTLAST * life if life < BACK_OFF_RESET else 0)
+    # The back-off is no part of its new life.
+    since = epoch_seconds(restarted if restarted and memory > CRASH_MEMORY else last["finishedAt"])
+    loops = status.get("restartCount", 0) + bool(ended) >= 2 or epoch_seconds(last["finishedAt"]) > wary_since
+    return bool(loops and now - since < memory)
+
+
+def _last_run(status: Json) -> Json:
+    run: Json = dig(status, "state", "terminated") or dig(status, "lastState", "terminated", default={})
+    return run
+
+
+def _life_of(run: Json) -> float:
+    """A container that could not be started has no start, or one in 1970."""
+    started = epoch_seconds(run["startedAt"]) if run.get("startedAt") else 0
+    return max(0, epoch_seconds(run["finishedAt"]) - started) if started > 0 else 0
+
+
+def _was_ready(pod: Json) -> bool:
+    """It turned unready after its containers had started, so it is not merely starting."""
+    turned = condition_of(pod, "Ready").get("lastTransitionTime")
+    starts = [dig(status, "state", "running", "startedAt") for status in dig(pod, "status", "containerStatuses") or []]
+    return bool(turned and starts and all(starts) and epoch_seconds(turned) > max(map(epoch_seconds, starts)) + 1)

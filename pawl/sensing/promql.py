@@ -1,16 +1,25 @@
 """What can be learned from a query's text: how far it looks back, its threshold, and its traffic."""
 
+import json
+import math
+import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import promql_parser as ast
 
+from pawl.config.slos import count_operators
+
+MAX_OPERATORS = 200
+"""The parser takes minutes over thousands of them."""
 _STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`|#[^\n]*""")
 # A quoted label name is printed without its quotes.
 _PLACEHOLDER = re.compile(r'"?\bpawl_string_(\d+)\b"?')
 _OUTCOME_LABELS = {"code", "status", "status_code", "response_code", "grpc_code", "http_status", "result", "outcome"}
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_FILTERS = ("and", "or", "unless")
 
 
 @dataclass(frozen=True)
@@ -20,17 +29,25 @@ class Threshold:
     operator: str
 
 
+@dataclass(frozen=True)
+class Ratio:
+    """A query that is some events over all events, perhaps scaled to a percentage or taken from 1."""
+
+    denominator: str
+    at_none: float = 0
+    at_all: float = 1
+    """The query's values when the numerator counts none of the events, and all of them."""
+
+
 class Expression:
     """A parsed query. Raises ValueError if it is not PromQL."""
 
     def __init__(self, text: str) -> None:
         # A comment would swallow whatever is appended to the query.
         self.text = _STRING_OR_COMMENT.sub(lambda match: "" if match[0].startswith("#") else match[0], text)
+        if count_operators(_STRING_OR_COMMENT.sub("", text)) > MAX_OPERATORS:
+            raise ValueError("the query is nested too deeply")
         self._tree = _bare(ast.parse(text))
-        try:
-            _lookback(self._tree)
-        except RecursionError as error:
-            raise ValueError("the query is nested too deeply") from error
         # The parser prints strings without their escapes, so rewriting is done on a copy with placeholders.
         self._strings = _STRING_OR_COMMENT.findall(self.text)
         numbers = iter(range(len(self._strings)))
@@ -43,6 +60,12 @@ class Expression:
     @property
     def metric_names(self) -> set[str]:
         return {node.name for node in _walk(self._tree) if isinstance(node, ast.VectorSelector) and node.name}
+
+    @property
+    def selectors(self) -> list[str]:
+        """Those of the denominator come first, since errors may have no series yet."""
+        found = [self._print(node) for node in _walk(self._masked) if isinstance(node, ast.VectorSelector)]
+        return list(dict.fromkeys(re.sub(r" (offset|@) [^}]*$", "", selector) for selector in reversed(found)))
 
     @property
     def counts_events(self) -> bool:
@@ -69,17 +92,33 @@ class Expression:
             return None
         return Threshold(self._print(node.lhs), limit, str(node.op))
 
-    def instantaneous(self) -> str | None:
-        """The query over its last two samples, if its only windows are rates."""
-        if self._range_functions != {"rate"}:
-            return None
-        return self._unmask(re.sub(r"\brate\(", "irate(", str(self._masked)))
+    def as_ratio(self) -> Ratio | None:
+        return self._ratio_in(self._masked)
+
+    def instantaneous(self, seconds: float) -> str | None:
+        """The query over the last two samples within so many seconds, where that keeps its meaning."""
+        return self._over(seconds, "irate")
 
     def shortened(self, seconds: float) -> str | None:
         """The query over a shorter window, where that keeps its meaning."""
-        if self._range_functions != {"rate"}:
-            return None
-        return self._unmask(re.sub(r"\[\w+\]", f"[{round(seconds)}s]", str(self._masked)))
+        return self._over(seconds, "rate")
+
+    def inlined(self, recorded: Callable[[str], str | None]) -> str:
+        """With each recorded series replaced by the expression that `recorded` gives for its name."""
+
+        def expand(match: re.Match[str]) -> str:
+            inner = recorded(match["name"])
+            selector = Expression(self._unmask(match[0])).as_selector() if inner else None
+            if selector is None:
+                return match[0]
+            wanted = "vector(1)"
+            for label, value in selector[1].items():
+                wanted = f'label_replace({wanted}, "{label}", {json.dumps(value.replace("$", "$$"))}, "", "")'
+            return f"(({inner}) and on ({', '.join(selector[1])}) {wanted})" if selector[1] else f"({inner})"
+
+        names = "|".join(re.escape(name) for name in self.metric_names if recorded(name))
+        plain = rf'(?<![\w:"])(?P<name>{names})(?![\w:])(\{{[^}}]*\}})?+(?!\[| offset| @)'
+        return self._unmask(re.sub(plain, expand, str(self._masked))) if names else self.text
 
     def traffic(self) -> str | None:
         """All the requests that the query judges some of."""
@@ -93,6 +132,29 @@ class Expression:
             if by_outcome or (selector.name or "").endswith("_bucket"):
                 return self._rate_of(call, _OUTCOME_LABELS)
         return None
+
+    def _over(self, seconds: float, function: str) -> str | None:
+        """A rate means the same over any window, and so does a ratio of two increases."""
+        if self._range_functions != {"rate"} and not (self._range_functions == {"increase"} and self.as_ratio()):
+            return None
+        text = re.sub(r"\b(rate|increase)\(", f"{function}(", str(self._masked))
+        return self._unmask(re.sub(r"\[\w+\]", f"[{math.ceil(seconds)}s]", text))
+
+    def _ratio_in(self, node: Any) -> Ratio | None:
+        node = _bare(node)
+        if not isinstance(node, ast.BinaryExpr):
+            return None
+        sign, left, right = str(node.op), _constant(node.lhs), _constant(node.rhs)
+        if sign == "/" and right is None:
+            counted = _is_count(node.lhs) and _is_count(node.rhs)
+            return Ratio(re.sub(r"\bincrease\(", "rate(", self._print(node.rhs))) if counted else None
+        ratio = self._ratio_in(node.lhs if left is None else node.rhs)
+        if ratio is None or sign in _FILTERS:
+            return ratio
+        if sign not in _ARITHMETIC or not (left or right) or (sign == "/" and left):
+            return None
+        ends = [_ARITHMETIC[sign](left or end, right or end) for end in (ratio.at_none, ratio.at_all)]
+        return Ratio(ratio.denominator, *ends)
 
     def _rate_of(self, call: Any, without: set[str]) -> str:
         window = call.args[0]
@@ -142,6 +204,20 @@ def _is_rate(node: Any) -> bool:
     return is_call and isinstance(node.args[0], ast.MatrixSelector)
 
 
+def _is_count(node: Any) -> bool:
+    """Events per second, added up or filtered, and not scaled or averaged. A histogram's `_sum` counts no events."""
+    node = _bare(node)
+    if _is_rate(node):
+        return not (node.args[0].vector_selector.name or "").endswith("_sum")
+    if isinstance(node, ast.Call) and node.func.name == "clamp_min":  # Against a division by zero.
+        return (_constant(node.args[1]) or 0) < 1e-6 and _is_count(node.args[0])
+    if isinstance(node, ast.AggregateExpr):
+        return str(node.op) == "sum" and _is_count(node.expr)
+    if not isinstance(node, ast.BinaryExpr):
+        return False
+    return str(node.op) in ("+", "-", ">", "!=", *_FILTERS) and _is_count(node.lhs)
+
+
 def _equalities(selector: Any) -> dict[str, str]:
     return {m.name: m.value for m in selector.matchers.matchers if m.op == ast.MatchOp.Equal}
 
@@ -152,6 +228,6 @@ def _constant(node: Any) -> float | None:
         return float(node.val)
     if isinstance(node, ast.BinaryExpr):
         left, right = _constant(node.lhs), _constant(node.rhs)
-        if left is not None and right:
-            return {"*": left * right, "/": left / right, "+": left + right, "-": left - right}.get(str(node.op))
+        if left is not None and right and str(node.op) in _ARITHMETIC:
+            return float(_ARITHMETIC[str(node.op)](left, right))
     return None

@@ -1,16 +1,20 @@
 """Gathers evidence with clients that cannot write."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from pawl.config import Config
 from pawl.domain.errors import ClusterError, TelemetryError
+from pawl.domain.objects import Ref
 from pawl.sensing.capacity import mismatched_ports, routes_to_pods, serving_behind
+from pawl.sensing.check_readings import FOR_A_BASELINE, FOR_A_LOOK, read_checks
+from pawl.sensing.checks import Checks
 from pawl.sensing.error_rates import ErrorRate, read_error_rates
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.history import Snapshot
 from pawl.sensing.logs import TURNED_AWAY, read_logs
+from pawl.sensing.own_work import OwnWork
 from pawl.sensing.surroundings import with_surroundings
 from pawl.sensing.telemetry import Metrics, Stirrings, Telemetry
 from pawl.sensing.traces import TracedCall, read_calls
@@ -21,28 +25,40 @@ from pawl.tools.kube import KubeReader
 from pawl.tools.prometheus import Prometheus
 
 PAST_SAMPLES = 3
-NO_PROMETHEUS = "no Prometheus is configured, so only Kubernetes state is judged: failing requests can go unseen"
+NO_PROMETHEUS = (
+    "no Prometheus or check is configured, so only Kubernetes state is judged: failing requests can go unseen"
+)
 
 
 class Senses:
     def __init__(self, kube: KubeReader, config: Config) -> None:
         self.kube = kube
         self.config = config
-        self.telemetry = Telemetry(Prometheus(config.prometheus, kube), config.slos) if config.prometheus else None
+        self.telemetry = None
+        if config.prometheus:
+            self.telemetry = Telemetry(
+                Prometheus(config.prometheus, kube), config.slos, config.prometheus.is_this_cluster
+            )
+        self._checks = Checks(kube, config.checks)
         self._jaeger = Jaeger(config.jaeger, kube) if config.jaeger else None
 
-    def gather(self, namespace: str, snapshot: Snapshot | None = None, not_before: float = 0) -> Evidence:
+    def gather(
+        self, namespace: str, snapshot: Snapshot | None = None, not_before: float = 0, own_work: OwnWork | None = None
+    ) -> Evidence:
         """Metrics from `not_before` and earlier show an earlier change's effects, and are left out of the past."""
         view = look(self.kube, namespace)
         notes = _not_allowed(view.forbidden)
         runbooks = [runbook for runbook in self.config.runbooks if runbook.namespace == namespace]
-        evidence = Evidence(view, snapshot=snapshot, notes=notes, runbooks=runbooks)
+        evidence = Evidence(view, snapshot=snapshot, notes=notes, runbooks=runbooks, own_work=own_work or OwnWork())
         if self.telemetry:
             metrics = self.telemetry.read(view, confirm=True)
+            metrics = self.telemetry.with_trends(view, metrics, evidence.own_work, self.config.timing.hold, False)
+            notes += metrics.notes
             evidence = replace(evidence, metrics=metrics, past=_past(self.telemetry, view, metrics, not_before))
             evidence = _with_onset(self.telemetry, evidence)
-        else:
+        elif namespace not in self._checked:
             notes.append(NO_PROMETHEUS)
+        evidence = self._with_checks(evidence)
         if not evidence.metric_symptoms and not looks_suspect(view):
             return evidence
         with ThreadPoolExecutor(2) as pool:
@@ -55,7 +71,15 @@ class Senses:
         return self.with_secret_times(evidence, on_a_lead=any(TURNED_AWAY.search(c.text) for c in logs.complaints))
 
     def stirrings(self) -> Stirrings:
-        return self.telemetry.stirrings() if self.telemetry else Stirrings()
+        stirrings = self.telemetry.stirrings() if self.telemetry else Stirrings()
+        return replace(stirrings, namespaces=stirrings.namespaces | self._checked)
+
+    def check(self, view: View, times: int, services: Sequence[Ref] = (), doubtful: Sequence[Ref] = ()) -> Metrics:
+        """The declared checks, and one inferred for each Service. A `doubtful` port has only to accept a connection."""
+        declared = read_checks(lambda: self._checks.declared(view), times * (view.namespace in self._checked))
+        return declared.including(
+            read_checks(lambda: self._checks.inferred(view, services, doubtful), times * bool(services))
+        )
 
     def at_a_glance(self, view: View, stirrings: Stirrings) -> Evidence | None:
         """As good as gathered, where nothing is amiss. Otherwise None."""
@@ -74,12 +98,27 @@ class Senses:
                 raise
             return replace(evidence, notes=list(dict.fromkeys([*evidence.notes, *_not_allowed({"Secret"})])))
 
+    @property
+    def _checked(self) -> set[str]:
+        return {check.namespace for check in self.config.checks}
+
+    def _with_checks(self, evidence: Evidence) -> Evidence:
+        view = evidence.view
+        checks = self.check(view, FOR_A_LOOK)
+        if any(reading.value for reading in checks.readings.values()):
+            checks = self.check(view, FOR_A_BASELINE)
+        services = [] if evidence.slos_are_met else view.all("Service")
+        doubtful = [Ref.of(service) for service in services if mismatched_ports(view, service)]
+        answering = {r.subject for r in self._checks.inferred(view, doubtful, doubtful) if r.passed and r.subject}
+        return replace(evidence, metrics=evidence.metrics.including(checks), answering=frozenset(answering))
+
     def _error_rates(self, evidence: Evidence) -> tuple[list[ErrorRate], list[str]]:
         if not (self.telemetry and evidence.metric_symptoms):
             return [], []
-        prometheus, scrape = self.telemetry.prometheus, self.telemetry.scrape_interval
+        prometheus, scrape = self.telemetry.prometheus, _longest_interval(self.telemetry, evidence.metrics)
+        cluster = self.config.prometheus.labels if self.config.prometheus else {}
         try:
-            return read_error_rates(prometheus, evidence.view, scrape, evidence.onset), []
+            return read_error_rates(prometheus, evidence.view, scrape, evidence.onset, cluster), []
         except TelemetryError as error:
             return [], [f"could not read the error rates of pods: {error}"]
 
@@ -94,8 +133,12 @@ def _not_allowed(kinds: Collection[str]) -> list[str]:
     return [f"not allowed to list: {', '.join(sorted(kinds))}"] if kinds else []
 
 
+def _longest_interval(telemetry: Telemetry, metrics: Metrics) -> float:
+    return max((gauge.scrapes.longest for gauge in metrics.gauges), default=0) or telemetry.scrapes.usual_interval
+
+
 def _past(telemetry: Telemetry, view: View, now: Metrics, not_before: float) -> list[Metrics]:
-    step = max([telemetry.scrape_interval, *(min(gauge.lookback, 60) / 4 for gauge in now.gauges)])
+    step = max([_longest_interval(telemetry, now), *(min(gauge.lookback, 60) / 4 for gauge in now.gauges)])
     moments = [view.taken_at - step * back for back in range(PAST_SAMPLES, 0, -1)]
     return [telemetry.read_at(view, now.gauges, at) for at in moments if at > not_before]
 

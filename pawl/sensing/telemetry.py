@@ -1,24 +1,26 @@
 """Reads a namespace's SLOs, alerts and traffic from Prometheus."""
 
 import math
-import statistics
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import pairwise
 
 from pawl.config import Slo
 from pawl.domain.errors import TelemetryError
-from pawl.domain.objects import Ref
+from pawl.domain.objects import Json, Ref
 from pawl.domain.signals import Kind, Reading
+from pawl.domain.trends import Trend
+from pawl.sensing.answers import Answers
+from pawl.sensing.firing import is_firing, is_from, series_labels, why_no_symptom
 from pawl.sensing.gauges import Catalog, Gauge
+from pawl.sensing.own_work import OwnWork
+from pawl.sensing.scrapes import Scrapes
 from pawl.sensing.subjects import names_in, namespace_in, subject_of
 from pawl.sensing.view import View
 from pawl.tools.prometheus import Prometheus, Series
 
-USUAL_SCRAPE_INTERVAL = 30
-ONSET_HORIZON = 3600
+HOUR = 3600
 ALERT_LIST = "the list of alerts"
 
 
@@ -33,11 +35,16 @@ class Rate:
 @dataclass(frozen=True)
 class Metrics:
     readings: dict[str, Reading] = field(default_factory=dict)
-    """Every SLO, and each alert's value for every subject that has a series."""
+    """Every SLO and declared check, and each firing alert's value for its subject."""
     traffic: dict[str, Rate] = field(default_factory=dict)
     gauges: list[Gauge] = field(default_factory=list)
     meters: set[Ref] = field(default_factory=set)
     """The workloads that count the requests behind the gauges."""
+    trends: dict[str, Trend] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def including(self, other: "Metrics") -> "Metrics":
+        return replace(self, readings=self.readings | other.readings, trends=self.trends | other.trends)
 
 
 @dataclass(frozen=True)
@@ -55,58 +62,80 @@ class Stirrings:
 
 
 class Telemetry:
-    def __init__(self, prometheus: Prometheus, slos: list[Slo]) -> None:
-        self.prometheus = prometheus
-        self._slos = slos
+    def __init__(
+        self,
+        prometheus: Prometheus,
+        slos: list[Slo],
+        is_this_cluster: Callable[[Mapping[str, str]], bool] = lambda _: True,
+    ) -> None:
+        self.prometheus, self.scrapes = prometheus, Scrapes(prometheus)
+        self._slos, self._is_this_cluster = slos, is_this_cluster
+        self._catalog: Catalog | None = None
+        self._sought: set[str] = set()
 
-    def read(self, view: View, tracked: Collection[str] = (), confirm: bool = False) -> Metrics:
-        """`tracked` names alerts to read even if they have stopped. To `confirm` is to ask the declared window too."""
+    def read(
+        self, view: View, tracked: Collection[Reading] = (), confirm: bool = False, every_slo: bool = False
+    ) -> Metrics:
+        """`tracked` alerts are read even if they have stopped. To `confirm` is to ask the declared window too."""
         fresh = self._is_fresh()
-        active = {
-            alert["labels"]["alertname"]
-            for alert in self.prometheus.alerts()
-            if namespace_in(alert["labels"]) in (None, view.namespace)
-        }
-        gauges = [self._catalog.slo(slo) for slo in self._slos if slo.namespace == view.namespace]
-        metrics = self.read_at(view, [*gauges, *self._catalog.alerts({*active, *tracked})], None, confirm)
-        listed = Reading(key=ALERT_LIST, kind=Kind.ALERT, value=0, lookback=self._catalog.alert_delay)
-        readings = {**metrics.readings, ALERT_LIST: listed}
+        alerts = [alert for alert in self._firing() if namespace_in(alert["labels"]) in (None, view.namespace)]
+        names = {alert["labels"]["alertname"] for alert in alerts}
+        catalog = self.catalog(names)
+        slos = [slo for slo in self._slos if slo.namespace == view.namespace]
+        if every_slo:
+            slos += [s.model_copy(update={"name": f"{s.namespace}/{s.name}"}) for s in self._slos if s not in slos]
+        rules = list(catalog.alerts({*names, *(reading.alert for reading in tracked)}))
+        metrics = self.read_at(view, [*map(catalog.slo, slos), *rules], None, confirm)
+        wanted, notes = {reading.key for reading in tracked}, []
+        for gauge, alert in ((gauge, alert) for gauge in rules for alert in alerts if is_from(alert, gauge)):
+            key = self._answers(gauge, view).key(subject_of(series_labels(alert, gauge), view))
+            if key in metrics.readings and (reason := why_no_symptom(alert, gauge, view)):
+                notes.append(f"{key} is firing, and is no symptom: {reason}")
+            else:
+                wanted.add(key)
+        readings = {key: reading for key, reading in metrics.readings.items() if key in wanted or not reading.alert}
+        delay, interval = catalog.alert_delay, self.scrapes.usual_interval
+        readings[ALERT_LIST] = Reading(key=ALERT_LIST, kind=Kind.ALERT, value=0, lag=delay, interval=interval)
         if not fresh:
-            return Metrics({k: r.model_copy(update={"value": None}) for k, r in readings.items()}, {}, metrics.gauges)
-        return replace(metrics, readings=readings)
+            blank = {"value": None, "instant": None, "requests": None}
+            return Metrics({key: r.model_copy(update=blank) for key, r in readings.items()}, {}, metrics.gauges)
+        return replace(metrics, readings=readings, notes=notes)
 
     def read_at(self, view: View, gauges: list[Gauge], at: float | None, confirm: bool = False) -> Metrics:
+        """An alert's expression is read for every subject, whether or not it has fired."""
         queries = list({query for gauge in gauges for query in _queries(gauge, confirm) if query})
         with ThreadPoolExecutor(6) as pool:
             answers = dict(zip(queries, pool.map(lambda query: self.prometheus.query(query, at), queries), strict=True))
         metrics = Metrics(gauges=gauges)
         for gauge in gauges:
-            if gauge.traffic:
-                rates = (_total(gauge, answers[query], view) for query in (gauge.traffic, f"i{gauge.traffic}"))
-                metrics.traffic[gauge.key] = Rate(*rates)
-                local = [s.labels for s in answers[gauge.traffic] if namespace_in(s.labels) in (None, view.namespace)]
-                metrics.meters.update(filter(None, (subject_of(labels, view) for labels in local)))
-            values, instants = (
-                _worst(gauge, answers.get(query or "", []), view) for query in (gauge.query, gauge.instant)
-            )
-            if gauge.kind is Kind.SLO and not values:
-                # A counter of errors does not exist until the first error.
-                values[None] = 0 if gauge.traffic and metrics.traffic[gauge.key].windowed else None
-            declared = _worst(gauge, answers[gauge.declared], view) if confirm and gauge.declared != gauge.query else {}
-            for subject, value in values.items():
-                if value is not None and (longer := declared.get(subject)) is not None:
-                    value = min(value, longer)
-                reading = _reading(gauge, subject, value, instants.get(subject))
-                metrics.readings[reading.key] = reading
+            self._add(metrics, gauge, view, answers, confirm)
         return metrics
+
+    def with_trends(self, view: View, metrics: Metrics, own_work: OwnWork, hold: float, of_all: bool) -> Metrics:
+        """Adds the last hour of each signal that is violated or has no value, or `of_all`."""
+        readings, trends = dict(metrics.readings), dict(metrics.trends)
+        for gauge in metrics.gauges:
+            answers = self._answers(gauge, view)
+            ours = [r for key, r in readings.items() if key == answers.key(r.subject)]
+            if counted := [r for r in ours if r.requests and (of_all or r.violated or r.value is None)]:
+                trends |= self._trends_of_requests(view, gauge, counted, own_work, hold)
+            if violated := [r for r in ours if r.violated and not r.requests]:
+                trends |= self._trends_of_levels(view, gauge, violated, own_work, hold)
+            for reading in (r for r in counted if r.value is None and not trends[r.key].is_silent):
+                # Thin traffic leaves some windows empty.
+                (best, worst), requests = gauge.ends or (0, 1), trends[reading.key].requests
+                value = best + (worst - best) * (requests.share if requests else 0)
+                readings[reading.key] = answers.reading(reading.subject, value, value, reading.requests)
+        return replace(metrics, readings=readings, trends=trends)
 
     def stirrings(self) -> Stirrings:
         """For all namespaces at once: one list of alerts, and one or two queries for each SLO."""
         try:
             if not self._is_fresh():
                 return Stirrings(everywhere=True)
-            alerts = [alert["labels"] for alert in self.prometheus.alerts()]
-            gauges = list(self._catalog.alerts({labels["alertname"] for labels in alerts}))
+            alerts = [alert["labels"] for alert in self._firing()]
+            names = {labels["alertname"] for labels in alerts}
+            gauges = list(self.catalog(names).alerts(names))
         except TelemetryError:
             return Stirrings(everywhere=True)  # Each namespace's own reading meets the error, and reports it.
         judged = {gauge.alert_name for gauge in gauges}
@@ -123,104 +152,102 @@ class Telemetry:
         return Stirrings(namespaces=namespaces, names={name for labels in homeless for name in names_in(labels)})
 
     def onset(self, gauge: Gauge) -> float | None:
-        """When the present violation began, if that was within the horizon."""
-        step = math.ceil(max(5, self.scrape_interval))
-        violated = gauge.query if gauge.by_presence else f"({gauge.query}) * {gauge.sign} > {gauge.limit:.12f}"
-        series = self.prometheus.sample_times(f"({violated})[{ONSET_HORIZON}s:{step}s]")
+        """When the present violation began, if that was within the last hour."""
+        step = math.ceil(max(5, gauge.scrapes.shortest))
+        series = self.prometheus.sample_times(f"({_violations(gauge, gauge.query)})[{HOUR}s:{step}s]")
         times = sorted({at for one in series for at in one})
         starts = [*times[:1], *(later for earlier, later in pairwise(times) if later - earlier > 1.5 * step)]
-        return starts[-1] if starts and times[-1] - starts[-1] < ONSET_HORIZON - 2 * step else None
+        return starts[-1] if starts and times[-1] - starts[-1] < HOUR - 2 * step else None
 
-    @cached_property
-    def scrape_interval(self) -> float:
-        return self._observed_interval or USUAL_SCRAPE_INTERVAL
+    def catalog(self, alerts: Collection[str] = ()) -> Catalog:
+        """The rules are read once, so that a change cannot weaken its own judge, and again for an unknown alert."""
+        if self._catalog is None or {*alerts} - self._catalog.alert_names - self._sought:
+            self._catalog = Catalog(self.prometheus.rule_groups(), self.scrapes.intervals_of)
+            self._sought |= {*alerts}
+        return self._catalog
 
-    @cached_property
-    def _observed_interval(self) -> float | None:
-        """The median over a few targets."""
-        targets = self.prometheus.query("topk(5, up)")
-        selectors = [",".join(f"{k}={v!r}" for k, v in target.labels.items()) for target in targets]
-        series = [times for selector in selectors for times in self.prometheus.sample_times(f"{{{selector}}}[3m]")]
-        gaps = [statistics.median(b - a for a, b in pairwise(times)) for times in series if len(times) > 1]
-        return round(statistics.median(gaps), 1) if gaps else None
+    def _add(
+        self, metrics: Metrics, gauge: Gauge, view: View, answered: Mapping[str, list[Series]], confirm: bool
+    ) -> None:
+        answers, traffic = self._answers(gauge, view), answered.get(gauge.traffic or "", [])
+        if gauge.traffic:
+            metrics.traffic[gauge.key] = Rate(answers.total(traffic), answers.total(answered[f"i{gauge.traffic}"]))
+            local = [s.labels for s in traffic if namespace_in(s.labels) in (None, view.namespace)]
+            metrics.meters.update(filter(None, (subject_of(labels, view) for labels in local)))
+        latest = answered.get(gauge.instant or "", [])
+        values, instants = answers.worst(answered[gauge.query]), answers.worst(latest)
+        requests = answers.requests(latest, answered.get(gauge.ratio.denominator, [])) if gauge.ratio else {}
+        declared = answers.worst(answered[gauge.declared]) if confirm and gauge.declared != gauge.query else {}
+        # A counter of errors does not exist until the first error.
+        at_none = gauge.sign * gauge.ratio.at_none if gauge.ratio else 0
+        values = {subject: at_none for subject, counted in requests.items() if counted.total} | values
+        if gauge.kind is Kind.ALERT:
+            values = declared | values  # The shorter window may hold too few samples.
+        elif not values:
+            values[None] = at_none if answers.total(traffic) else None
+        for subject, value in values.items():
+            if value is not None and (longer := declared.get(subject)) is not None:
+                value = min(value, longer)
+            counted = requests.get(subject, answers.no_requests if gauge.ends and traffic else None)
+            reading = answers.reading(subject, value, instants.get(subject), counted)
+            metrics.readings[reading.key] = reading
 
-    @cached_property
-    def _catalog(self) -> Catalog:
-        return Catalog(self.prometheus.rule_groups(), self.scrape_interval)
+    def _trends_of_requests(
+        self, view: View, gauge: Gauge, readings: list[Reading], own_work: OwnWork, hold: float
+    ) -> dict[str, Trend]:
+        answers, denominator = self._answers(gauge, view), gauge.ratio.denominator if gauge.ratio else ""
+        ratios, totals = (self._last_hour(view, gauge, q, own_work, hold) for q in (gauge.instant or "", denominator))
+        hour = [answers.requests(*scrape) for scrape in zip(ratios, totals, strict=True)]
+        trends = {}
+        for reading in readings:
+            first = next((index for index, scrape in enumerate(hour) if reading.subject in scrape), len(hour) - 1)
+            scrapes = [scrape.get(reading.subject, answers.no_requests) for scrape in hour[first:]]
+            trends[reading.key] = Trend.of_requests(scrapes, gauge.scrapes.longest)
+        return trends
+
+    def _trends_of_levels(
+        self, view: View, gauge: Gauge, readings: list[Reading], own_work: OwnWork, hold: float
+    ) -> dict[str, Trend]:
+        answers, query = self._answers(gauge, view), _violations(gauge, gauge.instant or gauge.query)
+        hour = [answers.worst(answer) for answer in self._last_hour(view, gauge, query, own_work, hold)]
+        return {r.key: Trend.of_levels([r.subject in each for each in hour], gauge.scrapes.longest) for r in readings}
+
+    def _last_hour(self, view: View, gauge: Gauge, query: str, own_work: OwnWork, hold: float) -> list[list[Series]]:
+        """One answer for each scrape, without those that Pawl's own changes account for. Never empty."""
+        step, steps = gauge.scrapes.longest, math.ceil(HOUR / gauge.scrapes.longest)
+        answers = self.prometheus.query_range(query, view.taken_at, step, steps)
+        moments = [view.taken_at - step * back for back in reversed(range(steps))]
+        kept = [a for at, a in zip(moments, answers, strict=True) if not own_work.accounts_for(at, gauge.lag, hold)]
+        return kept or answers[-1:]
+
+    def _answers(self, gauge: Gauge, view: View) -> Answers:
+        return Answers(gauge, view, self._is_this_cluster)
+
+    def _firing(self) -> list[Json]:
+        return [a for a in self.prometheus.alerts() if is_firing(a) and self._is_this_cluster(a["labels"])]
 
     def _is_met(self, slo: Slo) -> bool:
-        gauge, nothing = self._catalog.slo(slo), View(slo.namespace, {})
         try:
-            values = _worst(gauge, self.prometheus.query(gauge.query), nothing)
-            if not values and gauge.traffic and _total(gauge, self.prometheus.query(gauge.traffic), nothing):
-                values[None] = 0
+            gauge = self.catalog().slo(slo)
+            answers = self._answers(gauge, View(slo.namespace, {}))
+            values = answers.worst(self.prometheus.query(gauge.query))
+            if not values and gauge.traffic and answers.total(self.prometheus.query(gauge.traffic)):
+                values[None] = gauge.ratio.at_none if gauge.ratio else 0
         except TelemetryError:
             return False
-        reading = _reading(gauge, None, values.get(None), None)
-        return reading.value is not None and not reading.violated
+        return (value := values.get(None)) is not None and value <= gauge.limit
 
     def _is_fresh(self) -> bool:
-        """A server that has stopped scraping, or lost its data, still answers queries."""
-        age = self.prometheus.query("time() - max(timestamp(up))")
-        if age:
-            return age[0].value <= 3 * self.scrape_interval + 2
-        if self._observed_interval:
-            raise TelemetryError("Prometheus no longer has any data")
-        # Pushed metrics come without `up`. Each SLO then has to show data of its own.
-        return bool(self._slos)
+        """Pushed metrics come without `up`. Each SLO then has to show data of its own."""
+        fresh = self.scrapes.are_fresh()
+        return bool(self._slos) if fresh is None else fresh
 
 
 def _queries(gauge: Gauge, confirm: bool) -> Iterable[str | None]:
     traffic = (gauge.traffic, f"i{gauge.traffic}") if gauge.traffic else ()
-    return gauge.query, gauge.instant, gauge.declared if confirm else None, *traffic
+    denominator = gauge.ratio.denominator if gauge.ratio and gauge.ends else None
+    return gauge.query, gauge.instant, gauge.declared if confirm else None, denominator, *traffic
 
 
-def _worst(gauge: Gauge, answer: list[Series], view: View) -> dict[Ref | None, float | None]:
-    worst: dict[Ref | None, float | None] = {}
-    for series in answer:
-        labels = series.labels | gauge.added
-        if not gauge.required.items() <= labels.items():
-            continue
-        subject = None if gauge.kind is Kind.SLO else subject_of(labels, view)
-        if gauge.kind is Kind.SLO or _in_scope(gauge, labels, subject, view.namespace):
-            value = 1 if gauge.by_presence else gauge.sign * series.value
-            known = [v for v in (worst.get(subject), value) if v is not None and not math.isnan(v)]
-            worst[subject] = max(-1e18, min(1e18, max(known))) if known else None
-    return worst
-
-
-def _in_scope(gauge: Gauge, labels: dict[str, str], subject: Ref | None, namespace: str) -> bool:
-    if named := namespace_in(labels):
-        return named == namespace
-    return namespace in gauge.namespaces if gauge.namespaces else subject is not None
-
-
-def _total(gauge: Gauge, answer: list[Series], view: View) -> float:
-    def counts(labels: dict[str, str]) -> bool:
-        wanted = all(labels.get(label, value) == value for label, value in gauge.required.items())
-        return wanted and (gauge.kind is Kind.SLO or namespace_in(labels) in (None, view.namespace))
-
-    return sum(series.value for series in answer if counts(series.labels) and math.isfinite(series.value))
-
-
-def _reading(gauge: Gauge, subject: Ref | None, value: float | None, instant: float | None) -> Reading:
-    key = f"{gauge.key} on {subject}" if subject else gauge.key
-    if value is None:
-        state = "has no data"
-    elif gauge.by_presence:
-        state = "is active"
-    else:
-        state = f"is {gauge.sign * value:.3g} (limit {round(gauge.sign * gauge.limit, 9) + 0.0:.3g})"
-    return Reading(
-        key=key,
-        kind=gauge.kind,
-        summary=f"{key} {state}",
-        subject=subject,
-        value=value,
-        limit=gauge.limit,
-        instant=value if instant is None else instant,
-        lookback=gauge.lookback,
-        lag=gauge.lag,
-        counts_requests=gauge.counts_requests,
-        alert=gauge.alert_name,
-    )
+def _violations(gauge: Gauge, query: str) -> str:
+    return query if gauge.by_presence else f"({query}) * {gauge.sign} > {gauge.limit:.12f}"

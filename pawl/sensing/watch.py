@@ -1,103 +1,179 @@
 """Takes the same measurements again and again while a change is in the cluster."""
 
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
 from pawl.domain.errors import ClusterError, TelemetryError
+from pawl.domain.objects import Json, Ref
+from pawl.domain.ratios import SURE
 from pawl.domain.signals import Baseline, Kind, Reading
-from pawl.sensing.capacity import capacity_readings
+from pawl.sensing.capacity import capacity_readings, key_of
 from pawl.sensing.senses import Senses
+from pawl.sensing.stalls import Stalls
 from pawl.sensing.telemetry import ALERT_LIST, Metrics, Telemetry
 from pawl.sensing.view import HEALTH_KINDS, View, look
-from pawl.sensing.workloads import status_of
-from pawl.sensing.yardstick import TRAFFIC_LOST, Yardstick
+from pawl.sensing.workloads import Status, status_of
+from pawl.sensing.yardstick import Yardstick
+
+TRAFFIC_LOST = 0.9
+"""Traffic has vanished once this share of it is gone."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    view: View | None
+    readings: dict[str, Reading]
+    """A signal that cannot be read is left out, and the verdict treats it as missing."""
+    stall: str
 
 
 class Watch:
     def __init__(self, senses: Senses, namespace: str, yardstick: Yardstick) -> None:
-        self._senses = senses
-        self._yardstick = yardstick
+        self._senses, self._yardstick, self._stalls = senses, yardstick, Stalls(senses, yardstick)
         self._last_view = View(namespace, {})
-        self.baselines = dict(yardstick.baselines)
+        self.baselines, self.reach = dict(yardstick.baselines), yardstick.reach
         # An alert can name its workload through an autoscaler.
         self._kinds = (*HEALTH_KINDS, "HorizontalPodAutoscaler") if senses.telemetry else HEALTH_KINDS
         self._looked_up: set[str] = set()
+        self._last_busy: dict[str, float] = {}
         self.gap = ""
         """Why the latest measurement is incomplete."""
+        self.changed_by_others: set[Ref] = set()
+        """The dependents that someone else has deployed or deleted meanwhile."""
 
-    def measure(self) -> tuple[View | None, dict[str, Reading]]:
-        """A signal that cannot be read is left out, and the verdict treats it as missing."""
-        self.gap = ""
+    def measure(self, landed_at: float = math.inf) -> Measurement:
+        """`landed_at` is in seconds since the epoch."""
+        self.gap, began = "", time.monotonic()
         try:
             view = self._last_view = look(self._senses.kube, self._last_view.namespace, self._kinds)
         except ClusterError as error:
             self.gap, view = str(error), None
-        readings = capacity_readings(view, self._yardstick.expected) if view else []
-        if self._senses.telemetry and self._last_view.objects:
-            tracked = {reading.alert for baseline in self.baselines.values() if (reading := baseline.reading).alert}
-            try:
-                metrics = self._senses.telemetry.read(self._last_view, tracked)
-                self._adopt_latecomers(self._senses.telemetry, metrics)
-                readings += [*self._signals(metrics), *self._traffic(metrics)]
-            except TelemetryError as error:
-                self.gap = str(error)
-        return view, {reading.key: reading for reading in readings}
+        took = time.monotonic() - began
+        readings = self._capacity(view, landed_at) if view else []
+        if self._last_view.objects:
+            with ThreadPoolExecutor(1) as pool:
+                checking = pool.submit(self._checks)
+                readings += [*self._metrics(), *checking.result()]
+        stall = self._stalls.find(view, took, all_is_well=not any(reading.violated for reading in readings))
+        return Measurement(view, {reading.key: reading for reading in readings}, stall)
+
+    def status_of(self, view: View, workload: Json) -> Status:
+        return status_of(view, workload, self._yardstick.expected.times_to_start.get(str(Ref.of(workload))))
+
+    def _capacity(self, view: View, landed_at: float) -> list[Reading]:
+        expected, reach = self._yardstick.expected, self.reach
+        replicas, as_before = [], []
+        for ref, wanted in expected.replicas:
+            before, workload = self.baselines[key_of("capacity", ref)].reading, view.objects.get(ref)
+            if reach.is_changed_by_another(ref, view):
+                self.changed_by_others.add(ref)
+            status = status_of(view, workload) if workload and ref not in reach.changed else None
+            is_starting = status and status.rolling and not status.troubles
+            if not before.violated and (is_starting or ref in self.changed_by_others):
+                as_before.append(before)
+            else:
+                replicas.append((ref, reach.still_wanted(ref, wanted, view) or wanted * before.violated))
+        return [*as_before, *capacity_readings(view, expected.model_copy(update={"replicas": replicas}), landed_at)]
+
+    def _checks(self) -> list[Reading]:
+        inferred = [b.reading.subject for b in self.baselines.values() if b.reading.inferred and b.reading.subject]
+        checks = self._senses.check(self._last_view, 1, inferred, self._yardstick.doubtful_ports)
+        return [reading for key, reading in checks.readings.items() if key in self.baselines]
+
+    def _metrics(self) -> list[Reading]:
+        if (telemetry := self._senses.telemetry) is None:
+            return []
+        tracked = [baseline.reading for baseline in self.baselines.values() if baseline.reading.alert]
+        try:
+            metrics = telemetry.read(self._last_view, tracked, every_slo=self.reach.everywhere)
+            self._adopt_latecomers(telemetry, metrics)
+        except TelemetryError as error:
+            self.gap = str(error)
+            return []
+        return [*self._signals(metrics), *self._traffic(metrics)]
 
     def _adopt_latecomers(self, telemetry: Telemetry, metrics: Metrics) -> None:
         """An alert that was already on its way before the first write is no harm of that write's."""
-        known = {*self.baselines, *self._looked_up, *self._yardstick.left_out}
-        late = [reading for key, reading in metrics.readings.items() if reading.violated and key not in known]
+        late = [reading for reading in self._new_alerts(metrics) if reading.key not in self._looked_up]
         if not late:
             return
         gauges = [gauge for gauge in metrics.gauges if gauge.alert_name in {reading.alert for reading in late}]
-        moments = [self._yardstick.taken_at - back * telemetry.scrape_interval for back in (1, 0)]
+        step = max(reading.interval for reading in late)
+        moments = [self._yardstick.taken_at - back * step for back in (1, 0)]
         past = [telemetry.read_at(self._last_view, gauges, at).readings for at in moments]
-        for key in (reading.key for reading in late):
-            self._looked_up.add(key)
+        for reading in late:
+            self._looked_up.add(key := reading.key)
             then = [readings[key] for readings in past if key in readings and readings[key].value is not None]
-            if any(r.violated or (r.instant is not None and r.instant > r.limit) for r in then):
-                self.baselines[key] = Baseline.of(then[-1], then[:-1], own=False)
+            worst = max((value for r in then for value in (r.value, r.instant) if value is not None), default=None)
+            # One that tells of the fault itself may have been behind it, as the other signals were.
+            behind = any(baseline.behind for baseline in self.baselines.values())
+            if worst is not None and worst > reading.limit:
+                before = reading.model_copy(update={"value": max(worst, reading.instant or worst)})
+                self.baselines[key] = Baseline.of(before, then, own=False).model_copy(update={"behind": behind})
+            elif behind:
+                before = reading.model_copy(update={"value": reading.limit, "instant": None})
+                self.baselines[key] = Baseline.of(before, [], own=False).model_copy(update={"behind": True})
+
+    def _new_alerts(self, metrics: Metrics) -> list[Reading]:
+        new = [r for key, r in metrics.readings.items() if r.alert and r.violated and key not in self.baselines]
+        return [reading for reading in new if self._is_within_reach(reading)]
+
+    def _is_within_reach(self, reading: Reading) -> bool:
+        """An alert that names no workload is a bystander's, such as a Job's, unless it counts requests."""
+        if reading.subject is None:
+            return reading.counts_requests
+        return self.reach.covers(reading.subject) and reading.subject not in self.changed_by_others
 
     def _signals(self, metrics: Metrics) -> list[Reading]:
-        baselines = self.baselines
-        new = [r for key, r in metrics.readings.items() if key not in baselines and r.violated]
         if metrics.readings[ALERT_LIST].value is None:
             return []
-        known = [
-            self._again(b, metrics.readings.get(key))
-            for key, b in baselines.items()
-            if b.reading.kind is not Kind.CAPACITY
-        ]
-        return [*filter(None, known), *(reading for reading in new if reading.key not in self._yardstick.left_out)]
+        scraped = {key: b for key, b in self.baselines.items() if b.reading.kind in (Kind.SLO, Kind.ALERT)}
+        known = [self._again(baseline, metrics.readings.get(key)) for key, baseline in scraped.items()]
+        return [*filter(None, known), *self._new_alerts(metrics)]
 
     def _again(self, baseline: Baseline, now: Reading | None) -> Reading | None:
         before = baseline.reading
+        if before.alert and not baseline.own and not self._is_within_reach(before):
+            return before
         if not before.alert or (now and (now.value is not None or baseline.own)):
             return now
         # An alert whose series went with its pods has not recovered.
         if now or not self._is_whole(before):
-            return before
-        return before.model_copy(update={"value": before.limit, "instant": before.limit, "summary": ""})
+            return before.model_copy(update={"requests": None})
+        return before.model_copy(
+            update={"value": before.limit, "instant": before.limit, "summary": "", "requests": None}
+        )
 
     def _is_whole(self, reading: Reading) -> bool:
         view, expected = self._last_view, dict(self._yardstick.expected.replicas)
         if reading.subject is None or reading.subject not in expected:
             return True
         workload = view.objects.get(reading.subject)
-        return workload is not None and status_of(view, workload).serving >= max(1, expected[reading.subject])
+        wanted = self.reach.still_wanted(reading.subject, expected[reading.subject], view)
+        return workload is not None and status_of(view, workload).serving >= max(1, wanted)
 
     def _traffic(self, metrics: Metrics) -> list[Reading]:
-        readings = []
+        """Only traffic that has vanished, for longer than its usual rate leaves to chance."""
+        readings, at = [], time.monotonic()
         for gauge in metrics.gauges:
             usual, now = self._yardstick.traffic.get(gauge.key), metrics.traffic.get(gauge.key)
-            if usual and now:
+            if not (usual and now):
+                continue
+            lost = max(0, 1 - now.instant / usual)
+            if lost <= TRAFFIC_LOST or gauge.key not in self._last_busy:
+                self._last_busy[gauge.key] = at
+            elif usual * (at - self._last_busy[gauge.key] + gauge.scrapes.shortest) > 2 * SURE:
                 readings.append(
                     Reading(
                         key=f"traffic of {gauge.key}",
                         kind=Kind.TRAFFIC,
-                        summary=f"the traffic behind {gauge.key} fell from {usual:.3g} to {now.windowed:.3g} a second",
-                        value=max(0, 1 - now.windowed / usual),
-                        instant=max(0, 1 - now.instant / usual),
+                        summary=f"the traffic behind {gauge.key} fell from {usual:.3g} to {now.instant:.3g} a second",
+                        value=lost,
                         limit=TRAFFIC_LOST,
-                        lookback=gauge.lookback,
                         lag=gauge.lag,
+                        interval=gauge.scrapes.longest,
                     )
                 )
         return readings

@@ -1,12 +1,26 @@
 """A workload's revisions, and how far its rollout has come."""
 
+import math
 from dataclasses import dataclass
 
 from pawl.domain.objects import Json, annotations_of, containers_of, dig, epoch_seconds, labels_of, name_of, pod_spec_of
-from pawl.sensing.pods import is_leaving, is_ready, is_serving, trouble_of
+from pawl.domain.trends import OUTLAST
+from pawl.sensing.pods import (
+    Trouble,
+    is_initialising,
+    is_leaving,
+    is_ready,
+    is_recovering,
+    is_serving,
+    least_time_to_start,
+    time_taken_to_start,
+    trouble_of,
+)
 from pawl.sensing.view import View
 
 REVISION = "deployment.kubernetes.io/revision"
+PROGRESS_DEADLINE, GRACE_PERIOD = 600, 30
+"""Kubernetes's defaults."""
 
 
 @dataclass(frozen=True)
@@ -33,24 +47,76 @@ def wanted_replicas(workload: Json) -> int:
     return int(workload["spec"].get("replicas", 1))
 
 
-def status_of(view: View, workload: Json) -> Status:
+def status_of(view: View, workload: Json, time_to_start: float | None = None, wary_since: float = math.inf) -> Status:
+    """A transaction gives the `time_to_start` that it fixed before its change, and counts any crash since it landed."""
     now = view.taken_at
     pods = [pod for pod in view.pods_of(workload) if not is_leaving(pod)]
-    serving = sum(is_serving(pod, now) for pod in pods)
+    serving = sum(is_serving(pod, now, wary_since) for pod in pods)
     wanted = wanted_replicas(workload)
-    troubles = [str(trouble) for pod in pods if (trouble := trouble_of(pod, now))]
+
+    def trouble_with(pod: Json) -> Trouble | None:
+        if is_ready(pod) or time_to_start is not None:
+            return trouble_of(pod, now, time_to_start or 0, wary_since)
+        usual = _usual_time_to_start(view, workload, pod["spec"])
+        patience = _progress_deadline(workload) if usual is None and is_initialising(pod) else usual
+        return trouble_of(pod, now, patience or 0, wary_since)
+
+    troubles = [str(trouble) for pod in pods if (trouble := trouble_with(pod))]
     troubles += refusals_of(view, workload)
     seen = dig(workload, "status", "observedGeneration", default=0) >= workload["metadata"].get("generation", 0)
     done = serving == len(pods) == wanted and _updated(workload, wanted)
     # Pods of an earlier revision may be in trouble while their replacements come up well.
     current = [pod for pod in pods_on_current_revision(view, workload) if not is_leaving(pod)]
-    stuck = [pod for pod in current if trouble_of(pod, now)]
+    stuck = [pod for pod in current if trouble_with(pod)]
     starting = any(not is_ready(pod) and pod not in stuck for pod in current)
     if workload["kind"] == "StatefulSet" and (starting or not _updated(workload, wanted)):
         # It moves on to the next pod as soon as this one is ready, however lately it crashed.
         stuck = [pod for pod in stuck if not is_ready(pod)]
     blocked = bool(stuck or refusals_of(view, workload))
     return Status(wanted, serving, troubles, rolling=not seen or not (done or blocked))
+
+
+def time_to_start(view: View, workload: Json) -> float:
+    """What a new pod is given. Where no serving pod shows how long it takes, only the progress deadline says."""
+    spec = pod_spec_of(workload)
+    usual = _usual_time_to_start(view, workload, spec)
+    return max(least_time_to_start(spec), _progress_deadline(workload) if usual is None else usual)
+
+
+def rollout_time(view: View, workload: Json) -> float:
+    """The longest that a sound rollout takes, if it replaces one pod at a time."""
+    grace = pod_spec_of(workload).get("terminationGracePeriodSeconds", GRACE_PERIOD)
+    each = time_to_start(view, workload) + workload["spec"].get("minReadySeconds", 0) + grace
+    return float(each * max(1, wanted_replicas(workload)))
+
+
+def recovers_by_itself(view: View, workload: Json) -> bool:
+    """All that is wrong with it is a crash loop that looks to be over."""
+    pods = [pod for pod in view.pods_of(workload) if not is_leaving(pod)]
+    down = [pod for pod in pods if not is_serving(pod, view.taken_at)]
+    return bool(down) and len(pods) >= wanted_replicas(workload) and all(is_recovering(p, view.taken_at) for p in down)
+
+
+def is_draining(view: View, workload: Json) -> bool:
+    """A deleted pod still serves the connections that it has. Its deletion timestamp is the end of its grace period."""
+    return any(
+        (end := pod["metadata"].get("deletionTimestamp"))
+        and epoch_seconds(end) > view.taken_at
+        and dig(pod, "status", "phase") == "Running"
+        for pod in view.pods_of(workload)
+    )
+
+
+def _usual_time_to_start(view: View, workload: Json, spec: Json) -> float | None:
+    """With room to spare, from the quickest serving pod that has the same containers: the others may have flapped."""
+    names = [container["name"] for container in containers_of(spec)]
+    alike = [pod for pod in view.pods_of(workload) if {*names} <= {c["name"] for c in containers_of(pod["spec"])}]
+    times = [seconds for pod in alike if (seconds := time_taken_to_start(pod)) is not None]
+    return min(OUTLAST * min(times), _progress_deadline(workload)) if times else None
+
+
+def _progress_deadline(workload: Json) -> float:
+    return float(workload["spec"].get("progressDeadlineSeconds", PROGRESS_DEADLINE))
 
 
 def revisions_of(view: View, workload: Json) -> list[Revision]:

@@ -1,20 +1,24 @@
 """What a change will be measured against. It is fixed before the first write, and stored with the transaction."""
 
 import statistics
+from collections.abc import Iterator, Sequence
 
+from pawl.config import Timing
 from pawl.domain.fields import read
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, Value
+from pawl.domain.objects import Json, Ref, Value, epoch_seconds
 from pawl.domain.plans import Preview, Write
 from pawl.domain.signals import Baseline, Kind, Reading
+from pawl.domain.trends import OUTLAST, Trend
 from pawl.sensing.capacity import Expectations, capacity_readings, mismatched_ports, routes_to_pods, serving_behind
+from pawl.sensing.curable import curable
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.history import formers_of
 from pawl.sensing.needs import expectations
+from pawl.sensing.pods import Crash, condition_of, crashes_of, is_leaving, is_ready
+from pawl.sensing.reach import Reach
 from pawl.sensing.telemetry import Metrics
-from pawl.sensing.workloads import wanted_replicas
-
-TRAFFIC_LOST = 0.9
-"""Traffic has vanished once this share of it is gone."""
+from pawl.sensing.view import View
+from pawl.sensing.workloads import time_to_start, wanted_replicas
 
 
 class Yardstick(Value):
@@ -23,53 +27,108 @@ class Yardstick(Value):
     baselines: dict[str, Baseline]
     traffic: dict[str, float] = {}
     """The usual rate of requests behind each query."""
-    left_out: list[str] = []
+    reach: Reach = Reach(everywhere=True)
+    doubtful_ports: list[Ref] = []
+    """The Services for which a check asks only whether anything listens."""
+    least_time: float = 0
+    """Seconds from the landing until a gain could be sure: the dependents' back-off, the scrapes and the hold."""
 
     @property
     def readings(self) -> list[Reading]:
         return [baseline.reading for baseline in self.baselines.values()]
 
+    @property
+    def symptoms(self) -> list[Baseline]:
+        """Those that the plan could cure."""
+        return [baseline for baseline in self.baselines.values() if baseline.is_symptom]
+
     def extended(self, other: "Yardstick") -> "Yardstick":
-        """The same baselines, with the symptoms that a further plan could cure."""
-        own = {key for key, baseline in other.baselines.items() if baseline.own}
-        baselines = {k: b.model_copy(update={"own": b.own or k in own}) for k, b in self.baselines.items()}
-        return self.model_copy(update={"baselines": baselines})
+        """The same baselines, with what a further plan reaches and the symptoms that it could cure."""
+        baselines = other.baselines | self.baselines
+        for key in self.baselines.keys() & other.baselines.keys():
+            baselines[key] = baselines[key].model_copy(update={"own": baselines[key].own or other.baselines[key].own})
+        return self.model_copy(
+            update={
+                "baselines": baselines,
+                "expected": self.expected.joined(other.expected),
+                "reach": self.reach.joined(other.reach),
+                "doubtful_ports": [*self.doubtful_ports, *other.doubtful_ports],
+            }
+        )
 
 
-def yardstick_for(evidence: Evidence, metrics: Metrics, preview: Preview, longest_lookback: float) -> Yardstick:
+def yardstick_for(evidence: Evidence, metrics: Metrics, preview: Preview, timing: Timing) -> Yardstick:
+    view, reach, needed = evidence.view, Reach.of(evidence, preview), expectations(evidence)
     shrunk = {write.target: write for write in preview.writes if _removes_pods(write)}
-    expected = _expected(evidence, shrunk)
-    measured = [r for r in metrics.readings.values() if r.kind is Kind.SLO or r.violated or not r.alert]
-    readings = [*capacity_readings(evidence.view, expected), *(r for r in measured if r.lookback <= longest_lookback)]
-    own = _own(evidence, preview, readings, set(shrunk))
-    baselines = {r.key: Baseline.of(r, evidence.past_of(r.key), r.key in own) for r in readings}
-    # A moment without traffic, as before the first scrape, must not switch off the watch on it.
-    rates = {
-        key: [
-            m.traffic[key].windowed for m in (*evidence.past, metrics) if key in m.traffic and m.traffic[key].windowed
-        ]
-        for key in metrics.traffic
-        if any(own_key == key or own_key.startswith(f"{key} on ") for own_key in own)
-    }
-    traffic = {key: statistics.median(seen) for key, seen in rates.items() if seen}
-    left_out = [r.key for r in measured if r.key not in baselines]
+    checked = {r.subject for r in metrics.readings.values() if r.kind is Kind.CHECK and r.value is not None}
+    landing_time = min(max(step.lands_in for step in preview.steps), timing.deadline / 2)
+    expected = _expected(evidence, needed, reach, shrunk, checked, landing_time)
+    measured = [r for r in metrics.readings.values() if _is_watched(r)]
+    readings = [*capacity_readings(view, expected), *measured]
+    slow = {r.key for r in measured if r.lag > (timing.deadline - timing.hold) / 2}
+    own = curable(evidence, metrics, preview, reach, needed, readings, set(shrunk)) - slow
+    baselines = [Baseline.of(r, evidence.past_of(r.key), r.key in own, metrics.trends.get(r.key)) for r in readings]
+    symptoms = [baseline for baseline in baselines if baseline.is_symptom]
+    crashes = [crash for pod in _pods_of(symptoms, view) for crash in crashes_of(pod, view.taken_at)]
+    hold, age = _hold(symptoms, crashes, timing), _age(symptoms, view)
+
+    def timed(baseline: Baseline) -> Baseline:
+        reading, is_slow = baseline.reading, baseline.reading.key in slow
+        behind = bool(symptoms and reading.interval) and (is_slow or age < reading.lag)
+        return baseline.model_copy(update={"hold": hold, "slow": is_slow, "behind": behind})
+
+    waiting = [b for b in symptoms if b.reading.subject not in reach.changed]
+    back_offs = [crash.back_off for pod in _pods_of(waiting, view) for crash in crashes_of(pod, view.taken_at)]
+    lags = [b.reading.lag for b in symptoms if b.reading.interval]
     return Yardstick(
-        taken_at=evidence.view.taken_at, expected=expected, baselines=baselines, traffic=traffic, left_out=left_out
+        taken_at=view.taken_at,
+        expected=expected,
+        baselines={baseline.reading.key: timed(baseline) for baseline in baselines},
+        traffic=_usual_traffic(evidence, metrics, own),
+        reach=reach,
+        doubtful_ports=doubtful_ports(view, reach, preview),
+        least_time=max(back_offs, default=0) + max(lags, default=0) + max(hold, timing.hold),
     )
 
 
-def _expected(evidence: Evidence, shrunk: dict[Ref, Write]) -> Expectations:
-    view, needed = evidence.view, expectations(evidence)
+def doubtful_ports(view: View, reach: Reach, preview: Preview) -> list[Ref]:
+    """The Services whose target ports the change sets, or whose pods do not declare them."""
+    patched = {write.target for write in preview.writes for change in write.changes if "ports" in change.path}
+    services = [ref for ref in reach.changed if ref.kind == "Service" and ref in view.objects]
+    return [ref for ref in services if ref in patched or mismatched_ports(view, view.objects[ref])]
+
+
+def _is_watched(reading: Reading) -> bool:
+    if reading.inferred:
+        return reading.value is not None
+    return reading.violated or not reading.alert
+
+
+def _expected(
+    evidence: Evidence,
+    needed: Expectations,
+    reach: Reach,
+    shrunk: dict[Ref, Write],
+    checked: set[Ref | None],
+    landing_time: float,
+) -> Expectations:
+    view = evidence.view
     replicas = [
-        (ref, _floor(evidence, view.objects[ref]) if ref in shrunk else wanted) for ref, wanted in needed.replicas
+        (ref, _floor(evidence, view.objects[ref]) if ref in shrunk else wanted)
+        for ref, wanted in needed.replicas
+        if reach.covers(ref)
     ]
-    working = [s for s in view.all("Service") if routes_to_pods(s) and serving_behind(view, s)]
+    # A dependent's Service adds nothing to the dependent's own signal.
+    services = [s for s in view.all("Service") if Ref.of(s) in reach.changed]
+    working = [s for s in services if routes_to_pods(s) and serving_behind(view, s)]
     # What pods declare is only a hint of what they serve, so it is not asked where requests are measured.
-    matching = [] if evidence.metric_symptoms else [s for s in working if not mismatched_ports(view, s)]
+    unmeasured = [] if evidence.metric_symptoms else [s for s in working if Ref.of(s) not in checked]
+    changed = [w for w in view.workloads if Ref.of(w) in reach.changed]
     return Expectations(
         replicas=replicas,
-        endpoints=[*needed.endpoints, *map(Ref.of, working)],
-        ports=[*needed.ports, *map(Ref.of, matching)],
+        endpoints=list(dict.fromkeys([*filter(reach.covers, needed.endpoints), *map(Ref.of, working)])),
+        ports=[Ref.of(service) for service in unmeasured if not mismatched_ports(view, service)],
+        times_to_start={str(Ref.of(w)): min(time_to_start(view, w), landing_time) for w in changed},
     )
 
 
@@ -88,21 +147,37 @@ def _floor(evidence: Evidence, workload: Json) -> int:
     return min([wanted_replicas(workload), *[count for count in declared if isinstance(count, int) and count][:1]])
 
 
-def _own(evidence: Evidence, preview: Preview, readings: list[Reading], shrunk: set[Ref]) -> set[str]:
-    targets = {step.call.target for step in preview.steps}
-    behind = {ref for target in targets if target.kind == "Service" for ref in evidence.dependencies.direct(target)}
-    reach = evidence.dependencies.affected_by({*targets, *behind})
-    everywhere = any(target.kind not in (*WORKLOAD_KINDS, "Service", "ConfigMap") for target in targets)
+def _hold(symptoms: Sequence[Baseline], crashes: Sequence[Crash], timing: Timing) -> float:
+    """Long enough to outlast the last container's life, and the gap between bursts."""
 
-    def could_cure(reading: Reading) -> bool:
-        if reading.subject in shrunk:
-            return False  # Its trouble would go with its pods, and that is no gain.
-        if reading.subject is None:
-            return reading.kind is Kind.SLO or reading.counts_requests
-        return everywhere or reading.subject in reach
+    def longest_gap(trend: Trend) -> float:
+        # One gap that is too long to wait out is more likely the calm between two incidents than a rhythm.
+        apart = bool(trend.gaps) and OUTLAST * trend.gaps[0] > timing.deadline / 2
+        return max(trend.gaps[apart:], default=0)
 
-    own = [reading for reading in readings if could_cure(reading)]
-    if preview.plan.causes and not any(reading.violated for reading in own):
-        # The graph of calls is never complete. A diagnosis claims to explain the only alerts there are.
-        own += [reading for reading in readings if reading.alert and reading.subject not in shrunk]
-    return {reading.key for reading in own}
+    lives = [crash.life for crash in crashes]
+    return OUTLAST * max([0, *lives, *(longest_gap(symptom.trend) for symptom in symptoms)])
+
+
+def _age(symptoms: Sequence[Baseline], view: View) -> float:
+    """For how many seconds the fault is known to have lasted."""
+    unready = [condition_of(pod, "Ready") for pod in _pods_of(symptoms, view) if not is_ready(pod)]
+    turned = [view.taken_at - epoch_seconds(at) for each in unready if (at := each.get("lastTransitionTime"))]
+    return max([0, *turned, *(symptom.trend.lasted for symptom in symptoms)])
+
+
+def _pods_of(symptoms: Sequence[Baseline], view: View) -> Iterator[Json]:
+    subjects = {symptom.reading.subject for symptom in symptoms if symptom.reading.kind is Kind.CAPACITY}
+    return (pod for w in view.workloads if Ref.of(w) in subjects for pod in view.pods_of(w) if not is_leaving(pod))
+
+
+def _usual_traffic(evidence: Evidence, metrics: Metrics, own: set[str]) -> dict[str, float]:
+    """A moment without traffic must not switch off the watch on it, and a storm of retries is not usual."""
+    usual = {}
+    for key in metrics.traffic:
+        watched = [own_key for own_key in own if own_key == key or own_key.startswith(f"{key} on ")]
+        seen = [m.traffic[key].windowed for m in (*evidence.past, metrics) if key in m.traffic]
+        if watched and any(seen):
+            hourly = sum(metrics.trends[each].rate for each in watched if each in metrics.trends)
+            usual[key] = min(filter(None, [statistics.median(filter(None, seen)), hourly]))
+    return usual

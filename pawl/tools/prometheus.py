@@ -34,6 +34,19 @@ class Prometheus:
         # Native histograms and range vectors have no single value.
         return [Series(row["metric"], float(row["value"][1]) if "value" in row else math.nan) for row in result]
 
+    def query_range(self, promql: str, end: float, step: float, steps: int) -> list[list[Series]]:
+        """The answer at each of `steps` moments up to `end`, oldest first."""
+        start = round(end - step * (steps - 1), 3)
+        span = {"query": promql, "start": f"{start:.3f}", "end": f"{end + step / 2:.3f}", "step": f"{step:g}"}
+        answers: list[list[Series]] = [[] for _ in range(steps)]
+        for row in self._part("query_range", "result", span):
+            with self._endpoint.typed_errors():
+                for at, value in row.get("values", []):
+                    # A query frontend may align the steps to its cache.
+                    if 0 <= (index := round((float(at) - start) / step)) < steps:
+                        answers[index].append(Series(row["metric"], float(value)))
+        return answers
+
     def sample_times(self, range_selector: str) -> list[list[float]]:
         return [[float(at) for at, _ in row["values"]] for row in self.result_of(range_selector)]
 

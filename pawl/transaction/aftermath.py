@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from functools import partial
 
+from pawl.domain.effects import Sample
 from pawl.domain.plans import Step
 from pawl.domain.signals import Reading, severity
-from pawl.domain.verdict import Baselines, Sample, harm, settling_time, unreadable
+from pawl.domain.verdict import Baselines, harm, settling_time, unreadable
 from pawl.sensing.watch import Watch
 from pawl.transaction.landing import Landing
 from pawl.transaction.scribe import Scribe
@@ -27,7 +28,7 @@ def measure_aftermath(scribe: Scribe, watch: Watch, steps: list[Step]) -> Afterm
     site = scribe.site
     as_before = partial(_is_as_before, watch.baselines)
     landing = Landing(watch, steps, as_before)
-    longest = landing.started_at + max(step.lands_in for step in steps)
+    longest = landing.started_at + min(max(step.lands_in for step in steps), site.config.timing.deadline)
     rolled_back = [ref for step in steps if not any(write.jobs for write in step.writes) for ref in step.rollouts]
     while True:
         sample = landing.sample()
@@ -38,7 +39,7 @@ def measure_aftermath(scribe: Scribe, watch: Watch, steps: list[Step]) -> Afterm
         site.ledger.pictures.sample_during(scribe.transaction, measured)
         recent = landing.samples[-CALM_SAMPLES:]
         calm = len(recent) == CALM_SAMPLES and all(as_before(s) and not s.rolling for s in recent)
-        patience = settling_time(watch.baselines, sample) + site.config.timing.hold
+        patience = settling_time(watch.baselines) + site.config.timing.hold
         # Endpoints and connections take a moment to follow even a finished rollout.
         overdue = sample.at > (landing.landed_at or longest) + 2 * patience
         if overdue or (calm and landing.landed_at is not None):
@@ -50,6 +51,6 @@ def measure_aftermath(scribe: Scribe, watch: Watch, steps: list[Step]) -> Afterm
 def _is_as_before(baselines: Baselines, sample: Sample) -> bool:
     """No harm, and the symptoms are back, if the undone change had been curing them."""
     readable = {key for key, baseline in baselines.items() if baseline.reading.value is not None}
-    symptoms = [sample.readings.get(key) for key, b in baselines.items() if b.own and b.reading.violated]
+    symptoms = [sample.readings.get(key) for key, b in baselines.items() if b.is_symptom]
     back = not symptoms or any(reading and reading.violated for reading in symptoms)
     return back and not harm(baselines, sample) and not readable & set(unreadable(baselines, sample))

@@ -1,30 +1,70 @@
 """Takes the measurements that a change will be compared with."""
 
+from collections.abc import Iterator
+
+from pawl.config import Timing
+from pawl.domain.effects import is_readable
+from pawl.domain.objects import Ref, pod_spec_of
 from pawl.domain.plans import Preview, RefusedPlanError
 from pawl.domain.signals import Kind
+from pawl.sensing.check_readings import FOR_A_BASELINE
 from pawl.sensing.evidence import Evidence
+from pawl.sensing.reach import Reach
 from pawl.sensing.telemetry import Metrics
-from pawl.sensing.yardstick import Yardstick, yardstick_for
+from pawl.sensing.view import View
+from pawl.sensing.yardstick import Yardstick, doubtful_ports, yardstick_for
 from pawl.transaction.site import Site
+
+HOW_TO_MEASURE = "declare a check or an SLO that fails with the fault, or make the change yourself"
 
 
 def take_baseline(site: Site, evidence: Evidence, preview: Preview) -> Yardstick:
-    telemetry, timing = site.senses.telemetry, site.config.timing
-    metrics = telemetry.read(evidence.view) if telemetry else Metrics()
-    return yardstick_for(evidence, metrics, preview, longest_lookback=(timing.deadline - timing.hold) / 2)
+    senses, timing, view, reach = site.senses, site.config.timing, evidence.view, Reach.of(evidence, preview)
+    metrics = Metrics()
+    if telemetry := senses.telemetry:
+        metrics = telemetry.read(view, every_slo=reach.everywhere)
+        metrics = telemetry.with_trends(view, metrics, evidence.own_work, timing.hold, of_all=True)
+    services = [ref for ref in reach.changed if ref.kind == "Service"]
+    checks = senses.check(view, FOR_A_BASELINE, services, doubtful_ports(view, reach, preview))
+    return yardstick_for(evidence, metrics.including(checks), preview, timing)
 
 
 def with_caveats(site: Site, evidence: Evidence, preview: Preview, by_person: bool) -> Preview:
     """Adds what a person should know about the measurement. An agent's plan that could show no gain is refused."""
-    yardstick = take_baseline(site, evidence, preview)
-    blind = [r.key for r in yardstick.readings if r.value is None and r.kind is not Kind.CAPACITY]
-    caveats = [
-        *(f"{key} looks back too far to judge this change in time, and is left out" for key in yardstick.left_out),
-        *(f"{key} has no data now: unless it gets some, the change will be undone" for key in blind),
-    ]
-    if not any(baseline.own and baseline.reading.violated for baseline in yardstick.baselines.values()):
-        futile = "no symptom can be measured that this change could cure"
+    yardstick, timing = take_baseline(site, evidence, preview), site.config.timing
+    caveats = list(_caveats(yardstick, evidence.view, timing))
+    if futile := why_futile(yardstick, timing):
         if not by_person:
             raise RefusedPlanError("; ".join([futile, *caveats]), preview)
-        caveats.append(f"{futile}, so it will be undone")
-    return preview.model_copy(update={"warnings": [*preview.warnings, *caveats]})
+        caveats.append(f"{futile}. If Pawl makes it, it will be undone")
+    symptoms = [symptom.reading.key for symptom in yardstick.symptoms if symptom.reading.subject]
+    return preview.model_copy(update={"warnings": [*preview.warnings, *caveats], "symptoms": symptoms})
+
+
+def why_futile(yardstick: Yardstick, timing: Timing) -> str | None:
+    """Why no measurement could keep the change."""
+    if not yardstick.symptoms:
+        return f"no symptom can be measured that this change could cure: {HOW_TO_MEASURE}"
+    if yardstick.least_time >= timing.deadline:
+        return (
+            f"the fault comes and goes, or its pods are backing off, so a cure takes {yardstick.least_time:.0f} s to "
+            f"show, and timing.deadline is {timing.deadline:g} s: raise it, or make the change yourself"
+        )
+    return None
+
+
+def _caveats(yardstick: Yardstick, view: View, timing: Timing) -> Iterator[str]:
+    for key, baseline in yardstick.baselines.items():
+        if baseline.slow:
+            yield f"{key} looks back too far to show a gain in time, and is watched only for harm"
+        elif not is_readable(baseline.reading) and baseline.reading.kind is not Kind.CAPACITY:
+            yield f"{key} has no data now: unless it gets some, the change will be undone"
+    if (hold := max((symptom.hold for symptom in yardstick.symptoms), default=0)) > timing.hold:
+        yield f"the fault comes and goes, so the symptoms have to stay gone for {hold:.0f} s"
+    for workload in (w for w in view.workloads if Ref.of(w) in yardstick.reach.changed):
+        grace = pod_spec_of(workload).get("terminationGracePeriodSeconds", 0)
+        if yardstick.least_time < timing.deadline <= yardstick.least_time + grace:
+            yield (
+                f"the old pods of {Ref.of(workload)} may take {grace} s to go, and the hold starts only then: "
+                f"if they do, timing.deadline ({timing.deadline:g} s) passes and the change is undone"
+            )

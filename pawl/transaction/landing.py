@@ -1,13 +1,15 @@
-"""Follows a change, or its undo, until it has reached the running pods."""
+"""Follows a change, or its undo, until it has reached the running pods and those that it replaces are gone."""
 
+import math
 import time
 from collections.abc import Callable
 
+from pawl.domain.effects import Sample
+from pawl.domain.objects import Ref
 from pawl.domain.plans import Step
-from pawl.domain.verdict import Sample, settling_time
 from pawl.sensing.view import View
 from pawl.sensing.watch import Watch
-from pawl.sensing.workloads import status_of
+from pawl.sensing.workloads import is_draining
 
 POLL = 1.0
 
@@ -26,23 +28,19 @@ class Landing:
             time.sleep(max(0, self.samples[-1].at + POLL - time.monotonic()))
         at = time.monotonic()
         self.started_at = at if held else self.started_at
-        view, readings = self._watch.measure()
-        in_time = [step for step in self._steps if at - self.started_at < step.lands_in]
-        workloads = [view.objects.get(ref) for step in in_time for ref in step.rollouts] if view else []
-        rolling = [status for w in workloads if view and w and (status := status_of(view, w)).rolling]
-        sample = Sample(at, readings, bool(rolling), any(status.serving < status.wanted for status in rolling))
-        if self.landed_at is None and view and not (rolling or held):
-            self.landed_at = self._arrival(sample)
+        measured = self._watch.measure(math.inf if self.landed_at is None else time.time() - at + self.landed_at)
+        view = self.view = measured.view
+        # Besides the steps' own rollouts, a controller may restart the readers of a ConfigMap.
+        refs = {*(ref for step in self._steps for ref in step.rollouts), *self._watch.reach.changed}
+        workloads = [workload for workload in view.workloads if Ref.of(workload) in refs] if view else []
+        rolling = [status for w in workloads if view and (status := self._watch.status_of(view, w)).rolling]
+        draining = view is not None and any(is_draining(view, workload) for workload in workloads)
+        in_time = at - self.started_at < max(step.lands_in for step in self._steps)
+        under_way = [step for step in self._steps if at - self.started_at < step.propagation]
+        dipping = in_time and any(status.serving < status.wanted for status in rolling)
+        sample = Sample(at, measured.readings, bool(rolling) or draining, dipping, bool(under_way), measured.stall)
+        has_arrived = not under_way or (all(step.lands_early for step in under_way) and self._shows_arrival(sample))
+        if self.landed_at is None and view and has_arrived and not (sample.rolling or held):
+            self.landed_at = at
         self.samples.append(sample)
-        self.view = view
         return sample
-
-    def _arrival(self, sample: Sample) -> float | None:
-        under_way = [step for step in self._steps if sample.at - self.started_at < step.propagation]
-        if not under_way:
-            return sample.at
-        if not (all(step.lands_early for step in under_way) and self._shows_arrival(sample)):
-            return None
-        # A window that has run clean shows that the change arrived a whole look-back ago.
-        still = max([self.started_at, *(earlier.at for earlier in self.samples if earlier.rolling)])
-        return max(still, sample.at - settling_time(self._watch.baselines, sample))

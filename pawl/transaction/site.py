@@ -1,7 +1,7 @@
 """One cluster, with all that a transaction needs in order to work on it."""
 
 import threading
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from pawl.config import Config
@@ -37,8 +37,8 @@ class Site:
     def gather(self, namespace: str) -> Evidence:
         snapshot = self.ledger.snapshots.latest(self.cluster, namespace, namespace_uid(self.kube, namespace))
         transactions = self.ledger.transactions
-        evidence = self.senses.gather(namespace, snapshot, transactions.last_change(self.cluster, namespace))
-        return replace(evidence, own_work=transactions.recent_work(self.cluster, namespace))
+        last_change = transactions.last_change(self.cluster, namespace)
+        return self.senses.gather(namespace, snapshot, last_change, transactions.recent_work(self.cluster, namespace))
 
     def pause(self, seconds: float) -> None:
         """Where a thread gives way to a shutdown, as the main one does to Ctrl-C. An undo never calls it."""

@@ -22,7 +22,7 @@ from pawl.transaction.scribe import Scribe
 from pawl.transaction.site import Site
 from pawl.transaction.standing import describe
 from pawl.transaction.undoing import unwind
-from pawl.transaction.verifying import verify
+from pawl.transaction.verifying import Verification
 
 
 class Transaction:
@@ -31,6 +31,7 @@ class Transaction:
         self._site, self._lock = site, lock
         self._scribe = Scribe(site, lock, record.id)
         self._gain: Result | None = None
+        self._verification: Verification | None = None
         self._deadline = time.monotonic() + site.config.timing.deadline
 
     @property
@@ -62,7 +63,8 @@ class Transaction:
             raise
 
     def verify(self) -> Result:
-        result = verify(self._scribe, self._watch(), self.record.previews[-1], self.result, self._deadline)
+        self._verification = Verification(self._scribe, self._watch(), self.record.previews[-1], self._deadline)
+        result = self._verification.run(self.result)
         if result.verdict and result.verdict.keeps:
             # Stored by the commit alone, so that a crash before it leaves a change that was never judged.
             self._gain = result
@@ -75,6 +77,16 @@ class Transaction:
             raise RefusedError(f"{self.record.id} has shown no gain")
         self._update(**dict(self._gain) | {"state": State.COMMITTED})
         self.release()
+
+    def watch_slower_signals(self) -> bool:
+        """A check can show a gain before Prometheus has scraped. False if it then shows harm, to be undone."""
+        result = self._verification.catch_up(self.result) if self._verification else self.result
+        keeps = bool(result.verdict and result.verdict.keeps)
+        if not keeps:
+            self.reopen(result.reason, PAWL)
+        if result.verdict is not self.result.verdict:
+            self._update(**dict(result) | {"state": self.result.state})
+        return keeps
 
     def reopen(self, reason: str, actor: str) -> None:
         """For undoing a transaction that had ended."""

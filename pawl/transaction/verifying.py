@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from pawl.domain.effects import Clock
 from pawl.domain.errors import ClusterError
 from pawl.domain.fields import apply
 from pawl.domain.objects import Json, Ref
@@ -9,7 +10,7 @@ from pawl.domain.plans import Preview
 from pawl.domain.reports import Result
 from pawl.domain.signals import severity
 from pawl.domain.states import EntryState, Verdict
-from pawl.domain.verdict import Clock, Judgement, judge, symptoms_gone, unreadable
+from pawl.domain.verdict import Judgement, judge, symptoms_gone, unreadable
 from pawl.sensing.watch import Watch
 from pawl.transaction.jobs import JobFailedError, has_running_jobs
 from pawl.transaction.landing import Landing
@@ -17,52 +18,91 @@ from pawl.transaction.scribe import Scribe
 from pawl.transaction.standing import describe, standing_of
 
 
-def verify(scribe: Scribe, watch: Watch, preview: Preview, result: Result, deadline: float) -> Result:
-    """`result` with a verdict, or with only a reason if the wait was cut short."""
-    site, timing = scribe.site, scribe.site.config.timing
-    landing = Landing(watch, preview.steps, partial(symptoms_gone, watch.baselines))
-    working = any(write.jobs for write in preview.writes)
-    while True:
-        sample = landing.sample(held=working)
+class Verification:
+    def __init__(self, scribe: Scribe, watch: Watch, preview: Preview, deadline: float) -> None:
+        self._scribe, self._watch, self._preview, self._deadline = scribe, watch, preview, deadline
+        self._landing = Landing(watch, preview.steps, partial(symptoms_gone, watch.baselines))
+        self.ahead_of: tuple[str, ...] = ()
+        """The signals that had yet to see the change at its verdict."""
+
+    def run(self, result: Result) -> Result:
+        """`result` with a verdict, or with only a reason if the wait was cut short."""
+        scribe, site, watch = self._scribe, self._scribe.site, self._watch
+        working = any(write.jobs for write in self._preview.writes)
+        while True:
+            result, judgement = self._measure(result, held=working, trust_checks=True)
+            at = self._landing.samples[-1].at
+            if stop := self._stopped_by():
+                return result.model_copy(update={"verdict": None, "reason": stop})
+            try:
+                if interference := _interference(scribe):
+                    return result.model_copy(update={"verdict": None, "reason": interference})
+                working = working and has_running_jobs(site, scribe.entries)
+            except JobFailedError as error:
+                return result.model_copy(update={"verdict": None, "reason": str(error)})
+            except ClusterError as error:
+                watch.gap = str(error)
+                judgement = _doubted(judgement, "the change could not be read back", at >= self._deadline)
+            if at < self._landing.started_at + self._preview.watch_for:
+                judgement = _doubted(judgement, "the watch for a revert is not over", at >= self._deadline)
+            if judgement.verdict:
+                self.ahead_of = judgement.ahead_of
+                return self._judged(result, judgement)
+            self._report(result, judgement)
+
+    def catch_up(self, result: Result) -> Result:
+        """After a commit on a check's word: `result` again, unless the slower signals then say otherwise."""
+        while self.ahead_of and not self._stopped_by():
+            later, judgement = self._measure(result, held=False, trust_checks=False)
+            if judgement.verdict:
+                is_news = judgement.verdict in (Verdict.REGRESSED, Verdict.IMPROVED)
+                return self._judged(later, judgement) if is_news else result
+            self._report(later, judgement)
+        return result
+
+    def _measure(self, result: Result, held: bool, trust_checks: bool) -> tuple[Result, Judgement]:
+        site, landing, baselines = self._scribe.site, self._landing, self._watch.baselines
+        sample = landing.sample(held)
         now = severity(sample.readings.values(), site.config.weights)
-        whole = not unreadable(watch.baselines, sample)
-        peak = max(now, result.severity_peak or 0)
-        result = result.model_copy(update={"severity_after": now if whole else None, "severity_peak": peak})
-        site.ledger.pictures.sample_during(scribe.transaction, result.severity_after)
-        judgement = judge(watch.baselines, landing.samples, Clock(landing.landed_at, timing.hold, deadline))
+        after, peak = None if unreadable(baselines, sample) else now, max(now, result.severity_peak or 0)
+        site.ledger.pictures.sample_during(self._scribe.transaction, after)
+        clock = Clock(landing.started_at, landing.landed_at, site.config.timing.hold, self._deadline)
+        measured = result.model_copy(update={"severity_after": after, "severity_peak": peak})
+        return measured, judge(baselines, landing.samples, clock, trust_checks)
+
+    def _stopped_by(self) -> str | None:
+        scribe, site = self._scribe, self._scribe.site
         scribe.lock.check()
         if halt := site.ledger.halts.over(site.cluster, scribe.lock.scope):
-            return result.model_copy(update={"verdict": None, "reason": f"{halt.actor} stopped all writes"})
+            return f"{halt.actor} stopped all writes"
         if snooze := site.ledger.snoozes.on_transaction(scribe.transaction):
-            return result.model_copy(update={"verdict": None, "reason": str(snooze)})
+            return str(snooze)
         site.pause(0)
-        try:
-            if interference := _interference(scribe):
-                return result.model_copy(update={"verdict": None, "reason": interference})
-            working = working and has_running_jobs(site, scribe.entries)
-        except JobFailedError as error:
-            return result.model_copy(update={"verdict": None, "reason": str(error)})
-        except ClusterError as error:
-            watch.gap = str(error)
-            judgement = _doubted(judgement, "the change could not be read back", sample.at >= deadline)
-        if sample.at < landing.started_at + preview.watch_for:
-            judgement = _doubted(
-                judgement, "the deadline came before the watch for a revert was over", sample.at >= deadline
-            )
-        if judgement:
-            gap = f" ({watch.gap})" if watch.gap and judgement.verdict is Verdict.INCONCLUSIVE else ""
-            return result.model_copy(update={"verdict": judgement.verdict, "reason": judgement.reason + gap})
-        phase = watch.gap or ("waiting for the change to land" if landing.landed_at is None else "measuring")
-        site.say(
-            "verify", f"{phase}: severity {now if whole else 'unknown'}, was {result.severity_before}", routine=True
+        return None
+
+    def _judged(self, result: Result, judgement: Judgement) -> Result:
+        verdict, reason, watch = judgement.verdict, judgement.reason, self._watch
+        if verdict is Verdict.INCONCLUSIVE and watch.gap:
+            reason += f" ({watch.gap})"
+        if verdict is Verdict.REGRESSED and watch.changed_by_others:
+            others = ", ".join(sorted(map(str, watch.changed_by_others)))
+            verdict, reason = Verdict.INCONCLUSIVE, f"{reason}, while someone else changed {others}"
+        return result.model_copy(update={"verdict": verdict, "reason": reason})
+
+    def _report(self, result: Result, judgement: Judgement) -> None:
+        phase = (
+            "waiting for the change to land" if self._landing.landed_at is None else f"measuring: {judgement.reason}"
         )
+        now = "unknown" if result.severity_after is None else result.severity_after
+        text = f"{self._watch.gap or phase}: severity {now}, was {result.severity_before}"
+        self._scribe.site.say("verify", text, routine=True)
 
 
-def _doubted(judgement: Judgement | None, doubt: str, overdue: bool) -> Judgement | None:
+def _doubted(judgement: Judgement, doubt: str, overdue: bool) -> Judgement:
     """A doubt holds back a verdict that would keep the change, and no other."""
-    if judgement is None or not judgement.verdict.keeps:
+    if not (judgement.verdict and judgement.verdict.keeps):
         return judgement
-    return Judgement(Verdict.INCONCLUSIVE, doubt) if overdue else None
+    return Judgement(Verdict.INCONCLUSIVE, f"at the deadline, {doubt}") if overdue else Judgement(None, doubt)
 
 
 def _interference(scribe: Scribe) -> str | None:

@@ -16,7 +16,8 @@ from pawl.tools import conda
 from tests.support import apps
 from tests.support.loopback import Handler, serving
 
-BACKLOG = {"alert": "QueueBacklog", "expr": "queue_depth > 100", "for": "10m"}
+BACKLOG = {"alert": "QueueBacklog", "expr": "queue_depth > 100"}
+PENDING = {"alert": "QueueGrowing", "expr": "queue_growth > 0", "for": "10m"}
 
 
 class Meter(ThreadingHTTPServer):
@@ -52,7 +53,9 @@ class OwnPrometheus:
             "rule_files": ["rules.yaml"],
             "scrape_configs": [{"job_name": "meter", "static_configs": [target] if scraping else []}],
         }
-        (self._directory / "rules.yaml").write_text(yaml.safe_dump({"groups": [{"name": "all", "rules": [BACKLOG]}]}))
+        (self._directory / "rules.yaml").write_text(
+            yaml.safe_dump({"groups": [{"name": "all", "rules": [BACKLOG, PENDING]}]})
+        )
         (self._directory / "prometheus.yml").write_text(yaml.safe_dump(config))
         flags = [
             f"--web.listen-address={self._address}",

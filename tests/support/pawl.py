@@ -14,7 +14,16 @@ from psycopg.rows import dict_row
 from pawl.drills.lab import wait_until
 
 TIMEOUT = 300
-BRISK = {"hold": 4, "deadline": 150, "lease": 5, "controller_hold": 12, "api_patience": 8, "config_propagation": 30}
+BRISK = {
+    "hold": 4,
+    "deadline": 150,
+    "lease": 5,
+    "controller_hold": 12,
+    "api_patience": 8,
+    "config_propagation": 30,
+    "rollout": 60,
+}
+
 LONG_LEASE = 120
 """Beside a live rival, which would take a brisk lease from a process that merely got no CPU for a while."""
 

@@ -32,7 +32,9 @@ def test_each_pod_with_traffic_has_the_share_of_its_own_answers_that_fail(tmp_pa
         client = Prometheus(EndpointConfig(url=server.url), None)
 
         def read():
-            rates = read_error_rates(client, view(workload("index"), workload("desk")), scrape=10, onset=None)
+            rates = read_error_rates(
+                client, view(workload("index"), workload("desk")), scrape=10, onset=None, cluster={}
+            )
             return {rate.pod: (round(rate.now, 2), rate.has_risen) for rate in rates}
 
         server.start()

@@ -6,6 +6,7 @@ import pytest
 from pawl.config import Slo
 from pawl.sensing.gauges import Catalog
 from pawl.sensing.promql import Expression
+from pawl.sensing.scrapes import Intervals
 
 SCRAPE = 15
 RATIO = 'sum(rate(loans_total{code=~"5.."}[%s])) / sum(rate(loans_total[%s]))'
@@ -20,7 +21,7 @@ def normal(query):
 
 
 def catalog(*rules):
-    return Catalog([{"interval": 30, "rules": list(rules)}], SCRAPE)
+    return Catalog([{"interval": 30, "rules": list(rules)}], lambda _: Intervals(SCRAPE, SCRAPE))
 
 
 def recording(name, query):
@@ -83,7 +84,7 @@ def test_rewriting_keeps_selectors_whole(selector):
     expression = Expression(f"sum(rate({selector}[1h]))")
     for rewritten, expected in (
         (expression.shortened(60), "rate(%s[1m])"),
-        (expression.instantaneous(), "irate(%s[1h])"),
+        (expression.instantaneous(45), "irate(%s[45s])"),
     ):
         assert normal(rewritten) == normal(f"sum({expected % selector})")
 
@@ -143,9 +144,47 @@ def test_a_recorded_series_is_read_from_its_expression():
     assert (normal(gauge.query), gauge.required) == (normal(ratio("1m")), {"app": "index"})
 
 
-def test_recording_rules_add_their_windows_and_intervals():
-    rules = recording("outer", "sum(inner)"), recording("inner", "rate(a[5m])")
-    assert slo_gauge("max(outer)", *rules).lookback == 30 + 30 + 300 + SCRAPE
+def test_recording_rules_that_cannot_be_inlined_add_their_windows_and_intervals():
+    rules = recording("outer", "sum(inner)"), recording("inner", "rate(a[5m])"), recording("inner", "rate(b[5m])")
+    assert slo_gauge("max_over_time(outer[1m])", *rules).lookback == 60 + 30 + 30 + 300 + SCRAPE
+
+
+def test_a_ratio_of_recorded_series_is_weighed_by_its_own_requests():
+    rules = recording("bad", "sum by (app) (rate(a{code='500'}[5m]))"), recording("all", "sum by (app) (rate(a[5m]))")
+    gauge = slo_gauge('bad{app="index"} / all{app="index"}', *rules)
+    only_index = 'label_replace(vector(1), "app", "index", "", "")'
+    assert normal(gauge.ratio.denominator) == normal(f"(sum by (app) (irate(a[45s]))) and on (app) {only_index}")
+    assert (gauge.lag, gauge.ends) == (2 * SCRAPE, (0, 1))
+
+
+@pytest.mark.parametrize(
+    ("query", "ends"),
+    [
+        (f"{ratio('5m')} > 0.01", (0, 1)),
+        (f"100 * ({ratio('5m')}) > 1", (0, 100)),
+        (f"1 - {ratio('5m')} > 0.01", (0, 1)),
+        (f"{ratio('5m')} < 0.99", (-1, 0)),
+        ("sum(increase(a[1h])) / sum(increase(b[1h])) > 0.01", (0, 1)),
+        ("(sum(rate(a[1m])) or vector(0)) / clamp_min(sum(rate(b[1m])), 1e-9) > 0.01", (0, 1)),
+        ("sum(rate(a[1m])) / (sum(rate(b[1m])) > 0) > 0.01", (0, 1)),
+        ("rate(wait_sum[1m]) / rate(wait_count[1m]) > 0.5", None),
+        ("rate(retries[1m]) / rate(calls[1m]) > 3", None),
+        ("rate(cpu[1m]) / cores > 0.5", None),
+        ("rate(a[1m]) / (60 * rate(b[1m])) > 0.5", None),
+    ],
+)
+def test_a_share_of_requests_is_told_from_other_quotients(query, ends):
+    assert alert_gauge(query).ends == ends
+
+
+def test_a_window_is_never_shortened_below_four_of_its_own_scrapes():
+    slowly = Catalog([], lambda selectors: Intervals(15, 60 if "loans_total{}" in selectors else 15))
+    gauge = slowly.slo(Slo(name="errors", namespace="library", query=ratio("5m"), max=0.01))
+    assert (normal(gauge.query), gauge.lag) == (normal(ratio("4m")), 120)
+
+
+def test_a_rule_with_thousands_of_operators_is_judged_by_the_server():
+    assert alert_gauge(" or ".join(["a"] * 30_000)).query.startswith("ALERTS{")
 
 
 def test_a_rule_that_reads_itself_has_a_finite_look_back():

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from pawl.domain.effects import Clock, Sample
 from pawl.domain.signals import Baseline, Kind, Reading, Weights, is_fading, severity
 from pawl.domain.states import EntryState, state_after_undo
-from pawl.domain.verdict import Clock, Sample, judge
+from pawl.domain.verdict import judge
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 LIMIT, HOLD, DEADLINE = 0.01, 4, 40
@@ -27,7 +28,9 @@ class Signal:
         return self.values[min(second, len(self.values) - 1)]
 
     def reading(self, key, value):
-        return Reading(key=key, kind=self.kind, value=value, instant=value, limit=LIMIT, lookback=self.lookback)
+        return Reading(
+            key=key, kind=self.kind, value=value, instant=value, limit=LIMIT, lookback=self.lookback, lag=self.lookback
+        )
 
 
 def play(*signals, landed_at=0, rolling_until=0):
@@ -39,8 +42,8 @@ def play(*signals, landed_at=0, rolling_until=0):
         readings = {key: signal.reading(key, signal.at(second)) for key, signal in named.items()}
         samples.append(Sample(second, readings, rolling=second < rolling_until, dipping=second < rolling_until))
         landed = landed_at if landed_at is not None and second >= landed_at else None
-        if judgement := judge(baselines, samples, Clock(landed, HOLD, DEADLINE)):
-            return judgement.verdict, second
+        if verdict := judge(baselines, samples, Clock(0, landed, HOLD, DEADLINE)).verdict:
+            return verdict, second
     pytest.fail("no verdict by the deadline")
 
 

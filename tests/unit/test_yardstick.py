@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pawl.config import Timing
 from pawl.domain.signals import Kind, Reading
 from pawl.sensing.capacity import capacity_readings
 from pawl.sensing.telemetry import Rate
@@ -24,11 +25,11 @@ INDEX = ref("Deployment", "index")
 
 
 def scaling(found, replicas):
-    return yardstick_for(found, found.metrics, preview(step(found, "k8s.scale", INDEX, replicas=replicas)), 290)
+    return yardstick_for(found, found.metrics, preview(step(found, "k8s.scale", INDEX, replicas=replicas)), Timing())
 
 
 def curable(yardstick):
-    return {key for key, baseline in yardstick.baselines.items() if baseline.own and baseline.reading.violated}
+    return {symptom.reading.key for symptom in yardstick.symptoms}
 
 
 def lost(yardstick, *objects):
@@ -62,9 +63,9 @@ def test_a_callers_alert_can_show_a_gain_and_a_bystanders_cannot():
     assert curable(scaling(evidence(*objects, readings=[alert("desk"), alert("covers")]), 3)) == {"alert on desk"}
 
 
-def test_a_window_that_outlasts_the_deadline_is_left_out_by_name():
-    yardstick = scaling(evidence(workload("index"), readings=[slo(0.5, "SLO monthly", lookback=86_400)]), 3)
-    assert (yardstick.left_out, curable(yardstick)) == (["SLO monthly"], set())
+def test_a_window_that_outlasts_the_deadline_is_watched_only_for_harm():
+    yardstick = scaling(evidence(workload("index"), readings=[slo(0.5, "SLO monthly", lag=86_400)]), 3)
+    assert (yardstick.baselines["SLO monthly"].slow, curable(yardstick)) == (True, set())
 
 
 def test_a_moment_without_traffic_does_not_switch_off_the_watch_on_it():

@@ -35,5 +35,5 @@ class Evict(Action):
                 last_replica=serving == [pod],
             ),
             rollouts=[Ref.of(workload)],
-            lands_in=scene.timing.rollout,
+            lands_in=scene.rollout_time(workload),
         )

@@ -50,7 +50,7 @@ class Scale(Action):
             ),
             rollouts=[target],
             propagation=propagation,
-            lands_in=propagation + scene.timing.rollout,
+            lands_in=propagation + scene.rollout_time(workload),
             warnings=[]
             if direct
             else [f"an undo restores the autoscaler's bounds, and leaves the count of {target} to it"],

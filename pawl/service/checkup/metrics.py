@@ -126,7 +126,7 @@ def _check_clusters(settings: PrometheusConfig, kube: KubeReader | None, namespa
 def _check_freshness(telemetry: Telemetry, has_slos: bool) -> Check:
     name, fix = "prometheus data", "Check its targets page, the tenant header, and that remote write keeps up."
     try:
-        ages, interval = telemetry.prometheus.query("time() - max(timestamp(up))"), telemetry.scrape_interval
+        ages, interval = telemetry.prometheus.query("time() - max(timestamp(up))"), telemetry.scrapes.usual_interval
     except TelemetryError as error:
         return Check(name, Status.FAILED, str(error), fix)
     if not ages and not has_slos:
@@ -158,7 +158,7 @@ def _check_slo(telemetry: Telemetry, groups: list[Json], slo: Slo, config: Confi
     """Reads it as a transaction would, and then as it was declared."""
     name = _name(slo)
     try:
-        catalog = Catalog(groups, telemetry.scrape_interval)
+        catalog = Catalog(groups, telemetry.scrapes.intervals_of)
         for key, query in (("query", slo.query), ("verify_query", slo.verify_query)):
             if query:
                 gauge = catalog.slo(slo.model_copy(update={"query": query, "verify_query": None}))
@@ -168,8 +168,8 @@ def _check_slo(telemetry: Telemetry, groups: list[Json], slo: Slo, config: Confi
                     return Check(name, Status.FAILED, detail, _why_empty(telemetry, query))
     except TelemetryError as error:
         return Check(name, Status.FAILED, str(error), "Run the query in Prometheus's own page, and correct it.")
-    if gauge.lookback > (config.timing.deadline - config.timing.hold) / 2:
-        detail = f"it looks back {gauge.lookback:g} s, which is too long to judge a change by"
+    if gauge.lag > (config.timing.deadline - config.timing.hold) / 2:
+        detail = f"it looks back {gauge.lookback:g} s, which is too long to show a gain: it is watched only for harm"
         return Check(name, Status.WARNING, detail, "Give it a verify_query: the same measure over a minute or two.")
     state = f"is {reading.value:.3g}, and its max is {slo.max:g}"
     if (reading.value or 0) > slo.max:
@@ -184,7 +184,8 @@ def _why_empty(telemetry: Telemetry, query: str) -> str:
         return f"Prometheus has no metric {some_of(absent)}: correct the name, or have it scraped."
     if prometheus.query(query):
         return "It gives NaN, as a ratio does without traffic: send steady requests, or remove the SLO."
-    return f"Check its label matchers, and that each window spans four scrapes: {4 * telemetry.scrape_interval:g} s."
+    interval = telemetry.scrapes.intervals_of(expression.selectors).longest
+    return f"Check its label matchers, and that each window spans four scrapes: {4 * interval:g} s."
 
 
 def _name(slo: Slo) -> str:

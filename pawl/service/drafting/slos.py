@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from pawl.config import Slo
 from pawl.domain.errors import TelemetryError
-from pawl.sensing.telemetry import Telemetry
+from pawl.sensing.scrapes import Scrapes
 from pawl.service.drafting.families import FAMILIES, Family
 from pawl.tools.prometheus import Prometheus, Series
 
@@ -55,7 +55,8 @@ class Traffic:
 
 def draft_slos(prometheus: Prometheus, wanted: Callable[[str], bool], ours: Mapping[str, str]) -> Harvest:
     """`ours` are the labels that mark this cluster's series. Raises if Prometheus does not answer at all."""
-    window = math.ceil(max(SHORTEST_WINDOW, 4 * Telemetry(prometheus, []).scrape_interval))
+    scrapes = Scrapes(prometheus)
+    window = math.ceil(max(SHORTEST_WINDOW, *(4 * scrapes.intervals_of([f.counter]).longest for f in FAMILIES)))
     harvest = Harvest()
     candidates: dict[tuple[str, str], list[Traffic]] = defaultdict(list)
     for family in FAMILIES:

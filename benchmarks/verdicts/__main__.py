@@ -1,0 +1,51 @@
+"""python -m benchmarks.verdicts: how many useless changes are kept, and how many right repairs are undone."""
+
+import argparse
+import json
+import random
+import statistics
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.verdicts.runs import Run, run
+from pawl.domain.objects import Json
+
+
+def summary(runs: list[Run], is_wrong: Callable[[Run], bool]) -> Json:
+    def by(name: str) -> Json:
+        values = sorted({getattr(each.scenario, name) for each in runs})
+        groups = {value: [each for each in runs if getattr(each.scenario, name) == value] for value in values}
+        return {str(value): f"{sum(map(is_wrong, group))} of {len(group)}" for value, group in groups.items()}
+
+    return {
+        "runs": len(runs),
+        "wrong": sum(map(is_wrong, runs)),
+        "verdicts": dict(Counter(each.verdict for each in runs)),
+        "median seconds from the landing": round(statistics.median(each.seconds for each in runs)),
+        **{f"wrong by {name}": by(name) for name in ("shape", "fault", "rate", "scrape")},
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=3000, help="of each kind")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--scrape", type=float, help="seconds, in place of 30 and 60")
+    parser.add_argument("--output", type=Path, default=Path("benchmarks/results/verdicts.json"))
+    options = parser.parse_args()
+    chance = random.Random(options.seed)
+    useless, right = ([run(chance, cures, options.scrape) for _ in range(options.runs)] for cures in (False, True))
+    results = {
+        "seed": options.seed,
+        "useless changes kept": summary(useless, lambda each: each.verdict.keeps),
+        "right repairs undone, where the traffic can decide": summary(
+            [each for each in right if each.traffic_can_decide], lambda each: not each.verdict.keeps
+        ),
+        "right repairs undone, of all": summary(right, lambda each: not each.verdict.keeps),
+    }
+    options.output.write_text(text := json.dumps(results, indent=2) + "\n", "utf-8")
+    print(text)
+
+
+main()

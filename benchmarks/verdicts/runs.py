@@ -1,0 +1,70 @@
+"""Plays one change against simulated traffic, through the code that takes a baseline and gives a verdict."""
+
+import math
+import random
+from dataclasses import dataclass
+
+from benchmarks.verdicts.traffic import HOUR, KEY, Scenario, Traffic
+from pawl.config import Timing
+from pawl.domain.effects import Clock, Sample
+from pawl.domain.objects import Ref
+from pawl.domain.plans import Call, Plan, Preview, Step
+from pawl.domain.states import Verdict
+from pawl.domain.trends import Trend
+from pawl.domain.verdict import judge
+from pawl.sensing.evidence import Evidence
+from pawl.sensing.telemetry import Metrics, Rate
+from pawl.sensing.view import View
+from pawl.sensing.yardstick import yardstick_for
+from pawl.transaction.baseline import why_futile
+
+POLL = 5
+"""Seconds. Pawl looks every second, which between two scrapes shows nothing new."""
+IDEAL = 2.88 + 2.05
+"""The standard deviations at which one look, at the deadline, errs once in 500 one way and once in 50 the other."""
+TIMING = Timing()
+_CALL = Call(action="k8s.service_port_set", target=Ref(kind="Service", namespace="app", name="web"))
+_CHANGE = Preview(plan=Plan(calls=[_CALL], summary=""), steps=[Step(call=_CALL, writes=[])])
+
+
+@dataclass(frozen=True)
+class Run:
+    scenario: Scenario
+    verdict: Verdict
+    seconds: float
+    """From the landing."""
+
+    @property
+    def traffic_can_decide(self) -> bool:
+        """By an ideal test that knows when the fault began and ended. It owes nothing to Pawl's."""
+        scenario = self.scenario
+        seen = min(HOUR, scenario.age - scenario.scrape / 2)
+        before = sum(scenario.share_failing(-seen * part / 100) for part in range(1, 101)) / 100
+        left = TIMING.deadline - scenario.landing - 2 * scenario.scrape
+        effect = 2 * (math.asin(math.sqrt(before)) - math.asin(math.sqrt(scenario.background)))
+        return effect / math.sqrt((1 / seen + 1 / left) / scenario.rate) >= IDEAL
+
+
+def run(chance: random.Random, cures: bool, scrape: float | None = None) -> Run:
+    """Draws until the SLO is violated and Pawl would make the change, which favours bad luck as real life does."""
+    while (done := _play(Scenario.drawn(chance, cures, scrape), chance)) is None:
+        pass
+    return done
+
+
+def _play(scenario: Scenario, chance: random.Random) -> Run | None:
+    traffic = Traffic(scenario, chance, TIMING.deadline + POLL)
+    if not (now := traffic.reading(0)).violated:
+        return None
+    trend = Trend.of_requests(traffic.last_hour(), scenario.scrape)
+    metrics = Metrics({KEY: now}, {KEY: Rate(scenario.rate, scenario.rate)}, trends={KEY: trend})
+    yardstick = yardstick_for(Evidence(View("app", {}), metrics), metrics, _CHANGE, TIMING)
+    if why_futile(yardstick, TIMING):
+        return None
+    samples, at = [], 0.0
+    while True:
+        samples.append(Sample(at, {KEY: traffic.reading(at)}, stall="a starved node" * scenario.is_stalled(at)))
+        clock = Clock(0, scenario.landing if at >= scenario.landing else None, TIMING.hold, TIMING.deadline)
+        if verdict := judge(yardstick.baselines, samples, clock).verdict:
+            return Run(scenario, verdict, at - scenario.landing)
+        at += POLL

@@ -1,0 +1,234 @@
+"""What a change has done to one signal. A ratio is judged by its requests, and anything else by its level."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from pawl.domain.ratios import SURE, Requests, evidence_of_change
+from pawl.domain.signals import Baseline, Kind, Reading
+
+MARGIN = 0.25
+"""A harm, or a gain in a level, is a move of this share of the violation, beyond the range the signal had by itself."""
+CLEAR_MARGIN = 1.0
+"""Before the change has settled, a signal that was already violated has to double."""
+CLEAR_SECONDS = 3.0
+FUTILE = math.log(100)
+"""The evidence that failures have not even halved, at which Pawl stops waiting for a gain."""
+FEWEST_REQUESTS = 3
+"""Fewer could all miss an outage."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    at: float
+    readings: Mapping[str, Reading]
+    rolling: bool = False
+    """Pods are being replaced."""
+    dipping: bool = False
+    """A rollout that is still within its time has fewer pods ready than it wants."""
+    arriving: bool = False
+    """The change may still be on its way to the pods, as a mounted ConfigMap can be."""
+    stall: str = ""
+    """What is slowing everything at once, if anything is."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    started_at: float
+    landed_at: float | None
+    hold: float
+    deadline: float
+
+
+class Effect(Enum):
+    MISSING = auto()
+    WAITING = auto()
+    """The signal has not yet seen the change for long enough."""
+    TOO_FEW = auto()
+    """It has, but there were too few requests to tell."""
+    WORSE = auto()
+    SUSPECT = auto()
+    """It looks worse, and that may be chance."""
+    SAME = auto()
+    UNSURE = auto()
+    """A symptom is still there, and it may or may not be better."""
+    QUIET = auto()
+    """A symptom no longer shows, and that may be chance."""
+    BETTER = auto()
+    GONE = auto()
+
+
+def effect_on(base: Baseline, samples: Sequence[Sample], since: float, clock: Clock) -> Effect:
+    """`since` is when the change began to act on this signal."""
+    window = last_seconds(samples, clock.hold)
+    if not all(is_readable(sample.readings.get(base.reading.key)) for sample in window or samples[-1:]):
+        return Effect.MISSING
+    if window is None or window[0].at < since:
+        return Effect.WAITING
+    return (_effect_on_ratio if base.trend.requests else _effect_on_level)(base, samples, since, clock)
+
+
+def is_readable(reading: Reading | None) -> bool:
+    """A ratio of no requests has no value, and that is a measurement all the same."""
+    return reading is not None and (reading.value is not None or reading.requests is not None)
+
+
+def looks_worse(base: Baseline, reading: Reading, margin: float = MARGIN) -> bool:
+    """In the query's window, and also in its last two scrapes."""
+    if base.trend.requests:
+        return reading.violated and reading.requests is not None and reading.requests.share > _harm_line(base, margin)
+    if reading.value is None or base.reading.value is None:
+        return False
+    slack = 0 if reading.kind is Kind.CAPACITY else margin * max(0, base.high - reading.limit)
+    return _latest_or_windowed(reading) > max(reading.limit, base.high + slack)
+
+
+def looks_cured(reading: Reading | None) -> bool:
+    return reading is not None and reading.value is not None and _latest_or_windowed(reading) <= reading.limit
+
+
+def is_clear_harm(base: Baseline, samples: Sequence[Sample], clock: Clock) -> bool:
+    """Harm that is going on right now, and that neither a rollout nor the fault's own growth explains."""
+    key, now = base.reading.key, samples[-1].at
+    latest = samples[-1].readings.get(key)
+    if latest is None or not looks_worse(base, latest, CLEAR_MARGIN):
+        return False
+    if base.behind and (base.slow or clock.landed_at is None or now - latest.lag < clock.landed_at):
+        return False
+    # Replacing a pod may drop a few requests, which then stay in view for one `lag`.
+    lag = _delay(base, latest) if latest.interval else 0
+    after_rollout = any(sample.rolling for sample in samples if sample.at >= now - lag - CLEAR_SECONDS)
+    needed = max(CLEAR_SECONDS, lag + 1) if after_rollout else CLEAR_SECONDS
+
+    def is_harmed(sample: Sample) -> bool:
+        return key in sample.readings and looks_worse(base, sample.readings[key], CLEAR_MARGIN) and not sample.dipping
+
+    began = _start_of_run(samples, is_harmed)
+    run = [sample for sample in samples if sample.at >= began]
+    if last_seconds(run, needed) is None:
+        return False
+    before = base.trend.requests
+    return before is None or evidence_of_change(before, _pooled(_scrapes(key, run, -math.inf))) >= SURE
+
+
+def requests_since(base: Baseline, samples: Sequence[Sample], since: float) -> Requests:
+    return _pooled(_scrapes(base.reading.key, samples, since))
+
+
+def last_seconds(samples: Sequence[Sample], seconds: float) -> Sequence[Sample] | None:
+    """The fewest trailing samples, at least three, that span `seconds`."""
+    for start in range(len(samples) - 3, -1, -1):
+        if samples[-1].at - samples[start].at >= seconds:
+            return samples[start:]
+    return None
+
+
+def _effect_on_level(base: Baseline, samples: Sequence[Sample], since: float, clock: Clock) -> Effect:
+    key, now = base.reading.key, samples[-1].at
+    samples = [sample for sample in samples if sample.at >= since and key in sample.readings]
+    seen = [sample for sample in samples if sample.at - _delay(base, sample.readings[key]) >= since]
+    if not seen or seen[-1].at < now:
+        return Effect.WAITING
+    if base.slow and base.behind:
+        # Its window is still taking in the fault, so only a rise after the change's first scrape can be harm.
+        first = [r.value for s in samples if (r := s.readings[key]).value and s.at <= since + r.interval]
+        base = base.model_copy(update={"high": max([base.high, *first])})
+    window = last_seconds(samples, clock.hold) or samples
+    harmed = sum(looks_worse(base, sample.readings[key]) for sample in window)
+    if harmed:
+        return Effect.WORSE if window[0].at >= seen[0].at and harmed * 2 > len(window) else Effect.SUSPECT
+    if not base.is_symptom:
+        return Effect.SAME
+    latest, hold = samples[-1].readings[key], max(clock.hold, base.hold)
+    line = base.reading.limit + (1 - MARGIN) * (base.low - base.reading.limit)
+    cured_at = _start_of_run(samples, lambda sample: looks_cured(sample.readings[key]))
+    # While the query's window is still violated, one good scrape could be a lull.
+    if now - cured_at >= (max(hold, latest.interval + 1) if latest.violated else hold):
+        return Effect.GONE
+    gaining_at = _start_of_run(samples, lambda s: (r := s.readings[key]).value is not None and r.value <= line)
+    settled_at = max(seen[0].at, since + latest.lookback) if _latest_or_windowed(latest) <= line else seen[0].at
+    if now < settled_at + clock.hold or cured_at < settled_at + 2 * clock.hold:
+        return Effect.WAITING
+    if now - gaining_at >= hold:
+        return Effect.BETTER
+    return Effect.WAITING if gaining_at < settled_at + clock.hold else Effect.SAME
+
+
+def _effect_on_ratio(base: Baseline, samples: Sequence[Sample], since: float, clock: Clock) -> Effect:
+    before, interval = base.trend.requests or Requests(), base.reading.interval
+    scrapes = _scrapes(base.reading.key, samples, since)
+    covered = scrapes[-1][0] - scrapes[0][0] + interval if scrapes else 0
+    if covered < clock.hold:
+        return Effect.WAITING
+
+    def last(seconds: float) -> Requests:
+        first = max((at for at, _ in scrapes if scrapes[-1][0] - at + interval >= seconds), default=0)
+        return _pooled([scrape for scrape in scrapes if scrape[0] >= first])
+
+    # Connections take a moment to follow a change, so nothing is held against it from the first hold.
+    whole, later, mature = _pooled(scrapes), last(max(clock.hold, covered / 2)), covered >= 2 * clock.hold
+    if later.share > _harm_line(base, MARGIN) and (evidence := evidence_of_change(before, later)) > 0:
+        return Effect.WORSE if mature and evidence >= SURE else Effect.SUSPECT
+    if whole.total < FEWEST_REQUESTS <= base.trend.rate * (clock.deadline - clock.started_at) / 2:
+        return Effect.TOO_FEW
+    if not base.is_symptom:
+        return Effect.SAME
+    # Failures drift by themselves, so short of a cure they have to halve.
+    hold, halved = max(clock.hold, base.hold), base.trend.low / 2
+    recent = last(hold)
+    proven = whole.share < before.share and evidence_of_change(before, whole) >= SURE
+    # Bursts can average less than the limit.
+    if recent.share <= (min(before.allowed, halved) if base.trend.gaps else before.allowed):
+        if covered < hold:
+            return Effect.WAITING
+        return Effect.GONE if proven and recent.total else Effect.QUIET
+    # Bursts are not independent requests: a stretch with fewer of them proves nothing.
+    if proven and mature and later.share <= halved and not base.trend.gaps:
+        return Effect.BETTER
+    as_before = (before.failed + 0.5) / (before.total + 1)
+    futility = later.log_likelihood(as_before) - later.log_likelihood(as_before / 2)
+    if mature and futility >= FUTILE and recent.share > halved:
+        return Effect.SAME
+    return Effect.UNSURE if mature else Effect.WAITING
+
+
+def _scrapes(key: str, samples: Sequence[Sample], since: float) -> list[tuple[float, Requests]]:
+    """The requests made after `since` and outside any stall, none of them twice."""
+    found: list[tuple[float, Requests]] = []
+    for sample in samples:
+        reading, since = sample.readings.get(key), max(since, sample.at) if sample.stall else since
+        if sample.stall or reading is None or reading.requests is None or sample.at - reading.lag < since:
+            continue
+        if not found or sample.at - found[-1][0] >= reading.interval:
+            found.append((sample.at, reading.requests))
+    return found
+
+
+def _pooled(scrapes: Sequence[tuple[float, Requests]]) -> Requests:
+    return Requests.pooled(requests for _, requests in scrapes)
+
+
+def _harm_line(base: Baseline, margin: float) -> float:
+    allowed = base.trend.requests.allowed if base.trend.requests else 0
+    return max(allowed, base.trend.high + margin * max(0, base.trend.high - allowed))
+
+
+def _delay(base: Baseline, reading: Reading) -> float:
+    """Seconds until a signal shows a change. A slow one never shows the whole of it, so its first move has to do."""
+    return min(reading.lag, 2 * reading.interval) if base.slow else reading.lag
+
+
+def _latest_or_windowed(reading: Reading) -> float:
+    """The better of the two."""
+    return min((value for value in (reading.value, reading.instant) if value is not None), default=math.inf)
+
+
+def _start_of_run(samples: Sequence[Sample], holds: Callable[[Sample], bool]) -> float:
+    """Since when every sample has met the condition. Infinity if the last does not."""
+    began = math.inf
+    for sample in reversed(samples):
+        if not holds(sample):
+            break
+        began = sample.at
+    return began
