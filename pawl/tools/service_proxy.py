@@ -49,10 +49,10 @@ class ServiceProxy:
             return answer
         if method == "HEAD":
             # Only a body tells who refused.
-            self.ask("GET", namespace, service, path, timeout)
-        elif status := _status_in(answer):
+            return self.ask("GET", namespace, service, path, timeout)
+        if status := _status_in(answer):
             raise _error_of(status, answer.status)
-        elif "Audit-Id" not in answer.headers or answer.body.startswith(OVERLOADED):
+        if "Audit-Id" not in answer.headers or answer.body.startswith(OVERLOADED):
             # Whatever the API server passes on has that header. A load balancer's own error page does not.
             raise ClusterError(f"the API server, or a gateway in front of it, answered {answer.status}", answer.status)
         return answer
