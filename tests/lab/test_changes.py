@@ -1,4 +1,11 @@
 import json
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support import apps
 
 PLANTED = "planted-value"
 
@@ -18,3 +25,18 @@ def test_the_timeline_tells_who_changed_what_and_gives_no_secret_away(lab, pawl)
     assert {"field": "data.page", "old": "20", "new": "0"} in edit["fields"]
     assert [change["name"] for change in done.json["changes"] if change["kind"] == "Secret"] == ["login"]
     assert (done.status, PLANTED in done.stdout) == (0, False)
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="the printed command needs jq")
+def test_the_printed_command_edits_a_file_without_telling_the_rest_of_it(lab, pawl):
+    file = f"password = {PLANTED}\npage = 0\n"
+    apps.apply(lab, pawl.namespace, apps.configmap("tuning", ini=file))
+    edit = ["--set", "key=ini", "--set", "old=page = 0", "--set", "new=page = 20"]
+    done = pawl("act", "k8s.configmap_edit", "cm/tuning", "-n", pawl.namespace, *edit, "--dry-run", "--json")
+    assert "password" not in done.stdout + done.stderr
+
+    [command] = done.json["change"]["kubectl"]
+    path = f"{lab.kubectl_path.parent}{os.pathsep}{os.environ['PATH']}"
+    settings = {"PATH": path, "KUBECONFIG": str(lab.kubeconfig), "KUBECACHEDIR": str(lab.directory / "kubectl")}
+    subprocess.run(command, shell=True, env=settings, check=True, timeout=60)
+    assert lab.get("configmap", "tuning", pawl.namespace)["data"] == {"ini": file.replace("= 0", "= 20")}
