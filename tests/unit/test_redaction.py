@@ -15,7 +15,8 @@ from pawl.domain.plans import Call
 from pawl.domain.redaction import credentials_in, redact, redact_change, redact_text
 from pawl.sensing.scrubbing import scrubber
 from pawl.service.outsiders.reading import order_for
-from tests.support.objects import configmap
+from tests.support.cases import causes_in, refused
+from tests.support.objects import configmap, container, evidence, pod_spec
 from tests.support.planted import FILES, LINES, MARK, VARIABLES, S
 
 
@@ -113,6 +114,12 @@ def test_a_credential_from_a_spec_is_known_in_any_spelling():
     reader["env"][0]["valueFrom"]["configMapKeyRef"] = {"name": "tuning", "key": "db"}
     scrub = scrubber([configmap("tuning", {"db": "a/b c+def", "url": "pg://me:p%40ssword@db"}), reader])
     assert scrub("a/b c+def a%2Fb%20c%2Bdef YS9iIGMrZGVm p@ssword db") == "[hidden] [hidden] [hidden] [hidden] db"
+
+
+def test_a_cause_does_not_quote_a_specs_credential_from_a_status():
+    causes = causes_in(evidence(refused(f"the login {S} was rejected", pod_spec(container(env={"DB_PW": S})))))
+    assert "the login [hidden] was rejected" in str(causes)
+    assert MARK not in str(causes)
 
 
 def edit(old, new):
