@@ -44,7 +44,7 @@ def check_not_draining(view: View, node: Json) -> None:
 
 def asks_for_restarts(workload: Json, configmap: Json) -> bool:
     """Whether its annotations ask Reloader or Wave to restart it when the ConfigMap changes."""
-    ours, theirs = annotations_of(workload), annotations_of(configmap)
+    ours, theirs = annotations_of(workload["spec"]["template"]) | annotations_of(workload), annotations_of(configmap)
     if ours.get("wave.pusher.com/update-on-config-change") == "true":
         return True
     named, excluded = (

@@ -27,6 +27,7 @@ from pawl.sensing.view import View
 from pawl.sensing.workloads import wanted_replicas
 
 ROUTINE, GUARDED, FORBIDDEN = RiskClass
+VARIABLE = len(("spec", "template", "spec", "containers", "[name]", "env", "[name]"))
 Finding = tuple[RiskClass, str]
 
 
@@ -60,8 +61,16 @@ class Edit:
     def is_recorded(self, change: Change) -> bool:
         if change.path[0] == "data":
             return any(_goes_back(change, read(record, change.path)) for record in self.records if "data" in record)
-        if change.path[:4] == ("spec", "template", "metadata", "annotations"):
+        if change.path[:4] == ("spec", "template", "metadata", "annotations") or change.path[:2] != (
+            "spec",
+            "template",
+        ):
             return any(read(record, change.path) == change.new for record in self.records)
+        if change.new is not None and change.lies_within(container_paths("env[]")):
+            # Wherever in the list the record has it.
+            variable = read(self.after, change.path[:VARIABLE])
+            if any(read(record, change.path[:VARIABLE]) == variable for record in self.records):
+                return True
         # A manifest leaves out what the API server fills in, so values are not compared as they are written.
         return any(not any(_overlap(change, other) for other in rest) for rest in self._differences)
 
@@ -186,6 +195,12 @@ def _of_guards(edit: Edit) -> Iterator[Finding]:
 def _of_data(edit: Edit) -> Iterator[Finding]:
     if edit.write.target.kind in WORKLOAD_KINDS:
         yield from ((GUARDED, danger) for danger in dangers_to_data(edit.view, edit.before, edit.after))
+    if any(change.lies_within(["spec.selector"]) and not edit.is_recorded(change) for change in edit.write.changes):
+        for workload in filter(data_of, edit.view.workloads_behind(edit.after)):
+            yield (
+                GUARDED,
+                f"it sends requests to {Ref.of(workload)}, which has data, by a selector that no record holds",
+            )
     for workload, pods in _stopped(edit):
         if (data := data_of(workload)) and any(is_at_work(pod, edit.view.taken_at) for pod in pods):
             yield GUARDED, f"it stops a running pod of {Ref.of(workload)}, which {data}"

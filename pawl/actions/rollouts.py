@@ -136,7 +136,7 @@ def _unavailable_allowed(workload: Json) -> int:
         surge = _pods_in(rolling.get("maxSurge", "25%"), wanted, math.ceil)
         return _pods_in(rolling.get("maxUnavailable", "25%"), wanted, math.floor) or int(not surge)
     if workload["kind"] == "StatefulSet":
-        return max(1, _pods_in(rolling.get("maxUnavailable", 1), wanted, math.ceil))
+        return max(1, _pods_in(rolling.get("maxUnavailable", 1), wanted, math.floor))
     surge = _pods_in(rolling.get("maxSurge", 0), wanted, math.ceil)
     return _pods_in(rolling.get("maxUnavailable", 1), wanted, math.ceil) or int(not surge)
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from langgraph.types import interrupt
 
+from pawl.agents import detection, diagnosis
 from pawl.agents.mitigation import together
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.progress import Event
@@ -13,6 +14,7 @@ from pawl.ledger.proposals import Proposal
 from pawl.orchestrator import authority
 from pawl.orchestrator.history import report_of
 from pawl.orchestrator.investigation import Investigation
+from pawl.orchestrator.proposing import routine_instead_of
 from pawl.orchestrator.session import Session
 
 MAX_FRESH_LOOKS = 3
@@ -31,6 +33,8 @@ def approve(session: Session, state: Investigation) -> Investigation:
             return look_afresh(session, state, str(error))
         if snooze := session.ledger.snoozes.over(proposal.incident, proposal.targets):
             return withdraw(session, state, str(snooze)).then("declined", reason=str(snooze))
+        if _holds_up_a_routine_repair(session, state, proposal):
+            return look_afresh(session, state, "a routine repair goes first, and this one is proposed again if needed")
         session.site.listener(
             Event("propose", f"{proposal.id}: {proposal.preview.plan.summary}", preview=proposal.preview)
         )
@@ -71,6 +75,15 @@ def look_afresh(session: Session, state: Investigation, why: str) -> Investigati
     if state.request or state.fresh_looks >= MAX_FRESH_LOOKS:
         return state.then("refused", reason=why)
     return state.then("overtaken", fresh_looks=state.fresh_looks + 1)
+
+
+def _holds_up_a_routine_repair(session: Session, state: Investigation, proposal: Proposal) -> bool:
+    """An earlier command left a guarded proposal waiting, and `--yes` finds something else that it may do."""
+    if session.approver is None or session.approver.covers(proposal.preview) or session.run.unattended:
+        return False
+    symptoms = detection.detect(session.evidence, session.site.config.weights).symptoms
+    causes = diagnosis.diagnose(session.evidence, symptoms) if symptoms else []
+    return routine_instead_of(session, state, proposal.preview, causes) is not None
 
 
 def _answered(session: Session, state: Investigation, proposal: Proposal) -> Investigation:

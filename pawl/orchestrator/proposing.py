@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pawl.agents import mitigation, steering
 from pawl.domain.errors import UsageError
-from pawl.domain.plans import Plan, Preview, RefusedPlanError
+from pawl.domain.plans import Cause, Plan, Preview, RefusedPlanError
 from pawl.domain.progress import Event
 from pawl.domain.states import ProposalState, State
 from pawl.governance.gates import idempotency_key
@@ -28,7 +28,7 @@ def propose(session: Session, state: Investigation) -> Investigation:
     if isinstance(change, Refusal):
         site.listener(Event("propose", f"cannot {plan.summary}: {change.reason}"))
         return state.then("undo" if state.extending else "refused", refusals=[*state.refusals, change])
-    if routine := _routine_alternative(session, state, change):
+    if routine := routine_instead_of(session, state, change, state.causes):
         note = f"--yes passed over the plan to {plan.summary}, which is {change.risk}"
         site.listener(Event("propose", f"--yes passes over a guarded plan: {plan.summary}", preview=change))
         change, plan = routine, routine.plan
@@ -59,16 +59,17 @@ def worked_out(site: Site, evidence: Evidence, plan: Plan, by_person: bool) -> P
     return with_caveats(site, evidence, change, may_be_futile)
 
 
-def _routine_alternative(session: Session, state: Investigation, change: Preview) -> Preview | None:
-    """The next plan that `--yes` covers, if it does not cover this one. This one comes up again if that fails."""
-    approver, found = session.approver, [*state.causes, *state.advice.causes]
-    if approver is None or approver.covers(change) or state.extending:
+def routine_instead_of(session: Session, state: Investigation, change: Preview, causes: list[Cause]) -> Preview | None:
+    """The next plan that `--yes` covers, where it does not cover `change`. That one comes up again afterwards."""
+    approver = session.approver
+    if approver is None or approver.covers(change) or state.request or state.extending:
         return None
-    if not any(change.plan in cause.repairs for cause in found) or steering.is_dictated(change.plan, state.causes):
-        return None  # A person chose it, or it joins repairs that have failed alone.
+    found_alone = any(change.plan in cause.repairs for cause in (*state.causes, *state.advice.causes))
+    if not found_alone or steering.is_dictated(change.plan, state.causes):
+        return None  # It joins repairs that have failed alone, or a person has asked for it.
     tried = tried_plans(session, state)
     out_of_reach = {change.plan.digest, *(refusal.preview.plan.digest for refusal in state.refusals)}
-    while plan := mitigation.next_plan(state.causes, tried, out_of_reach):
+    while plan := mitigation.next_plan(causes, tried, out_of_reach):
         other = _unless_refused(session, state, plan)
         if isinstance(other, Preview) and approver.covers(other):
             return other

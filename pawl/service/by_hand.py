@@ -1,10 +1,12 @@
 """Reads the action that a person typed."""
 
+import json
+
 from pawl.actions.registry import action_for
-from pawl.domain.errors import UsageError
+from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import Call, Plan
-from pawl.domain.redaction import redact
+from pawl.domain.redaction import MASK, redact
 from pawl.tools.resources import checked_name, is_namespaced, kind_named
 
 
@@ -17,6 +19,8 @@ def ref_by_hand(target: str, namespace: str) -> Ref:
 
 
 def plan_by_hand(action: str, target: str, namespace: str, params: Json) -> Plan:
+    if MASK in json.dumps(params):
+        raise RefusedError(f"a value holds {MASK}, and would overwrite a credential: change only the part at fault")
     ref = ref_by_hand(target, namespace)
     call = action_for(Call(action=action, target=ref, params=params)).on(ref)
     settings = "".join(f" {key}={value}" for key, value in redact(call.params).items())

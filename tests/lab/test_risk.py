@@ -47,14 +47,39 @@ def test_an_approval_does_not_cover_a_risk_that_it_did_not_show(lab, pawl):
 
 
 @pytest.mark.thorough
-def test_yes_makes_the_routine_repair_and_the_guarded_one_waits_for_allow(lab, pawl):
+def test_a_waiting_guarded_repair_does_not_keep_yes_from_a_routine_one(lab, pawl):
     keep_off_every_node(lab, pawl)
-    apps.site_with_wrong_port(lab, pawl.namespace)
     pawl.approval = ["--yes"]
-    first = pawl.run().json
-    assert (first["outcome"], first["change"]["risk"]["class"]) == ("awaiting_approval", "guarded")
-    assert [each["actions"][0]["target"]["kind"] for each in first["attempts"]] == ["Service"]
+    waiting = pawl.run().json["proposal"]
+    assert waiting
+    assert pawl.run().json["proposal"] == waiting
+
+    apps.site_with_wrong_port(lab, pawl.namespace)
+    run = pawl.run().json
+    assert (run["outcome"], run["change"]["risk"]["class"]) == ("awaiting_approval", "guarded")
+    assert [each["actions"][0]["target"]["kind"] for each in run["attempts"]] == ["Service"]
     apps.await_answer(lab, pawl.namespace)
 
     pawl.approval = ["--yes", "--allow", "guarded"]
     assert pawl.run().json["outcome"] == "resolved"
+
+
+@pytest.mark.thorough
+def test_another_controllers_restart_is_part_of_a_configmap_repair(lab, pawl):
+    """The test stands in for Reloader, and sets the variable that it would."""
+    namespace, script = pawl.namespace, 'test "$MODE" = on && exec python -m http.server 7000'
+    site = apps.workload(
+        command=["sh", "-c", script],
+        envFrom=[{"configMapRef": {"name": "mode"}}],
+        metadata={"annotations": {"reloader.stakater.com/auto": "true"}},
+    )
+    apps.apply(lab, namespace, apps.configmap("mode", MODE="off"), site)
+    apps.await_waiting(lab, namespace, "CrashLoopBackOff")
+    act = pawl.start_act("k8s.configmap_flag_set", "configmap/mode", "key=MODE", "value=on")
+    act.until_it_says("then applied")
+    variable = "STAKATER_MODE_CONFIGMAP=4f"
+    lab.kubectl("set", "env", "deployment/site", variable, "-n", namespace, "--field-manager=Reloader")
+    assert act.wait().endings == [("recovered", "committed")]
+    assert {event["objectRef"]["resource"] for event in apps.writes_by_pawl(lab, namespace)} - {"leases"} == {
+        "configmaps"
+    }

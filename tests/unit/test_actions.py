@@ -5,6 +5,7 @@ import pytest
 from pawl.actions.registry import registry
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.objects import Ref
+from pawl.service.by_hand import plan_by_hand
 from pawl.transaction.confinement import check_write
 from tests.support.objects import (
     IMAGE,
@@ -262,10 +263,16 @@ def test_a_typed_port_is_a_number_if_it_can_be(typed, stored):
         ("Deployment", 9, {"maxSurge": 0, "maxUnavailable": "25%"}, 2),
         ("DaemonSet", 5, {"maxSurge": 0, "maxUnavailable": "25%"}, 2),
         ("DaemonSet", 5, {"maxSurge": 1, "maxUnavailable": 0}, 0),
-        ("StatefulSet", 3, {}, 1),
+        ("StatefulSet", 3, {"maxUnavailable": "10%"}, 1),
+        ("StatefulSet", 5, {"maxUnavailable": "50%"}, 2),
     ],
 )
 def test_a_rollout_takes_down_as_many_pods_as_its_controller_would(kind, replicas, rolling, down):
     strategy = {"strategy" if kind == "Deployment" else "updateStrategy": {"rollingUpdate": rolling}}
     found = evidence(workload("index", kind=kind, replicas=replicas, **strategy))
     assert step(found, "k8s.restart", ref(kind, "index")).blast_radius.down_at_once == down
+
+
+def test_a_masked_value_pasted_from_a_report_is_refused():
+    with pytest.raises(RefusedError, match="would overwrite a credential"):
+        plan_by_hand("k8s.env_set", "deploy/index", "library", {"name": "URL", "value": "db://app:[hidden]@store"})

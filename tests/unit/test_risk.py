@@ -99,6 +99,26 @@ def test_a_value_is_routine_only_if_a_record_of_that_workload_holds_it(action, p
     assert risk(evidence(workload("index", earlier, present), neighbour), action, **params).startswith(expected)
 
 
+def test_a_variable_that_comes_back_at_another_place_in_the_list_is_still_recorded():
+    history = (pod_spec(container(env=env)) for env in ({"A": "1", "B": "2"}, {"B": "2"}))
+    assert risk(evidence(workload("index", *history)), "k8s.env_set", name="A", value="1").startswith("routine")
+
+
+@pytest.mark.parametrize(
+    ("pods", "recorded", "expected"),
+    [
+        (with_data(), False, "guarded: it sends requests"),
+        (with_data(), True, "routine"),
+        (pod_spec(), False, "routine"),
+    ],
+)
+def test_a_selector_that_leads_to_data_needs_a_record(pods, recorded, expected):
+    good = [service("index", (80, 80))] * recorded
+    found = evidence(workload("index", pods), service("index", (80, 80), app="other"), known_good=good)
+    said = risk(found, "k8s.service_selector_set", ref("Service", "index"), selector={"app": "index"})
+    assert said.startswith(expected)
+
+
 def test_the_snapshot_and_the_manifest_are_records_and_pawls_own_attempt_is_none():
     old, new = pod_spec(container(image="a:1")), pod_spec(container(image="a:2"))
     top, *rest = workload("index", new)

@@ -39,6 +39,11 @@ class Scale(Action):
         if deletes_claims and workload["spec"].get("volumeClaimTemplates"):
             writes = [final(write, "scaling down again would delete the new pods' volumes") for write in writes]
         propagation = 0 if direct else AUTOSCALER_PERIOD
+        adds_claims = self.replicas > present and workload["spec"].get("volumeClaimTemplates") and not deletes_claims
+        left_by_an_undo = {
+            f"an undo restores the autoscaler's bounds, and leaves the count of {target} to it": not direct,
+            f"an undo keeps the volume claims of the new pods of {target}, with what they have written": adds_claims,
+        }
         return Step(
             call=self.on(target),
             writes=writes,
@@ -51,9 +56,7 @@ class Scale(Action):
             rollouts=[target],
             propagation=propagation,
             lands_in=propagation + scene.rollout_time(workload),
-            warnings=[]
-            if direct
-            else [f"an undo restores the autoscaler's bounds, and leaves the count of {target} to it"],
+            warnings=[warning for warning, applies in left_by_an_undo.items() if applies],
         )
 
     def _bounds(self, autoscaler: Json, present: int) -> Write:
