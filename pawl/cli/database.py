@@ -14,16 +14,16 @@ File = Annotated[Path, typer.Argument(metavar="FILE")]
 @app.command()
 def backup(path: File, config: NoConfig = None, as_json: AsJson = False) -> None:
     """Write the whole ledger to a new file, while Pawl runs. It holds unredacted values."""
-    from pawl.cli.terminal import out, plain, print_json
+    from pawl.cli.terminal import err, out, plain, print_json
     from pawl.service import upkeep
 
-    unsettled = [record.id for record in upkeep.back_up(path)]
+    unsettled = upkeep.back_up(path, lambda transaction: err.print(f"Waiting for the verdict on {transaction}."))
     if as_json:
         print_json({"file": str(path), "open_transactions": unsettled})
         return
     out.print(plain(f"Wrote {path}."))
     if unsettled:
-        out.print(f"It was taken during {', '.join(unsettled)}, which a restore would undo: take another afterwards.")
+        out.print(f"Left open by a process that died, for `pawl recover` to undo: {', '.join(unsettled)}.")
 
 
 @app.command()

@@ -3,32 +3,70 @@
 import os
 import subprocess
 import tempfile
-from contextlib import closing
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from pawl.domain.errors import LedgerError, RefusedError, UsageError
-from pawl.ledger.database import SCHEMA, Database
+from pawl.ledger.database import SCHEMA, Database, first_line
 from pawl.ledger.embedded import programs_for
 
 TIMEOUT = 3_600
 PORTABLE = ("--no-owner", "--no-privileges")
 SIGNATURE = b"PGDMP"
+PATIENCE = 900
+"""Seconds to wait for a moment at which no change is being judged."""
+POLL = 0.25
+_OPEN = """SELECT t.id, EXISTS (SELECT 1 FROM locks l WHERE (l.cluster, l.scope) = (t.cluster, t.scope)
+                                AND holder IS NOT NULL AND expires_at > now()) AS at_work
+           FROM transactions t WHERE state = 'open' ORDER BY opened_at"""
 
 
-def dump(url: str, path: Path) -> None:
-    """One consistent moment, while Pawl runs. The file appears whole or not at all, and only its owner can read it."""
+def dump(url: str, path: Path, waiting: Callable[[str], None]) -> list[str]:
+    """One consistent moment, while Pawl runs. The file appears whole or not at all, and only its owner can read it.
+
+    Returns the transactions that are open in it, whose processes had died.
+    """
     if path.exists():
         raise UsageError(f"{path} exists, and a backup overwrites nothing")
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pawl-backup-") as scratch:
             partial = Path(scratch) / "ledger"
             partial.touch(mode=0o600)
-            _run(url, "pg_dump", "--format=custom", f"--schema={SCHEMA}", "--strict-names", f"--file={partial}")
-            partial.rename(path)
+            with _quiet_moment(url, waiting) as (snapshot, left_open):
+                options = f"--schema={SCHEMA}", "--strict-names", f"--snapshot={snapshot}", f"--file={partial}"
+                _run(url, "pg_dump", "--format=custom", *options)
+                partial.rename(path)
+            return left_open
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
+    except psycopg.Error as error:
+        raise LedgerError(f"PostgreSQL failed: {first_line(error)}") from error
+
+
+@contextmanager
+def _quiet_moment(url: str, waiting: Callable[[str], None]) -> Iterator[tuple[str, list[str]]]:
+    """A restore undoes what is open, so a backup must not catch a change that may yet be kept."""
+    give_up_at, reported = time.monotonic() + PATIENCE, ""
+    with closing(Database(url, 1)) as database:
+        while True:
+            with database.transaction() as db:
+                db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+                db.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+                rows = db.execute(_OPEN).fetchall()
+                if not (at_work := [row["id"] for row in rows if row["at_work"]]):
+                    [exported] = db.execute("SELECT pg_export_snapshot() AS id").fetchall()
+                    yield exported["id"], [row["id"] for row in rows]
+                    return
+            if time.monotonic() > give_up_at:
+                raise RefusedError(f"some change has been open for {PATIENCE} s, now {at_work[0]}: try again later")
+            if at_work[0] != reported:
+                waiting(reported := at_work[0])
+            time.sleep(POLL)
 
 
 def restore(url: str, path: Path) -> None:

@@ -1,6 +1,7 @@
 """Looking after the database: pruning, backups and stopping the embedded server."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,12 +49,10 @@ def prune(ledger: Ledger, keep: Retention) -> Pruned:
     return total
 
 
-def back_up(path: Path) -> list[Record]:
-    """Returns the transactions that may be open in the backup."""
-    with open_ledger() as ledger:
-        before = ledger.transactions.unsettled()
-        dumps.dump(database_url(), path)
-        return list({record.id: record for record in (*before, *ledger.transactions.unsettled())}.values())
+def back_up(path: Path, waiting: Callable[[str], None]) -> list[str]:
+    """`waiting` is told of each transaction whose verdict it waits for. Returns those that dead processes left open."""
+    with open_ledger():
+        return dumps.dump(database_url(), path, waiting)
 
 
 def restore(path: Path, actor: str) -> list[Record]:

@@ -111,12 +111,28 @@ def test_a_backup_restores_every_row_but_no_approval(ledger, database_url, tmp_p
         assert restored.halts.over(CLUSTER, "cluster")
 
 
+def test_a_backup_waits_for_a_verdict_so_that_a_restore_undoes_no_kept_change(
+    ledger, lock, record, database_url, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PAWL_DATABASE_URL", database_url)
+    awaited = []
+
+    def keep(transaction):
+        awaited.append(transaction)
+        ledger.transactions.update(lock, record.model_copy(update={"result": HELPED}))
+
+    assert (upkeep.back_up(tmp_path / "kept", keep), awaited) == ([], [record.id])
+    ledger.transactions.update(lock, record)
+    lock.release()
+    assert (upkeep.back_up(tmp_path / "abandoned", keep), awaited) == ([record.id], [record.id])
+
+
 def test_neither_a_backup_nor_a_restore_overwrites_anything(ledger, database_url, tmp_path, monkeypatch):
     incident, file = played(ledger, HELPED), tmp_path / "ledger.dump"
     monkeypatch.setenv("PAWL_DATABASE_URL", database_url)
-    upkeep.back_up(file)
+    upkeep.back_up(file, print)
     with pytest.raises(UsageError, match="exists"):
-        upkeep.back_up(file)
+        upkeep.back_up(file, print)
     with pytest.raises(RefusedError, match="empty"):
         upkeep.restore(file, "ada")
     assert ledger.incidents.get(incident.id)
