@@ -4,6 +4,7 @@ import gc
 import io
 import signal
 import sys
+import traceback
 
 import typer
 
@@ -46,7 +47,12 @@ def main() -> None:
     try:
         app(prog_name="pawl")
     except PawlError as error:
-        from pawl.domain.redaction import printable
+        from pawl.domain.redaction import redact_text
 
-        print(f"pawl: {printable(str(error))}", file=sys.stderr)
+        print(f"pawl: {redact_text(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except Exception:  # noqa: BLE001 - A bug's message may quote its input, credentials included.
+        from pawl.domain.redaction import redact_text
+
+        print(redact_text(traceback.format_exc()), file=sys.stderr)
+        sys.exit(1)
