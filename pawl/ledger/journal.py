@@ -1,10 +1,11 @@
 """Each write and its inverse, stored before the write is sent."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from pawl.domain.errors import RefusedError
 from pawl.domain.fields import Change
-from pawl.domain.objects import Value
+from pawl.domain.objects import Json, Value
 from pawl.domain.plans import Write
 from pawl.domain.redaction import redact_text
 from pawl.domain.states import EntryState, State
@@ -22,6 +23,8 @@ class Entry(Value):
     write: Write
     inverse: list[Change]
     resource_version: str
+    managed_fields: list[Json] = []
+    """Who owned the object's fields before the write."""
     for_undo: bool = False
     """Part of the way back, such as freeing a StatefulSet that the undone change had stuck."""
     note: str = ""
@@ -32,7 +35,15 @@ class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def intend(self, lock: Lock, transaction: str, write: Write, resource_version: str, for_undo: bool) -> Entry:
+    def intend(
+        self,
+        lock: Lock,
+        transaction: str,
+        write: Write,
+        resource_version: str,
+        for_undo: bool,
+        managed_fields: Sequence[Json] = (),
+    ) -> Entry:
         entry = Entry(
             id=new_id("w"),
             transaction=transaction,
@@ -40,6 +51,7 @@ class Journal:
             write=write,
             inverse=write.inverse,
             resource_version=resource_version,
+            managed_fields=list(managed_fields),
             for_undo=for_undo,
         )
         self._insert(lock, entry)
@@ -116,8 +128,9 @@ class Journal:
             if stop and not entry.for_undo:
                 raise RefusedError(str(stop))
             db.execute(
-                """INSERT INTO journal (id, transaction, epoch, state, write, inverse, resource_version, for_undo)
-                   VALUES (%s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING""",
+                """INSERT INTO journal
+                       (id, transaction, epoch, state, write, inverse, resource_version, managed_fields, for_undo)
+                   VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING""",
                 [
                     entry.id,
                     entry.transaction,
@@ -126,6 +139,7 @@ class Journal:
                     document(entry.write),
                     document(entry.inverse),
                     entry.resource_version,
+                    document(entry.managed_fields),
                     entry.for_undo,
                 ],
             )

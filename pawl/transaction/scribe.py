@@ -52,7 +52,8 @@ class Scribe:
             self._await_controller(live or {})
         after = result_of(write, live)
         version = dig(live, "metadata", "resourceVersion", default="")
-        entry = self.site.ledger.journal.intend(self.lock, self.transaction, write, version, for_undo)
+        owners = dig(live, "metadata", "managedFields", default=[]) if write.verb == "patch" else []
+        entry = self.site.ledger.journal.intend(self.lock, self.transaction, write, version, for_undo, owners)
         try:
             self._request(entry, live, after)
         except ClusterError as error:

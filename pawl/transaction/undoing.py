@@ -12,6 +12,7 @@ from pawl.sensing.pods import is_leaving
 from pawl.sensing.view import View
 from pawl.sensing.workloads import pods_on_current_revision
 from pawl.transaction.jobs import never_started, run_inverse
+from pawl.transaction.ownership import hand_back
 from pawl.transaction.patience import doggedly
 from pawl.transaction.scribe import Scribe
 from pawl.transaction.standing import Standing, standing_of, was_created_by
@@ -33,6 +34,7 @@ def unwind(scribe: Scribe) -> list[Entry]:
     # Pods have to restart after their configuration is restored, not before.
     for entry in sorted(applied, key=lambda entry: entry.write.refresh):
         _take_back(scribe, entry)
+    hand_back(scribe)
     return [entry for entry in scribe.entries if not entry.for_undo]
 
 

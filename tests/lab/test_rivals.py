@@ -1,5 +1,6 @@
 """Other processes, people and controllers that write while Pawl does."""
 
+import json
 import os
 import signal
 import threading
@@ -218,3 +219,19 @@ def test_an_undo_that_is_killed_and_recovered_leaves_no_incident_resolved(lab, p
         7001,
         "escalated",
     )
+
+
+def test_after_an_undo_the_owners_next_server_side_apply_meets_no_conflict(lab, pawl):
+    def release(mode):
+        manifest = pawl.directory / "site.json"
+        manifest.write_text(json.dumps(apps.workload(env=[{"name": "MODE", "value": mode}])))
+        lab.kubectl("apply", "--server-side", "--field-manager=helm", "-n", pawl.namespace, "-f", str(manifest))
+        apps.await_ready(lab, pawl.namespace, "deployment/site")
+
+    release("first")
+    with witnessed(lab, pawl):
+        act = pawl.act("k8s.env_set", "deployment/site", "name=MODE", "value=useless")
+        assert [state for _, state in act.endings] == ["undone"]
+    release("second")
+    [container] = lab.get("deployment", "site", pawl.namespace)["spec"]["template"]["spec"]["containers"]
+    assert container["env"] == [{"name": "MODE", "value": "second"}]

@@ -1,6 +1,8 @@
 """From an alert or the watcher's own find to a proposal, a repair and its record, through the running service."""
 
 import json
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from pawl.domain.alerts import fingerprint_of
 from pawl.drills.faults import FAULTS
 from pawl.drills.lab import wait_until
+from pawl.ledger.embedded import EmbeddedServer
 from tests.support import apps
 from tests.support.marks import first_by_default
 from tests.support.pawl import LONG_LEASE
@@ -283,3 +286,21 @@ def test_the_failure_of_one_node_of_many_holds_up_only_the_namespace_with_its_po
             assert (service.get("status")["halts"], service.items("incidents")) == ([], [])
     finally:
         lab.kubectl("delete", "node", name)
+
+
+@pytest.mark.thorough
+def test_the_service_restarts_its_embedded_database_and_undoes_the_open_change(lab, pawl, serve, tmp_path_factory):
+    home = tmp_path_factory.mktemp("h")
+    apps.site_with_wrong_port(lab, pawl.namespace)
+    pawl.environment |= {"PAWL_HOME": str(home), "PAWL_DATABASE_URL": ""}
+    pawl.config["timing"]["hold"] = 100
+    try:
+        service = serve()
+        service.send(alert(pawl.namespace))
+        service.post(f"proposals/{service.await_proposal()['id']}/approve")
+        service.until(lambda: apps.target_port(lab, pawl.namespace) == 7000, "the write")
+        os.kill(int((home / "postgres/data/postmaster.pid").read_text().partition("\n")[0]), signal.SIGKILL)
+        assert (service.stop().status, apps.target_port(lab, pawl.namespace)) == (0, 7001)
+    finally:
+        pawl.kill_leftovers()
+        EmbeddedServer(home).stop()

@@ -9,6 +9,8 @@ from pawl.ledger import migrate
 from pawl.ledger.database import OUTAGE_PATIENCE, Database, durable, settings_for
 from pawl.ledger.ledger import Ledger
 from pawl.orchestrator.checkpoints import open_checkpoints
+from tests.support import stored
+from tests.support.pawl import Pawl
 
 
 def test_first_starts_at_once_make_one_ledger(database_url, race):
@@ -61,3 +63,24 @@ def test_a_dropped_connection_is_replaced(ledger):
     with closing(Database(ledger.database.pool.conninfo)) as other:
         assert other.rows("SELECT pg_terminate_backend(%s, 25000) AS ended", before["pid"]) == [{"ended": True}]
     assert ledger.halts.all() == []
+
+
+def test_what_the_last_release_left_unfinished_comes_through_the_migrations_whole(database_url, tmp_path):
+    old = Pawl(tmp_path, "/nonexistent", database_url, "default")
+    places = stored.load(stored.DIRECTORY / "schema-6.sql.gz", old)
+    old.sql("INSERT INTO halts VALUES ('stored', 'cluster', 'pawl', 'an undo failed')")
+    old.sql("INSERT INTO snoozes VALUES ('*', 'shop', NULL, NULL, '{}', 'ada', 'on it', now() + interval '1 hour')")
+    tables = ("checkpoints", "checkpoint_blobs", "checkpoint_writes", "transactions", "proposals", "halts", "snoozes")
+    before = {table: old.sql(f"SELECT * FROM {table} t ORDER BY t::text") for table in tables}
+    [written] = old.sql("SELECT j.* FROM journal j JOIN transactions t ON t.id = transaction WHERE t.state = 'open'")
+
+    with closing(Database(database_url)) as database:
+        ledger = Ledger(database)
+        assert {table: old.sql(f"SELECT * FROM {table} t ORDER BY t::text") for table in tables} == before
+        [record], [waiting] = ledger.transactions.unsettled(), ledger.proposals.pending()
+        [entry] = ledger.journal.of(record.id)
+        assert ([change.new for change in entry.inverse], entry.id, entry.managed_fields) == ([7001], written["id"], [])
+        assert waiting.namespace == places["waiting"]
+        assert open_checkpoints(database).get_tuple({"configurable": {"thread_id": waiting.run}})
+        assert ledger.halts.over("stored", "cluster")
+        assert ledger.snoozes.within("stored", "shop")
