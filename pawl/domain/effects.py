@@ -194,11 +194,13 @@ def _effect_on_ratio(base: Baseline, samples: Sequence[Sample], since: float, cl
 
 
 def _scrapes(key: str, samples: Sequence[Sample], since: float) -> list[tuple[float, Requests]]:
-    """The requests made after `since` and outside any stall, none of them twice."""
+    """The requests made after `since` and after the last stall, none of them twice."""
+    if any(sample.stall for sample in samples):
+        since = max(since, _start_of_run(samples, lambda sample: not sample.stall))
     found: list[tuple[float, Requests]] = []
     for sample in samples:
-        reading, since = sample.readings.get(key), max(since, sample.at) if sample.stall else since
-        if sample.stall or reading is None or reading.requests is None or sample.at - reading.lag < since:
+        reading = sample.readings.get(key)
+        if reading is None or reading.requests is None or sample.at - reading.lag < since:
             continue
         if not found or sample.at - found[-1][0] >= reading.interval:
             found.append((sample.at, reading.requests))

@@ -37,7 +37,7 @@ def curable(
 
     def is_blind_to_traffic(reading: Reading) -> bool:
         """A bare count of errors also falls when the requests stop."""
-        return not any(reading.key == key or reading.key.startswith(f"{key} on ") for key in metrics.traffic)
+        return any(gauge.gives(reading.key) and not gauge.traffic for gauge in metrics.gauges)
 
     def can_show_a_gain(reading: Reading) -> bool:
         if reading.kind is Kind.CHECK:

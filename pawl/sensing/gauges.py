@@ -50,6 +50,10 @@ class Gauge:
     def key(self) -> str:
         return f"{'SLO' if self.kind is Kind.SLO else 'alert'} {self.name}"
 
+    def gives(self, key: str) -> bool:
+        """Whether this is the key of one of its readings."""
+        return key == self.key or key.startswith(f"{self.key} on ")
+
     @cached_property
     def counts_requests(self) -> bool:
         return Expression(self.query).counts_events

@@ -13,6 +13,7 @@ from pawl.sensing.capacity import (
 )
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.history import formers_of
+from pawl.sensing.owners import taken_over_by
 from pawl.sensing.workloads import wanted_replicas
 
 _SCALED_DOWN = re.compile(r"Scaled down replica set (\S+) (?:from (\d+) to 0|to 0 from (\d+))")
@@ -38,8 +39,8 @@ def expectations(evidence: Evidence) -> Expectations:
 def why_needed(evidence: Evidence, workload: Json) -> list[str]:
     """What implicates a workload at zero. Nothing, if it is parked."""
     view, ref = evidence.view, Ref.of(workload)
-    if workload["kind"] == "DaemonSet" or view.find(workload["kind"], f"{ref.name}-primary"):
-        return []  # Flagger keeps a workload at zero and serves from its copy.
+    if workload["kind"] == "DaemonSet" or taken_over_by(view, workload):
+        return []
     idle = [service for service in view.services_of(workload) if not serving_behind(view, service)]
     reasons = [str(complaint) for service in idle for complaint in _callers_fail(evidence, service)[:2]]
     reasons += [r.summary for r in evidence.metric_symptoms if r.subject in (ref, *map(Ref.of, idle))]

@@ -144,17 +144,20 @@ def _past(telemetry: Telemetry, view: View, now: Metrics, not_before: float) -> 
 
 
 def _with_onset(telemetry: Telemetry, evidence: Evidence) -> Evidence:
-    keys = [reading.key for reading in evidence.metric_symptoms]
-    gauge = next((g for g in evidence.metrics.gauges if any(key.startswith(g.key) for key in keys)), None)
+    """The latest of the symptoms' onsets: an older one may be chronic, or a bystander's."""
+    gauges = [g for g in evidence.metrics.gauges if any(g.gives(reading.key) for reading in evidence.metric_symptoms)]
     try:
-        onset = telemetry.onset(gauge) if gauge else None
-        if gauge is None or onset is None:
+        onsets = [(onset, gauge) for gauge in gauges if (onset := telemetry.onset(gauge))]
+        if not onsets:
             return evidence
+        onset, gauge = onsets[0]
         before = telemetry.read_at(evidence.view, [gauge], onset - min(gauge.lookback, 60) / 2).traffic.get(gauge.key)
         now = evidence.metrics.traffic.get(gauge.key)
         usual = max(before.windowed, before.instant) if before else 0
         return replace(
-            evidence, onset=onset, traffic_growth=max(now.windowed, now.instant) / usual if usual and now else None
+            evidence,
+            onset=max(at for at, _ in onsets),
+            traffic_growth=max(now.windowed, now.instant) / usual if usual and now else None,
         )
     except TelemetryError as error:
         return replace(evidence, notes=[*evidence.notes, f"could not tell when the symptoms began: {error}"])

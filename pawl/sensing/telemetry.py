@@ -116,7 +116,7 @@ class Telemetry:
         readings, trends = dict(metrics.readings), dict(metrics.trends)
         for gauge in metrics.gauges:
             answers = self._answers(gauge, view)
-            ours = [r for key, r in readings.items() if key == answers.key(r.subject)]
+            ours = [r for key, r in readings.items() if gauge.gives(key)]
             if counted := [r for r in ours if r.requests and (of_all or r.violated or r.value is None)]:
                 trends |= self._trends_of_requests(view, gauge, counted, own_work, hold)
             if violated := [r for r in ours if r.violated and not r.requests]:

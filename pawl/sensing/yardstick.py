@@ -174,8 +174,8 @@ def _pods_of(symptoms: Sequence[Baseline], view: View) -> Iterator[Json]:
 def _usual_traffic(evidence: Evidence, metrics: Metrics, own: set[str]) -> dict[str, float]:
     """A moment without traffic must not switch off the watch on it, and a storm of retries is not usual."""
     usual = {}
-    for key in metrics.traffic:
-        watched = [own_key for own_key in own if own_key == key or own_key.startswith(f"{key} on ")]
+    for gauge in metrics.gauges:
+        key, watched = gauge.key, list(filter(gauge.gives, own))
         seen = [m.traffic[key].windowed for m in (*evidence.past, metrics) if key in m.traffic]
         if watched and any(seen):
             hourly = sum(metrics.trends[each].rate for each in watched if each in metrics.trends)

@@ -26,12 +26,12 @@ class Meter(ThreadingHTTPServer):
     def __init__(self, lab, namespace):
         super().__init__(("127.0.0.1", 0), _Exposition)
         self.counts = {"200": 0, "503": 0}
-        self.calling, self.extra = True, ""
+        self.calling, self.pause, self.extra = True, 0.25, ""
         self.closed = threading.Event()
         threading.Thread(target=self._call, args=(lab, namespace), daemon=True).start()
 
     def _call(self, lab, namespace):
-        while not self.closed.wait(0.25):
+        while not self.closed.wait(self.pause):
             if self.calling:
                 self.counts["200" if apps.site_answers(lab, namespace) else "503"] += 1
 
@@ -45,11 +45,11 @@ class OwnPrometheus:
             self._address = f"127.0.0.1:{free.getsockname()[1]}"
         self.url = f"http://{self._address}"
 
-    def start(self, scraping=True):
+    def start(self, scraping=True, scrape=2):
         """Always with empty storage."""
         target = {"targets": [f"127.0.0.1:{self.meter.server_port}"], "labels": {"namespace": self._namespace}}
         config = {
-            "global": {"scrape_interval": "2s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": f"{scrape}s", "evaluation_interval": "1s"},
             "rule_files": ["rules.yaml"],
             "scrape_configs": [{"job_name": "meter", "static_configs": [target] if scraping else []}],
         }
@@ -98,11 +98,11 @@ def error_ratio(window="10s"):
 
 
 @contextmanager
-def metered(lab, pawl, window="10s"):
+def metered(lab, pawl, window="10s", scrape=2):
     """Gives Pawl this Prometheus, and an SLO on the site's errors."""
     with serving(Meter(lab, pawl.namespace)) as meter:
         prometheus = OwnPrometheus(pawl.directory, pawl.namespace, meter)
-        prometheus.start()
+        prometheus.start(scrape=scrape)
         try:
             slo = {"name": "errors", "namespace": pawl.namespace, "query": error_ratio(window), "max": 0.01}
             pawl.config |= {"prometheus": {"url": prometheus.url}, "slos": [slo]}

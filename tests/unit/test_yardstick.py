@@ -2,11 +2,19 @@
 
 from dataclasses import replace
 
-from pawl.config import Timing
+import pytest
+
+from pawl.config import Slo, Timing
 from pawl.domain.signals import Kind, Reading
+from pawl.domain.trends import Trend
 from pawl.sensing.capacity import capacity_readings
+from pawl.sensing.gauges import Catalog
+from pawl.sensing.needs import expectations
+from pawl.sensing.reach import Reach
+from pawl.sensing.scrapes import Intervals
 from pawl.sensing.telemetry import Rate
 from pawl.sensing.yardstick import yardstick_for
+from pawl.transaction.baseline import why_futile
 from tests.support.objects import (
     applied,
     container,
@@ -70,5 +78,84 @@ def test_a_window_that_outlasts_the_deadline_is_watched_only_for_harm():
 
 def test_a_moment_without_traffic_does_not_switch_off_the_watch_on_it():
     found = evidence(workload("index"), errors=0.5)
-    *past, now = (replace(found.metrics, traffic={"SLO loans-errors": Rate(rate, rate)}) for rate in (0, 1, 4, 4))
+    errors = Slo(name="loans-errors", namespace="library", query="rate(loans{code='500'}[1m])", max=0.01)
+    gauge = Catalog([], lambda _: Intervals(15, 15)).slo(errors)
+    *past, now = (
+        replace(found.metrics, gauges=[gauge], traffic={"SLO loans-errors": Rate(rate, rate)}) for rate in (0, 1, 4, 4)
+    )
     assert scaling(replace(found, metrics=now, past=past), 2).traffic == {"SLO loans-errors": 4}
+
+
+def measured(found, action, target, causes=(), **params):
+    change = preview(step(found, action, target, **params), causes=causes)
+    return yardstick_for(found, found.metrics, change, Timing())
+
+
+def test_a_neighbours_alert_is_no_symptom_even_if_it_is_the_only_one():
+    found = evidence(workload("index"), workload("covers"), readings=[alert("covers")])
+    assert curable(measured(found, "k8s.scale", INDEX, causes=[INDEX], replicas=3)) == set()
+
+
+def test_only_the_target_and_its_callers_are_watched():
+    desk = workload("desk", pod_spec(container(env={"URL": "http://index"})))
+    yardstick = scaling(evidence(desk, workload("index"), service("index", (80, 80)), workload("covers")), 3)
+    assert {str(r.subject) for r in yardstick.readings} == {"deployment/index", "service/index", "deployment/desk"}
+
+
+def test_making_a_service_agree_with_its_pods_can_show_no_gain():
+    moved = applied(service("index", (80, 7002)), service("index", (80, 7000)))
+    found = evidence(workload("index", pod_spec(container(ports={7000: "web"}))), moved)
+    assert expectations(found).ports == [ref("Service", "index")]
+    assert curable(measured(found, "k8s.service_port_set", ref("Service", "index"), target_port=7000)) == set()
+
+
+def test_a_service_whose_named_port_goes_has_lost_its_endpoints():
+    before, after = (workload("index", pod_spec(container(ports={7000: name}))) for name in ("web", "http"))
+    front = service("index", (80, "web"))
+    assert lost(scaling(evidence(before, front, errors=0.5), 3), after, front) == {"endpoints of service/index"}
+    assert expectations(evidence(after, front)).endpoints == [ref("Service", "index")]
+
+
+@pytest.mark.parametrize(
+    ("probe", "spec", "can_gain"),
+    [
+        ("readiness", None, False),
+        ("readiness", {"tcpSocket": {"port": 80}}, False),
+        ("readiness", {"httpGet": {"port": 8080}}, True),
+        ("liveness", None, True),
+    ],
+)
+def test_pods_that_turn_ready_under_a_weaker_readiness_probe_show_no_gain(probe, spec, can_gain):
+    probes = {f"{kind}Probe": {"httpGet": {"port": 80}} for kind in ("readiness", "liveness")}
+    found = evidence(workload("index", pod_spec(container(**probes)), failing={"main": "CrashLoopBackOff"}))
+    assert bool(curable(measured(found, "k8s.probe_set", INDEX, probe=probe, spec=spec))) == can_gain
+
+
+def test_editing_the_client_behind_an_slo_can_show_no_gain():
+    client = workload("reader", pod_spec(container(env={"URL": "http://index"})))
+    found = evidence(client, workload("index"), service("index", (80, 80)), readings=[slo(0.5, counts_requests=True)])
+    found = replace(found, metrics=replace(found.metrics, meters={ref("Deployment", "reader")}))
+    edits = [
+        measured(found, "k8s.env_set", ref("Deployment", name), name="A", value="b") for name in ("reader", "index")
+    ]
+    assert list(map(curable, edits)) == [set(), {"SLO loans-errors"}]
+
+
+@pytest.mark.parametrize(
+    ("gaps", "hold", "fits"),
+    [([], 0, True), ([60, 50], 120, True), ([1500], 0, True), ([1500, 40], 80, True), ([400, 390], 780, False)],
+)
+def test_the_hold_outlasts_the_gaps_between_bursts_or_the_plan_is_futile(gaps, hold, fits):
+    found = evidence(workload("index"), errors=0.5)
+    found = replace(found, metrics=replace(found.metrics, trends={"SLO loans-errors": Trend(gaps=gaps)}))
+    yardstick = scaling(found, 3)
+    assert (yardstick.symptoms[0].hold, why_futile(yardstick, Timing()) is None) == (hold, fits)
+
+
+@pytest.mark.parametrize("serving", [0, 4])
+def test_pods_that_someone_else_scales_away_are_no_loss(serving):
+    assert Reach(serving={str(INDEX): serving}).still_wanted(INDEX, 4, view(workload("index", replicas=1))) == 1
+
+
+def test_scaling_away_the_pods_that_failed_is_no_gain_whoever_does_it():
+    assert Reach(serving={str(INDEX): 2}).still_wanted(INDEX, 4, view(workload("index", replicas=2))) == 4

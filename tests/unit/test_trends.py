@@ -1,0 +1,59 @@
+"""What is read from a signal's last hour."""
+
+import random
+
+import pytest
+
+from pawl.domain.ratios import SURE, Requests, evidence_of_change
+from pawl.domain.trends import Trend
+
+STEP = 30
+
+
+def trend(*stretches, total=150):
+    """Each stretch is a share of failures, and the number of scrapes for which it lasts."""
+    scrapes = [Requests(total=total, failed=share * total, allowed=0.01) for share, n in stretches for _ in range(n)]
+    return Trend.of_requests(scrapes, STEP)
+
+
+def test_a_steady_fault_is_counted_from_its_onset():
+    found = trend((0, 100), (0.1, 1), (0.4, 4))
+    assert (found.requests.total, found.low, found.high, found.gaps, found.has_ended) == (600, 0.4, 0.4, [], False)
+
+
+def test_a_burst_that_is_over_has_ended():
+    assert trend((0, 100), (0.9, 3), (0, 1)).has_ended
+
+
+def test_one_bad_scrape_of_a_noisy_signal_is_no_fault():
+    assert trend(*[(0.02, 1), (0, 3)] * 25, (0.02, 1)).has_ended
+
+
+def test_bursts_leave_their_gaps():
+    assert trend(*[(0, 4), (0.9, 2)] * 10).gaps[0] == 4.5 * STEP
+
+
+def test_a_fault_that_has_outlasted_the_earlier_bursts_has_no_rhythm():
+    assert trend((0.9, 1), (0, 4), (0.9, 1), (0, 4), (0.9, 10)).gaps == []
+
+
+@pytest.mark.parametrize(("usual", "silent"), [(1, False), (150, True)])
+def test_two_scrapes_without_a_request_are_silence_only_where_many_are_usual(usual, silent):
+    scrapes = [*[Requests(total=usual)] * 20, Requests(), Requests()]
+    assert Trend.of_requests(scrapes, STEP).is_silent == silent
+
+
+@pytest.mark.parametrize("share", [0.03, 0.5])
+def test_looking_after_every_request_does_not_find_a_gain_that_is_not_there(share):
+    chance = random.Random(1)
+
+    def is_fooled():
+        before, failed = Requests(total=200, failed=sum(chance.random() < share for _ in range(200))), 0
+        for total in range(1, 200):
+            failed += chance.random() < share
+            after = Requests(total=total, failed=failed)
+            if after.share < before.share and evidence_of_change(before, after) >= SURE:
+                return True
+        return False
+
+    assert sum(is_fooled() for _ in range(500)) <= 1
