@@ -72,7 +72,7 @@ timing:                    # seconds
   hold: 20                 # how long a gain has to last
   deadline: 600            # the longest wait for a verdict
   lease: 15                # a writer silent for this long loses its lock
-  rollout: 180             # the longest that a rollout may take to land
+  # rollout: 180           # the longest that a rollout may take. By default, each workload's own times say
   config_propagation: 90   # the longest that a mounted ConfigMap may take to reach its pods
   controller_hold: 60      # the watch for a revert, where a controller last wrote the field
   proposal_expiry: 900

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.verdicts.runs import Run, run
+from benchmarks.verdicts.runs import Run, play
 from pawl.domain.objects import Json
 
 
@@ -35,14 +35,21 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("benchmarks/results/verdicts.json"))
     options = parser.parse_args()
     chance = random.Random(options.seed)
-    useless, right = ([run(chance, cures, options.scrape) for _ in range(options.runs)] for cures in (False, True))
+    (useless, _), (right, declined) = (play(chance, cures, options.runs, options.scrape) for cures in (False, True))
     results = {
         "seed": options.seed,
-        "useless changes kept": summary(useless, lambda each: each.verdict.keeps),
+        "useless changes kept": summary(useless, lambda each: each.is_kept),
         "right repairs undone, where the traffic can decide": summary(
-            [each for each in right if each.traffic_can_decide], lambda each: not each.verdict.keeps
+            [each for each in right if each.traffic_can_decide], lambda each: not each.is_kept
         ),
-        "right repairs undone, of all": summary(right, lambda each: not each.verdict.keeps),
+        "right repairs undone, of all": summary(right, lambda each: not each.is_kept),
+        "right repairs declined beforehand": {
+            "all": len(declined),
+            "of faults in bursts": sum(each.scenario.shape == "bursts" for each in declined),
+            "of other faults, where the traffic can decide": sum(
+                each.scenario.shape != "bursts" and each.traffic_can_decide for each in declined
+            ),
+        },
     }
     options.output.write_text(text := json.dumps(results, indent=2) + "\n", "utf-8")
     print(text)

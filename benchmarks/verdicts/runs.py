@@ -30,9 +30,14 @@ _CHANGE = Preview(plan=Plan(calls=[_CALL], summary=""), steps=[Step(call=_CALL, 
 @dataclass(frozen=True)
 class Run:
     scenario: Scenario
-    verdict: Verdict
+    verdict: Verdict | None
+    """None if Pawl would not make the change, since it could not be measured."""
     seconds: float
     """From the landing."""
+
+    @property
+    def is_kept(self) -> bool:
+        return bool(self.verdict and self.verdict.keeps)
 
     @property
     def traffic_can_decide(self) -> bool:
@@ -45,22 +50,29 @@ class Run:
         return effect / math.sqrt((1 / seen + 1 / left) / scenario.rate) >= IDEAL
 
 
-def run(chance: random.Random, cures: bool, scrape: float | None = None) -> Run:
-    """Draws until the SLO is violated and Pawl would make the change, which favours bad luck as real life does."""
-    while (done := _play(Scenario.drawn(chance, cures, scrape), chance)) is None:
-        pass
-    return done
+def play(chance: random.Random, cures: bool, count: int, scrape: float | None = None) -> tuple[list[Run], list[Run]]:
+    """So many changes that were made, and those that were declined on the way.
+
+    Only a draw whose SLO is violated counts, which favours bad luck as real life does.
+    """
+    made, declined = list[Run](), list[Run]()
+    while len(made) < count:
+        if run := _play_one(Scenario.drawn(chance, cures, scrape), chance):
+            (made if run.verdict else declined).append(run)
+    return made, declined
 
 
-def _play(scenario: Scenario, chance: random.Random) -> Run | None:
+def _play_one(scenario: Scenario, chance: random.Random) -> Run | None:
     traffic = Traffic(scenario, chance, TIMING.deadline + POLL)
     if not (now := traffic.reading(0)).violated:
         return None
     trend = Trend.of_requests(traffic.last_hour(), scenario.scrape)
     metrics = Metrics({KEY: now}, {KEY: Rate(scenario.rate, scenario.rate)}, trends={KEY: trend})
     yardstick = yardstick_for(Evidence(View("app", {}), metrics), metrics, _CHANGE, TIMING)
+    if not yardstick.symptoms:
+        return None  # Pawl would look again.
     if why_futile(yardstick, TIMING):
-        return None
+        return Run(scenario, None, 0)
     samples, at = [], 0.0
     while True:
         samples.append(Sample(at, {KEY: traffic.reading(at)}, stall="a starved node" * scenario.is_stalled(at)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise, takewhile
 
 from pawl.domain.objects import Value
-from pawl.domain.ratios import SURE, Requests, change_points, is_uneven
+from pawl.domain.ratios import SURE, Requests, change_points, evidence_of_change, is_uneven
 
 OUTLAST = 2
 """To outlast something that varies is to last this many times as long."""
@@ -28,6 +28,11 @@ class Trend(Value):
     is_silent: bool = False
     """There has been no request for longer than the usual rate explains."""
 
+    def could_show_a_cure(self, seconds: float) -> bool:
+        """Whether so many seconds without a failure would be more than chance, even at twice the usual traffic."""
+        flawless = Requests(total=2 * self.rate * seconds)
+        return self.requests is None or not self.rate or evidence_of_change(self.requests, flawless) >= SURE
+
     @classmethod
     def of_levels(cls, violations: Sequence[bool], step: float) -> "Trend":
         """`violations` are `step` seconds apart, oldest first."""
@@ -40,6 +45,8 @@ class Trend(Value):
         """`scrapes` are `step` seconds apart, oldest first, and there is at least one."""
         spans = list(pairwise([0, *change_points(scrapes), len(scrapes)]))
         levels = [Requests.pooled(scrapes[start:end]) for start, end in spans]
+        if len(spans) > 1 and levels[-1].share < levels[-2].share and len(scrapes) - spans[-1][0] > 1:
+            levels[-1] = Requests.pooled(scrapes[spans[-1][0] + 1 :])  # Its first scrape may hold the fault's end.
         violations = [level.exceeds_limit for level, span in zip(levels, spans, strict=True) for _ in range(*span)]
         trend, latest = cls.of_levels(violations, step), levels[-1]
         first = _start_of_episode(levels, len(trend.gaps))

@@ -32,7 +32,7 @@ EDGES: dict[Node, dict[str, Node | None]] = {
     execute: {"applied": verify, "failed": undo, "lost": undo},
     verify: {"gain": commit, "unchanged": reconsider, "abort": undo, "lost": undo},
     reconsider: {"extend": propose, "no": undo},
-    commit: {"committed": detect, "harm": undo, "lost": undo},
+    commit: {"committed": detect, "overruled": undo, "lost": undo},
     undo: {"done": reflect},
     reflect: {"again": detect, "stop": escalate},
     close: {"done": None, "stale": detect},

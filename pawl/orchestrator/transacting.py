@@ -75,7 +75,7 @@ def commit(session: Session, state: Investigation) -> Investigation:
     _tell(session, "commit", session.transaction.result)
     if not session.transaction.watch_slower_signals():
         session.site.say("verify", f"{session.transaction.result.verdict}: {session.transaction.result.reason}")
-        return state.then("harm")
+        return state.then("overruled")
     session.let_go()
     return state.then("committed", refusals=[])
 

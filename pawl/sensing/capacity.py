@@ -7,7 +7,7 @@ from pawl.domain.signals import Kind, Reading
 from pawl.sensing.pods import crashes_of, is_serving
 from pawl.sensing.ports import declared_ports, is_served, templates_behind, unserved_ports
 from pawl.sensing.view import View
-from pawl.sensing.workloads import status_of
+from pawl.sensing.workloads import NewPods, status_of
 
 STUCK = 0.25
 """The loss that a workload with pods in trouble counts for, even if enough others serve."""
@@ -19,23 +19,24 @@ class Expectations(Value):
     replicas: list[tuple[Ref, int]]
     endpoints: list[Ref] = []
     ports: list[Ref] = []
-    times_to_start: dict[str, float] = {}
-    """Seconds that a workload's new pods are given, where a change will replace the pods that this is learned from."""
+    new_pods: dict[str, NewPods] = {}
 
     def joined(self, later: "Expectations") -> "Expectations":
         return Expectations(
             replicas=list((dict(later.replicas) | dict(self.replicas)).items()),
             endpoints=list(dict.fromkeys([*self.endpoints, *later.endpoints])),
             ports=list(dict.fromkeys([*self.ports, *later.ports])),
-            times_to_start=later.times_to_start | self.times_to_start,
+            new_pods=later.new_pods | self.new_pods,
         )
 
 
 def capacity_readings(view: View, expected: Expectations, wary_since: float = math.inf) -> list[Reading]:
     """After `wary_since`, a single crash counts."""
-    starts = expected.times_to_start
     return [
-        *(_replicas(view, ref, wanted, starts.get(str(ref)), wary_since) for ref, wanted in expected.replicas),
+        *(
+            _replicas(view, ref, wanted, expected.new_pods.get(str(ref)), wary_since)
+            for ref, wanted in expected.replicas
+        ),
         *(_endpoints(view, ref) for ref in expected.endpoints),
         *(_ports(view, ref) for ref in expected.ports),
     ]
@@ -73,11 +74,11 @@ def mismatched_ports(view: View, service: Json) -> list[Json]:
     return [port for port in unserved_ports(view, service) if declares or isinstance(port["targetPort"], str)]
 
 
-def _replicas(view: View, ref: Ref, wanted: int, time_to_start: float | None, wary_since: float) -> Reading:
+def _replicas(view: View, ref: Ref, wanted: int, new_pods: NewPods | None, wary_since: float) -> Reading:
     workload = view.objects.get(ref)
     if workload is None:
         return _reading("capacity", ref, min(wanted, 1), f"{ref} is gone")
-    status = status_of(view, workload, time_to_start, wary_since)
+    status = status_of(view, workload, new_pods, wary_since)
     loss = max(0, 1 - status.serving / wanted) if wanted else 0
     summary = f"{ref} has {status.serving} of {wanted} pods ready"
     if status.troubles:

@@ -80,11 +80,15 @@ def is_initialising(pod: Json) -> bool:
 
 
 def time_taken_to_start(pod: Json) -> float | None:
-    """Of a pod that is ready, and has not restarted."""
+    """Of a pod that is ready: from its creation, or from its last restart."""
     ready_at = condition_of(pod, "Ready").get("lastTransitionTime")
-    if not (ready_at and is_ready(pod)) or any(status.get("restartCount") for status in statuses_of(pod)):
+    if not (ready_at and is_ready(pod)):
         return None
-    return epoch_seconds(ready_at) - epoch_seconds(pod["metadata"]["creationTimestamp"])
+    restarts = [
+        dig(status, "state", "running", "startedAt") for status in statuses_of(pod) if status.get("restartCount")
+    ]
+    began = max(map(epoch_seconds, filter(None, [pod["metadata"]["creationTimestamp"], *restarts])))
+    return max(0, epoch_seconds(ready_at) - began)
 
 
 def least_time_to_start(pod_spec: Json) -> float:

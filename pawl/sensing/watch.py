@@ -60,7 +60,7 @@ class Watch:
         return Measurement(view, {reading.key: reading for reading in readings}, stall)
 
     def status_of(self, view: View, workload: Json) -> Status:
-        return status_of(view, workload, self._yardstick.expected.times_to_start.get(str(Ref.of(workload))))
+        return status_of(view, workload, self._yardstick.expected.new_pods.get(str(Ref.of(workload))))
 
     def _capacity(self, view: View, landed_at: float) -> list[Reading]:
         expected, reach = self._yardstick.expected, self.reach

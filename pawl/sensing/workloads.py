@@ -3,7 +3,17 @@
 import math
 from dataclasses import dataclass
 
-from pawl.domain.objects import Json, annotations_of, containers_of, dig, epoch_seconds, labels_of, name_of, pod_spec_of
+from pawl.domain.objects import (
+    Json,
+    Value,
+    annotations_of,
+    containers_of,
+    dig,
+    epoch_seconds,
+    labels_of,
+    name_of,
+    pod_spec_of,
+)
 from pawl.domain.trends import OUTLAST
 from pawl.sensing.pods import (
     Trouble,
@@ -41,22 +51,31 @@ class Status:
     rolling: bool
 
 
+class NewPods(Value):
+    """The time to start that is fixed for a change's pods, since it replaces those that the time is learned from."""
+
+    since: float
+    time_to_start: float
+
+
 def wanted_replicas(workload: Json) -> int:
     if workload["kind"] == "DaemonSet":
         return int(dig(workload, "status", "desiredNumberScheduled", default=0))
     return int(workload["spec"].get("replicas", 1))
 
 
-def status_of(view: View, workload: Json, time_to_start: float | None = None, wary_since: float = math.inf) -> Status:
-    """A transaction gives the `time_to_start` that it fixed before its change, and counts any crash since it landed."""
+def status_of(view: View, workload: Json, new_pods: NewPods | None = None, wary_since: float = math.inf) -> Status:
+    """A transaction says what its `new_pods` are given, and counts any crash since its change landed."""
     now = view.taken_at
     pods = [pod for pod in view.pods_of(workload) if not is_leaving(pod)]
     serving = sum(is_serving(pod, now, wary_since) for pod in pods)
     wanted = wanted_replicas(workload)
 
     def trouble_with(pod: Json) -> Trouble | None:
-        if is_ready(pod) or time_to_start is not None:
-            return trouble_of(pod, now, time_to_start or 0, wary_since)
+        if is_ready(pod):
+            return trouble_of(pod, now, 0, wary_since)
+        if new_pods and epoch_seconds(pod["metadata"]["creationTimestamp"]) >= int(new_pods.since):
+            return trouble_of(pod, now, new_pods.time_to_start, wary_since)
         usual = _usual_time_to_start(view, workload, pod["spec"])
         patience = _progress_deadline(workload) if usual is None and is_initialising(pod) else usual
         return trouble_of(pod, now, patience or 0, wary_since)

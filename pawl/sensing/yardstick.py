@@ -18,7 +18,7 @@ from pawl.sensing.pods import Crash, condition_of, crashes_of, is_leaving, is_re
 from pawl.sensing.reach import Reach
 from pawl.sensing.telemetry import Metrics
 from pawl.sensing.view import View
-from pawl.sensing.workloads import time_to_start, wanted_replicas
+from pawl.sensing.workloads import NewPods, time_to_start, wanted_replicas
 
 
 class Yardstick(Value):
@@ -128,7 +128,10 @@ def _expected(
         replicas=replicas,
         endpoints=list(dict.fromkeys([*filter(reach.covers, needed.endpoints), *map(Ref.of, working)])),
         ports=[Ref.of(service) for service in unmeasured if not mismatched_ports(view, service)],
-        times_to_start={str(Ref.of(w)): min(time_to_start(view, w), landing_time) for w in changed},
+        new_pods={
+            str(Ref.of(w)): NewPods(since=view.taken_at, time_to_start=min(time_to_start(view, w), landing_time))
+            for w in changed
+        },
     )
 
 

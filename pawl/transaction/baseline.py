@@ -45,6 +45,12 @@ def why_futile(yardstick: Yardstick, timing: Timing) -> str | None:
     """Why no measurement could keep the change."""
     if not yardstick.symptoms:
         return f"no symptom can be measured that this change could cure: {HOW_TO_MEASURE}"
+    if not any(symptom.trend.could_show_a_cure(timing.deadline) for symptom in yardstick.symptoms):
+        thin = yardstick.symptoms[0]
+        return (
+            f"{thin.reading.key} has too few requests to tell a cure from chance by the deadline "
+            f"({thin.trend.requests}): declare a check, or make the change yourself"
+        )
     if yardstick.least_time >= timing.deadline:
         return (
             f"the fault comes and goes, or its pods are backing off, so a cure takes {yardstick.least_time:.0f} s to "

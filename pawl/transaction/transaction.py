@@ -79,7 +79,7 @@ class Transaction:
         self.release()
 
     def watch_slower_signals(self) -> bool:
-        """A check can show a gain before Prometheus has scraped. False if it then shows harm, to be undone."""
+        """A check can show a gain before Prometheus has scraped. False if that then calls for an undo."""
         result = self._verification.catch_up(self.result) if self._verification else self.result
         keeps = bool(result.verdict and result.verdict.keeps)
         if not keeps:

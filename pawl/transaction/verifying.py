@@ -55,7 +55,7 @@ class Verification:
         while self.ahead_of and not self._stopped_by():
             later, judgement = self._measure(result, held=False, trust_checks=False)
             if judgement.verdict:
-                is_news = judgement.verdict in (Verdict.REGRESSED, Verdict.IMPROVED)
+                is_news = judgement.verdict not in (Verdict.INCONCLUSIVE, result.verdict)
                 return self._judged(later, judgement) if is_news else result
             self._report(later, judgement)
         return result

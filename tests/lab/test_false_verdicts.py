@@ -1,6 +1,5 @@
 """Changes that look like repairs and are none, and repairs that look harmful and are not."""
 
-
 import pytest
 
 from pawl.drills.lab import wait_until

@@ -25,6 +25,14 @@ def test_a_burst_that_is_over_has_ended():
     assert trend((0, 100), (0.9, 3), (0, 1)).has_ended
 
 
+def test_the_last_failures_of_a_burst_are_not_a_fault_of_their_own():
+    assert trend((1, 10), (0.2, 1), (0, 5), total=5).has_ended
+
+
+def test_one_failure_in_thin_traffic_could_never_be_shown_cured():
+    assert [trend((0.03, n), total=33).could_show_a_cure(600) for n in (1, 100)] == [False, True]
+
+
 def test_one_bad_scrape_of_a_noisy_signal_is_no_fault():
     assert trend(*[(0.02, 1), (0, 3)] * 25, (0.02, 1)).has_ended
 

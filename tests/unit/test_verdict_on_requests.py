@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from benchmarks.verdicts.runs import run
+from benchmarks.verdicts.runs import play as simulate
 from pawl.domain.effects import Clock, Sample
 from pawl.domain.ratios import Requests
 from pawl.domain.signals import Baseline, Kind, Reading
@@ -133,7 +133,7 @@ def test_failures_that_drift_down_by_a_third_are_no_gain():
 
 def test_a_seeded_slice_of_the_simulation_meets_its_targets():
     chance = random.Random(7)
-    useless, right = ([run(chance, cures) for _ in range(150)] for cures in (False, True))
+    useless, right = (simulate(chance, cures, 150)[0] for cures in (False, True))
     decidable = [each for each in right if each.traffic_can_decide]
-    assert sum(each.verdict.keeps for each in useless) <= 0.01 * len(useless)
-    assert sum(not each.verdict.keeps for each in decidable) <= 0.02 * len(decidable)
+    assert sum(each.is_kept for each in useless) <= 0.01 * len(useless)
+    assert sum(not each.is_kept for each in decidable) <= 0.02 * len(decidable)
