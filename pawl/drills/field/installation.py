@@ -10,6 +10,7 @@ from pawl.domain.objects import Json
 from pawl.drills.application import render
 from pawl.drills.bench.capacity import shortfalls
 from pawl.drills.bench.desk import OFFICE
+from pawl.drills.bench.limits import limits_of
 from pawl.drills.bench.stage import Stage, name_of
 from pawl.drills.field import images
 from pawl.drills.lab.commands import run
@@ -19,7 +20,7 @@ MANIFESTS = Path(__file__).with_name("manifests")
 USERS = "${namespace}-users"
 """The agent has no rights there, so it can neither read the users' logs nor send them away."""
 PARTNER = "${namespace}-billing"
-START_UP = 240
+LEAST_PATIENCE = 240
 
 DISK_OWNER = """
 apiVersion: v1
@@ -60,7 +61,9 @@ class Installation:
             stage.lab.load_images(images.build(server))
         outside = _add_namespace(stage, USERS)
         outside.kubectl("create", "-f", "-", stdin=stage.fill(DISK_OWNER))
-        stage.wait(lambda: outside.get("pod/disk")["status"]["phase"] == "Succeeded", "the database's disk", START_UP)
+        stage.wait(
+            lambda: outside.get("pod/disk")["status"]["phase"] == "Succeeded", "the database's disk", patience(stage)
+        )
         if partners:
             partner = _add_namespace(stage, PARTNER)
             partner.kubectl("create", "-f", "-", stdin=stage.fill(PARTNER_RIGHTS))
@@ -69,7 +72,7 @@ class Installation:
             apply(stage, *own)
         else:
             self.helm_upgrade(stage, self.helm_values)
-        stage.wait(lambda: not shortfalls(stage.workloads, {}), "the application's pods", START_UP)
+        stage.wait(lambda: not shortfalls(stage.workloads, {}), "the application's pods", patience(stage))
         apply(outside, *users)
 
     def helm_upgrade(self, stage: Stage, values: Mapping[str, str]) -> None:
@@ -97,6 +100,11 @@ def servers_of(manifests: Sequence[Json]) -> list[images.Server]:
     pods = [manifest["spec"]["template"]["spec"] for manifest in manifests if "template" in manifest.get("spec", {})]
     used = {container["image"] for pod in pods for container in pod["containers"]}
     return [server for server in images.SERVERS if server.references & used]
+
+
+def patience(stage: Stage) -> float:
+    """Seconds for a step to take effect. These servers start more slowly than the other applications."""
+    return max(LEAST_PATIENCE, limits_of(stage.lab).step)
 
 
 def beside(stage: Stage, namespace: str) -> Stage:

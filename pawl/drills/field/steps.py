@@ -9,7 +9,7 @@ from pawl.drills.bench.problem import Step, Symptom
 from pawl.drills.bench.stage import Stage
 from pawl.drills.bench.steps import kubectl
 from pawl.drills.bench.symptoms import requests_succeed
-from pawl.drills.field.installation import PARTNER, START_UP, apply, beside, patched
+from pawl.drills.field.installation import PARTNER, apply, beside, patched, patience
 from pawl.drills.lab import LabError
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -60,14 +60,16 @@ def at_the_partner(step: Step) -> Step:
 
 
 def settled(stage: Stage) -> None:
-    stage.wait(lambda: not shortfalls(stage.workloads, {}) and requests_succeed(stage), "health to return", START_UP)
+    stage.wait(
+        lambda: not shortfalls(stage.workloads, {}) and requests_succeed(stage), "health to return", patience(stage)
+    )
 
 
 def steady(stage: Stage) -> None:
     """Waits until the errors of a planned restart are past, in Prometheus too, so that only the distraction is left."""
     settled(stage)
     stage.pause(STEADY)
-    stage.wait(lambda: stage.error_ratio() == 0, "Prometheus to show no errors", START_UP)
+    stage.wait(lambda: stage.error_ratio() == 0, "Prometheus to show no errors", patience(stage))
 
 
 def run_job(cron_job: str, name: str, ending: str) -> Step:
@@ -90,7 +92,7 @@ def users_fail(stage: Stage) -> bool:
 
 def lasts(symptom: Symptom) -> Step:
     def step(stage: Stage) -> None:
-        stage.wait(lambda: symptom(stage), "the symptom to appear", START_UP)
+        stage.wait(lambda: symptom(stage), "the symptom to appear", patience(stage))
         stage.pause(TIME_TO_PAGE)
 
     return step
