@@ -114,8 +114,9 @@ class _Effects:
             return Judgement(
                 Verdict.RECOVERED, f"the symptoms stayed gone for {max(hold, baselines[gone[0]].hold):.0f} s"
             )
-        if gone or better:
-            return Judgement(Verdict.IMPROVED, f"{', '.join([*gone, *better])} got better, and symptoms remain")
+        # The proxy takes a shorter way than the callers do, so its word alone does not outweigh what they still see.
+        if gained := [key for key in (*gone, *better) if not baselines[key].reading.inferred]:
+            return Judgement(Verdict.IMPROVED, f"{', '.join(gained)} got better, and symptoms remain")
         if unsure := self._showing(Effect.QUIET, Effect.UNSURE):
             return Judgement(
                 None, f"there are too few requests to tell a gain from chance in {self._counted(unsure[0])}"

@@ -84,7 +84,7 @@ class Transaction:
         keeps = bool(result.verdict and result.verdict.keeps)
         if not keeps:
             self.reopen(result.reason, PAWL)
-        if result.verdict is not self.result.verdict:
+        if result != self.result:
             self._update(**dict(result) | {"state": self.result.state})
         return keeps
 

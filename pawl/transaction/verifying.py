@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from pawl.domain.effects import Clock
+from pawl.domain.effects import Clock, looks_cured
 from pawl.domain.errors import ClusterError
 from pawl.domain.fields import apply
 from pawl.domain.objects import Json, Ref
@@ -56,14 +56,15 @@ class Verification:
             later, judgement = self._measure(result, held=False, trust_checks=False)
             if judgement.verdict:
                 is_news = judgement.verdict not in (Verdict.INCONCLUSIVE, result.verdict)
-                return self._judged(later, judgement) if is_news else result
+                return self._judged(later, judgement) if is_news else later
             self._report(later, judgement)
         return result
 
     def _measure(self, result: Result, held: bool, trust_checks: bool) -> tuple[Result, Judgement]:
         site, landing, baselines = self._scribe.site, self._landing, self._watch.baselines
         sample = landing.sample(held)
-        now = severity(sample.readings.values(), site.config.weights)
+        # A window may remember the fault for minutes after the scrapes have turned clean.
+        now = severity((r for r in sample.readings.values() if not looks_cured(r)), site.config.weights)
         after, peak = None if unreadable(baselines, sample) else now, max(now, result.severity_peak or 0)
         site.ledger.pictures.sample_during(self._scribe.transaction, after)
         clock = Clock(landing.started_at, landing.landed_at, site.config.timing.hold, self._deadline)

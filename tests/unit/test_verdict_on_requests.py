@@ -92,6 +92,10 @@ def test_a_declared_check_that_still_fails_bars_a_recovery_and_an_inferred_one_t
     ]
 
 
+def test_an_inferred_check_that_turns_to_passing_does_not_outweigh_a_failing_slo():
+    assert play(check(1, 0, inferred=True), Signal(1, 1))[0] == "unchanged"
+
+
 def test_a_check_shows_clear_harm_in_three_seconds():
     assert play(check(0, 1), Signal(0, 1))[:2] == ("regressed", 3)
 
