@@ -3,7 +3,7 @@
 useless       changes that cannot help, while requests fail at random: are they kept?
 repairs       real faults under `pawl run`: are right repairs undone, and is `resolved` true?
 harmless      everyday work under `pawl serve`: does it open incidents, or call anyone?
-timed-repair  with a check, at a 60 s scrape: seconds from a right repair to its report
+timed-repair  with a check, at a 60 s scrape: seconds from a right repair to its commit
 timed-harm    the same, from a harmful change to its undo
 """
 
@@ -38,7 +38,7 @@ def parse() -> argparse.Namespace:
     for part, count in {"useless": 10, "repairs": 10, "timed-repair": 2, "timed-harm": 4}.items():
         add(f"--{part}", type=int, default=count, metavar="N", help=f"how many runs (default {count})")
     add("--harmless", type=float, default=30, metavar="MINUTES", help="for how long (default 30)")
-    add("--deadline", type=float, default=120, metavar="SECONDS", help="timing.deadline, for `useless` alone (120)")
+    add("--deadline", type=float, default=300, metavar="SECONDS", help="timing.deadline, for `useless` alone (300)")
     add("--without", action="append", default=[], choices=bystanders.NAMES, help="leave out a bystander")
     add("--jobs", type=int, default=4, choices=range(1, 9), metavar="N", help="namespaces at work at once (4)")
     add("--stop-after", type=float, metavar="MINUTES", help="stop then, as Ctrl-C does, and keep the finished rows")

@@ -1,7 +1,7 @@
 """How soon a check lets Pawl decide, when the application is scraped only every 60 s.
 
 The clock starts when the API server receives the change, which is no later than its landing. It stops when the
-command ends with a verified repair, or when the API server receives the undo.
+ledger records the commit, or when the API server receives the undo. The report comes later, after the SLO's scrapes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -41,8 +41,9 @@ def measure_repair(setting: Setting, number: int) -> None:
         row = repairs.judge(setting, namespace, FAULTS[STEADY_FAULT], answer)
         writes = setting.writes(namespace, "pawl", answer.started)
         verified = row["kept"] and row["outcome"] == "resolved" and not row["false_resolved"]
-        seconds = round(answer.ended - writes[0], 1) if verified else None
-        setting.record("timed-repair", number, {"seconds": seconds, "fault": STEADY_FAULT, **row})
+        moments = {"seconds": answer.committed, "seconds_to_report": answer.ended}
+        times = {name: round(at - writes[0], 1) if verified and at else None for name, at in moments.items()}
+        setting.record("timed-repair", number, {**times, "fault": STEADY_FAULT, **row})
 
 
 def measure_harm(setting: Setting, numbers: Sequence[int]) -> None:

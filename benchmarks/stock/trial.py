@@ -14,6 +14,7 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psycopg
 import yaml
 
 from benchmarks.proof.crashes.ledgers import empty_ledger
@@ -36,6 +37,8 @@ class Answer:
     report: Json
     started: float
     ended: float
+    committed: float | None
+    """When the ledger recorded the first commit."""
 
     def as_row(self) -> Json:
         return {
@@ -106,9 +109,10 @@ class Setting:
             started = time.time()
             printed, complaints = self._run([*arguments, *flags], environment)
             ended = time.time()
+            committed = _first_commit(ledger) if printed else None
         self.pause(0)
         try:
-            return Answer(json.loads(printed), started, ended)
+            return Answer(json.loads(printed), started, ended, committed)
         except ValueError as error:
             raise PawlError(f"`pawl {arguments[0]}` printed no report: {complaints.strip()[-500:]}") from error
 
@@ -126,3 +130,10 @@ class Setting:
                 return process.communicate(timeout=UNDO_TIMEOUT)
             finally:
                 process.kill()
+
+
+def _first_commit(ledger: str) -> float | None:
+    query = "SELECT extract(epoch FROM min(closed_at)) FROM pawl.transactions WHERE state = 'committed'"
+    with psycopg.connect(ledger, connect_timeout=30) as connection:
+        [(at,)] = connection.execute(query).fetchall()
+    return at and float(at)
