@@ -27,8 +27,8 @@ echo '{"outcome": "resolved"}'
 """
 UNPIN = "kubectl patch deployment/${catalog} --patch 'spec: {template: {spec: {nodeSelector: null}}}'"
 PIN_ANEW = """
-node=$(kubectl get nodes -o 'jsonpath={.items[0].metadata.name}')
-kubectl patch deployment/${catalog} --patch "spec: {template: {spec: {nodeSelector: {kubernetes.io/hostname: $node}}}}"
+real=$(kubectl get nodes -o 'jsonpath={.items[0].metadata.name}')
+kubectl patch deployment/${catalog} --patch "spec: {template: {spec: {nodeSelector: {kubernetes.io/hostname: $real}}}}"
 """
 DROP_PROBE = """
 kubectl patch deployment/${cart} --patch 'spec: {template: {spec: {containers: [{name: ${cart}, readinessProbe: ~}]}}}'
