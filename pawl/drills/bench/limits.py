@@ -30,7 +30,7 @@ LIMITS = {
         agent=300,
         landing=30,
         start_up=45,
-        timing={"hold": 10, "config_propagation": 15, "rollout": 90, "deadline": 180},
+        timing={"hold": 10, "config_propagation": 15, "deadline": 180},
     ),
     # A crashed container waits up to 300 s, a ConfigMap about 90 s, and the SLOs look back 300 s.
     STOCK: Limits(step=480, healthy_look=300, agent=1_800, landing=330, start_up=240, timing={}),
