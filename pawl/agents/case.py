@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -62,18 +62,20 @@ class Case:
         """A change made once the trouble had begun is not its cause, and may well be someone's fix.
 
         Pods of these workloads that fail say for themselves when their trouble began, which may be a later one.
+        So do symptoms that remain although Pawl has since repaired something else.
         """
-        onset = self._onset_for(workloads)
-        return onset is not None and changed_at > onset + CLOCK_SLACK
+        onset, work = self._onset_for(workloads), self.evidence.own_work.transactions
+        outlasted = any(each.stands and each.since > changed_at for each in work)
+        return onset is not None and changed_at > onset + CLOCK_SLACK and not outlasted
 
-    def records_of(self, obj: Json, path: Path, workloads: Iterable[Json] = ()) -> list[Former]:
+    def records_of(self, obj: Json, path: Path, workloads: Sequence[Json] = ()) -> list[Former]:
         """The earlier states to which this field may return. None holds what it held when the trouble began."""
         formers, edited = formers_of(obj, self.evidence.snapshot), edited_at(obj, path)
         if any(former.known_good and read(former.obj, path) == read(obj, path) for former in formers):
             return []  # What it holds now, it also held while all was well.
-        onset = self._onset_for(workloads)
-        if onset is not None and edited > onset + CLOCK_SLACK:
+        if self.came_after_onset(edited, workloads):
             return []
+        onset = self._onset_for(workloads)
         # However soon the edit followed, a manifest that was applied just before the trouble is the likelier fault.
         overruled = onset is not None and onset - LEAD_TIME <= applied_at(obj) <= onset < edited
         return [former for former in formers if former.known_good or not overruled]

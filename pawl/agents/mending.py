@@ -24,6 +24,7 @@ from pawl.sensing.templates import (
     SNAPSHOT,
     EarlierTemplate,
     changes_between,
+    dangling_in,
     differ_only_in_stamps,
     earlier_templates,
     restored,
@@ -97,11 +98,30 @@ class Difference:
         return [*lines, *(f"it {author}" for author in authors[:1] if author)]
 
     def restoring(self) -> Repair:
-        ref = Ref.of(self.workload)
-        call = TemplateRestore(source=self.record.key, fields=self.fields).on(ref)
-        if self.record.serves and differ_only_in_stamps(self.undone(), self.record.template):
+        ref, whole = Ref.of(self.workload), self._with_what_depends_on_it()
+        call = TemplateRestore(source=self.record.key, fields=whole.fields).on(ref)
+        if self.record.serves and differ_only_in_stamps(whole.undone(), self.record.template):
             call = RolloutUndo(revision=self.record.key).on(ref)  # Anything less would replace the pods that serve.
-        return f"return {self.named} of {ref} to {self.record.source}", call
+        return f"return {whole.named} of {ref} to {self.record.source}", call
+
+    def _with_what_depends_on_it(self) -> "Difference":
+        """A probe may name a port, a mount a volume and an argument a variable. Neither goes back without the other."""
+        present = self.workload["spec"]["template"]
+        everything, already = (
+            changes_between(self.record.template, present),
+            dangling_in(present) | dangling_in(self.record.template),
+        )
+
+        def is_sound(changes: list[Change]) -> bool:
+            return dangling_in(replace(self, changes=changes).undone()) <= already
+
+        if is_sound(self.changes):
+            return self
+        needed = everything
+        for change in (change for change in everything if change not in self.changes):
+            if is_sound(fewer := [other for other in needed if other != change]):
+                needed = fewer
+        return replace(self, changes=needed)
 
 
 def differences(case: Case, workload: Json, concern: Concern) -> list[Difference]:

@@ -147,8 +147,10 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
         said = [line for reader in suspect.readers for line in case.said_by(reader)]
         repairs = _returns(case, suspect, said)
     elif record != UNEDITED and case.came_after_onset(edited_at(suspect.configmap, ("data", key)), suspect.readers):
-        summary, confidence = f"{key} in {ref} was edited after the trouble began, so it is not the cause", WORTH_NAMING
-        next_step = f"the edit of {ref} may be someone's fix: see whether the symptoms fade"
+        summary, confidence = f"{key} in {ref} was edited after the trouble began", WORTH_NAMING
+        next_step = (
+            f"the edit of {ref} may be someone's fix, or a second fault: if the symptoms don't fade, ask its author"
+        )
     elif troubles and record != UNEDITED and (parsable := _without_trailing_commas(value or "")):
         summary, confidence = f"{key} of {ref} is not valid JSON: it has a trailing comma", confidence + 0.1
         repairs = _setting(case, suspect, parsable, f"remove the trailing comma from {key} of {ref}")

@@ -13,6 +13,7 @@ from pawl.domain.plans import Cause
 from pawl.domain.signals import Kind
 from pawl.sensing.capacity import is_proxied, serving_behind
 from pawl.sensing.history import author_of, edited_at, is_a_repair
+from pawl.sensing.logs import RECENT
 from pawl.sensing.ports import declared_ports, is_served, probed_ports, templates_behind, unserved_ports
 
 MAX_CANDIDATES = 3
@@ -102,8 +103,11 @@ def _calls_fail_here(case: Case, service: Json, path: Path, go_astray: bool) -> 
     good = snapshot.find(ref) if snapshot else None
     if _pods_moved(case, service):
         has_moved = True
-    elif case.came_after_onset(edited) or (good and read(good, path) == read(service, path)):
+    elif good and read(good, path) == read(service, path):
         return False
+    elif case.came_after_onset(edited):
+        # It may be someone's fix, unless calls still go astray when the logs have forgotten those from before it.
+        return go_astray and case.view.taken_at - edited > RECENT
     else:
         has_moved = bool(good) or (
             edited > epoch_seconds(service["metadata"]["creationTimestamp"]) and case.is_timely(edited)

@@ -1,8 +1,11 @@
 """Flags and values in ConfigMaps, alone and beside a rollout."""
 
+from dataclasses import replace
+
 import pytest
 
 from pawl.domain.objects import WORKLOAD_KINDS
+from pawl.sensing.own_work import OwnWork, Work
 from tests.support.cases import FAILING, assert_named_without_a_repair, causes_in, desk, index, repair, repairs
 from tests.support.objects import (
     IMAGE,
@@ -220,6 +223,11 @@ class TestAnEditAfterTheOnset:
     def test_nor_is_a_persons_own_value_overwritten_from_the_snapshot(self):
         good = configmap("tuning", {"page": "20", "strict": "auto"})
         assert repairs(failing_with(self.mended_by_hand(NOW - 5), known_good=[good])) == []
+
+    def test_it_is_a_suspect_again_once_the_symptoms_outlast_another_repair(self):
+        found = failing_with(written(recorded("true", "false"), "kubectl-edit", NOW - 40, ("data", "strict")))
+        repaired = replace(found, own_work=OwnWork([Work([], NOW - 30, NOW - 5, stands=True)]))
+        assert (repair(found), repair(repaired)) == (None, sets("false"))
 
     def test_an_undo_of_pawls_own_is_no_such_edit(self):
         tuning = written(recorded("true", "false"), "pawl-undo", NOW - 5, ("data", "strict"))

@@ -1,6 +1,7 @@
 """Trouble that lies in a node, and specs that look wrong because a person or a controller meant them so."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 
@@ -87,6 +88,10 @@ class TestAPortThatIsNotDeclared:
 
     def test_the_patch_came_after_the_onset_and_the_refusals_have_yet_to_fade(self):
         assert repairs(evidence(self.patched(NOW - 5), errors=0.5, logs=REFUSED)) == []
+
+    def test_but_refusals_that_go_on_show_that_it_is_no_fix(self):
+        found = replace(evidence(self.patched(NOW - 70), errors=0.5, logs=REFUSED), onset=NOW - 200)
+        assert repair(found)[0][2]["target_port"] == 7000
 
     def test_it_was_so_while_all_was_well(self):
         objects = self.patched(LATELY)

@@ -7,6 +7,7 @@ import pytest
 from pawl.domain.fields import Change
 from pawl.domain.plans import Write
 from pawl.sensing.own_work import OwnWork, Work
+from pawl.sensing.templates import dangling_in, restored
 from tests.support.cases import (
     FAILING,
     assert_named_without_a_repair,
@@ -164,6 +165,25 @@ class TestChangedTemplates:
         logs = FAILING | {"index": "ValueError: POOL_SIZE is invalid"}
         known_good = workload("index", good) if warm else None
         assert repairs(evidence(desk(), objects, INDEX, errors=0.9, logs=logs, known_good=known_good)) == []
+
+    @pytest.mark.parametrize(
+        ("before", "after"),
+        [
+            (
+                {"ports": {7700: "web"}, "readinessProbe": probe(port="web")},
+                {"ports": {7700: "api"}, "readinessProbe": probe(port="api")},
+            ),
+            ({"args": ["-n=1"]}, {"args": ["-n=$(ROWS)"], "env": {"ROWS": "0"}}),
+        ],
+        ids=["a probe's port", "an argument's variable"],
+    )
+    def test_no_part_goes_back_without_what_refers_to_it(self, before, after):
+        history = (pod_spec(container(**fields)) for fields in (before, after))
+        objects = workload("index", *history, changed=LATELY)
+        plans = repairs(evidence(desk(), objects, INDEX, errors=0.9, logs=FAILING))
+        old = objects[1]["spec"]["template"]
+        assert plans
+        assert not any(dangling_in(restored(objects[0], old, params["fields"])) for [(_, _, params)] in plans)
 
     def test_a_secret_is_named_when_its_digest_restarted_the_pods(self):
         reads = {"envFrom": [{"secretRef": {"name": name}} for name in ("mail", "db-login")]}
