@@ -12,6 +12,7 @@ from pawl.sensing.check_readings import FOR_A_BASELINE, FOR_A_LOOK, read_checks
 from pawl.sensing.checks import Checks
 from pawl.sensing.error_rates import ErrorRate, read_error_rates
 from pawl.sensing.evidence import Evidence
+from pawl.sensing.gauges import Gauge
 from pawl.sensing.history import Snapshot
 from pawl.sensing.logs import TURNED_AWAY, read_logs
 from pawl.sensing.own_work import OwnWork
@@ -143,11 +144,20 @@ def _past(telemetry: Telemetry, view: View, now: Metrics, not_before: float) -> 
     return [telemetry.read_at(view, now.gauges, at) for at in moments if at > not_before]
 
 
+def _onset_of(telemetry: Telemetry, evidence: Evidence, gauge: Gauge) -> float | None:
+    """A window joins a fault to any failures shortly before it, which a ratio's own scrapes tell apart."""
+    onset, trend = telemetry.onset(gauge), evidence.metrics.trends.get(gauge.key)
+    # A trend leaves out the time of Pawl's own changes.
+    if not (onset and trend and trend.requests and trend.lasted) or trend.gaps or evidence.own_work.transactions:
+        return onset
+    return max(onset, evidence.view.taken_at - trend.lasted)
+
+
 def _with_onset(telemetry: Telemetry, evidence: Evidence) -> Evidence:
     """The latest of the symptoms' onsets: an older one may be chronic, or a bystander's."""
     gauges = [g for g in evidence.metrics.gauges if any(g.gives(reading.key) for reading in evidence.metric_symptoms)]
     try:
-        onsets = [(onset, gauge) for gauge in gauges if (onset := telemetry.onset(gauge))]
+        onsets = [(onset, gauge) for gauge in gauges if (onset := _onset_of(telemetry, evidence, gauge))]
         if not onsets:
             return evidence
         onset, gauge = onsets[0]
