@@ -188,6 +188,8 @@ class Connection:
             response = self._client.rest_client.pool_manager.request(
                 method, url, headers=headers, timeout=timeout, redirect=False, preload_content=False
             )
+            facts = {"method": method, "path": target.partition("?")[0], "status": response.status}
+            log.debug("asked the cluster", extra=facts)
             return read_answer(response, deadline)
         except (urllib3.exceptions.ReadTimeoutError, TimeoutError) as error:
             raise TimeoutError from error

@@ -144,7 +144,9 @@ def test_it_only_explains_until_it_is_given_a_namespace_and_then_repairs_that_al
         "service": {**SERVICE, "namespaces": [allowed, other]},
     }
 
-    assert "It is read-only" in release.apply(config=config)
+    assert "It is read-only" in release.apply(
+        config=config, read={"services": [f"{n}/site:80" for n in (allowed, other)]}
+    )
     tokens, password = release.secret("pawl-tokens"), release.secret("pawl-postgresql")
     with release.api(tokens["admin"]) as api:
         incident = await_refusal(api, allowed, "writes.enabled is off")
@@ -232,7 +234,7 @@ def test_two_replicas_share_an_external_database_and_a_deleted_pod_undoes_its_ch
         replicas=2,
         database={"external": {"existingSecret": "ledger"}},
         tokens={"existingSecret": "ours"},
-        read={"namespaces": [stuck, miswired]},
+        read={"namespaces": [stuck, miswired], "services": [f"{stuck}/site:80", f"{miswired}/site:80"]},
         write={"namespaces": [stuck, miswired]},
         config=config,
     )

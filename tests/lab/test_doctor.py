@@ -80,13 +80,14 @@ def test_missing_rights_are_named_and_nothing_is_written(lab, namespace, as_nobo
 def test_the_printed_commands_grant_enough_for_a_repair(lab, pawl, as_nobody, doctor, administer):
     namespace = pawl.namespace
     pawl.config["prometheus"], pawl.environment["KUBECONFIG"] = PROXIED, as_nobody
-    administer(*(check for name, check in doctor(pawl.config, namespace).items() if name.startswith("rights")))
+    apps.site_with_wrong_port(lab, namespace)
+    for _ in range(2):  # It names the Services only once it may list them.
+        administer(*(check for name, check in doctor(pawl.config, namespace).items() if name.startswith("rights")))
     checks = doctor(pawl.config, namespace)
     assert {check.status for name, check in checks.items() if name.startswith("rights") or name == "prometheus"} == {
         "ok"
     }
     del pawl.config["prometheus"]  # It scrapes nothing unless some other test has a shop running.
-    apps.site_with_wrong_port(lab, namespace)
     run = pawl.run()
     assert run.json["outcome"] == "resolved"
     assert not [note for note in run.json["notes"] if "not allowed" in note]

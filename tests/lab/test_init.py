@@ -134,12 +134,14 @@ def test_among_several_clusters_this_one_is_known_by_its_pods(lab, namespace, sc
     assert yaml.safe_load(made.text)["prometheus"]["labels"] == {"cluster": "west"}
     assert [(each.slo.name, each.value) for each in made.slos] == [("grpc-errors", 0)]
 
-    def verdict(**labels):
-        checks = check_prometheus(Config(prometheus={"url": url, "labels": labels}), kube, [namespace])
+    def verdict(slos=(), **labels):
+        checks = check_prometheus(Config(prometheus={"url": url, "labels": labels}, slos=slos), kube, [namespace])
         return next((check.status, "cluster: west" in check.fix) for check in checks if "labels" in check.name)
 
     assert [verdict(), verdict(cluster="east"), verdict(cluster="wset")] == [("failed", True)] * 3
-    assert verdict(cluster="west") == ("ok", False)
+    drafted = made.slos[0].slo
+    assert verdict([drafted], cluster="west") == ("ok", False)
+    assert verdict([drafted.model_copy(update={"query": "sum(up)"})], cluster="west") == ("failed", False)
 
 
 def test_it_drafts_the_checks_that_pass_and_the_doctor_names_a_missing_right(lab, pawl, tmp_path):

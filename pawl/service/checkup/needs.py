@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pawl.config import Config
-from pawl.domain.objects import WORKLOAD_KINDS
+from pawl.domain.objects import WORKLOAD_KINDS, Json, name_of
+from pawl.sensing.capacity import routes_to_pods
 from pawl.sensing.owners import CLUSTER_LEASE, WRITER_LEASE
+from pawl.sensing.readiness import tcp_ports
 from pawl.sensing.surroundings import WEBHOOK_KINDS
 from pawl.sensing.view import EVIDENCE_KINDS, HEALTH_KINDS
 from pawl.service.duty.lookout import KINDS as WATCHED_KINDS
@@ -13,6 +15,7 @@ from pawl.service.namespaces import is_writable
 from pawl.tools.access import Right
 
 CLUSTER_WIDE = ("",)
+MOST_PORTS = 30
 FEWER_WRITES = "Or set `writes: {enabled: false}`, or list only the namespaces to repair in writes.namespaces."
 
 
@@ -82,6 +85,17 @@ def write_needs(config: Config, namespaces: Sequence[str]) -> Iterator[Need]:
         rights = _each(["get", "patch"], ["Node", "PersistentVolume"] if allowed is True else allowed)
         loss = "a cordoned node or a released volume is left to a person"
         yield Need("repair nodes and volumes", rights, CLUSTER_WIDE, loss, "Or set `writes: {cluster_objects: false}`.")
+
+
+def inferred_check_needs(config: Config, namespace: str, services: Sequence[Json]) -> Iterator[Need]:
+    """For the Services that no declared check covers."""
+    covered = {check.service for check in config.checks if check.namespace == namespace}
+    bare = [service for service in services if routes_to_pods(service) and name_of(service) not in covered]
+    names = [f"{name_of(service)}:{port['port']}" for service in bare for port in tcp_ports(service)]
+    if rights := [Right("get", "Service", "proxy", name) for name in names[:MOST_PORTS]]:
+        loss = "a repair that only a request could verify, as of a target port, needs an SLO or is left to a person"
+        other = "Or declare checks. In the Helm chart, list the Services in read.services."
+        yield Need(f"infer checks in {namespace}", rights, [namespace], loss, other)
 
 
 def _each(verbs: Iterable[str], kinds: Sequence[str]) -> list[Right]:

@@ -11,7 +11,8 @@ from pawl.domain.errors import ClusterError
 from pawl.domain.plans import digest
 from pawl.service.checkup.checks import Check, Status, some_of
 from pawl.service.checkup.cluster import Cluster
-from pawl.service.checkup.needs import Need, read_needs, write_needs
+from pawl.service.checkup.needs import Need, inferred_check_needs, read_needs, write_needs
+from pawl.service.namespaces import is_writable
 from pawl.tools.access import Access, Right
 
 MAX_NAMESPACES = 50
@@ -30,9 +31,18 @@ def check_rights(
     if config is None:
         yield Check("rights to repair", Status.UNCHECKED, "the configuration has to load first")
     elif needs := list(write_needs(config, namespaces)):
-        yield from (_check(cluster, need) for need in needs)
+        yield from (_check(cluster, need) for need in [*needs, *_for_inferred_checks(cluster, config, namespaces)])
     else:
         yield Check("rights to repair", Status.OFF, "the section `writes` allows none in the namespaces checked")
+
+
+def _for_inferred_checks(cluster: Cluster, config: Config, namespaces: Sequence[str]) -> Iterator[Need]:
+    """Only where Pawl may repair, can list the Services, and may not use the proxy on all of them."""
+    for namespace in [name for name in namespaces if is_writable(config.writes, name)][:MAX_NAMESPACES]:
+        if cluster.access.allows(Right("get", "Service", "proxy"), namespace):
+            continue
+        if cluster.access.allows(Right("list", "Service"), namespace):
+            yield from inferred_check_needs(config, namespace, cluster.kube.list_all("Service", namespace))
 
 
 def _granting(user: str, purpose: str, rights: Iterable[Right], namespaces: Sequence[str]) -> Iterator[str]:
