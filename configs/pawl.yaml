@@ -114,7 +114,7 @@ service:                   # `pawl serve`. See docs/service.md. Times are in sec
   storm:
     workloads: 10          # that begin to fail within the window
     window: 120            # also the calm that ends a storm
-    nodes: true            # a node that fails is a storm
+    nodes: true            # a third of the nodes failing is a storm; fewer hold up only their pods' namespaces
   # No defaults. Each url may also be {env: NAME} or {file: PATH}.
   # webhook: {url: "https://hooks.example.com/pawl", token: {env: HOOK_TOKEN}}
   # heartbeat: {url: "https://monitor.example.com/ping/pawl", interval: 60}

@@ -19,6 +19,8 @@ class Sighting(Value):
     obstacles: list[str] = []
     """What kept Pawl from acting."""
     healthy_since: float | None = None
+    symptoms_since: float | None = None
+    """Since when every look has found some symptom, even one that seemed to be passing."""
     spells: dict[str, Spell] = {}
     """By symptom, those included that have been too brief to be news."""
 

@@ -1,4 +1,4 @@
-"""Kubernetes state has no `for`, so the watcher gives it one: a pod that is briefly unready is no incident."""
+"""Kubernetes state and checks have no `for`, so the watcher gives them one: a brief failure is no incident."""
 
 from pawl.domain.signals import Kind, Reading
 from pawl.ledger.incidents import COOLDOWN
@@ -6,6 +6,8 @@ from pawl.ledger.sightings import Spell
 
 SWEEPS_WHILE_SERVING = 4
 SWEEPS_WHILE_DOWN = 1
+LONGEST_PASSING = 900
+"""Seconds. Pods that are replaced over and over always seem to be starting, and the outage is real all the same."""
 
 
 def spells_after(before: dict[str, Spell], symptoms: list[Reading], now: float, interval: float) -> dict[str, Spell]:
@@ -21,8 +23,9 @@ def lasting(symptoms: list[Reading], spells: dict[str, Spell], interval: float) 
     """An alert has waited out its own `for`, and an SLO its window."""
 
     def has_lasted(symptom: Reading) -> bool:
-        sweeps = SWEEPS_WHILE_DOWN if symptom.magnitude >= 1 else SWEEPS_WHILE_SERVING
+        still_serves = symptom.kind is Kind.CAPACITY and symptom.magnitude < 1
+        sweeps = SWEEPS_WHILE_SERVING if still_serves else SWEEPS_WHILE_DOWN
         # Half a sweep's allowance, since looks are never exactly an interval apart.
-        return symptom.kind is not Kind.CAPACITY or spells[symptom.key].seconds >= (sweeps - 0.5) * interval
+        return symptom.kind in (Kind.ALERT, Kind.SLO) or spells[symptom.key].seconds >= (sweeps - 0.5) * interval
 
     return list(filter(has_lasted, symptoms))

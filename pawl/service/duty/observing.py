@@ -20,7 +20,7 @@ from pawl.sensing.known_good import updated_snapshot
 from pawl.sensing.pods import condition_of, is_leaving, is_ready
 from pawl.sensing.senses import looks_suspect
 from pawl.sensing.view import View, namespace_uid
-from pawl.service.duty.lasting import lasting, spells_after
+from pawl.service.duty.lasting import LONGEST_PASSING, lasting, spells_after
 from pawl.service.duty.weather import stranded_in
 from pawl.transaction.reverts import reverted_commits
 from pawl.transaction.site import Site
@@ -53,8 +53,11 @@ def observe(site: Site, namespace: str) -> Observation:
         ledger.pictures.sample(incident.id, found.measured_severity)
     tasks = [(Task.SETTLE, "")] if reverted_commits(site, evidence.view) else []
     rest, interval = 0.0, site.config.service.watcher.interval
-    spells = spells_after(last.spells, [] if found.passing else found.symptoms, evidence.view.taken_at, interval)
-    if found.passing or found.outcome is Outcome.UNKNOWN:
+    now = evidence.view.taken_at
+    since = max(last.symptoms_since or now, before) if found.symptoms else None
+    passing = found.passing and (since is None or now - since < LONGEST_PASSING)
+    spells = spells_after(last.spells, [] if passing else found.symptoms, now, interval)
+    if passing or found.outcome is Outcome.UNKNOWN:
         sighting = last.model_copy(update={"healthy_since": None})
     elif found.outcome is Outcome.HEALTHY:
         sighting, rest = _while_healthy(site, evidence, last)
@@ -66,8 +69,8 @@ def observe(site: Site, namespace: str) -> Observation:
         if _is_news(site, symptoms, last, sighting, live):
             tasks.append((Task.REVIEW, drill or ""))
     jobs = [Job(cluster=site.cluster, namespace=namespace, kind=task, subject=subject) for task, subject in tasks]
-    missing = [note for note in found.notes if "no fresh data" in note] if found.outcome is Outcome.UNKNOWN else []
-    sighting = sighting.model_copy(update={"spells": spells})
+    missing = [note for note in found.notes if "missing data" in note] if found.outcome is Outcome.UNKNOWN else []
+    sighting = sighting.model_copy(update={"spells": spells, "symptoms_since": since})
     return Observation(sighting, jobs, next(iter(missing), ""), rest=0 if tasks else rest)
 
 
