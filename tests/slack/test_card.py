@@ -108,6 +108,20 @@ def test_a_drill_is_marked_everywhere_and_stops_calling_when_it_ends(pawl, ledge
     assert pawl.card(trouble).headline == "[DRILL] Escalated: left to a person"
 
 
+def test_the_card_of_a_drill_that_lapses_stops_calling(pawl, database, ledger):
+    ledger.drills.register(CLUSTER, NAMESPACE, 600)
+    trouble = Trouble(ledger).escalate()
+    assert pawl.card(trouble).headline == "[DRILL] Needs a person"
+
+    database.rows("UPDATE drills SET ends_at = now()")
+    for _ in range(2):
+        ledger.drills.hush_ended()
+
+    card = pawl.card(trouble)
+    assert (card.headline, "Acknowledge" in card.buttons) == ("[DRILL] Escalated: left to a person", False)
+    assert trouble.events.count("call ended") == 1
+
+
 def test_a_snooze_of_the_namespace_shows_on_its_cards(pawl, ledger, trouble):
     pawl.card(trouble.escalate())
     scope = handing_over.namespace_scope(CLUSTER, NAMESPACE)

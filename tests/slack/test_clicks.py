@@ -2,11 +2,13 @@ from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 
 import psycopg
+import pytest
 
 from pawl.domain.states import ProposalState, State
+from pawl.interfaces.slack import desk
 from pawl.ledger.jobs import Task
 from tests.support.slack.incidents import CLUSTER, Trouble, change
-from tests.support.slack.people import Person, until
+from tests.support.slack.people import PATIENCE, Person, until
 from tests.support.slack.workspace import RATE_LIMITED, UNAVAILABLE
 
 
@@ -27,6 +29,21 @@ def test_an_approval_is_recorded_under_the_persons_name_and_queued(pawl, slack, 
     card = pawl.card(trouble)
     assert "was approved by ada-token-x (Slack U0ADA)" in card.words
     until(lambda: {each.thread for each in slack.ephemerals} == {None, card.ts}, "the reply to show in the thread too")
+
+
+@pytest.mark.parametrize("way_in", ["signing_secret", "app_token"])
+def test_a_click_is_recorded_before_it_is_acknowledged(pawl, database, database_url, trouble, ada, monkeypatch):
+    monkeypatch.setattr(desk, "TIME_TO_RECORD", PATIENCE)
+    click = ada.click(pawl.card(trouble.propose()), "Approve")
+    blocked = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'proposals'::regclass"
+
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(database_url) as blocker:
+        blocker.execute("LOCK pawl.proposals")
+        acknowledged = pool.submit(ada.transport.send, click)
+        until(lambda: database.rows(blocked), "the click to reach the ledger")
+        assert not acknowledged.done()
+        blocker.rollback()
+        assert (acknowledged.result(), trouble.state) == ({}, ProposalState.APPROVED)
 
 
 def test_a_rejection_needs_a_reason(pawl, ledger, transport, trouble, ada):

@@ -1,7 +1,7 @@
-"""Takes clicks that have been acknowledged: checks who made each, acts on it once, and replies to that person."""
+"""Takes clicks: checks who made each, acts on it once, and replies to that person."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from pawl.config.service import Slack
 from pawl.domain.errors import DeliveryError, LedgerError, PawlError, RefusedError
@@ -17,6 +17,8 @@ from pawl.service.duty.station import Station, log
 
 HANDS = 16
 DATABASE_PATIENCE = 2
+TIME_TO_RECORD = 1.5
+"""Of the 3 s that Slack waits for an acknowledgement."""
 REPLY_PAUSES = (0.5, 1, 2, 4, 8, 16, 32)
 UNCERTAIN = "so this may or may not have been recorded. If the card does not show it soon, press the button again."
 
@@ -30,10 +32,19 @@ class Desk:
         )
         self._turns = [threading.Lock() for _ in range(HANDS)]
         self._closing = threading.Event()
+        self._overdue: Future[None] | None = None
 
     def take(self, click: Click) -> None:
-        """Returns at once."""
-        (self._forms if _lacks_a_reason(click) else self._acts).submit(self._handle, click)
+        """Returns once the click is in the ledger, so that a kill after its acknowledgement cannot lose it.
+
+        It does not wait for a ledger that hangs, which would hold up the clicks that need none.
+        """
+        if _lacks_a_reason(click):
+            self._forms.submit(self._handle, click)
+            return
+        handling = self._acts.submit(self._handle, click)
+        if (self._overdue is None or self._overdue.done()) and wait([handling], TIME_TO_RECORD).not_done:
+            self._overdue = handling
 
     def close(self) -> None:
         """A click that was acknowledged is still carried out, and its reply is tried once."""

@@ -1,4 +1,4 @@
-"""The Bolt app that both transports feed. It only acknowledges and hands on, since Slack waits just 3 s."""
+"""The Bolt app that both transports feed. It acknowledges when a listener returns, and Slack waits just 3 s."""
 
 import logging
 import re

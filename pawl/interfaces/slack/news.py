@@ -10,6 +10,7 @@ from pawl.interfaces.slack.posts import Passage, Post, in_local_time, line, line
 from pawl.interfaces.slack.titles import drill_mark, place
 from pawl.ledger.audit import PAWL
 from pawl.ledger.calls import NEEDED, STILL_NEEDED
+from pawl.ledger.drills import CALL_ENDED
 from pawl.ledger.halts import EVERYWHERE
 from pawl.ledger.outbox import Notice
 from pawl.ledger.storms import NODE_FAILED
@@ -17,7 +18,7 @@ from pawl.service.headlines import OUTCOMES, proposals_in
 from pawl.service.retelling import in_words
 
 EXPIRING = "expiring"
-LEFT_TO_THE_CARD = ("opened", "proposed", "transaction open", State.OPEN, Outcome.UNHEALTHY)
+LEFT_TO_THE_CARD = ("opened", "proposed", "transaction open", CALL_ENDED, State.OPEN, Outcome.UNHEALTHY)
 ALARMS = ("writes stopped", "stuck", "blind", NODE_FAILED)
 TITLES = {
     **{outcome.value: words for outcome, (_, words) in OUTCOMES.items()},
