@@ -4,6 +4,7 @@ import hashlib
 import json
 from typing import Literal
 
+from pawl.domain.credentials.variables import Variables
 from pawl.domain.errors import RefusedError
 from pawl.domain.fields import Change
 from pawl.domain.objects import Json, Ref, Value
@@ -42,6 +43,13 @@ class Plan(Value):
     """Empty when a person or an outside agent chose the action."""
     by_model: bool = False
     outsider: Outsider | None = None
+    credential_variables: Variables = {}
+    """Those that take a key of its ConfigMaps. They say which values to hide when no cluster is at hand to ask."""
+
+    def knowing(self, variables: Variables) -> "Plan":
+        names = [call.target.name for call in self.calls if call.target.kind == "ConfigMap"]
+        own = {name: variables[name] for name in names if name in variables}
+        return self.model_copy(update={"credential_variables": own}) if own else self
 
     @property
     def targets(self) -> list[str]:

@@ -11,8 +11,10 @@ from pawl.domain.changed_lines import changed_lines, is_file, lines_in
 from pawl.domain.credentials import Span
 from pawl.domain.credentials.names import meaning_of
 from pawl.domain.credentials.search import merged, spans_in_text, spans_in_value
+from pawl.domain.credentials.variables import Variables, is_a_credential
 from pawl.domain.fields import Change
-from pawl.domain.objects import Json
+from pawl.domain.objects import Json, Ref
+from pawl.domain.plans import Call, Write
 
 MASK = "[hidden]"
 SHORTEST_RECOGNISED = 6
@@ -93,6 +95,29 @@ def redact_parameters(params: Json) -> Json:
     """An action's parameters. A whole file is left out, since the action's diff has the lines that matter."""
     shown = redact(params)
     return {key: shown[key] if key in ("old", "new") else _without_files(shown[key]) for key in params}
+
+
+def masked_change(change: Change, target: Ref, variables: Variables) -> Change:
+    """Hides what only its variable's name marks as a credential. Like the next two, it is only for showing."""
+    old, new = (_masked_entry(side, target, change.path[-1], variables) for side in (change.old, change.new))
+    return change.model_copy(update={"old": old, "new": new})
+
+
+def masked_write(write: Write, variables: Variables) -> Write:
+    data = {key: _masked_entry(text, write.target, key, variables) for key, text in write.body.get("data", {}).items()}
+    changes = [masked_change(change, write.target, variables) for change in write.changes]
+    return write.model_copy(update={"changes": changes, "body": write.body | ({"data": data} if data else {})})
+
+
+def masked_call(call: Call, variables: Variables) -> Call:
+    values = {name: value for name, value in call.params.items() if name in ("value", "old", "new")}
+    masked = {name: _masked_entry(v, call.target, call.params.get("key"), variables) for name, v in values.items()}
+    return call.model_copy(update={"params": call.params | masked})
+
+
+def _masked_entry(value: Any, target: Ref, key: object, variables: Variables) -> Any:
+    names = variables.get(target.name, {}).get(str(key), []) if target.kind == "ConfigMap" else []
+    return MASK if is_a_credential(value, names) else value
 
 
 def without(secrets: Sequence[str], text: str) -> str:

@@ -93,7 +93,8 @@ def _unless_refused(session: Session, state: Investigation, plan: Plan) -> Previ
     try:
         change = worked_out(site, session.evidence, plan, state.by_person)
     except (RefusedPlanError, UsageError) as error:
-        draft = error.preview if isinstance(error, RefusedPlanError) else Preview(plan=plan, steps=[])
+        bare = Preview(plan=plan.knowing(session.evidence.credential_variables), steps=[])
+        draft = error.preview if isinstance(error, RefusedPlanError) else bare
         return Refusal(reason=unwanted or str(error), preview=draft, by_request=bool(unwanted))
     if unwanted:
         return Refusal(reason=unwanted, preview=change, by_request=True)

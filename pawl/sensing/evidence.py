@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from pawl.config import Runbook
+from pawl.domain.credentials.variables import Variables, credential_variables
 from pawl.domain.objects import Ref
 from pawl.domain.signals import Kind, Reading, is_fading
 from pawl.sensing.dependencies import Dependencies
@@ -44,6 +45,10 @@ class Evidence:
     @cached_property
     def dependencies(self) -> Dependencies:
         return Dependencies(self.view, self.logs, self.calls)
+
+    @cached_property
+    def credential_variables(self) -> Variables:
+        return credential_variables([*self.view.objects.values(), *(self.snapshot.objects if self.snapshot else [])])
 
     @property
     def metric_symptoms(self) -> list[Reading]:

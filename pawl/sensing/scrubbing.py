@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from urllib.parse import quote, unquote
 
+from pawl.domain.credentials.variables import credential_variables
 from pawl.domain.objects import Json, dig, name_of
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import MASK, SHORTEST_RECOGNISED, credentials_in
@@ -17,7 +18,7 @@ LONGEST_ENCODED = 200
 
 def scrubber(objects: Sequence[Json]) -> Callable[[str], str]:
     fields = {repr(field): field for obj in objects for field in _fields([obj, last_applied(obj) or {}])}
-    found = {value for field in [*fields.values(), *_referenced(objects, fields)] for value in credentials_in(field)}
+    found = {value for field in [*fields.values(), *_referenced(objects)] for value in credentials_in(field)}
     # What is part of an object's name, or is its address, could only be hidden by hiding the object.
     public = {part for name in map(name_of, objects) for part in (name, *name.split("-"))}
     public |= {"password", "secret"}  # As weak passwords, they could only be hidden by hiding what a failed login says.
@@ -30,10 +31,13 @@ def scrubbed_causes(causes: list[Cause], objects: Sequence[Json]) -> list[Cause]
     """Their evidence quotes events and termination messages, which a program may have filled with anything."""
     if not causes:
         return []
-    scrub = scrubber(objects)
-    return [
-        c.model_copy(update={"summary": scrub(c.summary), "evidence": list(map(scrub, c.evidence))}) for c in causes
-    ]
+    scrub, variables = scrubber(objects), credential_variables(objects)
+
+    def scrubbed(cause: Cause) -> Cause:
+        texts = {"summary": scrub(cause.summary), "evidence": list(map(scrub, cause.evidence))}
+        return cause.model_copy(update={**texts, "repairs": [plan.knowing(variables) for plan in cause.repairs]})
+
+    return list(map(scrubbed, causes))
 
 
 def _scrub(words: list[str], numbers: set[str], text: str) -> str:
@@ -53,12 +57,13 @@ def _spellings(value: str) -> set[str]:
     return {form for form in forms if len(form) >= SHORTEST_RECOGNISED}
 
 
-def _referenced(objects: Sequence[Json], fields: dict[str, Json]) -> Iterator[Json]:
-    """A ConfigMap's value may be a credential only by the name of the variable that takes it."""
-    data = {name_of(obj): obj.get("data") or {} for obj in objects if obj.get("kind") == "ConfigMap"}
-    for field in fields.values():
-        if isinstance(source := dig(field, "valueFrom", "configMapKeyRef"), dict):
-            yield {"name": field.get("name"), "value": data.get(source.get("name", ""), {}).get(source.get("key"))}
+def _referenced(objects: Sequence[Json]) -> Iterator[Json]:
+    """Each version of a ConfigMap's value, under the name of each variable that marks it as a credential."""
+    variables = credential_variables(objects)
+    for obj in (obj for obj in objects if obj.get("kind") == "ConfigMap"):
+        for key, names in variables.get(name_of(obj), {}).items():
+            values = [dig(version, "data", key) for version in (obj, last_applied(obj))]
+            yield from ({"name": name, "value": value} for name in names for value in values)
 
 
 def _fields(nodes: list[Json]) -> Iterator[Json]:

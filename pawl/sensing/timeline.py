@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from pawl.domain.fields import Change, diff
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig, epoch_seconds
+from pawl.domain.redaction import masked_change
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.history import SNAPSHOT_KINDS, Former, author_of, authors_of, formers_of
 from pawl.sensing.pods import is_serving
@@ -42,6 +43,8 @@ def timeline(evidence: Evidence) -> list[Edit]:
         Edit(Ref(kind="Secret", namespace=view.namespace, name=name), "was last written", "its metadata", at)
         for name, at in (evidence.secret_times or {}).items()
     ]
+    variables = evidence.credential_variables
+    edits = [replace(e, changes=tuple(masked_change(c, e.target, variables) for c in e.changes)) for e in edits]
     return sorted(edits, key=lambda edit: (edit.at is None, edit.at or 0))
 
 

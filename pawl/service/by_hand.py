@@ -23,7 +23,9 @@ def plan_by_hand(action: str, target: str, namespace: str, params: Json) -> Plan
         raise RefusedError(f"a value holds {MASK}, and would overwrite a credential: change only the part at fault")
     ref = ref_by_hand(target, namespace)
     call = action_for(Call(action=action, target=ref, params=params)).on(ref)
-    settings = "".join(f" {key}={value}" for key, value in redact(call.params).items())
+    # Only the cluster can say whether a ConfigMap's value is a credential, so it is left to the diff.
+    left_out = ("value", "old", "new") if ref.kind == "ConfigMap" else ()
+    settings = "".join(f" {key}={value}" for key, value in redact(call.params).items() if key not in left_out)
     return Plan(calls=[call], summary=f"{action} {ref}{settings}"[:200])
 
 

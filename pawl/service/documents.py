@@ -4,10 +4,18 @@ from datetime import UTC, datetime
 
 from pawl.domain.fields import Change
 from pawl.domain.objects import Json
-from pawl.domain.plans import Call, Cause, Preview, Write
-from pawl.domain.redaction import redact, redact_change, redact_parameters, redact_text, redact_texts
+from pawl.domain.plans import Cause, Plan, Preview, Write
+from pawl.domain.redaction import (
+    masked_call,
+    masked_write,
+    redact,
+    redact_change,
+    redact_parameters,
+    redact_text,
+    redact_texts,
+)
 from pawl.domain.reports import Attempt, Report
-from pawl.service.kubectl import kubectl_for
+from pawl.service.kubectl import kubectl_for, withheld
 
 
 def report_document(report: Report) -> Json:
@@ -41,21 +49,21 @@ def attempt_document(attempt: Attempt) -> Json:
     return {
         "transaction": attempt.transaction,
         "summary": redact_text(", then ".join(plan.summary for plan in attempt.plans)),
-        "actions": [call_document(call) for plan in attempt.plans for call in plan.calls],
+        "actions": [call for plan in attempt.plans for call in call_documents(plan)],
         "by_model": any(plan.by_model for plan in attempt.plans),
-        "diff": [_write(write) for preview in attempt.previews for write in preview.writes],
+        "diff": [_write(write) for preview in attempt.previews for write in _masked_writes(preview)],
         **redact_texts(attempt.result.model_dump(mode="json")),
         "meaning": attempt.result.state.meaning,
     }
 
 
 def preview_document(preview: Preview) -> Json:
-    radii = [step.blast_radius for step in preview.steps]
+    radii, shown = [step.blast_radius for step in preview.steps], _masked_writes(preview)
     return {
         "summary": redact_text(preview.plan.summary),
         "confidence": preview.plan.confidence,
-        "actions": list(map(call_document, preview.plan.calls)),
-        "diff": list(map(_write, preview.writes)),
+        "actions": call_documents(preview.plan),
+        "diff": list(map(_write, shown)),
         "blast_radius": {
             "pods_replaced": sum(radius.pods_replaced for radius in radii),
             "down_at_once": sum(radius.down_at_once for radius in radii),
@@ -66,7 +74,7 @@ def preview_document(preview: Preview) -> Json:
         "reversible": not any(write.no_inverse for write in preview.writes),
         "risk": (risk := preview.risk) and {"class": risk.level, "reasons": list(map(redact_text, risk.reasons))},
         "warnings": list(map(redact_text, preview.warnings)),
-        "kubectl": list(map(kubectl_for, preview.writes)),
+        "kubectl": [kubectl_for(w) if w == s else withheld(w) for w, s in zip(preview.writes, shown, strict=True)],
     }
 
 
@@ -74,14 +82,19 @@ def timestamp(seconds: float | None) -> str | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def call_document(call: Call) -> Json:
-    return {"action": call.action, "target": call.target.model_dump(), "params": redact_parameters(call.params)}
+def call_documents(plan: Plan) -> list[Json]:
+    calls = [masked_call(call, plan.credential_variables) for call in plan.calls]
+    return [{"action": c.action, "target": c.target.model_dump(), "params": redact_parameters(c.params)} for c in calls]
 
 
 def change_document(change: Change) -> Json:
     shown = redact_change(change)
     lines = {"lines": shown.lines} if shown.lines else {}
     return {"field": shown.field, "old": shown.old, "new": shown.new, **lines}
+
+
+def _masked_writes(preview: Preview) -> list[Write]:
+    return [masked_write(write, preview.plan.credential_variables) for write in preview.writes]
 
 
 def _write(write: Write) -> Json:

@@ -19,9 +19,11 @@ STDIN = ["-f", "-"]
 
 def kubectl_for(write: Write) -> str:
     command = _command(write)
-    if command is None or MASK in redact_text(command):
-        return f"# the command for {write.target} would hold a credential, and is not printed"
-    return command
+    return withheld(write) if command is None or MASK in redact_text(command) else command
+
+
+def withheld(write: Write) -> str:
+    return f"# the command for {write.target} would hold a credential, and is not printed"
 
 
 def _command(write: Write) -> str | None:

@@ -22,6 +22,7 @@ from pawl.transaction.way_back import check_way_back
 
 def preview(site: Site, evidence: Evidence, plan: Plan, by_person: bool) -> Preview:
     """Changes nothing. Raises RefusedPlanError, with as much of the diff as is known."""
+    plan = plan.knowing(evidence.credential_variables)
     draft = Preview(plan=plan, steps=[])
     try:
         check_size(site, len(plan.calls))

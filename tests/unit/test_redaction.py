@@ -110,8 +110,8 @@ def test_a_url_that_was_cut_short_is_masked():
 
 
 def test_a_credential_from_a_spec_is_known_in_any_spelling():
-    reader = {"metadata": {"name": "index"}, "env": [{"name": "DB_PW", "valueFrom": {"configMapKeyRef": {}}}]}
-    reader["env"][0]["valueFrom"]["configMapKeyRef"] = {"name": "tuning", "key": "db"}
+    variable = {"name": "DB_PW", "valueFrom": {"configMapKeyRef": {"name": "tuning", "key": "db"}}}
+    reader = {"metadata": {"name": "index"}, "spec": {"containers": [{"env": [variable]}]}}
     scrub = scrubber([configmap("tuning", {"db": "a/b c+def", "url": "pg://me:p%40ssword@db"}), reader])
     assert scrub("a/b c+def a%2Fb%20c%2Bdef YS9iIGMrZGVm p@ssword db") == "[hidden] [hidden] [hidden] [hidden] db"
 

@@ -10,10 +10,11 @@ from pawl.agents.case import Case, Repair, cause
 from pawl.agents.files import lines_changed, reversions
 from pawl.agents.mending import returning
 from pawl.agents.mentions import echoed, is_cosmetic, mentions
+from pawl.domain.credentials.variables import is_a_credential
 from pawl.domain.fields import Change
 from pawl.domain.objects import Json, Ref, dig, epoch_seconds
 from pawl.domain.plans import Cause
-from pawl.domain.redaction import redact, redact_change
+from pawl.domain.redaction import MASK, redact, redact_change
 from pawl.sensing.history import Authorship, Former, author_of, authors_of, edited_at, formers_of, is_a_repair
 from pawl.sensing.logs import Complaint
 from pawl.sensing.owners import UNDOER
@@ -38,6 +39,8 @@ class Suspect:
     """States in which the key had another value."""
     author: Authorship | None
     blame: list[Complaint]
+    variables: list[str]
+    """Those that take it under a credential's name."""
 
     @property
     def ref(self) -> Ref:
@@ -50,12 +53,14 @@ class Suspect:
     def shown(self, value: str | None) -> str:
         if value is None:
             return "absent"
+        if is_a_credential(value, self.variables):
+            return repr(MASK)
         return repr(redact(value, self.key)) if _is_short(value) else f"a text of {len(value)} characters"
 
     @property
     def what_is_new(self) -> str:
         old, new = self.value_in(self.earlier[0].obj), self.value_in(self.configmap)
-        if _is_short(new):
+        if _is_short(new) or is_a_credential(new, self.variables):
             return f" to {self.shown(new)}"
         changed = redact_change(Change(path=("data", self.key), old=old or "", new=new)).new or ""
         return f", and now has: {'; '.join(map(str.strip, changed.splitlines()))[:120]}" if changed.strip() else ""
@@ -121,7 +126,8 @@ def _suspects(case: Case, configmap: Json) -> Iterator[Suspect]:
             records = case.records_of(configmap, ("data", key), readers)
             earlier = [f for f in records if dig(f.obj, "data", key) != dig(configmap, "data", key)]
             blame = [complaint for reader in readers for complaint in case.blame_on(reader)]
-            yield Suspect(configmap, key, readers, earlier, author_of(configmap, ("data", key)), blame)
+            variables = case.evidence.credential_variables.get(configmap["metadata"]["name"], {}).get(key, [])
+            yield Suspect(configmap, key, readers, earlier, author_of(configmap, ("data", key)), blame, variables)
 
 
 def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[Cause]:

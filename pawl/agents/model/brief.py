@@ -7,8 +7,8 @@ from pawl.agents.model.sitting import Sitting
 from pawl.domain.exhibits import Exhibit, Nature
 from pawl.domain.fields import Change
 from pawl.domain.objects import Json, Ref, containers_of, pod_spec_of
-from pawl.domain.plans import Call, Cause
-from pawl.domain.redaction import redact_change, redact_parameters
+from pawl.domain.plans import Cause, Plan
+from pawl.domain.redaction import masked_call, redact_change, redact_parameters
 from pawl.sensing.capacity import serving_behind
 from pawl.sensing.history import clock
 from pawl.sensing.templates import changes_between, earlier_templates
@@ -64,7 +64,7 @@ def history(sitting: Sitting) -> list[Exhibit]:
     """What changed, what the analysers make of it, and what has been tried."""
     exhibit, edits = sitting.clerk.exhibit, timeline(sitting.case.evidence)
     changed = changes(edit for edit in edits if edit.what != "was created")
-    tried = [f"{plan.summary} {_calls(plan.calls)}: {result}" for plan, result in sitting.spent]
+    tried = [f"{plan.summary} {_calls(plan)}: {result}" for plan, result in sitting.spent]
     return [
         exhibit("changes", Nature.RECORD, "revisions, manifests and snapshots, newest first", changed),
         exhibit("findings", Nature.HEARSAY, "Pawl's rules, which may be wrong", map(_finding, sitting.findings[:4])),
@@ -133,10 +133,11 @@ def _pods(sitting: Sitting, workload: Json) -> list[str]:
 
 
 def _finding(cause: Cause) -> str:
-    repair = f"; repair: {_calls(cause.repairs[0].calls)}" if cause.repairs else f"; {cause.next_step}"
+    repair = f"; repair: {_calls(cause.repairs[0])}" if cause.repairs else f"; {cause.next_step}"
     return f"{cause.ref} ({cause.confidence}): {' '.join(cause.summary.split())[:240]}{repair}"
 
 
-def _calls(calls: list[Call]) -> str:
+def _calls(plan: Plan) -> str:
+    calls = [masked_call(call, plan.credential_variables) for call in plan.calls]
     shown = [{"action": c.action, "target": str(c.target), "params": redact_parameters(c.params)} for c in calls]
     return json.dumps(shown)

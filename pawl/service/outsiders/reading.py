@@ -11,8 +11,8 @@ from pawl.config import Config
 from pawl.domain.changed_lines import changed_passage, is_file
 from pawl.domain.exhibits import Exhibit
 from pawl.domain.objects import Json, Ref, dig
-from pawl.domain.plans import Call
-from pawl.domain.redaction import MASK, printable, redact
+from pawl.domain.plans import Call, Plan
+from pawl.domain.redaction import MASK, masked_call, printable, redact
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.senses import Senses
 from pawl.sensing.view import look, namespace_uid
@@ -51,7 +51,7 @@ def diagnosis(options: Options, namespace: str | None) -> Json:
     live = {ref: obj for sitting in sittings for ref, obj in sitting.case.view.objects.items()}
     causes = [
         cause_document(cause)
-        | {"repairs": [{"summary": p.summary, "actions": [order_for(c, live) for c in p.calls]} for p in cause.repairs]}
+        | {"repairs": [{"summary": plan.summary, "actions": _orders(plan, live)} for plan in cause.repairs]}
         for cause in report.causes
     ]
     kept = {key: document[key] for key in ("namespace", "outcome", "reason", "severity", "symptoms", "notes")}
@@ -65,6 +65,10 @@ def actions(options: Options) -> Json:
         "actions": [{**a, "parameters": registry()[a["name"]].model_json_schema()} for a in listed["actions"]],
         "runbooks": [{"name": r.name, "namespace": r.namespace, "target": str(r.workload)} for r in runbooks],
     }
+
+
+def _orders(plan: Plan, live: dict[Ref, Json]) -> list[Json]:
+    return [order_for(masked_call(call, plan.credential_variables), live) for call in plan.calls]
 
 
 def order_for(call: Call, live: dict[Ref, Json]) -> Json:

@@ -10,7 +10,7 @@ from pawl.ledger.branches import Branch
 from pawl.ledger.ledger import Ledger
 from pawl.orchestrator.graph import ROUTES
 from pawl.orchestrator.investigation import Investigation
-from pawl.service.documents import call_document, cause_document
+from pawl.service.documents import call_documents, cause_document
 from pawl.service.lookup import incident_of
 from pawl.service.steering.paths import Comparison, Waypoint, own_path
 from pawl.service.steering.receipts import Receipt, receipt_of_started
@@ -164,4 +164,4 @@ def _cause(cause: Cause) -> Json:
 
 
 def _plan(plan: Plan) -> Json:
-    return {"summary": redact_text(plan.summary), "actions": list(map(call_document, plan.calls))}
+    return {"summary": redact_text(plan.summary), "actions": call_documents(plan)}
