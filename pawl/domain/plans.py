@@ -146,7 +146,7 @@ class Preview(Value):
     watch_for: float = 0
     """Seconds to watch for a revert, where a controller last wrote a field."""
     symptoms: list[str] = []
-    """The signals of particular objects that it was proposed to cure."""
+    """The signals that it was proposed to cure."""
 
     @property
     def writes(self) -> list[Write]:

@@ -37,7 +37,7 @@ class Answers:
             return {}
         (best, worst), found = gauge.ends, dict[Subject, list[Requests]]()
         for subject, rate in self._ours(denominators):
-            values = [s.value for s in ratios if rate.labels.items() <= s.labels.items() and math.isfinite(s.value)]
+            values = [s.value for s in ratios if _agree(rate.labels, s.labels) and math.isfinite(s.value)]
             value = max(gauge.sign * each for each in values or [gauge.ratio.at_none])
             total = round(max(0, rate.value) * gauge.scrapes.shortest, 3) if math.isfinite(rate.value) else 0
             failed = total * min(1, max(0, (value - best) / (worst - best)))
@@ -95,6 +95,7 @@ class Answers:
     def _subjects_of(self, labels: dict[str, str]) -> list[Subject]:
         """One, or none for a series that is not the namespace's."""
         gauge, labels = self._gauge, labels | self._gauge.added
+        labels |= {label: labels[source] for label, source in gauge.copied.items() if source in labels}
         if not (gauge.required.items() <= labels.items() and self._is_this_cluster(labels)):
             return []
         if gauge.kind is Kind.SLO:
@@ -103,3 +104,8 @@ class Answers:
         if named := namespace_in(labels):
             return [subject] if named == namespace else []
         return [subject] if (namespace in gauge.namespaces if gauge.namespaces else subject) else []
+
+
+def _agree(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
+    """On the labels that both have. A division may drop some of its denominator's, and keep others of its own."""
+    return all(other.get(label, value) == value for label, value in one.items())

@@ -4,7 +4,7 @@ import math
 
 from pawl.domain.objects import Json, Ref, Value, dig
 from pawl.domain.signals import Kind, Reading
-from pawl.sensing.pods import crashes_of, is_serving
+from pawl.sensing.pods import is_serving, time_since_last_try
 from pawl.sensing.ports import declared_ports, is_served, templates_behind, unserved_ports
 from pawl.sensing.view import View
 from pawl.sensing.workloads import NewPods, status_of
@@ -83,9 +83,9 @@ def _replicas(view: View, ref: Ref, wanted: int, new_pods: NewPods | None, wary_
     summary = f"{ref} has {status.serving} of {wanted} pods ready"
     if status.troubles:
         reading = _reading("capacity", ref, max(loss, STUCK), f"{summary}; {status.troubles[0]}")
-        # A container in its back-off has not tried anything that happened since its last start.
-        runs = [crash for pod in view.pods_of(workload) for crash in crashes_of(pod, view.taken_at, wary_since)]
-        return reading.model_copy(update={"lag": min((view.taken_at - run.started_at for run in runs), default=0)})
+        return reading.model_copy(
+            update={"lag": time_since_last_try(view.pods_of(workload), view.taken_at, wary_since)}
+        )
     return _reading("capacity", ref, loss, summary)
 
 

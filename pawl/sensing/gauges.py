@@ -1,6 +1,7 @@
 """Turns SLOs and alert rules into queries that can judge a change in time."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from pawl.sensing.scrapes import Intervals
 
 LONG_WINDOW = 120
 MAX_RULE_DEPTH = 5
+_COPY_OF_A_LABEL = re.compile(r"\{\{-?\s*(?:\$labels|\.Labels)\.(\w+)\s*-?\}\}")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Gauge:
     alert_name: str = ""
     templated: frozenset[str] = frozenset()
     """The labels that an alert has and its series may not."""
+    copied: dict[str, str] = field(default_factory=dict)
+    """The labels that an alert copies from its series, each with the series's name for it."""
 
     @property
     def key(self) -> str:
@@ -53,6 +57,10 @@ class Gauge:
     def gives(self, key: str) -> bool:
         """Whether this is the key of one of its readings."""
         return key == self.key or key.startswith(f"{self.key} on ")
+
+    @cached_property
+    def instant_traffic(self) -> str | None:
+        return Expression(self.query).traffic("irate")
 
     @cached_property
     def counts_requests(self) -> bool:
@@ -109,12 +117,12 @@ class Catalog:
             gauge = replace(self._gauge(Kind.ALERT, name, threshold.measure), sign=sign, limit=limit)
         else:
             gauge = replace(self._gauge(Kind.ALERT, name, expression.text), by_presence=True)
-        fixed = {label: value for label, value in rule.get("labels", {}).items() if "{{" not in value}
+        labels = rule.get("labels", {})
+        fixed = {label: value for label, value in labels.items() if "{{" not in value}
+        copied = {label: match[1] for label, value in labels.items() if (match := _COPY_OF_A_LABEL.fullmatch(value))}
         namespaces = frozenset(expression.values_required_of("namespace"))
-        templated = frozenset(rule.get("labels", {})) - {*fixed}
-        return replace(
-            gauge, alert_name=rule["name"], namespaces=namespaces, added=gauge.added | fixed, templated=templated
-        )
+        gauge = replace(gauge, alert_name=rule["name"], namespaces=namespaces, added=gauge.added | fixed)
+        return replace(gauge, copied=copied, templated=frozenset(labels) - {*fixed, *copied})
 
     def _gauge(self, kind: Kind, name: str, text: str) -> Gauge:
         declared, required, added = Expression(text), {}, {}
@@ -135,8 +143,9 @@ class Catalog:
         traffic, ratio = expression.traffic(), expression.as_ratio() if instant else None
         if ratio:
             ratio = replace(ratio, denominator=Expression(ratio.denominator).instantaneous(3 * scrape) or "")
+        lag = 2 * scrape + expression.delay if instant else lookback
         return Gauge(
-            kind, name, declared.text, expression.text, instant, traffic, lookback, 2 * scrape if instant else lookback,
+            kind, name, declared.text, expression.text, instant, traffic, lookback, lag,
             scrapes, ratio, required=required, added=added,
         )  # fmt: skip
 

@@ -1,6 +1,7 @@
 """Whether a pod serves, and if not, why."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pawl.domain.objects import Json, containers_of, dig, epoch_seconds, name_of
@@ -105,21 +106,33 @@ def least_time_to_start(pod_spec: Json) -> float:
 class Crash:
     """The latest run of a container that is not staying up."""
 
-    started_at: float
     life: float
     back_off: float
     """The longest that the kubelet waits before its next run."""
 
 
-def crashes_of(pod: Json, now: float, wary_since: float = math.inf) -> list[Crash]:
+def crashes_of(pod: Json, now: float) -> list[Crash]:
     found = []
     for status in [] if is_leaving(pod) else statuses_of(pod):
-        backing_off = dig(status, "state", "waiting", "reason") == "CrashLoopBackOff"
-        if (backing_off or _keeps_crashing(status, now, wary_since)) and (ended := _last_run(status).get("finishedAt")):
-            life = _life_of(_last_run(status))
+        if _is_in_a_crash_loop(status, now, math.inf):
             back_off = min(LONGEST_BACK_OFF, FIRST_BACK_OFF * 2 ** min(status.get("restartCount", 0), 10))
-            found.append(Crash(epoch_seconds(ended) - life, life, back_off))
+            found.append(Crash(_life_of(_last_run(status)), back_off))
     return found
+
+
+def time_since_last_try(pods: Sequence[Json], now: float, wary_since: float) -> float:
+    """Pods that are down say nothing of what happened since their last failed run began, or their last probe."""
+    runs, probes = [], []
+    for pod in (pod for pod in pods if not is_leaving(pod) and not is_serving(pod, now, wary_since)):
+        for status in statuses_of(pod):
+            started, last = dig(status, "state", "running", "startedAt"), _last_run(status)
+            is_young = started and now - epoch_seconds(started) < least_time_to_start(pod["spec"])
+            is_starting_again = is_young and last.get("finishedAt") and not status.get("ready")
+            if is_starting_again or _is_in_a_crash_loop(status, now, wary_since):
+                runs.append(now - epoch_seconds(last["finishedAt"]) + _life_of(last))
+        probes += [container.get("readinessProbe", {}) for container in containers_of(pod["spec"])]
+    periods = [probe.get("periodSeconds", 0) * probe.get("successThreshold", 1) for probe in probes]
+    return float(min(runs, default=max(periods, default=0)))
 
 
 def is_recovering(pod: Json, now: float) -> bool:
@@ -131,6 +144,13 @@ def is_recovering(pod: Json, now: float) -> bool:
 
     crashing = [status for status in statuses_of(pod) if _keeps_crashing(status, now, math.inf)]
     return is_ready(pod) and bool(crashing) and all(map(has_outlived, crashing))
+
+
+def _is_in_a_crash_loop(status: Json, now: float, wary_since: float) -> bool:
+    """The status of a container in its back-off may still be that of its exit."""
+    has_failed_again = dig(status, "state", "terminated", "exitCode") and status.get("restartCount")
+    backing_off = has_failed_again or dig(status, "state", "waiting", "reason") == "CrashLoopBackOff"
+    return bool(_last_run(status).get("finishedAt") and (backing_off or _keeps_crashing(status, now, wary_since)))
 
 
 def _keeps_crashing(status: Json, now: float, wary_since: float) -> bool:

@@ -58,14 +58,22 @@ class Expression:
         return _lookback(self._tree)
 
     @property
+    def delay(self) -> float:
+        """Seconds by which even the newest data that it reads is old."""
+        offsets = [node.offset for node in _walk(self._tree) if isinstance(node, ast.VectorSelector)]
+        return min((max(0, offset.total_seconds()) if offset else 0 for offset in offsets), default=0)
+
+    @property
     def metric_names(self) -> set[str]:
         return {node.name for node in _walk(self._tree) if isinstance(node, ast.VectorSelector) and node.name}
 
     @property
     def selectors(self) -> list[str]:
-        """Those of the denominator come first, since errors may have no series yet."""
-        found = [self._print(node) for node in _walk(self._masked) if isinstance(node, ast.VectorSelector)]
-        return list(dict.fromkeys(re.sub(r" (offset|@) [^}]*$", "", selector) for selector in reversed(found)))
+        """Those with a window come first, and of them the denominator's, since errors may have no series yet."""
+        nodes = list(_walk(self._masked))[::-1]
+        windowed = [node.vector_selector for node in nodes if isinstance(node, ast.MatrixSelector)]
+        found = [self._print(node) for node in (*windowed, *nodes) if isinstance(node, ast.VectorSelector)]
+        return list(dict.fromkeys(re.sub(r" (offset|@) [^}]*$", "", selector) for selector in found))
 
     @property
     def counts_events(self) -> bool:
@@ -120,22 +128,26 @@ class Expression:
         plain = rf'(?<![\w:"])(?P<name>{names})(?![\w:])(\{{[^}}]*\}})?+(?!\[| offset| @)'
         return self._unmask(re.sub(plain, expand, str(self._masked))) if names else self.text
 
-    def traffic(self) -> str | None:
-        """All the requests that the query judges some of."""
+    def traffic(self, function: str = "rate") -> str | None:
+        """All the requests that the query judges some of, in series that add up to them."""
         for node in _walk(self._masked):
             is_ratio = isinstance(node, ast.BinaryExpr) and str(node.op) == "/"
-            if is_ratio and any(_is_rate(inner) for inner in _walk(node.rhs)):
-                return next(self._rate_of(call, set()) for call in _walk(node.rhs) if _is_rate(call))
+            if is_ratio and (calls := _added_rates(node.rhs)):
+                first, *others = (self._rate_of(call, set(), function) for call in calls)
+                # `or` drops a series whose labels it has seen, and a rate has lost its metric's name.
+                marked = (f'label_replace({rate}, "pawl_term", "{n}", "", "")' for n, rate in enumerate(others))
+                return " or ".join([first, *marked])
         for call in filter(_is_rate, _walk(self._masked)):
             selector = call.args[0].vector_selector
             by_outcome = any(matcher.name in _OUTCOME_LABELS for matcher in selector.matchers.matchers)
             if by_outcome or (selector.name or "").endswith("_bucket"):
-                return self._rate_of(call, _OUTCOME_LABELS)
+                return self._rate_of(call, _OUTCOME_LABELS, function)
         return None
 
     def _over(self, seconds: float, function: str) -> str | None:
         """A rate means the same over any window, and so does a ratio of two increases."""
-        if self._range_functions != {"rate"} and not (self._range_functions == {"increase"} and self.as_ratio()):
+        is_scale_free = self.as_ratio() and not any(map(_meets_a_number, _walk(self._tree)))
+        if self._range_functions != {"rate"} and not (self._range_functions == {"increase"} and is_scale_free):
             return None
         text = re.sub(r"\b(rate|increase)\(", f"{function}(", str(self._masked))
         return self._unmask(re.sub(r"\[\w+\]", f"[{math.ceil(seconds)}s]", text))
@@ -156,12 +168,14 @@ class Expression:
         ends = [_ARITHMETIC[sign](left or end, right or end) for end in (ratio.at_none, ratio.at_all)]
         return Ratio(ratio.denominator, *ends)
 
-    def _rate_of(self, call: Any, without: set[str]) -> str:
+    def _rate_of(self, call: Any, without: set[str], function: str) -> str:
         window = call.args[0]
-        text = str(window)
-        for label in without:
+        text, is_histogram = str(window), (window.vector_selector.name or "").endswith("_bucket")
+        for label in without | {"le"} if is_histogram else without:
             text = re.sub(rf'(?<=[{{,]){label}(=~|!~|!=|=)"pawl_string_\d+",?', "", text)
-        return self._unmask(f"rate({text})")
+        if is_histogram:  # Its buckets overlap, and the last holds every request.
+            text = text.replace("{", '{le="+Inf",', 1)
+        return self._unmask(f"{function}({text})")
 
     @property
     def _range_functions(self) -> set[str]:
@@ -202,6 +216,22 @@ def _lookback(node: Any) -> float:
 def _is_rate(node: Any) -> bool:
     is_call = isinstance(node, ast.Call) and node.func.name in ("rate", "irate", "increase")
     return is_call and isinstance(node.args[0], ast.MatrixSelector)
+
+
+def _added_rates(node: Any) -> list[Any]:
+    """The first rate in it, and those that are added to that one, as failures are to successes."""
+    if _is_rate(node):
+        return [node]
+    found = list(filter(None, map(_added_rates, _children(node))))
+    is_sum = isinstance(node, ast.BinaryExpr) and str(node.op) == "+"
+    return [call for calls in (found if is_sum else found[:1]) for call in calls]
+
+
+def _meets_a_number(node: Any) -> bool:
+    """A count is compared with a number of events, or has one added, which only holds for its own window."""
+    if not isinstance(node, ast.BinaryExpr) or str(node.op) in ("*", "/"):
+        return False
+    return any(_is_count(one) and _constant(other) for one, other in ((node.lhs, node.rhs), (node.rhs, node.lhs)))
 
 
 def _is_count(node: Any) -> bool:

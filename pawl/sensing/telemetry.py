@@ -170,8 +170,8 @@ class Telemetry:
         self, metrics: Metrics, gauge: Gauge, view: View, answered: Mapping[str, list[Series]], confirm: bool
     ) -> None:
         answers, traffic = self._answers(gauge, view), answered.get(gauge.traffic or "", [])
-        if gauge.traffic:
-            metrics.traffic[gauge.key] = Rate(answers.total(traffic), answers.total(answered[f"i{gauge.traffic}"]))
+        if gauge.instant_traffic:
+            metrics.traffic[gauge.key] = Rate(answers.total(traffic), answers.total(answered[gauge.instant_traffic]))
             local = [s.labels for s in traffic if namespace_in(s.labels) in (None, view.namespace)]
             metrics.meters.update(filter(None, (subject_of(labels, view) for labels in local)))
         latest = answered.get(gauge.instant or "", [])
@@ -182,7 +182,8 @@ class Telemetry:
         at_none = gauge.sign * gauge.ratio.at_none if gauge.ratio else 0
         values = {subject: at_none for subject, counted in requests.items() if counted.total} | values
         if gauge.kind is Kind.ALERT:
-            values = declared | values  # The shorter window may hold too few samples.
+            # The shorter window may hold too few samples, or no request.
+            values |= {subject: value for subject, value in declared.items() if values.get(subject) is None}
         elif not values:
             values[None] = at_none if answers.total(traffic) else None
         for subject, value in values.items():
@@ -244,10 +245,10 @@ class Telemetry:
 
 
 def _queries(gauge: Gauge, confirm: bool) -> Iterable[str | None]:
-    traffic = (gauge.traffic, f"i{gauge.traffic}") if gauge.traffic else ()
+    traffic = gauge.traffic, gauge.instant_traffic
     denominator = gauge.ratio.denominator if gauge.ratio and gauge.ends else None
     return gauge.query, gauge.instant, gauge.declared if confirm else None, denominator, *traffic
 
 
 def _violations(gauge: Gauge, query: str) -> str:
-    return query if gauge.by_presence else f"({query}) * {gauge.sign} > {gauge.limit:.12f}"
+    return query if gauge.by_presence else f"({query}) * {gauge.sign} > {gauge.limit!r}"

@@ -14,7 +14,7 @@ from pawl.sensing.curable import curable
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.history import formers_of
 from pawl.sensing.needs import expectations
-from pawl.sensing.pods import Crash, condition_of, crashes_of, is_leaving, is_ready
+from pawl.sensing.pods import BACK_OFF_RESET, Crash, condition_of, crashes_of, is_leaving, is_ready
 from pawl.sensing.reach import Reach
 from pawl.sensing.telemetry import Metrics
 from pawl.sensing.view import View
@@ -41,6 +41,13 @@ class Yardstick(Value):
     def symptoms(self) -> list[Baseline]:
         """Those that the plan could cure."""
         return [baseline for baseline in self.baselines.values() if baseline.is_symptom]
+
+    @property
+    def proposed_for(self) -> list[str]:
+        """The symptoms that are surest to be the plan's own. An inferred check may be one that could never pass."""
+        readings = [symptom.reading for symptom in self.symptoms]
+        sure = [reading for reading in readings if not reading.inferred] or readings
+        return [reading.key for reading in [reading for reading in sure if reading.subject] or sure]
 
     def extended(self, other: "Yardstick") -> "Yardstick":
         """The same baselines, with what a further plan reaches and the symptoms that it could cure."""
@@ -158,7 +165,8 @@ def _hold(symptoms: Sequence[Baseline], crashes: Sequence[Crash], timing: Timing
         apart = bool(trend.gaps) and OUTLAST * trend.gaps[0] > timing.deadline / 2
         return max(trend.gaps[apart:], default=0)
 
-    lives = [crash.life for crash in crashes]
+    # Beside a container that is looping, one that had run for long has only just met the same fault.
+    lives = [crash.life for crash in crashes if crash.life < BACK_OFF_RESET] or [crash.life for crash in crashes]
     return OUTLAST * max([0, *lives, *(longest_gap(symptom.trend) for symptom in symptoms)])
 
 

@@ -37,8 +37,7 @@ def with_caveats(site: Site, evidence: Evidence, preview: Preview, by_person: bo
         if not by_person:
             raise RefusedPlanError("; ".join([futile, *caveats]), preview)
         caveats.append(f"{futile}. If Pawl makes it, it will be undone")
-    symptoms = [symptom.reading.key for symptom in yardstick.symptoms if symptom.reading.subject]
-    return preview.model_copy(update={"warnings": [*preview.warnings, *caveats], "symptoms": symptoms})
+    return preview.model_copy(update={"warnings": [*preview.warnings, *caveats], "symptoms": yardstick.proposed_for})
 
 
 def why_futile(yardstick: Yardstick, timing: Timing) -> str | None:

@@ -62,7 +62,7 @@ def test_look_back(query, seconds):
         (ratio("1m"), "rate(loans_total[1m])"),
         ('sum(rate(loans_total{app="a",code="500"}[1m]))', 'rate(loans_total{app="a"}[1m])'),
         ('sum(increase(loans_total{code="500",zone="b"}[1m]))', 'rate(loans_total{zone="b"}[1m])'),
-        ("histogram_quantile(0.9, rate(wait_bucket[1m]))", "rate(wait_bucket[1m])"),
+        ("histogram_quantile(0.9, rate(wait_bucket[1m]))", "rate(wait_bucket{le='+Inf'}[1m])"),
         ("queue_length", None),
     ],
 )
@@ -206,3 +206,16 @@ def test_a_query_that_the_configuration_accepts_can_be_analysed(query):
     else:
         too_much = False
     assert too_much or slo_gauge(query).lookback == 30 + SCRAPE
+
+
+def test_the_scrape_interval_is_that_of_the_counters_and_not_of_what_they_are_joined_with():
+    query = "sum(rate(loans_total[5m]) * on (pod) group_left (team) kube_pod_labels)"
+    assert Expression(query).selectors[0] == "loans_total{}"
+
+
+@pytest.mark.parametrize(
+    ("query", "delay"),
+    [("rate(a[1m] offset 90s) / rate(b[1m] offset 90s)", 90), ("rate(a[1m]) / rate(a[1m] offset 1d)", 0)],
+)
+def test_a_query_that_reads_only_the_past_shows_a_change_that_much_later(query, delay):
+    assert slo_gauge(query).lag == 2 * SCRAPE + delay

@@ -16,6 +16,7 @@ from pawl.sensing.telemetry import Rate
 from pawl.sensing.yardstick import yardstick_for
 from pawl.transaction.baseline import why_futile
 from tests.support.objects import (
+    NOW,
     applied,
     container,
     evidence,
@@ -24,6 +25,7 @@ from tests.support.objects import (
     ref,
     service,
     slo,
+    stamp,
     step,
     view,
     workload,
@@ -159,3 +161,54 @@ def test_pods_that_someone_else_scales_away_are_no_loss(serving):
 
 def test_scaling_away_the_pods_that_failed_is_no_gain_whoever_does_it():
     assert Reach(serving={str(INDEX): 2}).still_wanted(INDEX, 4, view(workload("index", replicas=2))) == 4
+
+
+def run_of(seconds, ended_ago):
+    return {"exitCode": 1, "startedAt": stamp(NOW - ended_ago - seconds), "finishedAt": stamp(NOW - ended_ago)}
+
+
+def unready(*statuses, **fields):
+    """A workload with one unready pod for each of these statuses of its container."""
+    objects = workload("index", pod_spec(container(**fields)), replicas=len(statuses), failing={"main": ""})
+    for pod, status in zip(objects[2:], statuses, strict=True):
+        pod["status"]["containerStatuses"][0] |= status
+    return objects
+
+
+def after_a_crash(state, life=5, ago=100):
+    return {"restartCount": 5, "state": state, "lastState": {"terminated": run_of(life, ago)}}
+
+
+BACKING_OFF = {"waiting": {"reason": "CrashLoopBackOff"}}
+
+
+@pytest.mark.parametrize(
+    ("status", "lag"),
+    [
+        pytest.param(after_a_crash(BACKING_OFF), 105, id="in its back-off"),
+        pytest.param(after_a_crash({"terminated": run_of(5, 100)}), 105, id="in a back-off that shows as its exit"),
+        pytest.param(after_a_crash({"running": {"startedAt": stamp(NOW - 40)}}), 105, id="starting again"),
+        pytest.param(after_a_crash({"running": {"startedAt": stamp(NOW - 90)}}), 30, id="past its time to start"),
+        pytest.param({"state": {"running": {"startedAt": stamp(NOW - 900)}}}, 30, id="waiting for its next probe"),
+    ],
+)
+def test_an_unready_pod_says_nothing_of_a_change_that_it_has_yet_to_try(status, lag):
+    found = evidence(unready(status, readinessProbe={"periodSeconds": 30, "successThreshold": 1}))
+    assert [reading.lag for reading in capacity_readings(found.view, expectations(found))] == [lag]
+
+
+@pytest.mark.parametrize(("lives", "hold"), [([86_400, 5], 10), ([900], 1800)])
+def test_the_long_run_before_a_crash_loop_is_not_its_rhythm(lives, hold):
+    found = evidence(unready(*(after_a_crash(BACKING_OFF, life, ago=5) for life in lives)))
+    assert [symptom.hold for symptom in scaling(found, 3).symptoms] == [hold]
+
+
+def test_a_proposal_is_for_the_symptoms_that_are_surest_to_be_its_own():
+    never_passed = Reading(key="readiness", kind=Kind.CHECK, subject=ref("Service", "index"), value=1, inferred=True)
+
+    def proposed_for(*readings):
+        return scaling(evidence(workload("index"), readings=readings), 3).proposed_for
+
+    assert proposed_for(never_passed, slo(0.5), alert("index")) == ["alert on index"]
+    assert proposed_for(never_passed, slo(0.5)) == ["SLO loans-errors"]
+    assert proposed_for(never_passed) == ["readiness"]
