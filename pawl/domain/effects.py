@@ -138,9 +138,13 @@ def _effect_on_level(base: Baseline, samples: Sequence[Sample], since: float, cl
     harmed = sum(looks_worse(base, sample.readings[key]) for sample in window)
     if harmed:
         return Effect.WORSE if window[0].at >= seen[0].at and harmed * 2 > len(window) else Effect.SUSPECT
+    latest, hold = samples[-1].readings[key], max(clock.hold, base.hold)
+    # Harm that shows in the last two scrapes takes the whole window to show there too.
+    is_filling = now < since + latest.lookback + clock.hold
+    if is_filling and looks_worse(base, latest.model_copy(update={"value": latest.instant})):
+        return Effect.SUSPECT
     if not base.is_symptom:
         return Effect.SAME
-    latest, hold = samples[-1].readings[key], max(clock.hold, base.hold)
     line = base.reading.limit + (1 - MARGIN) * (base.low - base.reading.limit)
     cured_at = _start_of_run(samples, lambda sample: looks_cured(sample.readings[key]))
     # While the query's window is still violated, one good scrape could be a lull.

@@ -53,7 +53,7 @@ def judge(baselines: Baselines, samples: Sequence[Sample], clock: Clock, trust_c
 
 def settling_time(baselines: Baselines) -> float:
     """Seconds after landing until the latest scrapes of every signal that matters lie wholly after it."""
-    scraped = [base for base in baselines.values() if base.reading.interval and not base.slow]
+    scraped = [base for base in baselines.values() if base.reading.kind is not Kind.CAPACITY and not base.slow]
     return max((base.reading.lag for base in scraped if _is_awaited(base)), default=0)
 
 

@@ -172,8 +172,7 @@ def _may_be_a_blip(evidence: Evidence, found: Detection) -> bool:
 
 
 def _only_unrelated_alerts(found: Detection, commit: Record) -> bool:
-    baselines = commit.yardstick.baselines if commit.yardstick else {}
-    unrelated = {key for key, baseline in baselines.items() if baseline.reading.alert and not baseline.own}
+    unrelated = commit.yardstick.unrelated_alerts if commit.yardstick else set()
     remaining = {symptom.key for symptom in found.symptoms}
     return commit.result.verdict is Verdict.RECOVERED and bool(remaining) and remaining <= unrelated
 

@@ -132,6 +132,7 @@ class Catalog:
             if recorded := _parsed(rule["query"]):
                 declared, required, added = recorded, selector[1], rule.get("labels", {})
         declared = self._inlined(declared)
+        declared = _parsed(f"vector({declared.text})") or declared  # Only a scalar parses so, and none can be filtered.
         scrapes = self._intervals_of(declared.selectors)
         scrape = scrapes.longest
         window = max(60, 4 * scrape)

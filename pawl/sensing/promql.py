@@ -72,7 +72,7 @@ class Expression:
         """Those with a window come first, and of them the denominator's, since errors may have no series yet."""
         nodes = list(_walk(self._masked))[::-1]
         windowed = [node.vector_selector for node in nodes if isinstance(node, ast.MatrixSelector)]
-        found = [self._print(node) for node in (*windowed, *nodes) if isinstance(node, ast.VectorSelector)]
+        found = [self._print(node) for node in (*windowed, *nodes) if _is_of_one_metric(node)]
         return list(dict.fromkeys(re.sub(r" (offset|@) [^}]*$", "", selector) for selector in found))
 
     @property
@@ -126,7 +126,7 @@ class Expression:
 
         names = "|".join(re.escape(name) for name in self.metric_names if recorded(name))
         plain = rf'(?<![\w:"])(?P<name>{names})(?![\w:])(\{{[^}}]*\}})?+(?!\[| offset| @)'
-        return self._unmask(re.sub(plain, expand, str(self._masked))) if names else self.text
+        return self._unmask(re.sub(plain, expand, self._masked.prettify())) if names else self.text
 
     def traffic(self, function: str = "rate") -> str | None:
         """All the requests that the query judges some of, in series that add up to them."""
@@ -140,7 +140,8 @@ class Expression:
         for call in filter(_is_rate, _walk(self._masked)):
             selector = call.args[0].vector_selector
             by_outcome = any(matcher.name in _OUTCOME_LABELS for matcher in selector.matchers.matchers)
-            if by_outcome or (selector.name or "").endswith("_bucket"):
+            is_plain = _is_of_one_metric(selector) and not selector.matchers.or_matchers
+            if is_plain and (by_outcome or (selector.name or "").endswith("_bucket")):
                 return self._rate_of(call, _OUTCOME_LABELS, function)
         return None
 
@@ -149,7 +150,7 @@ class Expression:
         is_scale_free = self.as_ratio() and not any(map(_meets_a_number, _walk(self._tree)))
         if self._range_functions != {"rate"} and not (self._range_functions == {"increase"} and is_scale_free):
             return None
-        text = re.sub(r"\b(rate|increase)\(", f"{function}(", str(self._masked))
+        text = re.sub(r"\b(rate|increase)\(", f"{function}(", self._masked.prettify())
         return self._unmask(re.sub(r"\[\w+\]", f"[{math.ceil(seconds)}s]", text))
 
     def _ratio_in(self, node: Any) -> Ratio | None:
@@ -170,11 +171,11 @@ class Expression:
 
     def _rate_of(self, call: Any, without: set[str], function: str) -> str:
         window = call.args[0]
-        text, is_histogram = str(window), (window.vector_selector.name or "").endswith("_bucket")
+        text, is_histogram = window.prettify(), (window.vector_selector.name or "").endswith("_bucket")
         for label in without | {"le"} if is_histogram else without:
             text = re.sub(rf'(?<=[{{,]){label}(=~|!~|!=|=)"pawl_string_\d+",?', "", text)
         if is_histogram:  # Its buckets overlap, and the last holds every request.
-            text = text.replace("{", '{le="+Inf",', 1)
+            text = re.sub(r"\{|(?=\[)", lambda at: '{le="+Inf",' if at[0] else '{le="+Inf"}', text, count=1)
         return self._unmask(f"{function}({text})")
 
     @property
@@ -187,7 +188,8 @@ class Expression:
         }
 
     def _print(self, masked_node: Any) -> str:
-        return self._unmask(str(masked_node))
+        """`str` would lose the colon of a subquery without a step."""
+        return self._unmask(masked_node.prettify())
 
     def _unmask(self, text: str) -> str:
         return _PLACEHOLDER.sub(lambda match: str(self._strings[int(match[1])]), text)
@@ -216,6 +218,11 @@ def _lookback(node: Any) -> float:
 def _is_rate(node: Any) -> bool:
     is_call = isinstance(node, ast.Call) and node.func.name in ("rate", "irate", "increase")
     return is_call and isinstance(node.args[0], ast.MatrixSelector)
+
+
+def _is_of_one_metric(node: Any) -> bool:
+    """Functions drop the metric's name, and Prometheus refuses series that differ in nothing else."""
+    return isinstance(node, ast.VectorSelector) and bool(node.name or "__name__" in _equalities(node))
 
 
 def _added_rates(node: Any) -> list[Any]:

@@ -49,6 +49,12 @@ class Yardstick(Value):
         sure = [reading for reading in readings if not reading.inferred] or readings
         return [reading.key for reading in [reading for reading in sure if reading.subject] or sure]
 
+    @property
+    def unrelated_alerts(self) -> set[str]:
+        """One about what was changed is related, even if it could show no gain."""
+        others = [b.reading for b in self.baselines.values() if b.reading.alert and not b.own]
+        return {r.key for r in others if not (r.subject in self.reach.changed if r.subject else r.counts_requests)}
+
     def extended(self, other: "Yardstick") -> "Yardstick":
         """The same baselines, with what a further plan reaches and the symptoms that it could cure."""
         baselines = other.baselines | self.baselines

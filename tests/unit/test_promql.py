@@ -17,7 +17,7 @@ def ratio(window):
 
 
 def normal(query):
-    return query and str(promql_parser.parse(query))
+    return query and promql_parser.parse(query).prettify()
 
 
 def catalog(*rules):
@@ -178,7 +178,7 @@ def test_a_share_of_requests_is_told_from_other_quotients(query, ends):
 
 
 def test_a_window_is_never_shortened_below_four_of_its_own_scrapes():
-    slowly = Catalog([], lambda selectors: Intervals(15, 60 if "loans_total{}" in selectors else 15))
+    slowly = Catalog([], lambda selectors: Intervals(15, 60 if "loans_total" in selectors else 15))
     gauge = slowly.slo(Slo(name="errors", namespace="library", query=ratio("5m"), max=0.01))
     assert (normal(gauge.query), gauge.lag) == (normal(ratio("4m")), 120)
 
@@ -210,7 +210,7 @@ def test_a_query_that_the_configuration_accepts_can_be_analysed(query):
 
 def test_the_scrape_interval_is_that_of_the_counters_and_not_of_what_they_are_joined_with():
     query = "sum(rate(loans_total[5m]) * on (pod) group_left (team) kube_pod_labels)"
-    assert Expression(query).selectors[0] == "loans_total{}"
+    assert Expression(query).selectors[0] == "loans_total"
 
 
 @pytest.mark.parametrize(
@@ -219,3 +219,15 @@ def test_the_scrape_interval_is_that_of_the_counters_and_not_of_what_they_are_jo
 )
 def test_a_query_that_reads_only_the_past_shows_a_change_that_much_later(query, delay):
     assert slo_gauge(query).lag == 2 * SCRAPE + delay
+
+
+@pytest.mark.parametrize(
+    "measure", [f"max_over_time(({ratio('5m')})[30m:])", "avg_over_time(a[30m:])", 'rate(a{b="1" or c="2"}[1m])']
+)
+def test_an_alerts_measure_is_sent_as_it_was_written(measure):
+    assert normal(alert_gauge(f"{measure} > 1").query) == normal(measure)
+
+
+@pytest.mark.parametrize("query", ['sum(rate({code="500"}[1m]))', 'rate(a{code="500" or code="503"}[1m])'])
+def test_there_is_no_traffic_where_dropping_the_outcome_would_leave_no_valid_selector(query):
+    assert Expression(query).traffic() is None

@@ -104,3 +104,12 @@ def test_an_alert_whose_shortened_window_holds_no_request_keeps_its_declared_val
     rule = {"type": "alerting", "name": "A", "query": "histogram_quantile(0.9, rate(wait_bucket[10m])) > 1"}
     gauges = list(Catalog([{"rules": [rule]}], lambda _: Intervals(15, 15)).alerts({"A"}))
     assert Telemetry(IdleForAMinute(), []).read_at(now(), gauges, None, confirm=True).readings["alert A"].value == 4
+
+
+def test_a_selector_of_several_metrics_can_be_read(prometheus):
+    assert read_alert(prometheus, 'count by (namespace) ({__name__=~"passed_total|failed_total"}) > 0').readings
+
+
+def test_a_query_that_gives_a_scalar_has_a_past(prometheus):
+    telemetry = Telemetry(prometheus, [Slo(name="s", namespace=NAMESPACE, query="scalar(passed_total)", max=1)])
+    assert telemetry.with_trends(now(), telemetry.read(now()), OwnWork(), 20, False).trends["SLO s"].lasted

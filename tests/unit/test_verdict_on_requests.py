@@ -10,7 +10,7 @@ from pawl.domain.effects import Clock, Sample
 from pawl.domain.ratios import Requests
 from pawl.domain.signals import Baseline, Kind, Reading
 from pawl.domain.trends import Trend
-from pawl.domain.verdict import judge
+from pawl.domain.verdict import judge, settling_time
 
 HOLD, DEADLINE = 20, 600
 
@@ -141,3 +141,31 @@ def test_a_seeded_slice_of_the_simulation_meets_its_targets():
     decidable = [each for each in right if each.traffic_can_decide]
     assert sum(each.is_kept for each in useless) <= 0.01 * len(useless)
     assert sum(not each.is_kept for each in decidable) <= 0.02 * len(decidable)
+
+
+class Latency:
+    """A mean over two minutes, scraped every 15 s. `after` gives it at a second from the write."""
+
+    def __init__(self, after):
+        self.at = lambda second: 0.1 if second < 0 else after(second)
+
+    def reading(self, key, second):
+        mean = sum(self.at(second - back) for back in range(15, 135)) / 120
+        times = {"interval": 15, "lag": 30, "lookback": 135}
+        return Reading(key=key, kind=Kind.SLO, value=mean, instant=self.at(second - 30), limit=0.5, **times)
+
+    def baseline(self, key):
+        return Baseline.of(self.reading(key, -1), [], own=True)
+
+
+def test_harm_to_a_level_is_not_kept_while_its_window_has_yet_to_fill_with_it():
+    assert play(BackingOff(1), Latency(lambda _: 0.8))[0] == "regressed"
+
+
+def test_one_slow_scrape_only_delays_the_verdict():
+    assert play(BackingOff(1), Latency(lambda second: 0.8 if second < 15 else 0.1))[:2] == ("recovered", 45)
+
+
+def test_an_undo_waits_for_the_scrapes_of_a_baseline_that_was_stored_without_their_interval():
+    stored = Reading(key="errors", kind=Kind.SLO, value=0, lag=120)
+    assert settling_time({"errors": Baseline.of(stored, [], own=False)}) == 120

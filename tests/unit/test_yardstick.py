@@ -212,3 +212,9 @@ def test_a_proposal_is_for_the_symptoms_that_are_surest_to_be_its_own():
     assert proposed_for(never_passed, slo(0.5), alert("index")) == ["alert on index"]
     assert proposed_for(never_passed, slo(0.5)) == ["SLO loans-errors"]
     assert proposed_for(never_passed) == ["readiness"]
+
+
+def test_an_alert_on_the_target_that_could_show_no_gain_is_not_unrelated():
+    slow = alert("index").model_copy(update={"lag": 3600})
+    found = evidence(workload("index"), workload("covers"), readings=[slow, alert("covers")])
+    assert scaling(found, 3).unrelated_alerts == {"alert on covers"}
