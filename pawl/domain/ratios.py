@@ -25,6 +25,17 @@ class Requests(Value):
             total, failed, allowed = total + part.total, failed + part.failed, part.allowed
         return cls(total=total, failed=failed, allowed=allowed)
 
+    @classmethod
+    def of_worst(cls, series: Sequence["Requests"]) -> "Requests":
+        """Those of the series that are over the limit, so that the others do not dilute them.
+
+        If none is, an average one's: with all their requests, one lucky scrape would outweigh many bad ones.
+        """
+        if over := [each for each in series if each.exceeds_limit]:
+            return cls.pooled(over)
+        whole, busy = cls.pooled(series), max(1, sum(each.total > 0 for each in series))
+        return cls(total=whole.total / busy, failed=whole.failed / busy, allowed=whole.allowed)
+
     @property
     def share(self) -> float:
         return self.failed / self.total if self.total else 0

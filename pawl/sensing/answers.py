@@ -31,7 +31,7 @@ class Answers:
         return worst
 
     def requests(self, ratios: Sequence[Series], denominators: Sequence[Series]) -> dict[Subject, Requests]:
-        """Of one scrape interval. A subject is as bad as its series over the limit, so the others do not dilute it."""
+        """Of one scrape interval. A subject is as bad as its worst series."""
         gauge = self._gauge
         if not (gauge.ratio and gauge.ends):
             return {}
@@ -42,10 +42,7 @@ class Answers:
             total = round(max(0, rate.value) * gauge.scrapes.shortest, 3) if math.isfinite(rate.value) else 0
             failed = total * min(1, max(0, (value - best) / (worst - best)))
             found.setdefault(subject, []).append(Requests(total=total, failed=failed, allowed=self.no_requests.allowed))
-        return {
-            subject: Requests.pooled([part for part in parts if part.exceeds_limit] or parts)
-            for subject, parts in found.items()
-        }
+        return {subject: Requests.of_worst(parts) for subject, parts in found.items()}
 
     @property
     def no_requests(self) -> Requests:
