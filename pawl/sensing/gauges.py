@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -76,8 +76,14 @@ class Gauge:
 
 
 class Catalog:
-    def __init__(self, rule_groups: list[Json], intervals_of: Callable[[Sequence[str]], Intervals]) -> None:
-        self._intervals_of = intervals_of
+    def __init__(
+        self,
+        rule_groups: list[Json],
+        intervals_of: Callable[[Sequence[str]], Intervals],
+        cluster: Mapping[str, str] | None = None,
+    ) -> None:
+        """`cluster` are the labels that tell this cluster's series from others', which a sum would add in."""
+        self._intervals_of, self._cluster = intervals_of, cluster or {}
         rules = [{**rule, "interval": group.get("interval", 60)} for group in rule_groups for rule in group["rules"]]
         self._alerting = [rule for rule in rules if rule["type"] == "alerting" and _calls_for_action(rule)]
         self.alert_names = {rule["name"] for rule in rules if rule["type"] == "alerting"}
@@ -94,7 +100,8 @@ class Catalog:
 
     def slo(self, slo: Slo) -> Gauge:
         gauge = self._gauge(Kind.SLO, slo.name, slo.verify_query or slo.query)
-        return replace(gauge, limit=slo.max, declared=slo.query if slo.verify_query else gauge.declared)
+        declared = Expression(slo.query).restricted(self._cluster) if slo.verify_query else gauge.declared
+        return replace(gauge, limit=slo.max, declared=declared)
 
     def alerts(self, names: set[str]) -> Iterator[Gauge]:
         seen: Counter[str] = Counter()
@@ -131,7 +138,7 @@ class Catalog:
             rule = self._recorded[selector[0]][0]
             if recorded := _parsed(rule["query"]):
                 declared, required, added = recorded, selector[1], rule.get("labels", {})
-        declared = self._inlined(declared)
+        declared = Expression(self._inlined(declared).restricted(self._cluster))
         declared = _parsed(f"vector({declared.text})") or declared  # Only a scalar parses so, and none can be filtered.
         scrapes = self._intervals_of(declared.selectors)
         scrape = scrapes.longest

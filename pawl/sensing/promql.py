@@ -4,7 +4,7 @@ import json
 import math
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,11 @@ MAX_OPERATORS = 200
 _STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`|#[^\n]*""")
 # A quoted label name is printed without its quotes.
 _PLACEHOLDER = re.compile(r'"?\bpawl_string_(\d+)\b"?')
+# A list of labels, a selector with matchers, or any other word but a function's name.
+_TOKEN = re.compile(
+    r"\b(?:by|without|on|ignoring|group_left|group_right) \([^)]*\)"
+    r"|(?P<name>[\w:]*)\{(?P<matchers>[^}]*)\}|[\w:]++(?!\()"
+)
 _OUTCOME_LABELS = {"code", "status", "status_code", "response_code", "grpc_code", "http_status", "result", "outcome"}
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _FILTERS = ("and", "or", "unless")
@@ -127,6 +132,20 @@ class Expression:
         names = "|".join(re.escape(name) for name in self.metric_names if recorded(name))
         plain = rf'(?<![\w:"])(?P<name>{names})(?![\w:])(\{{[^}}]*\}})?+(?!\[| offset| @)'
         return self._unmask(re.sub(plain, expand, self._masked.prettify())) if names else self.text
+
+    def restricted(self, labels: Mapping[str, str]) -> str:
+        """With every selector leaving out the series that have another value of these labels."""
+        added = ",".join(f"{label}=~{json.dumps(re.escape(value) + '|')}" for label, value in labels.items())
+
+        names = self.metric_names
+
+        def restrict(match: re.Match[str]) -> str:
+            if match["matchers"] is None:
+                return f"{match[0]}{{{added}}}" if match[0] in names else match[0]
+            alternatives = (f"{added},{each}" for each in match["matchers"].split(" or "))
+            return f"{match['name']}{{{' or '.join(alternatives)}}}"
+
+        return self._unmask(_TOKEN.sub(restrict, self._masked.prettify())) if labels else self.text
 
     def traffic(self, function: str = "rate") -> str | None:
         """All the requests that the query judges some of, in series that add up to them."""

@@ -37,9 +37,7 @@ class Senses:
         self.config = config
         self.telemetry = None
         if config.prometheus:
-            self.telemetry = Telemetry(
-                Prometheus(config.prometheus, kube), config.slos, config.prometheus.is_this_cluster
-            )
+            self.telemetry = Telemetry(Prometheus(config.prometheus, kube), config.slos, config.prometheus)
         self._checks = Checks(kube, config.checks)
         self._jaeger = Jaeger(config.jaeger, kube) if config.jaeger else None
 

@@ -1,12 +1,12 @@
 """Reads a namespace's SLOs, alerts and traffic from Prometheus."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from pawl.config import Slo
+from pawl.config import PrometheusConfig, Slo
 from pawl.domain.errors import TelemetryError
 from pawl.domain.objects import Json, Ref
 from pawl.domain.signals import Kind, Reading
@@ -62,14 +62,9 @@ class Stirrings:
 
 
 class Telemetry:
-    def __init__(
-        self,
-        prometheus: Prometheus,
-        slos: list[Slo],
-        is_this_cluster: Callable[[Mapping[str, str]], bool] = lambda _: True,
-    ) -> None:
+    def __init__(self, prometheus: Prometheus, slos: list[Slo], settings: PrometheusConfig | None = None) -> None:
         self.prometheus, self.scrapes = prometheus, Scrapes(prometheus)
-        self._slos, self._is_this_cluster = slos, is_this_cluster
+        self._slos, self._settings = slos, settings
         self._catalog: Catalog | None = None
         self._sought: set[str] = set()
 
@@ -162,7 +157,8 @@ class Telemetry:
     def catalog(self, alerts: Collection[str] = ()) -> Catalog:
         """The rules are read once, so that a change cannot weaken its own judge, and again for an unknown alert."""
         if self._catalog is None or {*alerts} - self._catalog.alert_names - self._sought:
-            self._catalog = Catalog(self.prometheus.rule_groups(), self.scrapes.intervals_of)
+            cluster = self._settings.labels if self._settings else None
+            self._catalog = Catalog(self.prometheus.rule_groups(), self.scrapes.intervals_of, cluster)
             self._sought |= {*alerts}
         return self._catalog
 
@@ -223,6 +219,9 @@ class Telemetry:
 
     def _answers(self, gauge: Gauge, view: View) -> Answers:
         return Answers(gauge, view, self._is_this_cluster)
+
+    def _is_this_cluster(self, labels: Mapping[str, str]) -> bool:
+        return self._settings is None or self._settings.is_this_cluster(labels)
 
     def _firing(self) -> list[Json]:
         return [a for a in self.prometheus.alerts() if is_firing(a) and self._is_this_cluster(a["labels"])]

@@ -4,7 +4,7 @@ from http.server import ThreadingHTTPServer
 
 import pytest
 
-from pawl.config import EndpointConfig
+from pawl.config import EndpointConfig, PrometheusConfig
 from pawl.sensing.firing import why_no_symptom
 from pawl.sensing.gauges import Catalog
 from pawl.sensing.scrapes import Intervals
@@ -28,7 +28,9 @@ def test_a_pending_alert_and_another_clusters_are_no_symptoms(tmp_path):
     with serving(ThreadingHTTPServer(("127.0.0.1", 0), Queues)) as exporter:
         server = OwnPrometheus(tmp_path, NAMESPACE, exporter)
         telemetry = Telemetry(
-            Prometheus(EndpointConfig(url=server.url), None), [], lambda s: s.get("cluster") != "theirs"
+            Prometheus(EndpointConfig(url=server.url), None),
+            [],
+            PrometheusConfig(url=server.url, labels={"cluster": "ours"}),
         )
 
         def symptoms():

@@ -7,7 +7,7 @@ from http.server import ThreadingHTTPServer
 
 import pytest
 
-from pawl.config import EndpointConfig, Slo
+from pawl.config import EndpointConfig, PrometheusConfig, Slo
 from pawl.sensing.gauges import Catalog
 from pawl.sensing.own_work import OwnWork
 from pawl.sensing.scrapes import Intervals
@@ -21,6 +21,9 @@ RATES = {
     'calls_total{app="index",code="200"}': 5,
     'calls_total{app="index",code="500"}': 5,
     'mesh_total{destination_workload="index",destination_namespace="library"}': 5,
+    'jobs_total{cluster="eu.1"}': 1,
+    'jobs_total{cluster="eux1"}': 100,
+    "jobs_total": 2,
     "passed_total": 10,
     "failed_total": 0,
     **{f'wait_bucket{{le="{bound}"}}': 10 for bound in ("0.1", "1", "+Inf")},
@@ -113,3 +116,10 @@ def test_a_selector_of_several_metrics_can_be_read(prometheus):
 def test_a_query_that_gives_a_scalar_has_a_past(prometheus):
     telemetry = Telemetry(prometheus, [Slo(name="s", namespace=NAMESPACE, query="scalar(passed_total)", max=1)])
     assert telemetry.with_trends(now(), telemetry.read(now()), OwnWork(), 20, False).trends["SLO s"].lasted
+
+
+@pytest.mark.parametrize("selector", ["jobs_total", "jobs_total{job='meter'}", "{__name__='jobs_total'}"])
+def test_a_sum_leaves_out_other_clusters(prometheus, selector):
+    slo = Slo(name="s", namespace=NAMESPACE, query=f"sum without (cluster, jobs_total) (rate({selector}[3s]))", max=1)
+    telemetry = Telemetry(prometheus, [slo], PrometheusConfig(service="m/p:9090", labels={"cluster": "eu.1"}))
+    await_reading(lambda: telemetry.read(now()).readings["SLO s"].value, pytest.approx(3, rel=0.3))

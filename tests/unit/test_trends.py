@@ -65,3 +65,8 @@ def test_looking_after_every_request_does_not_find_a_gain_that_is_not_there(shar
         return False
 
     assert sum(is_fooled() for _ in range(500)) <= 1
+
+
+def test_a_clean_scrape_of_many_series_weighs_no_more_than_one_series_that_fails():
+    clean, failing = Requests(total=30, allowed=0.01), Requests(total=30, failed=3, allowed=0.01)
+    assert [Requests.of_worst([one, *[clean] * 19]) for one in (clean, failing)] == [clean, failing]

@@ -1,6 +1,5 @@
 """Whether Prometheus answers with fresh data, and whether each SLO could judge a change."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from pawl.config import Config, EndpointConfig, PrometheusConfig, Slo
@@ -40,8 +39,8 @@ def check_prometheus(config: Config, kube: KubeReader | None, namespaces: Sequen
         yield from (Check(_name(slo), Status.UNCHECKED, "Prometheus has to answer first") for slo in config.slos)
         return
     yield from _reachable("prometheus", settings)
-    yield from _check_clusters(settings, config.slos, kube, namespaces)
-    telemetry = Telemetry(prometheus, config.slos)
+    yield from _check_clusters(settings, kube, namespaces)
+    telemetry = Telemetry(prometheus, config.slos, config.prometheus)
     yield _check_freshness(telemetry, has_slos=bool(config.slos))
     groups, rules = _check_rules(prometheus)
     yield rules
@@ -99,9 +98,7 @@ def _unreachable(section: str, settings: EndpointConfig, error: Exception) -> Ch
     return Check(section, Status.FAILED, str(error), fix, commands)
 
 
-def _check_clusters(
-    settings: PrometheusConfig, slos: Sequence[Slo], kube: KubeReader | None, namespaces: Sequence[str]
-) -> Iterator[Check]:
+def _check_clusters(settings: PrometheusConfig, kube: KubeReader | None, namespaces: Sequence[str]) -> Iterator[Check]:
     name = "prometheus labels"
     try:
         found = clusters_in(settings, kube, namespaces)
@@ -122,15 +119,8 @@ def _check_clusters(
             yield Check(name, Status.FAILED, f"no target has {label}={given}: {values}", fix)
         elif clusters.ours not in (None, given):
             yield Check(name, Status.FAILED, f"this cluster's pods have {label}={clusters.ours}, not {given}", fix)
-        elif clusters.values[1:] and (mixed := [slo.name for slo in slos if not _names(label, slo)]):
-            detail = f"these SLOs may add up several clusters, since they do not name `{label}`: {some_of(mixed)}"
-            yield Check(name, Status.FAILED, detail, f'Add {label}="{given}" to each selector of their queries.')
         else:
             yield Check(name, Status.OK, f"{label}={given} picks this cluster")
-
-
-def _names(label: str, slo: Slo) -> bool:
-    return all(re.search(rf"\b{label}\b", query) for query in (slo.query, slo.verify_query) if query)
 
 
 def _check_freshness(telemetry: Telemetry, has_slos: bool) -> Check:
@@ -168,7 +158,9 @@ def _check_slo(telemetry: Telemetry, groups: list[Json], slo: Slo, config: Confi
     """Reads it as a transaction would, and then as it was declared."""
     name = _name(slo)
     try:
-        catalog = Catalog(groups, telemetry.scrapes.intervals_of)
+        catalog = Catalog(
+            groups, telemetry.scrapes.intervals_of, config.prometheus.labels if config.prometheus else None
+        )
         for key, query in (("query", slo.query), ("verify_query", slo.verify_query)):
             if query:
                 gauge = catalog.slo(slo.model_copy(update={"query": query, "verify_query": None}))
