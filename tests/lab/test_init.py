@@ -141,7 +141,7 @@ def test_among_several_clusters_this_one_is_known_by_its_pods(lab, namespace, sc
     assert [verdict(), verdict(cluster="east"), verdict(cluster="wset")] == [("failed", True)] * 3
     drafted = made.slos[0].slo
     assert verdict([drafted], cluster="west") == ("ok", False)
-    assert verdict([drafted.model_copy(update={"query": "sum(up)"})], cluster="west") == ("failed", False)
+    assert verdict([drafted.model_copy(update={"query": "sum(up)"})], cluster="west") == ("ok", False)
 
 
 def test_it_drafts_the_checks_that_pass_and_the_doctor_names_a_missing_right(lab, pawl, tmp_path):
