@@ -71,7 +71,8 @@ class Watch:
                 self.changed_by_others.add(ref)
             status = status_of(view, workload) if workload and ref not in reach.changed else None
             is_starting = status and status.rolling and not status.troubles
-            if not before.violated and (is_starting or ref in self.changed_by_others):
+            # Whatever follows someone else's deploy, harm or cure, is theirs.
+            if ref in self.changed_by_others or (is_starting and not before.violated):
                 as_before.append(before)
             else:
                 replicas.append((ref, reach.still_wanted(ref, wanted, view) or wanted * before.violated))

@@ -1,5 +1,6 @@
 """Applying any reversible action and then its inverse leaves the object as it was."""
 
+import json
 from copy import deepcopy
 
 import jsonpatch
@@ -215,11 +216,12 @@ def test_every_reversible_action_is_covered():
 @given(data=st.data())
 def test_apply_then_undo_is_the_identity(action, kind, data):
     objects, params = data.draw(CASES[action](kind))
+    objects = json.loads(json.dumps(objects))  # A strategy may give two containers the very same dictionary.
     found, untouched = evidence(objects), deepcopy(objects)
     planned = step(found, action, ref(kind, "it"), **params)
     assert objects == untouched
     for write in planned.writes:
-        check_write(registry()[action], write, found.view)
+        check_write(registry()[action], write)
         before, entry = found.view.objects[write.target], entry_for(write)
         after = sent(before, write.changes)
         assert [read(after, change.path) for change in write.changes] == [change.new for change in write.changes]
