@@ -19,7 +19,8 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) ->
     readings = [*evidence.metrics.readings.values(), *capacity_readings(view, expectations(evidence))]
     statuses = {Ref.of(workload): status_of(view, workload) for workload in view.workloads}
     starting = {ref: status for ref, status in statuses.items() if status.rolling and not status.troubles}
-    lingering = [reading for reading in readings if reading.key in cured and reading.violated and reading.interval]
+    # An alert on the same requests may have fired only since, at the end of its `for`.
+    lingering = [r for r in readings if r.violated and r.interval and (r.key in cured or (cured and r.requests))]
     echoes = [r for r in lingering if (evidence.is_fading(r) if r.requests else looks_cured(r))]
 
     def is_dip(reading: Reading) -> bool:
