@@ -20,7 +20,7 @@ from pathlib import Path
 
 from benchmarks.stock import harmless, repairs, timed, useless
 from benchmarks.stock.results import Results
-from benchmarks.stock.trial import Setting
+from benchmarks.stock.trial import CutShortError, Setting
 from pawl.domain.errors import PawlError
 from pawl.drills import bystanders
 from pawl.drills import lab as labs
@@ -76,7 +76,7 @@ def attempt(job: Job, results: Results, stopping: threading.Event) -> bool:
         if not stopping.is_set():
             measure()
     except Exception as error:  # noqa: BLE001  One trial's failure must not cost the others their results.
-        if not stopping.is_set():
+        if isinstance(error, CutShortError) or not stopping.is_set():
             results.record_failure(part, error)
         return False
     return not stopping.is_set()

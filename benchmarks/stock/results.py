@@ -3,6 +3,7 @@
 import json
 import statistics
 import threading
+from collections import Counter
 from pathlib import Path
 
 from pawl.domain.objects import Json
@@ -51,7 +52,9 @@ class Results:
 
 
 def _summarise(rows: list[Json]) -> Json:
-    summary = {"runs": len(rows)} | {key: sum(row[key] for row in rows) for key in COUNTED if key in rows[0]}
+    summary: Json = {"runs": len(rows)} | {key: sum(row[key] for row in rows) for key in COUNTED if key in rows[0]}
+    if "attempts" in rows[0]:  # A useless change that only ran out of time proves less than one that was judged.
+        summary["verdicts"] = Counter(attempt["verdict"] or "none" for row in rows for attempt in row["attempts"])
     if "seconds" not in rows[0]:
         return summary
     seconds = [row["seconds"] for row in rows if row["seconds"] is not None]

@@ -30,6 +30,10 @@ UNDO_TIMEOUT = 60
 ATTEMPT_FIELDS = ("summary", "verdict", "state", "reason")
 
 
+class CutShortError(PawlError):
+    """The benchmark was stopped while Pawl worked. It is recorded, or the slowest runs would vanish unseen."""
+
+
 @dataclass(frozen=True)
 class Answer:
     """What one `pawl run` or `pawl act` printed. The times are by the wall clock, like the audit log's."""
@@ -84,14 +88,14 @@ class Setting:
         with bystanders.node_unstarved(self.lab):
             return shop.probe(self.lab, namespace, REQUESTS)
 
-    def writes(self, namespace: str, agent: str, since: float) -> list[float]:
-        """When the API server received each real write of `agent`'s to the application."""
+    def writes(self, namespace: str, agent: str, since: float, verb: str = "") -> list[float]:
+        """When the API server received each real write of `agent`'s in the namespace, or each with `verb`."""
         times = [
             datetime.fromisoformat(event["requestReceivedTimestamp"]).timestamp()
             for event in self.lab.audit_log(containing=namespace)
             if event.get("userAgent", "").startswith(f"{agent}/")
             and event["objectRef"].get("namespace") == namespace
-            and event["objectRef"]["resource"] != "leases"
+            and verb in ("", event["verb"])
             and "dryRun" not in event["requestURI"]
             and event["responseStatus"]["code"] < 300
         ]
@@ -110,7 +114,8 @@ class Setting:
             printed, complaints = self._run([*arguments, *flags], environment)
             ended = time.time()
             committed = _first_commit(ledger) if printed else None
-        self.pause(0)
+        if self.stopping.is_set():
+            raise CutShortError(f"stopped after {ended - started:.0f} s of `pawl {arguments[0]}`: {complaints[-800:]}")
         try:
             return Answer(json.loads(printed), started, ended, committed)
         except ValueError as error:
