@@ -40,7 +40,7 @@ def why_no_symptom(alert: Json, gauge: Gauge, view: View) -> str | None:
 
 
 def _why_job_is_over(job: str, alert: Json, view: View) -> str | None:
-    """Told from pods, which needs no right on Jobs. A CronJob names each Job after itself and a time."""
+    """Without the right to list Jobs, their pods have to tell. A CronJob names each Job after itself and a time."""
     pods = [(owner["name"], pod) for pod in view.all("Pod") if (owner := controller_of(pod)) and owner["kind"] == "Job"]
     own = [pod for name, pod in pods if name == job]
     if any(dig(pod, "status", "phase") not in ("Succeeded", "Failed") for pod in own):
@@ -50,6 +50,8 @@ def _why_job_is_over(job: str, alert: Json, view: View) -> str | None:
         later = scheduled.isdigit() and name.rpartition("-")[0] == cronjob and name > job
         if later and dig(pod, "status", "phase") == "Succeeded":
             return f"job/{name} has succeeded since"
-    times = [pod["metadata"]["creationTimestamp"] for pod in own] or [alert.get("activeAt")]
+    conditions = dig(view.find("Job", job), "status", "conditions", default=[])
+    failed_at = [each.get("lastTransitionTime") for each in conditions if each["type"] == "Failed"]
+    times = failed_at or [pod["metadata"]["creationTimestamp"] for pod in own] or [alert.get("activeAt")]
     is_old = all(at and view.taken_at - epoch_seconds(at) > JOB_MEMORY for at in times)
     return f"job/{job} last ran over an hour ago" if is_old else None

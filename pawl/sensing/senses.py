@@ -51,6 +51,11 @@ class Senses:
         evidence = Evidence(view, snapshot=snapshot, notes=notes, runbooks=runbooks, own_work=own_work or OwnWork())
         if self.telemetry:
             metrics = self.telemetry.read(view, confirm=True)
+            if any(r.alert and r.violated and not (r.subject or r.counts_requests) for r in metrics.readings.values()):
+                # It may be a Job's, and only the Job itself says for certain when it failed.
+                metrics = self.telemetry.read(
+                    view.including(look(self.kube, namespace, ["Job"]).all("Job")), confirm=True
+                )
             metrics = self.telemetry.with_trends(view, metrics, evidence.own_work, self.config.timing.hold, False)
             notes += metrics.notes
             evidence = replace(evidence, metrics=metrics, past=_past(self.telemetry, view, metrics, not_before))

@@ -82,3 +82,13 @@ def job_pod(job, phase, ago):
 )
 def test_a_failed_job_is_a_symptom_for_an_hour_or_until_a_later_run_succeeds(pods, symptom):
     assert is_symptom("kube_job_failed > 0", {"job_name": "backup-100"}, pods) == symptom
+
+
+def test_a_job_whose_pods_are_gone_is_as_old_as_its_own_condition_says():
+    def failed(ago):
+        return resource(
+            "Job", "backup", status={"conditions": [{"type": "Failed", "lastTransitionTime": stamp(NOW - ago)}]}
+        )
+
+    found = [is_symptom("kube_job_failed > 0", {"job_name": "backup"}, failed(ago)) for ago in (900, 86_400)]
+    assert found == [True, False]
