@@ -1,6 +1,7 @@
 """Steps of a team that keeps its manifests in a repository: each edit builds on the last, and is applied."""
 
 import json
+import time
 
 from pawl.domain.objects import Json
 from pawl.drills.application import MAX_ERROR_RATIO
@@ -68,7 +69,10 @@ def settled(stage: Stage) -> None:
 def steady(stage: Stage) -> None:
     """Waits until the errors of a planned restart are past, in Prometheus too, so that only the distraction is left."""
     settled(stage)
+    settled_at = time.monotonic()
     stage.pause(STEADY)
+    age = f'time() - max(timestamp(http_requests_total{{site="{stage.namespace}"}}))'
+    stage.wait(lambda: any(s < time.monotonic() - settled_at for s in stage.lab.query(age)), "the next scrape")
     stage.wait(lambda: stage.error_ratio() == 0, "Prometheus to show no errors", patience(stage))
 
 
