@@ -125,7 +125,7 @@ def test_marks_and_grants_show_in_calibration_and_autonomy(ledger, client):
 def test_the_post_mortem_is_the_same_everywhere_and_keeps_text_as_text(service, ledger, client):
     trouble = repaired(ledger)
     trouble.cause = cause("<img src=x> [a](b)", ["one\n# two | `three`"])
-    trouble.propose(change(old="a\n```\nb", new="a\n```\npassword=hunter2")).escalate("token=hunter2 was refused")
+    trouble.propose(change(old="a\nb", new="a\n```\npassword=hunter2")).escalate("token=hunter2 was refused")
     download = client("viewer").get(f"/incidents/{trouble.id}/postmortem.md")
     text = download.text
     assert download.headers["Content-Disposition"] == f'attachment; filename="{trouble.id}.md"'
