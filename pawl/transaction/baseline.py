@@ -15,7 +15,9 @@ from pawl.sensing.view import View
 from pawl.sensing.yardstick import Yardstick, doubtful_ports, yardstick_for
 from pawl.transaction.site import Site
 
-HOW_TO_MEASURE = "declare a check or an SLO that fails with the fault, or make the change yourself"
+HOW_TO_MEASURE = (
+    "make the change yourself, or give Pawl what it lacks: a check or SLO that fails with the fault, or time"
+)
 
 
 def take_baseline(site: Site, evidence: Evidence, preview: Preview) -> Yardstick:
@@ -35,25 +37,25 @@ def with_caveats(site: Site, evidence: Evidence, preview: Preview, by_person: bo
     caveats = list(_caveats(yardstick, evidence.view, timing))
     if futile := why_futile(yardstick, timing):
         if not by_person:
-            raise RefusedPlanError("; ".join([futile, *caveats]), preview)
-        caveats.append(f"{futile}. If Pawl makes it, it will be undone")
+            raise RefusedPlanError("; ".join([futile, *caveats, HOW_TO_MEASURE]), preview)
+        caveats.append(f"{futile}, so it will be undone")
     return preview.model_copy(update={"warnings": [*preview.warnings, *caveats], "symptoms": yardstick.proposed_for})
 
 
 def why_futile(yardstick: Yardstick, timing: Timing) -> str | None:
     """Why no measurement could keep the change."""
     if not yardstick.symptoms:
-        return f"no symptom can be measured that this change could cure: {HOW_TO_MEASURE}"
+        return "no symptom can be measured that this change could cure"
     if not any(symptom.trend.could_show_a_cure(timing.deadline) for symptom in yardstick.symptoms):
         thin = yardstick.symptoms[0]
         return (
             f"{thin.reading.key} has too few requests to tell a cure from chance by the deadline "
-            f"({thin.trend.requests}): declare a check, or make the change yourself"
+            f"({thin.trend.requests})"
         )
     if yardstick.least_time >= timing.deadline:
         return (
-            f"the fault comes and goes, or its pods are backing off, so a cure takes {yardstick.least_time:.0f} s to "
-            f"show, and timing.deadline is {timing.deadline:g} s: raise it, or make the change yourself"
+            f"the fault comes and goes, or its pods are backing off: a cure would take {yardstick.least_time:.0f} s to "
+            f"show, and timing.deadline is {timing.deadline:g} s"
         )
     return None
 
