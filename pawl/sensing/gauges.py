@@ -99,19 +99,19 @@ class Catalog:
         return min(LONG_WINDOW, max(prompt) + self._intervals_of([]).longest) if prompt else 0
 
     def slo(self, slo: Slo) -> Gauge:
-        gauge = self._gauge(Kind.SLO, slo.name, slo.verify_query or slo.query)
+        gauge = self._gauge(Kind.SLO, slo.name, slo.verify_query or slo.query, slo.namespace)
         declared = Expression(slo.query).restricted(self._cluster) if slo.verify_query else gauge.declared
         return replace(gauge, limit=slo.max, declared=declared)
 
-    def alerts(self, names: set[str]) -> Iterator[Gauge]:
+    def alerts(self, names: set[str], namespace: str = "") -> Iterator[Gauge]:
         seen: Counter[str] = Counter()
         for rule in self._alerting:
             seen[rule["name"]] += 1
             if rule["name"] in names:
                 twin = f" #{seen[rule['name']]}" if seen[rule["name"]] > 1 else ""
-                yield self._alert(rule, rule["name"] + twin)
+                yield self._alert(rule, rule["name"] + twin, namespace)
 
-    def _alert(self, rule: Json, name: str) -> Gauge:
+    def _alert(self, rule: Json, name: str, namespace: str) -> Gauge:
         try:
             expression = Expression(rule["query"])
         except ValueError:
@@ -121,9 +121,9 @@ class Catalog:
             sign = 1 if threshold.operator.startswith(">") else -1
             limit = sign * threshold.limit
             limit = math.nextafter(limit, -math.inf) if threshold.operator.endswith("=") else limit
-            gauge = replace(self._gauge(Kind.ALERT, name, threshold.measure), sign=sign, limit=limit)
+            gauge = replace(self._gauge(Kind.ALERT, name, threshold.measure, namespace), sign=sign, limit=limit)
         else:
-            gauge = replace(self._gauge(Kind.ALERT, name, expression.text), by_presence=True)
+            gauge = replace(self._gauge(Kind.ALERT, name, expression.text, namespace), by_presence=True)
         labels = rule.get("labels", {})
         fixed = {label: value for label, value in labels.items() if "{{" not in value}
         copied = {label: match[1] for label, value in labels.items() if (match := _COPY_OF_A_LABEL.fullmatch(value))}
@@ -131,7 +131,7 @@ class Catalog:
         gauge = replace(gauge, alert_name=rule["name"], namespaces=namespaces, added=gauge.added | fixed)
         return replace(gauge, copied=copied, templated=frozenset(labels) - {*fixed, *copied})
 
-    def _gauge(self, kind: Kind, name: str, text: str) -> Gauge:
+    def _gauge(self, kind: Kind, name: str, text: str, namespace: str) -> Gauge:
         declared, required, added = Expression(text), {}, {}
         selector = declared.as_selector()
         if selector and len(self._recorded.get(selector[0], [])) == 1:
@@ -140,7 +140,9 @@ class Catalog:
                 declared, required, added = recorded, selector[1], rule.get("labels", {})
         declared = Expression(self._inlined(declared).restricted(self._cluster))
         declared = _parsed(f"vector({declared.text})") or declared  # Only a scalar parses so, and none can be filtered.
-        scrapes = self._intervals_of(declared.selectors)
+        # A rule may read the whole cluster, whose other namespaces are scraped at intervals of their own.
+        local = Expression(declared.restricted({"namespace": namespace})).selectors if namespace else []
+        scrapes = self._intervals_of([*local, *declared.selectors])
         scrape = scrapes.longest
         window = max(60, 4 * scrape)
         shorter = declared.shortened(window) if declared.lookback > max(LONG_WINDOW, window) else None

@@ -79,7 +79,7 @@ class Telemetry:
         slos = [slo for slo in self._slos if slo.namespace == view.namespace]
         if every_slo:
             slos += [s.model_copy(update={"name": f"{s.namespace}/{s.name}"}) for s in self._slos if s not in slos]
-        rules = list(catalog.alerts({*names, *(reading.alert for reading in tracked)}))
+        rules = list(catalog.alerts({*names, *(reading.alert for reading in tracked)}, view.namespace))
         metrics = self.read_at(view, [*map(catalog.slo, slos), *rules], None, confirm)
         wanted, notes = {reading.key for reading in tracked}, []
         for gauge, alert in ((gauge, alert) for gauge in rules for alert in alerts if is_from(alert, gauge)):

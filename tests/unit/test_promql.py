@@ -231,3 +231,11 @@ def test_an_alerts_measure_is_sent_as_it_was_written(measure):
 @pytest.mark.parametrize("query", ['sum(rate({code="500"}[1m]))', 'rate(a{code="500" or code="503"}[1m])'])
 def test_there_is_no_traffic_where_dropping_the_outcome_would_leave_no_valid_selector(query):
     assert Expression(query).traffic() is None
+
+
+def test_a_rule_for_the_whole_cluster_is_timed_by_the_namespaces_own_scrapes():
+    def intervals_of(selectors):
+        return Intervals(30, 30 if "library" in selectors[0] else 60)
+
+    rules = Catalog([{"rules": [alerting(f"{ratio('5m')} > 0.01")]}], intervals_of)
+    assert [gauge.lag for name in ("library", "") for gauge in rules.alerts({"Loans"}, name)] == [60, 120]
