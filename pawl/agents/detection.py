@@ -55,5 +55,12 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) ->
     )
 
 
+def needs_more_requests(evidence: Evidence, found: Detection, seconds: float) -> bool:
+    """The fault is newer than `seconds`, and has failed too few requests for a cure to show in as long again."""
+    trends = [evidence.metrics.trends.get(symptom.key) for symptom in found.symptoms]
+    is_new = evidence.onset is not None and evidence.view.taken_at - evidence.onset < seconds
+    return is_new and bool(trends) and all(trend and not trend.could_show_a_cure(seconds) for trend in trends)
+
+
 def _what_is_missing(reading: Reading) -> str:
     return reading.summary if reading.kind is Kind.CHECK else f"{reading.key} has no fresh data"

@@ -29,8 +29,8 @@ class Trend(Value):
     """There has been no request for longer than the usual rate explains."""
 
     def could_show_a_cure(self, seconds: float) -> bool:
-        """Whether so many seconds without a failure would be more than chance, even at twice the usual traffic."""
-        flawless = Requests(total=2 * self.rate * seconds)
+        """Whether so many seconds without a failure would be more than chance, at the usual traffic."""
+        flawless = Requests(total=self.rate * seconds)
         return self.requests is None or not self.rate or evidence_of_change(self.requests, flawless) >= SURE
 
     @classmethod

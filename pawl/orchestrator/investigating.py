@@ -156,9 +156,15 @@ def _detect_what_lasts(session: Session, patient: bool, commits: list[Record]) -
         found = detection.detect(session.look_again(), config.weights, cured)
         # After a repair, someone else's rollout is no reason to hold back the report.
         passing = found.passing and bool(found.symptoms or not commits)
-        if time.monotonic() >= give_up_at or not (passing or _may_be_a_blip(session.evidence, found)):
+        thin = detection.needs_more_requests(session.evidence, found, config.timing.deadline / 2)
+        if time.monotonic() >= give_up_at or not (thin or passing or _may_be_a_blip(session.evidence, found)):
             return found
-        session.site.say("detect", "waiting to see whether a rollout or a fading symptom passes", routine=True)
+        what = (
+            "for enough requests to judge a repair by"
+            if thin
+            else "to see whether a rollout or a fading symptom passes"
+        )
+        session.site.say("detect", f"waiting {what}", routine=True)
         session.site.pause(PASSING_POLL)
 
 

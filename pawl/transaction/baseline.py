@@ -46,7 +46,8 @@ def why_futile(yardstick: Yardstick, timing: Timing) -> str | None:
     """Why no measurement could keep the change."""
     if not yardstick.symptoms:
         return "no symptom can be measured that this change could cure"
-    if not any(symptom.trend.could_show_a_cure(timing.deadline) for symptom in yardstick.symptoms):
+    # Traffic may well rise once the fault is gone.
+    if not any(symptom.trend.could_show_a_cure(2 * timing.deadline) for symptom in yardstick.symptoms):
         thin = yardstick.symptoms[0]
         return (
             f"{thin.reading.key} has too few requests to tell a cure from chance by the deadline "

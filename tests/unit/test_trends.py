@@ -1,11 +1,15 @@
 """What is read from a signal's last hour."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
+from pawl.agents.detection import detect, needs_more_requests
 from pawl.domain.ratios import SURE, Requests, evidence_of_change
+from pawl.domain.signals import Weights
 from pawl.domain.trends import Trend
+from tests.support.objects import evidence, workload
 
 STEP = 30
 
@@ -70,3 +74,11 @@ def test_looking_after_every_request_does_not_find_a_gain_that_is_not_there(shar
 def test_a_clean_scrape_of_many_series_weighs_no_more_than_one_series_that_fails():
     clean, failing = Requests(total=30, allowed=0.01), Requests(total=30, failed=3, allowed=0.01)
     assert [Requests.of_worst([one, *[clean] * 19]) for one in (clean, failing)] == [clean, failing]
+
+
+@pytest.mark.parametrize(("failed", "seconds", "waits"), [(1, 300, True), (20, 300, False), (1, 60, False)])
+def test_a_new_fault_is_left_to_fail_enough_requests_for_its_cure_to_show(failed, seconds, waits):
+    found = evidence(workload("index"), errors=0.5)
+    thin = Trend(requests=Requests(total=40, failed=failed, allowed=0.01), rate=0.4)
+    found = replace(found, metrics=replace(found.metrics, trends={"SLO loans-errors": thin}))
+    assert needs_more_requests(found, detect(found, Weights()), seconds) == waits
