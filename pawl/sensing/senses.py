@@ -149,7 +149,7 @@ def _past(telemetry: Telemetry, view: View, now: Metrics, not_before: float) -> 
 
 def _onset_of(telemetry: Telemetry, evidence: Evidence, gauge: Gauge) -> float | None:
     """A window joins a fault to any failures shortly before it, which a ratio's own scrapes tell apart."""
-    onset, trend = telemetry.onset(gauge), evidence.metrics.trends.get(gauge.key)
+    onset, trend = telemetry.onset(gauge, evidence.view.taken_at), evidence.metrics.trends.get(gauge.key)
     # A trend leaves out the time of Pawl's own changes.
     if not (onset and trend and trend.requests and trend.lasted) or trend.gaps or evidence.own_work.transactions:
         return onset

@@ -146,13 +146,15 @@ class Telemetry:
             }
         return Stirrings(namespaces=namespaces, names={name for labels in homeless for name in names_in(labels)})
 
-    def onset(self, gauge: Gauge) -> float | None:
+    def onset(self, gauge: Gauge, now: float) -> float | None:
         """When the present violation began, if that was within the last hour."""
         step = math.ceil(max(5, gauge.scrapes.shortest))
         series = self.prometheus.sample_times(f"({_violations(gauge, gauge.query)})[{HOUR}s:{step}s]")
-        times = sorted({at for one in series for at in one})
+        if not series and gauge.kind is Kind.ALERT:
+            return None  # It fires on its own window, which is longer than the one asked here.
+        times = sorted({now, *(at for one in series for at in one)})  # It may be newer than the last step.
         starts = [*times[:1], *(later for earlier, later in pairwise(times) if later - earlier > 1.5 * step)]
-        return starts[-1] if starts and times[-1] - starts[-1] < HOUR - 2 * step else None
+        return starts[-1] if times[-1] - starts[-1] < HOUR - 2 * step else None
 
     def catalog(self, alerts: Collection[str] = ()) -> Catalog:
         """The rules are read once, so that a change cannot weaken its own judge, and again for an unknown alert."""

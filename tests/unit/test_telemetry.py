@@ -123,3 +123,9 @@ def test_a_sum_leaves_out_other_clusters(prometheus, selector):
     slo = Slo(name="s", namespace=NAMESPACE, query=f"sum without (cluster, jobs_total) (rate({selector}[3s]))", max=1)
     telemetry = Telemetry(prometheus, [slo], PrometheusConfig(service="m/p:9090", labels={"cluster": "eu.1"}))
     await_reading(lambda: telemetry.read(now()).readings["SLO s"].value, pytest.approx(3, rel=0.3))
+
+
+def test_a_violation_that_is_newer_than_the_last_step_began_now(prometheus):
+    telemetry, moment = Telemetry(prometheus, []), time.time()
+    gauge = telemetry.catalog().slo(Slo(name="s", namespace=NAMESPACE, query="replicas_up", max=1))
+    assert telemetry.onset(gauge, moment) == moment
