@@ -42,6 +42,8 @@ class Metrics:
     """The workloads that count the requests behind the gauges."""
     trends: dict[str, Trend] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    as_declared: dict[str, Reading] = field(default_factory=dict)
+    """The ratios that are violated over their declared window, and not over the shorter one."""
 
     def including(self, other: "Metrics") -> "Metrics":
         return replace(self, readings=self.readings | other.readings, trends=self.trends | other.trends)
@@ -112,7 +114,8 @@ class Telemetry:
         for gauge in metrics.gauges:
             answers = self._answers(gauge, view)
             ours = [r for key, r in readings.items() if gauge.gives(key)]
-            if counted := [r for r in ours if r.requests and (of_all or r.violated or r.value is None)]:
+            in_doubt = [r for r in ours if of_all or r.violated or r.value is None or r.key in metrics.as_declared]
+            if counted := [reading for reading in in_doubt if reading.requests]:
                 trends |= self._trends_of_requests(view, gauge, counted, own_work, hold)
             if violated := [r for r in ours if r.violated and not r.requests]:
                 trends |= self._trends_of_levels(view, gauge, violated, own_work, hold)
@@ -121,6 +124,8 @@ class Telemetry:
                 (best, worst), requests = gauge.ends or (0, 1), trends[reading.key].requests
                 value = best + (worst - best) * (requests.share if requests else 0)
                 readings[reading.key] = answers.reading(reading.subject, value, value, reading.requests)
+        # A short window of thin traffic can be clean by chance.
+        readings |= {key: r for key, r in metrics.as_declared.items() if key in trends and not trends[key].has_ended}
         return replace(metrics, readings=readings, trends=trends)
 
     def stirrings(self) -> Stirrings:
@@ -185,11 +190,12 @@ class Telemetry:
         elif not values:
             values[None] = at_none if answers.total(traffic) else None
         for subject, value in values.items():
-            if value is not None and (longer := declared.get(subject)) is not None:
-                value = min(value, longer)
             counted = requests.get(subject, answers.no_requests if gauge.ends and traffic else None)
-            reading = answers.reading(subject, value, instants.get(subject), counted)
-            metrics.readings[reading.key] = reading
+            longer, instant = declared.get(subject), instants.get(subject)
+            lower = value if value is None or longer is None else min(value, longer)
+            reading = metrics.readings[answers.key(subject)] = answers.reading(subject, lower, instant, counted)
+            if counted and longer is not None and longer > gauge.limit and not reading.violated:
+                metrics.as_declared[reading.key] = answers.reading(subject, longer, instant, counted)
 
     def _trends_of_requests(
         self, view: View, gauge: Gauge, readings: list[Reading], own_work: OwnWork, hold: float

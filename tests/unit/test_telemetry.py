@@ -129,3 +129,15 @@ def test_a_violation_that_is_newer_than_the_last_step_began_now(prometheus):
     telemetry, moment = Telemetry(prometheus, []), time.time()
     gauge = telemetry.catalog().slo(Slo(name="s", namespace=NAMESPACE, query="replicas_up", max=1))
     assert telemetry.onset(gauge, moment) == moment
+
+
+@pytest.mark.parametrize(("failed", "symptom"), [('calls_total{code="500"}', True), ("failed_total", False)])
+def test_a_ratio_that_is_violated_as_declared_is_a_symptom_until_its_requests_show_that_it_has_ended(
+    prometheus, failed, symptom
+):
+    query = f"sum(rate({failed}[1h])) / sum(rate(calls_total[1h]))"
+    telemetry = Telemetry(prometheus, [Slo(name="s", namespace=NAMESPACE, query=query, max=0.01)])
+    metrics = telemetry.read(now())
+    clean, violated = (metrics.readings["SLO s"].model_copy(update={"value": value}) for value in (0, 0.1))
+    by_chance = replace(metrics, readings={"SLO s": clean}, as_declared={"SLO s": violated})
+    assert telemetry.with_trends(now(), by_chance, OwnWork(), 20, of_all=False).readings["SLO s"].violated == symptom
