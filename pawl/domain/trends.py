@@ -51,8 +51,9 @@ class Trend(Value):
         trend, latest = cls.of_levels(violations, step), levels[-1]
         first = _start_of_episode(levels, len(trend.gaps))
         episode = scrapes[spans[first][0] :]
-        # The first scrape holds only a part of the fault.
-        if latest.exceeds_limit and is_uneven(episode[1:]):
+        # One step up is no unevenness, and the first scrape on either side of it holds only a part of its level.
+        sides = scrapes[spans[first][0] + 1 : spans[-1][0]], scrapes[spans[-1][0] + 1 :]
+        if latest.exceeds_limit and any(map(is_uneven, sides)):
             # Bursts that are too short or too thin to make levels of their own still leave clean scrapes between them.
             finer = cls.of_levels([scrape.exceeds_limit for scrape in episode], step).gaps
             trend = trend.model_copy(update={"gaps": max(trend.gaps, finer)})

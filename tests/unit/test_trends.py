@@ -25,6 +25,12 @@ def test_a_steady_fault_is_counted_from_its_onset():
     assert (found.requests.total, found.low, found.high, found.gaps, found.has_ended) == (600, 0.4, 0.4, [], False)
 
 
+def test_an_outage_is_not_diluted_by_a_stray_failure_before_it():
+    counts = [(0, 59), (1, 7), (0, 11), (0, 6), (3, 4), (6, 8)]
+    found = Trend.of_requests([Requests(total=total, failed=failed, allowed=0.01) for failed, total in counts], STEP)
+    assert (found.requests.failed, found.requests.total, found.gaps) == (9, 12, [])
+
+
 def test_a_burst_that_is_over_has_ended():
     assert trend((0, 100), (0.9, 3), (0, 1)).has_ended
 
