@@ -21,7 +21,9 @@ def remove_the_lock() -> None:
 
 
 def remove_the_journal() -> None:
-    def unrecorded(_: Journal, __: Lock, transaction: str, write: Write, version: str, for_undo: bool) -> Entry:
+    def unrecorded(
+        _: Journal, __: Lock, transaction: str, write: Write, version: str, for_undo: bool, *___: Any
+    ) -> Entry:
         facts = {"write": write, "inverse": write.inverse, "resource_version": version, "for_undo": for_undo}
         return Entry.model_validate({"id": "w-0", "transaction": transaction, "state": EntryState.INTENDED, **facts})
 

@@ -37,6 +37,7 @@ def test_pawl_as_it_is_passes(lab, namespace, database_url, act):
     assert [write.request.role for write in witness.history().writes if write.request.verb == "patch"] == [
         "forward",
         "undo",
+        "fence",  # It gives the field back to its manager.
     ]
 
 

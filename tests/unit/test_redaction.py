@@ -71,6 +71,7 @@ def test_addresses_names_counts_and_references_stay(name, value):
     "text",
     [
         "TOKEN_SERVICE_URL=http://tokens:8080 MAX_TOKENS=4096",
+        "approved by PAWL_API_TOKEN (API)",
         'export PGPASSWORD="$(cat /run/secrets/db)"; psql',
         'PGPASSWORD=$POSTGRES_PASSWORD psql; db-cli -a "$DB_PASSWORD" ping; mysql -p"${ROOT_PASSWORD}"',
         "serve --token $(TOKEN) --password-file /pw --token-ttl 5m",

@@ -29,6 +29,7 @@ _LIST = re.compile(r"""\[\s*+["']((?:[^"']|["'](?!\s*+(?:,\s*+)?\]))*+)""")
 _BLOCK = re.compile(r"[|>][-+]?\r?\n([ \t]++)([^\n]*+(?:\n++\1[^\n]*+)*+)")
 _NESTED = re.compile(r"""[{\[](?:[\s"'\\{}\]]|\Z|\w{1,40}[:=])""")
 _LINE_START = re.compile(r"(?:\A|\n)[ \t]*+(?:[-#;] ?)?\Z")
+_REMARK = re.compile(r"\([A-Za-z]{1,12}\)(?!\S)")
 _DIRECTIVE_START = re.compile(r"(?:\A|[\n;{])[ \t]*+(?:[\w-]++[ \t]++\$?)?\Z")
 _DIRECTIVE_IN_A_LOG = re.compile(r"""[^\s;]{1,200}+;(?! \w)""")
 _DIRECTIVE_END = re.compile(r"[ \t]{0,40}(?:;|\r?\n|#|\Z)")
@@ -95,6 +96,8 @@ def _after_a_space(found: re.Match[str], meaning: Meaning, before: str) -> Span 
         return None
     if name.startswith("-") or (is_quoted and meaning is Meaning.PASSWORD):
         return _value_at(text, at, _BARE)
+    if _REMARK.match(text, at):
+        return None
     starts_a_line = _DIRECTIVE_START.search(before)
     if not (starts_a_line or _DIRECTIVE_IN_A_LOG.match(text, at)) or not (value := _value_at(text, at, _BARE)):
         return None
