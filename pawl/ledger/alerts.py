@@ -7,7 +7,7 @@ from pawl.domain.alerts import Alert, AlertState, fingerprint_of
 from pawl.domain.errors import OverloadedError
 from pawl.domain.objects import Json, Value
 from pawl.domain.redaction import redact_text
-from pawl.ledger.audit import announce
+from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.database import Connection, Database, document, durable
 from pawl.ledger.drills import open_drill
 from pawl.ledger.incidents import COOLDOWN, LIVE
@@ -154,8 +154,8 @@ class Alerts:
         with self._database.transaction() as db:
             notices = db.execute(
                 """SELECT detail FROM audit JOIN outbox ON outbox.audit = id WHERE incident IS NULL AND subject = %s
-                   AND event = 'alert unconfirmed' AND cluster = %s AND at > now() - %s * interval '1 second'""",
-                [f"namespace/{job.namespace}", job.cluster, COOLDOWN],
+                   AND event = %s AND cluster = %s AND at > now() - %s * interval '1 second'""",
+                [f"namespace/{job.namespace}", EventKind.ALERT_UNCONFIRMED, job.cluster, COOLDOWN],
             )
             told = {name for notice in notices for name in notice["detail"].partition(_FIRED)[0].split(", ")}
             rows = db.execute(
@@ -166,7 +166,9 @@ class Alerts:
             names = sorted({_as_told(alert.name) for alert in news} - told)
             if names and not job.subject:
                 detail = ", ".join(names[:5]) + f", {len(names) - 5} more" * bool(names[5:]) + _FIRED + why
-                announce(db, None, f"namespace/{job.namespace}", "alert unconfirmed", detail, cluster=job.cluster)
+                announce(
+                    db, None, f"namespace/{job.namespace}", EventKind.ALERT_UNCONFIRMED, detail, cluster=job.cluster
+                )
 
     def _where(self, condition: str, *params: object) -> list[StoredAlert]:
         rows = self._database.rows(f"SELECT * FROM alerts WHERE {condition}", *params)

@@ -5,7 +5,7 @@ from enum import StrEnum
 from pawl.domain.plans import Preview
 from pawl.domain.reports import Result
 from pawl.domain.states import State, Verdict
-from pawl.ledger.audit import announce
+from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.database import Connection
 
 
@@ -89,4 +89,4 @@ def _forfeit_trust(db: Connection, transaction: str) -> None:
             row,
         )
         detail = f"{row['action']} did harm in {row['namespace']}, so it needs approval there until it earns auto anew"
-        announce(db, row["incident"], transaction, "autonomy forfeited", detail)
+        announce(db, row["incident"], transaction, EventKind.AUTONOMY_FORFEITED, detail)

@@ -1,6 +1,7 @@
 """The append-only trail of who did what, and the outbox of state changes."""
 
 from datetime import datetime
+from enum import StrEnum
 
 from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
@@ -9,10 +10,94 @@ from pawl.ledger.database import Connection, Database, durable
 PAWL = "pawl"
 
 
+class EventKind(StrEnum):
+    """What an audit event or a notice reports. The values are stored, and webhooks receive them.
+
+    A change of state is recorded under the new `State`, `ProposalState` or `Outcome` instead, and a decision on a
+    fork's effect as `effect` followed by the `EffectState`.
+    """
+
+    # Incidents
+    OPENED = "opened"
+    REOPENED = "reopened"
+    LOOK_ASKED_FOR = "look asked for"
+    UNDO_ASKED_FOR = "undo asked for"
+    MARKED_RIGHT = "marked right"
+    MARKED_WRONG = "marked wrong"
+
+    # Proposals and transactions
+    PROPOSED = "proposed"
+    ASKED_FOR = "asked for"
+    EXPIRING = "expiring"
+    TRANSACTION_OPEN = "transaction open"
+
+    # Gates
+    IDEMPOTENCY_GATE_PASSED = "idempotency gate passed"
+    IDEMPOTENCY_GATE_CLOSED = "idempotency gate closed"
+    BREAKER_GATE_PASSED = "breaker gate passed"
+    BREAKER_GATE_CLOSED = "breaker gate closed"
+    PRECONDITION_GATE_PASSED = "precondition gate passed"
+    PRECONDITION_GATE_CLOSED = "precondition gate closed"
+    DRY_RUN_GATE_PASSED = "dry run gate passed"
+    DRY_RUN_GATE_CLOSED = "dry run gate closed"
+
+    # Pages
+    NEEDS_A_PERSON = "needs a person"
+    STILL_NEEDS_A_PERSON = "still needs a person"
+    ACKNOWLEDGED = "acknowledged"
+    CALL_ENDED = "call ended"
+
+    # Halts, snoozes, breakers and autonomy
+    WRITES_STOPPED = "writes stopped"
+    WRITES_RESUMED = "writes resumed"
+    STORM_OVER = "storm over"
+    SNOOZED = "snoozed"
+    SNOOZE_ENDED = "snooze ended"
+    BREAKER_OPENED = "breaker opened"
+    BREAKER_RESET = "breaker reset"
+    AUTONOMY_GRANTED = "autonomy granted"
+    AUTONOMY_REVOKED = "autonomy revoked"
+    AUTONOMY_FORFEITED = "autonomy forfeited"
+
+    # Forks and pauses
+    FORKED = "forked"
+    EDIT_AUTHORISED = "edit authorised"
+    CONFIGURATION_PINNED = "configuration pinned"
+    BRANCH_STARTED = "branch started"
+    PAUSED = "paused"
+    CONTINUED = "continued"
+
+    # The service and drills
+    ALERT_UNCONFIRMED = "alert unconfirmed"
+    NODE_FAILED = "node failed"
+    STUCK = "stuck"
+    BLIND = "blind"
+    DRILL_BEGAN = "drill began"
+    DRILL_ENDED = "drill ended"
+
+
+class GateName(StrEnum):
+    """The checks between an approval and the first write, in the order in which they run."""
+
+    IDEMPOTENCY = "idempotency"
+    BREAKER = "breaker"
+    PRECONDITION = "precondition"
+    DRY_RUN = "dry run"
+
+    @property
+    def passed(self) -> EventKind:
+        return EventKind[f"{self.name}_GATE_PASSED"]
+
+    @property
+    def closed(self) -> EventKind:
+        return EventKind[f"{self.name}_GATE_CLOSED"]
+
+
 class AuditEvent(Value):
     at: datetime
     subject: str
     event: str
+    """Usually an `EventKind` or a state, and equal to it. It is text, so that any stored row loads."""
     actor: str
     detail: str
 

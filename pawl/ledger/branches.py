@@ -7,12 +7,12 @@ from pawl.domain.objects import Value
 from pawl.domain.receipts import EffectState, Findings
 from pawl.domain.redaction import redact_text
 from pawl.domain.steering import Steering
-from pawl.ledger.audit import announce, append
+from pawl.ledger.audit import EventKind, announce, append
 from pawl.ledger.database import Connection, Database, document, durable
 from pawl.ledger.pauses import pause
 
 MAX_BRANCHES = 100
-STARTED = "branch started"
+STARTED = EventKind.BRANCH_STARTED
 _PLACED = "(SELECT b.*, i.parent, i.root FROM branches b JOIN incidents i USING (id)) placed"
 
 
@@ -90,7 +90,8 @@ class Branches:
                 "INSERT INTO dependencies SELECT %(id)s, graph FROM dependencies WHERE incident = %(parent)s", values
             )
             edited = ", ".join(fork.edit.classes) or "unchanged"
-            append(db, fork.id, fork.id, "forked", f"from {fork.parent} at {fork.checkpoint}: {edited}", fork.made_by)
+            detail = f"from {fork.parent} at {fork.checkpoint}: {edited}"
+            append(db, fork.id, fork.id, EventKind.FORKED, detail, fork.made_by)
 
     def get(self, branch: str) -> Branch | None:
         return next(iter(self._where("id = %s", branch)), None)
@@ -104,7 +105,7 @@ class Branches:
         with self._database.transaction() as db:
             _hold_unstarted(db, branch)
             db.execute("UPDATE branches SET authorised_by = %s WHERE id = %s", [redact_text(actor), branch])
-            append(db, branch, branch, "edit authorised", "", actor)
+            append(db, branch, branch, EventKind.EDIT_AUTHORISED, "", actor)
 
     @durable
     def pin(self, branch: str, pins: dict[str, str], actor: str) -> None:
@@ -112,7 +113,7 @@ class Branches:
             _hold_unstarted(db, branch)
             query = "UPDATE branches SET pins = %s, pinned_by = %s WHERE id = %s"
             db.execute(query, [document(pins), redact_text(actor), branch])
-            append(db, branch, branch, "configuration pinned", "", actor)
+            append(db, branch, branch, EventKind.CONFIGURATION_PINNED, "", actor)
 
     @durable
     def decide(self, branch: str, effect: str, decision: Decision, reason: str) -> None:
@@ -143,7 +144,7 @@ class Branches:
                 return
             db.execute("UPDATE runs SET ended_at = NULL, unattended = %s WHERE id = %s", [unattended, branch.run])
             db.execute("UPDATE incidents SET outcome = 'unhealthy', updated_at = now() WHERE id = %s", [branch.id])
-            announce(db, branch.id, branch.id, STARTED, f"a fork of {branch.parent}", actor)
+            announce(db, branch.id, branch.id, EventKind.BRANCH_STARTED, f"a fork of {branch.parent}", actor)
             if paused:
                 pause(db, branch.run, actor)
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
 from pawl.ledger.attempts import FAILURES
-from pawl.ledger.audit import announce
+from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.database import Database, durable, new_id
 from pawl.ledger.drills import STILL_OPEN
 
@@ -86,7 +86,7 @@ class Breakers:
         with self._database.transaction() as db:
             query = "INSERT INTO breakers VALUES (%s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING"
             if db.execute(query, [breaker, *circuit.key, reason]).rowcount:
-                announce(db, incident, breaker, "breaker opened", f"{circuit.target}: {reason}")
+                announce(db, incident, breaker, EventKind.BREAKER_OPENED, f"{circuit.target}: {reason}")
 
     @durable
     def reset(self, breaker: Breaker, actor: str, reason: str) -> None:
@@ -94,7 +94,7 @@ class Breakers:
             query = "UPDATE breakers SET reset_at = clock_timestamp(), reset_by = %s WHERE id = %s AND reset_at IS NULL"
             if db.execute(query, [redact_text(actor), breaker.id]).rowcount:
                 detail = ": ".join(filter(None, [f"{breaker.target} in {breaker.namespace}", reason]))
-                announce(db, None, breaker.id, "breaker reset", detail, actor, breaker.cluster)
+                announce(db, None, breaker.id, EventKind.BREAKER_RESET, detail, actor, breaker.cluster)
 
     def _where(self, condition: str, *params: object) -> list[Breaker]:
         rows = self._database.rows(f"SELECT * FROM breakers WHERE {condition} ORDER BY opened_at", *params)

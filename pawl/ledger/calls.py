@@ -4,12 +4,12 @@ from datetime import datetime
 
 from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
-from pawl.ledger.audit import PAWL, announce
+from pawl.ledger.audit import PAWL, EventKind, announce
 from pawl.ledger.database import Connection, Database, durable
 
-NEEDED, STILL_NEEDED = "needs a person", "still needs a person"
+NEEDED, STILL_NEEDED = EventKind.NEEDS_A_PERSON, EventKind.STILL_NEEDS_A_PERSON
 ESCALATION = "escalated"
-UNDO_ASKED = "undo asked for"
+UNDO_ASKED = EventKind.UNDO_ASKED_FOR
 
 
 class Call(Value):
@@ -23,7 +23,7 @@ class Call(Value):
 def call_a_person(db: Connection, incident: str, subject: str, state: str, reason: str) -> None:
     values = [incident, subject, state, redact_text(reason)]
     if db.execute("INSERT INTO calls VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING", values).rowcount:
-        announce(db, incident, subject, NEEDED, reason)
+        announce(db, incident, subject, EventKind.NEEDS_A_PERSON, reason)
 
 
 def end_calls(db: Connection, condition: str, *params: object, by: str = PAWL) -> list[Call]:
@@ -48,10 +48,10 @@ class Calls:
                 """DELETE FROM calls c USING incidents i
                    WHERE (c.incident, c.subject, c.state) = (%s, %s, %s) AND i.id = c.incident
                    AND EXISTS (SELECT 1 FROM audit a LEFT JOIN outbox o ON o.audit = a.id
-                       WHERE a.event IN (%s, 'snooze ended') AND a.at > c.since
+                       WHERE a.event IN (%s, %s) AND a.at > c.since
                        AND coalesce(o.cluster, i.cluster) = i.cluster
                        AND (a.incident = i.id OR a.incident IS NULL AND a.subject = 'namespace/' || i.namespace))""",
-                [incident, subject, ESCALATION, UNDO_ASKED],
+                [incident, subject, ESCALATION, EventKind.UNDO_ASKED_FOR, EventKind.SNOOZE_ENDED],
             )
             call_a_person(db, incident, subject, ESCALATION, reason)
 
@@ -60,7 +60,7 @@ class Calls:
         with self._database.transaction() as db:
             ended = end_calls(db, "incident = %s", incident, by=actor)
             for call in ended:
-                announce(db, incident, call.subject, "acknowledged", call.state, actor)
+                announce(db, incident, call.subject, EventKind.ACKNOWLEDGED, call.state, actor)
             return ended
 
     @durable
@@ -73,4 +73,4 @@ class Calls:
                 [cluster, every],
             )
             for call in map(Call.model_validate, due.fetchall()):
-                announce(db, call.incident, call.subject, STILL_NEEDED, call.reason)
+                announce(db, call.incident, call.subject, EventKind.STILL_NEEDS_A_PERSON, call.reason)

@@ -6,7 +6,7 @@ from pawl.domain.cases import Finding
 from pawl.domain.objects import Value
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact_text
-from pawl.ledger.audit import announce
+from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.cases import remember_verdict
 from pawl.ledger.database import Database, document, durable
 
@@ -71,7 +71,7 @@ class Diagnoses:
             verdict = (named, None) if right else (true_cause, named)
             remember_verdict(db, diagnosis.incident, diagnosis.episode, *verdict)
             instead = f"; it was {true_cause.ref}: {true_cause.summary}" if true_cause else ""
-            event = f"marked {'right' if right else 'wrong'}"
+            event = EventKind.MARKED_RIGHT if right else EventKind.MARKED_WRONG
             announce(db, diagnosis.incident, diagnosis.id, event, (diagnosis.cause or "no cause") + instead, actor)
 
     def tallies(self) -> list[Tally]:

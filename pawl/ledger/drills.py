@@ -5,11 +5,11 @@ from datetime import datetime
 from pawl.domain.cases import RunKind
 from pawl.domain.objects import Value
 from pawl.domain.states import State
-from pawl.ledger.audit import announce
+from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.calls import end_calls
 from pawl.ledger.database import Connection, Database, durable, new_id
 
-CALL_ENDED = "call ended"
+CALL_ENDED = EventKind.CALL_ENDED
 STILL_OPEN = "SELECT id FROM drills WHERE ends_at > now()"
 
 
@@ -78,7 +78,7 @@ class Drills:
             over = "SELECT 1 FROM incidents i JOIN drills d ON d.id = i.drill WHERE d.ends_at <= now()"
             ended = end_calls(db, f"state <> %s AND EXISTS ({over} AND i.id = calls.incident)", State.UNDO_FAILED)
             for call in ended:
-                announce(db, call.incident, call.subject, CALL_ENDED, "its drill is over")
+                announce(db, call.incident, call.subject, EventKind.CALL_ENDED, "its drill is over")
 
     @durable
     def calibrate(self, drill: str, record: Calibration) -> None:

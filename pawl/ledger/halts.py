@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
-from pawl.ledger.audit import announce
+from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.database import Connection, Database, durable
 from pawl.ledger.locks import overlap
 
@@ -30,7 +30,7 @@ def halt_over(db: Connection, cluster: str, scope: str) -> Halt | None:
 def impose(db: Connection, cluster: str, scope: str, actor: str, reason: str) -> None:
     values = [cluster, scope, redact_text(actor), redact_text(reason)]
     if db.execute("INSERT INTO halts VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING", values).rowcount:
-        announce(db, None, scope, "writes stopped", reason, actor, cluster)
+        announce(db, None, scope, EventKind.WRITES_STOPPED, reason, actor, cluster)
 
 
 class Halts:
@@ -57,5 +57,5 @@ class Halts:
             rows = db.execute("DELETE FROM halts WHERE cluster IN (%s, '*') OR %s = '*' RETURNING *", [cluster] * 2)
             lifted = [Halt.model_validate(row) for row in rows]
             for halt in lifted:
-                announce(db, None, halt.scope, "writes resumed", halt.reason, actor, halt.cluster)
+                announce(db, None, halt.scope, EventKind.WRITES_RESUMED, halt.reason, actor, halt.cluster)
             return lifted

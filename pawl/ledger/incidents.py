@@ -6,7 +6,7 @@ from pawl.domain.objects import Value
 from pawl.domain.reports import Report
 from pawl.domain.states import Outcome
 from pawl.ledger import attempts
-from pawl.ledger.audit import announce
+from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.calls import ESCALATION, end_calls
 from pawl.ledger.database import Connection, Database, document, durable, new_id
 from pawl.ledger.drills import STILL_OPEN, open_drill
@@ -208,7 +208,7 @@ def _reopen(db: Connection, run: Run, key: str, drill: str | None, beside_drill:
     if returned:
         attempts.lapse(db, recent["id"])
         detail = "the fix did not hold" if recent["outcome"] == Outcome.RESOLVED else "the symptoms returned"
-        announce(db, recent["id"], recent["id"], "reopened", detail)
+        announce(db, recent["id"], recent["id"], EventKind.REOPENED, detail)
     return str(recent["id"])
 
 
@@ -219,5 +219,5 @@ def _open(db: Connection, run: Run, key: str, drill: str | None, beside_drill: b
            VALUES (%s, %s, %s, %s, %s, %s, %s)""",
         [incident, run.cluster, run.namespace, key, Outcome.UNHEALTHY, drill, beside_drill],
     )
-    announce(db, incident, incident, "opened", key)
+    announce(db, incident, incident, EventKind.OPENED, key)
     return incident

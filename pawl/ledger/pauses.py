@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
-from pawl.ledger.audit import announce
+from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.database import Connection, Database, durable
 
 PAUSE_LASTS = 3_600
@@ -29,7 +29,7 @@ def pause(db: Connection, run: str, actor: str) -> None:
         [run, redact_text(actor), PAUSE_LASTS],
     )
     for row in [] if was_paused else db.execute(f"{_IN_FORCE} AND run = %s", [run]).fetchall():
-        announce(db, row["incident"], row["incident"], "paused", str(Pause.model_validate(row)), actor)
+        announce(db, row["incident"], row["incident"], EventKind.PAUSED, str(Pause.model_validate(row)), actor)
 
 
 class Pauses:
@@ -46,7 +46,7 @@ class Pauses:
     def end(self, run: str, actor: str) -> None:
         with self._database.transaction() as db:
             for row in db.execute(f"{_IN_FORCE} AND run = %s FOR UPDATE OF p", [run]).fetchall():
-                announce(db, row["incident"], row["incident"], "continued", "", actor)
+                announce(db, row["incident"], row["incident"], EventKind.CONTINUED, "", actor)
             db.execute("DELETE FROM pauses WHERE run = %s", [run])
 
     def of(self, run: str) -> Pause | None:

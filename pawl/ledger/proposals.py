@@ -8,7 +8,7 @@ from pawl.domain.objects import Value
 from pawl.domain.plans import Preview
 from pawl.domain.redaction import redact_text
 from pawl.domain.states import ProposalState
-from pawl.ledger.audit import PAWL, announce
+from pawl.ledger.audit import PAWL, EventKind, announce
 from pawl.ledger.database import Database, document, durable, new_id
 
 WAITING = (ProposalState.PENDING, ProposalState.APPROVED)
@@ -69,7 +69,7 @@ class Proposals:
                 [proposal, key, ProposalState.PENDING, document(preview), checkpoint, expiry, document(grounds), run],
             )
             for row in added.fetchall():
-                announce(db, row["incident"], proposal, "proposed", preview.plan.summary)
+                announce(db, row["incident"], proposal, EventKind.PROPOSED, preview.plan.summary)
 
     def get(self, proposal: str) -> Proposal | None:
         return next(iter(self._where("id = %s", proposal)), None)
@@ -122,7 +122,7 @@ class Proposals:
             )
             for row in due.fetchall():
                 left = f"{row['left'] / 60:.0f} minutes" if row["left"] > 90 else f"{row['left']:.0f} s"
-                announce(db, row["incident"], row["id"], "expiring", f"it expires in {left}")
+                announce(db, row["incident"], row["id"], EventKind.EXPIRING, f"it expires in {left}")
 
     def decide(
         self, proposal: str, state: ProposalState, actor: str = PAWL, note: str = "", overrule: bool = True

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
 from pawl.domain.states import State
-from pawl.ledger.audit import PAWL, announce
+from pawl.ledger.audit import PAWL, EventKind, announce
 from pawl.ledger.calls import end_calls
 from pawl.ledger.database import Connection, Database, durable
 from pawl.ledger.incidents import LIVE
@@ -94,7 +94,7 @@ class Snoozes:
             unaware = State.UNDO_FAILED if scope.incident is None else ""
             place = scope.cluster, scope.namespace, scope.incident
             end_calls(db, f"incident IN ({covered}) AND state <> %s", *place, unaware, by=actor)
-            announce(db, scope.incident, scope.subject, "snoozed", str(snooze), actor, scope.cluster)
+            announce(db, scope.incident, scope.subject, EventKind.SNOOZED, str(snooze), actor, scope.cluster)
             return snooze
 
     def end(self, scope: Scope, actor: str) -> list[Snooze]:
@@ -113,7 +113,7 @@ class Snoozes:
             ended = [Snooze.model_validate(row) for row in rows]
             for snooze in ended:
                 detail = "Pawl is on call there again"
-                announce(db, snooze.incident, snooze.subject, "snooze ended", detail, actor, snooze.cluster)
+                announce(db, snooze.incident, snooze.subject, EventKind.SNOOZE_ENDED, detail, actor, snooze.cluster)
                 _look_again(db, snooze, actor)
             return ended
 

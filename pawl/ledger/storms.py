@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from pawl.ledger.audit import PAWL, announce
+from pawl.ledger.audit import PAWL, EventKind, announce
 from pawl.ledger.database import Database, durable
 from pawl.ledger.halts import EVERYWHERE, impose
 
-NODE_FAILED = "node failed"
+NODE_FAILED = EventKind.NODE_FAILED
 
 
 class Storms:
@@ -59,9 +59,8 @@ class Storms:
             over = "DELETE FROM storms WHERE cluster = %s AND raged_at < now() - %s * interval '1 second'"
             halt = "DELETE FROM halts WHERE cluster = %s AND scope = %s"
             if db.execute(over, [cluster, calm]).rowcount and db.execute(halt, [cluster, EVERYWHERE]).rowcount:
-                announce(
-                    db, None, EVERYWHERE, "storm over", f"the cluster has been calm for {calm:g} s", cluster=cluster
-                )
+                detail = f"the cluster has been calm for {calm:g} s"
+                announce(db, None, EVERYWHERE, EventKind.STORM_OVER, detail, cluster=cluster)
 
     @durable
     def tell_of_failed_node(self, cluster: str, node: str, detail: str, once_in: float) -> None:
@@ -71,7 +70,7 @@ class Storms:
             told = db.execute(
                 """SELECT 1 FROM audit JOIN outbox ON outbox.audit = id WHERE incident IS NULL AND subject = %s
                    AND event = %s AND cluster = %s AND at > now() - %s * interval '1 second'""",
-                [f"node/{node}", NODE_FAILED, cluster, once_in],
+                [f"node/{node}", EventKind.NODE_FAILED, cluster, once_in],
             )
             if not told.rowcount:
-                announce(db, None, f"node/{node}", NODE_FAILED, detail, cluster=cluster)
+                announce(db, None, f"node/{node}", EventKind.NODE_FAILED, detail, cluster=cluster)

@@ -8,7 +8,7 @@ from pawl.domain.plans import Preview
 from pawl.domain.reports import Attempt, Result
 from pawl.domain.states import ProposalState, State
 from pawl.ledger import attempts
-from pawl.ledger.audit import PAWL, announce
+from pawl.ledger.audit import PAWL, EventKind, announce
 from pawl.ledger.calls import call_a_person, end_calls
 from pawl.ledger.database import Connection, Database, document, durable
 from pawl.ledger.halts import impose
@@ -56,7 +56,7 @@ class Transactions:
                 raise RefusedError(f"the approval of {proposal} has expired or has been used")
             diagnosis = dig(used, "grounds", "diagnosis")
             attempts.begin(db, record.id, proposal, Preview.model_validate(used["preview"]), diagnosis)
-            announce(db, record.incident, record.id, "transaction open", f"for {proposal}")
+            announce(db, record.incident, record.id, EventKind.TRANSACTION_OPEN, f"for {proposal}")
 
     @durable
     def refuse(self, record: Record, proposal: str) -> None:

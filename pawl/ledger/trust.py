@@ -5,7 +5,7 @@ from datetime import datetime
 from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
 from pawl.ledger.attempts import FAILURES
-from pawl.ledger.audit import announce
+from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.database import Database, durable
 
 _OF_REMIT = "cluster = %s AND namespace = %s AND action = %s"
@@ -75,7 +75,7 @@ class Trust:
                 db,
                 None,
                 f"namespace/{remit.namespace}",
-                "autonomy granted",
+                EventKind.AUTONOMY_GRANTED,
                 f"{remit.action}: {reason}",
                 actor,
                 remit.cluster,
@@ -92,4 +92,4 @@ class Trust:
                 remit.key,
             )
             detail = ": ".join(filter(None, [remit.action, reason]))
-            announce(db, None, f"namespace/{remit.namespace}", "autonomy revoked", detail, actor, remit.cluster)
+            announce(db, None, f"namespace/{remit.namespace}", EventKind.AUTONOMY_REVOKED, detail, actor, remit.cluster)

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from pawl.domain.errors import ClusterError, PawlError, TelemetryError, UsageError
+from pawl.ledger.audit import EventKind
 from pawl.sensing.view import is_gone
 from pawl.service.diagnosing import a_few_of
 from pawl.service.duty.chores import described, log_failure
@@ -103,4 +104,4 @@ class Watcher:
         self.blind = {namespace: self.blind.get(namespace, 0) + 1 for namespace in reasons}
         if dark := [namespace for namespace, sweeps in self.blind.items() if sweeps == BLIND_SWEEPS]:
             detail = f"cannot tell how {a_few_of(dark)} is: {reasons[dark[0]]}"
-            self.station.ledger.audit.tell(None, "watcher", "blind", detail, cluster=self.station.cluster)
+            self.station.ledger.audit.tell(None, "watcher", EventKind.BLIND, detail, cluster=self.station.cluster)

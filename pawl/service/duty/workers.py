@@ -3,6 +3,7 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from pawl.domain.errors import LockLostError, StoppingError
+from pawl.ledger.audit import EventKind
 from pawl.ledger.jobs import Job, Task
 from pawl.ledger.locks import Lock, claim_scope
 from pawl.service.duty.chores import described, log_failure
@@ -57,7 +58,7 @@ class Workers:
             ledger.jobs.postpone(job, min(2**job.failures, LONGEST_BACKOFF), failed=True)
             if job.failures + 1 == FAILURES_TO_TELL:
                 detail = f"Pawl cannot {job.kind} there, and keeps trying: {described(error)}"
-                ledger.audit.tell(None, f"namespace/{job.namespace}", "stuck", detail, cluster=job.cluster)
+                ledger.audit.tell(None, f"namespace/{job.namespace}", EventKind.STUCK, detail, cluster=job.cluster)
             return False
         if wait:
             ledger.jobs.postpone(job, wait)
