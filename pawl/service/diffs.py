@@ -1,4 +1,4 @@
-"""A change's document as the lines of a diff."""
+"""Renders a change's writes as the lines of a diff."""
 
 import json
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ def heading_of(write: Json) -> str:
 
 
 def lines_of(write: Json, backwards: bool = False) -> Iterator[Line]:
-    """`backwards` gives what its undo would do."""
+    """The diff of one write. With `backwards`, the diff of its undo."""
     for change in write["changes"]:
         yield from lines_of_field(change, backwards)
     if "object" in write:

@@ -19,7 +19,10 @@ OVER = (Outcome.RESOLVED, Outcome.HEALTHY)
 
 
 def headline(story: Json) -> tuple[str, str]:
-    """A sign and its words. What the cluster holds outranks the outcome, which is stored a moment later."""
+    """The emoji and the few words that head an incident's card or page.
+
+    The state of its transactions takes priority over its outcome, which is stored a moment later.
+    """
     states = [attempt["state"] for attempt in story["attempts"] if attempt["state"] != State.NOT_APPLIED]
     last = states[-1] if states else State.COMMITTED
     fix_is_gone = story["outcome"] in (Outcome.RESOLVED, Outcome.IMPROVED) and last != State.COMMITTED
@@ -43,11 +46,12 @@ def proposals_in(story: Json, *states: ProposalState) -> list[Json]:
 
 
 def is_dormant(story: Json) -> bool:
+    """Whether the incident is a branch that has not been started."""
     return bool(story["parent"]) and all(each["event"] != STARTED for each in story["audit"])
 
 
 def undo_is_queued(story: Json) -> bool:
-    """An undo ends in a new state of its transaction, or else in a call."""
+    """Whether an undo was asked for and has not ended, either in a new state of its transaction or in a page."""
     endings = {NEEDED, *State} - {State.OPEN, State.COMMITTED}
     last = next((each for each in reversed(story["audit"]) if each["event"] in {UNDO_ASKED, *endings}), None)
     return bool(last and last["event"] == UNDO_ASKED and any(each in last["detail"] for each in story["undoable"]))

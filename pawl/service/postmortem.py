@@ -1,4 +1,4 @@
-"""An incident as Markdown, to start a post-mortem from. Text from the cluster stays text."""
+"""Writes an incident as Markdown, to start a post-mortem from. Text from the cluster is escaped."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

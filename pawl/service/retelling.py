@@ -11,15 +11,17 @@ STAGES = {"before": "before", "peak": "at worst", "after": "with the change", "r
 
 
 class Moment(Value):
-    """A write, or the end of a transaction."""
+    """An event marked on the severity chart: a write, or the end of a transaction."""
 
     at: datetime
     kind: str
-    """`action`, `kept`, `undo`, or `trouble` for an ending that calls a person."""
+    """`action`, `kept`, `undo`, or `trouble` for an ending that pages a person."""
     text: str
 
 
 class Gate(Value):
+    """How a proposal fared at one of the gates before its first write."""
+
     name: str
     state: str
     """`passed`, `closed` or `not reached`."""
@@ -27,7 +29,7 @@ class Gate(Value):
 
 
 def moments_of(ledger: Ledger, story: Json) -> list[Moment]:
-    """Oldest first. Only the journal knows whether a write was sent."""
+    """The incident's writes and transaction endings, oldest first. Only the journal says whether a write was sent."""
     summaries = {attempt["transaction"]: attempt["summary"] for attempt in story["attempts"]}
     writes = [
         Moment(at=entry.journaled_at, kind="action", text=_sent(entry.write.verb, str(entry.write.target), entry.state))
@@ -48,7 +50,7 @@ def moments_of(ledger: Ledger, story: Json) -> list[Moment]:
 
 
 def gates_of(story: Json, proposal: str) -> list[Gate]:
-    """Of the last time through them. Empty if it never came to the first."""
+    """The result of each gate on the proposal's latest pass through them. Empty if it never reached the first."""
     met: dict[str, Gate] = {}
     for each in story["audit"]:
         name, found, state = each["event"].partition(" gate ")
@@ -58,25 +60,26 @@ def gates_of(story: Json, proposal: str) -> list[Gate]:
 
 
 def causes_of(story: Json) -> list[Json]:
-    """A run that is still at work has made no report yet, and its proposal has them."""
+    """The report's causes, or the latest proposal's while the run is in progress and has no report yet."""
     proposed = (proposal["causes"] for proposal in reversed(story["proposals"]) if proposal["causes"])
     return list(story["causes"] or next(proposed, []))
 
 
 def diagnosis_of(story: Json) -> Json | None:
-    """The one that named the likeliest cause, or else the latest."""
+    """The diagnosis that named the likeliest cause, or else the latest."""
     likeliest = [f"{cause['kind'].lower()}/{cause['name']}" for cause in causes_of(story)[:1]]
     latest_first = story["diagnoses"][::-1]
     return next((each for each in latest_first if each["cause"] in likeliest), next(iter(latest_first), None))
 
 
 def symptoms_of(story: Json) -> list[str]:
-    """As they were before any repair."""
+    """The symptoms as they were before any repair."""
     proposed = (proposal["symptoms"] for proposal in story["proposals"] if proposal["symptoms"])
     return list(next(proposed, [symptom["summary"] for symptom in story["symptoms"]]))
 
 
 def attempt_at(story: Json, proposal: Json) -> Json | None:
+    """The attempt that carried out this proposal, if there was one."""
     return next((each for each in story["attempts"] if each["transaction"] == proposal["transaction"]), None)
 
 

@@ -1,1 +1,1 @@
-"""The console: pages made on the server, thin over the same use cases as the API."""
+"""The web console: server-rendered pages over the same use cases as the API."""

@@ -1,4 +1,4 @@
-"""Puts the pages together, and turns errors into pages."""
+"""The console's ASGI app: its routers, security headers and error pages."""
 
 from urllib.parse import urlencode
 
@@ -71,7 +71,7 @@ async def _explain_error(request: Request, error: Exception) -> Response:
         status, problem = status_of(error), str(error)
     if status == 503:
         log.warning("answering 503: %s", error)
-        # PostgreSQL's own words name hosts and users.
+        # PostgreSQL's errors name hosts and users, so only someone who is signed in sees them.
         problem = problem if hasattr(request.state, "caller") else "Pawl cannot reach its database"
     back, posted = signing_in.previous_page(request), request.method != "GET"
     page = render("problem.html", status, code=status, problem=problem, posted=posted, back=back)

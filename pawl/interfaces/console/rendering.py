@@ -1,4 +1,4 @@
-"""Turns a template into a page. Everything that is put into one is escaped."""
+"""Renders the console's Jinja templates. Every value that is put into one is escaped."""
 
 import json
 from typing import Any
@@ -40,7 +40,7 @@ def _as_yaml(value: Any) -> str:
 
 
 def _shown(value: Any) -> Any:
-    """Control characters could make text read as something else."""
+    """Replaces control characters in a template's values, since they could make text read as something else."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

@@ -27,14 +27,16 @@ POLL_HEADER = "Pawl-Poll"
 
 
 class SignedOutError(Exception):
-    """The request has no pass, or one that has ended."""
+    """The request has no session, or its session has ended."""
 
 
 @dataclass(frozen=True)
 class Visit:
+    """One request from a signed-in user, whose role and, for a form, origin and CSRF token have been checked."""
+
     request: Request
     station: Station
-    held: Pass
+    session: Pass
     form: dict[str, str]
 
     @property
@@ -43,18 +45,18 @@ class Visit:
 
     @property
     def actor(self) -> str:
-        return f"{self.held.caller.name} (console)"
+        return f"{self.session.caller.name} (console)"
 
     @property
     def is_poll(self) -> bool:
-        """An open page is refreshing itself, which is no sign that anyone is looking."""
+        """Whether an open page is refreshing itself, which does not show that anyone is reading it."""
         return POLL_HEADER in self.request.headers
 
     def may(self, role: str) -> bool:
-        return self.held.caller.has(Role(role))
+        return self.session.caller.has(Role(role))
 
     def field(self, name: str, limit: int = MAX_REMARK) -> str:
-        """Empty if the form has none of that name."""
+        """A form field's text, or an empty string if the form lacks it. Refuses text longer than `limit`."""
         text = self.form.get(name, "").replace("\r\n", "\n").strip()
         if len(text) > limit:
             raise UsageError(f"the {name} is longer than the limit of {limit:,} characters")
@@ -65,20 +67,20 @@ class Visit:
         return render(
             template,
             visit=self,
-            notice=None if self.is_poll else ledger.sign_ins.take_notice(self.held.key),
+            notice=None if self.is_poll else ledger.sign_ins.take_notice(self.session.key),
             halts=plain_documents(ledger.halts.all()),
             needs=ledger.listings.count_needs(),
             **context,
         )
 
     def done(self, notice: str, path: str) -> Response:
-        """Sends the browser on to `path`, within the console, which shows the notice once."""
-        self.ledger.sign_ins.leave_notice(self.held.key, notice)
+        """Redirects to `path` within the console, where the notice is shown once."""
+        self.ledger.sign_ins.leave_notice(self.session.key, notice)
         return RedirectResponse(CONSOLE_PATH + path, 303)
 
 
 def cookie_name(request: Request) -> str:
-    """Cookies ignore ports, and one person may have forwarded several Pawls to localhost."""
+    """A name unique to this database: cookies ignore ports, and a user may forward several Pawls to localhost."""
     return f"pawl-{request.app.state.station.front.id[:8]}"
 
 
@@ -100,7 +102,7 @@ def _from_another_site(request: Request) -> bool:
     headers = request.headers
     if site := headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
-    # Over plain HTTP, a browser says only the origin.
+    # Over plain HTTP, a browser sends Origin but not Sec-Fetch-Site.
     hosts = (headers.get("host"), headers.get("x-forwarded-host"))
     return "origin" in headers and headers["origin"].partition("://")[2] not in hosts
 
@@ -108,15 +110,15 @@ def _from_another_site(request: Request) -> bool:
 def _visit_by(role: Role) -> Callable[..., Visit]:
     def visit(request: Request, form: Form) -> Visit:
         passes: Passes = request.app.state.passes
-        held = passes.find(request.cookies.get(cookie_name(request), ""))
-        if held is None:
+        session = passes.find(request.cookies.get(cookie_name(request), ""))
+        if session is None:
             raise SignedOutError
-        request.state.caller = held.caller
-        if request.method != "GET" and not hmac.compare_digest(form.get("csrf", "").encode(), held.csrf.encode()):
+        request.state.caller = session.caller
+        if request.method != "GET" and not hmac.compare_digest(form.get("csrf", "").encode(), session.csrf.encode()):
             raise HTTPException(403, "this form is not from your present sign-in: reload its page, and try again")
-        if not held.caller.has(role):
-            raise HTTPException(403, f"this takes the role {role}, which the token {held.caller.name!r} lacks")
-        return Visit(request, request.app.state.station, held, form)
+        if not session.caller.has(role):
+            raise HTTPException(403, f"this takes the role {role}, which the token {session.caller.name!r} lacks")
+        return Visit(request, request.app.state.station, session, form)
 
     return visit
 

@@ -1,1 +1,1 @@
-"""Slack: one thread for each incident, under a card that says how it stands and takes people's answers."""
+"""The Slack app. Each incident has a card with its status and buttons, and a thread of updates under the card."""

@@ -11,11 +11,12 @@ from pawl.service.lookup import incident_of
 
 
 def carry_out(station: Station, click: Click) -> str:
+    """Does what a click asks for, and returns the reply for the user who clicked."""
     diagnosis = station.front.diagnoses.get(click.subject)
     incident = incident_of(station.front, diagnosis.incident if diagnosis else click.subject)
     if incident.cluster != station.cluster:
         raise RefusedError(f"{incident.id} is in another cluster, whose Pawl needs a Slack app of its own")
-    # These use cases would take an incident's id to mean its latest proposal, which this person may not have seen.
+    # Approve and reject would read an incident's id as its latest proposal, which this user may not have seen.
     if click.button in (Button.APPROVE, Button.REJECT) and not station.front.proposals.get(click.subject):
         raise NotFoundError(f"there is no proposal {click.subject}")
     return ANSWERS[click.button](station, click)

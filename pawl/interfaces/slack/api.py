@@ -22,7 +22,7 @@ ADVICE = {
 
 
 class SlackError(DeliveryError):
-    """Slack understood the request, and said no."""
+    """Slack received the request and refused it with an error code."""
 
     def __init__(self, method: str, code: str) -> None:
         super().__init__(f"Slack answered {method} with {code}" + (f", so {ADVICE[code]}" if code in ADVICE else ""))
@@ -30,13 +30,15 @@ class SlackError(DeliveryError):
 
 
 def web_client(url: str, token: str | None = None) -> WebClient:
-    unheard = logging.getLogger("slack_sdk.web")
-    unheard.setLevel(logging.CRITICAL)  # Each failure is raised as well, and is logged where it is handled.
+    silenced = logging.getLogger("slack_sdk.web")
+    silenced.setLevel(logging.CRITICAL)  # Each failure is raised as well, and is logged where it is handled.
     # By default the SDK sends a request again when its connection breaks, which would post a message twice.
-    return WebClient(token, url, TIMEOUT, retry_handlers=[], logger=unheard)
+    return WebClient(token, url, TIMEOUT, retry_handlers=[], logger=silenced)
 
 
 class WebApi:
+    """Calls Slack's Web API. Every call has a timeout, and every failure raises a DeliveryError."""
+
     def __init__(self, url: str, token: str) -> None:
         self._client = web_client(url, token)
 
@@ -47,12 +49,12 @@ class WebApi:
                 return dict(self._client.api_call(method, params=given).data)  # type: ignore[arg-type]
             return dict(self._client.api_call(method, json=given).data)  # type: ignore[arg-type]
         except SlackApiError as error:
-            raise _explained(method, error) from None
+            raise _delivery_error(method, error) from None
         except (OSError, HTTPException, SlackClientError, ValueError) as error:
             raise DeliveryError(f"no answer from Slack to {method} ({type(error).__name__})") from None
 
 
-def _explained(method: str, error: SlackApiError) -> DeliveryError:
+def _delivery_error(method: str, error: SlackApiError) -> DeliveryError:
     status, body = error.response.status_code, error.response.data
     code = str(body.get("error")) if isinstance(body, dict) else ""
     if status == 429 or code in ("ratelimited", "rate_limited"):

@@ -1,4 +1,4 @@
-"""What a person can do about an incident now. Each button names the exact thing that it acts on."""
+"""The buttons that a card offers in each state. Each carries the id of the exact thing that it acts on."""
 
 from collections.abc import Iterator
 from enum import StrEnum
@@ -29,6 +29,7 @@ class Button(StrEnum):
         return self.replace("_", " ").capitalize()
 
     def on(self, subject: str, style: str = "", question: str = "") -> Json:
+        """The Block Kit button for this subject. With a `question`, Slack asks for confirmation first."""
         button: Json = {"type": "button", "action_id": self.value, "text": label(self.caption), "value": subject}
         if question:
             words = {"title": f"{self.caption}?", "text": question, "confirm": self.caption, "deny": "Cancel"}
@@ -42,7 +43,7 @@ def row(buttons: Iterator[Json]) -> list[Json]:
 
 def for_proposal(proposal: Json) -> Iterator[Json]:
     if proposal["state"] == ProposalState.PENDING:
-        yield Button.APPROVE.on(proposal["id"], "primary", _about_approval(proposal))
+        yield Button.APPROVE.on(proposal["id"], "primary", _approval_question(proposal))
         yield Button.REJECT.on(proposal["id"], "danger")
 
 
@@ -53,7 +54,7 @@ def for_incident(story: Json, take_over_for: float) -> Iterator[Json]:
     if story["calls"]:
         yield Button.ACKNOWLEDGE.on(incident, "" if waits else "primary")
     if story["undoable"] and not busy:
-        yield Button.UNDO.on(story["undoable"][-1], "danger", _about_undo(story))
+        yield Button.UNDO.on(story["undoable"][-1], "danger", _undo_question(story))
     if story["outcome"] in (Outcome.ESCALATED, Outcome.IMPROVED) and not (snooze or busy or waits):
         yield Button.LOOK_AGAIN.on(incident)
     if not snooze and (story["outcome"] not in OVER or story["calls"]):
@@ -98,8 +99,8 @@ def duration(seconds: float) -> str:
     return f"{seconds / (length or 1):.3g} {unit}"
 
 
-def _about_approval(proposal: Json) -> str:
-    """Empty where one click is enough."""
+def _approval_question(proposal: Json) -> str:
+    """The question that confirms a risky approval, or an empty string if one click is enough."""
     change = proposal["change"]
     if not change["reversible"]:
         return f"{proposal['id']} has no inverse. If it does harm, Pawl cannot take it back."
@@ -108,7 +109,7 @@ def _about_approval(proposal: Json) -> str:
     return ""
 
 
-def _about_undo(story: Json) -> str:
+def _undo_question(story: Json) -> str:
     *earlier, newest = story["undoable"]
     writes = next(attempt["diff"] for attempt in story["attempts"] if attempt["transaction"] == newest)
     return (

@@ -20,7 +20,7 @@ def card_of(story: Json, take_over_for: float) -> Post:
     parts: Parts = [
         {"type": "header", "text": label(f"{sign} {drill_mark(story)}{words}")},
         Passage("", lines([place(story), "" if waiting else story["reason"]])),
-        *_who_is_in_charge(story),
+        *_status_notes(story),
         *_symptoms(story, grounds),
         *_cause(grounds["causes"]),
         _past_cases(grounds["past_cases"]),
@@ -28,7 +28,7 @@ def card_of(story: Json, take_over_for: float) -> Post:
         changes.last_answer(story),
         *(_proposal(waiting) if waiting else changes.last_diff(story)),
         *buttons.row(buttons.for_incident(story, take_over_for)),
-        *_verdict(story["diagnoses"], grounds["causes"]),
+        *_diagnosis_feedback(story["diagnoses"], grounds["causes"]),
         small_print(f"Cluster {escaped(line(story['cluster'])[:100])} · `pawl show {story['id']}` has the whole story"),
     ]
     by_hand = f"pawl show {story['id']} has all of it"
@@ -38,7 +38,8 @@ def card_of(story: Json, take_over_for: float) -> Post:
     return Post(f"{drill_mark(story)}{words}: {place(story)}", parts, if_plain=if_plain)
 
 
-def _who_is_in_charge(story: Json) -> Parts:
+def _status_notes(story: Json) -> Parts:
+    """Notes that the incident is a drill, is paging a person, or has been taken over."""
     kind, parts = RunKind(story["kind"]), Parts()
     if kind is not RunKind.REAL:
         parts.append(Passage(f"This is {kind.noun}", f"The fault was injected on purpose, and {kind.meaning}."))
@@ -92,8 +93,8 @@ def _proposal(proposal: Json) -> Parts:
     ]
 
 
-def _verdict(diagnoses: list[Json], causes: list[Json]) -> Parts:
-    """Only on the diagnosis that the card shows."""
+def _diagnosis_feedback(diagnoses: list[Json], causes: list[Json]) -> Parts:
+    """The buttons that mark a diagnosis right or wrong, only for the diagnosis that the card shows."""
     shown = [str(Ref.model_validate(cause)) for cause in causes[:1]]
     diagnosis = next((each for each in reversed(diagnoses) if each["cause"] in shown), None)
     if diagnosis is None:

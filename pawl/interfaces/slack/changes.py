@@ -13,6 +13,7 @@ MAX_ATTEMPTS = 4
 
 
 def proposed(proposal: Json) -> list[Passage]:
+    """A waiting proposal's summary, risk, diff, blast radius and warnings."""
     change, radius = proposal["change"], proposal["change"]["blast_radius"]
     reach = [
         f"Pods replaced: {radius['pods_replaced']}",
@@ -31,23 +32,23 @@ def proposed(proposal: Json) -> list[Passage]:
 
 
 def made(story: Json) -> list[Passage]:
-    """Newest first, so that it is the oldest that is cut."""
+    """The incident's attempts, newest first, so that the oldest are the ones left out."""
     attempts = story["attempts"][::-1]
-    # One that still holds a change must not drop off the card behind later ones that hold none.
+    # An attempt whose change is still in the cluster stays on the card, even behind later ones that left nothing.
     shown = [a for n, a in enumerate(attempts) if n < MAX_ATTEMPTS or a["transaction"] in story["undoable"]]
-    told = [
+    passages = [
         Passage(
             f"{each['transaction']} is {each['state']}: {each['meaning']}", lines([each["summary"], each["reason"]])
         )
         for each in shown[: 2 * MAX_ATTEMPTS]
     ]
-    if left_out := len(attempts) - len(told):
-        told.append(Passage("", f"And {left_out} earlier: pawl show {story['id']}"))
-    return told or [Passage("", "Pawl has changed nothing.")]
+    if left_out := len(attempts) - len(passages):
+        passages.append(Passage("", f"And {left_out} earlier: pawl show {story['id']}"))
+    return passages or [Passage("", "Pawl has changed nothing.")]
 
 
 def last_diff(story: Json) -> list[Passage]:
-    """That of the change which Undo would take back, or else of one that is left for a person to make."""
+    """The diff of the change that Undo would take back, or else of one that is left for a person to make."""
     if held := [attempt for attempt in story["attempts"] if attempt["transaction"] in story["undoable"]]:
         return _diff(f"Diff of {held[-1]['transaction']}", held[-1]["diff"], story["id"])
     if change := story["change"]:
@@ -56,6 +57,7 @@ def last_diff(story: Json) -> list[Passage]:
 
 
 def last_answer(story: Json) -> Passage:
+    """What became of the latest proposal that is no longer pending."""
     answered = [proposal for proposal in story["proposals"] if proposal["state"] != ProposalState.PENDING]
     if not answered:
         return Passage("", "")
@@ -78,9 +80,9 @@ def _risk(risk: Json | None, more: str) -> list[Passage]:
 def _diff(title: str, writes: list[Json], subject: str) -> list[Passage]:
     text = "\n".join(row for write in writes for row in _write_lines(write))
     cut = f"The diff is cut short here. Read all of it with: pawl show {subject}"
-    for_good = lines(write["no_inverse"] or "" for write in writes)
+    irreversible = lines(write["no_inverse"] or "" for write in writes)
     return [
-        Passage("⚠️ No inverse, so outside Pawl's guarantee", for_good),
+        Passage("⚠️ No inverse, so outside Pawl's guarantee", irreversible),
         Passage(title, text, 2_900, is_code=True, if_cut=cut),
     ]
 

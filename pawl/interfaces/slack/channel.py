@@ -23,6 +23,7 @@ AS_WRITTEN = {"parse": "none", "link_names": False}
 
 
 def say(api: WebApi, method: str, post: Post, **arguments: object) -> Json:
+    """Sends a message as blocks, and again as plain text if Slack refuses the blocks."""
     try:
         return api.call(method, **post.with_blocks(), **AS_WRITTEN, **arguments)
     except SlackError as error:
@@ -33,12 +34,17 @@ def say(api: WebApi, method: str, post: Post, **arguments: object) -> Json:
 
 
 class Channel:
-    def __init__(self, api: WebApi, channel: str, outbox: Outbox, name: str, leaving: threading.Event) -> None:
-        self._api, self._id, self._outbox, self._name, self._leaving = api, channel, outbox, name, leaving
+    """Posts to Pawl's channel within Slack's rate limit.
+
+    Each message is posted once, even if Pawl crashes or Slack's answer is lost.
+    """
+
+    def __init__(self, api: WebApi, channel: str, outbox: Outbox, name: str, stopping: threading.Event) -> None:
+        self._api, self._id, self._outbox, self._name, self._stopping = api, channel, outbox, name, stopping
         self._next_post_at = 0.0
 
     def find(self, key: str, thread: str | None = None) -> str | None:
-        """The timestamp of the message with this key. Slack is asked if it was begun, and never seen to arrive."""
+        """The timestamp of the message with this key, if any. Searches Slack if its delivery was never confirmed."""
         noted = self._outbox.message(self._name, key)
         if noted is None or noted.reference:
             return noted.reference if noted else None
@@ -51,20 +57,20 @@ class Channel:
             return None
 
     def search(self, key: str, begun_at: datetime, thread: str | None) -> str | None:
-        """None only if Slack has shown its history, and the message is not in it."""
+        """Looks for the message in Slack's history. Returns None only if the history was read and lacks it."""
         for message in self._messages_since(begun_at, thread):
-            if dig(message, "metadata", "event_payload") == self._mark(key):
+            if dig(message, "metadata", "event_payload") == self._metadata_of(key):
                 self._outbox.note_message(self._name, key, message["ts"])
                 return str(message["ts"])
         return None
 
     def post(self, key: str, post: Post, thread: str | None = None, to_channel: bool = False) -> str:
-        """For a message that `find` does not find."""
-        if self._leaving.wait(max(self._next_post_at - time.monotonic(), 0)):
+        """Posts a message and returns its timestamp. Call `find` first, to avoid a duplicate."""
+        if self._stopping.wait(max(self._next_post_at - time.monotonic(), 0)):
             raise DeliveryError("the service is stopping", 0)
         self._outbox.note_message(self._name, key, None)
         where = {"channel": self._id, **({"thread_ts": thread, "reply_broadcast": to_channel} if thread else {})}
-        metadata = {"event_type": METADATA_TYPE, "event_payload": self._mark(key)}
+        metadata = {"event_type": METADATA_TYPE, "event_payload": self._metadata_of(key)}
         try:
             posted = say(
                 self._api, "chat.postMessage", post, **where, metadata=metadata, unfurl_links=False, unfurl_media=False
@@ -75,7 +81,7 @@ class Channel:
         return str(posted["ts"])
 
     def update(self, timestamp: str, post: Post) -> bool:
-        """False if the message is gone, or can no longer be edited."""
+        """Edits a message. Returns False if it is gone, or can no longer be edited."""
         try:
             say(self._api, "chat.update", post, channel=self._id, ts=timestamp)
         except SlackError as error:
@@ -84,7 +90,7 @@ class Channel:
             raise
         return True
 
-    def _mark(self, key: str) -> Json:
+    def _metadata_of(self, key: str) -> Json:
         return {"destination": self._name, "key": key}
 
     def _messages_since(self, moment: datetime, thread: str | None) -> Iterator[Json]:

@@ -1,4 +1,7 @@
-"""Slack's part of `pawl doctor`. It posts nothing, and opens no socket that could take a running service's clicks."""
+"""The Slack checks of `pawl doctor`.
+
+They post nothing, and open no Socket Mode connection, which could receive clicks meant for a running service.
+"""
 
 from collections.abc import Iterator
 from http.client import HTTPException

@@ -14,6 +14,8 @@ REMEMBERED = {"subject", "channel", "thread"}
 
 
 class Click(Value):
+    """The validated fields of a button click or a form submission. No URL is ever taken from the payload."""
+
     button: Button
     subject: str = Field(pattern=r"^[\w.-]{1,100}$")
     user: SlackId
@@ -22,7 +24,7 @@ class Click(Value):
     thread: Annotated[str, Field(pattern=r"^\d{1,12}\.\d{1,6}$")] | None
     """None until the card has a reply."""
     trigger: str = Field(pattern=r"^[\w.-]{1,200}$")
-    """Differs for each click."""
+    """Slack's trigger id, which is unique to each click."""
     reason: str = ""
 
     @classmethod
@@ -40,12 +42,12 @@ class Click(Value):
 
     @property
     def for_form(self) -> str:
-        """What a form's submission does not say by itself."""
+        """The fields that a form's submission lacks, as JSON for the form's private metadata."""
         return self.model_dump_json(include=REMEMBERED)
 
     @property
     def actor(self) -> str:
-        """People choose their own names, so the id is what counts."""
+        """The user as the audit trail names them. It includes the id, because people choose their own names."""
         name = re.sub(r"[^\w.-]+", "-", self.name)[:64].strip("-")
         return f"{name or 'someone'} (Slack {self.user})"
 

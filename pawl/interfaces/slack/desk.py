@@ -15,29 +15,32 @@ from pawl.ledger.database import OUTAGE_PATIENCE
 from pawl.service.duty.chores import log_failure
 from pawl.service.duty.station import Station, log
 
-HANDS = 16
-DATABASE_PATIENCE = 2
+WORKERS = 16
+DATABASE_TIMEOUT = 2
 TIME_TO_RECORD = 1.5
-"""Of the 3 s that Slack waits for an acknowledgement."""
+"""How long to wait for the ledger, out of the 3 s that Slack waits for an acknowledgement."""
 REPLY_PAUSES = (0.5, 1, 2, 4, 8, 16, 32)
 UNCERTAIN = "so this may or may not have been recorded. If the card does not show it soon, press the button again."
 
 
 class Desk:
+    """Handles button clicks: authorises the user, carries each click out once, and replies to that user alone."""
+
     def __init__(self, station: Station, config: Slack, api: WebApi, destination: str) -> None:
         self._station, self._config, self._api, self._destination = station, config, api, destination
-        # Apart, so that neither a slow ledger nor a slow Slack holds up the other, or a form, which has 3 s to open.
+        # Separate pools, so that a slow ledger and a slow Slack delay neither each other nor a form (3 s to open).
         self._forms, self._acts, self._replies = (
-            ThreadPoolExecutor(HANDS, f"slack {name}") for name in ("forms", "acts", "replies")
+            ThreadPoolExecutor(WORKERS, f"slack {name}") for name in ("forms", "acts", "replies")
         )
-        self._turns = [threading.Lock() for _ in range(HANDS)]
+        self._subject_locks = [threading.Lock() for _ in range(WORKERS)]
         self._closing = threading.Event()
         self._overdue: Future[None] | None = None
 
     def take(self, click: Click) -> None:
-        """Returns once the click is in the ledger, so that a kill after its acknowledgement cannot lose it.
+        """Hands a click to a worker thread, and waits briefly until the ledger has recorded it.
 
-        It does not wait for a ledger that hangs, which would hold up the clicks that need none.
+        Slack is acknowledged after this returns, so a crash cannot lose an acknowledged click. While an earlier click
+        is stuck on the ledger, it does not wait: that would delay the clicks that need no ledger.
         """
         if _lacks_a_reason(click):
             self._forms.submit(self._handle, click)
@@ -47,19 +50,19 @@ class Desk:
             self._overdue = handling
 
     def close(self) -> None:
-        """A click that was acknowledged is still carried out, and its reply is tried once."""
+        """Finishes the clicks that were already acknowledged, and tries each reply once."""
         self._closing.set()
         for pool in (self._forms, self._acts, self._replies):
             pool.shutdown()
 
     def _handle(self, click: Click) -> None:
-        OUTAGE_PATIENCE.set(DATABASE_PATIENCE)
+        OUTAGE_PATIENCE.set(DATABASE_TIMEOUT)
         facts = {"button": click.button.value, "subject": click.subject, "caller": click.actor}
         reply = None
         try:
-            self._admit(click)
+            self._authorise(click)
             if _lacks_a_reason(click):
-                self._ask_why(click)
+                self._open_reason_form(click)
             else:
                 reply = self._act_once(click)
         except LedgerError as error:
@@ -72,17 +75,17 @@ class Desk:
             reply = f"{click.button.caption}: Pawl ran into a bug, {UNCERTAIN}"
         log.info("a click in Slack", extra={**facts, "reply": reply})
         if reply:
-            # Slack does not say whether the card was open in the channel or in its thread, and each shows only its own.
+            # Reply in both the channel and the thread: Slack does not say which of them the user has open.
             for thread in {None, click.thread}:
                 self._replies.submit(self._reply, click, reply, thread)
 
-    def _admit(self, click: Click) -> None:
+    def _authorise(self, click: Click) -> None:
         if click.user not in self._config.approvers:
             raise RefusedError("only Pawl's approvers may act, and you are not listed in service.slack.approvers")
         if click.channel != self._config.channel:
             raise RefusedError("this card is not in the channel that Pawl serves now")
 
-    def _ask_why(self, click: Click) -> None:
+    def _open_reason_form(self, click: Click) -> None:
         try:
             self._api.call("views.open", trigger_id=click.trigger, view=reason_form(click.subject, click.for_form))
         except DeliveryError as error:
@@ -90,9 +93,12 @@ class Desk:
             raise RefusedError(f"the form for the reason did not open ({error}). {again}") from error
 
     def _act_once(self, click: Click) -> str | None:
-        """None for a request that came before. The ledger remembers them, since a signature outlives a restart."""
+        """Carries out a click and returns the reply, or None if the request is a duplicate.
+
+        Handled requests are recorded in the ledger, because a signed request is still valid after Pawl restarts.
+        """
         outbox, key = self._station.front.outbox, f"click/{click.trigger}"
-        with self._turns[hash(click.subject) % HANDS]:
+        with self._subject_locks[hash(click.subject) % WORKERS]:
             if outbox.message(self._destination, key):
                 return None
             outbox.note_message(self._destination, key, click.user)

@@ -17,38 +17,43 @@ MAX_NEIGHBOURS = 20
 
 
 class SlackDestination:
+    """Delivers a notice: updates the incident's card, and then replies in the card's thread."""
+
     def __init__(self, station: Station, config: Slack, api: WebApi) -> None:
         self.name = f"slack/{station.cluster}/{config.channel}"
         self._station, self._ledger, self._approvers = station, station.ledger, config.approvers
         self._channel = Channel(api, config.channel, station.ledger.outbox, self.name, station.leaving)
-        self._hurried: set[str] = set()
+        self._shown_early: set[str] = set()
 
     def deliver(self, notice: Notice) -> None:
-        self._hurry_proposals(but_for=notice.incident)
+        self._show_new_proposals(but_for=notice.incident)
         if notice.incident:
             story = self._story(notice.incident)
             news = incident_news(notice, story, self._approvers)
-            # Only an update shows that a card was deleted, and nobody should be woken to a thread without one.
+            # Update the card before mentioning anyone: only an update reveals that it was deleted and needs reposting.
             thread = self._show(story, even_if_same=bool(news and news.post.mentions))
             namespace = story["namespace"]
         else:
             news, thread = general_news(notice, self._station.cluster, self._approvers), None
             namespace = notice.subject.removeprefix("namespace/")
-        self._tell(news, thread)
+        self._post_once(news, thread)
         if notice.event in CHANGE_OTHER_CARDS:
             self._refresh_cards_in(namespace)
 
-    def _tell(self, news: News | None, thread: str | None) -> None:
+    def _post_once(self, news: News | None, thread: str | None) -> None:
         if news and not self._channel.find(news.key, thread):
             self._channel.post(news.key, news.post, thread, news.to_channel)
 
-    def _hurry_proposals(self, but_for: str | None) -> None:
-        """A new proposal's buttons go ahead of the queue. That is tried once, since its own notice is still to come."""
+    def _show_new_proposals(self, but_for: str | None) -> None:
+        """Shows each new proposal's buttons ahead of the queued notices.
+
+        It tries once for each proposal, because the proposal's own notice will update the card anyway.
+        """
         pending = self._ledger.proposals.pending()
-        self._hurried &= {proposal.id for proposal in pending}
+        self._shown_early &= {proposal.id for proposal in pending}
         for proposal in pending:
-            if proposal.id not in self._hurried:
-                self._hurried.add(proposal.id)
+            if proposal.id not in self._shown_early:
+                self._shown_early.add(proposal.id)
                 incident = self._ledger.incidents.get(proposal.incident)
                 if incident and incident.cluster == self._station.cluster and incident.id != but_for:
                     self._show(self._story(incident.id))
@@ -59,13 +64,13 @@ class SlackDestination:
                 self._show(self._story(incident.id))
 
     def _show(self, story: Json, even_if_same: bool = False) -> str:
-        """Returns the card's timestamp, which names its thread."""
+        """Posts or updates the incident's card, and returns its timestamp, which identifies its thread."""
         outbox, card = self._ledger.outbox, card_of(story, self._station.settings.take_over_for)
         key, shown_key, content = f"card/{story['id']}", f"shown/{story['id']}", digest(card.with_blocks())
         thread, shown = self._channel.find(key), outbox.message(self.name, shown_key)
         if thread and shown and shown.reference == content and not even_if_same:
             return thread
-        outbox.note_message(self.name, shown_key, None)  # From here until Slack answers, the card may show either.
+        outbox.note_message(self.name, shown_key, None)  # Until Slack answers, the card's content is unknown.
         attempt = key
         while thread and not self._channel.update(thread, card):
             attempt = f"{key}/after/{thread}"

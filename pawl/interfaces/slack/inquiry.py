@@ -1,4 +1,4 @@
-"""Asks Slack whether a message that was begun, and never confirmed, arrived."""
+"""Asks Slack whether a message arrived, when Pawl began to send it and never recorded Slack's answer."""
 
 import threading
 
@@ -10,6 +10,8 @@ from pawl.service.steering.workbench import Inquiry
 
 
 def slack_inquiry(ledger: Ledger, config: Config) -> Inquiry:
+    """A function that says whether a message is in the channel, or returns None if Slack cannot be asked."""
+
     def ask(message: Sent) -> bool | None:
         from pawl.interfaces.slack.api import WebApi
         from pawl.interfaces.slack.channel import Channel
@@ -24,6 +26,6 @@ def slack_inquiry(ledger: Ledger, config: Config) -> Inquiry:
             channel = Channel(api, channel_id, ledger.outbox, message.destination, threading.Event())
             return channel.search(message.key, message.begun_at, thread) is not None
         except (DeliveryError, UsageError):
-            return None  # The receipt then has the message as pending.
+            return None  # The fork's receipt then lists the message as pending.
 
     return ask

@@ -17,12 +17,15 @@ from pawl.service.duty.station import Station
 
 @dataclass(frozen=True)
 class Link:
+    """What the service needs from Slack: a destination for notices, and the HTTP handler for clicks, if it has one."""
+
     destination: Destination
     http_handler: SlackHandler | None
 
 
 @contextmanager
 def linked_to_slack(station: Station, config: Slack) -> Iterator[Link]:
+    """Starts the Slack app without waiting for Slack, which may be down."""
     url = str(config.api_url)
     api = WebApi(url, config.bot_token.read())
     destination = SlackDestination(station, config, api)

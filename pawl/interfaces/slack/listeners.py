@@ -19,6 +19,10 @@ UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 
 def bolt_app(api_url: str, take: Callable[[Click], None]) -> App:
+    """The Bolt app behind both Socket Mode and HTTP.
+
+    Bolt acknowledges a request when its listener returns, and Slack waits only 3 s for that.
+    """
     logger = logging.getLogger("slack_bolt")
     logger.setLevel(logging.WARNING)  # Below that, it logs whole payloads and the socket's ticket.
     app = App(
@@ -50,6 +54,7 @@ def bolt_app(api_url: str, take: Callable[[Click], None]) -> App:
 
 
 def signed_handler(app: App, signing_secret: str) -> SlackHandler:
+    """The HTTP handler for clicks. It checks Slack's signature before anything parses the body."""
     verifier = SignatureVerifier(signing_secret)
 
     def handle(body: bytes, headers: Mapping[str, str]) -> tuple[int, Mapping[str, str], str]:

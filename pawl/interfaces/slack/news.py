@@ -34,27 +34,32 @@ LATE = timedelta(seconds=60)
 
 @dataclass(frozen=True)
 class News:
+    """A message that reports a notice, in an incident's thread or in the channel."""
+
     key: str
-    """News with the same key is posted once."""
+    """Messages with the same key are posted only once."""
     post: Post
     to_channel: bool = False
 
 
 def general_news(notice: Notice, cluster: str, approvers: Sequence[str]) -> News:
+    """The message for a notice that belongs to no incident, such as a stop of all writes."""
     about = "everywhere" if notice.subject == EVERYWHERE else notice.subject
-    title, text = in_words(notice.event), [f"{about}{_by(notice)}", notice.detail]
+    title, text = in_words(notice.event), [f"{about}{_by_actor(notice)}", notice.detail]
     parts = [Passage(title, lines([*text, f"Told by the Pawl of cluster {cluster}"], longest=1_000), 1_500)]
-    post = Post(f"{title}: {'. '.join(text)}", [*parts, *_when(notice)], approvers if notice.event in ALARMS else ())
+    post = Post(
+        f"{title}: {'. '.join(text)}", [*parts, *_late_note(notice)], approvers if notice.event in ALARMS else ()
+    )
     return News(f"notice/{notice.id}", post)
 
 
 def incident_news(notice: Notice, story: Json, approvers: Sequence[str]) -> News | None:
-    """None if the card says it well enough, or if it is a reminder of what has been dealt with since."""
+    """The thread reply for a notice. None if the card already shows it, or if it is a reminder that is out of date."""
     if notice.event in (Outcome.AWAITING_APPROVAL, EXPIRING):
-        return _request(notice, story, approvers)
+        return _approval_request(notice, story, approvers)
     if notice.event in (NEEDED, STILL_NEEDED):
-        return _call(notice, story, approvers)
-    if notice.event in LEFT_TO_THE_CARD or _a_call_says_it(notice, story):
+        return _page(notice, story, approvers)
+    if notice.event in LEFT_TO_THE_CARD or _is_repeated_by_page(notice, story):
         return None
     title = TITLES.get(notice.event) or in_words(notice.event)
     proposal = next((each for each in story["proposals"] if each["id"] == notice.subject), None)
@@ -65,12 +70,15 @@ def incident_news(notice: Notice, story: Json, approvers: Sequence[str]) -> News
         about += f": {State(notice.event).meaning}"
     detail = "Nobody had opened it." if proposal and notice.detail == "unseen" else notice.detail
     who = f"By {notice.actor}" * (notice.actor != PAWL and notice.actor not in detail)
-    post = _reply(story, title, [about, detail, who], _when(notice))
+    post = _reply(story, title, [about, detail, who], _late_note(notice))
     return News(f"notice/{notice.id}", post, to_channel=notice.event == "reopened")
 
 
-def _request(notice: Notice, story: Json, approvers: Sequence[str]) -> News | None:
-    """It follows the incident's outcome, since a proposal that `auto` covers is pending for a moment too."""
+def _approval_request(notice: Notice, story: Json, approvers: Sequence[str]) -> News | None:
+    """The reply that asks approvers to answer a pending proposal.
+
+    It depends on the incident's outcome, because a proposal that `auto` will approve is briefly pending too.
+    """
     pending = proposals_in(story, ProposalState.PENDING)
     if notice.event == EXPIRING:
         title, found = "About to expire", [each for each in pending if each["id"] == notice.subject]
@@ -85,28 +93,32 @@ def _request(notice: Notice, story: Json, approvers: Sequence[str]) -> News | No
     return News(f"{notice.event}/{proposal['id']}", _reply(story, title, text, [until], approvers), to_channel=True)
 
 
-def _call(notice: Notice, story: Json, approvers: Sequence[str]) -> News | None:
+def _page(notice: Notice, story: Json, approvers: Sequence[str]) -> News | None:
+    """The reply that pages the approvers. Of several reminders that are queued, only the last is posted."""
     key, text = f"notice/{notice.id}", [place(story), notice.detail]
     is_open = any(call["subject"] == notice.subject for call in story["calls"])
     if notice.event == STILL_NEEDED:
-        repeats = [e for e in _since(notice, story) if (e["event"], e["subject"]) == (STILL_NEEDED, notice.subject)]
+        repeats = [
+            e for e in _events_since(notice, story) if (e["event"], e["subject"]) == (STILL_NEEDED, notice.subject)
+        ]
         if not is_open or len(repeats) > 1:
             return None
     elif not is_open:
-        return News(key, _reply(story, "Needed a person, and calls no longer", text, _when(notice)))
+        return News(key, _reply(story, "Needed a person, and calls no longer", text, _late_note(notice)))
     how = small_print("This repeats until someone presses Acknowledge on the card.")
-    post = _reply(story, in_words(notice.event), text, [how, *_when(notice)], approvers)
+    post = _reply(story, in_words(notice.event), text, [how, *_late_note(notice)], approvers)
     return News(key, post, to_channel=notice.event == NEEDED)
 
 
-def _a_call_says_it(notice: Notice, story: Json) -> bool:
+def _is_repeated_by_page(notice: Notice, story: Json) -> bool:
+    """Whether a page with the same reason followed this notice, so that posting both would repeat it."""
     if notice.event in list(State):
         reason = f"{State(notice.event).meaning}: {notice.detail}"
     elif notice.event == Outcome.ESCALATED:
         reason = notice.detail
     else:
         return False
-    return any((each["event"], each["detail"]) == (NEEDED, reason) for each in _since(notice, story))
+    return any((each["event"], each["detail"]) == (NEEDED, reason) for each in _events_since(notice, story))
 
 
 def _reply(story: Json, title: str, text: list[str], notes: list[Json], mentions: Sequence[str] = ()) -> Post:
@@ -114,14 +126,14 @@ def _reply(story: Json, title: str, text: list[str], notes: list[Json], mentions
     return Post(f"{title}: {body.replace(chr(10), ' · ')}", [Passage(title, body, 2_000), *notes], mentions)
 
 
-def _since(notice: Notice, story: Json) -> list[Json]:
+def _events_since(notice: Notice, story: Json) -> list[Json]:
     return [each for each in story["audit"] if datetime.fromisoformat(each["at"]) >= notice.at]
 
 
-def _by(notice: Notice) -> str:
+def _by_actor(notice: Notice) -> str:
     return "" if notice.actor == PAWL else f", by {notice.actor}"
 
 
-def _when(notice: Notice) -> list[Json]:
+def _late_note(notice: Notice) -> list[Json]:
     late = datetime.now(UTC) - notice.at > LATE
     return [small_print(f"Delivered late. This happened {in_local_time(notice.at.isoformat())}")] if late else []

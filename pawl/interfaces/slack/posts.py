@@ -1,6 +1,7 @@
-"""A message within Slack's limits, in which text from a cluster or a person stays text.
+"""Builds Block Kit messages that fit Slack's size limits, and in which untrusted text cannot act as markup.
 
-Such text goes only into rich text, where Slack interprets nothing, and, escaped, into the notification.
+Text from a cluster or a person goes only into rich text, where Slack interprets nothing, and, escaped, into the
+notification.
 """
 
 import html
@@ -17,21 +18,24 @@ from pawl.service.retelling import in_utc
 MAX_NOTIFICATION = 400
 MAX_TEXT = 3_000
 MAX_BLOCKS_SIZE = 12_500
-"""Slack does not document it, and is reported to refuse a message's blocks from about 13,200 characters on."""
+"""Slack does not document this limit, and is reported to refuse a message's blocks from about 13,200 characters on."""
 MAX_MENTIONS = 50
 SHARES = (1, 0.8, 0.6, 0.4, 0.2, 0.1)
 
 
 @dataclass(frozen=True)
 class Passage:
+    """A block of untrusted text under a bold title. Text beyond `room` bytes is cut, and `if_cut` is then shown."""
+
     title: str
-    """Pawl's own words."""
+    """Written by Pawl, and never taken from a cluster or a person."""
     text: str
     room: int = 600
     is_code: bool = False
     if_cut: str = ""
 
     def block(self, share: float) -> Json:
+        """The rich text block, cut to this share of its room."""
         whole = printable(self.text)
         shown = clipped(whole, int(self.room * share), _size_in_json)
         title = [_span(self.title + "\n" * (not self.is_code), bold=True)] if self.title else []
@@ -43,6 +47,8 @@ class Passage:
 
 @dataclass(frozen=True)
 class Post:
+    """A message, which can be rendered as blocks or, if Slack refuses those, as plain text."""
+
     summary: str
     """What a phone's notification shows."""
     parts: Sequence[Passage | Json]
@@ -50,33 +56,37 @@ class Post:
     if_plain: str = ""
 
     def with_blocks(self) -> Json:
-        calling = [{"type": "section", "text": markup(self._calling.strip())}] if self.mentions else []
+        """The message's API arguments. Its passages are shortened until the blocks fit."""
+        mentioning = [{"type": "section", "text": markup(self._mention_markup.strip())}] if self.mentions else []
         parts = [part for part in self.parts if not isinstance(part, Passage) or part.text]
         for share in SHARES:
-            blocks = [*(part.block(share) if isinstance(part, Passage) else part for part in parts), *calling]
+            blocks = [*(part.block(share) if isinstance(part, Passage) else part for part in parts), *mentioning]
             if _size_in_json(blocks) <= MAX_BLOCKS_SIZE:
                 break
-        return {"text": _escaped_within(line(self.summary), MAX_NOTIFICATION) + self._calling, "blocks": blocks}
+        return {"text": _escaped_within(line(self.summary), MAX_NOTIFICATION) + self._mention_markup, "blocks": blocks}
 
     def as_plain_text(self) -> Json:
-        """The empty list takes the blocks off a message that had some."""
+        """The API arguments without layout. The empty list of blocks removes those of a message that is edited."""
         passages = [f"{p.title}\n{p.text}".strip() for p in self.parts if isinstance(p, Passage) and p.text]
         summary = [clipped(line(self.summary), MAX_NOTIFICATION, len), self.if_plain] if self.if_plain else []
         text = "\n\n".join([*summary, *passages])
-        return {"text": _escaped_within(text, MAX_TEXT - len(self._calling)) + self._calling, "blocks": []}
+        return {
+            "text": _escaped_within(text, MAX_TEXT - len(self._mention_markup)) + self._mention_markup,
+            "blocks": [],
+        }
 
     @property
-    def _calling(self) -> str:
+    def _mention_markup(self) -> str:
         return "".join(f" <@{user}>" for user in self.mentions[:MAX_MENTIONS])
 
 
 def line(text: str) -> str:
-    """So that nobody's text can pose as a further line of Pawl's."""
+    """Collapses text to one line, so that untrusted text cannot pose as a further line written by Pawl."""
     return " ".join(printable(text).split())
 
 
 def lines(texts: Iterable[str], most: int = 12, longest: int = 400) -> str:
-    """One long line cannot crowd out the others."""
+    """Joins up to `most` texts, one a line. Each is cut to `longest`, so that it cannot crowd out the others."""
     kept = [clipped(line(text), longest, len) for text in texts if text.strip()]
     return "\n".join([*kept[:most], *([f"and {len(kept) - most} more"] if len(kept) > most else [])])
 
@@ -91,7 +101,7 @@ def clipped(text: str, room: int, size: Callable[[str], int]) -> str:
 
 
 def escaped(text: str) -> str:
-    """Slack has no escape for a backtick, and one can open or close a block of code."""
+    """Escapes text for mrkdwn. Backticks, which open or close code and have no escape in Slack, become quotes."""
     return html.escape(printable(text), quote=False).replace("`", "'")
 
 

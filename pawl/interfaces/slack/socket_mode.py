@@ -15,25 +15,26 @@ from pawl.service.duty.station import log
 
 CHECK_EVERY = 0.25
 PING_EVERY = 2
-"""The SDK gives a connection up after four pings without an answer."""
+"""The SDK drops a connection after four unanswered pings."""
 LONGEST_BACKOFF = 30
 TIME_TO_CLOSE = 5
 
 
 @contextmanager
 def socket_mode(app: App, api_url: str, app_token: str) -> Iterator[None]:
-    # The SDK reconnects only once it has been connected, and then without backing off.
+    # The SDK's own reconnection starts only after a first successful connection, and does not back off.
+    """Keeps a Socket Mode connection open on a background thread, and reconnects however long Slack is down."""
     handler = SocketModeHandler(app, app_token, auto_reconnect_enabled=False, ping_interval=PING_EVERY)
     closing = threading.Event()
-    keeper = threading.Thread(
+    reconnector = threading.Thread(
         target=_stay_connected, args=(handler.client, WebApi(api_url, app_token), closing), name="slack", daemon=True
     )
-    keeper.start()
+    reconnector.start()
     try:
         yield
     finally:
         closing.set()
-        keeper.join(TIME_TO_CLOSE)
+        reconnector.join(TIME_TO_CLOSE)
 
 
 def _stay_connected(client: SocketModeClient, api: WebApi, closing: threading.Event) -> None:

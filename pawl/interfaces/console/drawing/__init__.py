@@ -1,1 +1,1 @@
-"""Geometry for the SVG in `templates/drawings.html`. No markup is made here, so none can go unescaped."""
+"""Geometry for the SVG in `templates/drawings.html`. Only templates make markup, so all of it is escaped."""

@@ -6,6 +6,7 @@ from pawl.interfaces.console.drawing.layers import Drawing, Edge, Node, layered
 
 
 def drawing_of(graph: DependencyGraph) -> Drawing:
+    """Lays out a dependency graph, highlighting the likeliest cause and the edges that lead to it."""
     affected = set(graph.causes[:1])
     while callers := {user for user, used in graph.edges if used in affected} - affected:
         affected |= callers

@@ -19,7 +19,7 @@ class Node:
     label: str
     caption: str = ""
     tone: str = "plain"
-    """`plain`, `good`, `wait`, `bad`, `faint`, or `lit` for the one to look at."""
+    """`plain`, `good`, `wait`, `bad`, `faint`, or `lit` for the highlighted node."""
     href: str = ""
 
 
@@ -41,7 +41,7 @@ class Box:
 
     @property
     def label(self) -> str:
-        """Kubernetes names differ at either end, so a long one loses its middle."""
+        """The node's label. A long one loses its middle, because Kubernetes names differ at either end."""
         whole, half = self.node.label, LONGEST_LABEL // 2
         return whole if len(whole) <= LONGEST_LABEL else f"{whole[:half]}…{whole[-half:]}"
 
@@ -61,7 +61,10 @@ class Drawing:
 
 
 def layered(nodes: Sequence[Node], edges: Sequence[Edge]) -> Drawing:
-    """The order of `nodes` decides which edge of a cycle points upward: start with the entry."""
+    """Lays out a directed graph in rows, from the top down.
+
+    The order of `nodes` decides which edge of a cycle points upward, so put the entry node first.
+    """
     ids = [node.id for node in nodes]
     between = [edge for edge in edges if edge.source != edge.target]
     row_of = _rows_of(ids, between)
@@ -99,7 +102,7 @@ def _rows_of(ids: list[str], edges: list[Edge]) -> dict[Hashable, int]:
 
 
 def _flow(ids: list[str], edges: list[Edge]) -> list[str]:
-    """An order in which only the edges that close a cycle point backward."""
+    """Orders the nodes so that only the edges that close a cycle point backward."""
     targets, seen, finished = defaultdict(list), set(), []
     for edge in edges:
         targets[edge.source].append(edge.target)
@@ -115,7 +118,7 @@ def _flow(ids: list[str], edges: list[Edge]) -> list[str]:
 
 
 def _route(number: int, edge: Edge, row_of: dict[Hashable, int]) -> list[Hashable]:
-    """From its upper end to its lower. Adds the lanes to `row_of`."""
+    """The stops of an edge from its upper end to its lower, with a lane in each row between. Adds those to `row_of`."""
     upper, lower = sorted((edge.source, edge.target), key=row_of.__getitem__)
     lanes: dict[Hashable, int] = {(number, row): row for row in range(row_of[upper] + 1, row_of[lower])}
     row_of.update(lanes)
@@ -123,7 +126,10 @@ def _route(number: int, edge: Edge, row_of: dict[Hashable, int]) -> list[Hashabl
 
 
 def _spread(rows: list[list[Hashable]], routes: list[list[Hashable]]) -> tuple[dict[Hashable, float], int]:
-    """Each stop's middle, and the whole width. Sorting a row by its neighbours' places untangles most edges."""
+    """The x of each stop's centre, and the drawing's width.
+
+    Each row is sorted by the positions of its neighbours, which removes most crossings.
+    """
     above, below = defaultdict(list), defaultdict(list)
     for upper, lower in (pair for route in routes for pair in pairwise(route)):
         above[lower].append(upper)
@@ -157,7 +163,10 @@ def _room_for(stop: Hashable) -> int:
 
 
 def _path(tops: list[tuple[float, float]], upward: bool) -> str:
-    """`tops` has the top middle of each stop. An upward edge keeps to one side of a downward twin."""
+    """The SVG path through `tops`, the top centre of each stop.
+
+    An upward edge is moved aside, so that it does not cover a downward edge between the same nodes.
+    """
     aside = WIDTH / 4 * upward
     (first_x, first_y), *lanes, (last_x, last_y) = tops
     # Ends lean toward where they go, so that several arrows into one box stay apart.

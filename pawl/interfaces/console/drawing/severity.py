@@ -1,4 +1,4 @@
-"""Severity over time. Every place is in percent of the plot, so that it fits any width without scaling its text."""
+"""The chart of severity over time. Positions are percentages, so it fits any width without scaling its text."""
 
 import math
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ from pawl.domain.pictures import SeveritySample
 from pawl.ledger.pictures import MAX_SAMPLES
 from pawl.service.retelling import Moment, in_utc
 
-LONGEST_SILENCE = timedelta(seconds=90)
-"""Samples that are further apart are not joined: nobody knows what happened between them."""
+LONGEST_INTERVAL = timedelta(seconds=90)
+"""Samples further apart than this are not joined by a line, since nothing was measured between them."""
 SHORTEST_SPAN = timedelta(seconds=10)
 HEADROOM = 1.05
 MARK_ROOM = 7
@@ -31,7 +31,7 @@ class Plot:
     stretches: list[list[Point]]
     """Runs of samples with no gap among them."""
     gaps: list[tuple[float, float]]
-    """Where each begins and ends."""
+    """The x at which each unmeasured period begins and ends."""
     marks: list[Mark]
     levels: list[tuple[float, str]]
     times: list[tuple[float, str]]
@@ -50,11 +50,11 @@ def plot_of(samples: list[SeveritySample], moments: list[Moment]) -> Plot | None
     def x_of(at: datetime) -> float:
         return round(100 * ((at - start) / span), 2)
 
-    # A long series has been thinned, which is no silence.
-    silence = max(LONGEST_SILENCE, 3 * span / MAX_SAMPLES)
+    # The ledger thins a long series, and the wider spacing that results is not a gap.
+    longest_interval = max(LONGEST_INTERVAL, 3 * span / MAX_SAMPLES)
     stretches = [
         [(x_of(sample.at), round(100 - 100 * (sample.severity or 0) / top, 2)) for sample in run]
-        for run in _unbroken(samples, silence)
+        for run in _unbroken(samples, longest_interval)
     ]
     form = "%H:%M:%S" if span < timedelta(hours=12) else "%b %d %H:%M"
     return Plot(
@@ -68,12 +68,12 @@ def plot_of(samples: list[SeveritySample], moments: list[Moment]) -> Plot | None
     )
 
 
-def _unbroken(samples: list[SeveritySample], silence: timedelta) -> list[list[SeveritySample]]:
+def _unbroken(samples: list[SeveritySample], longest_interval: timedelta) -> list[list[SeveritySample]]:
     runs: list[list[SeveritySample]] = []
     for _, group in filter(lambda pair: pair[0], groupby(samples, lambda sample: sample.severity is not None)):
         runs.append([])
         for sample in group:
-            if runs[-1] and sample.at - runs[-1][-1].at > silence:
+            if runs[-1] and sample.at - runs[-1][-1].at > longest_interval:
                 runs.append([])
             runs[-1].append(sample)
     return runs
@@ -88,7 +88,7 @@ def _gaps(stretches: list[list[Point]], samples: list[SeveritySample], last_x: f
 
 
 def _marks(placed: list[tuple[float, Moment]]) -> list[Mark]:
-    """Labels that would cover each other move apart: to the right, and then back from the edge."""
+    """Numbers the events and spreads out labels that would overlap: first to the right, then back from the edge."""
     room, labels = min(MARK_ROOM, 100 / max(len(placed), 1)), [x for x, _ in placed]
     for index in range(1, len(labels)):
         labels[index] = max(labels[index], labels[index - 1] + room)

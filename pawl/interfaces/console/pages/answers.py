@@ -1,4 +1,4 @@
-"""What a person says to an incident or a proposal."""
+"""The forms of an on-call engineer: approve, reject, undo, acknowledge, take over, and mark a diagnosis."""
 
 from typing import Literal
 
@@ -18,20 +18,20 @@ router = APIRouter()
 
 @router.post("/proposals/{proposal}/approve")
 def approve_form(visit: Approver, proposal: str) -> Response:
-    approved = answering.approve(visit.ledger, _exactly(visit, proposal).id, visit.actor)
+    approved = answering.approve(visit.ledger, _proposal_by_id(visit, proposal).id, visit.actor)
     return visit.done(f"You approved {approved.id}.", f"/incidents/{approved.incident}")
 
 
 @router.post("/proposals/{proposal}/reject")
 def reject_form(visit: Approver, proposal: str) -> Response:
-    found = _exactly(visit, proposal)
+    found = _proposal_by_id(visit, proposal)
     answering.reject(visit.ledger, found.id, visit.actor, visit.field("reason"))
     return visit.done(f"You rejected {found.id}. It will not be proposed again here.", f"/incidents/{found.incident}")
 
 
 @router.get("/incidents/{subject}/undo")
 def undo_page(visit: Approver, subject: str) -> Response:
-    """`subject` is the incident, or one of its transactions."""
+    """Asks to confirm an undo. `subject` is the incident, or one of its transactions."""
     incident, left = incident_of(visit.ledger, subject), changes_left_by(visit.ledger, subject)
     attempts = list(map(record_document, left))
     return visit.page("undo.html", incident=incident_document(incident), subject=subject, attempts=attempts)
@@ -83,8 +83,11 @@ def mark_form(visit: Approver, diagnosis: str, verdict: Literal["right", "wrong"
     return _back_to(visit, marked["incident"], f"You marked the diagnosis {verdict}.")
 
 
-def _exactly(visit: Visit, proposal: str) -> Proposal:
-    """The use cases also take an incident's id, for its latest proposal, which may not be the one on the page."""
+def _proposal_by_id(visit: Visit, proposal: str) -> Proposal:
+    """The proposal with exactly this id.
+
+    The use cases would also read an incident's id as its latest proposal, which may not be the one on the page.
+    """
     found = visit.ledger.proposals.get(printable(proposal))
     if found is None:
         raise NotFoundError(f"there is no proposal {proposal[:80]!r}")

@@ -1,4 +1,4 @@
-"""The red button, breakers, autonomy and calibration."""
+"""The pages and forms for stopping writes, breakers, autonomy and calibration."""
 
 from fastapi import APIRouter, Response
 
@@ -63,23 +63,23 @@ def wake_form(visit: Approver, namespace: str) -> Response:
 
 @router.post("/autonomy/grant")
 def grant_form(visit: Admin) -> Response:
-    remit = _remit(visit)
-    governing.grant(visit.ledger, visit.station.config.autonomy, remit, visit.actor, visit.field("reason"))
-    return visit.done(f"You granted auto to {remit.action} in {remit.namespace}.", "/controls")
+    scope = _autonomy_scope(visit)
+    governing.grant(visit.ledger, visit.station.config.autonomy, scope, visit.actor, visit.field("reason"))
+    return visit.done(f"You granted auto to {scope.action} in {scope.namespace}.", "/controls")
 
 
 @router.post("/autonomy/revoke")
 def revoke_form(visit: Admin) -> Response:
-    remit = _remit(visit)
-    governing.revoke(visit.ledger, visit.station.config.autonomy, remit, visit.actor, visit.field("reason"))
-    return visit.done(f"You revoked auto from {remit.action} in {remit.namespace}.", "/controls")
+    scope = _autonomy_scope(visit)
+    governing.revoke(visit.ledger, visit.station.config.autonomy, scope, visit.actor, visit.field("reason"))
+    return visit.done(f"You revoked auto from {scope.action} in {scope.namespace}.", "/controls")
 
 
 def _cluster(visit: Visit) -> str:
-    """One console serves every cluster of its database."""
+    """The cluster that the request names, or else this service's. A console serves every cluster in its database."""
     named = visit.request.query_params.get("cluster")
     return handing_over.known_cluster(visit.ledger, named) if named else visit.station.cluster
 
 
-def _remit(visit: Visit) -> Remit:
+def _autonomy_scope(visit: Visit) -> Remit:
     return governing.remit_of(visit.station.cluster, visit.field("namespace"), visit.field("action"))

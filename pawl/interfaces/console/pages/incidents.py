@@ -19,7 +19,7 @@ from pawl.service.postmortem import markdown_of, postmortem
 from pawl.service.retelling import moments_of
 
 TABS = {"": "Overview", "/run": "Run", "/branches": "Branches", "/audit": "Audit trail", "/postmortem": "Post-mortem"}
-"""Each is a path below the incident's own."""
+"""The title of each tab, by its path below the incident's."""
 TONES = {"🚨": "bad", "✅": "good", "❔": "plain", "👤": "plain", "🌱": "plain"}
 DRILLS = {"": None, "real": False, "drills": True}
 
@@ -27,11 +27,12 @@ router = APIRouter()
 
 
 def story_for(visit: Visit, subject: str) -> Json:
+    """The incident's story. Unless the request is a poll, its pending proposal is marked as seen."""
     return story_document((overview.story_of if visit.is_poll else overview.show)(visit.ledger, subject))
 
 
 def incident_page(visit: Visit, story: Json, template: str, tab: str, **context: Any) -> Response:
-    """For a template that extends `incident.html`."""
+    """Renders one tab of an incident, from a template that extends `incident.html`."""
     sign, words = headline(story)
     standing = {
         "words": words,

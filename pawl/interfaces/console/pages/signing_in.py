@@ -1,4 +1,4 @@
-"""Trades an API token for a cookie."""
+"""Signing in and out. An API token or a one-time link is exchanged for a session cookie."""
 
 import re
 from collections.abc import Callable
@@ -43,7 +43,7 @@ def sign_in(request: Request, form: Form) -> Response:
 
 @router.post("/sign-out")
 def sign_out(visit: Viewer) -> Response:
-    visit.request.app.state.passes.end(visit.held)
+    visit.request.app.state.passes.end(visit.session)
     onward = RedirectResponse(f"{CONSOLE_PATH}/sign-in", 303)
     onward.delete_cookie(cookie_name(visit.request), CONSOLE_PATH)
     return onward
@@ -54,7 +54,7 @@ def form_page(wanted: str, problem: str = "", status: int = 200) -> Response:
 
 
 def previous_page(request: Request) -> str:
-    """Or else the inbox."""
+    """The console page that the request came from, or else the inbox."""
     return _own_page(re.sub(r"^https?://[^/]*", "", request.headers.get("referer", "")))
 
 
@@ -72,14 +72,14 @@ def _admit(request: Request, identify: Callable[[], Caller | None], wanted: str,
     if not caller.has(Role.VIEWER):
         return form_page(wanted, "That token can only send alerts. The console takes a viewer's, or better.", 403)
     onward, issued = RedirectResponse(_own_page(wanted), 303), request.app.state.passes.issue(caller)
-    # Lax, so that a link in a chat message opens its incident. Nothing is changed but by a form with a CSRF token.
+    # Lax, so that a link in a chat message opens its incident. Every change needs a form with a CSRF token.
     name, secure = cookie_name(request), _is_https(request)
     onward.set_cookie(name, issued.secret, LIFETIME, path=CONSOLE_PATH, secure=secure, httponly=True, samesite="lax")
     return onward
 
 
 def _is_https(request: Request) -> bool:
-    """Anyone's word will do, since all that it can make is a stricter cookie."""
+    """Whether the browser seems to use HTTPS. Headers are trusted, since a false one only makes the cookie stricter."""
     said = (request.url.scheme, request.headers.get("x-forwarded-proto", ""), request.headers.get("origin", ""))
     return any(each.startswith("https") for each in said)
 
