@@ -71,8 +71,7 @@ def steady(stage: Stage) -> None:
     settled(stage)
     settled_at = time.monotonic()
     stage.pause(STEADY)
-    age = f'time() - max(timestamp(http_requests_total{{site="{stage.namespace}"}}))'
-    stage.wait(lambda: any(s < time.monotonic() - settled_at for s in stage.lab.query(age)), "the next scrape")
+    _wait_for_a_scrape(stage, after=settled_at)
     stage.wait(lambda: stage.error_ratio() == 0, "Prometheus to show no errors", patience(stage))
 
 
@@ -95,11 +94,21 @@ def users_fail(stage: Stage) -> bool:
 
 
 def lasts(symptom: Symptom) -> Step:
+    """Also waits for the next scrape, since the errors that Prometheus showed at first may have been a bystander's."""
+
     def step(stage: Stage) -> None:
         stage.wait(lambda: symptom(stage), "the symptom to appear", patience(stage))
+        appeared_at = time.monotonic()
         stage.pause(TIME_TO_PAGE)
+        _wait_for_a_scrape(stage, after=appeared_at)
 
     return step
+
+
+def _wait_for_a_scrape(stage: Stage, after: float) -> None:
+    """Waits until Prometheus has scraped the users' metrics later than `after`, a time on the monotonic clock."""
+    age = f'time() - max(timestamp(http_requests_total{{site="{stage.namespace}"}}))'
+    stage.wait(lambda: any(s < time.monotonic() - after for s in stage.lab.query(age)), "the next scrape")
 
 
 def _manifest(stage: Stage, target: str) -> Json:
