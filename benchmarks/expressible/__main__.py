@@ -13,8 +13,7 @@ from pathlib import Path
 
 from benchmarks.expressible.stand_in import StandIn
 from benchmarks.expressible.translation import InexpressibleError, shortfall
-from pawl.agents import detection, diagnosis
-from pawl.agents.case import Case
+from pawl.agents import pipeline
 from pawl.agents.model.loop import consult
 from pawl.agents.model.sitting import Sitting
 from pawl.config import Config, ModelConfig
@@ -47,11 +46,11 @@ def try_to_say(lab: labs.Lab, problem: Problem, seed: int, stopping: threading.E
         snapshot = Snapshot.of(look(senses.kube, namespace))
         inject(stage, problem)
         evidence = senses.gather(namespace, snapshot)
-        symptoms = detection.detect(evidence, config.weights).symptoms
-        findings = diagnosis.diagnose(evidence, symptoms)
+        analysis = pipeline.assess(evidence, config.weights)
+        findings = analysis.causes
         stand_in = StandIn(UNREACHED, stage=stage, problem=problem, evidence=evidence, findings=findings)
         try:
-            advice = consult(Sitting(stand_in, senses, Case(evidence, symptoms), findings), Task.DIAGNOSIS, True)
+            advice = consult(Sitting(stand_in, senses, analysis.case, findings), Task.DIAGNOSIS, True)
         except InexpressibleError as error:
             return {"actions": [], "flaw": str(error), "prompt_tokens": None}
         calls = [call for cause in advice.causes for plan in cause.repairs for call in plan.calls]

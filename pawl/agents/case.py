@@ -20,6 +20,13 @@ from pawl.sensing.pods import condition_of, is_leaving, is_serving, trouble_of
 from pawl.sensing.view import View
 from pawl.sensing.workloads import pods_in_the_way, revisions_of, status_of
 
+WORTH_TRYING = 0.4
+"""A cause with less confidence than this is reported, but its repairs are not tried."""
+WELL_FOUNDED = 0.6
+"""From this confidence on, a cause is more than a guess, and by default no model is asked for another."""
+CONVINCING = 0.8
+"""From this confidence on, a cause counts as the explanation, and guesses at the same symptoms are marked down."""
+
 LEAD_TIME = 180
 """A change usually shows as a symptom within this many seconds, and now and then only within five times as many."""
 EVERYWHERE = 3

@@ -36,7 +36,7 @@ from pawl.agents.analysers import (
     unreadable_value,
     variables,
 )
-from pawl.agents.case import Case, cause
+from pawl.agents.case import CONVINCING, Case, cause
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause
 from pawl.domain.signals import Reading
@@ -51,7 +51,6 @@ SPECIFIC = (
 """These know a mechanism."""
 CIRCUMSTANTIAL = (runbooks, bad_rollout, config_value, reloaded_secret, load, lone_pod)
 """These know only that something changed, is slow, or looks familiar."""
-CONVINCING = 0.8
 FALLBACK, BYSTANDER = 0.55, 0.35
 A_BUG = "this is a bug in Pawl: please report it"
 

@@ -1,9 +1,8 @@
 """Brings earlier incidents to bear on a diagnosis. The past can tip a ranking, and never outweighs the evidence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from pawl.agents.case import cause
-from pawl.agents.diagnosis import CONVINCING
+from pawl.agents.case import CONVINCING, cause
 from pawl.domain.cases import Finding, Precedent, Resolution
 from pawl.domain.fields import read
 from pawl.domain.objects import Ref
@@ -17,7 +16,7 @@ DISCREDIT = 0.6
 SAME_FAULT, SAME_SYMPTOM = 0.55, 0.35
 
 
-def alike(precedents: list[Precedent], symptoms: list[Reading]) -> list[Precedent]:
+def alike(precedents: Sequence[Precedent], symptoms: list[Reading]) -> list[Precedent]:
     present = {symptom.key for symptom in symptoms}
     return [precedent for precedent in precedents if present & set(precedent.symptoms)]
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Collection
 
+from pawl.actions.registry import action_for
+from pawl.agents.case import WELL_FOUNDED, WORTH_TRYING
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause, Plan
-
-WORTH_TRYING = 0.4
-WELL_FOUNDED = 0.6
 
 
 def next_plan(causes: list[Cause], tried: Collection[str], refused: Collection[str]) -> Plan | None:
@@ -25,6 +24,14 @@ def next_plan(causes: list[Cause], tried: Collection[str], refused: Collection[s
             threshold = WELL_FOUNDED
             out_of_reach.add(cause.ref)
     return None
+
+
+def chosen(own: Plan | None, advised: list[Cause], spent: Collection[str]) -> Plan | None:
+    """The model was asked because its plan is wanted. One that cannot be undone is still the last resort."""
+    plan = next_plan(advised, spent, ())
+    if plan is None or own is None:
+        return plan or own
+    return plan if plan.digest == own.digest or all(action_for(call).reversible for call in plan.calls) else own
 
 
 def further_plan(applied: list[Plan], causes: list[Cause], excluded: Collection[str]) -> Plan | None:

@@ -1,6 +1,5 @@
 """The node between an approval and the first write."""
 
-from pawl.agents import detection, diagnosis
 from pawl.domain.errors import RefusedError
 from pawl.domain.plans import Preview
 from pawl.domain.reports import Result
@@ -11,6 +10,7 @@ from pawl.ledger.transactions import Record
 from pawl.orchestrator import authority
 from pawl.orchestrator.approving import look_afresh, proposal_of, withdraw
 from pawl.orchestrator.investigation import Investigation
+from pawl.orchestrator.learning import current_causes, priors_of
 from pawl.orchestrator.session import Session
 from pawl.transaction.preview import preview
 from pawl.transaction.recovery import become_writer, scope_for
@@ -49,7 +49,7 @@ def _open(session: Session, state: Investigation, proposal: Proposal) -> None:
     authority.confirm(session, state, proposal)
     moved = session.ledger.transactions.last_change(site.cluster, namespace) != state.last_change
     evidence = session.look_again()
-    if moved and not state.by_person and not _is_still_advised(session, proposal):
+    if moved and not state.by_person and not _is_still_advised(session, state, proposal):
         raise OvertakenError("another transaction has changed the namespace since the diagnosis")
     cleared = pass_gates(site, session.incident(proposal.incident), proposal, evidence, state.needs_no_symptom)
     if state.futile:
@@ -61,12 +61,11 @@ def _open(session: Session, state: Investigation, proposal: Proposal) -> None:
     session.transaction = transaction
 
 
-def _is_still_advised(session: Session, proposal: Proposal) -> bool:
+def _is_still_advised(session: Session, state: Investigation, proposal: Proposal) -> bool:
     """The service repairs unrelated incidents side by side. One's commit need not cost the other its approval."""
     if not session.run.unattended:
         return False
-    symptoms = detection.detect(session.evidence, session.site.config.weights).symptoms
-    causes = diagnosis.diagnose(session.evidence, symptoms) if symptoms else []
+    causes = current_causes(session, state, priors_of(session, state))
     return any(plan.digest == proposal.preview.plan.digest for cause in causes for plan in cause.repairs)
 
 

@@ -4,8 +4,7 @@ from contextlib import suppress
 
 from langgraph.types import interrupt
 
-from pawl.agents import detection, diagnosis
-from pawl.agents.mitigation import together
+from pawl.agents.pipeline import together
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.progress import Event
 from pawl.domain.states import Outcome, ProposalState
@@ -14,6 +13,7 @@ from pawl.ledger.proposals import Proposal
 from pawl.orchestrator import authority
 from pawl.orchestrator.history import report_of
 from pawl.orchestrator.investigation import Investigation
+from pawl.orchestrator.learning import current_causes, priors_of
 from pawl.orchestrator.proposing import routine_instead_of
 from pawl.orchestrator.session import Session
 
@@ -81,8 +81,7 @@ def _holds_up_a_routine_repair(session: Session, state: Investigation, proposal:
     """An earlier command left a guarded proposal waiting, and `--yes` finds something else that it may do."""
     if session.approver is None or session.approver.covers(proposal.preview) or session.run.unattended:
         return False
-    symptoms = detection.detect(session.evidence, session.site.config.weights).symptoms
-    causes = diagnosis.diagnose(session.evidence, symptoms) if symptoms else []
+    causes = current_causes(session, state, priors_of(session, state))
     return routine_instead_of(session, state, proposal.preview, causes) is not None
 
 

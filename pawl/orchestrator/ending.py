@@ -35,7 +35,7 @@ def close(session: Session, state: Investigation) -> Investigation:
         snapshot = updated_snapshot(session.evidence, site.config.service.watcher.known_good_after).snapshot
         session.ledger.snapshots.store(site.cluster, namespace, uid, snapshot)
         earlier = f", with the earlier version of what is not yet proven: {', '.join(list(snapshot.held_back)[:5])}"
-        site.say("close", "stored a known-good snapshot" + earlier * bool(snapshot.held_back))
+        site.say("close", "stored a known-good snapshot" + (earlier if snapshot.held_back else ""))
     return _concluded(session, state)
 
 

@@ -19,6 +19,12 @@ def commits_of(session: Session, state: Investigation) -> list[Record]:
     return [record for record in records_of(session, state) if record.result.state is State.COMMITTED]
 
 
+def cured_by(commits: list[Record]) -> set[str]:
+    """The keys of the symptoms that the latest commit cured, if its verdict was a full recovery."""
+    recovered = [c.yardstick for c in commits[-1:] if c.yardstick and c.result.verdict is Verdict.RECOVERED]
+    return {symptom.reading.key for yardstick in recovered for symptom in yardstick.symptoms}
+
+
 def episode_of(session: Session, state: Investigation) -> list[tuple[Proposal, Record | None]]:
     """The proposals of this run and of earlier ones, since the symptoms last appeared. A branch inherits some."""
     ledger = session.ledger

@@ -2,27 +2,23 @@
 
 import time
 
-from pawl.agents import detection, diagnosis, mitigation, steering
+from pawl.agents import pipeline, steering
 from pawl.agents.model import choice
 from pawl.agents.spheres import root_workload
 from pawl.agents.undo import lesson
 from pawl.domain.objects import Ref
-from pawl.domain.plans import Plan
 from pawl.domain.progress import Event
 from pawl.domain.reports import Detection, merged
-from pawl.domain.signals import Kind
 from pawl.domain.states import Outcome, State, Verdict
 from pawl.ledger.database import new_id
 from pawl.ledger.locks import namespace_scope
 from pawl.ledger.transactions import Record
 from pawl.orchestrator import learning
-from pawl.orchestrator.history import commits_of, records_of, tried_plans
+from pawl.orchestrator.history import commits_of, cured_by, records_of, tried_plans
 from pawl.orchestrator.investigation import Investigation
 from pawl.orchestrator.session import Session
-from pawl.sensing.evidence import Evidence
 
 PASSING_POLL = 2
-LONGEST_BLIP = 30
 
 
 def detect(session: Session, state: Investigation) -> Investigation:
@@ -41,7 +37,8 @@ def detect(session: Session, state: Investigation) -> Investigation:
     if state.incident:
         session.ledger.pictures.sample(state.incident, found.measured_severity)
     if state.request and not commits:
-        incident = session.ledger.incidents.join(session.run.id, "by hand: " * state.by_person + state.request.summary)
+        key = f"by hand: {state.request.summary}" if state.by_person else state.request.summary
+        incident = session.ledger.incidents.join(session.run.id, key)
         learning.note_occurrence(session, incident, found.symptoms)
         _picture(session, state, incident.id, [call.target for call in state.request.calls])
         return state.then("requested", incident=incident.id)
@@ -64,17 +61,14 @@ def detect(session: Session, state: Investigation) -> Investigation:
 def diagnose(session: Session, state: Investigation) -> Investigation:
     if not session.has_detected:
         return state.then("stale")
-    symptoms, sphere = state.detection.symptoms, session.sphere(state.incident)
-    precedents = learning.precedents_for(session, symptoms)
-    found = learning.weighed(session, diagnosis.diagnose(session.evidence, symptoms), precedents)
-    ours = sphere.share_of(found, symptoms)
-    causes = steering.steered(state.steering, session.evidence, symptoms, ours)
+    symptoms, priors = state.detection.symptoms, learning.priors_of(session, state)
+    analysis = pipeline.diagnose(session.evidence, state.detection, priors)
+    causes = analysis.causes
     if state.steering.hint:
-        hint = steering.hint_in(state.steering, session.evidence, symptoms, ours)
-        notes = [*state.steering_notes, *steering.notes_on(hint, session.site.model is not None)]
+        notes = [*state.steering_notes, *steering.notes_on(analysis.hint, session.site.model is not None)]
         state = state.then("", steering_notes=list(dict.fromkeys(notes)))
-    if sphere.others and not causes:
-        reason = f"what remains belongs with the incident on {', '.join(sorted(sphere.others))}"
+    if priors.scope and priors.scope.others and not causes:
+        reason = f"what remains belongs with the incident on {', '.join(sorted(priors.scope.others))}"
         return state.then("covered", reason=reason, covered=True)
     for cause in causes[:3]:
         session.site.listener(Event("diagnose", cause.summary, cause=cause))
@@ -87,7 +81,7 @@ def diagnose(session: Session, state: Investigation) -> Investigation:
         session.site.say("incident", f"{incident.id} is {session.kind.noun}: {session.kind.meaning}")
     earlier, advice = [*state.earlier_causes, *state.causes, *state.advice.causes], state.advice
     advice = advice.model_copy(update={"causes": []})
-    past = learning.past_cases_of(session, incident, causes, precedents)
+    past = learning.past_cases_of(session, incident, causes, analysis.precedents)
     found_now = {"causes": causes, "earlier_causes": earlier, "advice": advice, "past_cases": past}
     return learning.on_record(session, state.then("done", incident=incident.id, **found_now))
 
@@ -99,11 +93,9 @@ def mitigate(session: Session, state: Investigation) -> Investigation:
     chosen = state.request or state.joint_plan
     if state.request and refused:
         return state.then("none", reason=state.refusals[0].reason)
-    own = mitigation.next_plan(state.causes, tried, refused)
-    chosen = chosen or (own if steering.is_dictated(own, state.causes) else None)
-    if not chosen and _should_consult(session, state, own):
+    if not chosen and _should_consult(session, state, tried, refused):
         return state.then("ask")
-    plan = chosen or choice.chosen(own, steering.within(state.steering.only, state.advice.causes), tried | refused)
+    plan = chosen or pipeline.next_plan(state.causes, tried, refused, state.advice.causes, state.steering.only)
     if plan is None:
         return state.then("none", reason=_why_no_plan(state, bool(tried)))
     transactions = [*state.transactions, new_id("txn")]
@@ -139,25 +131,25 @@ def _picture(session: Session, state: Investigation, incident: str, causes: list
     session.ledger.pictures.keep_graph(incident, session.evidence.dependencies.around(causes, ailing))
 
 
-def _should_consult(session: Session, state: Investigation, own: Plan | None) -> bool:
+def _should_consult(session: Session, state: Investigation, tried: set[str], refused: set[str]) -> bool:
     """Once for each plan that is needed, and no more often than a plan may fail."""
     model, asked = session.model(state.steering), state.consulted_after
     may_ask = len(state.transactions) not in asked and len(asked) < session.max_attempts(state.steering)
-    return bool(model and may_ask and not state.advice.failure and choice.wants_advice(model.config, state.causes, own))
+    if model is None or not may_ask or state.advice.failure:
+        return False
+    return pipeline.wants_advice(model.config, state.causes, tried, refused)
 
 
 def _detect_what_lasts(session: Session, patient: bool, commits: list[Record]) -> Detection:
     """Trouble that is ending by itself would make any change look like a cure."""
     config = session.site.config
-    give_up_at = time.monotonic() + (config.timing.rollout or config.timing.deadline) * patient
-    recovered = [c.yardstick for c in commits[-1:] if c.yardstick and c.result.verdict is Verdict.RECOVERED]
-    cured = {symptom.reading.key for yardstick in recovered for symptom in yardstick.symptoms}
+    give_up_at = time.monotonic() + ((config.timing.rollout or config.timing.deadline) if patient else 0)
     while True:
-        found = detection.detect(session.look_again(), config.weights, cured)
+        found = pipeline.detect(session.look_again(), config.weights, cured_by(commits))
         # After a repair, someone else's rollout is no reason to hold back the report.
         passing = found.passing and bool(found.symptoms or not commits)
-        thin = detection.needs_more_requests(session.evidence, found, config.timing.deadline / 2)
-        if time.monotonic() >= give_up_at or not (thin or passing or _may_be_a_blip(session.evidence, found)):
+        thin = pipeline.needs_more_requests(session.evidence, found, config.timing.deadline / 2)
+        if time.monotonic() >= give_up_at or not (thin or passing or pipeline.may_be_a_blip(session.evidence, found)):
             return found
         what = (
             "for enough requests to judge a repair by"
@@ -166,15 +158,6 @@ def _detect_what_lasts(session: Session, patient: bool, commits: list[Record]) -
         )
         session.site.say("detect", f"waiting {what}", routine=True)
         session.site.pause(PASSING_POLL)
-
-
-def _may_be_a_blip(evidence: Evidence, found: Detection) -> bool:
-    """Only metrics show it, it has barely begun, and nothing explains it."""
-    if evidence.onset is None or not found.symptoms or any(s.kind is Kind.CAPACITY for s in found.symptoms):
-        return False
-    window = max(symptom.lookback for symptom in found.symptoms)
-    young = evidence.view.taken_at - evidence.onset < min(1.5 * window, LONGEST_BLIP)
-    return young and all(c.confidence < mitigation.WELL_FOUNDED for c in diagnosis.diagnose(evidence, found.symptoms))
 
 
 def _only_unrelated_alerts(found: Detection, commit: Record) -> bool:

@@ -1,27 +1,39 @@
 """Carries case memory to a diagnosis, and the diagnosis back to the ledger."""
 
-from pawl.agents import memory
+from dataclasses import replace
+
+from pawl.agents import pipeline
+from pawl.agents.pipeline import Priors
 from pawl.domain.cases import Grounds, PastCases, Precedent, RunKind
 from pawl.domain.plans import Cause, Plan, digest
 from pawl.domain.reports import merged
 from pawl.domain.signals import Reading
+from pawl.ledger.drills import Drill
 from pawl.ledger.incidents import Incident
+from pawl.orchestrator.history import commits_of, cured_by
 from pawl.orchestrator.investigation import Investigation
 from pawl.orchestrator.session import Session
+from pawl.transaction.site import Site
 
 MAX_LESSONS = 5
 
 
-def precedents_for(session: Session, symptoms: list[Reading]) -> list[Precedent]:
-    drill = session.drill
-    place = drill.stands_for if drill and drill.stands_for else session.run.namespace
-    return memory.alike(session.ledger.cases.precedents(session.site.cluster, place), symptoms)
+def priors_in(site: Site, namespace: str, drill: Drill | None) -> Priors:
+    """Loads a namespace's case memory. A drill may stand for another namespace, and then uses that one's."""
+    place = drill.stands_for if drill and drill.stands_for else namespace
+    return Priors(site.ledger.cases.precedents(site.cluster, place), drill.kind if drill else RunKind.REAL)
 
 
-def weighed(session: Session, causes: list[Cause], precedents: list[Precedent]) -> list[Cause]:
-    """What an injected fault taught is shown to people, and sways only another rehearsal."""
-    trusted = [each for each in precedents if each.kind in (RunKind.REAL, session.kind)]
-    return memory.in_light_of(trusted, causes, session.evidence.view)
+def priors_of(session: Session, state: Investigation) -> Priors:
+    """All that a run knows besides the evidence: case memory, its incident's scope and a fork's steering."""
+    remembered = priors_in(session.site, session.run.namespace, session.drill)
+    return replace(remembered, scope=session.sphere(state.incident), steering=state.steering)
+
+
+def current_causes(session: Session, state: Investigation, priors: Priors) -> list[Cause]:
+    """Detects and diagnoses again on the session's latest evidence, and records nothing."""
+    cured = cured_by(commits_of(session, state))
+    return pipeline.assess(session.evidence, session.site.config.weights, priors, cured).causes
 
 
 def note_occurrence(session: Session, incident: Incident, symptoms: list[Reading]) -> None:

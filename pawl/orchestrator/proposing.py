@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pawl.agents import mitigation, steering
+from pawl.agents import pipeline, steering
 from pawl.domain.errors import UsageError
 from pawl.domain.plans import Cause, Plan, Preview, RefusedPlanError
 from pawl.domain.progress import Event
@@ -69,7 +69,7 @@ def routine_instead_of(session: Session, state: Investigation, change: Preview, 
         return None  # It joins repairs that have failed alone, or a person has asked for it.
     tried = tried_plans(session, state)
     out_of_reach = {change.plan.digest, *(refusal.preview.plan.digest for refusal in state.refusals)}
-    while plan := mitigation.next_plan(causes, tried, out_of_reach):
+    while plan := pipeline.next_plan(causes, tried, out_of_reach):
         other = _unless_refused(session, state, plan)
         if isinstance(other, Preview) and approver.covers(other):
             return other
@@ -81,7 +81,8 @@ def _hindsight(session: Session, change: Preview) -> Iterator[str]:
     """A branch may go back to before a no, or a failed attempt. Whoever is asked again should know of it."""
     for twin, record in twins_in_the_family(session, change):
         if twin.state is ProposalState.REJECTED:
-            yield f"{twin.decided_by} rejected this change in {twin.incident}" + f": {twin.note}" * bool(twin.note)
+            why = f": {twin.note}" if twin.note else ""
+            yield f"{twin.decided_by} rejected this change in {twin.incident}{why}"
         elif record and record.result.verdict and record.result.state is not State.COMMITTED:
             yield f"this change was tried in {twin.incident}: {record.result.verdict}, and {record.result.state}"
 

@@ -1,15 +1,19 @@
 """The nodes that run while the lock is held. A run that resumes here has lost it, and takes the way to `undo`."""
 
-from pawl.agents import detection, diagnosis, mitigation, steering
+from dataclasses import replace
+
+from pawl.agents import pipeline
 from pawl.agents import undo as undo_agent
 from pawl.domain.errors import ClusterError, TelemetryError
 from pawl.domain.progress import Event
 from pawl.domain.reports import Result
 from pawl.domain.states import Verdict
+from pawl.domain.steering import Steering
 from pawl.governance.autonomy import AUTO
 from pawl.ledger.database import new_id
 from pawl.orchestrator.history import episode_of
 from pawl.orchestrator.investigation import Investigation
+from pawl.orchestrator.learning import current_causes, priors_of
 from pawl.orchestrator.session import Session
 from pawl.transaction.recovery import become_writer
 
@@ -43,12 +47,14 @@ def reconsider(session: Session, state: Investigation) -> Investigation:
     if transaction is None:
         return state.then("no")
     try:
-        evidence = session.look_again()
+        session.look_again()
     except (ClusterError, TelemetryError) as error:
         session.site.say("diagnose", f"could not look for a further cause: {error}")
         return state.then("no")
-    symptoms = detection.detect(evidence, session.site.config.weights).symptoms
-    causes = steering.within(state.steering.only, diagnosis.diagnose(evidence, symptoms))
+    # The hidden fault may be another incident's, so there is no scope. A fork's hint or plan would name the cause that
+    # was just treated for ever, so of its steering only the limit on targets applies.
+    priors = replace(priors_of(session, state), scope=None, steering=Steering(only=state.steering.only))
+    causes = current_causes(session, state, priors)
     applied = transaction.record.attempt.plans
     harmful = [
         p for p, record in episode_of(session, state) if not record or record.result.verdict is not Verdict.UNCHANGED
@@ -57,7 +63,7 @@ def reconsider(session: Session, state: Investigation) -> Investigation:
         plan.digest
         for plan in (*applied, *(p.preview.plan for p in harmful), *(r.preview.plan for r in state.refusals))
     }
-    plan = mitigation.further_plan(applied, causes, excluded)
+    plan = pipeline.further_plan(applied, causes, excluded)
     if plan is None:
         return state.then("no")
     cause = next(cause for cause in causes if plan in cause.repairs)
@@ -65,7 +71,7 @@ def reconsider(session: Session, state: Investigation) -> Investigation:
     state = state.then("no", earlier_causes=[*state.earlier_causes, cause])
     if session.approver or _is_on_auto(session, state):
         return state.then("extend", plan=plan, proposal=new_id("prop"), extending=True)
-    return state.then("no", joint_plan=mitigation.together([*applied, plan]))
+    return state.then("no", joint_plan=pipeline.together([*applied, plan]))
 
 
 def commit(session: Session, state: Investigation) -> Investigation:

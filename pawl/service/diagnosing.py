@@ -2,8 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from pawl.agents import detection, diagnosis
-from pawl.agents.case import Case
+from pawl.agents import pipeline
 from pawl.domain.advice import Usage
 from pawl.domain.errors import ClusterError
 from pawl.domain.objects import name_of
@@ -14,7 +13,6 @@ from pawl.sensing.owners import open_transaction_in
 from pawl.sensing.senses import Senses
 from pawl.sensing.survey import Survey
 from pawl.sensing.view import namespace_uid
-from pawl.service.advising import advice_on
 from pawl.service.options import Options
 from pawl.tools.connection import load_credentials
 from pawl.tools.kube import KubeReader
@@ -87,9 +85,8 @@ def a_few_of(names: list[str]) -> str:
 
 def _examine(senses: Senses, model: Model | None, evidence: Evidence, one_of_many: bool = False) -> Report:
     namespace = evidence.view.namespace
-    found = detection.detect(evidence, senses.config.weights)
-    causes = diagnosis.diagnose(evidence, found.symptoms) if found.symptoms else []
-    advice = advice_on(model, senses, Case(evidence, found.symptoms), causes, to_plan=False)
+    analysis = pipeline.assess(evidence, senses.config.weights)
+    found, advice = analysis.detection, pipeline.advise(model, senses, analysis, to_plan=False)
     writing = open_transaction_in(senses.kube, namespace)
     busy = [f"{writing} is open in {namespace}, so what you see may yet be undone"] if writing else []
     dull = one_of_many and not evidence.view.workloads and found.outcome is Outcome.HEALTHY
@@ -99,7 +96,7 @@ def _examine(senses: Senses, model: Model | None, evidence: Evidence, one_of_man
         reason="the symptoms look about to pass by themselves" if found.passing and found.symptoms else "",
         severity=found.severity,
         symptoms=found.symptoms,
-        causes=merged([*causes, *advice.causes]),
+        causes=merged([*analysis.causes, *advice.causes]),
         notes=busy if dull else [*busy, *found.notes, *advice.notes],
         usage=advice.usage,
     )

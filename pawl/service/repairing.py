@@ -2,29 +2,27 @@
 
 from contextlib import suppress
 
-from pawl.agents import detection, diagnosis, memory, mitigation
-from pawl.agents.case import Case
-from pawl.agents.model import choice
+from pawl.agents import pipeline
 from pawl.config import locate
 from pawl.domain.advice import Advice
-from pawl.domain.cases import RunKind
-from pawl.domain.plans import Plan, RefusedPlanError
+from pawl.domain.plans import Cause, Plan, Preview, RefusedPlanError
 from pawl.domain.progress import Event
 from pawl.domain.reports import Report, merged
 from pawl.domain.states import ProposalState
 from pawl.ledger.database import new_id
 from pawl.ledger.incidents import Run
 from pawl.ledger.ledger import open_ledger
+from pawl.orchestrator.learning import priors_in
+from pawl.orchestrator.proposing import worked_out
 from pawl.orchestrator.runner import advance
 from pawl.orchestrator.session import Approver, Session
+from pawl.sensing.evidence import Evidence
 from pawl.service import answering
-from pawl.service.advising import advice_on
 from pawl.service.following import follow
 from pawl.service.lookup import waiting_proposal
 from pawl.service.options import Options
 from pawl.service.settling import settle_namespace
 from pawl.service.sites import claim, open_site, site_of
-from pawl.transaction.baseline import with_caveats
 from pawl.transaction.preview import preview
 from pawl.transaction.recovery import unsettled
 from pawl.transaction.site import Site
@@ -55,37 +53,47 @@ def act(options: Options, namespace: str, plan: Plan, approver: Approver | None)
 
 
 def dry_run(options: Options, namespace: str, request: Plan | None = None) -> Report:
-    """What would be proposed now. Nothing is changed or stored."""
+    """Reports what `run` would propose now, or what `request` would change. Nothing is changed or stored."""
     with open_site(options, namespace) as site:
-        evidence = site.gather(namespace)
-        found = detection.detect(evidence, site.config.weights)
-        causes = diagnosis.diagnose(evidence, found.symptoms) if found.symptoms and not request else []
-        drill = site.ledger.drills.open_in(site.cluster, namespace)
-        real = [each for each in site.ledger.cases.precedents(site.cluster, namespace) if each.kind is RunKind.REAL]
-        causes = [] if request else memory.in_light_of(memory.alike(real, found.symptoms), causes, evidence.view)
-        advice = (
-            Advice() if request else advice_on(site.model, site.senses, Case(evidence, found.symptoms), causes, True)
-        )
+        evidence, weights = site.gather(namespace), site.config.weights
+        priors = priors_in(site, namespace, site.ledger.drills.get(site.ledger.drills.open_in(site.cluster, namespace)))
+        if request:
+            found, causes, advice = pipeline.detect(evidence, weights), [], Advice()
+        else:
+            analysis = pipeline.assess(evidence, weights, priors)
+            found, causes = analysis.detection, analysis.causes
+            advice = pipeline.advise(site.model, site.senses, analysis, to_plan=True)
         busy = [f"{r.id} is open, so this may not last" for r in unsettled(site) if r.namespace == namespace]
-        report = Report(
+        change, reason = _first_change(site, evidence, request, causes, advice)
+        return Report(
             namespace=namespace,
             outcome=found.outcome,
-            reason="dry run: there is no change to propose",
+            reason=f"dry run: {reason}",
             severity=found.severity,
             symptoms=found.symptoms,
             causes=merged([*causes, *advice.causes]),
+            preview=change,
             notes=[*found.notes, *busy, *advice.notes],
             usage=advice.usage,
-            kind=site.ledger.drills.kind_of(drill),
+            kind=priors.kind,
         )
-        plan = request or choice.chosen(mitigation.next_plan(causes, (), ()), advice.causes, ())
-        if plan is None:
-            return report
+
+
+def _first_change(
+    site: Site, evidence: Evidence, request: Plan | None, causes: list[Cause], advice: Advice
+) -> tuple[Preview | None, str]:
+    """The first plan that is not refused, or else the first refusal, as in a run. Also returns the report's reason."""
+    refusals: dict[str, RefusedPlanError] = {}
+    plan = request or pipeline.next_plan(causes, advised=advice.causes)
+    while plan:
         try:
-            change = with_caveats(site, evidence, preview(site, evidence, plan, bool(request)), bool(request))
+            return worked_out(site, evidence, plan, by_person=bool(request)), "nothing was changed"
         except RefusedPlanError as error:
-            return report.model_copy(update={"preview": error.preview, "reason": f"dry run: refused: {error}"})
-        return report.model_copy(update={"preview": change, "reason": "dry run: nothing was changed"})
+            refusals[plan.digest] = error
+        plan = pipeline.next_plan(causes, refused=refusals, advised=advice.causes)
+    if first := next(iter(refusals.values()), None):
+        return first.preview, f"refused: {first}"
+    return None, "there is no change to propose"
 
 
 def approve(options: Options, subject: str, actor: str) -> Report:

@@ -1,10 +1,6 @@
-"""When a model is asked, and whose plan is tried. Code decides both."""
+"""Decides in code when a model is asked."""
 
-from collections.abc import Collection
-
-from pawl.actions.registry import action_for
-from pawl.agents.diagnosis import CONVINCING
-from pawl.agents.mitigation import WELL_FOUNDED, next_plan
+from pawl.agents.case import CONVINCING, WELL_FOUNDED
 from pawl.config import ModelConfig
 from pawl.domain.objects import WORKLOAD_KINDS
 from pawl.domain.plans import Cause, Plan
@@ -23,11 +19,3 @@ def wants_advice(config: ModelConfig, findings: list[Cause], own: Plan | None) -
     if any(c.confidence >= CONVINCING and not c.repairs and c.kind not in THE_TEAMS_OWN for c in findings):
         return False
     return config.consult == "first" or own is None or own.confidence < WELL_FOUNDED
-
-
-def chosen(own: Plan | None, advised: list[Cause], spent: Collection[str]) -> Plan | None:
-    """The model was asked because its plan is wanted. One that cannot be undone is still the last resort."""
-    plan = next_plan(advised, spent, ())
-    if plan is None or own is None:
-        return plan or own
-    return plan if plan.digest == own.digest or all(action_for(call).reversible for call in plan.calls) else own

@@ -5,8 +5,8 @@ import time
 
 from pydantic import ValidationError
 
+from pawl.agents.case import WORTH_TRYING
 from pawl.agents.hints import masked
-from pawl.agents.mitigation import WORTH_TRYING
 from pawl.agents.model.answers import Look
 from pawl.agents.model.checks import FaultyAnswerError
 from pawl.agents.model.lookups import look_up

@@ -7,7 +7,7 @@ from string import Template
 from typing import Any
 
 from pawl.actions.registry import registry
-from pawl.agents.mitigation import WORTH_TRYING
+from pawl.agents.case import WORTH_TRYING
 from pawl.agents.model import brief
 from pawl.agents.model.answers import MAX_LOOKS, Assessment, Look, Move, Remedy, Suspects
 from pawl.agents.model.checks import FaultyAnswerError, checked_cause, checked_plan, cited, one_line

@@ -3,8 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from pawl.agents import detection, diagnosis
-from pawl.agents.case import Case
+from pawl.agents import pipeline
 from pawl.agents.model.answers import Order
 from pawl.agents.model.checks import FaultyAnswerError, checked_call
 from pawl.agents.model.sitting import Sitting
@@ -17,6 +16,7 @@ from pawl.ledger.breakers import Circuit
 from pawl.ledger.locks import Lock, claim_scope
 from pawl.ledger.proposals import Proposal
 from pawl.orchestrator import outsiders
+from pawl.orchestrator.learning import priors_in
 from pawl.orchestrator.proposing import worked_out
 from pawl.orchestrator.runner import advance
 from pawl.orchestrator.session import Session
@@ -67,10 +67,9 @@ def propose(options: Options, namespace: str, orders: list[Order], outsider: Out
 
 
 def _sitting(site: Site, namespace: str) -> Sitting:
-    evidence = site.gather(namespace)
-    symptoms = detection.detect(evidence, site.config.weights).symptoms
-    findings = diagnosis.diagnose(evidence, symptoms) if symptoms else []
-    return Sitting(None, site.senses, Case(evidence, symptoms), findings)
+    drill = site.ledger.drills.get(site.ledger.drills.open_in(site.cluster, namespace))
+    analysis = pipeline.assess(site.gather(namespace), site.config.weights, priors_in(site, namespace, drill))
+    return Sitting(None, site.senses, analysis.case, analysis.causes)
 
 
 def _plan(namespace: str, orders: list[Order], outsider: Outsider) -> Plan:
@@ -79,7 +78,7 @@ def _plan(namespace: str, orders: list[Order], outsider: Outsider) -> Plan:
     summary = " ".join(redact_text(", then ".join(part.summary for part in parts)).split())
     return Plan(
         calls=[call for part in parts for call in part.calls],
-        summary=f"{outsider} asks for {summary[:200]}" + "..." * (len(summary) > 200),
+        summary=f"{outsider} asks for {summary[:200]}" + ("..." if len(summary) > 200 else ""),
         confidence=0,
         outsider=outsider,
     )
@@ -115,7 +114,7 @@ def _rejection_of(site: Site, namespace: str, change: Preview) -> str | None:
         until = (earlier.decided_at or earlier.created_at).astimezone(UTC) + REJECTION_STANDS
         same = earlier.preview.digest == change.digest or earlier.preview.plan.digest == change.plan.digest
         if same and until > datetime.now(UTC) and earlier.namespace == namespace and _is_here(site, earlier):
-            why = f": {earlier.note}" * bool(earlier.note)
+            why = f": {earlier.note}" if earlier.note else ""
             return (
                 f"{earlier.decided_by} rejected this change as {earlier.id}{why}. That stands until {until:%H:%M} UTC"
             )

@@ -8,7 +8,8 @@ import pytest
 from pawl.actions.registry import registry
 from pawl.agents.case import Case, cause
 from pawl.agents.detection import detect
-from pawl.agents.model.choice import chosen, wants_advice
+from pawl.agents.mitigation import chosen
+from pawl.agents.model.choice import wants_advice
 from pawl.agents.model.loop import consult
 from pawl.agents.model.sitting import Sitting
 from pawl.config import Config, ModelConfig

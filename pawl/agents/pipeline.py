@@ -1,0 +1,138 @@
+"""Detect, diagnose and plan, assembled once for `run`, `--dry-run`, `diagnose`, the service, MCP and forks.
+
+Whatever differs between those callers comes in as plain values. Nothing here can reach the ledger or write to the
+cluster. The graph calls the steps one at a time, with a checkpoint after each. Other callers start with `assess`.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from pawl.agents import diagnosis, memory, mitigation
+from pawl.agents.case import WELL_FOUNDED, Case
+from pawl.agents.detection import detect, needs_more_requests
+from pawl.agents.hints import Hint
+from pawl.agents.mitigation import further_plan, together
+from pawl.agents.model import choice, loop
+from pawl.agents.model.sitting import Sitting
+from pawl.agents.spheres import Sphere
+from pawl.agents.steering import hint_in, is_dictated, steered, within
+from pawl.config import ModelConfig
+from pawl.domain.advice import Advice, Task
+from pawl.domain.cases import Precedent, RunKind
+from pawl.domain.objects import Ref
+from pawl.domain.plans import Cause, Plan
+from pawl.domain.reports import Detection
+from pawl.domain.signals import Kind, Weights
+from pawl.domain.steering import Steering
+from pawl.sensing.evidence import Evidence
+from pawl.sensing.senses import Senses
+from pawl.tools.model import Model
+
+__all__ = [
+    "Analysis",
+    "Priors",
+    "advise",
+    "assess",
+    "detect",
+    "diagnose",
+    "further_plan",
+    "may_be_a_blip",
+    "needs_more_requests",
+    "next_plan",
+    "together",
+    "wants_advice",
+]
+
+LONGEST_BLIP = 30
+
+
+@dataclass(frozen=True)
+class Priors:
+    """What a caller knows besides the evidence. With the defaults, the analysers alone decide."""
+
+    precedents: Sequence[Precedent] = ()
+    """The namespace's earlier incidents from case memory, newest first."""
+    kind: RunKind = RunKind.REAL
+    """Whether this run is real. What an injected fault taught sways only a run of the same kind."""
+    scope: Sphere | None = None
+    """Leaves out the causes that belong to the namespace's other incidents."""
+    steering: Steering = field(default_factory=Steering)
+    """What a person changed in a fork."""
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The symptoms in one reading of a namespace, and their causes."""
+
+    evidence: Evidence
+    detection: Detection
+    causes: list[Cause]
+    """In the order in which their repairs would be tried. Empty if there are no symptoms."""
+    precedents: list[Precedent]
+    """Earlier incidents that share a symptom, including injected ones that did not sway the causes."""
+    hint: Hint
+    """What was understood of a fork's hint."""
+
+    @property
+    def case(self) -> Case:
+        return Case(self.evidence, self.detection.symptoms)
+
+
+def assess(evidence: Evidence, weights: Weights, priors: Priors | None = None, cured: Collection[str] = ()) -> Analysis:
+    """Detects, then diagnoses. `cured` holds the keys of signals that a verdict has just found healthy again."""
+    return diagnose(evidence, detect(evidence, weights, cured), priors)
+
+
+def diagnose(evidence: Evidence, found: Detection, priors: Priors | None = None) -> Analysis:
+    """Runs the analysers, weighs their causes by case memory, keeps this incident's, and applies a fork's steering."""
+    priors, symptoms = priors or Priors(), found.symptoms
+    if not symptoms:
+        return Analysis(evidence, found, [], [], hint_in(priors.steering, evidence, [], []))
+    precedents = memory.alike(priors.precedents, symptoms)
+    trusted = [each for each in precedents if each.kind in (RunKind.REAL, priors.kind)]
+    causes = memory.in_light_of(trusted, diagnosis.diagnose(evidence, symptoms), evidence.view)
+    if priors.scope:
+        causes = priors.scope.share_of(causes, symptoms)
+    hint = hint_in(priors.steering, evidence, symptoms, causes)
+    return Analysis(evidence, found, steered(priors.steering, evidence, symptoms, causes), precedents, hint)
+
+
+def may_be_a_blip(evidence: Evidence, found: Detection) -> bool:
+    """Whether only metrics show the symptoms, they have barely begun, and no analyser explains them."""
+    if evidence.onset is None or not found.symptoms or any(s.kind is Kind.CAPACITY for s in found.symptoms):
+        return False
+    window = max(symptom.lookback for symptom in found.symptoms)
+    young = evidence.view.taken_at - evidence.onset < min(1.5 * window, LONGEST_BLIP)
+    return young and all(cause.confidence < WELL_FOUNDED for cause in diagnose(evidence, found).causes)
+
+
+def wants_advice(
+    config: ModelConfig, causes: list[Cause], tried: Collection[str] = (), refused: Collection[str] = ()
+) -> bool:
+    """Whether to ask a model before choosing the next plan. `tried` and `refused` hold the digests of plans."""
+    own = mitigation.next_plan(causes, tried, refused)
+    return not is_dictated(own, causes) and choice.wants_advice(config, causes, own)
+
+
+def advise(model: Model | None, senses: Senses, analysis: Analysis, to_plan: bool) -> Advice:
+    """Holds a whole conversation with the model, if one is wanted, for a caller that keeps no checkpoints."""
+    if model and analysis.detection.symptoms and wants_advice(model.config, analysis.causes):
+        return loop.consult(Sitting(model, senses, analysis.case, analysis.causes), Task.DIAGNOSIS, to_plan)
+    return Advice()
+
+
+def next_plan(
+    causes: list[Cause],
+    tried: Collection[str] = (),
+    refused: Collection[str] = (),
+    advised: Sequence[Cause] = (),
+    only: list[Ref] | None = None,
+) -> Plan | None:
+    """The plan to propose next: one that a person dictated in a fork, or else a model's, or else the analysers'.
+
+    `tried` and `refused` hold the digests of plans. `advised` are a model's causes, which a fork may limit to `only`.
+    """
+    own = mitigation.next_plan(causes, tried, refused)
+    if is_dictated(own, causes):
+        return own
+    return mitigation.chosen(own, within(only, list(advised)), {*tried, *refused})
