@@ -9,29 +9,30 @@ from pawl.domain.plans import Call
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
 _RESOURCE = re.compile(r"(?:^|\.)(?:(limit|request)s\.)?(cpu|memory)(?:_(limit|request))?$")
 
-Order = tuple[str, Json]
-"""An action, and its parameters."""
+_Setter = tuple[str, Json]
+"""An action's name, and its parameters."""
 
 
 def call_that_sets(obj: Json, field: str, value: str, may_add: bool) -> Call | None:
-    """`field` is a name or a path. With `may_add`, it can be a variable or key that `obj` does not have yet.
+    """The action that sets a field of `obj`, or None if it has no such field.
 
-    Raises UsageError if the field is there, and the value is not fit for it.
+    `field` is a name or a path. With `may_add`, it can be a variable or key that `obj` does not have yet.
+    Raises UsageError if the field exists and the value is invalid for it.
     """
     if obj["kind"] in WORKLOAD_KINDS:
-        order = _on_workload(obj, field, value, may_add)
+        setter = _on_workload(obj, field, value, may_add)
     elif obj["kind"] == "Service":
-        order = _on_service(obj, field, value)
+        setter = _on_service(obj, field, value)
     else:
         key = field.removeprefix("data.")
         known = obj["kind"] == "ConfigMap" and (may_add or key in obj.get("data", {}))
-        order = ("k8s.configmap_flag_set", {"key": key, "value": value}) if known else None
-    if order is None:
+        setter = ("k8s.configmap_flag_set", {"key": key, "value": value}) if known else None
+    if setter is None:
         return None
-    return action_for(Call(action=order[0], target=Ref.of(obj), params=order[1])).on(Ref.of(obj))
+    return action_for(Call(action=setter[0], target=Ref.of(obj), params=setter[1])).on(Ref.of(obj))
 
 
-def _on_workload(workload: Json, field: str, value: str, may_add: bool) -> Order | None:
+def _on_workload(workload: Json, field: str, value: str, may_add: bool) -> _Setter | None:
     spec, leaf, variable = pod_spec_of(workload), field.rpartition(".")[2], field.rpartition("env.")[2]
     holders = [c["name"] for c in containers_of(spec) if any(each["name"] == variable for each in c.get("env", []))]
     several = len(containers_of(spec)) > 1
@@ -40,16 +41,16 @@ def _on_workload(workload: Json, field: str, value: str, may_add: bool) -> Order
         return "k8s.env_set", {"name": variable, "value": value, **container}
     if resource := _RESOURCE.search(field):
         return "k8s.resources_set", {f"{resource[2]}_{resource[1] or resource[3] or 'limit'}": value, **container}
-    orders: dict[str, Order] = {
+    setters: dict[str, _Setter] = {
         "replicas": ("k8s.scale", {"replicas": value}),
         "image": ("k8s.image_set", {"image": value, **container}),
         "dnsPolicy": ("k8s.dns_set", {"policy": value}),
         "revision": ("k8s.rollout_undo", {"revision": value}),
     }
-    return orders.get(leaf)
+    return setters.get(leaf)
 
 
-def _on_service(service: Json, field: str, value: str) -> Order | None:
+def _on_service(service: Json, field: str, value: str) -> _Setter | None:
     selector, leaf = service["spec"].get("selector", {}), field.rpartition(".")[2]
     label, number = field.rpartition("selector.")[2], int(value) if value.isdecimal() and len(value) < 6 else value
     if label != field or label in selector:

@@ -25,10 +25,12 @@ _PIECE = re.compile(
 
 @dataclass
 class Hint:
+    """What could be parsed from a hint's text, and what could not."""
+
     named: list[Ref] = field(default_factory=list)
-    """Empty if it has an assignment, which says more than a name does."""
+    """The objects that it names. Empty if it has a `field=value`, which is more specific."""
     calls: list[tuple[str, Call]] = field(default_factory=list)
-    """Each with the words that asked for it, redacted."""
+    """The action for each `field=value`, beside that text with credentials masked."""
     unused: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -38,7 +40,10 @@ class Hint:
 
 
 def read_hint(text: str, evidence: Evidence, suspects: list[Ref]) -> Hint:
-    """An assignment goes to the object named last before it, or to one named later, or else to a suspect."""
+    """Parses a hint without a model, and without guessing: the objects that it names, and each `field=value`.
+
+    An assignment applies to the object named last before it, or to one named later, or else to a suspect.
+    """
     hint, pieces = Hint(), list(_PIECE.finditer(text))
     negated = _in_negated_clauses(text, pieces, {ref.name for ref in evidence.view.objects})
     names = {n: refs for n, piece in enumerate(pieces) if (refs := _named_by(piece, n in negated, evidence, hint))}
@@ -52,7 +57,7 @@ def read_hint(text: str, evidence: Evidence, suspects: list[Ref]) -> Hint:
                 raise UsageError("it stands in a clause with a negation")
             if mistyped or not (value or pieces[place]["quoted"]):
                 raise UsageError("its object is in doubt" if mistyped else 'it has no value: write "" for an empty one')
-            asked.append((name, shown, _the_call_for(name, value, evidence, [*nearest, named], suspects)))
+            asked.append((name, shown, _call_for(name, value, evidence, [*nearest, named], suspects)))
         except UsageError as error:
             hint.problems.append(f"{shown}: {redact_text(str(error))}")
     for name, shown, call in asked:
@@ -65,7 +70,7 @@ def read_hint(text: str, evidence: Evidence, suspects: list[Ref]) -> Hint:
 
 
 def masked(text: str) -> str:
-    """A field's name can show that its value is a credential, where no pattern for running text would."""
+    """Masks the credentials in a hint, including values that only their field's name shows to be one."""
 
     def mask(piece: re.Match[str]) -> str:
         hidden = redact(_value_of(piece), piece["field"]) if piece["field"] else None
@@ -82,7 +87,7 @@ def _value_of(piece: re.Match[str]) -> str:
 
 
 def _in_negated_clauses(text: str, pieces: list[re.Match[str]], names: set[str]) -> set[int]:
-    """The places of their pieces. A comma before a name goes on with a list, and ends no clause."""
+    """The indexes of the pieces in clauses with a negation. A comma before an object's name does not end a clause."""
     clauses: list[list[int]] = []
     for place, piece in enumerate(pieces):
         gap, word = text[pieces[place - 1].end() : piece.start()], (piece["word"] or "").lower()
@@ -94,7 +99,7 @@ def _in_negated_clauses(text: str, pieces: list[re.Match[str]], names: set[str])
 
 
 def _named_by(piece: re.Match[str], is_negated: bool, evidence: Evidence, hint: Hint) -> list[Ref]:
-    """Notes on `hint` a word that names nothing."""
+    """The objects that a word names. A word that names none is recorded on `hint`, as unused or as a problem."""
     if not (word := piece["word"]):
         return []
     view, (prefix, _, name) = evidence.view, word.lower().rpartition("/")
@@ -112,15 +117,16 @@ def _named_by(piece: re.Match[str], is_negated: bool, evidence: Evidence, hint: 
     return []
 
 
-def _the_call_for(name: str, value: str, evidence: Evidence, names: list[list[Ref]], suspects: list[Ref]) -> Call:
+def _call_for(name: str, value: str, evidence: Evidence, names: list[list[Ref]], suspects: list[Ref]) -> Call:
+    """The action for one assignment. Groups of candidates are searched nearest first, and exactly one may fit."""
     view, dependencies = evidence.view, evidence.dependencies
-    circles = [] if any(names) else [(suspects, False), ([Ref.of(obj) for obj in view.all(*SNAPSHOT_KINDS)], False)]
+    groups = [] if any(names) else [(suspects, False), ([Ref.of(obj) for obj in view.all(*SNAPSHOT_KINDS)], False)]
     for named in filter(None, names):
         own = [ref for each in named for ref in dependencies.direct(each) if ref.kind != "Service"]
-        fronts = [ref for each in named for ref in dependencies.callers_of(each) if ref.kind == "Service"]
-        circles += [(named, False), ([*own, *fronts], False), (named, True)]
-    for circle, may_add in circles:
-        objects = [view.objects[ref] for ref in dict.fromkeys(circle) if ref in view.objects]
+        services = [ref for each in named for ref in dependencies.callers_of(each) if ref.kind == "Service"]
+        groups += [(named, False), ([*own, *services], False), (named, True)]
+    for group, may_add in groups:
+        objects = [view.objects[ref] for ref in dict.fromkeys(group) if ref in view.objects]
         calls = list(filter(None, (call_that_sets(obj, name, value, may_add) for obj in objects)))
         if len(calls) > 1:
             raise UsageError(f"it fits {', '.join(str(call.target) for call in calls[:5])}: name one as KIND/NAME")

@@ -100,10 +100,10 @@ def _why(effect: Json) -> str:
     )
 
 
-def _cost(waypoint: Json) -> str:
-    seconds = f"{waypoint['seconds']:.1f} s" if waypoint["seconds"] else ""
-    return ", ".join(filter(None, [seconds, f"{waypoint['tokens']:,} tokens" * bool(waypoint["tokens"])]))
+def _cost(step: Json) -> str:
+    seconds = f"{step['seconds']:.1f} s" if step["seconds"] else ""
+    return ", ".join(filter(None, [seconds, f"{step['tokens']:,} tokens" * bool(step["tokens"])]))
 
 
-def _cell(waypoint: Json | None) -> Text:
-    return plain(f"{waypoint['node']}: {waypoint['gist']}"[:60] if waypoint else "")
+def _cell(step: Json | None) -> Text:
+    return plain(f"{step['node']}: {step['gist']}"[:60] if step else "")

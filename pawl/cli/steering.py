@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pawl.orchestrator.session import Approver
     from pawl.service.options import Options
     from pawl.service.steering.receipts import Receipt
-    from pawl.service.steering.workbench import Workbench
+    from pawl.service.steering.workbench import ForkContext
 
 app = typer.Typer()
 branch = typer.Typer(help="Look at branches, and clear what keeps one from starting.", no_args_is_help=True)
@@ -59,10 +59,9 @@ def fork(
 ) -> None:
     """Make a branch of an investigation, without running it, and print its receipt."""
     from pawl.service.steering import forking
-    from pawl.service.steering.edits import Edit
-    from pawl.service.steering.workbench import Operator
+    from pawl.service.steering.edits import ForkAuthor, ForkEdit
 
-    edit = Edit.of(
+    edit = ForkEdit.of(
         hint=hint,
         only=[] if only == ["all"] else only,
         cause=cause,
@@ -73,8 +72,8 @@ def fork(
         prompts=prompt and dict(map(_prompt, prompt)),
         max_attempts=max_attempts,
     )
-    operator = Operator(invoking_user())
-    _show(lambda bench: forking.fork(bench, subject, checkpoint, edit, operator), subject, config, context, as_json)
+    author = ForkAuthor(invoking_user())
+    _show(lambda ctx: forking.fork(ctx, subject, checkpoint, edit, author), subject, config, context, as_json)
 
 
 def run_branch(
@@ -86,10 +85,10 @@ def run_branch(
     as_json: bool,
 ) -> NoReturn:
     from pawl.interfaces.slack.inquiry import slack_inquiry
-    from pawl.service.steering import at_the_terminal
+    from pawl.service.steering.at_the_terminal import run_branch_here
 
     def use_case(options: "Options") -> "Report":
-        return at_the_terminal.run_branch(options, subject, slack_inquiry, invoking_user(), approver, namespace)
+        return run_branch_here(options, subject, slack_inquiry, invoking_user(), approver, namespace)
 
     _drive(use_case, config, context, as_json)
 
@@ -119,12 +118,10 @@ def step(
 ) -> None:
     """Run one node, and pause. A transaction is one step."""
     from pawl.interfaces.slack.inquiry import slack_inquiry
-    from pawl.service.steering import at_the_terminal
+    from pawl.service.steering.at_the_terminal import step_here
 
     approver = approver_for(yes, allow)
-    _drive(
-        lambda o: at_the_terminal.step(o, subject, slack_inquiry, invoking_user(), approver), config, context, as_json
-    )
+    _drive(lambda o: step_here(o, subject, slack_inquiry, invoking_user(), approver), config, context, as_json)
 
 
 @app.command("continue")
@@ -138,11 +135,11 @@ def carry_on(
 ) -> None:
     """End a pause, and see the run through."""
     from pawl.interfaces.slack.inquiry import slack_inquiry
-    from pawl.service.steering import at_the_terminal
+    from pawl.service.steering.at_the_terminal import continue_here
 
     approver = approver_for(yes, allow)
     _drive(
-        lambda o: at_the_terminal.carry_on(o, subject, slack_inquiry, invoking_user(), approver),
+        lambda o: continue_here(o, subject, slack_inquiry, invoking_user(), approver),
         config,
         context,
         as_json,
@@ -175,7 +172,7 @@ def receipt(subject: Branch, config: Config = None, context: Context = None, as_
     """Print a branch's receipt, as it stands now."""
     from pawl.service.steering.receipts import receipt_of
 
-    _show(lambda bench: receipt_of(bench, subject), subject, config, context, as_json)
+    _show(lambda ctx: receipt_of(ctx, subject), subject, config, context, as_json)
 
 
 @branch.command()
@@ -192,7 +189,9 @@ def reconcile(
     from pawl.service.steering import forking
 
     user = invoking_user()
-    _show(lambda b: forking.reconcile(b, subject, effect, reverted, user, reason), subject, config, context, as_json)
+    _show(
+        lambda ctx: forking.reconcile(ctx, subject, effect, reverted, user, reason), subject, config, context, as_json
+    )
 
 
 @branch.command()
@@ -200,7 +199,7 @@ def authorise(subject: Branch, config: Config = None, context: Context = None, a
     """Allow an edit that widens the target, scope or budget."""
     from pawl.service.steering import forking
 
-    _show(lambda bench: forking.authorise(bench, subject, invoking_user()), subject, config, context, as_json)
+    _show(lambda ctx: forking.authorise(ctx, subject, invoking_user()), subject, config, context, as_json)
 
 
 @branch.command()
@@ -208,20 +207,24 @@ def pin(subject: Branch, config: Config = None, context: Context = None, as_json
     """Record that this configuration differs from the checkpoint's on purpose."""
     from pawl.service.steering import forking
 
-    _show(lambda bench: forking.pin(bench, subject, invoking_user()), subject, config, context, as_json)
+    _show(lambda ctx: forking.pin(ctx, subject, invoking_user()), subject, config, context, as_json)
 
 
 def _show(
-    use_case: Callable[["Workbench"], "Receipt"], subject: str, config: Path | None, context: str | None, as_json: bool
+    use_case: Callable[["ForkContext"], "Receipt"],
+    subject: str,
+    config: Path | None,
+    context: str | None,
+    as_json: bool,
 ) -> NoReturn:
     from pawl.cli.progress import Progress
     from pawl.cli.receipts import finish_with_receipt
     from pawl.interfaces.slack.inquiry import slack_inquiry
     from pawl.service.options import Options
-    from pawl.service.steering.at_the_terminal import open_workbench
+    from pawl.service.steering.workbench import open_fork_context
 
-    with Progress() as progress, open_workbench(Options(config, context, progress), subject, slack_inquiry) as bench:
-        found = use_case(bench)
+    with Progress() as progress, open_fork_context(Options(config, context, progress), subject, slack_inquiry) as ctx:
+        found = use_case(ctx)
     finish_with_receipt(found, as_json)
 
 

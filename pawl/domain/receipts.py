@@ -4,10 +4,11 @@ from enum import StrEnum
 from typing import Literal
 
 from pawl.domain.objects import Value
-from pawl.domain.states import Outcome
 
 STATE_KEYS = ("memory", "evidence", "registry", "approvals", "journal")
+"""The parts of a run's state that each checkpoint has a fingerprint of."""
 PINS = ("model", "prompts", "tools", "routing")
+"""The parts of the configuration that each checkpoint has a hash of."""
 
 
 class ReceiptState(StrEnum):
@@ -47,6 +48,7 @@ class EffectState(StrEnum):
         return self in (EffectState.PENDING, EffectState.IRREVERSIBLE)
 
 
+# A write or a message since the fork point, which going back to that checkpoint does not take back.
 class Effect(Value):
     id: str
     kind: Literal["cluster write", "slack message", "webhook notice"]
@@ -57,25 +59,30 @@ class Effect(Value):
 
 
 class Restoration(Value):
+    """Whether one of STATE_KEYS reads back with the fingerprint that it was stored with."""
+
     fingerprint: str | None = None
     restored: bool = False
 
 
 class Pin(Value):
+    """The expected and the present hash of one of PINS."""
+
     expected: str | None = None
     """The checkpoint's, unless a person has pinned another."""
     actual: str | None = None
     deliberate: bool = False
-    """It differs from the checkpoint's, on a person's word."""
+    """A person has made it differ from the checkpoint's, by an edit or by pinning."""
 
 
+# How closely the namespace still matches what the run saw at the fork point.
 class Fidelity(Value):
     level: Literal["full", "partial", "unknown"] = "unknown"
     detail: str = ""
 
 
 class Findings(Value):
-    """What the first five gates are judged by."""
+    """The facts by which a receipt's first five gates are judged."""
 
     fork_point_exists: bool = False
     keys: dict[str, Restoration] = {}
@@ -85,22 +92,3 @@ class Findings(Value):
     pins: dict[str, Pin] = {}
     fidelity: Fidelity = Fidelity()
     hint: Literal["used", "partly unused", "unused", "unread"] | None = None
-
-
-class Claim(Value):
-    """What the branch has said of itself, and what it has to show for it."""
-
-    outcome: Outcome | None = None
-    commits: list[str] = []
-    """Its own transactions that were measured and kept."""
-    taken_back: list[str] = []
-    """Those that were kept, and have been undone or reverted since."""
-
-
-class Gate(Value):
-    number: int
-    name: str
-    holds: bool | None
-    """None while there is nothing to judge."""
-    detail: str
-    otherwise: ReceiptState

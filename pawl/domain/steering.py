@@ -8,11 +8,11 @@ from pawl.domain.plans import Plan
 
 
 class Steering(Value):
-    """A field that is None is left as it was."""
+    """What a person changes in a fork. A field that is None is left as it was."""
 
     hint: str | None = None
     only: list[Ref] | None = None
-    """Nothing else may be blamed or changed. Empty for no such limit."""
+    """The only objects that may be blamed or changed. Empty for no limit."""
     cause: Ref | None = None
     plan: Plan | None = None
     message: str | None = None
@@ -25,6 +25,7 @@ class Steering(Value):
 
     @property
     def classes(self) -> list[str]:
+        """The names of the fields that are set."""
         return [name for name, value in self if value is not None]
 
     @property
@@ -40,6 +41,7 @@ class Steering(Value):
         return self.rewrites_a_message or self.model is not None or self.prompts is not None
 
     def after(self, edit: "Steering") -> Self:
+        """A copy in which the fields that `edit` sets replace these."""
         return self.model_copy(update={name: getattr(edit, name) for name in edit.classes})
 
     def without_messages(self) -> Self:

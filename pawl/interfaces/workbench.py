@@ -2,8 +2,8 @@
 
 from pawl.interfaces.slack.inquiry import slack_inquiry
 from pawl.service.duty.station import Station
-from pawl.service.steering.workbench import Workbench
+from pawl.service.steering.workbench import ForkContext
 
 
-def workbench(station: Station) -> Workbench:
-    return Workbench(station.front, station.config, station.site(), slack_inquiry(station.front, station.config))
+def fork_context(station: Station) -> ForkContext:
+    return ForkContext(station.front, station.config, station.site(), slack_inquiry(station.front, station.config))

@@ -12,7 +12,11 @@ from pawl.orchestrator.graph import ROUTES
 
 
 def pins_of(config: Config, namespace: str) -> dict[str, str]:
-    """Credentials and timeouts are left out: changing them changes no conclusion."""
+    """Hashes the configuration that decides what a run concludes. Credentials and timeouts do not, and are left out.
+
+    Checkpoints store these hashes. They cover the names of the graph's nodes, the actions' docstrings, and the name
+    and docstring of the lookup's schema: changing any of them makes forks of earlier runs `config_unpinned`.
+    """
     model = config.model
     declared = config.model_dump(mode="json", include={"slos", "runbooks"})
     own = [each for each in (*declared["slos"], *declared["runbooks"]) if each["namespace"] == namespace]

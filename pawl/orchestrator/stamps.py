@@ -2,24 +2,20 @@
 
 from datetime import datetime
 
-from pydantic import ValidationError
-
-from pawl.actions.registry import action_for, registry
+from pawl.actions.registry import registry
 from pawl.agents.detection import detect
 from pawl.config import Config
 from pawl.domain.advice import Exchange
-from pawl.domain.errors import UsageError
 from pawl.domain.objects import Json, Value
 from pawl.domain.plans import digest
-from pawl.domain.receipts import STATE_KEYS, Restoration
+from pawl.domain.receipts import STATE_KEYS
 from pawl.ledger.families import Position
-from pawl.orchestrator.investigation import Investigation
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.history import digest_of_specs
 
 
 class World(Value):
-    """The namespace, as far as a diagnosis depends on it."""
+    """Hashes of a namespace's specs and symptoms. While they stay the same, a diagnosis of it still holds."""
 
     specs: str
     symptoms: str
@@ -32,6 +28,8 @@ class World(Value):
 
 
 class Stamp(Value):
+    """What each checkpoint records beside the state: its node's time and model calls, and a receipt's hashes."""
+
     at: datetime
     node: str = ""
     seconds: float = 0
@@ -43,7 +41,7 @@ class Stamp(Value):
     journal: int
     pins: dict[str, str]
     world: World | None
-    """As the run had last seen it."""
+    """The namespace as the run last read it."""
 
     @classmethod
     def of(cls, state: Json, position: Position, pins: dict[str, str], world: World | None) -> "Stamp":
@@ -51,7 +49,7 @@ class Stamp(Value):
         return cls(
             at=position.at,
             incident=state["incident"],
-            fingerprints=_fingerprints(state, actions, position.approvals, position.journal),
+            fingerprints=fingerprints_of(state, actions, position.approvals, position.journal),
             actions=actions,
             approvals=len(position.approvals),
             journal=len(position.journal),
@@ -59,37 +57,9 @@ class Stamp(Value):
             world=world,
         )
 
-    def restorations(self, state: Json, position: Position) -> dict[str, Restoration]:
-        """`state` has been read back from a branch's own thread, and `position` is the ledger's now."""
-        actions = [name for name in self.actions if name in registry()]
-        found = _fingerprints(state, actions, position.approvals[: self.approvals], position.journal[: self.journal])
-        unusable = _unusable(state)
-        return {
-            key: Restoration(
-                fingerprint=self.fingerprints.get(key),
-                restored=found[key] == self.fingerprints.get(key) and key != unusable,
-            )
-            for key in STATE_KEYS
-        }
 
-
-def _fingerprints(state: Json, actions: list[str], approvals: list[str], journal: list[str]) -> dict[str, str]:
-    """Of the JSON as it is stored, which stays the same when a later release adds a field."""
+def fingerprints_of(state: Json, actions: list[str], approvals: list[str], journal: list[str]) -> dict[str, str]:
+    """A hash for each of STATE_KEYS. `state` is the stored JSON, which a later release's new fields do not change."""
     memory = {key: value for key, value in state.items() if key != "detection"}
     parts = (memory, state.get("detection"), actions, approvals, journal)
     return dict(zip(STATE_KEYS, map(digest, parts), strict=True))
-
-
-def _unusable(state: Json) -> str | None:
-    """The key that this release cannot work with, although it is intact."""
-    try:
-        restored = Investigation.model_validate(state)
-        plans = [plan for cause in (*restored.causes, *restored.advice.causes) for plan in cause.repairs]
-        for plan in filter(None, [restored.request, restored.plan, restored.joint_plan, *plans]):
-            for call in plan.calls:
-                action_for(call)
-    except ValidationError as error:
-        return "evidence" if error.errors()[0]["loc"][:1] == ("detection",) else "memory"
-    except UsageError:
-        return "registry"
-    return None

@@ -1,7 +1,6 @@
 """Reads a run's checkpoints back."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cache, cached_property
 
 from langchain_core.runnables import RunnableConfig
@@ -20,15 +19,15 @@ FORK = "fork"
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A run's state between two nodes, as read back from LangGraph."""
+
     id: str
     run: str
-    at: datetime
     after: str | None
     """The node that led here, or FORK. None at the start of a run."""
     next: str | None
     stored: Json
-    stamp: Stamp | None
-    """None if a release that made none wrote it."""
+    stamp: Stamp
 
     @cached_property
     def state(self) -> Investigation:
@@ -36,15 +35,15 @@ class Checkpoint:
 
 
 def address(run: str, checkpoint: str | None = None) -> RunnableConfig:
+    """The LangGraph config that selects a run's thread, or one checkpoint of it."""
     return {"configurable": {"thread_id": run, "checkpoint_ns": "", "checkpoint_id": checkpoint}}
 
 
 @durable
 def checkpoints_of(database: Database, run: str) -> list[Checkpoint]:
-    """Oldest first. A branch's begin with its copy of the fork point, which has the same id as the original."""
+    """A run's checkpoints, oldest first. A branch's first is its copy of the fork point, with the original's id."""
     thread: RunnableConfig = {"configurable": {"thread_id": run}}
-    history = [each for each in _reader(database).get_state_history(thread) if each.values][::-1]
-    return [_read(run, this, before) for before, this in zip([None, *history], history, strict=False)]
+    return [_read(run, each) for each in _reader(database).get_state_history(thread) if each.values][::-1]
 
 
 @durable
@@ -52,7 +51,7 @@ def checkpoint_at(database: Database, run: str, checkpoint: str) -> Checkpoint |
     thread = address(run, checkpoint)
     # `get_state` would add the writes of the node that ran next.
     found = _reader(database).get_state_history(thread, limit=1) if checkpoint else ()
-    return next((_read(run, each, None) for each in found if each.values), None)
+    return next((_read(run, each) for each in found if each.values), None)
 
 
 def _reader(database: Database) -> Graph:
@@ -61,18 +60,16 @@ def _reader(database: Database) -> Graph:
 
 @cache
 def _idle_graph() -> Graph:
-    """Compiling takes longer than reading a run does."""
+    """A graph that only reads checkpoints. It is cached, because compiling it takes longer than reading a run."""
     return build(None)
 
 
-def _read(run: str, snapshot: StateSnapshot, before: StateSnapshot | None) -> Checkpoint:
-    stamp = Stamp.model_validate(snapshot.values["stamp"]) if "stamp" in snapshot.values else None
-    after = stamp.node if stamp else next(iter(before.next if before else ()), "")
+def _read(run: str, snapshot: StateSnapshot) -> Checkpoint:
+    stamp = Stamp.model_validate(snapshot.values["stamp"])
     return Checkpoint(
         id=snapshot.config["configurable"]["checkpoint_id"],
         run=run,
-        at=stamp.at if stamp else datetime.fromisoformat(snapshot.created_at or ""),
-        after=FORK if after == START else after or None,
+        after=FORK if stamp.node == START else stamp.node or None,
         next=next(iter(snapshot.next), None),
         stored=snapshot.values["investigation"],
         stamp=stamp,

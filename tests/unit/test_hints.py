@@ -2,11 +2,11 @@ import pytest
 
 from pawl.agents.case import cause
 from pawl.agents.hints import masked, read_hint
-from pawl.agents.steering import notes_on, steered
+from pawl.agents.steering import is_dictated, notes_on, steered
 from pawl.domain.errors import UsageError
-from pawl.domain.plans import Call
+from pawl.domain.plans import Call, Outsider, Plan
 from pawl.domain.steering import Steering
-from pawl.service.steering.edits import Edit, widenings
+from pawl.service.steering.edits import ForkEdit, widenings
 from tests.support.objects import NAMESPACE, configmap, container, evidence, pod_spec, ref, service, workload
 
 INDEX, DESK = ref("Deployment", "index"), ref("Deployment", "desk")
@@ -122,6 +122,23 @@ def test_an_edited_cause_replaces_the_diagnosis_and_falls_back_on_the_previous_r
     assert first_steps(Steering(cause=INDEX), scaling(DESK, 0.9)) == [("index", "k8s.rollout_undo")]
 
 
+@pytest.mark.parametrize("edit", [{"hint": "desk replicas=3"}, {"plan": ["k8s.scale deployment/desk replicas=3"]}])
+def test_only_the_plan_that_an_edit_spells_out_is_dictated(edit):
+    causes = steered(ForkEdit.of(**edit).steering(NAMESPACE), LIBRARY, [], [scaling(INDEX, 1)])
+    assert [is_dictated(each.repairs[0], causes) for each in causes] == [True, False]
+
+
+def test_a_request_inherited_from_an_external_agent_is_dictated():
+    calls, agent = [Call(action="k8s.scale", target=DESK)], Outsider(client="agent", reason="it is short")
+    [found] = steered(Steering(plan=Plan(calls=calls, summary="scale", confidence=0, outsider=agent)), LIBRARY, [], [])
+    assert is_dictated(found.repairs[0], [found])
+
+
+def test_the_repair_of_a_named_object_is_not_dictated():
+    causes = steered(Steering(hint="look at desk and deployment/index"), LIBRARY, [], [scaling(DESK, 1)])
+    assert [is_dictated(each.repairs[0], causes) for each in causes] == [False, False]
+
+
 def test_a_narrower_task_leaves_out_other_objects_even_if_the_hint_names_them():
     steering = Steering(only=[DESK], hint="index MODE=steady")
     assert first_steps(steering, scaling(INDEX, 0.9), scaling(DESK, 0.8)) == [("desk", "k8s.scale")]
@@ -142,7 +159,7 @@ def test_a_narrower_task_leaves_out_other_objects_even_if_the_hint_names_them():
     ],
 )
 def test_what_an_edit_widens(edit, hinted, wider):
-    assert widenings(Edit.of(**edit).steering(NAMESPACE), Steering(only=[INDEX]), hinted, {INDEX}, 5) == wider
+    assert widenings(ForkEdit.of(**edit).steering(NAMESPACE), Steering(only=[INDEX]), hinted, {INDEX}, 5) == wider
 
 
 @pytest.mark.parametrize(
@@ -161,7 +178,7 @@ def test_what_an_edit_widens(edit, hinted, wider):
 )
 def test_an_edit_that_cannot_be_read_is_refused_with_its_cause(edit, says):
     with pytest.raises(UsageError, match=says):
-        Edit.of(**edit).steering(NAMESPACE)
+        ForkEdit.of(**edit).steering(NAMESPACE)
 
 
 @pytest.mark.parametrize(

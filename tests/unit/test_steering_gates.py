@@ -2,8 +2,8 @@ from itertools import product
 
 import pytest
 
-from pawl.domain.receipts import PINS, STATE_KEYS, Claim, Effect, Findings, Pin, Restoration
-from pawl.governance.steering_gates import judge, state_of
+from pawl.domain.receipts import PINS, STATE_KEYS, Effect, Findings, Pin, Restoration
+from pawl.governance.steering_gates import BranchResult, judge, state_of
 
 KEYS = {key: Restoration(fingerprint="f", restored=True) for key in STATE_KEYS}
 PINNED = {name: Pin(expected="a", actual="a") for name in PINS}
@@ -12,7 +12,7 @@ SOUND = {
     "fork_point_exists": True,
     "keys": KEYS,
     "pins": PINNED,
-    "claim": Claim(outcome="resolved", commits=["txn-1"]),
+    "claim": BranchResult(outcome="resolved", commits=["txn-1"]),
 }
 
 
@@ -30,7 +30,7 @@ FLAWS = {
     "effects_unreconciled": [effect("pending"), effect("irreversible")],
     "needs_approval": [{"widens": [what]} for what in ("target", "scope", "budget")],
     "config_unpinned": [*({"pins": PINNED | {name: Pin(expected="a", actual="b")}} for name in PINS), {"pins": {}}],
-    "false_success": [{"claim": Claim(outcome="resolved")}, {"claim": Claim(outcome="healthy")}],
+    "false_success": [{"claim": BranchResult(outcome="resolved")}, {"claim": BranchResult(outcome="healthy")}],
 }
 
 
@@ -60,11 +60,11 @@ def test_without_a_fork_point_no_other_gate_is_said_to_hold():
 @pytest.mark.parametrize(
     "claim",
     [
-        Claim(),
-        Claim(outcome="resolved", taken_back=["t"]),
-        Claim(outcome="escalated"),
-        Claim(outcome="awaiting_approval"),
-        Claim(outcome="improved", commits=["t"]),
+        BranchResult(),
+        BranchResult(outcome="resolved", taken_back=["t"]),
+        BranchResult(outcome="escalated"),
+        BranchResult(outcome="awaiting_approval"),
+        BranchResult(outcome="improved", commits=["t"]),
     ],
 )
 def test_five_gates_make_a_branch_ready_and_never_verified(claim):

@@ -8,20 +8,21 @@ from pydantic import Field
 
 from pawl.config.service import Role
 from pawl.domain.objects import Json
-from pawl.domain.receipts import Effect, Fidelity, Gate, ReceiptState
+from pawl.domain.receipts import Effect, Fidelity, ReceiptState
+from pawl.governance.steering_gates import Gate
 from pawl.interfaces.api.access import Approver, Here, Viewer
 from pawl.interfaces.api.schemas import Answer, Id, Page, Why
-from pawl.interfaces.workbench import workbench
+from pawl.interfaces.workbench import fork_context
 from pawl.service.steering import driving, forking, paths
 from pawl.service.steering.documents import comparison_document, receipt_document, run_document, tree_document
-from pawl.service.steering.edits import Edit
+from pawl.service.steering.edits import ForkAuthor, ForkEdit
 from pawl.service.steering.receipts import receipt_of
-from pawl.service.steering.workbench import Operator, Workbench
+from pawl.service.steering.workbench import ForkContext
 
 router = APIRouter(tags=["steering"], prefix="/incidents/{incident}")
 
 
-class NewFork(Edit):
+class NewFork(ForkEdit):
     checkpoint: str | None = Field(default=None, max_length=100, description="Default: before the latest diagnosis.")
 
 
@@ -39,15 +40,15 @@ class Receipt(Answer):
     effects: list[Effect]
 
 
-def _bench(station: Here) -> Workbench:
-    return workbench(station)
+def _context(station: Here) -> ForkContext:
+    return fork_context(station)
 
 
-def operator(request: Request, actor: Viewer) -> Operator:
-    return Operator(actor, request.state.caller.has(Role.APPROVER))
+def author(request: Request, actor: Viewer) -> ForkAuthor:
+    return ForkAuthor(actor, request.state.caller.has(Role.APPROVER))
 
 
-Bench = Annotated[Workbench, Depends(_bench)]
+Context = Annotated[ForkContext, Depends(_context)]
 
 
 @router.get("/checkpoints", response_model=Page[Answer])
@@ -64,14 +65,14 @@ def list_branches(station: Here, _: Viewer, incident: Id) -> Json:
 
 @router.post("/branches", status_code=201, response_model=Receipt)
 def fork(
-    bench: Bench,
-    by: Annotated[Operator, Depends(operator)],
+    context: Context,
+    by: Annotated[ForkAuthor, Depends(author)],
     incident: Id,
     edit: Annotated[NewFork | None, Body()] = None,
 ) -> Json | JSONResponse:
     """Makes a branch without running it. An unknown checkpoint gets 404, with an `invalid_lineage` receipt."""
     edit = edit or NewFork()
-    receipt = forking.fork(bench, incident, edit.checkpoint, edit, by)
+    receipt = forking.fork(context, incident, edit.checkpoint, edit, by)
     document = receipt_document(receipt)
     return document if receipt.branch else JSONResponse({"detail": receipt.gates[0].detail, **document}, 404)
 
@@ -83,36 +84,36 @@ def compare(station: Here, _: Viewer, incident: Id, other: Id) -> Json:
 
 
 @router.get("/receipt", response_model=Receipt)
-def show_receipt(bench: Bench, _: Viewer, incident: Id) -> Json:
-    return receipt_document(receipt_of(bench, incident))
+def show_receipt(context: Context, _: Viewer, incident: Id) -> Json:
+    return receipt_document(receipt_of(context, incident))
 
 
 @router.post("/effects/{effect}/reconcile", response_model=Receipt)
 def reconcile(
-    bench: Bench, actor: Approver, incident: Id, effect: Id, how: Annotated[Reconciling | None, Body()] = None
+    context: Context, actor: Approver, incident: Id, effect: Id, how: Annotated[Reconciling | None, Body()] = None
 ) -> Json:
     """Decides on a pending or irreversible effect, for this branch."""
     how = how or Reconciling()
-    return receipt_document(forking.reconcile(bench, incident, effect, how.reverted, actor, how.reason))
+    return receipt_document(forking.reconcile(context, incident, effect, how.reverted, actor, how.reason))
 
 
 @router.post("/authorise", response_model=Receipt)
-def authorise(bench: Bench, actor: Approver, incident: Id) -> Json:
+def authorise(context: Context, actor: Approver, incident: Id) -> Json:
     """Allows an edit that widens the target, scope or budget."""
-    return receipt_document(forking.authorise(bench, incident, actor))
+    return receipt_document(forking.authorise(context, incident, actor))
 
 
 @router.post("/pin", response_model=Receipt)
-def pin(bench: Bench, actor: Approver, incident: Id) -> Json:
+def pin(context: Context, actor: Approver, incident: Id) -> Json:
     """Records that the service's configuration differs from the checkpoint's on purpose."""
-    return receipt_document(forking.pin(bench, incident, actor))
+    return receipt_document(forking.pin(context, incident, actor))
 
 
 @router.post("/run", status_code=202, response_model=Receipt)
-def run_branch(bench: Bench, actor: Approver, incident: Id) -> Json:
+def run_branch(context: Context, actor: Approver, incident: Id) -> Json:
     """Queues a branch that is `resume_ready`. Any other gets 409."""
-    driving.queue_run(bench, incident, actor)
-    return receipt_document(receipt_of(bench, incident))
+    driving.queue_run(context, incident, actor)
+    return receipt_document(receipt_of(context, incident))
 
 
 @router.post("/pause", response_model=Answer)
@@ -122,12 +123,12 @@ def pause(station: Here, actor: Approver, incident: Id) -> Json:
 
 
 @router.post("/step", status_code=202, response_model=Answer)
-def step(bench: Bench, actor: Approver, incident: Id) -> Json:
+def step(context: Context, actor: Approver, incident: Id) -> Json:
     """Queues one node, after which the run is paused. A transaction is one step."""
-    return {"run": driving.queue_step(bench, incident, actor).id}
+    return {"run": driving.queue_step(context, incident, actor).id}
 
 
 @router.post("/continue", status_code=202, response_model=Answer)
 def carry_on(station: Here, actor: Approver, incident: Id) -> Json:
     """Ends a pause."""
-    return {"run": driving.queue_the_rest(station.front, incident, actor).id}
+    return {"run": driving.queue_continue(station.front, incident, actor).id}

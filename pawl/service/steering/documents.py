@@ -12,7 +12,7 @@ from pawl.orchestrator.graph import ROUTES
 from pawl.orchestrator.investigation import Investigation
 from pawl.service.documents import call_documents, cause_document
 from pawl.service.lookup import incident_of
-from pawl.service.steering.paths import Comparison, Waypoint, own_path
+from pawl.service.steering.paths import RunComparison, RunStep, own_steps
 from pawl.service.steering.receipts import Receipt, receipt_of_started
 
 
@@ -28,7 +28,7 @@ def receipt_document(receipt: Receipt) -> Json:
         "run": branch and branch.run,
         "made_by": branch and branch.made_by,
         "started": bool(branch and branch.started_at),
-        "outcome": receipt.claim.outcome,
+        "outcome": receipt.result.outcome,
         "edit": branch
         and {
             "classes": branch.edit.classes,
@@ -65,7 +65,7 @@ def run_document(ledger: Ledger, subject: str) -> Json:
         "running": bool(running),
         "pause": pause and pause.model_dump(mode="json"),
         "graph": ROUTES,
-        "items": [_waypoint(each) | _details(each) for each in own_path(ledger, incident.id)],
+        "items": [_waypoint(each) | _details(each) for each in own_steps(ledger, incident.id)],
     }
 
 
@@ -82,7 +82,7 @@ def tree_document(ledger: Ledger, subject: str) -> Json:
     return {"root": root.id, "items": [trunk, *below(root.id, 1)]}
 
 
-def comparison_document(comparison: Comparison) -> Json:
+def comparison_document(comparison: RunComparison) -> Json:
     rows = [{"left": left and _waypoint(left), "right": right and _waypoint(right)} for left, right in comparison.rows]
     return {
         "left": comparison.left,
@@ -108,35 +108,35 @@ def _twig(ledger: Ledger, branch: Branch, depth: int) -> Json:
     }
 
 
-def _waypoint(waypoint: Waypoint) -> Json:
-    checkpoint = waypoint.checkpoint
-    exchanges = checkpoint.stamp.exchanges if checkpoint.stamp else []
+def _waypoint(step: RunStep) -> Json:
+    checkpoint = step.checkpoint
+    exchanges = checkpoint.stamp.exchanges
     return {
         "id": checkpoint.id,
-        "incident": waypoint.incident,
+        "incident": step.incident,
         "run": checkpoint.run,
-        "at": checkpoint.at.isoformat(),
+        "at": checkpoint.stamp.at.isoformat(),
         "node": checkpoint.after,
         "edge": checkpoint.state.edge,
         "next": checkpoint.next,
-        "gist": waypoint.gist,
-        "seconds": checkpoint.stamp.seconds if checkpoint.stamp else None,
+        "gist": step.gist,
+        "seconds": checkpoint.stamp.seconds,
         "tokens": sum(each.prompt_tokens + each.reply_tokens for each in exchanges),
     }
 
 
-def _details(waypoint: Waypoint) -> Json:
+def _details(step: RunStep) -> Json:
     """The output is what the node changed."""
-    stamp, after = waypoint.checkpoint.stamp, _state(waypoint.checkpoint.state)
-    before = _state(waypoint.before.state if waypoint.before else Investigation())
+    stamp, after = step.checkpoint.stamp, _state(step.checkpoint.state)
+    before = _state(step.before.state if step.before else Investigation())
     return {
-        "previous": waypoint.before and waypoint.before.id,
+        "previous": step.before and step.before.id,
         "input": {key: value for key, value in before.items() if value},
         "output": {key: value for key, value in after.items() if value != before[key]},
         "model_calls": [
             each.model_dump(mode="json")
             | {text: redact_text(getattr(each, text)) for text in ("sent", "reply", "error")}
-            for each in (stamp.exchanges if stamp else [])
+            for each in stamp.exchanges
         ],
     }
 

@@ -12,19 +12,19 @@ from pawl.ledger.proposals import Proposal
 from pawl.orchestrator.threads import checkpoint_at
 from pawl.service.lookup import incident_of
 from pawl.service.steering.receipts import Receipt, branch_of, receipt_of
-from pawl.service.steering.workbench import Workbench
+from pawl.service.steering.workbench import ForkContext
 
 
-def start(bench: Workbench, subject: str, actor: str, unattended: bool, paused: bool = False) -> Run:
-    """Judges the first five gates one last time. A branch that is under way is left as it is."""
-    ledger, branch = bench.ledger, branch_of(bench.ledger, subject)
+def start(context: ForkContext, subject: str, actor: str, unattended: bool, paused: bool = False) -> Run:
+    """Starts a branch if its first five gates still hold. One that has already started is left as it is."""
+    ledger, branch = context.ledger, branch_of(context.ledger, subject)
     incident = incident_of(ledger, branch.id)
     if not branch.started_at:
         if (drill := ledger.drills.get(incident.drill)) and not drill.is_open:
             raise RefusedError(f"{branch.parent} was a drill, and it is over")
-        if bench.site_for(incident) is None:
+        if context.site_for(incident) is None:
             raise RefusedError(f"{branch.id} belongs to another cluster")
-        receipt = receipt_of(bench, branch.id)
+        receipt = receipt_of(context, branch.id)
         if receipt.state is not ReceiptState.RESUME_READY:
             why = next(gate.detail for gate in receipt.gates if gate.holds is False)
             raise RefusedError(f"{branch.id} is {receipt.state}, and was not started: {why}")
@@ -33,7 +33,7 @@ def start(bench: Workbench, subject: str, actor: str, unattended: bool, paused: 
 
 
 def pause(ledger: Ledger, subject: str, actor: str) -> Pause:
-    """The run stops before its next node. An open transaction is seen through first."""
+    """Pauses a run before its next node. An open transaction is finished first."""
     run = unfinished_run(ledger, subject)
     if run.by_hand:
         raise RefusedError(f"{run.incident} is a single chosen change: reject it, or use `pawl stop`")
@@ -43,14 +43,14 @@ def pause(ledger: Ledger, subject: str, actor: str) -> Pause:
     return paused
 
 
-def ready_a_step(bench: Workbench, subject: str, actor: str, unattended: bool) -> Run:
-    """A branch that has not run starts paused."""
-    if bench.ledger.branches.get(incident_of(bench.ledger, subject).id):
-        start(bench, subject, actor, unattended, paused=True)
-    return bench.ledger.incidents.run(pause(bench.ledger, subject, actor).run)
+def prepare_step(context: ForkContext, subject: str, actor: str, unattended: bool) -> Run:
+    """Pauses a run so that it can be stepped. A branch that has not run is started in a pause."""
+    if context.ledger.branches.get(incident_of(context.ledger, subject).id):
+        start(context, subject, actor, unattended, paused=True)
+    return context.ledger.incidents.run(pause(context.ledger, subject, actor).run)
 
 
-def release(ledger: Ledger, subject: str, actor: str) -> Run:
+def unpause(ledger: Ledger, subject: str, actor: str) -> Run:
     run = unfinished_run(ledger, subject)
     if ledger.pauses.of(run.id) is None:
         raise RefusedError(f"{run.incident} is not paused")
@@ -58,18 +58,18 @@ def release(ledger: Ledger, subject: str, actor: str) -> Run:
     return run
 
 
-def queue_run(bench: Workbench, subject: str, actor: str) -> Run:
-    run = start(bench, subject, actor, unattended=True)
-    bench.ledger.pauses.end(run.id, actor)
-    return _queue(bench.ledger, run, Task.RESUME, actor)
+def queue_run(context: ForkContext, subject: str, actor: str) -> Run:
+    run = start(context, subject, actor, unattended=True)
+    context.ledger.pauses.end(run.id, actor)
+    return _queue(context.ledger, run, Task.RESUME, actor)
 
 
-def queue_step(bench: Workbench, subject: str, actor: str) -> Run:
-    return _queue(bench.ledger, ready_a_step(bench, subject, actor, unattended=True), Task.STEP, actor)
+def queue_step(context: ForkContext, subject: str, actor: str) -> Run:
+    return _queue(context.ledger, prepare_step(context, subject, actor, unattended=True), Task.STEP, actor)
 
 
-def queue_the_rest(ledger: Ledger, subject: str, actor: str) -> Run:
-    return _queue(ledger, release(ledger, subject, actor), Task.RESUME, actor)
+def queue_continue(ledger: Ledger, subject: str, actor: str) -> Run:
+    return _queue(ledger, unpause(ledger, subject, actor), Task.RESUME, actor)
 
 
 def unfinished_run(ledger: Ledger, subject: str) -> Run:
@@ -88,7 +88,7 @@ def _queue(ledger: Ledger, run: Run, task: Task, actor: str) -> Run:
 
 
 def _heritage(ledger: Ledger, branch: Branch, receipt: Receipt) -> Heritage:
-    """What had been tried or rejected by the checkpoint, and what has been kept since."""
+    """What a branch must not repeat: plans tried or rejected before the fork point, and changes kept since."""
     point = checkpoint_at(ledger.database, branch.parent_run, branch.checkpoint)
     parent, episode = ledger.branches.get(branch.parent), incident_of(ledger, branch.id).episode
     kept = {e.transaction for e in receipt.findings.effects if e.state is EffectState.RECONCILED and e.transaction}
@@ -97,7 +97,7 @@ def _heritage(ledger: Ledger, branch: Branch, receipt: Receipt) -> Heritage:
         record = ledger.transactions.get(proposal.transaction or "")
         rejected_at = proposal.decided_at if proposal.state is ProposalState.REJECTED else None
         ended_at = record.closed_at if record else rejected_at
-        return bool(point and ended_at and ended_at <= point.at and proposal.episode == episode)
+        return bool(point and ended_at and ended_at <= point.stamp.at and proposal.episode == episode)
 
     family = [proposal for member in ledger.families.members(branch.root) for proposal in ledger.proposals.of(member)]
     own = [p.id for p in family if p.transaction in kept or (p.incident == branch.parent and was_spent(p))]

@@ -1,6 +1,7 @@
 """Reads the edit that a person typed, and says what it widens."""
 
 import shlex
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -27,8 +28,16 @@ Line = Annotated[str, Field(min_length=1, max_length=LONGEST_HINT), BeforeValida
 Message = Annotated[str, Field(min_length=1, max_length=LONGEST_MESSAGE), BeforeValidator(_as_typed)]
 
 
-class Edit(BaseModel):
-    """With nothing set, the fork is unchanged."""
+@dataclass(frozen=True)
+class ForkAuthor:
+    """Who makes a fork. An approver's edit needs no further authorisation."""
+
+    name: str
+    is_approver: bool = True
+
+
+class ForkEdit(BaseModel):
+    """An edit as a person typed it. With nothing set, the fork is unchanged."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -45,19 +54,20 @@ class Edit(BaseModel):
     max_attempts: int | None = Field(default=None, ge=1, le=20)
 
     @classmethod
-    def of(cls, **typed: object) -> "Edit":
+    def of(cls, **typed: object) -> "ForkEdit":
         try:
             return cls.model_validate(typed)
         except ValidationError as error:
             raise UsageError(explain(error)) from error
 
     def steering(self, namespace: str) -> Steering:
+        """Parses the objects and the plan, and refuses edits that cannot be combined."""
         read: Json = {
             "only": None if self.only is None else [ref_by_hand(target, namespace) for target in self.only],
             "cause": self.cause and ref_by_hand(self.cause, namespace),
             "plan": self.plan and together([_plan(line, namespace) for line in self.plan]),
         }
-        edit = Steering.model_validate(self.model_dump(include=set(Edit.model_fields)) | read)
+        edit = Steering.model_validate(self.model_dump(include=set(ForkEdit.model_fields)) | read)
         if edit.rewrites_a_message and edit.bears_on_the_diagnosis:
             raise UsageError(
                 "a hint, task, cause or plan has the diagnosis start again, so it cannot go with an edited message"
@@ -70,7 +80,10 @@ class Edit(BaseModel):
 def widenings(
     edit: Steering, before: Steering, hinted: list[Ref] | None, known: set[Ref], max_attempts: int
 ) -> list[Literal["target", "scope", "budget"]]:
-    """`hinted` is None if the hint could not be read, and so might name anything."""
+    """The ways in which an edit goes beyond what the parent run was allowed. Each needs an approver.
+
+    `hinted` is None if the hint could not be read, and so might name anything.
+    """
     wider: dict[Literal["target", "scope", "budget"], bool] = {
         "target": hinted is None or not {*_targets_of(edit), *hinted} <= known,
         "scope": edit.only is not None

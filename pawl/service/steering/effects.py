@@ -14,19 +14,21 @@ from pawl.ledger.branches import Branch
 from pawl.ledger.families import Sent
 from pawl.ledger.journal import Entry
 from pawl.ledger.transactions import Record
-from pawl.service.steering.workbench import Workbench
+from pawl.service.steering.workbench import ForkContext
 from pawl.transaction.site import Site
 from pawl.transaction.standing import standing_of, was_created_by
 
 IN_FLIGHT_FOR = timedelta(seconds=30)
 UNSETTLED = (EntryState.INTENDED, EntryState.UNDOING, EntryState.UNDO_FAILED)
 
-Ruling = tuple[EffectState, str]
+_Status = tuple[EffectState, str]
+"""An effect's state, and the reason for it."""
 
 
-def effects_since(bench: Workbench, site: Site | None, branch: Branch, moment: datetime) -> list[Effect]:
-    decisions = bench.ledger.branches.decisions(branch.id)
-    found = [*_writes(bench, site, branch, moment), *_messages(bench, branch, moment)]
+def effects_since(context: ForkContext, site: Site | None, branch: Branch, moment: datetime) -> list[Effect]:
+    """The effects after `moment`. A person's decision replaces the state of one that would block the branch."""
+    decisions = context.ledger.branches.decisions(branch.id)
+    found = [*_writes(context, site, branch, moment), *_messages(context, branch, moment)]
     return [
         effect.model_copy(update={"state": decision.state, "decided_by": decision.actor})
         if effect.state.blocks and (decision := decisions.get(effect.id))
@@ -35,9 +37,9 @@ def effects_since(bench: Workbench, site: Site | None, branch: Branch, moment: d
     ]
 
 
-def _writes(bench: Workbench, site: Site | None, branch: Branch, moment: datetime) -> list[Effect]:
-    """A transaction that was open at the checkpoint counts whole, since the branch does not take it over."""
-    ledger = bench.ledger
+def _writes(context: ForkContext, site: Site | None, branch: Branch, moment: datetime) -> list[Effect]:
+    """The writes to the cluster. All those of a transaction open at `moment` count, as no branch continues it."""
+    ledger = context.ledger
     records = [record for member in ledger.families.members(branch.root) for record in ledger.transactions.of(member)]
     entries = [
         (entry, record)
@@ -52,11 +54,13 @@ def _writes(bench: Workbench, site: Site | None, branch: Branch, moment: datetim
         fields = {(entry.write.target, change.path) for change in entry.write.changes} or {(entry.write.target, ())}
         state, detail = _from_the_journal(entry, record, fields <= rewritten) or _from_the_cluster(site, entry)
         effects.append(Effect(id=entry.id, kind="cluster write", state=state, detail=detail, transaction=record.id))
-        rewritten |= fields if state is EffectState.RECONCILED else set()
+        if state is EffectState.RECONCILED:
+            rewritten |= fields
     return effects[::-1]
 
 
-def _from_the_journal(entry: Entry, record: Record, rewritten: bool) -> Ruling | None:
+def _from_the_journal(entry: Entry, record: Record, rewritten: bool) -> _Status | None:
+    """The state of a write, or None if only the cluster can tell."""
     if record.result.state is State.OPEN:
         return EffectState.PENDING, "its transaction is still open: let it end, or run `pawl recover`"
     if entry.state in UNSETTLED:
@@ -75,7 +79,7 @@ def _from_the_journal(entry: Entry, record: Record, rewritten: bool) -> Ruling |
     return (EffectState.REVERTED, "a later commit has written the same fields") if rewritten else None
 
 
-def _from_the_cluster(site: Site | None, entry: Entry) -> Ruling:
+def _from_the_cluster(site: Site | None, entry: Entry) -> _Status:
     if site is None:
         return EffectState.PENDING, "its cluster cannot be asked from here"
     try:
@@ -92,18 +96,18 @@ def _from_the_cluster(site: Site | None, entry: Entry) -> Ruling:
     return EffectState.RECONCILED, "the cluster holds it, and the branch does not repeat it"
 
 
-def _messages(bench: Workbench, branch: Branch, moment: datetime) -> Iterator[Effect]:
-    """Those in the same state at one destination are one effect: reminders alone can run into hundreds."""
-    families = bench.ledger.families
+def _messages(context: ForkContext, branch: Branch, moment: datetime) -> Iterator[Effect]:
+    """The messages sent, as one effect for each destination and state, because reminders can run into hundreds."""
+    families = context.ledger.families
     sent = [*families.messages_since(branch.root, moment), *families.webhook_notices_since(branch.root, moment)]
     for destination, group in groupby(sorted(sent, key=lambda each: each.destination), lambda each: each.destination):
         to_slack = destination.startswith("slack/")
-        rulings, answers = Counter[Ruling](), to_slack
+        counts, reachable = Counter[_Status](), to_slack
         for message in group:
-            held = message.confirmed or (bench.ask_slack(message) if answers else None)
-            answers = answers and held is not None  # One timeout is enough to know that Slack is out of reach.
-            rulings[_ruling_on(message, held)] += 1
-        for (state, detail), count in rulings.items():
+            held = message.confirmed or (context.ask_slack(message) if reachable else None)
+            reachable = reachable and held is not None  # One timeout is enough to know that Slack is out of reach.
+            counts[_message_status(message, held)] += 1
+        for (state, detail), count in counts.items():
             yield Effect(
                 id=f"msg-{digest([destination, detail])[:10]}",
                 kind="slack message" if to_slack else "webhook notice",
@@ -112,7 +116,7 @@ def _messages(bench: Workbench, branch: Branch, moment: datetime) -> Iterator[Ef
             )
 
 
-def _ruling_on(message: Sent, held: bool | None) -> Ruling:
+def _message_status(message: Sent, held: bool | None) -> _Status:
     if held:
         return EffectState.RECONCILED, "confirmed by the destination, and not sent again"
     if held is None:

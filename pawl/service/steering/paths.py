@@ -21,7 +21,9 @@ EDGE_WORDS = {
 
 
 @dataclass(frozen=True)
-class Waypoint:
+class RunStep:
+    """One node's execution: the checkpoint that it wrote, and the one that it started from."""
+
     incident: str
     checkpoint: Checkpoint
     before: Checkpoint | None
@@ -32,56 +34,59 @@ class Waypoint:
         return redact_text(_gist(self.checkpoint.after, self.checkpoint.state))
 
 
-def own_path(ledger: Ledger, incident: str) -> list[Waypoint]:
-    """Every checkpoint of its runs, oldest first."""
+def own_steps(ledger: Ledger, incident: str) -> list[RunStep]:
+    """The steps of an incident's own runs, oldest first, without a branch's copy of its fork point."""
     path, branch = [], ledger.branches.get(incident)
     for run in ledger.incidents.runs_of(incident):
         checkpoints = checkpoints_of(ledger.database, run.id)
         for before, this in zip([None, *checkpoints], checkpoints, strict=False):
-            path += [] if branch and this.id == branch.checkpoint else [Waypoint(incident, this, before)]
+            if not (branch and this.id == branch.checkpoint):
+                path.append(RunStep(incident, this, before))
     return path
 
 
-def whole_path(ledger: Ledger, incident: str) -> list[Waypoint]:
-    """A branch's begins with its parent's, up to the fork point."""
+def all_steps(ledger: Ledger, incident: str) -> list[RunStep]:
+    """An incident's steps, preceded for a branch by its parent's up to the fork point."""
     if (branch := ledger.branches.get(incident)) is None:
-        return own_path(ledger, incident)
-    inherited = whole_path(ledger, branch.parent)
+        return own_steps(ledger, incident)
+    inherited = all_steps(ledger, branch.parent)
     fork_point = next((n for n, each in enumerate(inherited) if each.checkpoint.id == branch.checkpoint), -1)
-    return [*inherited[: fork_point + 1], *own_path(ledger, incident)]
+    return [*inherited[: fork_point + 1], *own_steps(ledger, incident)]
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RunComparison:
+    """The steps of two incidents, side by side."""
+
     left: str
     right: str
-    rows: list[tuple[Waypoint | None, Waypoint | None]]
+    rows: list[tuple[RunStep | None, RunStep | None]]
 
     @property
     def first_difference(self) -> int | None:
-        """The index of a row."""
+        """The index of the first row whose two steps differ."""
         return next((n for n, (left, right) in enumerate(self.rows) if _signature(left) != _signature(right)), None)
 
 
-def compare(ledger: Ledger, left: str, right: str) -> Comparison:
+def compare(ledger: Ledger, left: str, right: str) -> RunComparison:
     ids = [incident_of(ledger, subject).id for subject in (left, right)]
-    paths = [_conclusions(whole_path(ledger, incident)) for incident in ids]
-    return Comparison(ids[0], ids[1], list(zip_longest(paths[0], paths[1])))
+    paths = [_conclusions(all_steps(ledger, incident)) for incident in ids]
+    return RunComparison(ids[0], ids[1], list(zip_longest(paths[0], paths[1])))
 
 
-def _conclusions(path: list[Waypoint]) -> list[Waypoint]:
-    """A fork concludes nothing, nor does a node that only sent the run back to look again."""
+def _conclusions(path: list[RunStep]) -> list[RunStep]:
+    """The steps worth comparing. Forks, and nodes that only sent the run back to read the cluster, are left out."""
     nodes = [w for w in path if w.checkpoint.after not in (None, FORK) and w.checkpoint.state.edge != "stale"]
     names = [each.checkpoint.after for each in nodes]
     return [each for n, each in enumerate(nodes) if names[n : n + 2] != ["detect", "detect"]]
 
 
-def _signature(waypoint: Waypoint | None) -> object:
-    if waypoint is None:
+def _signature(step: RunStep | None) -> object:
+    if step is None:
         return None
-    state = waypoint.checkpoint.state
+    state = step.checkpoint.state
     plan = state.plan.digest if state.plan and state.edge in PLANNED else None
-    return waypoint.checkpoint.after, state.edge, plan or waypoint.gist
+    return step.checkpoint.after, state.edge, plan or step.gist
 
 
 def _gist(node: str | None, state: Investigation) -> str:

@@ -6,45 +6,50 @@ from typing import Literal
 
 from pydantic import ValidationError
 
+from pawl.actions.registry import action_for, registry
 from pawl.agents.detection import detect
 from pawl.agents.diagnosis import diagnose
 from pawl.agents.hints import Hint
 from pawl.agents.steering import hint_in, notes_on
 from pawl.domain.errors import ClusterError, NotFoundError, TelemetryError, UsageError
-from pawl.domain.objects import Ref
-from pawl.domain.receipts import Claim, Fidelity, Findings, Gate, Pin, ReceiptState
+from pawl.domain.objects import Json, Ref
+from pawl.domain.receipts import STATE_KEYS, Fidelity, Findings, Pin, ReceiptState, Restoration
 from pawl.domain.states import State
-from pawl.governance.steering_gates import judge, state_of
+from pawl.governance.steering_gates import BranchResult, Gate, judge, state_of
 from pawl.ledger.branches import Branch, Fork
+from pawl.ledger.families import Position
 from pawl.ledger.ledger import Ledger
 from pawl.orchestrator.investigation import Investigation
 from pawl.orchestrator.pins import pins_of
-from pawl.orchestrator.stamps import World
+from pawl.orchestrator.stamps import Stamp, World, fingerprints_of
 from pawl.orchestrator.threads import Checkpoint, checkpoint_at
 from pawl.sensing.evidence import Evidence
 from pawl.service.lookup import incident_of
 from pawl.service.steering.edits import widenings
 from pawl.service.steering.effects import effects_since
-from pawl.service.steering.workbench import Workbench
+from pawl.service.steering.workbench import ForkContext
 from pawl.transaction.site import Site
 
 PINS_EDITED = {"model": "model", "prompts": "prompts", "max_attempts": "routing"}
+"""The pin that each of these edits changes on purpose."""
 
 
 @dataclass(frozen=True)
 class Receipt:
+    """How far a branch can be trusted: the facts about it, and the gates that they pass or fail."""
+
     parent: str
     checkpoint: str
     branch: Branch | None
     """None if there was nothing to fork from."""
     findings: Findings
-    claim: Claim = field(default_factory=Claim)
+    result: BranchResult = field(default_factory=BranchResult)
     notes: tuple[str, ...] = ()
-    """For whoever asked. They may quote the hint, and so are no part of the receipt."""
+    """Remarks for the caller. They may quote the hint, so the receipt's JSON leaves them out."""
 
     @property
     def gates(self) -> list[Gate]:
-        return judge(self.parent, self.branch.id if self.branch else None, self.findings, self.claim)
+        return judge(self.parent, self.branch.id if self.branch else None, self.findings, self.result)
 
     @property
     def state(self) -> ReceiptState:
@@ -58,77 +63,106 @@ def branch_of(ledger: Ledger, subject: str) -> Branch:
     return branch
 
 
-def receipt_of(bench: Workbench, subject: str) -> Receipt:
-    branch = branch_of(bench.ledger, subject)
-    return receipt_of_started(bench.ledger, branch) or _examined(bench, branch)
+def receipt_of(context: ForkContext, subject: str) -> Receipt:
+    branch = branch_of(context.ledger, subject)
+    return receipt_of_started(context.ledger, branch) or _receipt_of_unstarted(context, branch)
 
 
 def receipt_of_started(ledger: Ledger, branch: Branch) -> Receipt | None:
+    """The receipt from the findings that were stored when the branch started. None if it has not."""
     if branch.findings is None:
         return None
     incident, records = incident_of(ledger, branch.id), ledger.transactions.of(branch.id)
     commits = [record.id for record in records if record.result.state is State.COMMITTED]
     once_kept = [event.subject for event in ledger.audit.of(branch.id) if event.event == State.COMMITTED]
-    claim = Claim(
+    result = BranchResult(
         outcome=incident.report.outcome if incident.report else incident.outcome,
         commits=commits,
         taken_back=[transaction for transaction in once_kept if transaction not in commits],
     )
-    return Receipt(branch.parent, branch.checkpoint, branch, branch.findings, claim)
+    return Receipt(branch.parent, branch.checkpoint, branch, branch.findings, result)
 
 
-def _examined(bench: Workbench, branch: Branch) -> Receipt:
-    ledger, incident = bench.ledger, incident_of(bench.ledger, branch.id)
+def _receipt_of_unstarted(context: ForkContext, branch: Branch) -> Receipt:
+    """Gathers the findings afresh, from the ledger, the cluster and Slack."""
+    ledger, incident = context.ledger, incident_of(context.ledger, branch.id)
     point = checkpoint_at(ledger.database, branch.parent_run, branch.checkpoint)
     if point is None:
         return Receipt(branch.parent, branch.checkpoint, branch, Findings())
-    copy, stamp, site = (
-        checkpoint_at(ledger.database, branch.run, branch.checkpoint),
-        point.stamp,
-        bench.site_for(incident),
-    )
+    copy = checkpoint_at(ledger.database, branch.run, branch.checkpoint)
+    stamp, site = point.stamp, context.site_for(incident)
     evidence, before = _evidence(site, incident.namespace), _state_at(point)
-    hint = _hint(bench, branch, before, evidence)
+    hint = _hint(context, branch, before, evidence)
     findings = Findings(
         fork_point_exists=True,
-        keys=stamp.restorations(copy.stored if copy else {}, ledger.families.position(stamp.incident)) if stamp else {},
-        effects=effects_since(bench, site, branch, point.at),
+        keys=_restorations(stamp, copy.stored if copy else {}, ledger.families.position(stamp.incident)),
+        effects=effects_since(context, site, branch, stamp.at),
         widens=widenings(
             branch.edit,
             before.steering,
             hint.targets if hint else None,
-            _known(ledger, branch, before),
-            bench.config.max_attempts,
+            _implicated(ledger, branch, before),
+            context.config.max_attempts,
         ),
         authorised_by=branch.authorised_by,
-        pins=_pins(branch, stamp.pins if stamp else {}, pins_of(bench.config, incident.namespace)),
-        fidelity=_fidelity(stamp.world if stamp else None, World.of(evidence, bench.config) if evidence else None),
-        hint=_use_of(hint, bench.config.model is not None) if branch.edit.hint else None,
+        pins=_pins(branch, stamp.pins, pins_of(context.config, incident.namespace)),
+        fidelity=_fidelity(stamp.world, World.of(evidence, context.config) if evidence else None),
+        hint=_use_of(hint, context.config.model is not None) if branch.edit.hint else None,
     )
-    notes = notes_on(hint, bench.config.model is not None) if hint else []
+    notes = notes_on(hint, context.config.model is not None) if hint else []
     return Receipt(branch.parent, branch.checkpoint, branch, findings, notes=tuple(notes))
 
 
+def _restorations(stamp: Stamp, state: Json, position: Position) -> dict[str, Restoration]:
+    """Checks the stamp's fingerprints against the state in the branch's own thread, and the ledger as it is now."""
+    actions = [name for name in stamp.actions if name in registry()]
+    found = fingerprints_of(state, actions, position.approvals[: stamp.approvals], position.journal[: stamp.journal])
+    unusable = _unusable(state)
+    return {
+        key: Restoration(
+            fingerprint=stamp.fingerprints.get(key),
+            restored=found[key] == stamp.fingerprints.get(key) and key != unusable,
+        )
+        for key in STATE_KEYS
+    }
+
+
+def _unusable(state: Json) -> str | None:
+    """The one of STATE_KEYS that this release cannot load, even if its fingerprint matches."""
+    try:
+        restored = Investigation.model_validate(state)
+        plans = [plan for cause in (*restored.causes, *restored.advice.causes) for plan in cause.repairs]
+        for plan in filter(None, [restored.request, restored.plan, restored.joint_plan, *plans]):
+            for call in plan.calls:
+                action_for(call)
+    except ValidationError as error:
+        return "evidence" if error.errors()[0]["loc"][:1] == ("detection",) else "memory"
+    except UsageError:
+        return "registry"
+    return None
+
+
 def _evidence(site: Site | None, namespace: str) -> Evidence | None:
-    """Where there is none, the receipt says that fidelity is unknown."""
+    """Reads the namespace. None if that fails, and the receipt then gives the fidelity as unknown."""
     with suppress(ClusterError, TelemetryError, UsageError):
         return site.gather(namespace) if site else None
     return None
 
 
 def _state_at(point: Checkpoint) -> Investigation:
-    """One that cannot be read fails the second gate, and the later gates take it for empty."""
+    """The checkpoint's state, or an empty one if it cannot be read. The second gate reports that failure."""
     with suppress(ValidationError):
         return point.state
     return Investigation()
 
 
-def _hint(bench: Workbench, fork: Fork, before: Investigation, evidence: Evidence | None) -> Hint | None:
+def _hint(context: ForkContext, fork: Fork, before: Investigation, evidence: Evidence | None) -> Hint | None:
+    """Parses the hint as the branch would. None if that needs the cluster, and it could not be read."""
     if not fork.edit.hint:
         return Hint()
     if evidence is None:
         return None
-    symptoms = detect(evidence, bench.config.weights).symptoms
+    symptoms = detect(evidence, context.config.weights).symptoms
     return hint_in(
         before.steering.after(fork.edit), evidence, symptoms, diagnose(evidence, symptoms) if symptoms else []
     )
@@ -142,8 +176,8 @@ def _use_of(hint: Hint | None, has_model: bool) -> Literal["used", "partly unuse
     return "partly unused" if has_model or hint.targets else "unused"
 
 
-def _known(ledger: Ledger, branch: Branch, before: Investigation) -> set[Ref]:
-    """What the parent had already connected with the trouble."""
+def _implicated(ledger: Ledger, branch: Branch, before: Investigation) -> set[Ref]:
+    """The objects that the parent had already connected with the incident."""
     graph, causes = ledger.pictures.graph(branch.id), [*before.causes, *before.advice.causes]
     targets = {call.target for cause in causes for plan in cause.repairs for call in plan.calls}
     return {*(graph.nodes if graph else []), *(cause.ref for cause in causes), *targets}

@@ -10,7 +10,7 @@ from pawl.domain.objects import Json
 from pawl.interfaces.console.drawing.run import run_drawing
 from pawl.interfaces.console.pages.incidents import incident_page, story_for
 from pawl.interfaces.console.visits import Approver, Viewer, Visit
-from pawl.interfaces.workbench import workbench
+from pawl.interfaces.workbench import fork_context
 from pawl.service.lookup import incident_of
 from pawl.service.steering import driving, forking, paths
 from pawl.service.steering.documents import (
@@ -20,9 +20,8 @@ from pawl.service.steering.documents import (
     run_document,
     tree_document,
 )
-from pawl.service.steering.edits import LONGEST_MESSAGE, Edit
+from pawl.service.steering.edits import LONGEST_MESSAGE, ForkAuthor, ForkEdit
 from pawl.service.steering.receipts import receipt_of
-from pawl.service.steering.workbench import Operator
 
 FIELDS = ("hint", "only", "lift", "cause", "plan", "message", "reply", "model", "task", "prompt", "max_attempts")
 
@@ -52,10 +51,10 @@ def compare_page(visit: Viewer, incident: str, other: str) -> Response:
 
 @router.get("/receipt")
 def receipt_page(visit: Viewer, incident: str) -> Response:
-    receipt = receipt_of(workbench(visit.station), incident)
+    receipt = receipt_of(fork_context(visit.station), incident)
     edit = edit_document(receipt.branch.edit) if receipt.branch else {}
     context = {"receipt": receipt_document(receipt), "meaning": receipt.state.meaning, "edit": edit}
-    # Until the branch starts, each look at its receipt asks the cluster and Slack.
+    # Until the branch starts, each load of its receipt queries the cluster and Slack, so it is not refreshed.
     live = bool(receipt.branch and receipt.branch.started_at)
     story = story_for(visit, incident)
     return incident_page(visit, story, "receipt.html", "/receipt", notes=receipt.notes, live=live, **context)
@@ -68,11 +67,11 @@ def fork_page(visit: Viewer, incident: str, checkpoint: str = "") -> Response:
 
 @router.post("/fork")
 def fork_form(visit: Viewer, incident: str) -> Response:
-    checkpoint, operator = visit.field("checkpoint"), Operator(visit.actor, visit.may("approver"))
+    checkpoint, author = visit.field("checkpoint"), ForkAuthor(visit.actor, visit.may("approver"))
     typed = {name: visit.field(name, 2 * LONGEST_MESSAGE) for name in FIELDS}
     try:
         edit = _edit(typed, _next_message(run_document(visit.ledger, incident), checkpoint))
-        receipt = forking.fork(workbench(visit.station), incident, checkpoint, edit, operator)
+        receipt = forking.fork(fork_context(visit.station), incident, checkpoint, edit, author)
     except NotFoundError:
         raise
     except UsageError as error:
@@ -84,31 +83,31 @@ def fork_form(visit: Viewer, incident: str) -> Response:
 
 @router.post("/effects/{effect}/{state}")
 def reconcile_form(visit: Approver, incident: str, effect: str, state: Literal["reconciled", "reverted"]) -> Response:
-    forking.reconcile(workbench(visit.station), incident, effect, state == "reverted", visit.actor, "")
+    forking.reconcile(fork_context(visit.station), incident, effect, state == "reverted", visit.actor, "")
     return _to(visit, incident, "/receipt", f"You marked the effect as {state}.")
 
 
 @router.post("/authorise")
 def authorise_form(visit: Approver, incident: str) -> Response:
-    forking.authorise(workbench(visit.station), incident, visit.actor)
+    forking.authorise(fork_context(visit.station), incident, visit.actor)
     return _to(visit, incident, "/receipt", "You authorised the edit. Each change will still need an approval.")
 
 
 @router.post("/pin")
 def pin_form(visit: Approver, incident: str) -> Response:
-    forking.pin(workbench(visit.station), incident, visit.actor)
+    forking.pin(fork_context(visit.station), incident, visit.actor)
     return _to(visit, incident, "/receipt", "You pinned the present configuration.")
 
 
 @router.post("/resume")
 def resume_form(visit: Approver, incident: str) -> Response:
-    driving.queue_run(workbench(visit.station), incident, visit.actor)
+    driving.queue_run(fork_context(visit.station), incident, visit.actor)
     return _to(visit, incident, "", "You resumed the branch. It will ask before it changes anything.")
 
 
 @router.post("/step")
 def step_form(visit: Approver, incident: str) -> Response:
-    driving.queue_step(workbench(visit.station), incident, visit.actor)
+    driving.queue_step(fork_context(visit.station), incident, visit.actor)
     return _to(visit, incident, "/run", "You asked for one step.")
 
 
@@ -120,7 +119,7 @@ def pause_form(visit: Approver, incident: str) -> Response:
 
 @router.post("/continue")
 def continue_form(visit: Approver, incident: str) -> Response:
-    driving.queue_the_rest(visit.ledger, incident, visit.actor)
+    driving.queue_continue(visit.ledger, incident, visit.actor)
     return _to(visit, incident, "/run", "You ended the pause.")
 
 
@@ -147,12 +146,12 @@ def _fork_page(visit: Visit, subject: str, checkpoint: str, typed: dict[str, str
 
 
 def _next_message(run: Json, checkpoint: str) -> str:
-    """What the model was sent next, in the run that is being forked."""
+    """The message that the parent run sent to the model after this checkpoint, if any."""
     following = (each for each in run["items"] if each["previous"] == checkpoint)
     return next((str(call["sent"]).strip() for each in following for call in each["model_calls"]), "")
 
 
-def _edit(typed: dict[str, str], message_as_sent: str) -> Edit:
+def _edit(typed: dict[str, str], message_as_sent: str) -> ForkEdit:
     given: Json = {
         **{name: typed[name] for name in ("hint", "cause", "reply", "model", "max_attempts")},
         "only": typed["only"].replace(",", " ").split(),
@@ -160,7 +159,9 @@ def _edit(typed: dict[str, str], message_as_sent: str) -> Edit:
         "message": typed["message"] != message_as_sent and typed["message"],
         "prompts": typed["prompt"] and {typed["task"]: typed["prompt"]},
     }
-    return Edit.of(**({"only": []} if typed["lift"] else {}) | {name: value for name, value in given.items() if value})
+    return ForkEdit.of(
+        **({"only": []} if typed["lift"] else {}) | {name: value for name, value in given.items() if value}
+    )
 
 
 def _to(visit: Visit, subject: str, tab: str, notice: str) -> Response:
