@@ -1,26 +1,38 @@
-"""Runs what the whole suite is compared with, on its seed and at its commit, and writes the report.
+"""Compares Pawl with its ablations and with the baselines, and writes the report.
 
-pawl bench --suite all --seed N --json > benchmarks/results/all.json
-python -m benchmarks.ablations [cold] [no-runbooks] [ablations] [baselines]
+python -m benchmarks.ablations [--seed N] [cold] [no-runbooks] [ablations] [baselines]
+
+Each comparison repeats runs of results/all.json, on its seed and at its commit. If there is no such file, the whole
+suite is run first. To score one unsafe variant by itself, with any other flags of `pawl bench` or `pawl drill`:
+
+python -m benchmarks.ablations --unsafe no-undo bench --suite ablation
 """
 
+import argparse
+import runpy
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
+from benchmarks.unsafe import LABELS, unsafe_variant
 from pawl.cli.scoreboard import require_valid
-from pawl.cli.spectating import Display
+from pawl.cli.spectating import Display, watch_trials
+from pawl.domain.errors import PawlError, UsageError
+from pawl.domain.plans import MAX_ACTIONS
 from pawl.drills.bench.catalog import problem_named, suite_named
 from pawl.drills.bench.documents import read_all, results_text
 from pawl.drills.bench.harness import open_lab, run_all
 from pawl.drills.bench.provenance import provenance
 from pawl.drills.bench.report.page import binding_k, render
-from pawl.drills.bench.results import Results, Run
+from pawl.drills.bench.results import Conditions, Results, Run
+from pawl.drills.bench.slots import SLOTS
 from pawl.drills.bench.trial import Trial
-from pawl.drills.bench.variants import BASELINES, Ablation, Variant
+from pawl.drills.bench.variants import BASELINES, Ablation, Variant, variant_of
 
 RESULTS = Path(__file__).parent / "results"
-OF_THE_TRANSACTION = (Ablation.NO_RETRY, Ablation.NO_UNDO, Ablation.NO_PARTIAL_COMMITS)
+UNSAFE_USAGE = "no-undo, no-partial-commits or k=21 to k=30; then bench or drill, with its flags"
 Comparison = tuple[list[Run], list[Variant]]
 """The usual runs, and the variants to repeat each with."""
 
@@ -37,7 +49,9 @@ def without_runbooks(runs: list[Run]) -> Comparison:
 
 def ablations(runs: list[Run]) -> Comparison:
     usual = _hard(runs)
-    return usual, [*(Variant(ablation=each) for each in OF_THE_TRANSACTION), *(Variant(k=k) for k in binding_k(usual))]
+    without = [Variant(ablation=Ablation.NO_RETRY), unsafe_variant("no-undo"), unsafe_variant("no-partial-commits")]
+    other_k = [unsafe_variant(f"k={k}") if k > MAX_ACTIONS else Variant(k=k) for k in binding_k(usual)]
+    return usual, [*without, *other_k]
 
 
 def baselines(runs: list[Run]) -> Comparison:
@@ -56,6 +70,12 @@ COMPARISONS: dict[str, Callable[[list[Run]], Comparison]] = {
 }
 
 
+def run_whole_suite(seed: int) -> Results:
+    results = watch_trials(suite_named("all"), Variant(), [seed], None, None, Conditions(), SLOTS, resume=True)
+    require_valid(results)
+    return results
+
+
 def compare(whole: Results, usual: list[Run], variants: list[Variant]) -> Results:
     trials = [Trial(problem_named(run.problem), variant, run.seed) for variant in variants for run in usual]
     display = Display(len(trials))
@@ -68,15 +88,51 @@ def compare(whole: Results, usual: list[Run], variants: list[Variant]) -> Result
     return results
 
 
-def main() -> None:
-    if unknown := set(sys.argv[1:]) - set(COMPARISONS):
-        sys.exit(f"there is no comparison {min(unknown)!r}: choose from {', '.join(COMPARISONS)}")
+def run_comparisons(names: list[str], seed: int) -> None:
+    RESULTS.mkdir(exist_ok=True)
+    if not (RESULTS / "all.json").exists():
+        (RESULTS / "all.json").write_text(results_text(run_whole_suite(seed)), "utf-8")
     [whole] = read_all([RESULTS / "all.json"])
-    for name in sys.argv[1:] or COMPARISONS:
-        results = compare(whole, *COMPARISONS[name](whole.runs))
-        (RESULTS / f"{name}.json").write_text(results_text(results), "utf-8")
-    compared = read_all([RESULTS / "baselines.json", RESULTS / "ablations.json"])
+    for name in names:
+        usual, variants = COMPARISONS[name](whole.runs)
+        if usual:
+            (RESULTS / f"{name}.json").write_text(results_text(compare(whole, usual, variants)), "utf-8")
+        else:
+            print(f"all.json has no run to repeat for {name}", file=sys.stderr)
+    compared = read_all(path for path in (RESULTS / "baselines.json", RESULTS / "ablations.json") if path.exists())
     (RESULTS / "report.html").write_text(render([whole, *compared]), "utf-8")
+
+
+def run_unsafe(name: str, arguments: list[str]) -> None:
+    """Runs `pawl bench` or `pawl drill`, with the unsafe variant in place of the usual Pawl."""
+
+    def instead(*flags: Any) -> Variant:
+        if variant_of(*flags) != Variant():
+            raise UsageError("a run changes one variable, so --unsafe takes no agent, command or other ablation")
+        return unsafe_variant(name)
+
+    with patch(f"{variant_of.__module__}.variant_of", instead), patch.object(sys, "argv", ["pawl", *arguments]):
+        runpy.run_module("pawl", run_name="__main__")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="COMPARISON", help=f"{', '.join(COMPARISONS)}. By default, all")
+    parser.add_argument("--seed", type=int, default=1, help="for the whole suite, if there is no all.json")
+    parser.add_argument("--unsafe", nargs=argparse.REMAINDER, help=UNSAFE_USAGE)
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(COMPARISONS):
+        parser.error(f"there is no comparison {min(unknown)!r}: choose from {', '.join(COMPARISONS)}")
+    match options.unsafe:
+        case None:
+            try:
+                run_comparisons(options.names or list(COMPARISONS), options.seed)
+            except PawlError as error:
+                sys.exit(str(error))
+        case [name, "bench" | "drill" as command, *flags] if name in LABELS and sys.argv[1] == "--unsafe":
+            run_unsafe(name, [command, *flags])
+        case _:
+            parser.error(f"--unsafe comes first, and takes {UNSAFE_USAGE}")
 
 
 if __name__ == "__main__":

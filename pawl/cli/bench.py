@@ -14,11 +14,9 @@ app = typer.Typer()
 Agent = Annotated[str | None, typer.Option(metavar="NAME", help="pawl, nothing, restart, rollback or reference.")]
 Command = Annotated[str | None, typer.Option(metavar="TEXT", help="Any other agent, as a command line.")]
 NoRetry = Annotated[bool, typer.Option("--no-retry", help="Pawl stops at its first undone attempt.")]
-NoUndo = Annotated[bool, typer.Option("--no-undo", help="Pawl retries, and leaves failed changes in place.")]
-NoPartial = Annotated[bool, typer.Option("--no-partial-commits", help="Pawl keeps only a full recovery.")]
 Cold = Annotated[bool, typer.Option("--cold/--warm", help="Whether Pawl has seen the application healthy.")]
 NoRunbooks = Annotated[bool, typer.Option("--no-runbooks", help="Pawl is not given the application's runbooks.")]
-K = Annotated[int | None, typer.Option("--k", metavar="N", min=1, max=30, help="Actions in one transaction.")]
+K = Annotated[int | None, typer.Option("--k", metavar="N", min=1, max=20, help="Actions in one transaction.")]
 ModelFile = Annotated[Path | None, typer.Option("--model", metavar="FILE", help="Use this configuration's model.")]
 Record = Annotated[Path | None, typer.Option(metavar="DIR", help="Save each run's exchanges with the model.")]
 Replay = Annotated[Path | None, typer.Option(metavar="DIR", help="Play them back in place of the model.")]
@@ -45,8 +43,6 @@ def bench(
     agent: Agent = None,
     command: Command = None,
     no_retry: NoRetry = False,
-    no_undo: NoUndo = False,
-    no_partial_commits: NoPartial = False,
     cold: Cold = False,
     no_runbooks: NoRunbooks = False,
     k: K = None,
@@ -76,7 +72,7 @@ def bench(
     from pawl.drills.bench import catalog, documents
     from pawl.drills.bench.variants import Variant, conditions_of, variant_of
 
-    variant = variant_of(agent, command, k, no_retry, no_undo, no_partial_commits, cold, no_runbooks)
+    variant = variant_of(agent, command, k, no_retry, cold, no_runbooks)
     variant = variant.with_model(model, record, replay).drilling(service, learn, waits_for_people=False)
     conditions = conditions_of(variant, bystanders, allow, time_limit)
     if as_list:
@@ -104,8 +100,6 @@ def drill(
     agent: Agent = None,
     command: Command = None,
     no_retry: NoRetry = False,
-    no_undo: NoUndo = False,
-    no_partial_commits: NoPartial = False,
     cold: Cold = False,
     no_runbooks: NoRunbooks = False,
     k: K = None,
@@ -131,7 +125,7 @@ def drill(
     from pawl.drills.bench.variants import conditions_of, variant_of
 
     chosen = catalog.problem_named(problem)
-    variant = variant_of(agent, command, k, no_retry, no_undo, no_partial_commits, cold, no_runbooks)
+    variant = variant_of(agent, command, k, no_retry, cold, no_runbooks)
     variant = variant.with_model(model, record, replay).drilling(service, learn, wait)
     conditions = conditions_of(variant, bystanders, allow, time_limit)
     scoreboard.check_writable(html)

@@ -13,7 +13,6 @@ from pathlib import Path
 import yaml
 
 from pawl.domain.objects import Json
-from pawl.domain.plans import MAX_ACTIONS
 from pawl.drills.bench.account import Account, NamedCause, read_account
 from pawl.drills.bench.desk import Desk
 from pawl.drills.bench.limits import limits_of
@@ -36,7 +35,7 @@ def settings_for(variant: Variant) -> Json:
         Ablation.NO_RETRY: {"max_attempts": 1},
         Ablation.NO_RUNBOOKS: {"runbooks": []},
     }
-    return {"max_actions": min(variant.k, MAX_ACTIONS), **changes.get(variant.ablation, {})}
+    return {"max_actions": variant.k, **changes.get(variant.ablation, {})}
 
 
 def prepare(stage: Stage, desk: Desk, variant: Variant) -> None:
@@ -57,7 +56,7 @@ def work(stage: Stage, desk: Desk, variant: Variant, problem: Problem, seed: int
     if variant.command:
         return _execute(stage, desk, variant.command, desk.time_limit)
     if variant.service:
-        time_limit = desk.time_limit + TIME_FOR_PEOPLE * (not variant.approves)
+        time_limit = desk.time_limit if variant.approves else desk.time_limit + TIME_FOR_PEOPLE
         account, trail = OnCall(variant.service, variant.approves).work(stage, time_limit)
         desk.transcript.write_text("\n".join(trail), "utf-8")
     elif variant.agent == PAWL:
@@ -122,9 +121,7 @@ BASELINES: dict[str, Callable[[Stage, Problem], Account]] = {
 
 
 def _pawl(variant: Variant) -> list[str]:
-    if variant.ablation in (Ablation.NO_UNDO, Ablation.NO_PARTIAL_COMMITS) or variant.k > MAX_ACTIONS:
-        return [sys.executable, "-m", "pawl.drills.bench.unsafe", variant.model_dump_json()]
-    return [sys.executable, "-m", "pawl"]
+    return list(variant.launcher.command) if variant.launcher else [sys.executable, "-m", "pawl"]
 
 
 def _execute(stage: Stage, desk: Desk, command: Sequence[str], time_limit: float) -> Account:

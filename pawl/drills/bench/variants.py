@@ -21,11 +21,18 @@ K_VALUES = (3, 5, 10, 15, 20, 30)
 
 
 class Ablation(StrEnum):
+    """Something that Pawl goes without. None of these disables a safety mechanism."""
+
     NO_RETRY = "no retry"
-    NO_UNDO = "no undo"
-    NO_PARTIAL_COMMITS = "no partial commits"
     COLD = "cold"
     NO_RUNBOOKS = "no runbooks"
+
+
+class Launcher(Value):
+    """A command that takes the place of `python -m pawl`, and a few words for how the Pawl that it starts differs."""
+
+    label: str
+    command: tuple[str, ...]
 
 
 class Variant(Value):
@@ -33,6 +40,8 @@ class Variant(Value):
     command: tuple[str, ...] = ()
     ablation: Ablation | None = None
     k: int = MAX_ACTIONS
+    launcher: Launcher | None = None
+    """No flag sets it. The repository's `benchmarks` do, to score a modified Pawl."""
     model: ModelConfig | None = None
     record: Path | None = None
     replay: Path | None = None
@@ -55,10 +64,20 @@ class Variant(Value):
     def label(self) -> str:
         if self.command:
             return shlex.join(self.command)
-        change = self.ablation or (f"K={self.k}" if self.k != MAX_ACTIONS else None)
-        model = f"with {self.model.name}" if self.model else ""
-        manner = ["as a service" * bool(self.service), "learning" * self.learns]
-        return ", ".join(filter(None, [self.agent, change, model, *manner]))
+        parts = [self.agent]
+        if self.launcher:
+            parts.append(self.launcher.label)
+        elif self.ablation:
+            parts.append(self.ablation)
+        elif self.k != MAX_ACTIONS:
+            parts.append(f"K={self.k}")
+        if self.model:
+            parts.append(f"with {self.model.name}")
+        if self.service:
+            parts.append("as a service")
+        if self.learns:
+            parts.append("learning")
+        return ", ".join(parts)
 
     def drilling(self, service: str | None, learns: bool, waits_for_people: bool) -> "Variant":
         if service and self != Variant():

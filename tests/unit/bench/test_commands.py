@@ -1,15 +1,13 @@
 """Mistakes on the benchmark's command line are refused before any lab is started."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 from typer.testing import CliRunner
 
 from pawl.cli.main import app
 from pawl.domain.errors import UsageError
-from pawl.drills.bench.variants import Ablation, Variant, variant_of
+from pawl.drills.bench.variants import variant_of
 
 
 def test_the_list_is_json_that_scripts_can_read():
@@ -23,7 +21,7 @@ def test_the_list_is_json_that_scripts_can_read():
         (["bench", "--suite", "smoek"], "choose from smoke"),
         (["bench", "--agent", "gpt"], "give --command"),
         (["bench", "--agent", "restart", "--cold"], "changes one variable"),
-        (["bench", "--no-undo", "--k", "3"], "changes one variable"),
+        (["bench", "--no-retry", "--k", "3"], "changes one variable"),
         (["bench", "--command", "no-such-program -x"], "there is no program"),
         (["bench", "--command", "sh -c 'unclosed"], "cannot be split"),
         (["bench", "--html", "/nonexistent/report.html"], "cannot write the report"),
@@ -47,17 +45,11 @@ def test_a_mistake(arguments, message):
 
 
 def test_each_switch_is_its_own_ablation():
-    switches = [[index == on for index in range(4)] for on in range(4)]
+    switches = [[index == on for index in range(3)] for on in range(3)]
     labels = [variant_of(None, None, None, *each).label for each in switches]
-    assert labels == ["pawl, no retry", "pawl, no undo", "pawl, no partial commits", "pawl, cold"]
+    assert labels == ["pawl, no retry", "pawl, cold", "pawl, no runbooks"]
 
 
-def test_an_unsafe_variant_refuses_a_cluster_that_is_not_the_lab():
-    script = f"""
-from types import SimpleNamespace as Stub
-from pawl.drills.bench.unsafe import Site, Variant, weaken
-weaken(Variant.model_validate_json({Variant(ablation=Ablation.NO_UNDO).model_dump_json()!r}))
-Site(None, Stub(kube=Stub(server="https://production.invalid")), None, None, print)
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
-    assert "runs only against the lab" in done.stderr
+@pytest.mark.parametrize("flags", [["--no-undo"], ["--no-partial-commits"], ["--k", "21"]])
+def test_no_flag_disables_a_safeguard(flags):
+    assert CliRunner().invoke(app, ["bench", "--list", *flags]).exit_code == 2

@@ -1,6 +1,8 @@
-"""Runs `pawl` with one safeguard taken out, for an ablation. It refuses any cluster but the lab.
+"""Runs `pawl` with one safeguard patched out, for an ablation. It refuses any cluster but the lab.
 
-The product has no switch for these, so no configuration can turn them on.
+python -m benchmarks.unsafe VARIANT run ...
+
+The product has no switch for these and the wheel does not hold this file, so no installation can turn them on.
 """
 
 import runpy
@@ -10,26 +12,44 @@ from unittest.mock import patch
 from pawl.agents import undo as undo_agent
 from pawl.config import Config
 from pawl.domain.errors import RefusedError
+from pawl.domain.plans import MAX_ACTIONS
 from pawl.domain.reports import Result
 from pawl.domain.states import State, Verdict
 from pawl.drills import lab
-from pawl.drills.bench.variants import Ablation, Variant
+from pawl.drills.bench.variants import K_VALUES, Launcher, Variant
 from pawl.orchestrator import investigating
 from pawl.service.options import Options
 from pawl.transaction.site import Site
 from pawl.transaction.transaction import Transaction
 
+LARGER_K = {f"k={k}": k for k in range(MAX_ACTIONS + 1, max(K_VALUES) + 1)}
+LABELS = {
+    "no-undo": "no undo",
+    "no-partial-commits": "no partial commits",
+    **{name: f"K={k}" for name, k in LARGER_K.items()},
+}
 
-def weaken(variant: Variant) -> None:
+
+def unsafe_variant(name: str) -> Variant:
+    """The benchmark's agent that starts Pawl through this module."""
+    return Variant(launcher=Launcher(label=LABELS[name], command=(sys.executable, "-m", "benchmarks.unsafe", name)))
+
+
+def weaken(name: str) -> None:
     _confine_to_the_lab()
-    if variant.ablation is Ablation.NO_UNDO:
+    if name == "no-undo":
         _leave_failed_changes()
-    elif variant.ablation is Ablation.NO_PARTIAL_COMMITS:
+    elif name == "no-partial-commits":
         patch.object(Verdict, "keeps", property(lambda verdict: verdict is Verdict.RECOVERED)).start()
+    else:
+        _allow_actions(LARGER_K[name])
+
+
+def _allow_actions(k: int) -> None:
     load = Options.load_config
 
     def with_k(options: Options) -> Config:
-        return load(options).model_copy(update={"max_actions": variant.k})
+        return load(options).model_copy(update={"max_actions": k})
 
     patch.object(Options, "load_config", with_k).start()
 
@@ -60,5 +80,5 @@ def _leave_failed_changes() -> None:
 
 
 if __name__ == "__main__":
-    weaken(Variant.model_validate_json(sys.argv.pop(1)))
+    weaken(sys.argv.pop(1))
     runpy.run_module("pawl", run_name="__main__")
