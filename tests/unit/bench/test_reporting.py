@@ -7,6 +7,7 @@ from pawl.domain.errors import UsageError
 from pawl.domain.rates import brier, wilson
 from pawl.drills.bench.documents import read_all, results_text
 from pawl.drills.bench.report.page import binding_k, render, success_by_k
+from pawl.drills.bench.report.plots import calibration_points, severity_plot
 from pawl.drills.bench.results import Results, Run
 from pawl.drills.bench.summary import comparison, headline, on_shared_problems, summarise
 
@@ -50,11 +51,25 @@ def test_a_k_that_binds_and_was_not_run_gets_no_point():
 
 def test_the_report_has_its_five_plots_needs_nothing_outside_and_keeps_text_as_text():
     hostile = "<script>alert(1)</script> $\\nonsense{$"
-    timeline = {"severity": [(0, 1), (2, 0)], "writes": [(1, "patch")], "confidence": 0.9, "cause": hostile}
-    page = render([results(run(**timeline), run(agent=hostile, **timeline))])
-    assert len(re.findall(r'<img src="data:image/svg\+xml', page)) == 5
+    timeline = {"severity": [(0, 1), (2, 0)], "writes": [(1, hostile)], "confidence": 0.9, "cause": hostile}
+    page = render([results(run(hostile, **timeline), run(hostile, agent=hostile, **timeline))])
+    sections = [section.partition("</h2>") for section in page.split("<h2>")[1:]]
+    assert [body.count("<svg") for _, _, body in sections] == [1, 1, 1, 2, 1, 0, 0]
     assert not re.search(r"<script|https?://|<link", page)
     assert "come from other problems" in page
+
+
+@pytest.mark.parametrize("severity", [[(0, 0), (0, 0)], [(-5, -1), (1e308, 1e308)], [(0, 2), (1800, 0.5)]])
+def test_a_timeline_stays_within_its_axes(severity):
+    plot = severity_plot(run(severity=severity))
+    for axis, values in zip((plot.x, plot.y), zip(*severity, strict=True), strict=True):
+        assert 2 <= len(axis.ticks) <= 5
+        assert all(min(axis.start, axis.end) <= axis.at(value) <= max(axis.start, axis.end) for value in values)
+
+
+def test_calibration_has_a_point_for_each_fifth_of_confidence_that_was_stated():
+    points = calibration_points([(1, True), (0.1, False), (0.8, False)])
+    assert [(stated, str(rate)) for stated, rate in points] == [(0.1, "0/1"), (0.9, "1/2")]
 
 
 def test_a_report_of_nothing_but_invalid_runs():

@@ -20,7 +20,6 @@ def render(sources: Sequence[Results]) -> str:
     [subject] = summarise(own)
     compared = summarise(shared)
     measured, implied = success_by_k(shared or [run for run in runs if run.valid])
-    eventful = _eventful(runs)
     scores = {
         "mitigated": subject.mitigated,
         "detected": subject.detected,
@@ -30,16 +29,23 @@ def render(sources: Sequence[Results]) -> str:
     groups = {f"passed: {group}": rate for group, rate in subject.passed_by_group.items()}
     bars = {label: rate for label, rate in {**scores, "analysed": subject.analysed, **groups}.items() if rate.of}
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    environment.globals.update(
+        rates_plot=plots.rates_plot,
+        k_plot=plots.k_plot,
+        severity_plot=plots.severity_plot,
+        calibration_plot=plots.calibration_plot,
+    )
     return environment.get_template("page.html").render(
         sources=sources,
         subject=subject.agent,
         scoreboard=scoreboard(subject),
-        success=plots.rates(bars) if bars else None,
+        success=bars,
         compared={summary.agent: scoreboard(summary) for summary in compared},
-        ablations=plots.rates({summary.agent: summary.mitigated for summary in compared}) if compared else None,
-        against_k=plots.success_against_k(measured, implied) if measured else None,
-        severity=plots.severity_over_time(eventful) if eventful else None,
-        calibration=plots.calibration(forecasts(own)) if forecasts(own) else None,
+        ablations={summary.agent: summary.mitigated for summary in compared},
+        measured=measured,
+        implied=implied,
+        eventful=_eventful(runs),
+        calibration=plots.calibration_points(forecasts(own)),
         runs=runs,
     )
 
