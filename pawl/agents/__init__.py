@@ -1,1 +1,1 @@
-"""Detection, diagnosis, mitigation and undo."""
+"""Detection, diagnosis, mitigation and undo. `pipeline.py` assembles the first three for every caller."""

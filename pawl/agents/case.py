@@ -30,17 +30,20 @@ CONVINCING = 0.8
 LEAD_TIME = 180
 """A change usually shows as a symptom within this many seconds, and now and then only within five times as many."""
 EVERYWHERE = 3
+"""A log pattern that this many workloads share says nothing about any one of them."""
 CLOCK_SLACK = 30
 RECENT = 3600
 SLOW_START = 10
 SLOWNESS = re.compile(r"timed? ?out|deadline|\b(429|503|504)\b|overload|too many requests|queue|\bshed", re.IGNORECASE)
 
 Repair = tuple[str, *tuple[Call, ...]]
-"""What it does, then its calls."""
+"""A repair's summary, followed by its action calls."""
 
 
 @dataclass(frozen=True)
 class Case:
+    """One reading of a namespace and its symptoms, with the queries that analysers share."""
+
     evidence: Evidence
     symptoms: list[Reading]
 
@@ -63,23 +66,27 @@ class Case:
         return onset - lead_time <= changed_at <= onset + CLOCK_SLACK
 
     def is_untimely(self, changed_at: float) -> bool:
+        """Whether a change at that moment misses the start of the symptoms, even with five times the lead time."""
         return not self.is_timely(changed_at, 5 * LEAD_TIME)
 
     def came_after_onset(self, changed_at: float, workloads: Iterable[Json] = ()) -> bool:
-        """A change made once the trouble had begun is not its cause, and may well be someone's fix.
+        """Whether a change was made once the trouble had begun. It is then not the cause, and may be someone's fix.
 
-        Pods of these workloads that fail say for themselves when their trouble began, which may be a later one.
-        So do symptoms that remain although Pawl has since repaired something else.
+        If pods of `workloads` fail, their own failure dates the trouble, which may be a later one. A change also counts
+        as earlier if Pawl has since repaired something else and the symptoms remain.
         """
         onset, work = self._onset_for(workloads), self.evidence.own_work.transactions
         outlasted = any(each.stands and each.since > changed_at for each in work)
         return onset is not None and changed_at > onset + CLOCK_SLACK and not outlasted
 
     def records_of(self, obj: Json, path: Path, workloads: Sequence[Json] = ()) -> list[Former]:
-        """The earlier states to which this field may return. None holds what it held when the trouble began."""
+        """The earlier versions of `obj` to which the field at `path` may be returned.
+
+        There are none if the field was edited after the trouble began, or has its known-good value.
+        """
         formers, edited = formers_of(obj, self.evidence.snapshot), edited_at(obj, path)
         if any(former.known_good and read(former.obj, path) == read(obj, path) for former in formers):
-            return []  # What it holds now, it also held while all was well.
+            return []  # It had its present value in the known-good snapshot too.
         if self.came_after_onset(edited, workloads):
             return []
         onset = self._onset_for(workloads)
@@ -88,6 +95,7 @@ class Case:
         return [former for former in formers if former.known_good or not overruled]
 
     def changed_at(self, workload: Json) -> float:
+        """When the workload's newest revision was created or its spec was last written, whichever is later."""
         revisions = [revision.created_at for revision in revisions_of(self.view, workload)[:1]]
         return max([*revisions, *(author.at for author in authors_of(workload))], default=0)
 
@@ -95,13 +103,13 @@ class Case:
         return [ailment for ailment in self._ailments[Ref.of(workload)] if ailment.reason in reasons or not reasons]
 
     def said_by(self, workload: Json) -> list[str]:
-        """Its complaints, and the last words of its containers that do not serve."""
+        """The workload's logged failures, and the last log line of each of its containers that does not serve."""
         ref = Ref.of(workload)
         last = [line for (speaker, _), line in self.evidence.logs.last_words.items() if speaker == ref]
         return [*(complaint.text for complaint in self.evidence.dependencies.complaints_by(ref)), *last]
 
     def is_overdue(self, workload: Json) -> bool:
-        """Its pods are in trouble, or it has been without any for a while and requests fail."""
+        """Whether the workload's pods have problems, or it has had no serving pod for a while and requests fail."""
         status, now = status_of(self.view, workload), self.view.taken_at
         waiting = [p for p in pods_in_the_way(self.view, workload) if not is_serving(p, now) and not is_leaving(p)]
         slow = any(now - epoch_seconds(pod["metadata"]["creationTimestamp"]) > SLOW_START for pod in waiting)
@@ -109,14 +117,18 @@ class Case:
         return bool(status.troubles) or (down and (slow or bool(self.ailments(workload, CRASH))))
 
     def is_on_an_ailing_node(self, workload: Json) -> bool:
-        """Its slowness and its failed probes then say nothing about its own settings."""
+        """Whether a pod of it is on an unhealthy node. Slowness and failed probes then say nothing of its settings."""
         return any(pod["spec"].get("nodeName") in self.node_troubles for pod in self.view.pods_of(workload))
 
     def is_hurt(self, workload: Json) -> bool:
+        """Whether the workload's pods fail, or failed requests originate in it."""
         return self.is_overdue(workload) or bool(self.ailments(workload, CRASH) or self.fails_by_itself(workload))
 
     def fails_by_itself(self, workload: Json) -> bool:
-        """Its logs say so. Or they are silent, and it is the last on the chain of calls whose error rate has risen."""
+        """Whether failures originate in this workload, and not in a dependency.
+
+        Either the logs say so, or it logs no failure and is the last in the chain of calls whose error rate has risen.
+        """
         ref, dependencies = Ref.of(workload), self.evidence.dependencies
         risen = {rate.workload for rate in self.evidence.error_rates if rate.has_risen}
         is_last = ref in risen and not dependencies.needs(ref) & risen and not dependencies.complaints_by(ref)
@@ -133,13 +145,16 @@ class Case:
         return created or bool(snapshot and snapshot.find(Ref.of(workload))) or is_old
 
     def only_measures(self, workload: Json) -> bool:
-        """A client that counts the requests behind an SLO. To change it could end the symptom and cure nothing."""
+        """Whether the workload is only a client that counts the requests behind an SLO.
+
+        Changing it could end the symptom and cure nothing.
+        """
         is_client = Ref.of(workload) in self.evidence.metrics.meters and not self.view.services_of(workload)
         calls = any(ref.kind == "Service" for ref in self.evidence.dependencies.direct(Ref.of(workload)))
         return is_client and calls and not self.is_overdue(workload) and not self.blame_on(workload)
 
     def blame_on(self, workload: Json) -> list[Complaint]:
-        """Failures that begin at this workload. One that mostly passes on a dependency's failure has none."""
+        """The logged failures that originate in this workload. Empty if it mostly passes on a dependency's failure."""
         dependencies = self.evidence.dependencies
         logged = dependencies.complaints_by(Ref.of(workload))
         passed_on = [complaint for complaint in logged if complaint in self._about_services]
@@ -150,7 +165,10 @@ class Case:
         return [*own, *callers]
 
     def server_behind(self, workload: Json, complaint: Complaint) -> Ref:
-        """The workload that the line names, or the only one with data among those called, or else the caller."""
+        """The workload that a logged failure is about.
+
+        That is the one that the line names, or else the only StatefulSet among those called, or else the caller.
+        """
         dependencies = self.evidence.dependencies
         called = [ref for ref in dependencies.direct(Ref.of(workload)) if ref.kind == "Service"]
         named = [service for service in called if complaint in dependencies.complaints_about(service)]
@@ -191,13 +209,14 @@ class Case:
 
     @cached_property
     def _telling(self) -> set[Complaint]:
-        """A line that many workloads log, and that names no Service, says nothing about any one of them."""
+        """The log patterns that single out a workload. One that many log, and that names no Service, does not."""
         complaints = self.evidence.logs.complaints
         spread = Counter(complaint.template for complaint in complaints)
         return {complaint for complaint in complaints if spread[complaint.template] < EVERYWHERE} | self._about_services
 
 
 def has_data(workload: Json) -> bool:
+    """Whether the workload is a StatefulSet or mounts a PersistentVolumeClaim."""
     volumes = pod_spec_of(workload).get("volumes", [])
     return workload["kind"] == "StatefulSet" or any("persistentVolumeClaim" in volume for volume in volumes)
 
@@ -211,7 +230,7 @@ def cause(
     next_step: str = "",
     explains: Iterable[Ref] = (),
 ) -> Cause:
-    """`repairs` are alternatives, best first. `next_step` is for when there is none."""
+    """Builds a redacted `Cause`. `repairs` are alternatives, best first. `next_step` is shown if there is none."""
     confidence = round(min(0.97, max(0.05, confidence)), 2)
     plans = [Plan(calls=list(r[1:]), summary=redact_text(r[0]), confidence=confidence, causes=[ref]) for r in repairs]
     distinct = [plan for index, plan in enumerate(plans) if plan.digest not in [p.digest for p in plans[:index]]]

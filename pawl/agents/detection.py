@@ -1,4 +1,4 @@
-"""Is the namespace healthy?"""
+"""Decides whether a namespace is healthy, and lists its symptoms."""
 
 from collections.abc import Collection
 
@@ -14,7 +14,11 @@ from pawl.sensing.workloads import recovers_by_itself, status_of
 
 
 def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) -> Detection:
-    """`cured` are the signals that a verdict has just found gone. Their windows may still remember the fault."""
+    """Finds the symptoms in the evidence, worst first.
+
+    `cured` holds the keys of signals that a verdict has just found healthy. Their query windows may still include the
+    fault, which is then not taken for a symptom.
+    """
     view = evidence.view
     readings = [*evidence.metrics.readings.values(), *capacity_readings(view, expectations(evidence))]
     statuses = {Ref.of(workload): status_of(view, workload) for workload in view.workloads}
@@ -56,7 +60,7 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) ->
 
 
 def needs_more_requests(evidence: Evidence, found: Detection, seconds: float) -> bool:
-    """The fault is newer than `seconds`, and has failed too few requests for a cure to show in as long again."""
+    """Whether the fault is newer than `seconds`, and has failed too few requests for a cure to show in that time."""
     trends = [evidence.metrics.trends.get(symptom.key) for symptom in found.symptoms]
     is_new = evidence.onset is not None and evidence.view.taken_at - evidence.onset < seconds
     return is_new and bool(trends) and all(trend and not trend.could_show_a_cure(seconds) for trend in trends)

@@ -1,41 +1,38 @@
-"""Why is the namespace unhealthy?"""
+"""Finds why a namespace is unhealthy, by running every analyser and ranking their causes."""
 
 import traceback
-from collections.abc import Iterator
-from types import ModuleType
+from collections.abc import Callable, Iterator
 
-from pawl.agents.analysers import (
-    addresses,
-    admission,
-    bad_image,
-    bad_rollout,
-    config_value,
-    containers,
-    credentials,
-    dns,
-    encryption,
-    injected,
-    load,
-    lone_pod,
-    missing_object,
-    missing_service,
-    network_policy,
-    nodes,
-    pinned_address,
-    probes,
-    reloaded_secret,
-    resources,
-    runbooks,
-    scaled_to_zero,
-    scheduling,
-    selector,
-    storage,
-    stored_data,
-    target_port,
-    unexplained,
-    unreadable_value,
-    variables,
-)
+from pawl.agents.analysers.addresses import analyse_addresses
+from pawl.agents.analysers.admission import analyse_admission
+from pawl.agents.analysers.bad_image import analyse_bad_image
+from pawl.agents.analysers.bad_rollout import analyse_bad_rollout
+from pawl.agents.analysers.config_value import analyse_config_value
+from pawl.agents.analysers.containers import analyse_containers
+from pawl.agents.analysers.credentials import analyse_credentials
+from pawl.agents.analysers.dns import analyse_dns
+from pawl.agents.analysers.encryption import analyse_encryption
+from pawl.agents.analysers.injected import analyse_injected
+from pawl.agents.analysers.load import analyse_load
+from pawl.agents.analysers.lone_pod import analyse_lone_pod
+from pawl.agents.analysers.missing_object import analyse_missing_object
+from pawl.agents.analysers.missing_service import analyse_missing_service
+from pawl.agents.analysers.network_policy import analyse_network_policy
+from pawl.agents.analysers.nodes import analyse_nodes
+from pawl.agents.analysers.pinned_address import analyse_pinned_address
+from pawl.agents.analysers.probes import analyse_probes
+from pawl.agents.analysers.reloaded_secret import analyse_reloaded_secret
+from pawl.agents.analysers.resources import analyse_resources
+from pawl.agents.analysers.runbooks import analyse_runbooks, with_runbooks
+from pawl.agents.analysers.scaled_to_zero import analyse_scaled_to_zero
+from pawl.agents.analysers.scheduling import analyse_scheduling
+from pawl.agents.analysers.selector import analyse_selector
+from pawl.agents.analysers.storage import analyse_storage
+from pawl.agents.analysers.stored_data import analyse_stored_data
+from pawl.agents.analysers.target_port import analyse_target_port
+from pawl.agents.analysers.unexplained import analyse_unexplained
+from pawl.agents.analysers.unreadable_value import analyse_unreadable_value
+from pawl.agents.analysers.variables import analyse_variables
 from pawl.agents.case import CONVINCING, Case, cause
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause
@@ -43,26 +40,56 @@ from pawl.domain.signals import Reading
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.scrubbing import scrubbed_causes
 
-SPECIFIC = (
-    *(admission, scheduling, storage, bad_image, missing_object, resources, containers, probes, variables),
-    *(unreadable_value, injected, encryption, missing_service, pinned_address, network_policy),
-    *(scaled_to_zero, selector, target_port, dns, addresses, credentials, stored_data, nodes),
-)
-"""These know a mechanism."""
-CIRCUMSTANTIAL = (runbooks, bad_rollout, config_value, reloaded_secret, load, lone_pod)
-"""These know only that something changed, is slow, or looks familiar."""
+Analyser = Callable[[Case], Iterator[Cause]]
+
+SPECIFIC: dict[str, Analyser] = {
+    "admission": analyse_admission,
+    "scheduling": analyse_scheduling,
+    "storage": analyse_storage,
+    "bad_image": analyse_bad_image,
+    "missing_object": analyse_missing_object,
+    "resources": analyse_resources,
+    "containers": analyse_containers,
+    "probes": analyse_probes,
+    "variables": analyse_variables,
+    "unreadable_value": analyse_unreadable_value,
+    "injected": analyse_injected,
+    "encryption": analyse_encryption,
+    "missing_service": analyse_missing_service,
+    "pinned_address": analyse_pinned_address,
+    "network_policy": analyse_network_policy,
+    "scaled_to_zero": analyse_scaled_to_zero,
+    "selector": analyse_selector,
+    "target_port": analyse_target_port,
+    "dns": analyse_dns,
+    "addresses": analyse_addresses,
+    "credentials": analyse_credentials,
+    "stored_data": analyse_stored_data,
+    "nodes": analyse_nodes,
+}
+"""Analysers that know a mechanism, by the name under which a failure of theirs is reported. Order breaks ties."""
+CIRCUMSTANTIAL: dict[str, Analyser] = {
+    "runbooks": analyse_runbooks,
+    "bad_rollout": analyse_bad_rollout,
+    "config_value": analyse_config_value,
+    "reloaded_secret": analyse_reloaded_secret,
+    "load": analyse_load,
+    "lone_pod": analyse_lone_pod,
+}
+"""Analysers that know only that something changed, is slow, or looks familiar."""
 FALLBACK, BYSTANDER = 0.55, 0.35
+"""The most confidence that a guess keeps beside a convincing cause that has a repair, and beside one that has none."""
 A_BUG = "this is a bug in Pawl: please report it"
 
 
 def diagnose(evidence: Evidence, symptoms: list[Reading]) -> list[Cause]:
-    """Likeliest first. One object may have several causes."""
+    """Returns the causes of the symptoms, likeliest first. One object may have several."""
     case = Case(evidence, symptoms)
-    known = runbooks.with_runbooks(case, [cause for analyser in SPECIFIC for cause in _findings(analyser, case)])
+    known = with_runbooks(case, list(_run(SPECIFIC, case)))
     convincing = [cause for cause in known if cause.confidence >= CONVINCING]
-    guessed = [_beside(convincing, cause) for analyser in CIRCUMSTANTIAL for cause in _findings(analyser, case)]
+    guessed = [_marked_down(convincing, cause) for cause in _run(CIRCUMSTANTIAL, case)]
     causes = [*known, *guessed]
-    causes += unexplained.analyse(case, causes)
+    causes += analyse_unexplained(case, causes)
     # An event or a termination message may quote a spec's credential with no name beside it.
     specs = [*case.view.workloads, *case.view.all("ConfigMap", "Service")]
     causes = scrubbed_causes(causes, [*specs, *(evidence.snapshot.objects if evidence.snapshot else [])])
@@ -74,20 +101,24 @@ def _with_error_rate(case: Case, found: Cause) -> Cause:
     return found.model_copy(update={"evidence": list(dict.fromkeys([*found.evidence, *map(str, risen[:1])]))})
 
 
-def _findings(analyser: ModuleType, case: Case) -> Iterator[Cause]:
-    """One object that an analyser did not expect must not cost the findings of all the others."""
-    try:
-        yield from analyser.analyse(case)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        # The error's own text may quote a credential.
-        what = f"{analyser.__name__} failed with {type(error).__name__}, so a cause may be missing here"
-        where = traceback.extract_tb(error.__traceback__)[-1]
-        place = [f"at line {where.lineno} of {where.name}"]
-        yield cause(Ref(kind="Namespace", name=case.view.namespace), what, 0, place, next_step=A_BUG)
+def _run(analysers: dict[str, Analyser], case: Case) -> Iterator[Cause]:
+    """Runs each analyser. One that fails on an unexpected object is reported as a cause, and the others still run."""
+    for name, analyse in analysers.items():
+        try:
+            yield from analyse(case)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # The error's own text may quote a credential.
+            what = f"pawl.agents.analysers.{name} failed with {type(error).__name__}, so a cause may be missing here"
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            place = [f"at line {where.lineno} of {where.name}"]
+            yield cause(Ref(kind="Namespace", name=case.view.namespace), what, 0, place, next_step=A_BUG)
 
 
-def _beside(convincing: list[Cause], guess: Cause) -> Cause:
-    """A guess at trouble that is already explained is a fallback, and none at all if the cause is not ours to mend."""
+def _marked_down(convincing: list[Cause], guess: Cause) -> Cause:
+    """Lowers the confidence of a guess at trouble that a convincing cause already explains.
+
+    The guess remains a fallback if that cause has a repair. Otherwise it falls too low to be tried.
+    """
     rivals = [cause for cause in convincing if {*cause.explains} & {*guess.explains}]
     if not rivals:
         return guess

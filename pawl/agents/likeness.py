@@ -12,7 +12,7 @@ _FILLER = re.compile(r"\b(svc|service|server|host|url|addr|address|endpoint|app|
 
 
 def likeness(one: str, other: str) -> float:
-    """From 0 to 1. Words that every name may carry count for nothing."""
+    """How similar two names are, from 0 to 1. Filler words such as `svc` and `host` are ignored."""
     short, long = sorted(("".join(_words(name)) for name in (one, other)), key=len)
     if not short:
         return 0
@@ -20,7 +20,7 @@ def likeness(one: str, other: str) -> float:
 
 
 def closest(name: str, candidates: Iterable[str]) -> list[str]:
-    """Those that resemble it, likest first."""
+    """The candidates that resemble the name, most similar first."""
     return sorted((c for c in candidates if likeness(name, c) >= ALIKE), key=lambda c: -likeness(name, c))
 
 
@@ -35,7 +35,7 @@ def repository_of(image: str) -> str:
 
 
 def only_meant(name: str, candidates: Iterable[str]) -> str | None:
-    """The one candidate that differs from it only by a typing mistake, or by words that every name may carry."""
+    """The one candidate that differs from the name only by a typing mistake or by filler words."""
     words = _words(name)
     return the_only(c for c in candidates if is_a_typo(name, c) or (words and _words(c) == words))
 
@@ -51,9 +51,9 @@ def the_only(candidates: Iterable[str]) -> str | None:
 
 
 def is_a_typo(typed: str, meant: str) -> bool:
-    """They differ in case, by one letter more or fewer, by two that are swapped, or by one inside a long word.
+    """Whether two names differ in case, by one letter more or fewer, by two swapped, or by one inside a long word.
 
-    A digit, a last letter or a letter in front names another thing, as in `pool-2`, `zone-b` and `xlarge`.
+    A different digit, last letter or letter in front names another thing, as in `pool-2`, `zone-b` and `xlarge`.
     """
     if typed.lower() == meant.lower():
         return typed != meant

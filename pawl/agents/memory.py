@@ -1,4 +1,4 @@
-"""Brings earlier incidents to bear on a diagnosis. The past can tip a ranking, and never outweighs the evidence."""
+"""Weighs a diagnosis by earlier incidents. The past can tip a ranking, and never outweighs the evidence."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,16 +13,21 @@ from pawl.sensing.view import View
 CREDIT = 0.25
 """The share of the remaining doubt that a precedent removes."""
 DISCREDIT = 0.6
+"""Multiplies the confidence of a cause that a person has ruled out before."""
 SAME_FAULT, SAME_SYMPTOM = 0.55, 0.35
 
 
 def alike(precedents: Sequence[Precedent], symptoms: list[Reading]) -> list[Precedent]:
+    """The precedents that share a symptom with the present trouble."""
     present = {symptom.key for symptom in symptoms}
     return [precedent for precedent in precedents if present & set(precedent.symptoms)]
 
 
 def in_light_of(precedents: list[Precedent], causes: list[Cause], view: View) -> list[Cause]:
-    """`precedents` are newest first. Returns the causes likeliest first."""
+    """Reweighs the causes by `precedents`, which are newest first, and returns them likeliest first.
+
+    Unless a convincing cause has a repair, it adds causes that only case memory suggests.
+    """
     weighed = [_weighed(each, precedents) for each in causes]
     if not any(each.confidence >= CONVINCING and each.repairs for each in weighed):
         for recalled in _recalled(precedents, view):
@@ -34,7 +39,7 @@ def in_light_of(precedents: list[Precedent], causes: list[Cause], view: View) ->
 
 
 def _weighed(found: Cause, precedents: list[Precedent]) -> Cause:
-    """The latest precedent that says anything of this cause decides, and a person's word comes before a measurement."""
+    """Adjusts a cause by the latest precedent that mentions it. A person's mark counts before a measured repair."""
     for precedent in precedents:
         worked = [
             plan for plan in found.repairs for past in precedent.resolutions if past.held and _same(plan.calls, past)
@@ -56,7 +61,7 @@ def _weighed(found: Cause, precedents: list[Precedent]) -> Cause:
 
 
 def _recalled(precedents: list[Precedent], view: View) -> Iterator[Cause]:
-    """What the analysers would not think of: a repair that a person or a model once found, or a person's finding."""
+    """Causes that only case memory suggests: a repair that a person or a model once found, or a person's finding."""
     for precedent in precedents:
         for past in precedent.resolutions:
             if past.held and _has_recurred(past, view):
@@ -72,7 +77,7 @@ def _recalled(precedents: list[Precedent], view: View) -> Iterator[Cause]:
 
 
 def _has_recurred(past: Resolution, view: View) -> bool:
-    """Every field that was mended holds its bad value again."""
+    """Whether every field that the earlier repair changed has its bad value again."""
     writes = [write for write in past.change.writes if not write.refresh]
     return bool(writes) and all(
         write.verb == "patch"
@@ -84,7 +89,7 @@ def _has_recurred(past: Resolution, view: View) -> bool:
 
 
 def _names(finding: Finding | None, found: Cause) -> bool:
-    """One object can be wrong in several ways, which the kinds of repair tell apart."""
+    """Whether a remembered finding is this cause. One object can have several faults, told apart by their actions."""
     return bool(finding and str(finding.ref) == str(found.ref) and finding.actions in ([], Finding.of(found).actions))
 
 
@@ -93,5 +98,5 @@ def _same(calls: list[Call], past: Resolution) -> bool:
 
 
 def _here(ref: Ref, view: View) -> Ref:
-    """A rehearsal's lessons come from another namespace."""
+    """Moves a reference into the present namespace, since a rehearsal's precedents come from another."""
     return ref.model_copy(update={"namespace": view.namespace}) if ref.namespace else ref

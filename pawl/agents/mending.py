@@ -1,4 +1,4 @@
-"""Makes a cause of a finding about a pod template: what the records say of its fields, and how to put them back."""
+"""Compares a pod template or a setting with its earlier versions, and builds causes whose repairs revert the change."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -33,27 +33,29 @@ from pawl.sensing.workloads import revisions_of
 
 MAX_RECORDS = 2
 Concern = Callable[[Change], bool]
+"""A filter that selects the changed fields which an analyser cares about."""
 Correction = tuple[str, str]
 """The one value that a mistaken one could mean, and why."""
 
 
 def about(*fields: str, container: str = "") -> Concern:
+    """Selects changes with one of these fields in their path, optionally in one container only."""
     return lambda change: bool({*fields} & {*change.path}) and (not container or f"[name={container}]" in change.path)
 
 
 def about_variable(name: str, also: str = "") -> Concern:
-    """A list that holds one name twice, or whose order changed, differs as a whole."""
+    """Selects changes to a variable, or to `env` as a whole, which is how a repeated name or a new order shows."""
     return lambda change: f"[name={name}]" in change.path[5:] or change.path[-1] in ("env", also)
 
 
 def naming(name: str) -> Concern:
-    """The changes that brought the name in, with the mounts that belong to a new volume."""
+    """Selects the changes that introduced the name, and the mounts that belong to a new volume."""
     return lambda change: repr(name) in repr(change.new) or ("volumeMounts" in change.path and change.old is None)
 
 
 @dataclass(frozen=True)
 class Difference:
-    """How a workload's template differs from one record of it. False if it does not."""
+    """How a workload's pod template differs from one earlier version. False if it does not."""
 
     workload: Json
     record: EarlierTemplate
@@ -75,7 +77,7 @@ class Difference:
         return self.only(lambda change: any(_is_named(change, text) for text in texts))
 
     def parts(self) -> list["Difference"]:
-        """One for each thing that can be taken back by itself."""
+        """Splits it into the parts that can each be reverted alone."""
         return [self.only(partial(_is_part_of, part)) for part in dict.fromkeys(map(_part_of, self.changes))]
 
     @property
@@ -88,16 +90,18 @@ class Difference:
         return [change.field for change in self.changes]
 
     def undone(self) -> Json:
-        """The template with these changes taken back."""
+        """The template with these changes reverted."""
         return restored(self.workload, self.record.template, self.fields)
 
     def told(self) -> list[str]:
+        """Lines of evidence: each field's old and new value, and who changed it."""
         source, shown = self.record.source, map(redact_change, self.changes[:4])
         lines = [f"{_short(c)}: {_shown(c.old)} in {source}, and {_shown(c.new)} now" for c in shown]
         authors = [author_of(self.workload, change.path) for change in self.changes if change.new is not None]
         return [*lines, *(f"it {author}" for author in authors[:1] if author)]
 
     def restoring(self) -> Repair:
+        """The repair that reverts these changes."""
         ref, whole = Ref.of(self.workload), self._with_what_depends_on_it()
         call = TemplateRestore(source=self.record.key, fields=whole.fields).on(ref)
         if self.record.serves and differ_only_in_stamps(whole.undone(), self.record.template):
@@ -105,7 +109,10 @@ class Difference:
         return f"return {whole.named} of {ref} to {self.record.source}", call
 
     def _with_what_depends_on_it(self) -> "Difference":
-        """A probe may name a port, a mount a volume and an argument a variable. Neither goes back without the other."""
+        """Adds the changes that have to be reverted with these, for the template to stay valid.
+
+        A probe may name a port, a mount a volume, and an argument a variable.
+        """
         present = self.workload["spec"]["template"]
         everything, already = (
             changes_between(self.record.template, present),
@@ -125,7 +132,7 @@ class Difference:
 
 
 def differences(case: Case, workload: Json, concern: Concern) -> list[Difference]:
-    """One for each record that had these fields otherwise, most trusted first. No two would come to the same."""
+    """One `Difference` for each earlier version in which these fields differed, most trusted first, without repeats."""
     ref, present = Ref.of(workload), workload["spec"]["template"]
     records = earlier_templates(case.evidence, workload)
     known_good = [changes_between(record.template, present) for record in records if record.key == SNAPSHOT]
@@ -133,7 +140,7 @@ def differences(case: Case, workload: Json, concern: Concern) -> list[Difference
     later = _changes_after_onset(case, workload)
 
     def is_suspect(record: EarlierTemplate, change: Change) -> bool:
-        # What the field holds now, it also held while all was well.
+        # The field had its present value in the known-good snapshot too.
         vouched_for = any(not any(_overlap(change, other) for other in since) for since in known_good)
         # A change that came after the onset stays, unless it broke pods and they are known to run without it.
         may_be_a_fix = any(_overlap(change, other) for other in later) and not (
@@ -151,7 +158,7 @@ def differences(case: Case, workload: Json, concern: Concern) -> list[Difference
 
 
 def _changes_after_onset(case: Case, workload: Json) -> list[Change]:
-    """From the revision that was live when the trouble began to the present one."""
+    """The changes from the revision that was live when the trouble began to the present one."""
     if not case.came_after_onset(edited_at(workload)):
         return []
     before = [
@@ -164,7 +171,10 @@ def _changes_after_onset(case: Case, workload: Json) -> list[Change]:
 
 
 def lately_changed(case: Case, workload: Json, concern: Concern) -> bool:
-    """An old enough revision differs in almost anything. This asks for a change that could have begun the trouble."""
+    """Whether these fields changed recently enough to have begun the trouble, or since a healthy version.
+
+    A difference alone shows little, since an old enough revision differs in almost anything.
+    """
     fresh = not case.is_untimely(case.changed_at(workload))
     last = earlier_templates(case.evidence, workload)[:1]
     records = [each.record for each in differences(case, workload, concern)]
@@ -182,9 +192,10 @@ def template_cause(
     next_step: str = "",
     is_a_guard: bool = False,
 ) -> Cause:
-    """A value that is on record comes before one that is `derived`, unless nothing says that it ever worked.
+    """Builds a cause in a pod template, with repairs that revert the fields which `concern` selects.
 
-    A new probe or constraint `is_a_guard` that someone wanted: it is corrected, if it can be, before it is taken away.
+    A recorded value is tried before one that is `derived`, unless nothing says that it ever worked. `is_a_guard` marks
+    a new probe or constraint that someone wanted: it is corrected, if it can be, before it is removed.
     """
     ref, found, evidence = Ref.of(workload), differences(case, workload, concern), list(evidence)
     if not lately_changed(case, workload, concern):
@@ -208,7 +219,7 @@ def setting_cause(
     next_step: str = "",
     is_sound: Callable[[str], bool] = lambda value: True,
 ) -> Cause:
-    """For one setting, wherever it is kept. A value on record is passed over unless it `is_sound` today."""
+    """Builds a cause for a variable, an argument or a ConfigMap key. Recorded values must pass `is_sound`."""
     name, holder, workload = setting.name, setting.holder, case.view.objects[setting.workload]
     derived: list[Repair] = [
         (f"set {name} in {holder} to {redact(value, name)}, {why}", assigning(setting, value))
@@ -236,14 +247,14 @@ def setting_cause(
 
 
 def returning(key: str, configmap: Ref, lines: str, source: str) -> str:
-    """Says what a repair does that takes back these lines of a key, or with none named, all of it."""
+    """The summary of a repair that reverts these lines of a ConfigMap key, or all of it if `lines` is empty."""
     if lines:
         return f"take back {lines} of {key} in {configmap}, from {source}"
     return f"return {key} in {configmap} to its value in {source}"
 
 
 def earlier_values(case: Case, setting: Setting) -> list[tuple[str, str]]:
-    """Those of a key in a ConfigMap, each with its source."""
+    """The earlier values of a ConfigMap key, each with its source."""
     objects = case.view.objects
     formers = case.records_of(objects[setting.holder], ("data", setting.key), [objects[setting.workload]])
     values = [(dig(former.obj, "data", setting.key), former.source) for former in formers]
@@ -251,6 +262,7 @@ def earlier_values(case: Case, setting: Setting) -> list[tuple[str, str]]:
 
 
 def assigning(setting: Setting, value: str) -> Call:
+    """The action call that gives a setting this value, wherever the setting is kept."""
     if isinstance(setting, Argument):
         halves = zip(("command", "args"), setting.command, setting.command_with(value), strict=True)
         changed = {half: new for half, old, new in halves if new != old}
@@ -262,7 +274,7 @@ def assigning(setting: Setting, value: str) -> Call:
 
 
 def _is_only_of(argument: Argument, is_sound: Callable[[str], bool], change: Change) -> bool:
-    """A command line differs as a whole, and the rest of an old one may be just as outdated."""
+    """Whether a change to a command line altered only this argument. The rest of an old one may be outdated."""
     if not (about("command", "args", container=argument.container)(change) and change.old and change.new):
         return False
     differing = [(old, new) for old, new in zip_longest(change.old, change.new, fillvalue="") if old != new]
@@ -301,7 +313,7 @@ def _in_words(change: Change) -> str:
     if path[0] not in ("containers", "initContainers") or len(path) == 1:
         return f"the {' '.join(path[:2])}"
     if len(path) == 2:
-        return f"the {'init ' * (path[0] == 'initContainers')}container {path[1]}"
+        return f"the {'init ' if path[0] == 'initContainers' else ''}container {path[1]}"
     if path[2] == "env":
         return f"the variable {path[3]}" if len(path) > 3 else "the variables"
     return (

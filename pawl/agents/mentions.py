@@ -15,19 +15,19 @@ def mentions(text: str, name: str) -> bool:
 
 
 def echoed(text: str, name: str) -> bool:
-    """One word of its name is in the line."""
+    """Whether the line contains one word of the setting's name."""
     return any(_has_word(text, word) for word in _telling_words(name) if len(word) > 3)
 
 
 def quotes(text: str, value: object) -> bool:
-    """The line repeats a short value whole."""
+    """Whether the line repeats a short value whole."""
     if not isinstance(value, str | int) or not 1 < len(str(value)) <= 200:
         return False
     return bool(re.search(rf"(?<![\w.-]){re.escape(str(value))}(?![\w-])", text))
 
 
 def is_cosmetic(name: str) -> bool:
-    """A setting or field that seldom breaks anything, and so is suspected last."""
+    """Whether a setting or field seldom breaks anything, and so is suspected last."""
     return bool(_COSMETIC.search(name))
 
 

@@ -1,4 +1,4 @@
-"""What should be tried next?"""
+"""The planner, which chooses the repair to try next."""
 
 from collections.abc import Collection
 
@@ -9,7 +9,10 @@ from pawl.domain.plans import Cause, Plan
 
 
 def next_plan(causes: list[Cause], tried: Collection[str], refused: Collection[str]) -> Plan | None:
-    """`tried` and `refused` hold the digests of plans. `causes` are likeliest first."""
+    """The first untried repair of the likeliest cause that has one.
+
+    `causes` are likeliest first. `tried` and `refused` hold the digests of plans.
+    """
     threshold, out_of_reach = WORTH_TRYING, set[Ref]()
     for cause in causes:
         if cause.confidence < threshold:
@@ -27,7 +30,7 @@ def next_plan(causes: list[Cause], tried: Collection[str], refused: Collection[s
 
 
 def chosen(own: Plan | None, advised: list[Cause], spent: Collection[str]) -> Plan | None:
-    """The model was asked because its plan is wanted. One that cannot be undone is still the last resort."""
+    """Chooses between the analysers' plan, `own`, and a model's. The model's wins, unless it cannot be undone."""
     plan = next_plan(advised, spent, ())
     if plan is None or own is None:
         return plan or own
@@ -35,7 +38,10 @@ def chosen(own: Plan | None, advised: list[Cause], spent: Collection[str]) -> Pl
 
 
 def further_plan(applied: list[Plan], causes: list[Cause], excluded: Collection[str]) -> Plan | None:
-    """Where one fault hides another: the last step cured its own finding without a gain, and a cause remains."""
+    """The plan for a second fault that hides the effect of those applied.
+
+    There is one only if the last plan was well founded, the treated causes are gone, and another cause remains.
+    """
     treated = {ref for plan in applied for ref in plan.causes}
     remaining = [cause for cause in causes if cause.confidence >= WORTH_TRYING]
     cured = applied[-1].confidence >= WELL_FOUNDED and not any(cause.ref in treated for cause in remaining)
@@ -43,6 +49,7 @@ def further_plan(applied: list[Plan], causes: list[Cause], excluded: Collection[
 
 
 def together(plans: list[Plan]) -> Plan:
+    """Joins plans into one, to be applied and judged as a whole."""
     return Plan(
         calls=[call for plan in plans for call in plan.calls],
         summary=", and ".join(plan.summary for plan in plans),

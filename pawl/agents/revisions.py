@@ -21,14 +21,14 @@ def images_of(template: Json) -> dict[str, str]:
 
 
 def serving_revision(case: Case, workload: Json) -> Revision | None:
-    """An earlier revision with pods that still serve."""
+    """An earlier revision with pods that still serve, if there is one."""
     present = clean_template(workload["spec"]["template"])
     earlier = (revision for revision in revisions_of(case.view, workload) if revision.template != present)
     return next((r for r in earlier if any(is_serving(pod, case.view.taken_at) for pod in r.pods)), None)
 
 
 def image_repairs(case: Case, workload: Json, containers: list[str]) -> list[Repair]:
-    """Each changes the images and keeps whatever else has changed since. The best attested comes first."""
+    """Repairs that return the containers to earlier images and keep all other changes, best attested first."""
     ref, present = Ref.of(workload), images_of(workload["spec"]["template"])
     serving, formers = serving_revision(case, workload), formers_of(workload, case.evidence.snapshot)
     sources = [
@@ -48,7 +48,10 @@ def image_repairs(case: Case, workload: Json, containers: list[str]) -> list[Rep
 
 
 def images_of_neighbours(case: Case, workload: Json, container: str) -> list[Repair]:
-    """The one image that serves here and differs from this by a typing mistake or, where no data is kept, its tag."""
+    """A repair that borrows an image from another serving pod in the namespace, if just one fits.
+
+    It has to differ from this one by a typing mistake or, where the workload keeps no data, by its tag.
+    """
     ref, wanted = Ref.of(workload), images_of(workload["spec"]["template"])[container]
     serving = [pod for pod in case.view.all("Pod") if is_serving(pod, case.view.taken_at)]
     running = {image for pod in serving for image in images_of(pod).values()} - {wanted}
@@ -61,7 +64,7 @@ def images_of_neighbours(case: Case, workload: Json, container: str) -> list[Rep
 
 
 def with_rollback(workload: Json, serving: Revision, repairs: list[Repair]) -> list[Repair]:
-    """Adds a return to the revision that still serves, unless the first of these image repairs comes to the same."""
+    """Adds a rollback to the revision that still serves, unless the first image repair has the same result."""
     ref, mended = Ref.of(workload), deepcopy(clean_template(workload["spec"]["template"]))
     images = {call.params["container"]: call.params["image"] for call in repairs[0][1:]}
     for container in containers_of(mended["spec"]):

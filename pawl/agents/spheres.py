@@ -1,4 +1,4 @@
-"""Shares a namespace's trouble out among its incidents, so that unrelated faults get a proposal each."""
+"""Divides a namespace's symptoms and causes among its incidents, so that unrelated faults get a proposal each."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,32 +12,39 @@ from pawl.sensing.evidence import Evidence
 
 
 def root_workload(evidence: Evidence, ref: Ref) -> str:
-    """An incident's key."""
+    """The workload behind a Service or a ConfigMap, or else the object itself. It serves as an incident's key."""
     behind = evidence.dependencies.direct(ref) if ref.kind == "Service" else set()
     readers = {c.workload for c in evidence.dependencies.consumers_of(ref.name)} if ref.kind == "ConfigMap" else set()
     return min(map(str, behind | readers), default=str(ref))
 
 
 def reach_of(evidence: Evidence, keys: Collection[str]) -> set[str]:
-    """These objects, and all that may suffer with them."""
+    """The objects with these keys, and all that depend on them."""
     refs = [ref for ref in evidence.view.objects if str(ref) in keys]
     return {*keys, *map(str, evidence.dependencies.affected_by(refs))}
 
 
 @dataclass(frozen=True)
 class Sphere:
+    """The part of a namespace's trouble that belongs to one incident."""
+
     evidence: Evidence
     own: str | None
+    """This incident's key. None if the run has no incident yet, or takes on the whole namespace."""
     others: Collection[str]
     """The keys of the namespace's other incidents."""
 
     def is_clear_of(self, symptoms: list[Reading]) -> bool:
-        """Each is plainly another incident's. One that could be anybody's, as an SLO's or a check's, is ours too."""
+        """Whether every symptom clearly belongs to another incident. An SLO's or a check's could be anyone's."""
         theirs = reach_of(self.evidence, self.others) - self._own_reach
         return all(s.kind is not Kind.CHECK and str(s.subject) in theirs for s in symptoms)
 
     def share_of(self, causes: list[Cause], symptoms: list[Reading]) -> list[Cause]:
-        """A mere guess at trouble that another incident may explain would be a second proposal for the same thing."""
+        """The causes that belong to this incident.
+
+        A guess at trouble that another incident may explain is left out, as it would be a second proposal for one
+        fault.
+        """
         if not self.others:
             return causes
         taken = [cause for cause in causes if self._root(cause) in self.others]

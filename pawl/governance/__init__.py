@@ -1,1 +1,1 @@
-"""What may be done now, as opposed to what can be done."""
+"""Decides whether a change may be made now: the gates, the circuit breaker and autonomy."""

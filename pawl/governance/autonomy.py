@@ -11,14 +11,17 @@ from pawl.ledger.ledger import Ledger
 from pawl.ledger.trust import Remit, TrackRecord
 
 AUTO = "pawl (auto)"
-"""The approver on record."""
+"""The approver that is recorded when autonomy approves a change."""
 
 
 @dataclass(frozen=True)
 class Standing:
+    """How far one action is trusted in one namespace, from its configured level and its track record."""
+
     record: TrackRecord
     configured: Level
     lower_bound: float
+    """The lower end of the Wilson interval of its success rate."""
     brier: float | None
     lacks: str
     """What the track record is short of. Empty once it has earned `auto`."""
@@ -36,9 +39,11 @@ class Standing:
 
 @dataclass(frozen=True)
 class Ruling:
+    """Whether a change is approved without a person, and why or why not."""
+
     auto: bool
     reason: str = ""
-    """Empty where nobody asked for `auto`."""
+    """Empty where `auto` is neither configured nor granted."""
 
 
 def standing_of(ledger: Ledger, rules: Autonomy, remit: Remit) -> Standing:
@@ -58,11 +63,13 @@ def standing_of(ledger: Ledger, rules: Autonomy, remit: Remit) -> Standing:
 
 
 def only_observed(rules: Autonomy, namespace: str, plan: Plan) -> str | None:
+    """The reason not to propose a plan, if the level of one of its actions is `observe`."""
     observed = [call.action for call in plan.calls if rules.level_of(namespace, call.action) is Level.OBSERVE]
     return f"autonomy is `observe` for {observed[0]} in {namespace}, so nothing is proposed" if observed else None
 
 
 def rule_on(ledger: Ledger, rules: Autonomy, incident: Incident, run: str, change: Preview) -> Ruling:
+    """Approves a change if all its actions are on `auto`, it is low in risk, and it is the incident's first run."""
     actions = sorted({call.action for call in change.plan.calls})
     remits = [Remit(cluster=incident.cluster, namespace=incident.namespace, action=action) for action in actions]
     standings = [standing_of(ledger, rules, remit) for remit in remits]
@@ -71,12 +78,12 @@ def rule_on(ledger: Ledger, rules: Autonomy, incident: Incident, run: str, chang
     for standing in (each for each in standings if each.level is not Level.AUTO):
         why = f"has not earned auto: {standing.lacks}" if standing.wants_auto else "is not set to auto"
         return Ruling(False, f"{standing.record.action} {why}")
-    if reason := _too_bold(rules, change) or _has_a_past(ledger, incident, run):
+    if reason := _too_risky(rules, change) or _needs_a_person(ledger, incident, run):
         return Ruling(False, reason)
     return Ruling(True, "; ".join(map(_entitlement, standings)))
 
 
-def _too_bold(rules: Autonomy, change: Preview) -> str | None:
+def _too_risky(rules: Autonomy, change: Preview) -> str | None:
     radii = [step.blast_radius for step in change.steps]
     replaced, down = sum(r.pods_replaced for r in radii), sum(r.down_at_once for r in radii)
     risk = change.risk
@@ -92,7 +99,7 @@ def _too_bold(rules: Autonomy, change: Preview) -> str | None:
     return next((doubt for doubt, holds in doubts.items() if holds), None)
 
 
-def _has_a_past(ledger: Ledger, incident: Incident, run: str) -> str | None:
+def _needs_a_person(ledger: Ledger, incident: Incident, run: str) -> str | None:
     if incident.parent:
         return "a branch always asks"
     if incident.episode > 1:

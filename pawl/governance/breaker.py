@@ -1,4 +1,7 @@
-"""Keeps Pawl from working on one target again and again. It counts incidents, not the attempts within one."""
+"""The circuit breaker, which keeps Pawl from changing one target again and again.
+
+It counts incidents, not the attempts within one.
+"""
 
 from itertools import takewhile
 
@@ -16,7 +19,7 @@ def circuits_of(incident: Incident, targets: list[str]) -> list[Circuit]:
 
 
 def in_the_way(ledger: Ledger, limits: BreakerLimits, incident: Incident, targets: list[str]) -> Breaker | None:
-    """Opens a breaker if earlier incidents call for it."""
+    """The open breaker on one of the targets, if any. It first opens one if earlier incidents call for that."""
     for circuit in circuits_of(incident, targets):
         this = incident.family, incident.episode
         earlier = [visit for visit in ledger.breakers.visits(circuit) if (visit.incident, visit.episode) != this]
@@ -28,7 +31,7 @@ def in_the_way(ledger: Ledger, limits: BreakerLimits, incident: Incident, target
 
 
 def count_in(ledger: Ledger, limits: BreakerLimits, incident: Incident, targets: list[str]) -> None:
-    """For when the incident has no attempt left to make."""
+    """Opens the breakers that this incident's failure trips. Called when the incident has no attempt left."""
     for circuit in circuits_of(incident, targets):
         if reason := _keeps_failing(limits, ledger.breakers.visits(circuit)):
             ledger.breakers.trip(circuit, incident.id, reason)

@@ -1,4 +1,4 @@
-"""Whether a diagnosis that says 0.9 is right nine times in ten."""
+"""Measures calibration: whether a diagnosis with a confidence of 0.9 is right nine times in ten."""
 
 from statistics import fmean
 
@@ -10,6 +10,8 @@ BANDS = 10
 
 
 class Band(Value):
+    """The diagnoses in one tenth of the range of confidence: their mean confidence, and the share that was right."""
+
     low: float
     high: float
     diagnoses: int
@@ -19,10 +21,12 @@ class Band(Value):
 
 
 class Reliability(Value):
+    """The calibration of a set of diagnoses."""
+
     diagnoses: int
     marked: int
     measured: int
-    """Judged by their repair alone."""
+    """How many were judged only by their repair's verdict, with no person's mark."""
     unknown: int
     brier: float | None
     bands: list[Band]

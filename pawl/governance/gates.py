@@ -9,6 +9,7 @@ from pawl.domain.plans import Preview, digest
 from pawl.domain.risk import RiskClass
 from pawl.domain.states import ProposalState
 from pawl.governance.breaker import in_the_way
+from pawl.ledger.audit import GateName
 from pawl.ledger.incidents import Incident
 from pawl.ledger.ledger import Ledger
 from pawl.ledger.proposals import Proposal
@@ -21,17 +22,19 @@ from pawl.transaction.site import Site
 
 
 class OvertakenError(RefusedError):
-    """The cluster has moved on since the proposal was made, so it is time to look again."""
+    """The cluster has changed since the proposal was made, so it has to be investigated again."""
 
 
 @dataclass(frozen=True)
 class Clearance:
+    """What a proposal that passed the gates is executed with: its fresh dry run, and the baseline to judge it by."""
+
     preview: Preview
     yardstick: Yardstick
 
 
 def idempotency_key(change: Preview, fingerprint: str, on_top_of: list[Preview], drill: str | None = None) -> str:
-    """The same diff on top of other changes is another attempt: they may have removed what hid its effect."""
+    """Identifies an attempt. The same diff on top of other changes is a new one: they may have removed what hid it."""
     actions = "+".join(call.action for call in change.plan.calls)
     targets = "+".join(change.plan.targets)
     diff = digest([each.digest for each in (*on_top_of, change)])
@@ -39,14 +42,14 @@ def idempotency_key(change: Preview, fingerprint: str, on_top_of: list[Preview],
 
 
 def pass_gates(site: Site, incident: Incident, proposal: Proposal, evidence: Evidence, by_person: bool) -> Clearance:
-    with _gate(site, proposal, "idempotency"):
+    with _gate(site, proposal, GateName.IDEMPOTENCY):
         check_idempotency(site.ledger, proposal)
-    with _gate(site, proposal, "breaker"):
+    with _gate(site, proposal, GateName.BREAKER):
         if breaker := in_the_way(site.ledger, site.config.breaker, incident, proposal.targets):
             raise RefusedError(str(breaker))
-    with _gate(site, proposal, "precondition"):
+    with _gate(site, proposal, GateName.PRECONDITION):
         yardstick = check_precondition(site, proposal.preview, evidence, by_person)
-    with _gate(site, proposal, "dry run"):
+    with _gate(site, proposal, GateName.DRY_RUN):
         fresh = _dry_run_again(site, proposal.preview, evidence, by_person)
     return Clearance(fresh, yardstick)
 
@@ -64,7 +67,7 @@ def check_idempotency(ledger: Ledger, proposal: Proposal) -> None:
 
 
 def check_precondition(site: Site, approved: Preview, evidence: Evidence, by_person: bool) -> Yardstick:
-    """The symptom still holds, unless a person chose the action, and the target has not drifted."""
+    """Checks that the target has not drifted and, unless a person chose the action, that the symptom still holds."""
     if drift := drift_of(site.kube, approved):
         raise OvertakenError(drift)
     yardstick = take_baseline(site, evidence, approved)
@@ -79,13 +82,13 @@ def check_precondition(site: Site, approved: Preview, evidence: Evidence, by_per
 
 
 @contextmanager
-def _gate(site: Site, proposal: Proposal, name: str) -> Iterator[None]:
+def _gate(site: Site, proposal: Proposal, gate: GateName) -> Iterator[None]:
     try:
         yield
     except RefusedError as error:
-        site.ledger.audit.record(proposal.incident, proposal.id, f"{name} gate closed", str(error))
+        site.ledger.audit.record(proposal.incident, proposal.id, gate.closed, str(error))
         raise
-    site.ledger.audit.record(proposal.incident, proposal.id, f"{name} gate passed")
+    site.ledger.audit.record(proposal.incident, proposal.id, gate.passed)
 
 
 def _dry_run_again(site: Site, approved: Preview, evidence: Evidence, by_person: bool) -> Preview:

@@ -1,4 +1,4 @@
-"""The state machine. `graph.py` shows all of it."""
+"""The state machine of a run, as a LangGraph graph. `graph.py` shows all of it."""
 
 import os
 

@@ -18,6 +18,7 @@ from pawl.transaction.transaction import Transaction
 
 
 def gates(session: Session, state: Investigation) -> Investigation:
+    """Takes the lock, checks the gates and opens the transaction, between an approval and the first write."""
     site, proposal = session.site, proposal_of(session, state)
     if session.transaction is None and session.ledger.transactions.get(state.transactions[-1]):
         return withdraw(session, state, "its transaction was interrupted").then("undo")
@@ -53,7 +54,7 @@ def _open(session: Session, state: Investigation, proposal: Proposal) -> None:
         raise OvertakenError("another transaction has changed the namespace since the diagnosis")
     cleared = pass_gates(site, session.incident(proposal.incident), proposal, evidence, state.needs_no_symptom)
     if state.futile:
-        # To spare it the symptom, the gates have taken it for a person's.
+        # The gates treated it as a person's plan, which needs no symptom. It still has to keep an agent's limits.
         preview(site, evidence, proposal.preview.plan, by_person=False)
     blank = _record(session, state, proposal, Result(state=State.OPEN), [])
     transaction = session.transaction or Transaction(site, session.lock, blank)
@@ -62,7 +63,10 @@ def _open(session: Session, state: Investigation, proposal: Proposal) -> None:
 
 
 def _is_still_advised(session: Session, state: Investigation, proposal: Proposal) -> bool:
-    """The service repairs unrelated incidents side by side. One's commit need not cost the other its approval."""
+    """Whether a fresh diagnosis still suggests the approved plan.
+
+    The service repairs unrelated incidents side by side, and one's commit need not cost the other its approval.
+    """
     if not session.run.unattended:
         return False
     causes = current_causes(session, state, priors_of(session, state))

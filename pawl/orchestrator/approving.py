@@ -1,4 +1,4 @@
-"""The node that waits for a yes."""
+"""The `approve` node, which waits for a proposal to be approved or rejected."""
 
 from contextlib import suppress
 
@@ -21,7 +21,10 @@ MAX_FRESH_LOOKS = 3
 
 
 def approve(session: Session, state: Investigation) -> Investigation:
-    """The decision is a row in the ledger. Resuming runs this node again, and it reads that row."""
+    """Waits for a decision on the proposal.
+
+    The decision is a row in the ledger. Resuming the run runs this node again, and it reads that row.
+    """
     proposals = session.ledger.proposals
     if state.extending and session.transaction is None:
         return withdraw(session, state, "its transaction was interrupted").then("undo")
@@ -52,6 +55,7 @@ def approve(session: Session, state: Investigation) -> Investigation:
 
 
 def awaiting(session: Session, state: Investigation) -> Investigation:
+    """The state to report while the proposal waits for approval."""
     reason = f"{state.proposal} waits for approval"
     if session.approver and not session.approver.covers(proposal_of(session, state).preview):
         reason += ": it is guarded, which --yes approves only with --allow guarded"
@@ -71,6 +75,7 @@ def withdraw(session: Session, state: Investigation, why: str) -> Investigation:
 
 
 def look_afresh(session: Session, state: Investigation, why: str) -> Investigation:
+    """Withdraws the proposal and returns to `detect`, or gives up if the plan was requested or this keeps happening."""
     withdraw(session, state, why)
     if state.request or state.fresh_looks >= MAX_FRESH_LOOKS:
         return state.then("refused", reason=why)
@@ -78,7 +83,7 @@ def look_afresh(session: Session, state: Investigation, why: str) -> Investigati
 
 
 def _holds_up_a_routine_repair(session: Session, state: Investigation, proposal: Proposal) -> bool:
-    """An earlier command left a guarded proposal waiting, and `--yes` finds something else that it may do."""
+    """Whether an earlier command left this guarded proposal waiting, and `--yes` covers another repair."""
     if session.approver is None or session.approver.covers(proposal.preview) or session.run.unattended:
         return False
     causes = current_causes(session, state, priors_of(session, state))

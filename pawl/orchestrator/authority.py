@@ -15,7 +15,7 @@ from pawl.transaction.recovery import scope_for
 
 
 def objection_to(session: Session, state: Investigation, plan: Plan) -> str | None:
-    """Why people want no such proposal here."""
+    """Why this plan must not be proposed: a snooze, or autonomy at `observe`."""
     if snooze := session.ledger.snoozes.over(state.incident or "", plan.targets):
         return str(snooze)
     if session.run.unattended:
@@ -24,7 +24,7 @@ def objection_to(session: Session, state: Investigation, plan: Plan) -> str | No
 
 
 def obstacle_to(session: Session, incident: Incident, change: Preview) -> str | None:
-    """What would refuse the change if it were approved now."""
+    """The halt or the breaker that would refuse the change if it were approved now."""
     site, targets = session.site, change.plan.targets
     halt = site.ledger.halts.over(site.cluster, scope_for(site, incident.namespace, change))
     found = halt or breaker.in_the_way(site.ledger, site.config.breaker, incident, targets)
@@ -32,7 +32,7 @@ def obstacle_to(session: Session, incident: Incident, change: Preview) -> str | 
 
 
 def ruling_on(session: Session, incident: Incident, change: Preview) -> Ruling:
-    """Autonomy is the service's. A command asks whoever typed it."""
+    """Whether autonomy approves the change. It applies only to the service's runs: a command asks whoever typed it."""
     if change.plan.outsider:
         return Ruling(False, "an outside agent's proposal always needs a person")
     if not session.run.unattended:
@@ -44,12 +44,15 @@ def ruling_on(session: Session, incident: Incident, change: Preview) -> Ruling:
 
 
 def in_advance(session: Session, state: Investigation, proposal: Proposal) -> tuple[str, str] | None:
-    """Who approves without being asked, and by what right. Autonomy never answers what people have been asked."""
+    """The approver and the reason, if `--yes` or autonomy approves the proposal without asking.
+
+    Autonomy never answers a proposal that people have already been asked about.
+    """
     if proposal.preview.plan.outsider:
         return None
     if approver := session.approver:
         change = proposal.preview
-        if not approver.covers(change) or _is_a_gamble(state, change) or _has_done_harm(session, change):
+        if not approver.covers(change) or _is_irreversible_model_plan(state, change) or _has_done_harm(session, change):
             return None
         return approver.name, ""
     if session.proposed != proposal.id:
@@ -59,7 +62,7 @@ def in_advance(session: Session, state: Investigation, proposal: Proposal) -> tu
 
 
 def confirm(session: Session, state: Investigation, proposal: Proposal) -> None:
-    """Minutes may have passed in the wait for the lock."""
+    """Checks that the approval still holds, since minutes may have passed in the wait for the lock."""
     if objection := objection_to(session, state, proposal.preview.plan):
         raise RefusedError(objection)
     if session.branch and _is_unpinned(session.ledger.branches.get(session.branch.id)):
@@ -70,8 +73,8 @@ def confirm(session: Session, state: Investigation, proposal: Proposal) -> None:
             raise RefusedError(f"auto no longer covers this change: {ruling.reason or 'it was withdrawn'}")
 
 
-def _is_a_gamble(state: Investigation, change: Preview) -> bool:
-    """It rests on a model's word alone, and could not be undone. No approval in advance covers that."""
+def _is_irreversible_model_plan(state: Investigation, change: Preview) -> bool:
+    """Whether only a model suggests the change, and it cannot be undone. `--yes` never covers that."""
     vouched_for = any(plan.digest == change.plan.digest for cause in state.causes for plan in cause.repairs)
     return change.plan.by_model and not vouched_for and any(write.no_inverse for write in change.writes)
 

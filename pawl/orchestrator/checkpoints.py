@@ -1,4 +1,4 @@
-"""LangGraph's PostgreSQL checkpointer, on the ledger's connections and with the ledger's patience."""
+"""LangGraph's PostgreSQL checkpointer, with the ledger's connection pool and its retries."""
 
 from weakref import WeakSet
 

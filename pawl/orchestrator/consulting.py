@@ -13,6 +13,7 @@ from pawl.orchestrator.session import Session
 
 
 def review(session: Session, state: Investigation) -> Investigation:
+    """Asks a model about a namespace with no measured symptom. Each pass is one request, and so one checkpoint."""
     if not session.has_detected:
         return state.then("stale")
     advice, state = _step(session, state, Task.DETECTION), _with_messages_used(state)
@@ -24,6 +25,7 @@ def review(session: Session, state: Investigation) -> Investigation:
 
 
 def consult(session: Session, state: Investigation) -> Investigation:
+    """Asks a model for a diagnosis and a plan. Each pass is one request, and so one checkpoint."""
     if not session.has_detected:
         return state.then("stale")
     advice, state = _step(session, state, Task.DIAGNOSIS), _with_messages_used(state)

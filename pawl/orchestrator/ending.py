@@ -1,4 +1,4 @@
-"""The two ways in which a run ends."""
+"""The nodes that end a run: `close` and `escalate`."""
 
 from pawl.config.governance import Level
 from pawl.domain.states import Outcome, ProposalState, State
@@ -12,10 +12,11 @@ from pawl.sensing.view import namespace_uid
 
 
 def close(session: Session, state: Investigation) -> Investigation:
+    """Ends a run whose symptoms are gone, and stores a known-good snapshot if the namespace is settled."""
     if not session.has_detected:
         return state.then("stale")
     site, namespace, found = session.site, session.run.namespace, state.detection
-    if undone := _outlived(session, state):
+    if undone := _undone_before_recovery(session, state):
         reason = (
             f"the symptoms ended around {undone.id}, which was undone. "
             "A running program may still hold what it changed, so they may return with a restart"
@@ -40,6 +41,7 @@ def close(session: Session, state: Investigation) -> Investigation:
 
 
 def escalate(session: Session, state: Investigation) -> Investigation:
+    """Ends a run that could not restore health, and leaves its incident to a person."""
     if state.incident is None:
         return state.then("done", outcome=state.detection.outcome)
     alarming = any(record.result.state.calls_a_person for record in records_of(session, state))
@@ -47,8 +49,8 @@ def escalate(session: Session, state: Investigation) -> Investigation:
     return _concluded(session, state.then("done", outcome=Outcome.IMPROVED if improved else Outcome.ESCALATED))
 
 
-def _outlived(session: Session, state: Investigation) -> Record | None:
-    """The last attempt, if it was undone and the recovery may all the same be its work."""
+def _undone_before_recovery(session: Session, state: Investigation) -> Record | None:
+    """The last attempt, if it was undone and may all the same have brought the recovery about."""
     for last in records_of(session, state)[-1:]:
         ran_a_job = any(write.jobs for preview in last.previews for write in preview.writes)
         if last.result.state is State.UNDONE and (ran_a_job or (last.result.verdict and commits_of(session, state))):
@@ -64,15 +66,19 @@ def _concluded(session: Session, state: Investigation) -> Investigation:
     if state.outcome.exit_code:
         targets = [str(call.target) for record in records for plan in record.attempt.plans for call in plan.calls]
         breaker.count_in(session.ledger, session.site.config.breaker, incident, targets)
-        # A transaction that ended badly has made its own call.
-        if not any(record.result.state.calls_a_person for record in records) and _nobody_knows(session, state):
+        # A transaction that ended badly has already paged someone.
+        if not any(record.result.state.calls_a_person for record in records) and _should_page(session, state):
             latest = [proposal.id for proposal, _ in episode_of(session, state)][-1:]
             session.ledger.calls.escalate(incident.id, next(iter(latest), f"episode {incident.episode}"), state.reason)
     return state
 
 
-def _nobody_knows(session: Session, state: Investigation) -> bool:
-    """No person is at a terminal, has said no, has asked Pawl to keep out, or has answered an outside agent."""
+def _should_page(session: Session, state: Investigation) -> bool:
+    """Whether to page a person.
+
+    Not if one is at a terminal, has rejected the proposal, has asked Pawl to keep out, or has answered an external
+    agent, nor if another incident covers what remains.
+    """
     proposals = [proposal for proposal, _ in episode_of(session, state)]
     return session.run.unattended and not (
         state.covered

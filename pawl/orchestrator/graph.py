@@ -57,7 +57,7 @@ Graph = CompiledStateGraph[Channels]
 
 
 def build(checkpointer: BaseCheckpointSaver[Any] | None, bind: Callable[[Node], Any] = lambda _: _idle) -> Graph:
-    """`bind` makes a node runnable. Without it, the graph serves only to read and write checkpoints."""
+    """Compiles the graph. `bind` makes a node runnable. Without it, the graph only reads and writes checkpoints."""
     graph = StateGraph(Channels)
     for node in EDGES:
         graph.add_node(node.__name__, bind(node))

@@ -1,4 +1,4 @@
-"""What the ledger knows of an investigation. It is the ledger, not the checkpoint, that says what happened."""
+"""Reads a run's proposals and transactions from the ledger. The ledger, not the checkpoint, says what happened."""
 
 from pawl.domain.errors import RefusedError
 from pawl.domain.plans import Plan, Preview
@@ -35,14 +35,17 @@ def episode_of(session: Session, state: Investigation) -> list[tuple[Proposal, R
 
 
 def tried_plans(session: Session, state: Investigation) -> set[str]:
-    """A plan that did nothing is worth another try once a commit has changed what it would meet."""
+    """The digests of the plans that may not be proposed again.
+
+    A plan that had no effect may be tried again after another has been committed.
+    """
     episode, whole_incident = episode_of(session, state), session.ledger.proposals.of(state.incident or "")
     answered = [*whole_incident, *(proposal for proposal, _ in episode)]
     final = {proposal.preview.plan.digest for proposal in answered if proposal.state is ProposalState.REJECTED}
     since_commit: set[str] = set()
     for proposal, record in episode:
         plan = proposal.preview.plan.digest
-        if proposal.run != session.run.id and _is_bygone(session, proposal, record):
+        if proposal.run != session.run.id and _is_outdated(session, proposal, record):
             continue
         if record and record.result.state is State.COMMITTED:
             final.add(plan)
@@ -53,7 +56,7 @@ def tried_plans(session: Session, state: Investigation) -> set[str]:
 
 
 def spent_plans(session: Session, state: Investigation) -> list[tuple[Plan, str]]:
-    """Those that were tried or refused, each with what came of it."""
+    """The plans that were tried or refused, each with its result, for a model to read."""
     tried, results = tried_plans(session, state), {}
     for proposal, record in episode_of(session, state):
         plan, ended = proposal.preview.plan, record and record.result
@@ -63,7 +66,7 @@ def spent_plans(session: Session, state: Investigation) -> list[tuple[Plan, str]
 
 
 def spent_twin(session: Session, state: Investigation, change: Preview) -> Proposal | None:
-    """Two actions can come to the same diff, and what was tried or rejected is the diff."""
+    """An earlier proposal with the same diff that was tried or rejected. Two actions can produce one diff."""
     tried = tried_plans(session, state)
     spent = (proposal for proposal, _ in episode_of(session, state) if proposal.preview.plan.digest in tried)
     return next((proposal for proposal in spent if proposal.preview.digest == change.digest), None)
@@ -77,8 +80,8 @@ def twins_in_the_family(session: Session, change: Preview) -> list[tuple[Proposa
     return [(proposal, ledger.transactions.get(proposal.transaction or "")) for proposal in twins]
 
 
-def _is_bygone(session: Session, proposal: Proposal, record: Record | None) -> bool:
-    """An earlier run's attempt does not bind this one if its fix did not hold, or its target has changed since."""
+def _is_outdated(session: Session, proposal: Proposal, record: Record | None) -> bool:
+    """Whether an earlier run's attempt may be repeated, because its fix did not hold or its target has changed."""
     if record and record.result.state is State.COMMITTED:
         return not (session.branch and record.id in session.branch.heritage.kept)
     first = proposal.preview.writes[0]

@@ -22,10 +22,11 @@ PASSING_POLL = 2
 
 
 def detect(session: Session, state: Investigation) -> Investigation:
+    """Reads the namespace, and decides whether it is healthy."""
     site = session.site
     last_change = session.ledger.transactions.last_change(site.cluster, session.run.namespace)
     commits = commits_of(session, state)
-    found = _detect_what_lasts(session, patient=state.request is None, commits=commits)
+    found = _detect_what_lasts(session, wait=state.request is None, commits=commits)
     session.has_detected = True
     if halt := session.ledger.halts.over(site.cluster, namespace_scope(session.run.namespace)):
         found = found.model_copy(update={"notes": [str(halt), *found.notes]})
@@ -40,7 +41,7 @@ def detect(session: Session, state: Investigation) -> Investigation:
         key = f"by hand: {state.request.summary}" if state.by_person else state.request.summary
         incident = session.ledger.incidents.join(session.run.id, key)
         learning.note_occurrence(session, incident, found.symptoms)
-        _picture(session, state, incident.id, [call.target for call in state.request.calls])
+        _record_charts(session, state, incident.id, [call.target for call in state.request.calls])
         return state.then("requested", incident=incident.id)
     if (
         site.model
@@ -59,6 +60,7 @@ def detect(session: Session, state: Investigation) -> Investigation:
 
 
 def diagnose(session: Session, state: Investigation) -> Investigation:
+    """Finds the causes, opens or joins the incident, and records the diagnosis."""
     if not session.has_detected:
         return state.then("stale")
     symptoms, priors = state.detection.symptoms, learning.priors_of(session, state)
@@ -76,7 +78,7 @@ def diagnose(session: Session, state: Investigation) -> Investigation:
     key = root_workload(session.evidence, subjects[0]) if subjects else symptoms[0].key
     incident = session.ledger.incidents.join(session.run.id, key)
     learning.note_occurrence(session, incident, symptoms)
-    _picture(session, state, incident.id, [cause.ref for cause in causes[:3]])
+    _record_charts(session, state, incident.id, [cause.ref for cause in causes[:3]])
     if not state.incident:
         session.site.say("incident", f"{incident.id} is {session.kind.noun}: {session.kind.meaning}")
     earlier, advice = [*state.earlier_causes, *state.causes, *state.advice.causes], state.advice
@@ -87,6 +89,7 @@ def diagnose(session: Session, state: Investigation) -> Investigation:
 
 
 def mitigate(session: Session, state: Investigation) -> Investigation:
+    """Chooses the next plan, or has a model consulted first."""
     if not session.has_detected:
         return state.then("stale")
     tried, refused = tried_plans(session, state), {refusal.preview.plan.digest for refusal in state.refusals}
@@ -105,6 +108,7 @@ def mitigate(session: Session, state: Investigation) -> Investigation:
 
 
 def reflect(session: Session, state: Investigation) -> Investigation:
+    """Decides, after an undo, whether to try again or to escalate."""
     records = records_of(session, state)
     result, limit = records[-1].result, session.max_attempts(state.steering)
     if result.state is State.COMMITTED:
@@ -125,14 +129,14 @@ def _without_stale_messages(state: Investigation) -> Investigation:
     return state.then("", steering=state.steering.without_messages(), steering_notes=notes)
 
 
-def _picture(session: Session, state: Investigation, incident: str, causes: list[Ref]) -> None:
+def _record_charts(session: Session, state: Investigation, incident: str, causes: list[Ref]) -> None:
     ailing = list(dict.fromkeys(symptom.subject for symptom in state.detection.symptoms if symptom.subject))
     session.ledger.pictures.sample(incident, state.detection.measured_severity)
     session.ledger.pictures.keep_graph(incident, session.evidence.dependencies.around(causes, ailing))
 
 
 def _should_consult(session: Session, state: Investigation, tried: set[str], refused: set[str]) -> bool:
-    """Once for each plan that is needed, and no more often than a plan may fail."""
+    """Whether to ask a model now: at most once for each plan, and no more often than the limit on attempts."""
     model, asked = session.model(state.steering), state.consulted_after
     may_ask = len(state.transactions) not in asked and len(asked) < session.max_attempts(state.steering)
     if model is None or not may_ask or state.advice.failure:
@@ -140,10 +144,13 @@ def _should_consult(session: Session, state: Investigation, tried: set[str], ref
     return pipeline.wants_advice(model.config, state.causes, tried, refused)
 
 
-def _detect_what_lasts(session: Session, patient: bool, commits: list[Record]) -> Detection:
-    """Trouble that is ending by itself would make any change look like a cure."""
+def _detect_what_lasts(session: Session, wait: bool, commits: list[Record]) -> Detection:
+    """Detects, and with `wait` repeats that while the symptoms may be transient or the requests are too few.
+
+    Trouble that is ending by itself would make any change look like a cure.
+    """
     config = session.site.config
-    give_up_at = time.monotonic() + ((config.timing.rollout or config.timing.deadline) if patient else 0)
+    give_up_at = time.monotonic() + ((config.timing.rollout or config.timing.deadline) if wait else 0)
     while True:
         found = pipeline.detect(session.look_again(), config.weights, cured_by(commits))
         # After a repair, someone else's rollout is no reason to hold back the report.

@@ -12,25 +12,29 @@ from pawl.domain.steering import Steering
 
 
 class Refusal(Value):
+    """A plan that could not be proposed, and why."""
+
     reason: str
     preview: Preview
     by_request: bool = False
-    """People asked Pawl to keep out, so there is no need to call them."""
+    """True if a snooze or `observe` refused it, so that there is no need to page anyone."""
 
 
 class Investigation(Value):
+    """The state of one run, which each node takes and returns."""
+
     request: Plan | None = None
-    """A plan that a person or an outside agent chose. None of Pawl's agents adds to it."""
+    """A plan that a person or an external agent chose. Pawl adds nothing to it."""
     futile: bool = False
-    """An outside agent's plan had no symptom to cure, and its proposal says that it will be undone."""
+    """True if an external agent's plan had no symptom to cure, and its proposal says that it will be undone."""
     edge: str = ""
-    """The way out of the node that ran last."""
+    """The name of the edge by which the last node left."""
     incident: str | None = None
     detection: Detection = Detection(outcome=Outcome.UNKNOWN)
     last_change: float = 0
     """When a transaction had last ended in the namespace, as of the evidence."""
     causes: list[Cause] = []
-    """Those of the latest diagnosis."""
+    """The causes of the latest diagnosis."""
     earlier_causes: list[Cause] = []
     diagnosis: str = ""
     """The id of the latest calibration record."""
@@ -43,12 +47,14 @@ class Investigation(Value):
     """Repairs for faults that hide each other, to be proposed as one."""
     proposal: str = ""
     transactions: list[str] = []
-    """The last is the present one, which may not have been opened yet."""
+    """The ids of the run's transactions. The last is the present one, which may not have been opened yet."""
     extending: bool = False
+    """True while a further plan is being added to the open transaction."""
     refusals: list[Refusal] = []
     covered: bool = False
-    """What remains is the work of the namespace's other incidents."""
+    """True if the remaining symptoms belong to the namespace's other incidents."""
     fresh_looks: int = 0
+    """How often a stale proposal has sent the run back to `detect`."""
     steering: Steering = Steering()
     steering_notes: list[str] = []
     outcome: Outcome = Outcome.UNHEALTHY
@@ -63,4 +69,5 @@ class Investigation(Value):
         return self.by_person or self.futile
 
     def then(self, edge: str, **changes: Any) -> Self:
+        """A copy with these changes, which leaves the node by `edge`."""
         return self.model_copy(update={"edge": edge, **changes})

@@ -1,4 +1,4 @@
-"""Carries case memory to a diagnosis, and the diagnosis back to the ledger."""
+"""Loads what the pipeline needs from case memory, and records its diagnoses in the ledger."""
 
 from dataclasses import replace
 
@@ -42,6 +42,7 @@ def note_occurrence(session: Session, incident: Incident, symptoms: list[Reading
 
 
 def past_cases_of(session: Session, incident: Incident, causes: list[Cause], precedents: list[Precedent]) -> PastCases:
+    """How often the incident has occurred, and the lessons of the precedents that bear on it."""
     named = {str(cause.ref) for cause in causes}
     bearing = [
         each
@@ -63,6 +64,7 @@ def on_record(session: Session, state: Investigation) -> Investigation:
 
 
 def grounds_for(state: Investigation, plan: Plan, needs_approval: str) -> Grounds:
+    """The causes, symptoms and past cases that are stored with a proposal, for whoever approves it."""
     known, first = [*state.causes, *state.advice.causes, *state.earlier_causes], _first_cause(state)
     behind = [cause for cause in known if plan.digest in [each.digest for each in cause.repairs]]
     return Grounds(

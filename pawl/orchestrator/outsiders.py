@@ -8,7 +8,7 @@ from pawl.transaction.site import Site
 
 
 def objection_to(site: Site, namespace: str, plan: Plan) -> str | None:
-    """Why people want no such proposal here. It is asked before the plan has an incident."""
+    """Why an external agent's plan must not be proposed: a snooze, or `observe`. It needs no incident."""
     for snooze in site.ledger.snoozes.within(site.cluster, namespace):
         if snooze.incident is None or {*plan.targets} & {*snooze.targets}:
             return str(snooze)
@@ -20,4 +20,5 @@ def can_be_taken_back(change: Preview) -> bool:
 
 
 def is_futile(site: Site, evidence: Evidence, change: Preview) -> bool:
+    """Whether no measurement could keep the change."""
     return bool(why_futile(take_baseline(site, evidence, change), site.config.timing))

@@ -1,4 +1,4 @@
-"""The node that turns a plan into a proposal."""
+"""The `propose` node, which turns a plan into a proposal."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from pawl.domain.plans import Cause, Plan, Preview, RefusedPlanError
 from pawl.domain.progress import Event
 from pawl.domain.states import ProposalState, State
 from pawl.governance.gates import idempotency_key
+from pawl.ledger.audit import EventKind
 from pawl.orchestrator import authority, outsiders
 from pawl.orchestrator.history import episode_of, spent_twin, tried_plans, twins_in_the_family
 from pawl.orchestrator.investigation import Investigation, Refusal
@@ -20,6 +21,7 @@ from pawl.transaction.site import Site
 
 
 def propose(session: Session, state: Investigation) -> Investigation:
+    """Dry-runs the plan, and stores it as a proposal unless it is refused."""
     site, plan = session.site, state.plan or Plan(calls=[], summary="")
     if state.extending and session.transaction is None:
         return state.then("undo")
@@ -34,7 +36,7 @@ def propose(session: Session, state: Investigation) -> Investigation:
         change, plan = routine, routine.plan
         state = state.then("", plan=plan, steering_notes=list(dict.fromkeys([*state.steering_notes, note])))
     obstacle, testimony = authority.obstacle_to(session, incident, change), plan.outsider and plan.outsider.testimony
-    warnings = filter(None, [obstacle, *_hindsight(session, change), testimony])
+    warnings = filter(None, [obstacle, *_warnings_from_forks(session, change), testimony])
     change = change.model_copy(update={"warnings": [*change.warnings, *warnings]})
     ruling = authority.ruling_on(session, incident, change)
     beneath = [
@@ -47,20 +49,25 @@ def propose(session: Session, state: Investigation) -> Investigation:
     session.proposed = state.proposal
     site.listener(Event("propose", f"{state.proposal}: {plan.summary}", preview=change))
     if plan.outsider:
-        session.ledger.audit.tell(incident.id, state.proposal, "asked for", plan.outsider.testimony, str(plan.outsider))
+        session.ledger.audit.tell(
+            incident.id, state.proposal, EventKind.ASKED_FOR, plan.outsider.testimony, str(plan.outsider)
+        )
         return state.then("proposed", futile=outsiders.is_futile(site, session.evidence, change))
     return state.then("proposed")
 
 
 def worked_out(site: Site, evidence: Evidence, plan: Plan, by_person: bool) -> Preview:
-    """The dry run and its caveats. An outside agent may ask for what can cure nothing, if it can be taken back."""
+    """Dry-runs a plan, and adds the caveats about measuring it.
+
+    A plan that can cure nothing is refused, unless it is a person's, or an external agent's that can be undone.
+    """
     change = preview(site, evidence, plan, by_person)
     may_be_futile = by_person or (plan.outsider is not None and outsiders.can_be_taken_back(change))
     return with_caveats(site, evidence, change, may_be_futile)
 
 
 def routine_instead_of(session: Session, state: Investigation, change: Preview, causes: list[Cause]) -> Preview | None:
-    """The next plan that `--yes` covers, where it does not cover `change`. That one comes up again afterwards."""
+    """The next plan that `--yes` covers, if it does not cover `change`. `change` is proposed again afterwards."""
     approver = session.approver
     if approver is None or approver.covers(change) or state.request or state.extending:
         return None
@@ -77,8 +84,8 @@ def routine_instead_of(session: Session, state: Investigation, change: Preview, 
     return None
 
 
-def _hindsight(session: Session, change: Preview) -> Iterator[str]:
-    """A branch may go back to before a no, or a failed attempt. Whoever is asked again should know of it."""
+def _warnings_from_forks(session: Session, change: Preview) -> Iterator[str]:
+    """Warns if the parent or another branch rejected or tried this change. A branch may start from before that."""
     for twin, record in twins_in_the_family(session, change):
         if twin.state is ProposalState.REJECTED:
             why = f": {twin.note}" if twin.note else ""
@@ -88,7 +95,7 @@ def _hindsight(session: Session, change: Preview) -> Iterator[str]:
 
 
 def _unless_refused(session: Session, state: Investigation, plan: Plan) -> Preview | Refusal:
-    """A refusal carries the diff, so that `observe` shows what Pawl would have done."""
+    """Dry-runs the plan, or says why it is refused. A refusal has the diff, for `observe` to show."""
     site = session.site
     unwanted = authority.objection_to(session, state, plan)
     try:

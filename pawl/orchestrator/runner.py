@@ -24,6 +24,7 @@ MAX_NODES = 1000
 
 
 def advance(session: Session, request: Plan | None = None) -> Report:
+    """Runs the graph from the run's start or last checkpoint, until it ends, is paused or waits for approval."""
     run, checkpoints = session.run, open_checkpoints(session.ledger.database)
     graph = build(checkpoints, partial(runnable, session))
     config: RunnableConfig = {"configurable": {"thread_id": run.id}, "recursion_limit": MAX_NODES}
@@ -56,7 +57,7 @@ def _start_from(session: Session, stored: StateSnapshot, request: Plan | None) -
     if not stored.values:
         return stamped(session, Investigation(request=request), None, {})
     if not stored.tasks and not Investigation.model_validate(stored.values["investigation"]).outcome.exit_code:
-        return Command(goto="detect")  # It died with good news undelivered, which may no longer be true.
+        return Command(goto="detect")  # It died before reporting a success, which may no longer be true.
     if _pause_in(stored.interrupts) or stored.values.get("stamp", {}).get("node") == START:
         # It was stopped on purpose. What it had found still counts if the namespace is as it was.
         session.has_detected = _is_as_it_was(session, stored)
@@ -76,7 +77,7 @@ def _pause_in(interrupts: tuple[Interrupt, ...]) -> str | None:
 
 
 def _note_drift(session: Session) -> None:
-    """A branch that is resumed under another configuration than it started with is no longer pinned."""
+    """Records it if a branch is resumed under another configuration than it started with, which unpins it."""
     if session.branch and (findings := session.branch.findings):
         now = pins_of(session.site.config, session.run.namespace)
         moved = {

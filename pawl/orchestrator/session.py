@@ -31,29 +31,32 @@ class Approver:
     allows: RiskClass = RiskClass.ROUTINE
 
     def covers(self, change: Preview) -> bool:
-        """A proposal that was stored without a class gets past the gates only if it proves routine."""
+        """Whether the change's risk is allowed. One stored without a risk passes the gates only if routine."""
         return not (change.risk and change.risk.level.exceeds(self.allows))
 
 
 @dataclass
 class Session:
+    """The lock, transaction and evidence that one process holds while it advances a run."""
+
     site: Site
     run: Run
     claim: Lock
     """Keeps other processes from advancing the namespace's runs at the same time."""
     approver: Approver | None = None
     visited: Collection[str] = ()
-    """The keys of incidents that have just been looked into, which a new run leaves aside."""
+    """The keys of incidents that have just been investigated, which a new run leaves aside."""
     steps: int = 0
-    """Nodes that it may run although the run is paused."""
+    """How many nodes it may run although the run is paused."""
     checkpoint: str | None = None
     has_detected: bool = False
-    """A finding from before a crash may be any age, so nothing is concluded from it."""
+    """Whether `detect` has run in this process. A finding from before a crash may be any age, and is not acted on."""
     proposed: str = ""
+    """The id of the proposal that this process made last."""
     lock: Lock | None = None
     transaction: Transaction | None = None
     exchanges: list[Exchange] = field(default_factory=list)
-    """Those of the node that is running."""
+    """The requests to a model, and its replies, in the node that is running."""
     last_look: Evidence | None = None
 
     @property
@@ -80,7 +83,7 @@ class Session:
         return self.ledger.branches.get(self.run.incident) if self.run.incident else None
 
     def model(self, steering: Steering) -> Model | None:
-        """A fork may name another of the same endpoint's. One that is edited for a model's sake always asks it."""
+        """The model to ask. A fork may name another at the same endpoint, and always asks if it edits the input."""
         if (model := self.site.model) is None or not steering.needs_a_model:
             return model
         chosen = {"name": steering.model or model.config.name, "consult": "first"}
@@ -96,7 +99,7 @@ class Session:
         return found
 
     def sphere(self, incident: str | None) -> Sphere:
-        """A command's run takes on the whole namespace. The service's leaves other incidents their own trouble."""
+        """The run's scope: the whole namespace for a command, and for the service all that is no other incident's."""
         if self.run.by_hand or not self.run.unattended:
             return Sphere(self.evidence, None, ())
         live = [
@@ -114,6 +117,7 @@ class Session:
         return self.last_look
 
     def let_go(self) -> None:
+        """Releases the lock, and forgets the transaction."""
         lock, self.lock, self.transaction = self.lock, None, None
         if lock:
             lock.release()

@@ -18,6 +18,8 @@ PAUSED = "paused"
 
 
 def runnable(session: Session, node: Node) -> Any:
+    """Wraps a node for LangGraph: checks the claim, honours a pause, runs the node and stamps its checkpoint."""
+
     def step(state: Channels, config: RunnableConfig) -> Channels:
         session.checkpoint = config["configurable"]["checkpoint_map"][""]
         # A process that has stalled past its claim must neither act nor checkpoint.

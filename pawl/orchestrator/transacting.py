@@ -19,6 +19,7 @@ from pawl.transaction.recovery import become_writer
 
 
 def execute(session: Session, state: Investigation) -> Investigation:
+    """Journals the approved writes, and applies them."""
     transaction = session.transaction
     if transaction is None:
         return state.then("lost")
@@ -32,6 +33,7 @@ def execute(session: Session, state: Investigation) -> Investigation:
 
 
 def verify(session: Session, state: Investigation) -> Investigation:
+    """Measures the change against the baseline."""
     if session.transaction is None:
         return state.then("lost")
     result = session.transaction.verify()
@@ -51,8 +53,8 @@ def reconsider(session: Session, state: Investigation) -> Investigation:
     except (ClusterError, TelemetryError) as error:
         session.site.say("diagnose", f"could not look for a further cause: {error}")
         return state.then("no")
-    # The hidden fault may be another incident's, so there is no scope. A fork's hint or plan would name the cause that
-    # was just treated for ever, so of its steering only the limit on targets applies.
+    # The hidden fault may be another incident's, so there is no scope. A fork's hint or plan would keep blaming the
+    # object that was just repaired, so of its steering only the limit on targets applies.
     priors = replace(priors_of(session, state), scope=None, steering=Steering(only=state.steering.only))
     causes = current_causes(session, state, priors)
     applied = transaction.record.attempt.plans
@@ -75,10 +77,11 @@ def reconsider(session: Session, state: Investigation) -> Investigation:
 
 
 def commit(session: Session, state: Investigation) -> Investigation:
+    """Keeps the change, unless slower signals overrule the verdict."""
     if session.transaction is None:
         return state.then("lost")
     session.transaction.commit()
-    _tell(session, "commit", session.transaction.result)
+    _report_state(session, "commit", session.transaction.result)
     if not session.transaction.watch_slower_signals():
         session.site.say("verify", f"{session.transaction.result.verdict}: {session.transaction.result.reason}")
         return state.then("overruled")
@@ -87,8 +90,9 @@ def commit(session: Session, state: Investigation) -> Investigation:
 
 
 def undo(session: Session, state: Investigation) -> Investigation:
+    """Undoes the open transaction. If the lock was lost, it takes it again, which recovers the transaction."""
     if session.transaction:
-        _tell(session, "undo", undo_agent.undo(session.transaction))
+        _report_state(session, "undo", undo_agent.undo(session.transaction))
     elif (record := session.ledger.transactions.get(state.transactions[-1])) and record.closed_at is None:
         session.lock = become_writer(session.site, record.scope)
     session.let_go()
@@ -100,5 +104,5 @@ def _is_on_auto(session: Session, state: Investigation) -> bool:
     return proposal is not None and proposal.decided_by == AUTO
 
 
-def _tell(session: Session, stage: str, result: Result) -> None:
+def _report_state(session: Session, stage: str, result: Result) -> None:
     session.site.say(stage, f"{result.state}: {result.state.meaning}")

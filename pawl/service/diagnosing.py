@@ -23,7 +23,7 @@ WORST_FIRST = (Outcome.UNHEALTHY, Outcome.UNKNOWN, Outcome.HEALTHY)
 
 
 def diagnose(options: Options, namespace: str | None) -> Report:
-    """Every namespace, if none is given."""
+    """Diagnoses one namespace, or all of them if none is given."""
     senses = senses_for(options)
     model = options.model_in(senses.config)
     if namespace is not None:
@@ -46,7 +46,7 @@ def senses_for(options: Options) -> Senses:
 
 
 def _examine_all(senses: Senses, model: Model | None) -> list[Report]:
-    """A survey clears most namespaces. The others are read afresh, exactly as if each had been asked for."""
+    """Diagnoses every namespace. One cluster-wide listing clears most, and the rest are each read in full."""
     namespaces = list(map(name_of, senses.kube.list_all("Namespace")))
     survey, stirrings = _survey(senses.kube), senses.stirrings()
     refused: list[str] = []
@@ -70,7 +70,7 @@ def _examine_all(senses: Senses, model: Model | None) -> list[Report]:
 
 
 def _survey(kube: KubeReader) -> Survey | None:
-    """None where Pawl's rights lie only inside namespaces."""
+    """Lists the whole cluster at once. None if Pawl has rights only inside namespaces."""
     try:
         return Survey(kube)
     except ClusterError as error:

@@ -1,4 +1,4 @@
-"""The whole loop, or one action that a person chose."""
+"""Repairs from the command line: `pawl run`, `pawl act`, their dry runs, `pawl approve` and `pawl reject`."""
 
 from contextlib import suppress
 
@@ -29,7 +29,7 @@ from pawl.transaction.site import Site
 
 
 def run(options: Options, namespace: str, approver: Approver | None) -> Report:
-    """Continues the namespace's unfinished run if it has one."""
+    """Investigates and repairs a namespace. It continues the namespace's unfinished run if there is one."""
     with open_site(options, namespace) as site, claim(site, namespace) as held:
         settle_namespace(site, namespace)
         for earlier in (r for r in site.ledger.incidents.unfinished(site.cluster, namespace) if not r.by_hand):
@@ -37,16 +37,17 @@ def run(options: Options, namespace: str, approver: Approver | None) -> Report:
             # A branch is somebody's own experiment, and is approved only by name.
             unasked = lapsed or site.ledger.branches.get(earlier.incident or "")
             report = advance(Session(site, earlier, held, None if unasked else approver))
-            # The service's run has seen only to its own incident.
+            # A run of the service's covers only its own incident, so remaining symptoms need a new run.
             if not lapsed and (report.outcome.exit_code or not (earlier.unattended and report.symptoms)):
                 return report
         return advance(Session(site, start_run(site, options, namespace), held, approver))
 
 
 def act(options: Options, namespace: str, plan: Plan, approver: Approver | None) -> Report:
+    """Runs one plan that a person chose, with the usual approval, verification and undo."""
     with open_site(options, namespace) as site, claim(site, namespace) as held:
         settle_namespace(site, namespace)
-        # A slip of the keyboard is a usage error, not an incident. A refusal is an incident, and is met again there.
+        # A mistyped plan is a usage error, and opens no incident. A refusal recurs in the run, which opens one.
         with suppress(RefusedPlanError):
             preview(site, site.gather(namespace), plan, by_person=True)
         return advance(Session(site, start_run(site, options, namespace, by_hand=True), held, approver), plan)
@@ -97,7 +98,7 @@ def _first_change(
 
 
 def approve(options: Options, subject: str, actor: str) -> Report:
-    """`subject` is a proposal, or the incident that waits for one."""
+    """Approves a proposal and sees its run through. `subject` is the proposal, or the incident that waits for it."""
     with open_ledger() as ledger:
         proposal = waiting_proposal(ledger, subject)
         earlier = ledger.incidents.run(proposal.run)
@@ -112,7 +113,7 @@ def approve(options: Options, subject: str, actor: str) -> Report:
 
 
 def reject(subject: str, actor: str, reason: str) -> Report:
-    """Needs no cluster, so that a no always gets through."""
+    """Rejects a proposal. It needs no cluster, so that a rejection always gets through."""
     with open_ledger() as ledger:
         return answering.reject(ledger, subject, actor, reason, overrule=True)
 

@@ -1,1 +1,1 @@
-"""One family of faults to a file. Each reasons from how Kubernetes works, and knows no application."""
+"""The analysers, grouped by subject. Each reasons from how Kubernetes works, and knows no application."""

@@ -16,7 +16,8 @@ from pawl.sensing.capacity import is_proxied
 from pawl.sensing.settings import Address, Argument, addresses_in, addresses_of
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_addresses(case: Case) -> Iterator[Cause]:
+    """Finds a caller whose configured address names a Service that is gone, or the wrong host or port."""
     view = case.view
     for workload in filter(case.said_by, view.workloads):
         said = case.said_by(workload)
@@ -28,12 +29,12 @@ def analyse(case: Case) -> Iterator[Cause]:
             if isinstance(address.setting, Argument):  # Whether it is an address at all is less sure.
                 signs = [line for line in naming if line in unresolved]
             if name and (service := view.find("Service", name)):
-                yield from _port(case, workload, address, service, naming)
+                yield from _port_not_offered(case, workload, address, service, naming)
             elif name and signs:
-                yield from _dangling(case, workload, address, name, signs[0])
+                yield from _missing_host(case, workload, address, name, signs[0])
 
 
-def _dangling(case: Case, workload: Json, address: Address, name: str, line: str) -> Iterator[Cause]:
+def _missing_host(case: Case, workload: Json, address: Address, name: str, line: str) -> Iterator[Cause]:
     view, ref, snapshot = case.view, Ref.of(workload), case.evidence.snapshot
     missing, setting = Ref(kind="Service", namespace=view.namespace, name=name), address.setting
     evidence = [f"{setting.name} in {setting.holder} names {address.host}", f"{ref} logged: {line}"]
@@ -45,25 +46,28 @@ def _dangling(case: Case, workload: Json, address: Address, name: str, line: str
         name_of(s): s for s in view.all("Service") if s not in view.services_of(workload) and s["spec"].get("ports")
     }
     uncalled = [other for other, s in services.items() if not case.evidence.dependencies.callers_of(Ref.of(s)) - {ref}]
-    # A store with a like name may hold other data.
+    # A database with a similar name may hold other data.
     behind = {other: view.workloads_behind(service) for other, service in services.items()}
     stateless = [other for other, workloads in behind.items() if workloads and not any(map(has_data, workloads))]
     by_setting = only_meant(setting.name, {*uncalled} & {*stateless})
     meant = only_meant(name, services) or only_shorter_form(name, stateless) or by_setting
     likest = max(bare, key=lambda w: likeness(name, name_of(w)), default=None)
-    # Any workload would answer the call, so one with data has to bear the very name.
+    # Any workload would answer the call, so one that keeps data has to match the name closely.
     fits = likest and (
         only_meant(name, [name_of(likest)]) if has_data(likest) else not meant or closest(name, [name_of(likest)])
     )
     if likest and fits and not _was_changed(case, workload, address):
-        yield exposing(missing, likest, address.port or 80 * setting.value.startswith("http://"), ref, evidence)
+        port = address.port or (80 if setting.value.startswith("http://") else 0)
+        yield exposing(missing, likest, port, ref, evidence)
         return
     derived = [(address.rewritten(meant, address.port), f"which names service/{meant}")] if meant else []
     summary = f"{setting.name} in {setting.holder} points {ref} at the host {address.host}, which does not exist"
     yield _misaddressed(case, workload, address, summary, evidence, derived)
 
 
-def _port(case: Case, workload: Json, address: Address, service: Json, naming: list[str]) -> Iterator[Cause]:
+def _port_not_offered(
+    case: Case, workload: Json, address: Address, service: Json, naming: list[str]
+) -> Iterator[Cause]:
     ref, called, setting = Ref.of(workload), Ref.of(service), address.setting
     ports = [port["port"] for port in service["spec"].get("ports", [])]
     wanted = address.dialled_port

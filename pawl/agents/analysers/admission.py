@@ -18,7 +18,11 @@ _BOUNDS = re.compile(r"(?:maximum|minimum) (?:cpu|memory) usage per|limit to req
 _ACCOUNT = re.compile(r'serviceaccount "([^"]+)" not found')
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_admission(case: Case) -> Iterator[Cause]:
+    """Finds pods that the API server refuses to create.
+
+    The policy belongs to an administrator, so a repair only ever changes the workload.
+    """
     for workload in case.view.workloads:
         for refusal in case.ailments(workload, REFUSED)[:1]:
             for examine in (_quota, _webhook, _pod_security, _account):
@@ -36,7 +40,7 @@ def _quota(case: Case, workload: Json, refusal: Ailment) -> Iterator[Cause]:
     else:
         yield cause(
             Ref(kind="ResourceQuota", namespace=ref.namespace, name=quota[1]) if quota else ref,
-            f"{policy} {'is exceeded, and ' * bool(quota)}refuses the pods of {ref}",
+            f"{policy} {'is exceeded, and ' if quota else ''}refuses the pods of {ref}",
             0.93,
             [refusal],
             next_step=f"ask the administrator who set {policy} to raise it, or decide what should give way",

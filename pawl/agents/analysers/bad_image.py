@@ -11,7 +11,8 @@ from pawl.sensing.pods import IMAGE_REASONS, trouble_of
 from pawl.sensing.workloads import pods_in_the_way, status_of
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_bad_image(case: Case) -> Iterator[Cause]:
+    """Finds an image that cannot be pulled, whether or not older pods still serve."""
     view = case.view
     for workload in view.workloads:
         troubles = filter(None, (trouble_of(pod, view.taken_at) for pod in pods_in_the_way(view, workload)))

@@ -18,21 +18,24 @@ MAX_TRIED_ALONE = 3
 BEHIND_THE_CONFIGMAP = 0.55
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_bad_rollout(case: Case) -> Iterator[Cause]:
+    """Finds a changed pod template whose pods crash, never become ready or fail requests, for no clearer reason."""
     suspects = [w for w in case.view.workloads if wanted_replicas(w) and not case.only_measures(w)]
     histories = [found for workload in suspects if (found := differences(case, workload, lambda c: not is_a_stamp(c)))]
     for latest, *older in histories:
         others = [history[0] for history in histories if history[0] is not latest]
-        yield from _examine(case, latest, older, others)
+        yield from _rollout_cause(case, latest, older, others)
 
 
-def _examine(case: Case, latest: Difference, older: list[Difference], others: list[Difference]) -> Iterator[Cause]:
+def _rollout_cause(
+    case: Case, latest: Difference, older: list[Difference], others: list[Difference]
+) -> Iterator[Cause]:
     view, workload, ref = case.view, latest.workload, Ref.of(latest.workload)
     troubles = list(filter(None, (trouble_of(pod, view.taken_at) for pod in pods_in_the_way(view, workload))))
     said = case.said_by(workload)
     telling = latest.only(lambda change: not is_cosmetic(change.field))
     quoted = telling.only(lambda change: "env" in change.path).named_in(said)
-    confidence = _confidence(case, latest, telling, quoted)
+    confidence = _rollout_confidence(case, latest, telling, quoted)
     if confidence is None or any(trouble.reason in IMAGE_REASONS for trouble in troubles):
         return
     if latest.record.serves and not quoted and _has_newer_config(case, workload):
@@ -56,7 +59,7 @@ def _examine(case: Case, latest: Difference, older: list[Difference], others: li
     )
 
 
-def _confidence(case: Case, latest: Difference, telling: Difference, quoted: Difference) -> float | None:
+def _rollout_confidence(case: Case, latest: Difference, telling: Difference, quoted: Difference) -> float | None:
     workload, new_image = latest.workload, bool(_images(latest))
     changed_at = case.changed_at(workload)
     if case.is_overdue(workload):
@@ -90,7 +93,7 @@ def _images(difference: Difference) -> Difference:
 
 
 def _has_newer_config(case: Case, workload: Json) -> bool:
-    """A ConfigMap that it reads was edited after the pods that still serve had started."""
+    """Whether a ConfigMap that the workload reads was edited after its serving pods had started."""
     view = case.view
     started = [epoch_seconds(pod["metadata"]["creationTimestamp"]) for pod in view.pods_of(workload)]
     read = [
@@ -101,7 +104,7 @@ def _has_newer_config(case: Case, workload: Json) -> bool:
 
 
 def _shared(difference: Difference, *others: Difference) -> Difference:
-    """Those of its changes that another workload had too, whatever their containers are called."""
+    """The changes that another workload had too, whatever their containers are called."""
 
     def signature(change: Change) -> object:
         return change.path[5:] or change.path, change.new

@@ -29,18 +29,18 @@ BEFORE_ANY_READ = IMAGE_REASONS | {"Unschedulable"}
 
 
 @dataclass(frozen=True)
-class Suspect:
+class SuspectKey:
     """One key of a ConfigMap, and what is known about it."""
 
     configmap: Json
     key: str
     readers: list[Json]
     earlier: list[Former]
-    """States in which the key had another value."""
+    """Earlier versions of the ConfigMap, in which the key had another value."""
     author: Authorship | None
     blame: list[Complaint]
     variables: list[str]
-    """Those that take it under a credential's name."""
+    """The environment variables that take its value, and are named like credentials."""
 
     @property
     def ref(self) -> Ref:
@@ -82,16 +82,19 @@ def _is_short(value: str | None) -> bool:
     return value is None or len(value) <= 60
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_config_value(case: Case) -> Iterator[Cause]:
+    """Finds a ConfigMap value that breaks the workloads which read it."""
     for configmap in case.view.all("ConfigMap"):
         if case.could_explain(Ref.of(configmap)):
             suspects = list(_suspects(case, configmap))
-            causes = [cause for suspect in suspects for cause in _examine(case, suspect, suspects)]
-            yield from (cause for cause in [*causes, *_together(suspects, causes)] if cause.confidence >= WORTH_NAMING)
+            causes = [cause for suspect in suspects for cause in _key_causes(case, suspect, suspects)]
+            yield from (
+                cause for cause in [*causes, *_keys_together(suspects, causes)] if cause.confidence >= WORTH_NAMING
+            )
 
 
-def _together(suspects: list[Suspect], causes: list[Cause]) -> Iterator[Cause]:
-    """Keys that one edit changed may do their harm only as a set, or each may hide the next."""
+def _keys_together(suspects: list[SuspectKey], causes: list[Cause]) -> Iterator[Cause]:
+    """A cause that reverts several changed keys at once. They may do harm only as a set, or each may hide the next."""
     changed = [suspect for suspect in suspects if suspect.earlier]
     firsts = [cause.repairs[0] for cause in causes if cause.repairs]
     plans = [plan for plan in firsts if plan.calls[0].params["key"] in {suspect.key for suspect in changed}]
@@ -116,7 +119,7 @@ def _together(suspects: list[Suspect], causes: list[Cause]) -> Iterator[Cause]:
         )
 
 
-def _suspects(case: Case, configmap: Json) -> Iterator[Suspect]:
+def _suspects(case: Case, configmap: Json) -> Iterator[SuspectKey]:
     formers = formers_of(configmap, case.evidence.snapshot)
     consumers = case.evidence.dependencies.consumers_of(configmap["metadata"]["name"])
     for key in dict.fromkeys(key for obj in (configmap, *(f.obj for f in formers)) for key in obj.get("data") or {}):
@@ -127,12 +130,12 @@ def _suspects(case: Case, configmap: Json) -> Iterator[Suspect]:
             earlier = [f for f in records if dig(f.obj, "data", key) != dig(configmap, "data", key)]
             blame = [complaint for reader in readers for complaint in case.blame_on(reader)]
             variables = case.evidence.credential_variables.get(configmap["metadata"]["name"], {}).get(key, [])
-            yield Suspect(configmap, key, readers, earlier, author_of(configmap, ("data", key)), blame, variables)
+            yield SuspectKey(configmap, key, readers, earlier, author_of(configmap, ("data", key)), blame, variables)
 
 
-def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[Cause]:
+def _key_causes(case: Case, suspect: SuspectKey, siblings: list[SuspectKey]) -> Iterator[Cause]:
     key, value, ref = suspect.key, suspect.value_in(suspect.configmap), suspect.ref
-    record = _record(case, suspect, siblings)
+    record = _strength_of_record(case, suspect, siblings)
     logged = [c for reader in suspect.readers for c in case.evidence.dependencies.complaints_by(Ref.of(reader))]
     if record == UNEDITED and not logged:
         return  # Nothing could make it worth naming, and most keys are like this.
@@ -151,7 +154,7 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
     if suspect.earlier:
         summary = f"{key} in {ref} was changed{suspect.what_is_new}"
         said = [line for reader in suspect.readers for line in case.said_by(reader)]
-        repairs = _returns(case, suspect, said)
+        repairs = _reverts(case, suspect, said)
     elif record != UNEDITED and case.came_after_onset(edited_at(suspect.configmap, ("data", key)), suspect.readers):
         summary, confidence = f"{key} in {ref} was edited after the trouble began", WORTH_NAMING
         next_step = (
@@ -159,7 +162,7 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
         )
     elif troubles and record != UNEDITED and (parsable := _without_trailing_commas(value or "")):
         summary, confidence = f"{key} of {ref} is not valid JSON: it has a trailing comma", confidence + 0.1
-        repairs = _setting(case, suspect, parsable, f"remove the trailing comma from {key} of {ref}")
+        repairs = _ways_to_set(case, suspect, parsable, f"remove the trailing comma from {key} of {ref}")
     else:
         summary = f"{key} in {ref} is {suspect.shown(value)}, and no other value is on record"
         confidence -= 0.02
@@ -181,18 +184,18 @@ def _examine(case: Case, suspect: Suspect, siblings: list[Suspect]) -> Iterator[
     )
 
 
-def _returns(case: Case, suspect: Suspect, said: list[str]) -> list[Repair]:
+def _reverts(case: Case, suspect: SuspectKey, said: list[str]) -> list[Repair]:
     present = suspect.value_in(suspect.configmap)
     return [
         repair
         for former in suspect.earlier
         for text, lines in reversions(suspect.value_in(former.obj), present, said)
-        for repair in _setting(case, suspect, text, returning(suspect.key, suspect.ref, lines, former.source))
+        for repair in _ways_to_set(case, suspect, text, returning(suspect.key, suspect.ref, lines, former.source))
     ]
 
 
 def _without_trailing_commas(text: str) -> str | None:
-    """Valid JSON with the same values, if nothing else is wrong with it."""
+    """The text as valid JSON, if trailing commas are all that is wrong with it."""
     mended = re.sub(r'("(?:[^"\\]|\\.)*")|,(?=\s*[]}])', r"\1", text)
     try:
         json.loads(mended)
@@ -201,15 +204,15 @@ def _without_trailing_commas(text: str) -> str | None:
     return mended if mended != text else None
 
 
-def _quoting(case: Case, suspect: Suspect) -> list[Complaint]:
-    """A new value may travel with the requests, and fail them in another workload."""
+def _quoting(case: Case, suspect: SuspectKey) -> list[Complaint]:
+    """Log lines of any workload that quote the new value, which may travel with requests and fail them elsewhere."""
     value = suspect.value_in(suspect.configmap) or ""
     if not (suspect.earlier and 4 < len(value) <= 60 and re.search("[A-Za-z]", value)) or value.lower() == "false":
         return []
     return [c for c in case.evidence.logs.complaints if re.search(rf"""['"]{re.escape(value)}\\?['"]""", c.text)]
 
 
-def _timing(case: Case, suspect: Suspect, record: float) -> float:
+def _timing(case: Case, suspect: SuspectKey, record: float) -> float:
     if suspect.author is None or record == UNEDITED:
         return 0
     at = suspect.author.at
@@ -218,14 +221,14 @@ def _timing(case: Case, suspect: Suspect, record: float) -> float:
     return 0.1 * (case.is_timely(at) and not overtaken) - 0.2 * case.is_untimely(at)
 
 
-def _record(case: Case, suspect: Suspect, siblings: list[Suspect]) -> float:
+def _strength_of_record(case: Case, suspect: SuspectKey, siblings: list[SuspectKey]) -> float:
     if suspect.earlier:
         return DIFFERS_FROM_KNOWN_GOOD if suspect.earlier[0].known_good else DIFFERS_FROM_MANIFEST
     configmap, author = suspect.configmap, suspect.author
     if author is None:
         return UNEDITED
     if author.manager == UNDOER:
-        return EDITED_AMONG_OTHERS  # An undo has taken the place of the record of who changed it.
+        return EDITED_AMONG_OTHERS  # Pawl's undo has overwritten who changed it in managedFields.
     others = [other for other in authors_of(configmap) if other.manager != UNDOER]
     created = epoch_seconds(configmap["metadata"]["creationTimestamp"])
     good = [former.obj for former in formers_of(configmap, case.evidence.snapshot) if former.known_good]
@@ -237,8 +240,8 @@ def _record(case: Case, suspect: Suspect, siblings: list[Suspect]) -> float:
     return EDITED_ALONE if sum(sibling.author == author for sibling in siblings) == 1 else EDITED_AMONG_OTHERS
 
 
-def _setting(case: Case, suspect: Suspect, value: str | None, text: str) -> list[Repair]:
-    """A program that reads its file only at start needs a restart too, and nothing says which kind it is."""
+def _ways_to_set(case: Case, suspect: SuspectKey, value: str | None, text: str) -> list[Repair]:
+    """Repairs that set the key, with and without a restart. Nothing says whether a program rereads its file."""
     ref, key = suspect.ref, suspect.key
     repairs: list[Repair] = [(text, ConfigMapFlagSet(key=key, value=value).on(ref))]
     pods = [pod for reader in suspect.readers for pod in case.view.pods_of(reader)]

@@ -18,7 +18,8 @@ _PORT_TAKEN = re.compile(r"address (already )?in use|EADDRINUSE", re.IGNORECASE)
 _NO_PROGRAM = re.compile(r"executable file not found|no such file or directory|exit code 12[67]\b")
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_containers(case: Case) -> Iterator[Cause]:
+    """Finds a failing init container, two containers on one port, or a container that runs the wrong program."""
     for workload in case.view.workloads:
         yield from _init(case, workload)
         yield from _port_clash(case, workload)

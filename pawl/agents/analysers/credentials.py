@@ -18,7 +18,11 @@ INSTALLING = 5
 """A Secret written within this many seconds of its workload's creation came with it."""
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_credentials(case: Case) -> Iterator[Cause]:
+    """Finds a caller whose login, token or permissions are rejected.
+
+    Pawl reads no Secret and grants no right, so mostly it can only say who is rejected and why.
+    """
     for workload in case.view.workloads:
         complaints = case.evidence.dependencies.complaints_by(Ref.of(workload))
         for pattern, examine in (
@@ -54,7 +58,10 @@ def _api_rights(case: Case, workload: Json, complaint: Complaint) -> Iterator[Ca
 
 
 def _token(case: Case, workload: Json, complaint: Complaint) -> Iterator[Cause]:
-    """Anyone's wrong token may be logged, so this takes a change that explains it. Either end may be the stale one."""
+    """Explains a rejected token by a changed source of credentials, or by stale pods at either end of the call.
+
+    Anyone's wrong token may be logged, so without such a change there is no cause.
+    """
     ref = Ref.of(workload)
     if lately_changed(case, workload, _SOURCES):
         summary = f"the login of {ref} is rejected since the source of its credentials was changed"
@@ -96,7 +103,7 @@ def _login(case: Case, workload: Json, complaint: Complaint) -> Iterator[Cause]:
             next_step=f"Pawl reads no Secret: compare the value in {secret} with what {server} expects",
             explains=[ref],
         )
-    unseen = " If its Secret was rotated, restart it: Pawl was not allowed to see when." * (times is None)
+    unseen = " If its Secret was rotated, restart it: Pawl was not allowed to see when." if times is None else ""
     yield cause(
         server,
         f"{server} rejects the login of {ref}: its user was dropped or disabled, or has another password",

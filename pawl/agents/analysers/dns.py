@@ -15,22 +15,23 @@ NO_SUCH_NAME = re.compile(
     r"|(?:not|n't|unable to|failed to) (?:be )?resolve|\blookup \S+ on ",
     re.IGNORECASE,
 )
-SETTINGS = about("dnsPolicy", "dnsConfig", "hostNetwork", "hostAliases")
+DNS_SETTINGS = about("dnsPolicy", "dnsConfig", "hostNetwork", "hostAliases")
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_dns(case: Case) -> Iterator[Cause]:
+    """Finds pods whose DNS settings keep them from resolving the cluster's Services."""
     view = case.view
     for workload in filter(case.said_by, view.workloads):
         if any(address.service_in(view.namespace) for address in addresses_of(view, workload)):
-            yield from _examine(case, workload)
+            yield from _dns_cause(case, workload)
 
 
-def _examine(case: Case, workload: Json) -> Iterator[Cause]:
+def _dns_cause(case: Case, workload: Json) -> Iterator[Cause]:
     ref, spec = Ref.of(workload), pod_spec_of(workload)
     policy = spec.get("dnsPolicy", "ClusterFirst")
     right = "ClusterFirstWithHostNet" if spec.get("hostNetwork") else "ClusterFirst"
     bypasses_the_cluster = policy not in (right, "ClusterFirstWithHostNet")
-    changed = lately_changed(case, workload, SETTINGS)
+    changed = lately_changed(case, workload, DNS_SETTINGS)
     unresolved = [line for line in case.said_by(workload) if NO_SUCH_NAME.search(line)]
     if sum([bypasses_the_cluster, changed, bool(unresolved)]) < 2:
         return
@@ -42,6 +43,6 @@ def _examine(case: Case, workload: Json) -> Iterator[Cause]:
         f"{ref} {'cannot' if unresolved else 'may not'} resolve the names of Services: its DNS policy is {policy}{own}",
         0.55 + 0.3 * bool(unresolved) + 0.1 * changed,
         [f"{ref} logged: {line}" for line in unresolved[:1]],
-        SETTINGS,
+        DNS_SETTINGS,
         [(f"have {ref} use the cluster's DNS", action.on(ref))],
     )

@@ -22,14 +22,15 @@ _UNTRUSTED = re.compile(
 )
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_encryption(case: Case) -> Iterator[Cause]:
+    """Finds a server and its callers that disagree on whether to use TLS, or on which certificate to trust."""
     yield from _plain_callers(case)
     for workload in case.view.workloads:
         yield from _distrust(case, workload)
 
 
 def _distrust(case: Case, caller: Json) -> Iterator[Cause]:
-    """Whom to trust is a person's decision. Pawl only returns to a bundle that is on record."""
+    """Finds a caller that cannot verify a certificate. Trust is for people to decide, so only a bundle is reverted."""
     ref = Ref.of(caller)
     said = [c for c in case.evidence.dependencies.complaints_by(ref) if _UNTRUSTED.search(c.text)]
     if not said or lately_changed(case, caller, about("containers", "volumes")):
@@ -48,7 +49,10 @@ def _distrust(case: Case, caller: Json) -> Iterator[Cause]:
 
 
 def _plain_callers(case: Case) -> Iterator[Cause]:
-    """Each program has its own way to turn TLS on, so this is only named. A change on record is another finding."""
+    """Finds plain-text callers of a TLS server. There is no repair, since each program turns TLS on in its own way.
+
+    A recorded change that brought it about is another analyser's finding.
+    """
     view, dependencies = case.view, case.evidence.dependencies
     for server in view.workloads:
         ref, services = Ref.of(server), list(map(Ref.of, view.services_of(server)))

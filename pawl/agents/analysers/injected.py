@@ -16,14 +16,15 @@ TOKEN_DIRECTORY = "/var/run/secrets/kubernetes.io/serviceaccount"
 _NO_TOKEN = re.compile(r"/run/secrets/kubernetes\.io/serviceaccount|service token file does not exist", re.IGNORECASE)
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_injected(case: Case) -> Iterator[Cause]:
+    """Finds trouble with what Kubernetes injects into a pod: service link variables and the service account's token."""
     for workload in filter(case.is_hurt, case.view.workloads):
         yield from _service_link(case, workload)
-        yield from _token(case, workload)
+        yield from _missing_token(case, workload)
 
 
 def _service_link(case: Case, workload: Json) -> Iterator[Cause]:
-    """A Service called NAME sets NAME_PORT to tcp://ADDRESS:PORT, where many programs expect a number."""
+    """Finds a crash over a service link: a Service NAME sets NAME_PORT to a URL, where programs expect a number."""
     if pod_spec_of(workload).get("enableServiceLinks") is False or not case.ailments(workload, CRASH):
         return
     ref, declared = Ref.of(workload), {setting.name for setting in settings_of(case.view, workload)}
@@ -42,7 +43,7 @@ def _service_link(case: Case, workload: Json) -> Iterator[Cause]:
             )
 
 
-def _token(case: Case, workload: Json) -> Iterator[Cause]:
+def _missing_token(case: Case, workload: Json) -> Iterator[Cause]:
     ref, spec = Ref.of(workload), pod_spec_of(workload)
     said = list(filter(_NO_TOKEN.search, case.said_by(workload)))
     without = [pod for pod in pods_in_the_way(case.view, workload) if not _has_token(pod)]
@@ -53,7 +54,7 @@ def _token(case: Case, workload: Json) -> Iterator[Cause]:
         about("automountServiceAccountToken", "serviceAccountName"),
     )
     whose = ref if "automountServiceAccountToken" in spec else f"serviceaccount/{account}"
-    # An account of its own was made for it to use. What the default account may do is not Pawl's to hand out.
+    # A dedicated service account is meant to be used. Pawl never hands out the rights of the default one.
     derived: list[Repair] = [(f"mount the token of {account} in {ref}", InjectionSet(account_token=True).on(ref))]
     yield template_cause(
         case,

@@ -17,7 +17,8 @@ MAX_FACTOR = 4
 _SATURATED = re.compile(r"\b429\b|overload|too many requests|queue (is )?full|\bshed|\bbusy|saturat", re.IGNORECASE)
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_load(case: Case) -> Iterator[Cause]:
+    """Finds a Deployment whose pods are healthy, but too few for its traffic."""
     growth = case.evidence.traffic_growth or 1
     for workload in case.view.all("Deployment") if case.evidence.metric_symptoms else []:
         ref, present = Ref.of(workload), wanted_replicas(workload)

@@ -8,16 +8,17 @@ from pawl.domain.objects import Ref, name_of
 from pawl.domain.plans import Cause
 from pawl.sensing.workloads import pods_on_current_revision
 
-FAILING, WELL = 0.5, 0.02
+FAILING_RATE, HEALTHY_RATE = 0.5, 0.02
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_lone_pod(case: Case) -> Iterator[Cause]:
+    """Finds one pod that fails requests, among others of the same template that do not."""
     for workload in case.view.all("Deployment"):
         ref, alike = Ref.of(workload), set(map(name_of, pods_on_current_revision(case.view, workload)))
         rates = sorted((rate for rate in case.evidence.error_rates if rate.pod in alike), key=lambda r: -r.now)
         if case.is_on_an_ailing_node(workload):
             continue
-        if len(rates) > 1 and rates[0].has_risen and rates[0].now >= FAILING and rates[1].now <= WELL:
+        if len(rates) > 1 and rates[0].has_risen and rates[0].now >= FAILING_RATE and rates[1].now <= HEALTHY_RATE:
             pod = Ref(kind="Pod", namespace=ref.namespace, name=rates[0].pod)
             yield cause(
                 ref,

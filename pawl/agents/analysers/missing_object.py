@@ -16,26 +16,27 @@ _OBJECT = re.compile(r'(configmap|secret) "([^"]+)" not found')
 _KEY = re.compile(r"couldn't find key (\S+) in (ConfigMap|Secret) [^/]+/(\S+)")
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_missing_object(case: Case) -> Iterator[Cause]:
+    """Finds a missing ConfigMap or Secret, or a missing key in one, without which pods cannot start."""
     for workload in case.view.workloads:
         seen = set()
         for ailment in case.ailments(workload):
             if (found := _OBJECT.search(ailment.message)) and found[2] not in seen:
                 seen.add(found[2])
                 kind = "Secret" if found[1] == "secret" else "ConfigMap"
-                yield from _object(
+                yield from _missing_object(
                     case, workload, Ref(kind=kind, namespace=case.view.namespace, name=found[2]), ailment
                 )
             elif (found := _KEY.search(ailment.message)) and found[1] not in seen:
                 seen.add(found[1])
                 holder = Ref(kind=found[2], namespace=case.view.namespace, name=found[3])
-                yield from _key(case, workload, holder, found[1], ailment)
+                yield from _missing_key(case, workload, holder, found[1], ailment)
 
 
-def _object(case: Case, workload: Json, missing: Ref, ailment: Ailment) -> Iterator[Cause]:
+def _missing_object(case: Case, workload: Json, missing: Ref, ailment: Ailment) -> Iterator[Cause]:
     view, ref, snapshot = case.view, Ref.of(workload), case.evidence.snapshot
     if missing in view.objects or (missing.kind == "Secret" and missing.name in (case.evidence.secret_times or {})):
-        return  # The message has outlived the trouble.
+        return  # The object exists by now, so the message is stale.
     recorded = snapshot is not None and snapshot.find(missing) is not None
     unread = [name_of(c) for c in view.all("ConfigMap") if not case.evidence.dependencies.consumers_of(name_of(c))]
     # One with a like name may hold another environment's settings, so only a typing mistake is corrected.
@@ -60,7 +61,7 @@ def _object(case: Case, workload: Json, missing: Ref, ailment: Ailment) -> Itera
     )
 
 
-def _key(case: Case, workload: Json, holder: Ref, key: str, ailment: Ailment) -> Iterator[Cause]:
+def _missing_key(case: Case, workload: Json, holder: Ref, key: str, ailment: Ailment) -> Iterator[Cause]:
     ref = Ref.of(workload)
     if lately_changed(case, workload, naming(key)):
         summary = f"{ref} was changed to read the key {key}, which is missing from {holder}"

@@ -18,8 +18,11 @@ _HOST = re.compile(
 )
 
 
-def analyse(case: Case) -> Iterator[Cause]:
-    """For callers that have the address built in. One that is in a setting may also be mistyped, and is not here."""
+def analyse_missing_service(case: Case) -> Iterator[Cause]:
+    """Finds a Service that is called and does not exist, where the caller has the address built in.
+
+    An address in a setting may also be mistyped, and is left to `analyse_addresses`.
+    """
     view, snapshot = case.view, case.evidence.snapshot
     configured = {
         a.service_in(view.namespace) for w in filter(case.said_by, view.workloads) for a in addresses_of(view, w)
@@ -41,11 +44,13 @@ def analyse(case: Case) -> Iterator[Cause]:
 
 
 def recreating(missing: Ref, summary: str, confidence: float, evidence: list[str], callers: list[Ref]) -> Cause:
+    """A cause whose repair creates a deleted Service again from the known-good snapshot."""
     repair = f"create {missing} again, from the known-good snapshot", Recreate().on(missing)
     return cause(missing, summary, confidence, evidence, [repair], explains=callers)
 
 
 def exposing(missing: Ref, workload: Json, port: int, caller: Ref, evidence: list[str]) -> Cause:
+    """A cause whose repair creates the missing Service in front of `workload`."""
     own = declared_ports([workload["spec"]["template"]])[0]
     keys, labels = keys_of(workload["spec"]["selector"]), labels_of(workload["spec"]["template"])
     action = Expose(
@@ -77,7 +82,7 @@ def _called(case: Case, caller: Json, name: str, port: int, line: str) -> Iterat
     if snapshot and snapshot.find(missing):
         yield recreating(missing, f"{missing} was deleted, and {ref} calls it", 0.95, evidence, [ref])
     elif name in bare:  # A line in a log proves little, so only the very name of a workload will do.
-        yield exposing(missing, bare[name], port or 80 * (f"http://{name}" in line), ref, evidence)
+        yield exposing(missing, bare[name], port or (80 if f"http://{name}" in line else 0), ref, evidence)
     elif closest(name, bare):
         summary, step = f"{ref} calls {missing}, which does not exist", f"create {missing} again from its source"
         yield cause(missing, summary, 0.55, evidence, next_step=step, explains=[ref])

@@ -20,19 +20,23 @@ Barrier = Callable[..., list[Json]]
 """Takes the template of each end of a call, and returns the policies that bar it."""
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_network_policy(case: Case) -> Iterator[Cause]:
+    """Finds calls that a NetworkPolicy blocks.
+
+    The policy belongs to an administrator, so the only repair is to restore a label that a pod has lost.
+    """
     view, dependencies = case.view, case.evidence.dependencies
     for caller in view.workloads if view.all("NetworkPolicy") else []:
         said = [c for c in dependencies.complaints_by(Ref.of(caller)) if UNANSWERED.search(c.text)]
         lookups = [complaint for complaint in said if _A_LOOKUP.search(complaint.text)]
         if lookups:
-            yield from _examine(case, [caller], "the cluster's DNS", partial(barring_dns, view), lookups[0])
+            yield from _blocked_call(case, [caller], "the cluster's DNS", partial(barring_dns, view), lookups[0])
         for service in view.all("Service") if said else []:
             signs = [c for c in dependencies.complaints_about(Ref.of(service)) if c in said and c not in lookups]
             if signs and not mismatched_ports(view, service):
                 barrier = partial(_barring_all, case, _targets(case, caller, service))
                 for server in (each for each in view.workloads_behind(service) if status_of(view, each).serving):
-                    yield from _examine(case, [caller, server], str(Ref.of(service)), barrier, signs[0])
+                    yield from _blocked_call(case, [caller, server], str(Ref.of(service)), barrier, signs[0])
 
 
 def _targets(case: Case, caller: Json, service: Json) -> list[tuple[int | str, str]]:
@@ -49,13 +53,13 @@ def _barring_all(case: Case, targets: list[tuple[int | str, str]], caller: Json,
     return each[0] if each and all(each) else []
 
 
-def _examine(case: Case, ends: list[Json], whither: str, barrier: Barrier, sign: Complaint) -> Iterator[Cause]:
+def _blocked_call(case: Case, ends: list[Json], destination: str, barrier: Barrier, sign: Complaint) -> Iterator[Cause]:
     templates, refs = [end["spec"]["template"] for end in ends], list(map(Ref.of, ends))
     if not (policies := barrier(*templates)):
         return
     fresh = [policy for policy in policies if not all(map(case.is_untimely, _writes_of(policy)))]
     policy = Ref.of((fresh or policies)[0])
-    summary = f"{policy} keeps {refs[0]} from reaching {whither}"
+    summary = f"{policy} keeps {refs[0]} from reaching {destination}"
     evidence = [sign, f"no rule admits it in {', '.join(str(Ref.of(each)) for each in policies)}"]
     # Not every network plugin enforces policies. One that stood while these workloads were well explains nothing.
     is_news = bool(fresh) or any(not case.is_untimely(_writes_of(end)[0]) for end in ends)
@@ -75,12 +79,12 @@ def _examine(case: Case, ends: list[Json], whither: str, barrier: Barrier, sign:
 
 
 def _stays(policies: list[Json], lost: Difference) -> bool:
-    """To take a pod out from under a policy would lift a quarantine."""
+    """Whether the policies would still select the pod with its old labels. If not, a revert lifts a quarantine."""
     now, then = labels_of(lost.workload["spec"]["template"]), labels_of(lost.undone())
     selectors = [policy["spec"].get("podSelector", {}) for policy in policies]
     return all(selects(selector, then) for selector in selectors if selects(selector, now))
 
 
 def _writes_of(obj: Json) -> list[float]:
-    """Its creation comes first."""
+    """The times at which the object was written, beginning with its creation."""
     return [epoch_seconds(obj["metadata"]["creationTimestamp"]), *(author.at for author in authors_of(obj))]

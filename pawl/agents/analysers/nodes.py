@@ -8,10 +8,11 @@ from pawl.domain.plans import Cause
 from pawl.sensing.pods import is_serving
 
 STALLS_ITS_PODS, MAY_SLOW_THEM = 0.75, 0.45
-"""Neither is so convincing as to rule out a change that is on record."""
+"""Confidences in a node as the cause. Neither is so high as to rule out a recorded change."""
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_nodes(case: Case) -> Iterator[Cause]:
+    """Finds a node that is down, under pressure or starved, and takes its pods with it."""
     view = case.view
     for name, troubles in case.node_troubles.items():
         pods = [

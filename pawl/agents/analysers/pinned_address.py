@@ -11,15 +11,16 @@ from pawl.domain.plans import Cause
 from pawl.sensing.settings import Address, addresses_of
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_pinned_address(case: Case) -> Iterator[Cause]:
+    """Finds a caller that is configured with the IP address that a Service had before it was created again."""
     for workload in filter(case.said_by, case.view.workloads):
         for address in (each for each in addresses_of(case.view, workload) if each.is_numeric):
             naming = [line for line in case.said_by(workload) if re.search(rf"{re.escape(address.host)}\b", line)]
             if naming and address.is_a_stale_ip(case.view):
-                yield from _examine(case, workload, address, naming[0])
+                yield from _stale_ip(case, workload, address, naming[0])
 
 
-def _examine(case: Case, workload: Json, address: Address, line: str) -> Iterator[Cause]:
+def _stale_ip(case: Case, workload: Json, address: Address, line: str) -> Iterator[Cause]:
     view, ref, setting = case.view, Ref.of(workload), address.setting
     offering = {
         name_of(service): service

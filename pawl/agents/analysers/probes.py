@@ -15,24 +15,25 @@ from pawl.sensing.ailments import Ailment
 from pawl.sensing.ports import PROBES
 
 HANDLERS = ("httpGet", "tcpSocket", "grpc")
-PATIENT = 60
+START_ALLOWANCE = 60
 """Seconds that a relaxed probe gives a program to start."""
-_FAILED = re.compile(r"(readiness|liveness|startup) probe(?: failed| errored)?", re.IGNORECASE)
+_PROBE_FAILED = re.compile(r"(readiness|liveness|startup) probe(?: failed| errored)?", re.IGNORECASE)
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_probes(case: Case) -> Iterator[Cause]:
+    """Finds a probe that fails although the program may be healthy: it asks the wrong port or path, or too soon."""
     for workload in case.view.workloads:
         for container in running_containers(pod_spec_of(workload)):
             failures = [
                 a for a in case.ailments(workload, "Unhealthy", "Killing") if a.container in ("", container["name"])
             ]
             for probe in PROBES:
-                own = [a for a in failures if (m := _FAILED.search(a.message)) and probe.startswith(m[1].lower())]
+                own = [a for a in failures if (m := _PROBE_FAILED.search(a.message)) and probe.startswith(m[1].lower())]
                 if own and probe in container:
-                    yield from _examine(case, workload, container, probe, own)
+                    yield from _probe_cause(case, workload, container, probe, own)
 
 
-def _examine(case: Case, workload: Json, container: Json, probe: str, failures: list[Ailment]) -> Iterator[Cause]:
+def _probe_cause(case: Case, workload: Json, container: Json, probe: str, failures: list[Ailment]) -> Iterator[Cause]:
     ref, spec, which = Ref.of(workload), container[probe], probe.removesuffix("Probe")
     concern = about(*PROBES if which != "readiness" else (probe,), container=container["name"])
     changed = lately_changed(case, workload, concern)
@@ -49,10 +50,10 @@ def _examine(case: Case, workload: Json, container: Json, probe: str, failures: 
     elif handler == "httpGet" and any(re.search(r"statuscode: 40[0-5]", failure.message) for failure in failures):
         what, confidence = f"asks for the path {path}, which the program does not serve", 0.8
         options = [_with(spec, "httpGet", path=other) for other in _other_paths(case, workload, container, probe)[:2]]
-    elif kills and _allowance(spec) < PATIENT / 2:
+    elif kills and _allowance(spec) < START_ALLOWANCE / 2:
         what, confidence = f"kills the container after {_allowance(spec)} s, too soon for it to start", 0.7
-        tries = -(-PATIENT // spec.get("periodSeconds", 10))
-        more_time = {"failureThreshold": tries} if which == "startup" else {"initialDelaySeconds": PATIENT}
+        tries = -(-START_ALLOWANCE // spec.get("periodSeconds", 10))
+        more_time = {"failureThreshold": tries} if which == "startup" else {"initialDelaySeconds": START_ALLOWANCE}
         options = [spec | more_time | {"timeoutSeconds": max(3, spec.get("timeoutSeconds", 1))}]
     elif changed and (kills or case.is_overdue(workload)):
         what, confidence, options = "fails since it was changed", 0.65, []

@@ -11,7 +11,8 @@ from pawl.sensing.templates import digests_changed
 from pawl.sensing.workloads import revisions_of
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_reloaded_secret(case: Case) -> Iterator[Cause]:
+    """Finds pods that fail since a controller or a chart restarted them for a changed Secret."""
     for workload in filter(case.is_hurt, case.view.workloads):
         ref, revisions = Ref.of(workload), revisions_of(case.view, workload)
         if len(revisions) < 2 or not case.is_timely(revisions[0].created_at):

@@ -19,7 +19,8 @@ TINY_CPU = Decimal("0.1")
 _OUT_OF_MEMORY = re.compile(r"OOM-?Killed|memory limit too low|cannot allocate memory", re.IGNORECASE)
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_resources(case: Case) -> Iterator[Cause]:
+    """Finds a container that is OOM-killed, or throttled by its CPU limit."""
     for workload in case.view.workloads:
         for container in containers_of(pod_spec_of(workload)):
             yield from _memory(case, workload, container)
@@ -42,7 +43,7 @@ def _memory(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
         )
         for amount in (f"{int(size) // MEBIBYTE}Mi" for size in sizes)
     ]
-    # A limit that once sufficed points to whatever made the program grow, and raising it may only buy time.
+    # If the limit once sufficed, the cause is whatever made the program grow, and raising it may only buy time.
     confidence = 0.92 if lately_changed(case, workload, lowered) else 0.8 if 2 * limit < usual else 0.5
     summary = f"{name} in {ref} is OOM-killed at its memory limit of {container['resources']['limits']['memory']}"
     yield template_cause(case, workload, summary, confidence, kills[:1], _any_of(name, "memory"), derived)

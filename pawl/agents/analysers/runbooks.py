@@ -14,10 +14,11 @@ DECLARED = 0.7
 
 def with_runbooks(case: Case, causes: list[Cause]) -> list[Cause]:
     """Gives a runbook to each cause that rests on the runbook's own symptom, and has no other repair."""
-    return [found if found.repairs else _equipped(case, found) for found in causes]
+    return [found if found.repairs else _with_runbook(case, found) for found in causes]
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_runbooks(case: Case) -> Iterator[Cause]:
+    """Finds symptoms for which the configuration declares a runbook."""
     for runbook, lines, repairs in _applicable(case):
         target, alert = runbook.workload, runbook.symptom.alert
         yield cause(
@@ -35,7 +36,7 @@ def calls_that_apply(case: Case) -> list[Call]:
     return [call for _, _, repairs in _applicable(case) for repair in repairs for call in repair[1:]]
 
 
-def _equipped(case: Case, found: Cause) -> Cause:
+def _with_runbook(case: Case, found: Cause) -> Cause:
     repairs = [r for _, lines, own in _applicable(case) if {*map(str, lines)} & {*found.evidence} for r in own]
     if not repairs:
         return found

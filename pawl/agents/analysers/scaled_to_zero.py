@@ -13,7 +13,8 @@ from pawl.sensing.owners import UNDOER, taken_over_by
 from pawl.sensing.workloads import wanted_replicas
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_scaled_to_zero(case: Case) -> Iterator[Cause]:
+    """Finds a workload at zero replicas that something needs."""
     for workload in case.view.all("Deployment", "StatefulSet"):
         if wanted_replicas(workload) or is_a_repair(workload, ("spec", "replicas")):
             continue
@@ -45,7 +46,7 @@ def analyse(case: Case) -> Iterator[Cause]:
 
 
 def _suspicion(case: Case, workload: Json) -> tuple[float, list[str]]:
-    """Requests fail, and no log or alert says where."""
+    """The confidence and evidence that this workload is needed, where requests fail and no log or alert says why."""
     evidence = case.evidence
     idle = [Ref.of(service) for service in case.view.services_of(workload) if not serving_behind(case.view, service)]
     if not evidence.metric_symptoms:
@@ -61,7 +62,7 @@ def _suspicion(case: Case, workload: Json) -> tuple[float, list[str]]:
 
 
 def _suspicion_of_a_worker(case: Case, workload: Json) -> tuple[float, list[str]]:
-    """Nothing names a workload that takes its work from a queue, so only the time can give it away."""
+    """The same for a workload without a Service, such as a queue's worker. Only the time of its stop is evidence."""
     stopped_at = _stopped_at(case, workload)
     if case.view.services_of(workload) or not (ran_lately(case.evidence, workload) and case.is_timely(stopped_at)):
         return 0, []

@@ -28,7 +28,8 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 SPREADING = about("affinity", "topologySpreadConstraints")
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_scheduling(case: Case) -> Iterator[Cause]:
+    """Finds why pods cannot be scheduled."""
     for workload in case.view.workloads:
         for stuck in case.ailments(workload, UNSCHEDULABLE)[:1]:
             if _awaits_a_new_node(case, stuck):
@@ -36,7 +37,7 @@ def analyse(case: Case) -> Iterator[Cause]:
                 step = "wait for the node, and if none comes, read the autoscaler's events"
                 yield cause(Ref.of(workload), summary, 0.85, [stuck], next_step=step, explains=[Ref.of(workload)])
                 continue
-            # What follows is about making room by evicting other pods.
+            # The rest of the message is about making room by evicting other pods.
             why = stuck.message.partition("preemption:")[0]
             own = list(_placement(case, workload, stuck)) if "node affinity/selector" in why else []
             # During a drain, rules that keep replicas apart are doing their job.
@@ -50,11 +51,11 @@ def analyse(case: Case) -> Iterator[Cause]:
             yield from own
             # Any large cluster has a cordoned or tainted node. It is the cause only if it leaves no other.
             if not own:
-                yield from _closed_nodes(case, workload, stuck)
+                yield from _tainted_or_cordoned(case, workload, stuck)
 
 
 def _awaits_a_new_node(case: Case, stuck: Ailment) -> bool:
-    """The last word of Cluster Autoscaler or Karpenter on the pod."""
+    """Whether the pod's latest event from Cluster Autoscaler or Karpenter says that a node is being added."""
     pod = case.view.find("Pod", stuck.subject.removeprefix("pod/"))
     reasons = [event.get("reason") for event in (case.view.events_of(pod) if pod else [])]
     said = [reason for reason in reasons if reason in ("TriggeredScaleUp", "Nominated", "NotTriggerScaleUp")]
@@ -70,7 +71,7 @@ def _placement(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
     action: SchedulingSet | None = None
     if unmet and (nodes or everywhere):
         what, concern = f"node selector {_spelt(unmet)}", about(*unmet)
-        corrected = dict(_meant(key, value, labels) for key, value in selector.items())
+        corrected = dict(_corrected_label(key, value, labels) for key, value in selector.items())
         if any(corrected.items() <= labels_of(node).items() for node in nodes):
             action = SchedulingSet(node_selector=corrected)
     elif everywhere and dig(affinity, "nodeAffinity", REQUIRED):
@@ -94,7 +95,7 @@ def _placement(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
 
 
 def _was_never_placed(case: Case, workload: Json) -> bool:
-    """The first pods of its present template still wait, so no node has ever met it."""
+    """Whether the first pods of its present template are still pending, so that no node has ever fitted it."""
     snapshot, pods = case.evidence.snapshot, pods_on_current_revision(case.view, workload)
     good = snapshot.find(Ref.of(workload)) if snapshot else None
     if good and not changes_between(good["spec"]["template"], workload["spec"]["template"]):
@@ -104,7 +105,7 @@ def _was_never_placed(case: Case, workload: Json) -> bool:
     return any(first - at < LEAD_TIME for at in made) and not any(pod["spec"].get("nodeName") for pod in pods)
 
 
-def _meant(key: str, value: str, labels: set[str]) -> tuple[str, str]:
+def _corrected_label(key: str, value: str, labels: set[str]) -> tuple[str, str]:
     """The label itself, unless no node has it and just one is a typing mistake away."""
     typed = f"{key}={value}"
     meant = None if typed in labels else the_only(label for label in labels if is_a_typo(typed, label))
@@ -116,7 +117,7 @@ def _corrected_affinity(affinity: Json, labels: set[str]) -> Json:
     corrected = deepcopy(affinity)
     for term in corrected["nodeAffinity"][REQUIRED].get("nodeSelectorTerms", []):
         for rule in (rule for rule in term.get("matchExpressions", []) if rule["operator"] == "In"):
-            meant = [_meant(rule["key"], value, labels) for value in rule["values"]]
+            meant = [_corrected_label(rule["key"], value, labels) for value in rule["values"]]
             if key := the_only(key for key, _ in meant):
                 rule |= {"key": key, "values": [value for _, value in meant]}
     return corrected
@@ -136,14 +137,14 @@ def _spreading(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
 
 
 def _about_affinity(field: str) -> Concern:
-    """A workload's first affinity differs as a whole."""
+    """Selects changes to this field, or to `affinity` as a whole, which is how a workload's first one shows."""
     return lambda change: field in change.path or change.path[-1] == "affinity"
 
 
 def _unmet(
     case: Case, workload: Json, summary: str, stuck: Ailment, concern: Concern, corrections: list[Repair]
 ) -> Cause:
-    """A constraint goes only if the change that began the trouble brought it. Otherwise a node is missing."""
+    """A cause for a constraint that no node meets. It is reverted only if it is new. Otherwise a node is missing."""
     ref = Ref.of(workload)
     next_step = f"add a node that meets the constraint, or ask the owners of {ref} whether it may go"
     if lately_changed(case, workload, concern):
@@ -180,21 +181,23 @@ def _size(case: Case, workload: Json, stuck: Ailment, resource: str) -> Iterator
     confidence = 0.93 if impossible or changed else 0.8
     if changed or _was_never_placed(case, workload):
         yield template_cause(case, workload, summary, confidence, [stuck], concern, derived, next_step)
-    else:  # It has had that much, so it is the node that is missing.
+    else:  # It has run with this request before, so a node is missing.
         yield cause(ref, summary, confidence, [stuck], next_step=next_step, explains=[ref])
 
 
-def _closed_nodes(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
+def _tainted_or_cordoned(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
     ref, selector = Ref.of(workload), pod_spec_of(workload).get("nodeSelector", {})
     if "taint" in stuck.message and lately_changed(case, workload, about("tolerations")):
         summary = f"{ref} cannot be scheduled: it lost its toleration of a node's taint"
         yield template_cause(case, workload, summary, 0.9, [stuck], about("tolerations"))
         return
     fitting = [node for node in case.view.all("Node") if selector.items() <= labels_of(node).items()]
-    closed = [node for node in fitting if _barriers(node) or node["spec"].get("unschedulable")]
-    # A control plane's taint is no news.
-    for node in sorted(closed, key=lambda node: ("node-role" in str(_barriers(node)), len(_barriers(node))))[:1]:
-        where, taints = Ref.of(node), _barriers(node)
+    closed = [node for node in fitting if _blocking_taints(node) or node["spec"].get("unschedulable")]
+    # Control-plane nodes are always tainted, so they are blamed last.
+    for node in sorted(
+        closed, key=lambda node: ("node-role" in str(_blocking_taints(node)), len(_blocking_taints(node)))
+    )[:1]:
+        where, taints = Ref.of(node), _blocking_taints(node)
         if taints and re.search("taint|unschedulable", stuck.message):
             author = author_of(node, ("spec", "taints"))
             yield cause(
@@ -218,8 +221,8 @@ def _closed_nodes(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]
             )
 
 
-def _barriers(node: Json) -> list[str]:
-    """Its taints, but for the one that merely mirrors a cordon."""
+def _blocking_taints(node: Json) -> list[str]:
+    """The node's taints that keep pods off, except the one that mirrors a cordon."""
     return [
         f"{taint['key']}:{taint['effect']}"
         for taint in node["spec"].get("taints", [])
@@ -228,7 +231,10 @@ def _barriers(node: Json) -> list[str]:
 
 
 def _is_only_cordoned(case: Case, node: Json) -> bool:
-    """A drain evicts at once every pod that no budget protects, so one that still serves there rules it out."""
+    """Whether the node is cordoned without being drained or removed.
+
+    A drain at once evicts every pod that no disruption budget protects, so one that still serves there rules it out.
+    """
     view, author = case.view, author_of(node, ("spec", "unschedulable"))
     taints = {taint["key"] for taint in node["spec"].get("taints", [])}
     is_going = "deletionTimestamp" in node["metadata"] or taints & {*LEAVING_TAINTS}

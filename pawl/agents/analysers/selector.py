@@ -13,17 +13,18 @@ from pawl.sensing.history import author_of, formers_of, is_a_repair
 from pawl.sensing.ports import is_served
 from pawl.sensing.workloads import wanted_replicas
 
-PATH = ("spec", "selector")
+SELECTOR_PATH = ("spec", "selector")
 ROLLOUT_REVISION = "rollouts-pod-template-hash"
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_selector(case: Case) -> Iterator[Cause]:
+    """Finds a Service that selects no pods, or the wrong ones."""
     for service in filter(routes_to_pods, case.view.all("Service")):
-        if case.could_explain(Ref.of(service)) and not is_a_repair(service, PATH):
-            yield from _examine(case, service)
+        if case.could_explain(Ref.of(service)) and not is_a_repair(service, SELECTOR_PATH):
+            yield from _selector_cause(case, service)
 
 
-def _examine(case: Case, service: Json) -> Iterator[Cause]:
+def _selector_cause(case: Case, service: Json) -> Iterator[Cause]:
     view, ref, selector = case.view, Ref.of(service), service["spec"]["selector"]
     behind = view.workloads_behind(service)
     complaints = case.evidence.dependencies.complaints_about(ref)
@@ -34,25 +35,25 @@ def _examine(case: Case, service: Json) -> Iterator[Cause]:
             yield cause(ref, summary, 0.8, complaints[:2], next_step=next_step)
         return
     # While it leads to pods, only a record says that they are the wrong ones.
-    formers = case.records_of(service, PATH) if behind else formers_of(service, case.evidence.snapshot)
+    formers = case.records_of(service, SELECTOR_PATH) if behind else formers_of(service, case.evidence.snapshot)
     earlier = [
         (old, former.source)
         for former in formers
-        if (old := dig(former.obj, *PATH)) and _selected(case, old) != behind
+        if (old := dig(former.obj, *SELECTOR_PATH)) and _selected(case, old) != behind
         if any(map(wanted_replicas, _selected(case, old))) or (_selected(case, old) and not view.pods_behind(service))
     ]
     running = [workload for workload in behind if wanted_replicas(workload)]
     if not behind and not view.pods_behind(service) and (complaints or earlier or _is_called(case, ref)):
         what, confidence = "matches no pod", 0.5 + 0.35 * bool(complaints) + 0.1 * bool(earlier)
-        meant = _meant(case, service)
+        meant = _likely_backends(case, service)
         for workload in (w for w in meant if not earlier and differences(case, w, about("labels"))):
             summary = f"the labels of the pods of {Ref.of(workload)} no longer match the selector of {ref}"
             yield template_cause(case, workload, summary, confidence + 0.02, complaints[:2], about("labels"))
     elif earlier and (complaints or case.evidence.metric_symptoms):
         what, confidence, meant = f"now matches the pods of {_listed(behind)}", 0.6 + 0.3 * bool(complaints), []
-    elif complaints and (strays := _strays(case, service, running)):
+    elif complaints and (strays := _wrongly_selected(case, service, running)):
         what, confidence = f"also matches the pods of {_listed(strays)}, which do not serve it", 0.75
-        meant = [workload for workload in running if workload not in strays] or _meant(case, service)
+        meant = [workload for workload in running if workload not in strays] or _likely_backends(case, service)
     else:
         return
     options = [
@@ -63,7 +64,7 @@ def _examine(case: Case, service: Json) -> Iterator[Cause]:
         (f"set the selector of {ref} to {_spelt(labels)}, from {source}", ServiceSelectorSet(selector=labels).on(ref))
         for labels, source in options
     ]
-    author = author_of(service, PATH)
+    author = author_of(service, SELECTOR_PATH)
     yield cause(
         ref,
         f"the selector of {ref}, {_spelt(selector)}, {what}",
@@ -76,7 +77,8 @@ def _examine(case: Case, service: Json) -> Iterator[Cause]:
 
 
 def _labels_of_controllers(case: Case, selector: dict[str, str]) -> list[str]:
-    """Those that pods get from a controller, and from no template: a Rollout's revision, a leader's role.
+    """The selector's labels that a controller sets and no template has, such as a Rollout's revision or a leader's
+    role.
 
     They steer traffic, so a selector without them would reach canaries or replicas too.
     """
@@ -93,8 +95,8 @@ def _is_called(case: Case, service: Ref) -> bool:
     return bool(case.evidence.metric_symptoms and case.evidence.dependencies.callers_of(service))
 
 
-def _meant(case: Case, service: Json) -> list[Json]:
-    """Running workloads that serve its ports and are behind no other Service, likest first."""
+def _likely_backends(case: Case, service: Json) -> list[Json]:
+    """Running workloads that serve the Service's ports and are behind no other Service, best match first."""
     view, selector = case.view, service["spec"]["selector"]
     upstream = case.evidence.dependencies.affected_by([Ref.of(service)])
 
@@ -108,11 +110,15 @@ def _meant(case: Case, service: Json) -> list[Json]:
     return sorted(unclaimed, key=fit, reverse=True)[:2]
 
 
-def _strays(case: Case, service: Json, running: list[Json]) -> list[Json]:
-    """Several workloads behind one Service are ordinary, unless one cannot serve it, or came with the symptoms."""
+def _wrongly_selected(case: Case, service: Json, running: list[Json]) -> list[Json]:
+    """The selected workloads that cannot serve the Service, or that appeared when the symptoms began."""
     unable = [workload for workload in running if not _serves(workload, service)]
     if len(running) < 2:
-        return unable if unable and _meant(case, service) and case.view.services_of(unable[0]) != [service] else []
+        return (
+            unable
+            if unable and _likely_backends(case, service) and case.view.services_of(unable[0]) != [service]
+            else []
+        )
     newest = max(running, key=lambda workload: workload["metadata"]["creationTimestamp"])
     newcomers = [newest] if case.is_timely(epoch_seconds(newest["metadata"]["creationTimestamp"])) else []
     return unable if 0 < len(unable) < len(running) else newcomers

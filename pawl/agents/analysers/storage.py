@@ -12,7 +12,8 @@ from pawl.sensing.ailments import UNSCHEDULABLE, Ailment
 CLAIM = "PersistentVolumeClaim"
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_storage(case: Case) -> Iterator[Cause]:
+    """Finds pods that wait for a missing or unbound PersistentVolumeClaim."""
     view = case.view
     for workload in view.workloads:
         for stuck in case.ailments(workload, UNSCHEDULABLE)[:1]:
@@ -20,12 +21,12 @@ def analyse(case: Case) -> Iterator[Cause]:
             for name in _claims(pod["spec"]):
                 claim = view.find(CLAIM, name)
                 if claim is None and CLAIM not in view.forbidden:
-                    yield _missing(case, workload, name, stuck)
+                    yield _missing_claim(case, workload, name, stuck)
                 elif claim and dig(claim, "status", "phase") == "Pending":
-                    yield from _pending(case, workload, claim, stuck)
+                    yield from _pending_claim(case, workload, claim, stuck)
 
 
-def _missing(case: Case, workload: Json, name: str, stuck: Ailment) -> Cause:
+def _missing_claim(case: Case, workload: Json, name: str, stuck: Ailment) -> Cause:
     ref, view = Ref.of(workload), case.view
     specs = [*(pod["spec"] for pod in view.all("Pod")), *map(pod_spec_of, view.workloads)]
     used = {claim for spec in specs for claim in _claims(spec)}
@@ -38,7 +39,7 @@ def _missing(case: Case, workload: Json, name: str, stuck: Ailment) -> Cause:
     return template_cause(case, workload, summary, 0.93, [stuck], naming(name), next_step=next_step)
 
 
-def _pending(case: Case, workload: Json, claim: Json, stuck: Ailment) -> Iterator[Cause]:
+def _pending_claim(case: Case, workload: Json, claim: Json, stuck: Ailment) -> Iterator[Cause]:
     view, ref, wanting = case.view, Ref.of(workload), Ref.of(claim)
     said = [event.get("message") for event in view.events_of(claim)[-1:]]
     if lately_changed(case, workload, about("persistentVolumeClaim")):

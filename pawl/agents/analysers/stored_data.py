@@ -13,18 +13,22 @@ from pawl.sensing.pods import statuses_of
 from pawl.sensing.timeline import timeline
 
 _LOCKED = re.compile(r"(acquir|obtain|wait)\w*\b.{0,40}\block|\block\b.{0,40}(held|time.?out)|is locked", re.IGNORECASE)
-_MISSING = re.compile(
+_DATA_MISSING = re.compile(
     r"no such (table|key|column|collection)|(relation|table|database|index|key)\b.{0,80}(does ?n.t exist|not found)"
     r"|unknown (database|table)|no rows|record not found|\bno \w+ (found|for) ",
     re.IGNORECASE,
 )
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_stored_data(case: Case) -> Iterator[Cause]:
+    """Finds an abandoned lock or missing data inside a database.
+
+    Only a runbook can repair those, so by itself Pawl says where the trouble lies.
+    """
     for workload in filter(case.fails_by_itself, case.view.workloads):
         # A caller that has just changed may be asking for the wrong thing.
         if not lately_changed(case, workload, about("containers")):
-            for pattern, examine in ((_LOCKED, _abandoned_lock), (_MISSING, _missing)):
+            for pattern, examine in ((_LOCKED, _abandoned_lock), (_DATA_MISSING, _missing_data)):
                 complaints = case.evidence.dependencies.complaints_by(Ref.of(workload))
                 for complaint in [c for c in complaints if pattern.search(c.text)][:1]:
                     server = case.server_behind(workload, complaint)
@@ -47,7 +51,7 @@ def _abandoned_lock(case: Case, complaint: Complaint, server: Ref) -> Iterator[C
             return
 
 
-def _missing(case: Case, complaint: Complaint, server: Ref) -> Iterator[Cause]:
+def _missing_data(case: Case, complaint: Complaint, server: Ref) -> Iterator[Cause]:
     # A change further up may have made the caller ask for what was never there.
     edits = [edit for edit in timeline(case.evidence) if edit.what != "was created" and edit.target != server]
     rivals = [edit for edit in edits if edit.target.kind != "Secret" and (not edit.at or case.is_timely(edit.at))]

@@ -17,17 +17,20 @@ from pawl.sensing.logs import RECENT
 from pawl.sensing.ports import declared_ports, is_served, probed_ports, templates_behind, unserved_ports
 
 MAX_CANDIDATES = 3
-_SIDE_DOOR = re.compile(r"metric|admin|health|debug|prof|prom|mgmt|manage|stat(?!ic)")
+_AUXILIARY_PORT = re.compile(r"metric|admin|health|debug|prof|prom|mgmt|manage|stat(?!ic)")
 _NO_LISTENER = re.compile(
     r"refused|reset|unreachable|(not|n't|unable to|failed to) connect|connect(ion|\(\))? (fail|error|timed)",
     re.IGNORECASE,
 )
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_target_port(case: Case) -> Iterator[Cause]:
+    """Finds a Service that sends traffic to a port that its pods do not serve."""
     proxied = [s for s in case.view.all("Service") if is_proxied(s) and templates_behind(case.view, s)]
     ports = [(s, port) for s in proxied if case.could_explain(Ref.of(s)) for port in s["spec"].get("ports", [])]
-    causes = sorted(filter(None, (_examine(case, *each) for each in ports)), key=lambda found: -found.confidence)
+    causes = sorted(
+        filter(None, (_target_port_cause(case, *each) for each in ports)), key=lambda found: -found.confidence
+    )
     moved = [found for found in causes if found.repairs and _pods_moved(case, case.view.objects[found.ref])]
     # Where one release moved several, the first on the chain of calls hides the rest.
     joint = together([found.repairs[0] for found in moved]) if len(moved) > 1 else None
@@ -40,7 +43,7 @@ def _pods_moved(case: Case, service: Json) -> bool:
     return any(lately_changed(case, workload, about("ports")) for workload in case.view.workloads_behind(service))
 
 
-def _examine(case: Case, service: Json, port: Json) -> Cause | None:
+def _target_port_cause(case: Case, service: Json, port: Json) -> Cause | None:
     ref, target, pods = Ref.of(service), port["targetPort"], templates_behind(case.view, service)
     path = ("spec", "ports", f"[port={port['port']}]", "targetPort")
     if is_a_repair(service, path):
@@ -57,20 +60,20 @@ def _examine(case: Case, service: Json, port: Json) -> Cause | None:
         _same_port(own, target, declared) for own in (*probed_ports(pods), *(p["containerPort"] for p in declared))
     )
     # A Service that has a way to the main port as well means to offer this one.
-    side_door = all(
-        _is_side_door(p["targetPort"], declared) for p in service["spec"]["ports"]
-    ) and not _SIDE_DOOR.search(port.get("name", ""))
+    auxiliary = all(
+        _is_auxiliary(p["targetPort"], declared) for p in service["spec"]["ports"]
+    ) and not _AUXILIARY_PORT.search(port.get("name", ""))
     # A name that no pod declares leads nowhere. A number may lead to a port that the pods listen on and don't declare.
-    is_dead_end, go_astray = unserved and isinstance(target, str), bool(refused or (side_door and complaints))
+    is_dead_end, go_astray = unserved and isinstance(target, str), bool(refused or (auxiliary and complaints))
     if not (is_dead_end or _calls_fail_here(case, service, path, go_astray)):
         return None
     if certain:
         confidence = 0.55 + 0.3 * bool(complaints) + (0.1 if complaints else 0.3) * bool(earlier)
     elif earlier:
-        confidence = 0.45 + 0.3 * bool(complaints) + 0.1 * (unserved or side_door)
+        confidence = 0.45 + 0.3 * bool(complaints) + 0.1 * (unserved or auxiliary)
         # A move away from a port that no pod declares looks more like someone's repair.
         confidence -= 0.15 * (advertised and not any(is_served(value, pods) for value, _ in earlier))
-    elif (refused and (unserved or (declared and not advertised))) or (side_door and complaints):
+    elif (refused and (unserved or (declared and not advertised))) or (auxiliary and complaints):
         confidence = 0.65
     else:
         return None
@@ -98,7 +101,7 @@ def _examine(case: Case, service: Json, port: Json) -> Cause | None:
 
 
 def _calls_fail_here(case: Case, service: Json, path: Path, go_astray: bool) -> bool:
-    """Calls fail, and either the application never gets them, or the trouble began when one of the two ends moved."""
+    """Whether calls fail, and either never reach the application or began to fail when one end's port changed."""
     ref, edited, snapshot = Ref.of(service), edited_at(service, path), case.evidence.snapshot
     good = snapshot.find(ref) if snapshot else None
     if _pods_moved(case, service):
@@ -139,14 +142,14 @@ def _own_ports(service: Json, port: Json, pods: list[Json]) -> list[tuple[int | 
             any(name in taken for name in names),
             not (own.get("name") and own["name"] == port.get("name")),
             own["containerPort"] != port["port"],
-            bool(_SIDE_DOOR.search(own.get("name", ""))),
+            bool(_AUXILIARY_PORT.search(own.get("name", ""))),
             not any(name in probed for name in names),
         )
 
     fitting = sorted((own for own in declared if own.get("protocol", "TCP") == port["protocol"]), key=unlikeliness)
     # An exporter's port answers every request, and serves none of them.
-    wants_one = _SIDE_DOOR.search(port.get("name", ""))
-    fitting = [own for own in fitting if wants_one or not _SIDE_DOOR.search(own.get("name", ""))]
+    wants_one = _AUXILIARY_PORT.search(port.get("name", ""))
+    fitting = [own for own in fitting if wants_one or not _AUXILIARY_PORT.search(own.get("name", ""))]
     found = [(own["containerPort"], "the pods' declared ports") for own in fitting]
     found += [(number, "the pods' probes") for number in probed if isinstance(number, int)]
     return [(value, source) for value, source in found if not _same_port(value, port["targetPort"], declared)]
@@ -160,9 +163,9 @@ def _same_port(one: int | str, other: int | str, declared: list[Json]) -> bool:
     return _number(one, declared) == _number(other, declared)
 
 
-def _is_side_door(target: int | str, declared: list[Json]) -> bool:
+def _is_auxiliary(target: int | str, declared: list[Json]) -> bool:
     named = [own.get("name", "") for own in declared if _same_port(own["containerPort"], target, declared)]
-    return len(declared) > 1 and any(_SIDE_DOOR.search(name) for name in named)
+    return len(declared) > 1 and any(_AUXILIARY_PORT.search(name) for name in named)
 
 
 def _distinct(candidates: list[tuple[int | str, str]], declared: list[Json]) -> list[tuple[int | str, str]]:

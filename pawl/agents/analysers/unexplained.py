@@ -8,7 +8,8 @@ from pawl.domain.plans import Cause
 from pawl.domain.signals import Kind
 
 
-def analyse(case: Case, found: list[Cause]) -> Iterator[Cause]:
+def analyse_unexplained(case: Case, found: list[Cause]) -> Iterator[Cause]:
+    """Names the objects where symptoms show that no analyser explains, so that a person knows where to start."""
     named = {ref for known in found for ref in (known.ref, *(known.explains if known.confidence >= 0.5 else ()))}
     for symptom in case.symptoms:
         if symptom.kind is Kind.CAPACITY and symptom.subject and symptom.subject not in named:

@@ -22,15 +22,16 @@ _CHOICES = re.compile(r"(?:one of|expected|must be|valid \w+ are|supported|avail
 _OWN_PORT = re.compile(r"((LISTEN|HTTP|SERVER|APP|BIND)_)?PORT")
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_unreadable_value(case: Case) -> Iterator[Cause]:
+    """Finds a setting whose value the program cannot parse, or that makes it listen on a port that nobody calls."""
     for workload in filter(case.is_hurt, case.view.workloads):
         for container in containers_of(pod_spec_of(workload)):
             for setting in {each.name: each for each in variables_of(case.view, workload, container)}.values():
-                yield from _refused(case, workload, setting)
+                yield from _unparsable(case, workload, setting)
                 yield from _wrong_port(case, workload, container, setting)
 
 
-def _refused(case: Case, workload: Json, setting: Setting) -> Iterator[Cause]:
+def _unparsable(case: Case, workload: Json, setting: Setting) -> Iterator[Cause]:
     ref, name = Ref.of(workload), setting.name
     crashing = {ailment.container for ailment in case.ailments(workload, CRASH)}
     refusals = _refusals_of(setting, case.said_by(workload))
@@ -62,7 +63,7 @@ def _refusals_of(setting: Setting, lines: list[str]) -> list[str]:
 
 
 def _same_value_respelt(value: str, refusals: list[str]) -> list[Correction]:
-    """Nothing that could change its meaning, as dropping a unit would."""
+    """Corrections of spacing, quotes or spelling only. None may change the meaning, as dropping a unit would."""
     if (bare := value.strip().strip("'\"")) and bare != value:
         return [(bare, "without the spaces or quotes around it")]
     offered = re.findall(r"[A-Za-z][\w-]{1,30}", " ".join(_CHOICES.findall(" ".join(refusals))))

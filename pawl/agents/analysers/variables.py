@@ -18,15 +18,16 @@ _UNSET = re.compile(
 )
 
 
-def analyse(case: Case) -> Iterator[Cause]:
+def analyse_variables(case: Case) -> Iterator[Cause]:
+    """Finds an environment variable that is missing, or that overrides another of the same name."""
     for workload in case.view.workloads:
-        yield from _missing(case, workload)
+        yield from _missing_variable(case, workload)
         if case.is_hurt(workload) or case.evidence.dependencies.complaints_by(Ref.of(workload)):
             for container in containers_of(pod_spec_of(workload)):
                 yield from _shadowed(case, workload, container)
 
 
-def _missing(case: Case, workload: Json) -> Iterator[Cause]:
+def _missing_variable(case: Case, workload: Json) -> Iterator[Cause]:
     ref, containers = Ref.of(workload), containers_of(pod_spec_of(workload))
     given = {variable["name"] for container in containers for variable in container.get("env", [])}
     given |= {setting.name for setting in settings_of(case.view, workload)}

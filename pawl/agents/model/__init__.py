@@ -1,1 +1,1 @@
-"""A model as an adviser. It sees redacted evidence, can only read, and code checks whatever it says."""
+"""An optional language model as an adviser. It sees redacted evidence, can only read, and code checks what it says."""

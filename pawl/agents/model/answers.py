@@ -1,4 +1,7 @@
-"""The shapes in which a model may reply."""
+"""The schemas of a model's replies.
+
+The classes' names and docstrings are part of the JSON schema that a model is sent, and that checkpoints hash.
+"""
 
 from typing import Generic, Literal, TypeVar
 

@@ -1,4 +1,4 @@
-"""What a model is told before its first step: enough to know where to look, and little more."""
+"""The evidence that a model is given before its first step: enough to know where to look, and little more."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ NEWEST = 4
 
 
 def overview(sitting: Sitting) -> list[Exhibit]:
-    """Troubled workloads come first, so that they are the last to be cut."""
+    """The symptoms, workloads, Services and pods. Troubled workloads come first, so that they are cut last."""
     case, evidence, exhibit = sitting.case, sitting.case.evidence, sitting.clerk.exhibit
     view, members = case.view, sitting.scope.members
     workloads = sorted(view.workloads, key=lambda workload: Ref.of(workload) not in members)
@@ -41,6 +41,7 @@ def overview(sitting: Sitting) -> list[Exhibit]:
 
 
 def clues(sitting: Sitting) -> list[Exhibit]:
+    """The dependencies, newest objects, error rates, traces and logged failures."""
     evidence, exhibit = sitting.case.evidence, sitting.clerk.exhibit
     dependencies, workloads = evidence.dependencies, list(map(Ref.of, sitting.scope.workloads))
     uses = [(ref, sorted(map(str, dependencies.direct(ref)))) for ref in workloads]
@@ -61,7 +62,7 @@ def clues(sitting: Sitting) -> list[Exhibit]:
 
 
 def history(sitting: Sitting) -> list[Exhibit]:
-    """What changed, what the analysers make of it, and what has been tried."""
+    """What changed, what the analysers found, and which plans have been tried."""
     exhibit, edits = sitting.clerk.exhibit, timeline(sitting.case.evidence)
     changed = changes(edit for edit in edits if edit.what != "was created")
     tried = [f"{plan.summary} {_calls(plan)}: {result}" for plan, result in sitting.spent]
@@ -73,7 +74,7 @@ def history(sitting: Sitting) -> list[Exhibit]:
 
 
 def means(sitting: Sitting, causes: list[Cause]) -> list[Exhibit]:
-    """The values that some actions take, and that no look would show."""
+    """Earlier pod templates and runbooks, which some actions take as parameters and no tool would show."""
     evidence, exhibit = sitting.case.evidence, sitting.clerk.exhibit
     blamed = [w for w in evidence.view.workloads if Ref.of(w) in [cause.ref for cause in causes]]
     records = [
@@ -91,7 +92,7 @@ def means(sitting: Sitting, causes: list[Cause]) -> list[Exhibit]:
 
 
 def changes(edits: Iterable[Edit]) -> Iterator[str]:
-    """Newest first. Each line stands alone, so that it can be quoted."""
+    """One line for each changed field, newest first. Each stands alone, so that it can be quoted."""
     for edit in reversed(list(edits)):
         yield from [f"{_edit(edit)}: {_change(change)}" for change in edit.changes] or [_edit(edit)]
 

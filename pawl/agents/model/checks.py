@@ -1,4 +1,4 @@
-"""Turns a model's answer into Pawl's own types, or says what is wrong with it."""
+"""Validates a model's answer and turns it into Pawl's own types, or says what is wrong with it."""
 
 import json
 import re
@@ -22,7 +22,7 @@ from pawl.sensing.settings import Setting, addresses_in
 from pawl.tools.resources import checked_name, is_namespaced, kind_named
 
 MOST_CONFIDENT = 0.75
-"""A model's word never outranks a mechanism that an analyser has shown."""
+"""The cap on a model's confidence, so that it never outranks a mechanism that an analyser has shown."""
 TEXT_LENGTH = 300
 _HOST = re.compile(
     r"://(?:[^/@\s]{0,200}@)?([\w.-]{1,253})"
@@ -35,10 +35,11 @@ Cited = tuple[Exhibit, str]
 
 
 class FaultyAnswerError(PawlError):
-    """Its message is for the model, which may try again."""
+    """An answer failed validation. The message is sent to the model, which may try again."""
 
 
 def cited(citations: list[Citation], exhibits: Sequence[Exhibit]) -> list[Cited]:
+    """The lines that the citations quote. Raises FaultyAnswerError for a quote that was never shown."""
     found = []
     for citation in citations:
         named = [exhibit for exhibit in exhibits if citation.exhibit in (exhibit.id, f"[{exhibit.id}]")]
@@ -51,7 +52,7 @@ def cited(citations: list[Citation], exhibits: Sequence[Exhibit]) -> list[Cited]
 
 
 def checked_cause(sitting: Sitting, suspect: Suspect, exhibits: Sequence[Exhibit]) -> Cause:
-    """Anything may be blamed that the evidence names, whether or not Pawl could change it."""
+    """Validates a model's cause. It may blame anything that the evidence names, even what Pawl cannot change."""
     ref, lines = _ref(sitting, suspect.target), cited(suspect.evidence, exhibits)
     if ref not in sitting.case.view.objects and not any(names(f"{e.id} {line}", ref.name) for e, line in lines):
         raise FaultyAnswerError(f"{ref} is named in none of the lines cited for it")
@@ -62,7 +63,7 @@ def checked_cause(sitting: Sitting, suspect: Suspect, exhibits: Sequence[Exhibit
 
 
 def checked_plan(sitting: Sitting, remedy: Remedy, exhibits: Sequence[Exhibit], treated: Cause) -> Plan:
-    """The transaction checks it again, as it does any plan."""
+    """Validates a model's plan. The transaction checks it again, as it does any plan."""
     grounds = [f"{e.id} {line}" for e, line in cited(remedy.evidence, exhibits) if e.nature is not Nature.HEARSAY]
     calls = [checked_call(sitting, order) for order in remedy.actions]
     for target in (call.target for call in calls):
@@ -86,13 +87,14 @@ def one_line(text: str) -> str:
 
 
 def checked_call(sitting: Sitting, order: Order) -> Call:
+    """Validates one action of a model or an external agent: its parameters, their values and its target's scope."""
     ref, evidence = _ref(sitting, order.target), sitting.case.evidence
     try:
         action = action_for(Call(action=order.action, target=ref, params=order.params))
         _check_values(sitting, ref, order.params)
         if isinstance(action, Runbook) and action.on(ref) not in runbooks.calls_that_apply(sitting.case):
             raise RefusedError(f"the symptom that the runbook {action.name} is for does not show there")
-        # Nodes and volumes are gathered only on a lead.
+        # Nodes and volumes are collected only when a symptom points at them.
         unseen = not ref.namespace and ref not in evidence.view.objects
         view = evidence.view.including(filter(None, [sitting.senses.kube.get(ref)] if unseen else []))
         if objection := sitting.scope.objection_to(ref, view.objects.get(ref)):

@@ -10,12 +10,15 @@ THE_TEAMS_OWN = (*WORKLOAD_KINDS, "ConfigMap", "Pod", "Service")
 
 
 def wants_review(config: ModelConfig, outcome: Outcome) -> bool:
-    """Where a symptom is measured, a model's opinion of health could change nothing."""
+    """Whether to ask a model if the namespace is healthy. Never if a symptom is measured, which settles that."""
     return outcome is Outcome.UNKNOWN or (outcome is Outcome.HEALTHY and config.consult == "first")
 
 
 def wants_advice(config: ModelConfig, findings: list[Cause], own: Plan | None) -> bool:
-    """`own` is the analysers' next plan. A cause that is shown to be someone else's is not to be worked around."""
+    """Whether to ask a model for a diagnosis. `own` is the analysers' next plan.
+
+    Never if a convincing cause lies in an object that others administer, since that must not be worked around.
+    """
     if any(c.confidence >= CONVINCING and not c.repairs and c.kind not in THE_TEAMS_OWN for c in findings):
         return False
     return config.consult == "first" or own is None or own.confidence < WELL_FOUNDED

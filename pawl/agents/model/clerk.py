@@ -1,4 +1,4 @@
-"""The one boundary between the cluster and a model. Nothing is shown that has not been redacted here."""
+"""Redacts all that passes from the cluster to a model. Nothing is shown to one that has not been through here."""
 
 from collections.abc import Iterable
 
@@ -12,12 +12,14 @@ from pawl.sensing.history import LAST_APPLIED
 from pawl.sensing.scrubbing import scrubber
 
 ROOM = 2_400
-"""Characters in one exhibit, unless its maker allows more."""
+"""The default limit on the characters in one exhibit."""
 LINE_LENGTH = 700
 BOOKKEEPING = ("managedFields", "resourceVersion", "uid", "generation", "namespace")
 
 
 class Clerk:
+    """Hides credentials in text and manifests, including those that it learns from the namespace's specs."""
+
     def __init__(self, evidence: Evidence) -> None:
         view, snapshot = evidence.view, evidence.snapshot
         self._hide_known = scrubber([*view.objects.values(), *(snapshot.objects if snapshot else [])])
@@ -28,7 +30,10 @@ class Clerk:
     def exhibit(
         self, name: str, nature: Nature, source: str, items: Iterable[object], room: int = ROOM, skip: int = 0
     ) -> Exhibit:
-        """`items` come most telling first. They are cut only once redacted, or half a credential could show."""
+        """Builds a redacted exhibit from `items`, most important first, cut to `room` characters.
+
+        They are cut only after redaction, or half a credential could show.
+        """
         every = [_shortened(line) for line in self.scrub("\n".join(map(str, items))).splitlines() if line.strip()]
         lines: list[str] = []
         for line in every[skip:]:
@@ -40,7 +45,10 @@ class Clerk:
         return Exhibit(id=title, nature=nature, source=origin, lines=lines, cut=cut)
 
     def manifest(self, obj: Json) -> str:
-        """The last-applied annotation repeats the object as one string, in which no field can be told from another."""
+        """The object as redacted YAML.
+
+        The last-applied annotation is left out: it repeats the object as one string, whose fields cannot be redacted.
+        """
         metadata = {key: value for key, value in obj["metadata"].items() if key not in BOOKKEEPING}
         notes = {key: value for key, value in metadata.pop("annotations", {}).items() if key != LAST_APPLIED}
         shown = {**obj, "metadata": metadata | ({"annotations": notes} if notes else {})}
@@ -54,7 +62,7 @@ class Clerk:
 
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.Node:
-        """A file in a ConfigMap keeps its lines."""
+        """Writes text of several lines as a block, so that a file in a ConfigMap keeps its lines."""
         return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
 
 

@@ -20,7 +20,7 @@ Shown = tuple[Nature, str, list[str]]
 
 
 def look_up(sitting: Sitting, look: Look) -> Exhibit:
-    """A refusal is shown as one. It repeats the model's own words, and so is no evidence."""
+    """Runs one tool call. A failure is shown as hearsay, since its message repeats the model's own words."""
     options = look.model_dump(exclude={"tool", "target"}, exclude_none=True)
     name = " ".join([look.tool, look.target, *(f"{key}={value}" for key, value in options.items() if value)])
     try:
@@ -42,7 +42,8 @@ def _get(sitting: Sitting, look: Look) -> Shown:
         source = "the API server, without the status, which describe has"
         return Nature.RECORD if is_declared else Nature.STATE, source, [sitting.clerk.manifest(declared)]
     rows, more = browser.table(resource, _namespace(sitting, look), name)
-    return Nature.STATE, "the API server" + ", which has more rows" * more, ["  ".join(row) for row in rows]
+    source = "the API server, which has more rows" if more else "the API server"
+    return Nature.STATE, source, ["  ".join(row) for row in rows]
 
 
 def _describe(sitting: Sitting, look: Look) -> Shown:

@@ -24,12 +24,16 @@ _WRAPPING = re.compile(r"\A(?:\s*<think>.*?</think>)?\s*(?:```(?:json)?)?|```\s*
 
 
 def begin(sitting: Sitting, advice: Advice, task: Task) -> Advice:
+    """Opens a conversation on a task, with its first evidence."""
     opening = Turn(exhibits=ROLES[task].opening(sitting, advice))
     return advice.model_copy(update={"conversation": Conversation(task=task, turns=[opening])})
 
 
 def step(sitting: Sitting, advice: Advice, to_plan: bool) -> Advice:
-    """One request. While `conversation` is set, another is due. With `to_plan`, a diagnosis leads on to mitigation."""
+    """Makes one request to the model, and runs the tools or validates the answer in its reply.
+
+    Another step is due while the result's `conversation` is set. With `to_plan`, a diagnosis leads on to mitigation.
+    """
     talk, started_at = advice.conversation, time.monotonic()
     if talk is None:
         return advice
@@ -55,7 +59,7 @@ def step(sitting: Sitting, advice: Advice, to_plan: bool) -> Advice:
 
 
 def consult(sitting: Sitting, task: Task, to_plan: bool = False) -> Advice:
-    """All the steps at once, for a caller that keeps no checkpoints."""
+    """Runs a whole conversation, for a caller that keeps no checkpoints."""
     advice = begin(sitting, Advice(), task)
     while advice.conversation:
         advice = step(sitting, advice, to_plan)
@@ -103,7 +107,7 @@ def _system_message(sitting: Sitting, task: Task) -> str:
 
 
 def _messages(sitting: Sitting, talk: Conversation) -> list[tuple[str, str]]:
-    """Raises ModelError if the budget does not allow for sending them."""
+    """The conversation as chat messages. Raises ModelError if the budget does not allow for sending them."""
     config, messages = sitting.model.config, [("system", _system_message(sitting, talk.task))]
     for turn in talk.turns:
         messages += [("assistant", turn.reply)] if turn is not talk.turns[0] else []

@@ -20,14 +20,16 @@ from pawl.domain.objects import Json
 
 @dataclass(frozen=True)
 class Role:
+    """How a model is used for one task: its reply's schema, its first evidence, and what is done with its answer."""
+
     move: type[Move[Any]]
     opening: Callable[[Sitting, Advice], list[Exhibit]]
     accept: Callable[[Sitting, Advice, Any, Sequence[Exhibit]], Advice]
-    """Raises FaultyAnswerError."""
+    """Validates the answer and adds it to the advice. Raises FaultyAnswerError."""
 
 
 def prompt(name: str) -> str:
-    return files(__package__).joinpath(f"prompts/{name}.md").read_text("utf-8")
+    return files("pawl.agents").joinpath(f"llm/prompts/{name}.md").read_text("utf-8")
 
 
 def instructions(task: Task, own_prompt: str | None = None) -> str:
@@ -36,7 +38,7 @@ def instructions(task: Task, own_prompt: str | None = None) -> str:
 
 
 def _accept_assessment(sitting: Sitting, advice: Advice, answer: Assessment, shown: Sequence[Exhibit]) -> Advice:
-    """Only a measurement can make an incident, or end one. A model's doubt is a note."""
+    """Keeps a model's doubt about health as a note. Only a measurement can open or end an incident."""
     if answer.outcome != "unhealthy":
         return advice
     grounds = [line for _, line in cited(answer.evidence, shown)]
@@ -92,13 +94,13 @@ def _actions() -> list[str]:
             for param, shape in schema["properties"].items()
         ]
         kinds = "a workload" if "DaemonSet" in action.kinds else " or ".join(action.kinds)
-        summary = " ".join((action.__doc__ or "").split()) + " No undo." * (not action.reversible)
+        summary = " ".join((action.__doc__ or "").split()) + ("" if action.reversible else " No undo.")
         lines.append(f"- {name}({', '.join(params)}) on {kinds}: {summary}")
     return lines
 
 
 def _type_of(shape: Json) -> str:
-    """Nothing for a plain string, which most are."""
+    """A parameter's type, for the prompt. Empty for a plain string, which most are."""
     options = [each for each in shape.get("anyOf", [shape]) if each.get("type") != "null"]
     types = dict.fromkeys(word for each in options for word in each.get("enum", [each.get("type", "any")]))
     return "" if [*types] == ["string"] else f": {'|'.join(types)}"

@@ -1,4 +1,4 @@
-"""Which objects belong to an incident. A model's plan may touch no other."""
+"""Decides which objects are connected with the trouble. A model's plan may change no other."""
 
 import json
 import re
@@ -14,17 +14,19 @@ _GENERATED = r"-(?:\d+|[bcdfghjklmnpqrstvwxz24-9]{5,10})"
 
 
 def names(text: str, name: str) -> bool:
-    """A pod's name begins with that of its workload, and counts as naming it."""
+    """Whether the text mentions the name. A pod's name begins with its workload's, and counts as mentioning that."""
     return bool(re.search(rf"(?<![\w.-]){re.escape(name)}({_GENERATED}){{0,2}}(?![\w-])", text))
 
 
 class Scope:
+    """The objects that a model or an external agent may change, and the hosts that it may name."""
+
     def __init__(self, case: Case, findings: list[Cause]) -> None:
         self._case, self._view, self._findings = case, case.view, findings
 
     @cached_property
     def members(self) -> set[Ref]:
-        """Whatever shows trouble, and all that is connected with it: a fault also travels through a shared database."""
+        """The objects that show trouble, and all connected with them, as through a shared database."""
         case, evidence = self._case, self._case.evidence
         troubled = {
             *(symptom.subject for symptom in case.symptoms if symptom.subject),
@@ -40,6 +42,7 @@ class Scope:
         return [workload for workload in self._view.workloads if Ref.of(workload) in self.members]
 
     def objection_to(self, ref: Ref, obj: Json | None) -> str | None:
+        """Why this object may not be changed, or None if it may."""
         workload = self._view.workload_of(obj) if obj else None
         readers = self._case.evidence.dependencies.consumers_of(ref.name) if ref.kind == "ConfigMap" else []
         affected = [workload] if workload else [self._view.objects[reader.workload] for reader in readers]
@@ -49,14 +52,14 @@ class Scope:
         return None if belongs else f"{ref} is not connected with anything that shows trouble"
 
     def knows_host(self, host: str) -> bool:
-        """Whether a spec, past or present, has it. An address from a log alone may be an attacker's."""
+        """Whether the host is a Service here or is in a spec, past or present. One from a log may be an attacker's."""
         service = host.partition(".svc")[0].removesuffix(f".{self._view.namespace}").rpartition(".")[2]
         is_local = host.endswith((".svc", ".cluster.local", f".{self._view.namespace}")) or "." not in host
         here = is_local and (self._view.find("Service", service) or host == "localhost")
         return bool(here) or host in ("127.0.0.1", "0.0.0.0") or names(self._specs, host)
 
     def _is_used(self, ref: Ref, obj: Json | None) -> bool:
-        """The graph of calls has neither nodes and volumes, nor objects that are missing."""
+        """Whether the workloads in scope use a node, a volume or a missing object. The dependency graph has none."""
         pods = [pod for workload in self.workloads for pod in self._view.pods_of(workload)]
         if ref.kind == "Node":
             return any(pod["spec"].get("nodeName") in (None, ref.name) for pod in pods)

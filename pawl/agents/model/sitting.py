@@ -1,4 +1,4 @@
-"""All that a model's loop works from. None of it is checkpointed."""
+"""The inputs of a conversation with a model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,8 +17,10 @@ from pawl.tools.model import Model
 
 @dataclass(frozen=True)
 class Sitting:
+    """All that the model's loop, its tools and the validation of its answers work from. It is not checkpointed."""
+
     endpoint: Model | None
-    """None for an outside agent, which uses the tools and the checks, and is asked nothing."""
+    """None for an external agent, which uses the tools and the validation, and is asked nothing."""
     senses: Senses
     case: Case
     findings: list[Cause] = field(default_factory=list)
@@ -27,7 +29,7 @@ class Sitting:
     """The plans that may not be proposed again, each with what came of it."""
     steering: Steering = field(default_factory=Steering)
     exchanges: list[Exchange] = field(default_factory=list)
-    """The loop adds to it."""
+    """The requests and replies so far, to which the loop appends."""
 
     @property
     def model(self) -> Model:

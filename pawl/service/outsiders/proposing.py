@@ -1,4 +1,4 @@
-"""An outside agent's plan, tried or proposed. Nothing is written to the cluster, and a refusal opens no incident."""
+"""Dry-runs or proposes an external agent's plan. Nothing is written to the cluster, and a refusal opens no incident."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -47,7 +47,7 @@ def outsider_called(client: str, reason: str) -> Outsider:
 
 
 def dry_run(options: Options, namespace: str, orders: list[Order], outsider: Outsider) -> Json:
-    """Refuses what `propose` would, but for the limit on waiting proposals. Nothing is stored."""
+    """Dry-runs the plan, and stores nothing. It refuses what `propose` would, except for the limit on proposals."""
     with open_site(options, namespace) as site:
         sitting = _sitting(site, namespace)
         with errors_through(sitting.clerk):
@@ -56,6 +56,7 @@ def dry_run(options: Options, namespace: str, orders: list[Order], outsider: Out
 
 
 def propose(options: Options, namespace: str, orders: list[Order], outsider: Outsider) -> Json:
+    """Stores the plan as a proposal for a person to approve, or returns the same one if it exists."""
     with open_site(options, namespace) as site:
         sitting, plan = _sitting(site, namespace), _plan(namespace, orders, outsider)
         with errors_through(sitting.clerk):
@@ -73,7 +74,7 @@ def _sitting(site: Site, namespace: str) -> Sitting:
 
 
 def _plan(namespace: str, orders: list[Order], outsider: Outsider) -> Plan:
-    """Pawl writes the summary, so that it says what the actions do. It has no confidence in them."""
+    """Builds the plan, with a confidence of 0. Pawl writes the summary, so that it says what the actions do."""
     parts = [plan_by_hand(order.action, order.target, namespace, dict(order.params)) for order in orders]
     summary = " ".join(redact_text(", then ".join(part.summary for part in parts)).split())
     return Plan(
@@ -100,7 +101,7 @@ def _admissible(site: Site, sitting: Sitting, plan: Plan, orders: list[Order]) -
 
 
 def _obstacle_to(site: Site, namespace: str, change: Preview) -> str | None:
-    """Nobody should be asked to approve what a gate would refuse."""
+    """The halt or breaker in the change's way. Nobody should be asked to approve what a gate would refuse."""
     ledger, drill = site.ledger, site.ledger.drills.open_in(site.cluster, namespace) or ""
     place = {"cluster": site.cluster, "namespace": namespace, "drill": drill}
     breakers = (ledger.breakers.open_on(Circuit(**place, target=str(call.target))) for call in change.plan.calls)
@@ -109,7 +110,7 @@ def _obstacle_to(site: Site, namespace: str, change: Preview) -> str | None:
 
 
 def _rejection_of(site: Site, namespace: str, change: Preview) -> str | None:
-    """It holds whoever had proposed the change, and whichever action comes to the same diff."""
+    """A recent rejection of the same diff. It holds whoever had proposed that, and with whichever action."""
     for earlier in site.ledger.proposals.page(REJECTIONS_SEARCHED, None, ProposalState.REJECTED):
         until = (earlier.decided_at or earlier.created_at).astimezone(UTC) + REJECTION_STANDS
         same = earlier.preview.digest == change.digest or earlier.preview.plan.digest == change.plan.digest
@@ -122,7 +123,7 @@ def _rejection_of(site: Site, namespace: str, change: Preview) -> str | None:
 
 
 def _under_way(site: Site, namespace: str, plan: Plan) -> Proposal | None:
-    """The same plan, approved and not yet judged. A dry run of it would find nothing left to change."""
+    """A proposal of the same plan that is approved and not yet judged. A dry run would find nothing left to change."""
     for run in site.ledger.incidents.unfinished(site.cluster, namespace):
         for proposal in site.ledger.proposals.of(run.incident or ""):
             theirs, record = proposal.preview.plan, site.ledger.transactions.get(proposal.transaction or "")
@@ -133,7 +134,7 @@ def _under_way(site: Site, namespace: str, plan: Plan) -> Proposal | None:
 
 
 def _submit(site: Site, options: Options, namespace: str, change: Preview) -> tuple[Proposal, bool]:
-    """The proposal of this change, and whether it is new."""
+    """Returns the proposal of this change, which it makes if there is none, and whether it is new."""
     ledger = site.ledger
     with _lock(site, claim_scope(namespace), f"in {namespace}") as claim, _lock(site, INTAKE, "on another proposal"):
         waiting = [p for p in ledger.proposals.waiting() if p.preview.plan.outsider and _is_here(site, p)]
