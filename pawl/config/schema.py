@@ -4,11 +4,11 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from pawl.config import Config
+from pawl.config.settings import Config
 from pawl.domain.objects import Json
 
 
-class _AsPawlReadsIt(GenerateJsonSchema):
+class _SchemaGenerator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -22,5 +22,5 @@ class _AsPawlReadsIt(GenerateJsonSchema):
 
 
 def json_schema() -> Json:
-    shape = Config.model_json_schema(schema_generator=_AsPawlReadsIt)
+    shape = Config.model_json_schema(schema_generator=_SchemaGenerator)
     return {"$schema": GenerateJsonSchema.schema_dialect, **shape, "title": "Pawl's configuration"}

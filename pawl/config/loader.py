@@ -1,0 +1,49 @@
+"""Finds, reads and validates the configuration file."""
+
+import os
+import warnings
+from pathlib import Path
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
+
+from pawl.config.files import expanded, read_text
+from pawl.config.mistakes import explain_by_line, yaml_problem
+from pawl.config.settings import Config
+from pawl.config.yaml_limits import check_limits
+from pawl.domain.errors import UsageError
+
+
+def locate(path: Path | None) -> Path | None:
+    chosen = path or os.environ.get("PAWL_CONFIG")
+    return expanded(chosen).absolute() if chosen else None
+
+
+def load(path: Path | None) -> Config:
+    return Config() if path is None else parse(read_text(path), str(path))
+
+
+class _Constructor(SafeConstructor):
+    """No setting is a time, and Kubernetes too reads a bare date as text."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def parse(text: str, name: str) -> Config:
+    reader = YAML(typ="safe", pure=True)
+    reader.Constructor = _Constructor
+    try:
+        check_limits(YAML(typ="safe", pure=True).parse(text), name)
+        with warnings.catch_warnings(action="ignore"):  # They quote the file's lines.
+            tree = reader.compose(text)
+            document = reader.constructor.construct_document(tree) if tree else None
+        return Config.model_validate({} if document is None else document)
+    except RecursionError as error:
+        raise UsageError(f"{name} is nested too deeply") from error
+    except ValidationError as error:
+        raise UsageError(f"{name}: {explain_by_line(error, tree, Config)}") from error
+    except (YAMLError, ValueError, TypeError, LookupError, AttributeError, AssertionError, OverflowError) as error:
+        raise UsageError(f"{name} is not valid YAML: {yaml_problem(error)}") from error
