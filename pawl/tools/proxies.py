@@ -2,9 +2,8 @@
 
 from ipaddress import ip_address
 from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies
 
-from requests.utils import should_bypass_proxies
+from requests.utils import get_environ_proxies, select_proxy
 from urllib3.util import make_headers
 
 from pawl.domain.errors import UsageError
@@ -14,11 +13,9 @@ SCHEMES = ("http", "https", "socks5", "socks5h")
 
 def proxy_for(url: str) -> str | None:
     """From HTTPS_PROXY, HTTP_PROXY and NO_PROXY. A proxy's loopback is not ours, so that is always reached directly."""
-    parts = urlsplit(url)
-    if _is_loopback(parts.hostname or "") or should_bypass_proxies(url, no_proxy=None):
+    if _is_loopback(urlsplit(url).hostname or ""):
         return None
-    proxies = getproxies()
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    proxy: str | None = select_proxy(url, get_environ_proxies(url))
     return proxy if not proxy or "://" in proxy else f"http://{proxy}"
 
 

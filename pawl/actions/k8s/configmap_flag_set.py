@@ -33,16 +33,19 @@ class ConfigMapFlagSet(Action):
         write = patch(configmap, {**configmap, "data": {**configmap.get("data", {}), self.key: self.value}})
         readers = [c for c in scene.evidence.dependencies.consumers_of(target.name) if c.reads(self.key)]
         # A crashing pod would read the file only after its back-off, which grows to five minutes.
-        deaf = {c.workload for c in readers if not c.live or status_of(scene.view, scene.get(c.workload)).troubles}
-        everyone = {consumer.workload for consumer in readers}
-        chosen = {None: deaf, True: everyone, False: set()}[self.restart] if write.changes else set()
-        delegated = {ref for ref in everyone if write.changes and self._is_done_by_another(scene, ref, configmap)}
+        need_restart = {
+            c.workload for c in readers if not c.live or status_of(scene.view, scene.get(c.workload)).troubles
+        }
+        users = {consumer.workload for consumer in readers}
+        chosen = {None: need_restart, True: users, False: set()}[self.restart] if write.changes else set()
+        delegated = {ref for ref in users if write.changes and self._controller_restarts(scene, ref, configmap)}
         workloads = [scene.get(ref) for ref in sorted(chosen | delegated, key=str)]
         restarts = [rollout(scene, call, w, restarted(w, scene.view.taken_at)) for w in workloads]
         ours = [restart for restart in restarts if restart.rollouts[0] not in delegated]
         refreshes = [w.model_copy(update={"refresh": True}) for restart in ours for w in restart.writes]
-        live = everyone - chosen - delegated
-        propagation = max(scene.timing.config_propagation if live else 0, CONTROLLER_REACTION if delegated else 0)
+        live = users - chosen - delegated
+        reaction = CONTROLLER_REACTION if delegated else 0
+        propagation = max(scene.timing.config_propagation if live else 0, reaction)
         return Step(
             call=call,
             writes=[write, *refreshes],
@@ -55,14 +58,14 @@ class ConfigMapFlagSet(Action):
             rollouts=list(map(Ref.of, workloads)),
             propagation=propagation,
             lands_early=len(live) == 1 and not delegated,
-            lands_in=max([propagation, *(r.lands_in + CONTROLLER_REACTION * bool(delegated) for r in restarts)]),
+            lands_in=max([propagation, *(r.lands_in + reaction for r in restarts)]),
             warnings=[
                 f"another controller restarts {ref} when {target} changes, so Pawl waits for that, after an undo too"
                 for ref in sorted(delegated, key=str)
             ],
         )
 
-    def _is_done_by_another(self, scene: Scene, reader: Ref, configmap: Json) -> bool:
+    def _controller_restarts(self, scene: Scene, reader: Ref, configmap: Json) -> bool:
         workload = scene.get(reader)
         if workload["kind"] == "StatefulSet" and status_of(scene.view, workload).troubles:
             return False  # A new template alone would not free its stuck pod.

@@ -57,7 +57,9 @@ def _is_random(run: str) -> bool:
         return False
     parts = re.split(r"[/_-]", run)
     is_a_path = len(parts) > 1 + len(run) / 8
-    return any(map(_is_jumbled, [*(part for part in parts if len(part) >= SHORTEST_RANDOM), *[run] * (not is_a_path)]))
+    if any(_is_jumbled(part) for part in parts if len(part) >= SHORTEST_RANDOM):
+        return True
+    return not is_a_path and _is_jumbled(run)
 
 
 def _is_jumbled(run: str) -> bool:
@@ -79,6 +81,6 @@ def _known_token_finder() -> Callable[[str], int | None]:
     for detector in DETECTORS:
         module, name = detector.split(".")
         patterns += getattr(import_module(f"detect_secrets.plugins.{module}"), name).denylist
-    sources = [f"(?{'i' * bool(p.flags & re.IGNORECASE)}:{_END_OF_TOKEN.sub('', p.pattern)})" for p in patterns]
+    sources = [f"(?{'i' if p.flags & re.IGNORECASE else ''}:{_END_OF_TOKEN.sub('', p.pattern)})" for p in patterns]
     search = re2.compile("|".join(sources).encode()).search
     return lambda word: found.start() if (found := search(word.encode())) else None
