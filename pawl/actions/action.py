@@ -1,4 +1,4 @@
-"""What every action declares. An action returns writes as data, and never sends them."""
+"""The base class of actions. An action returns its writes as data, and never sends them."""
 
 import json
 from abc import abstractmethod
@@ -38,7 +38,7 @@ Structured = Annotated[T, BeforeValidator(_from_json)]
 
 @dataclass(frozen=True)
 class Scene:
-    """The namespace as the plan's earlier steps leave it."""
+    """What an action plans against: the namespace as the plan's earlier steps leave it, and the timing settings."""
 
     evidence: Evidence
     timing: Timing
@@ -61,7 +61,7 @@ class Scene:
 
 
 class Action(BaseModel):
-    """A subclass in `pawl.actions.k8s` is an action, and its fields are the action's parameters."""
+    """The base of every action. A subclass's fields are its parameters, and its docstring is shown to users."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", str_max_length=1_048_576)
 
@@ -78,6 +78,7 @@ class Action(BaseModel):
     def step(self, scene: Scene, target: Ref) -> Step: ...
 
     def on(self, target: Ref) -> Call:
+        """The call of this action, with its parameters, on a target."""
         return Call(action=self.action, target=target, params=self.model_dump(mode="json", exclude_unset=True))
 
     def gradual(self, scene: Scene, target: Ref, write: Write, seconds: float) -> Step:
@@ -93,6 +94,7 @@ class Action(BaseModel):
 
 
 def patch(before: Json, after: Json) -> Write:
+    """The write that turns `before` into `after`."""
     changes = diff(before, after)
     operations = jsonpatch.make_patch(before, apply(before, changes)).patch
     return Write(

@@ -1,4 +1,4 @@
-"""Work that another controller, or a person, has in hand. Pawl neither repeats it nor takes it back."""
+"""Detects work that another controller or a person is doing, so that Pawl neither repeats nor reverts it."""
 
 import re
 
@@ -27,7 +27,8 @@ RELOADER = "reloader.stakater.com"
 
 
 def check_not_managed(view: View, obj: Json, write: Write) -> None:
-    if obj["kind"] == "Deployment" and (owner := _stand_in_for(view, obj)):
+    """Refuses a write to a Deployment that is only another controller's template, or to a managed selector."""
+    if obj["kind"] == "Deployment" and (owner := _controller_running_pods_of(view, obj)):
         raise RefusedError(
             f"{write.target} is only the template of {owner['kind']}/{owner['name']}, which runs the pods: "
             "make the change through that"
@@ -43,7 +44,7 @@ def check_not_draining(view: View, node: Json) -> None:
 
 
 def asks_for_restarts(workload: Json, configmap: Json) -> bool:
-    """Whether its annotations ask Reloader or Wave to restart it when the ConfigMap changes."""
+    """Whether a workload's annotations ask Reloader or Wave to restart it when the ConfigMap changes."""
     ours, theirs = annotations_of(workload["spec"]["template"]) | annotations_of(workload), annotations_of(configmap)
     if ours.get("wave.pusher.com/update-on-config-change") == "true":
         return True
@@ -57,7 +58,7 @@ def asks_for_restarts(workload: Json, configmap: Json) -> bool:
 
 
 def has_been_restarted_for(workload: Json, configmap: Json) -> bool:
-    """Whether Reloader or Wave has left its mark on the pod template, which shows that it really runs."""
+    """Whether Reloader or Wave has left its mark on the pod template, which shows that it is really installed."""
     marks = annotations_of(workload["spec"]["template"])
     variable = f"STAKATER_{re.sub('[^A-Z0-9]+', '_', name_of(configmap).upper())}_CONFIGMAP"
     if any(each["name"] == variable for c in containers_of(pod_spec_of(workload)) for each in c.get("env", [])):
@@ -66,8 +67,11 @@ def has_been_restarted_for(workload: Json, configmap: Json) -> bool:
     return bool(marked) and asks_for_restarts(workload, configmap)
 
 
-def _stand_in_for(view: View, deployment: Json) -> Json | None:
-    """Argo Rollouts makes ReplicaSets from a `workloadRef`, and Flagger a copy named `-primary`."""
+def _controller_running_pods_of(view: View, deployment: Json) -> Json | None:
+    """The Rollout or Canary that runs a Deployment's pods in its place, if any.
+
+    Argo Rollouts makes ReplicaSets from a `workloadRef`, and Flagger makes a copy named `-primary`.
+    """
     for replicas in view.all("ReplicaSet"):
         owner, labels = controller_of(replicas), labels_of(replicas["spec"]["template"])
         if owner and owner["kind"] == "Rollout" and selects(deployment["spec"]["selector"], labels):

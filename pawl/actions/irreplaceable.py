@@ -10,7 +10,7 @@ from pawl.sensing.workloads import pods_in_the_way, refusals_of
 
 
 def check_successor(view: View, workload: Json) -> None:
-    """For a step that stops a serving pod before its successor is ready."""
+    """Refuses a step that stops a serving pod first, if its replacement could not start for lack of a ConfigMap."""
     if lost := lost_configmaps(view, workload):
         raise RefusedError(
             f"this stops a serving pod of {Ref.of(workload)}, and no other could start without configmap/{lost[0]}: "
@@ -19,7 +19,7 @@ def check_successor(view: View, workload: Json) -> None:
 
 
 def guarded(view: View, workload: Json, write: Write, removed: list[Json]) -> Write:
-    """Marks a write that removes pods which the spec that an undo restores could not make again."""
+    """Marks a write as having no inverse if it removes pods that the old spec could not create again."""
     if lost := lost_configmaps(view, workload):
         reason = f"it removes serving pods that cannot be re-created without configmap/{lost[0]}, which is gone"
     else:
@@ -33,5 +33,5 @@ def guarded(view: View, workload: Json, write: Write, removed: list[Json]) -> Wr
 
 
 def final(write: Write, reason: str) -> Write:
-    """An undo leaves this write as it is."""
+    """Marks a write as one that an undo leaves in place."""
     return write.model_copy(update={"no_inverse": reason, "endangered": []})

@@ -68,7 +68,7 @@ def registry() -> dict[str, type[Action]]:
 
 
 def action_for(call: Call) -> Action:
-    """Checks the call's name, target and parameters."""
+    """The action that a call describes, after checking its name, target and parameters."""
     if call.action not in registry():
         raise UsageError(f"there is no action {call.action[:80]!r}: `pawl actions` lists them")
     cls = registry()[call.action]

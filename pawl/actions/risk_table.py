@@ -33,7 +33,7 @@ Finding = tuple[RiskClass, str]
 
 @dataclass(frozen=True)
 class Edit:
-    """A write, in the namespace as the plan's earlier writes leave it."""
+    """One write, with the namespace as the plan's earlier writes leave it."""
 
     evidence: Evidence
     step: Step
@@ -53,12 +53,13 @@ class Edit:
 
     @cached_property
     def records(self) -> list[Json]:
-        """Earlier versions of the target. What Pawl itself has only tried is not among them."""
+        """Earlier versions of the target. Versions that Pawl itself only tried are not among them."""
         if self.write.target.kind not in WORKLOAD_KINDS:
             return [former.obj for former in formers_of(self.before, self.evidence.snapshot)]
         return [{"spec": {"template": each.template}} for each in earlier_templates(self.evidence, self.before)]
 
     def is_recorded(self, change: Change) -> bool:
+        """Whether the change returns its field to a value that an earlier version had."""
         if change.path[0] == "data":
             return any(_goes_back(change, read(record, change.path)) for record in self.records if "data" in record)
         if change.path[:4] == ("spec", "template", "metadata", "annotations") or change.path[:2] != (
@@ -67,7 +68,7 @@ class Edit:
         ):
             return any(read(record, change.path) == change.new for record in self.records)
         if change.new is not None and change.lies_within(container_paths("env[]")):
-            # Wherever in the list the record has it.
+            # The variable counts as recorded at any position in the earlier version's list.
             variable = read(self.after, change.path[:VARIABLE])
             if any(read(record, change.path[:VARIABLE]) == variable for record in self.records):
                 return True
@@ -244,7 +245,7 @@ def _overlap(one: Change, other: Change) -> bool:
 
 
 def _goes_back(change: Change, recorded: object) -> bool:
-    """Whether it sets the recorded value, or only takes back some of the lines by which a file differs from it."""
+    """Whether a change restores the recorded value, or only reverts some of the lines that differ from it."""
     if change.new == recorded:
         return True
     if not (isinstance(recorded, str) and change.old and change.new):

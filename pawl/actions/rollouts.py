@@ -28,6 +28,8 @@ RESTART_PATH = f"spec.template.metadata.annotations.{RESTARTED_AT}"
 
 
 class TemplateAction(Action):
+    """The base of actions that edit a workload's pod template."""
+
     kinds: ClassVar[tuple[str, ...]] = WORKLOAD_KINDS
 
     @abstractmethod
@@ -40,6 +42,8 @@ class TemplateAction(Action):
 
 
 class ContainerAction(TemplateAction):
+    """The base of actions that edit one container of a pod template."""
+
     container: str | None = None
 
     @abstractmethod
@@ -59,6 +63,7 @@ def container_paths(*fields: str) -> tuple[str, ...]:
 
 
 def restarted(workload: Json, now: float) -> Json:
+    """The pod template with the annotation that `kubectl rollout restart` sets."""
     template: Json = deepcopy(workload["spec"]["template"])
     stamp = datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds")
     template["metadata"].setdefault("annotations", {})[RESTARTED_AT] = stamp
@@ -66,6 +71,7 @@ def restarted(workload: Json, now: float) -> Json:
 
 
 def rollout(scene: Scene, call: Call, workload: Json, template: Json) -> Step:
+    """The step that gives a workload a new pod template, with its blast radius."""
     view, ref = scene.view, Ref.of(workload)
     held_back = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition", default=0)
     if not replaces_pods_itself(workload) or held_back >= max(1, wanted_replicas(workload)):
@@ -103,7 +109,7 @@ def pods_replaced(view: View, workload: Json, template: Json) -> list[Json]:
 
 
 def further_pods_down(view: View, workload: Json) -> int:
-    """The most that a rollout adds to those already down, which its controller counts against its own allowance."""
+    """How many more pods a rollout may take down. Its controller counts those already down against maxUnavailable."""
     allowed = _unavailable_allowed(workload)
     if workload["spec"].get("podManagementPolicy") == "Parallel":
         return allowed
@@ -111,7 +117,7 @@ def further_pods_down(view: View, workload: Json) -> int:
 
 
 def unsticking(workload: Json, outdated: list[Json], now: float) -> list[Write]:
-    """A StatefulSet waits for ever on a pod that is not ready, even after its template is mended."""
+    """Evicts a StatefulSet's unready pods, on which it would wait for ever even after its template is fixed."""
     if workload["kind"] != "StatefulSet":
         return []
     updatable = [pod for pod in outdated if int(name_of(pod).rpartition("-")[2]) >= _partition(workload)]

@@ -15,8 +15,8 @@ SCRATCH = ("/tmp", "/var/tmp", "/run", "/var/run", "/var/cache", "/var/log", "/d
 
 
 def data_of(workload: Json) -> str | None:
-    """Where its pods keep data, in words. None for a stateless workload."""
-    if lasting := _lasting_volumes(workload):
+    """Where a workload's pods keep data, in words. None for a stateless workload."""
+    if lasting := _persistent_volumes(workload):
         return f"keeps data in the volume {min(lasting)}"
     spec = pod_spec_of(workload)
     empty = {volume["name"] for volume in spec.get("volumes", []) if "emptyDir" in volume}
@@ -28,15 +28,15 @@ def data_of(workload: Json) -> str | None:
 
 
 def is_at_work(pod: Json, now: float) -> bool:
-    """It serves, or runs without crashing: a database that replays its log is not ready either."""
+    """Whether a pod serves, or runs without crashing. A database that replays its log is not ready, but is busy."""
     statuses = dig(pod, "status", "containerStatuses", default=[])
     steady = bool(statuses) and all("running" in s.get("state", {}) and not s.get("restartCount") for s in statuses)
     return is_serving(pod, now) or (steady and not is_leaving(pod))
 
 
 def dangers_to_data(view: View, before: Json, after: Json) -> Iterator[str]:
-    """What a new pod template does to data that outlives the pods."""
-    ref, old, new = Ref.of(before), _lasting_volumes(before), _lasting_volumes(after)
+    """Each way in which a new pod template endangers data that outlives the pods."""
+    ref, old, new = Ref.of(before), _persistent_volumes(before), _persistent_volumes(after)
     for name in sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name)):
         yield (
             f"it remounts the volume {name} of {ref}: the pods would work on other data, or on none, "
@@ -56,8 +56,8 @@ def dangers_to_data(view: View, before: Json, after: Json) -> Iterator[str]:
             )
 
 
-def _lasting_volumes(workload: Json) -> dict[str, list[object]]:
-    """By name, each volume's source and where it is mounted."""
+def _persistent_volumes(workload: Json) -> dict[str, list[object]]:
+    """The volumes that outlive a pod, by name, each with its source and mounts."""
     spec = pod_spec_of(workload)
     sources: Json = {
         volume["name"]: volume for volume in spec.get("volumes", []) if set(volume) - WITHOUT_DATA - {"emptyDir"}
@@ -72,7 +72,10 @@ def _mounts(container: Json) -> list[Json]:
 
 
 def _never_took_over(view: View, workload: Json, container: str, image: str, earlier: str) -> bool:
-    """The earlier image still serves, and no pod has started the later one. A failed pull alone proves nothing."""
+    """Whether the earlier image still serves and no pod has started the later one.
+
+    A failed pull alone does not prove that the later image never ran.
+    """
 
     def pods_on(wanted: str) -> list[Json]:
         images = [(pod, {c["name"]: c["image"] for c in containers_of(pod["spec"])}) for pod in view.pods_of(workload)]
@@ -84,7 +87,7 @@ def _never_took_over(view: View, workload: Json, container: str, image: str, ear
 
 
 def _version(image: str) -> tuple[int, ...]:
-    """Empty where the tag is no version."""
+    """The version numbers in an image's tag. Empty if the tag is no version."""
     tag = image.partition("@")[0].rpartition("/")[2].partition(":")[2]
     found = re.match(r"v?(\d{1,9}(?:\.\d{1,9})*)(?:$|[-_])", tag)
     return tuple(map(int, found[1].split("."))) if found else ()

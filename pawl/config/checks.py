@@ -13,17 +13,17 @@ DEFAULT_TIMEOUT = 3
 
 
 def stays_below_the_proxy(path: str) -> bool:
-    """A `..` would lead out of the Service's proxy, to some other route of the API server."""
+    """Whether a path has no `..`, which would lead out of the Service's proxy to another route of the API server."""
     return ".." not in unquote(path.partition("?")[0]).split("/")
 
 
-def _a_path(path: str) -> str:
+def _valid_path(path: str) -> str:
     if not path.startswith("/") or not stays_below_the_proxy(path):
         raise ValueError("has to begin with / and hold no `..`")
     return path
 
 
-def _a_port(port: str) -> str:
+def _valid_port(port: str) -> str:
     if port.isdecimal() and not 0 < int(port) < 65_536:
         raise ValueError("has to be from 1 to 65535")
     return port
@@ -36,10 +36,10 @@ class Check(Section):
     namespace: Namespace
     url: HttpUrl | None = None
     service: str | None = Field(default=None, pattern=NAMESPACE_PATTERN)
-    port: Annotated[str, Field(pattern=NAMESPACE_PATTERN), AfterValidator(_a_port)] | None = Field(
+    port: Annotated[str, Field(pattern=NAMESPACE_PATTERN), AfterValidator(_valid_port)] | None = Field(
         default=None, description="The number or name of one of the Service's ports."
     )
-    path: Annotated[str, Field(max_length=2_000), AfterValidator(_a_path)] = "/"
+    path: Annotated[str, Field(max_length=2_000), AfterValidator(_valid_path)] = "/"
     scheme: Literal["http", "https"] = "http"
     method: Literal["GET", "HEAD"] = "GET"
     status: list[Annotated[int, Field(ge=200, le=599)]] = Field(

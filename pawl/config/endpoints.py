@@ -10,7 +10,7 @@ from pawl.config.section import Seconds, Secret, Section
 from pawl.domain.plans import MAX_ACTIONS
 
 
-def _fit_for_a_header(value: SecretStr) -> SecretStr:
+def _valid_header_value(value: SecretStr) -> SecretStr:
     text = value.get_secret_value().strip()
     if not (text.isascii() and text.isprintable()):
         raise ValueError("has to be one line of ASCII characters")
@@ -19,7 +19,7 @@ def _fit_for_a_header(value: SecretStr) -> SecretStr:
 
 LabelName = Annotated[str, Field(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*$")]
 HeaderName = Annotated[str, Field(pattern=r"^[-A-Za-z0-9_.]+$")]
-HeaderValue = Annotated[SecretStr, AfterValidator(_fit_for_a_header)]
+HeaderValue = Annotated[SecretStr, AfterValidator(_valid_header_value)]
 
 
 class EndpointConfig(Section):
@@ -51,7 +51,11 @@ class PrometheusConfig(EndpointConfig):
     )
 
     def is_this_cluster(self, labels: Mapping[str, str]) -> bool:
-        """Only another value rules it out: an aggregation drops labels, and external ones are added on the way out."""
+        """Whether a series or an alert may belong to this cluster. Only a different label value rules it out.
+
+        A label may be absent: an aggregation drops labels, and external labels are added only when data leaves
+        Prometheus.
+        """
         return all(labels.get(name, "") in (value, "") for name, value in self.labels.items())
 
 

@@ -9,7 +9,7 @@ MAX_BYTES = 1_000_000
 
 
 def expanded(path: Path | str) -> Path:
-    """With `~` replaced. As in a shell, the `~name` of an unknown user stays as it is."""
+    """Replaces `~` with the home directory. As in a shell, the `~name` of an unknown user stays as it is."""
     try:
         return Path(path).expanduser()
     except (RuntimeError, ValueError):
@@ -17,7 +17,7 @@ def expanded(path: Path | str) -> Path:
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    """UTF-8 or UTF-16, with or without a byte order mark."""
+    """Reads at most `limit` bytes of UTF-8 or UTF-16, with or without a byte order mark."""
     try:
         with expanded(path).open("rb") as file:
             content = file.read(limit + 1)

@@ -17,6 +17,7 @@ from pawl.domain.errors import UsageError
 
 
 def locate(path: Path | None) -> Path | None:
+    """The configuration file's absolute path, from `path` or else from PAWL_CONFIG. None if neither is given."""
     chosen = path or os.environ.get("PAWL_CONFIG")
     return expanded(chosen).absolute() if chosen else None
 
@@ -26,7 +27,7 @@ def load(path: Path | None) -> Config:
 
 
 class _Constructor(SafeConstructor):
-    """No setting is a time, and Kubernetes too reads a bare date as text."""
+    """Reads a bare date as text, as Kubernetes does. No setting is a timestamp."""
 
 
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-MOST_TOLD = 5
-MOST_LOCATED = 200
+MAX_SHOWN = 5
+MAX_LOCATED = 200
 UNKNOWN_KEY = ("extra_forbidden", "invalid_key")
 PLAIN = dict.fromkeys(UNKNOWN_KEY, "no such setting") | {
     "missing": "is required",
@@ -22,6 +22,8 @@ Place = tuple[str, ...]
 
 
 class Findings(Protocol):
+    """A validation error of pydantic or FastAPI."""
+
     def errors(self) -> Sequence[Any]: ...
 
 
@@ -34,28 +36,28 @@ class Mistake:
 
 
 def explain(error: Findings) -> str:
-    """Pydantic's findings on one line."""
+    """Pydantic's errors on one line."""
     return "; ".join(
         ": ".join(filter(None, [".".join(map(str, each["loc"])), _problem(each)]))
-        for each in error.errors()[:MOST_TOLD]
+        for each in error.errors()[:MAX_SHOWN]
     )
 
 
 def explain_by_line(error: Findings, document: Node, model: type[BaseModel]) -> str:
-    """The same for a YAML file, with each mistake's line, and a suggestion for each unknown key."""
-    mistakes = [_located(each, document) for each in error.errors()[:MOST_LOCATED]]
-    unknown = [mistake.place for mistake in mistakes if mistake.kind in UNKNOWN_KEY][:MOST_TOLD]
+    """Pydantic's errors for a YAML file, each with its line number, and a suggestion for each unknown key."""
+    mistakes = [_located(each, document) for each in error.errors()[:MAX_LOCATED]]
+    unknown = [mistake.place for mistake in mistakes if mistake.kind in UNKNOWN_KEY][:MAX_SHOWN]
     meant = {(*place[:-1], match) for place in unknown for match in _closest(place[-1], _keys_at(model, place[:-1]))}
-    told: dict[Place, str] = {}
+    messages: dict[Place, str] = {}
     for mistake in sorted(mistakes, key=lambda each: (each.line, each.kind != "value_error")):
         place = mistake.place
         # A misspelt key also goes missing, and fails the other forms that its section may take.
         follows = (mistake.kind == "missing" and place in meant) or any(place == each[:-1] for each in unknown)
-        if not follows and len(told) < MOST_TOLD:
+        if not follows and len(messages) < MAX_SHOWN:
             hint = f" ({_suggestion(model, place)})" if mistake.kind in UNKNOWN_KEY else ""
             where = f"line {mistake.line}: {'.'.join(map(_shown, place))}: " if place else ""
-            told.setdefault(place, f"{where}{mistake.problem}{hint}")
-    return "; ".join(told.values())
+            messages.setdefault(place, f"{where}{mistake.problem}{hint}")
+    return "; ".join(messages.values())
 
 
 def yaml_problem(error: Exception) -> str:
@@ -85,7 +87,7 @@ def _located(finding: Any, node: Node) -> Mistake:
 
 
 def _child(node: Node, part: str) -> tuple[Node, Node] | None:
-    """Where the entry begins, and its value."""
+    """The node at which an entry begins, and the node of its value."""
     if isinstance(node, SequenceNode) and part.isdecimal() and int(part) < len(node.value):
         return node.value[int(part)], node.value[int(part)]
     entries = node.value if isinstance(node, MappingNode) else []
@@ -93,7 +95,7 @@ def _child(node: Node, part: str) -> tuple[Node, Node] | None:
 
 
 def _shown(key: str) -> str:
-    """Without its space, `{token:abc}` is one key."""
+    """A key, cut short where a value may follow. Without a space after its colon, `{token:abc}` is one key."""
     word = re.split(r"[:=\s]", key)[0][:60]
     return word if word == key else f"{word}..."
 
@@ -102,9 +104,9 @@ def _suggestion(model: type[BaseModel], place: Place) -> str:
     key, known = place[-1], _keys_at(model, place[:-1])
     if (word := re.split(r"[:=\s]", key)[0]) in known:
         return f"write `{word}: VALUE`, with a colon and a space"
-    homes = [".".join(section) or "the top level" for section, name in _all_keys(model) if name == key]
+    sections = [".".join(section) or "the top level" for section, name in _all_keys(model) if name == key]
     guesses = [f"did you mean {match}?" for match in _closest(key, known)]
-    guesses += [f"it belongs under {' or '.join(homes)}"] if 0 < len(homes) <= 2 else []
+    guesses += [f"it belongs under {' or '.join(sections)}"] if 0 < len(sections) <= 2 else []
     return " Or ".join(guesses) or f"expected one of: {', '.join(known)}"
 
 

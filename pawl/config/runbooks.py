@@ -10,7 +10,7 @@ from pawl.config.section import Namespace, Seconds, Section
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig
 
 
-def _a_workload(target: str) -> str:
+def _valid_workload(target: str) -> str:
     word, _, name = target.partition("/")
     kinds = [kind for kind in WORKLOAD_KINDS if kind.lower() == word.lower()]
     if not kinds or not re.fullmatch(r"[a-z0-9][-a-z0-9.]{0,252}", name):
@@ -18,7 +18,7 @@ def _a_workload(target: str) -> str:
     return f"{kinds[0]}/{name}"
 
 
-def _a_pod_template(template: Json) -> Json:
+def _valid_pod_template(template: Json) -> Json:
     containers = dig(template, "spec", "containers")
     if not (isinstance(containers, list) and containers and all(isinstance(each, dict) for each in containers)):
         raise ValueError("expected a pod template, with spec.containers")
@@ -26,7 +26,7 @@ def _a_pod_template(template: Json) -> Json:
 
 
 def _compilable(pattern: Any) -> Any:
-    """pydantic reports only re.error."""
+    """Rejects a pattern that overflows the regex compiler. Pydantic itself catches only re.error."""
     try:
         with suppress(re.error, TypeError):
             re.compile(pattern)
@@ -40,7 +40,7 @@ class RunbookSymptom(Section):
     alert: str | None = None
 
     @model_validator(mode="after")
-    def _says_something(self) -> Self:
+    def _has_log_or_alert(self) -> Self:
         if self.log is None and not self.alert:
             raise ValueError("give log, alert or both")
         return self
@@ -50,9 +50,9 @@ class Runbook(Section):
     name: str = Field(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")
     namespace: Namespace
     summary: str = Field(min_length=1, max_length=200)
-    target: Annotated[str, AfterValidator(_a_workload)]
+    target: Annotated[str, AfterValidator(_valid_workload)]
     symptom: RunbookSymptom
-    template: Annotated[dict[str, JsonValue], AfterValidator(_a_pod_template)]
+    template: Annotated[dict[str, JsonValue], AfterValidator(_valid_pod_template)]
     forward: list[str] = Field(min_length=1)
     inverse: list[str] = Field(min_length=1)
     timeout: int = Field(default=60, ge=1, le=3_600)

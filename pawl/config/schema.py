@@ -13,7 +13,7 @@ class _SchemaGenerator(GenerateJsonSchema):
         return False
 
     def default_schema(self, schema: Any) -> JsonSchemaValue:
-        """A list or a section whose items are all commented out holds null, which stands for its default."""
+        """Also allows null, which a list or a section holds when all its items are commented out."""
         shape = super().default_schema(schema)
         if "$ref" in shape:
             shape.pop("default", None)  # The section states its own.

@@ -21,7 +21,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_unset(cls, given: Any) -> Any:
-        """A key whose items are all commented out holds null."""
+        """Treats null as unset. A key holds null when all its items are commented out."""
         if not isinstance(given, dict):
             return given
         return {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}

@@ -64,7 +64,7 @@ class Slack(Section):
     api_url: HttpUrl = HttpUrl("https://slack.com/api/")
 
     @model_validator(mode="after")
-    def _one_way_in(self) -> Self:
+    def _one_transport(self) -> Self:
         if (self.app_token is None) == (self.signing_secret is None):
             raise ValueError("give either app_token, for Socket Mode, or signing_secret, for HTTP")
         return self
@@ -89,7 +89,7 @@ class Service(Section):
     slack: Slack | None = None
 
     @model_validator(mode="after")
-    def _names_tell_tokens_apart(self) -> Self:
+    def _token_names_are_unique(self) -> Self:
         names = [token.name for token in self.tokens]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"two tokens are named {repeated[0]!r}")

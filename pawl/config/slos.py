@@ -13,7 +13,7 @@ MAX_QUERY_OPERATORS = 100
 
 
 def count_operators(query: str) -> int:
-    """With brackets."""
+    """Counts a query's operators and opening brackets, outside strings."""
     return len(re.findall(r"[-+*/%^(<>]|\b(?:and|or|unless)\b", re.sub(r'"[^"]*"', "", query)))
 
 

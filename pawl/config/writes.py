@@ -17,7 +17,7 @@ class Writes(Section):
     @model_validator(mode="before")
     @classmethod
     def _namespaces_are_not_blank(cls, given: Any) -> Any:
-        """Unset means every namespace, which is not what someone who comments out the last entry wants."""
+        """Rejects a blank list. It would mean every namespace, a surprise after commenting out the last entry."""
         if isinstance(given, dict) and "namespaces" in given and given["namespaces"] is None:
             raise ValueError(
                 "`namespaces` is blank: give `[]` to allow none, or remove the key to allow all but the protected ones"

@@ -14,7 +14,11 @@ PLAIN_TAGS = {None, "!"} | {
 
 
 def check_limits(events: Iterable[Any], name: str) -> None:
-    """Takes the parser's events of PyYAML or ruamel.yaml, which name them alike. An alias counts as what it repeats."""
+    """Refuses a YAML document that is too deep or too large, before anything is built from it.
+
+    It takes the parser events of PyYAML or ruamel.yaml, which name them alike. An alias counts as the value that it
+    repeats.
+    """
     values = characters = 0
     sizes: dict[str, tuple[int, int]] = {}
     unclosed: list[tuple[str, int, int]] = []

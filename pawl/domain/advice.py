@@ -9,6 +9,8 @@ from pawl.domain.plans import Cause
 
 
 class Task(StrEnum):
+    """Which of the three agents is asking the model."""
+
     DETECTION = "detection"
     DIAGNOSIS = "diagnosis"
     MITIGATION = "mitigation"
@@ -24,7 +26,7 @@ class Usage(Value):
 
 
 class Exchange(Value):
-    """One request to a model, for people to read."""
+    """One request to a model and its reply, recorded for people to read."""
 
     task: Task
     model: str
@@ -33,28 +35,31 @@ class Exchange(Value):
     reply: str = ""
     error: str = ""
     dictated: bool = False
-    """A person wrote the reply, and no model was asked."""
+    """True if a person wrote the reply, and no model was asked."""
     prompt_tokens: int = 0
     reply_tokens: int = 0
     seconds: float = 0
 
 
 class Turn(Value):
-    """A reply, and what the model was told in return. The first turn is the brief, and has no reply."""
+    """A model's reply, and what it was sent in return. The first turn holds the opening evidence, and no reply."""
 
     reply: str = ""
     exhibits: list[Exhibit] = []
     objection: str = ""
     rewritten: str | None = None
-    """What a person had sent instead. Citations are still checked against the exhibits."""
+    """A message that a person substituted for Pawl's. Citations are still checked against the evidence items."""
 
     @property
     def told(self) -> str:
+        """The message that goes to the model for this turn."""
         objection = self.objection and f"That reply was refused: {' '.join(self.objection.split())}"
         return self.rewritten or objection or "\n".join(map(str, self.exhibits))
 
 
 class Conversation(Value):
+    """The turns of one task, with the tokens and time that they have cost."""
+
     task: Task
     turns: list[Turn]
     tokens: int = 0
@@ -74,12 +79,14 @@ class Conversation(Value):
 
 
 class Advice(Value):
+    """All that a run has got from its model so far."""
+
     conversation: Conversation | None = None
-    """The one that is under way."""
+    """The conversation that is under way, if any."""
     causes: list[Cause] = []
     doubt: str = ""
     failure: str = ""
-    """Once a model has failed, the run does not wait for it again."""
+    """Why the model failed. Once it has, the run does not ask it again."""
     usage: Usage = Usage()
 
     @property

@@ -9,7 +9,7 @@ DRILL_LABEL = "drill"
 NO_INCIDENTS = frozenset(
     {"Watchdog", "DeadMansSwitch", "InfoInhibitor", "TestAlert", "DatasourceNoData", "DatasourceError"}
 )
-"""These tell of the monitoring itself."""
+"""Alerts about the monitoring itself. They open no incident."""
 INFORMATIONAL = frozenset({"none", "info", "information", "informational"})
 _FNV_OFFSET, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 
@@ -39,7 +39,7 @@ class Alert(Value):
 
 
 def fingerprint_of(labels: dict[str, str]) -> str:
-    """As Alertmanager computes it, but without a drill's label, so that a drill has the real alert's fingerprint."""
+    """Alertmanager's fingerprint, computed without the drill label, so that a drill's equals the real alert's."""
     value = _FNV_OFFSET
     for name, text in sorted(labels.items()):
         if (name, text) != (DRILL_LABEL, "true"):
@@ -49,4 +49,5 @@ def fingerprint_of(labels: dict[str, str]) -> str:
 
 
 def calls_for_action(name: str, labels: dict[str, str]) -> bool:
+    """False for informational alerts, and for those about the monitoring itself."""
     return name not in NO_INCIDENTS and labels.get("severity", "").lower() not in INFORMATIONAL

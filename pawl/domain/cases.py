@@ -1,4 +1,4 @@
-"""What is remembered of earlier incidents."""
+"""Case memory: what Pawl remembers of earlier incidents."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -41,12 +41,14 @@ class Finding(Value):
 
 
 class Resolution(Value):
+    """A change that was tried in an earlier incident, and whether it helped."""
+
     change: Preview
     held: bool
 
 
 class Precedent(Value):
-    """An earlier occurrence, from which something was learnt."""
+    """An earlier incident with a confirmed or refuted cause, or a change whose result is known."""
 
     incident: str
     at: datetime
@@ -86,6 +88,6 @@ class Grounds(Value):
     symptoms: list[str] = []
     past_cases: PastCases = PastCases()
     diagnosis: str | None = None
-    """The calibration record that this change puts to the test."""
+    """The id of the calibration record whose diagnosis this change tests."""
     needs_approval: str = ""
-    """Why `auto` does not cover it, where that is configured or granted."""
+    """Why it needs approval although the autonomy level `auto` is configured or granted."""

@@ -5,22 +5,23 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 MOST_COMPARISONS = 250_000
-"""Lines on one side times lines on the other, beyond which difflib may take seconds."""
+"""The product of both sides' line counts above which difflib may take seconds, so a simpler diff is used."""
 
 
 class Hunk(NamedTuple):
-    """Line indexes, from 0. One side is empty where lines were only added or only removed."""
+    """One run of differing lines, as indexes from 0. One side is empty where lines were only added or removed."""
 
     old: range
     new: range
 
 
 def is_file(value: object) -> bool:
+    """Whether a value is text of several lines."""
     return isinstance(value, str) and "\n" in value.removesuffix("\n")
 
 
 def lines_in(text: str) -> list[str]:
-    """With their ends, so that they add up to the text."""
+    """Splits at newlines and keeps them, so that the lines add up to the text."""
     return re.findall(r"[^\n]*+\n|[^\n]++", text)
 
 
@@ -33,7 +34,7 @@ def changed_lines(old: str, new: str) -> list[Hunk]:
 
 
 def changed_passage(old: str, new: str) -> tuple[str, str]:
-    """Whole lines that occur once in `old`, and what has to replace them to give `new`. The two have to differ."""
+    """A passage of whole lines that occurs once in `old`, and its replacement in `new`. The texts must differ."""
     before, after, hunks = lines_in(old), lines_in(new), changed_lines(old, new)
     head, tail, context = hunks[0].old.start, len(before) - hunks[-1].old.stop, 0
     while True:
@@ -45,7 +46,7 @@ def changed_passage(old: str, new: str) -> tuple[str, str]:
 
 
 def _in_one_pass(before: list[str], after: list[str]) -> list[Hunk]:
-    """After each difference, it goes on from the nearest line that both sides have."""
+    """A diff in linear time. After each difference, it resumes at the nearest line that both sides have."""
     hunks, old, new = [], 0, 0
     while old < len(before) or new < len(after):
         if before[old : old + 1] == after[new : new + 1]:

@@ -9,32 +9,36 @@ from pawl.domain.ratios import SURE, Requests, evidence_of_change
 from pawl.domain.signals import Baseline, Kind, Reading
 
 MARGIN = 0.25
-"""A harm, or a gain in a level, is a move of this share of the violation, beyond the range the signal had by itself."""
+"""Harm, or a gain in a level, is a move beyond the baseline's range by this share of the violation."""
 CLEAR_MARGIN = 1.0
-"""Before the change has settled, a signal that was already violated has to double."""
+"""The margin before the change has settled: a violation that was already there has to double."""
 CLEAR_SECONDS = 3.0
 FUTILE = math.log(100)
-"""The evidence that failures have not even halved, at which Pawl stops waiting for a gain."""
+"""Pawl stops waiting for a gain once it has this much evidence that failures have not even halved."""
 FEWEST_REQUESTS = 3
-"""Fewer could all miss an outage."""
+"""The fewest requests to judge a ratio by. Fewer could all miss an outage."""
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The readings of all signals at one moment of a verification."""
+
     at: float
     readings: Mapping[str, Reading]
     rolling: bool = False
     """Pods are being replaced."""
     dipping: bool = False
-    """A rollout that is still within its time has fewer pods ready than it wants."""
+    """A rollout has fewer ready pods than it wants, and has not yet run out of time."""
     arriving: bool = False
     """The change may still be on its way to the pods, as a mounted ConfigMap can be."""
     stall: str = ""
-    """What is slowing everything at once, if anything is."""
+    """What is slowing all signals at once. Empty if nothing is."""
 
 
 @dataclass(frozen=True)
 class Clock:
+    """The times of one verification. `hold` is how many seconds an effect has to last to count."""
+
     started_at: float
     landed_at: float | None
     hold: float
@@ -42,11 +46,13 @@ class Clock:
 
 
 class Effect(Enum):
+    """What a change has done to one signal."""
+
     MISSING = auto()
     WAITING = auto()
     """The signal has not yet seen the change for long enough."""
     TOO_FEW = auto()
-    """It has, but there were too few requests to tell."""
+    """Enough time has passed, but there were too few requests to tell."""
     WORSE = auto()
     SUSPECT = auto()
     """It looks worse, and that may be chance."""
@@ -60,7 +66,7 @@ class Effect(Enum):
 
 
 def effect_on(base: Baseline, samples: Sequence[Sample], since: float, clock: Clock) -> Effect:
-    """`since` is when the change began to act on this signal."""
+    """What the change has done to one signal. `since` is when it began to act on that signal."""
     window = last_seconds(samples, clock.hold)
     if not all(is_readable(sample.readings.get(base.reading.key)) for sample in window or samples[-1:]):
         return Effect.MISSING
@@ -70,14 +76,16 @@ def effect_on(base: Baseline, samples: Sequence[Sample], since: float, clock: Cl
 
 
 def is_readable(reading: Reading | None) -> bool:
-    """A ratio of no requests has no value, and that is a measurement all the same."""
+    """Whether there is a measurement. A ratio of zero requests has no value, and still counts as one."""
     return reading is not None and (reading.value is not None or reading.requests is not None)
 
 
 def looks_worse(base: Baseline, reading: Reading, margin: float = MARGIN) -> bool:
-    """In the query's window, and also in its last two scrapes."""
+    """Whether a reading is worse than its baseline, both over the query's window and in its last two scrapes."""
     if base.trend.requests:
-        return reading.violated and reading.requests is not None and reading.requests.share > _harm_line(base, margin)
+        return (
+            reading.violated and reading.requests is not None and reading.requests.share > _harm_threshold(base, margin)
+        )
     if reading.value is None or base.reading.value is None:
         return False
     slack = 0 if reading.kind is Kind.CAPACITY else margin * max(0, base.high - reading.limit)
@@ -89,7 +97,7 @@ def looks_cured(reading: Reading | None) -> bool:
 
 
 def is_clear_harm(base: Baseline, samples: Sequence[Sample], clock: Clock) -> bool:
-    """Harm that is going on right now, and that neither a rollout nor the fault's own growth explains."""
+    """Whether harm is going on right now that neither a rollout nor the fault's own growth explains."""
     key, now = base.reading.key, samples[-1].at
     latest = samples[-1].readings.get(key)
     if latest is None or not looks_worse(base, latest, CLEAR_MARGIN):
@@ -131,7 +139,7 @@ def _effect_on_level(base: Baseline, samples: Sequence[Sample], since: float, cl
     if not seen or seen[-1].at < now:
         return Effect.WAITING
     if base.slow and base.behind:
-        # Its window is still taking in the fault, so only a rise after the change's first scrape can be harm.
+        # Its window is still filling with the fault, so only a rise after the change's first scrape can be harm.
         first = [r.value for s in samples if (r := s.readings[key]).value and s.at <= since + r.interval]
         base = base.model_copy(update={"high": max([base.high, *first])})
     window = last_seconds(samples, clock.hold) or samples
@@ -170,15 +178,15 @@ def _effect_on_ratio(base: Baseline, samples: Sequence[Sample], since: float, cl
         first = max((at for at, _ in scrapes if scrapes[-1][0] - at + interval >= seconds), default=0)
         return _pooled([scrape for scrape in scrapes if scrape[0] >= first])
 
-    # Connections take a moment to follow a change, so nothing is held against it from the first hold.
+    # Connections take a moment to follow a change, so failures in the first hold period are not harm.
     whole, later, mature = _pooled(scrapes), last(max(clock.hold, covered / 2)), covered >= 2 * clock.hold
-    if later.share > _harm_line(base, MARGIN) and (evidence := evidence_of_change(before, later)) > 0:
+    if later.share > _harm_threshold(base, MARGIN) and (evidence := evidence_of_change(before, later)) > 0:
         return Effect.WORSE if mature and evidence >= SURE else Effect.SUSPECT
     if whole.total < FEWEST_REQUESTS <= base.trend.rate * (clock.deadline - clock.started_at) / 2:
         return Effect.TOO_FEW
     if not base.is_symptom:
         return Effect.SAME
-    # Failures drift by themselves, so short of a cure they have to halve.
+    # Failure rates drift by themselves, so a gain that is not a full cure has to halve them.
     hold, halved = max(clock.hold, base.hold), base.trend.low / 2
     recent = last(hold)
     proven = whole.share < before.share and evidence_of_change(before, whole) >= SURE
@@ -198,7 +206,7 @@ def _effect_on_ratio(base: Baseline, samples: Sequence[Sample], since: float, cl
 
 
 def _scrapes(key: str, samples: Sequence[Sample], since: float) -> list[tuple[float, Requests]]:
-    """The requests made after `since` and after the last stall, none of them twice."""
+    """Each scrape's time and requests, for those after `since` and after the last stall. None is counted twice."""
     if any(sample.stall for sample in samples):
         since = max(since, _start_of_run(samples, lambda sample: not sample.stall))
     found: list[tuple[float, Requests]] = []
@@ -215,23 +223,24 @@ def _pooled(scrapes: Sequence[tuple[float, Requests]]) -> Requests:
     return Requests.pooled(requests for _, requests in scrapes)
 
 
-def _harm_line(base: Baseline, margin: float) -> float:
+def _harm_threshold(base: Baseline, margin: float) -> float:
+    """The share of failures above which a ratio counts as worse."""
     allowed = base.trend.requests.allowed if base.trend.requests else 0
     return max(allowed, base.trend.high + margin * max(0, base.trend.high - allowed))
 
 
 def _delay(base: Baseline, reading: Reading) -> float:
-    """Seconds until a signal shows a change. A slow one never shows the whole of it, so its first move has to do."""
+    """Seconds until a signal shows a change. A slow signal never shows all of it, so its first move counts."""
     return min(reading.lag, 2 * reading.interval) if base.slow else reading.lag
 
 
 def _latest_or_windowed(reading: Reading) -> float:
-    """The better of the two."""
+    """The lower, and so the better, of the windowed value and the instant one."""
     return min((value for value in (reading.value, reading.instant) if value is not None), default=math.inf)
 
 
 def _start_of_run(samples: Sequence[Sample], holds: Callable[[Sample], bool]) -> float:
-    """Since when every sample has met the condition. Infinity if the last does not."""
+    """The time since which every sample has met the condition. Infinity if the last one does not."""
     began = math.inf
     for sample in reversed(samples):
         if not holds(sample):

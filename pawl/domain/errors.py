@@ -36,11 +36,12 @@ class ClusterError(PawlError):
 
     @property
     def may_have_landed(self) -> bool:
+        """Whether a write may have been applied in spite of the error."""
         return self.status is None or self.status >= 500
 
     @property
     def passing(self) -> bool:
-        """The same request may well succeed in a moment."""
+        """Whether the same request may succeed if it is retried shortly."""
         return self.may_have_landed or self.status in (409, 429)
 
 
@@ -49,11 +50,11 @@ class TelemetryError(PawlError):
 
 
 class ModelError(PawlError):
-    """The model gave no usable reply. The analysers' answer stands in."""
+    """The model gave no usable reply. The analysers' answer is used instead."""
 
 
 class ReplayError(PawlError):
-    """A cassette has no answer to a request. Nothing stands in, or a changed prompt would pass unseen."""
+    """A cassette has no answer to a request. There is no fallback, which would hide a changed prompt."""
 
 
 class LedgerError(PawlError):

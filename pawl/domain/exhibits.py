@@ -6,7 +6,10 @@ from pawl.domain.objects import Value
 
 
 class Nature(StrEnum):
-    """Each value is the mark that starts every line, so no text from the cluster can pass for an instruction."""
+    """How far a piece of evidence can be trusted.
+
+    Each value is the prefix of every line shown, so that no text from the cluster can pass for an instruction.
+    """
 
     RECORD = "|"
     """What was declared or changed. It stays the same while the fault does."""
@@ -17,6 +20,8 @@ class Nature(StrEnum):
 
 
 class Exhibit(Value):
+    """One piece of evidence as a model is shown it, with an id for the model to cite."""
+
     id: str
     nature: Nature
     source: str
@@ -29,11 +34,11 @@ class Exhibit(Value):
         return "\n".join([heading, *(f"{self.nature} {line}" for line in self.lines or ["(nothing)"])])
 
     def lines_quoted(self, quote: str) -> list[str]:
-        """Empty unless every line of the quote stands in this exhibit."""
-        pieces = [piece for line in quote.splitlines() if (piece := _squeezed(line.lstrip("".join(Nature))))]
-        found = [next((line.strip() for line in self.lines if piece in _squeezed(line)), "") for piece in pieces]
+        """The lines that a model's quote comes from. Empty unless every line of the quote is found here."""
+        pieces = [piece for line in quote.splitlines() if (piece := _single_spaced(line.lstrip("".join(Nature))))]
+        found = [next((line.strip() for line in self.lines if piece in _single_spaced(line)), "") for piece in pieces]
         return found if all(found) and len("".join(pieces)) > 2 else []
 
 
-def _squeezed(text: str) -> str:
+def _single_spaced(text: str) -> str:
     return " ".join(text.split())

@@ -29,7 +29,7 @@ class Change(Value):
         return "".join(part if part.startswith("[") else f".{part}" for part in self.path).lstrip(".")
 
     def lies_within(self, paths: Iterable[str]) -> bool:
-        """Whether it is at or below one of these dotted paths, in which `[]` stands for any item of a list."""
+        """Whether the change is at or below one of these dotted paths, in which `[]` stands for any list item."""
         field = "".join("[]" if part.startswith("[") else f".{part}" for part in self.path).lstrip(".")
         return any(field == path or field.startswith((f"{path}.", f"{path}[")) for path in paths)
 

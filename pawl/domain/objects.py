@@ -30,6 +30,7 @@ class Ref(Value):
 
 
 def dig(obj: Any, *keys: str, default: Any = None) -> Any:
+    """The value at a path of keys, or `default` if any of them is missing or null."""
     for key in keys:
         if not isinstance(obj, dict) or obj.get(key) is None:
             return default
@@ -64,6 +65,7 @@ def containers_of(pod_spec: Json) -> list[Json]:
 
 
 def running_containers(pod_spec: Json) -> list[Json]:
+    """The containers that run for a pod's whole life: the main ones and native sidecars."""
     sidecars = [c for c in pod_spec.get("initContainers", []) if c.get("restartPolicy") == "Always"]
     return [*pod_spec["containers"], *sidecars]
 

@@ -12,11 +12,13 @@ class SeveritySample(Value):
 
 
 class DependencyGraph(Value):
+    """The objects around an incident, and their dependencies, as the console draws them."""
+
     nodes: list[Ref] = []
     edges: list[tuple[Ref, Ref]] = []
-    """From what needs to what is needed."""
+    """Each goes from an object to one that it depends on."""
     ailing: list[Ref] = []
     causes: list[Ref] = []
     """Likeliest first."""
     left_out: int = 0
-    """Objects too far from the trouble to be drawn."""
+    """How many objects were too far from the unhealthy ones to be drawn."""

@@ -1,4 +1,4 @@
-"""From a cause to the writes that would repair it."""
+"""Causes, the plans that would repair them, and the writes that a plan's dry run yields."""
 
 import hashlib
 import json
@@ -22,7 +22,7 @@ class Call(Value):
 
 
 class Outsider(Value):
-    """An agent that is no part of Pawl. Both fields are its own words, and nothing vouches for them."""
+    """An agent outside Pawl that proposes a change. It states both fields itself, and neither is verified."""
 
     client: str
     reason: str
@@ -36,17 +36,20 @@ class Outsider(Value):
 
 
 class Plan(Value):
+    """The actions that make up one repair, in order."""
+
     calls: list[Call]
     summary: str
     confidence: float = 1
     causes: list[Ref] = []
-    """Empty when a person or an outside agent chose the action."""
+    """The objects that it repairs. Empty when a person or an external agent chose the action."""
     by_model: bool = False
     outsider: Outsider | None = None
     credential_variables: Variables = {}
-    """Those that take a key of its ConfigMaps. They say which values to hide when no cluster is at hand to ask."""
+    """The credential variables fed by the ConfigMaps that it changes. They let it be redacted without a cluster."""
 
     def knowing(self, variables: Variables) -> "Plan":
+        """A copy that records those of `variables` that concern its ConfigMaps."""
         names = [call.target.name for call in self.calls if call.target.kind == "ConfigMap"]
         own = {name: variables[name] for name in names if name in variables}
         return self.model_copy(update={"credential_variables": own}) if own else self
@@ -71,7 +74,7 @@ class Cause(Value):
     """What a person should do, where Pawl has no repair."""
     repairs: list[Plan] = []
     explains: list[Ref] = []
-    """The workloads whose trouble this accounts for."""
+    """The workloads whose symptoms this cause accounts for."""
     by_model: bool = False
 
     @property
@@ -80,14 +83,14 @@ class Cause(Value):
 
 
 class Jobs(Value):
-    """A runbook's two steps, as Jobs that have no name yet."""
+    """A runbook's forward and inverse steps, as Job manifests that have no name yet."""
 
     forward: Json
     inverse: Json
 
 
 class Write(Value):
-    """One request to the API server, with all that is needed to take it back."""
+    """One request to the API server, with all that is needed to undo it."""
 
     verb: Literal["patch", "create", "evict", "run"]
     target: Ref
@@ -98,15 +101,15 @@ class Write(Value):
     body: Json = {}
     """The object to create."""
     jobs: Jobs | None = None
-    """What to run. The target is then the workload that it repairs, whose spec stays as it is."""
+    """The Jobs of a `run`. The target is then the workload that they repair, whose spec stays as it is."""
     no_inverse: str = ""
-    """Why this write cannot be taken back. Empty if it can."""
+    """Why this write cannot be undone. Empty if it can."""
     endangered: list[str] = []
-    """Serving pods that the old spec could not re-create. The spec can be restored, and they cannot."""
+    """Serving pods that the old spec could not re-create. An undo restores the spec, but not these pods."""
     refresh: bool = False
-    """Only makes pods pick up an earlier write, so on the way back it comes last again."""
+    """True if it only makes pods pick up an earlier write. An undo therefore also does it last."""
     risk: Risk | None = None
-    """None for an undo's write, and for one that a release without risk classes stored."""
+    """None for an undo's write, and for one stored under schema 6, which had no risk classes."""
 
     @property
     def inverse(self) -> list[Change]:
@@ -123,17 +126,19 @@ class BlastRadius(Value):
 
 
 class Step(Value):
+    """One action of a plan, with its writes and their expected consequences."""
+
     call: Call
     writes: list[Write]
     blast_radius: BlastRadius = BlastRadius()
     rollouts: list[Ref] = []
     """Workloads whose pods come and go because of this step."""
     propagation: float = 0
-    """Seconds for the part of the change whose arrival the API does not show."""
+    """Seconds to allow for the part of the change whose arrival the API does not show."""
     lands_early: bool = False
-    """If the symptoms go, the change has arrived everywhere."""
+    """True if the end of the symptoms shows that the change has arrived everywhere."""
     lands_in: float = 0
-    """The longest that it may all take, in seconds."""
+    """The most seconds that the change may need to take effect."""
     warnings: list[str] = []
 
 
@@ -159,7 +164,7 @@ class Preview(Value):
 
     @property
     def digest(self) -> str:
-        """Identifies the diff. A restart's timestamp is left out, or no two restarts would be the same."""
+        """A hash of the diff. It leaves out a restart's timestamp, or no two restarts would be equal."""
         return digest(
             [
                 [
@@ -167,7 +172,7 @@ class Preview(Value):
                     write.target.model_dump(),
                     write.uid,
                     write.body,
-                    [c.model_dump() for c in _lasting(write)],
+                    [c.model_dump() for c in _without_restart_stamp(write)],
                     *([write.jobs.model_dump()] if write.jobs else []),
                 ]
                 for write in self.writes
@@ -176,7 +181,7 @@ class Preview(Value):
 
 
 class RefusedPlanError(RefusedError):
-    """Carries the diff, for a person to make elsewhere."""
+    """Pawl refuses a plan. The error carries the diff, so that a person can make the change elsewhere."""
 
     def __init__(self, message: str, preview: Preview) -> None:
         super().__init__(message)
@@ -190,5 +195,5 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _lasting(write: Write) -> list[Change]:
+def _without_restart_stamp(write: Write) -> list[Change]:
     return [change for change in write.changes if change.path[-1] != RESTARTED_AT]

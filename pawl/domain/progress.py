@@ -8,16 +8,18 @@ from pawl.domain.plans import Cause, Preview
 
 @dataclass(frozen=True)
 class Event:
+    """One line of a run's progress, for whoever is watching it."""
+
     stage: str
     text: str
     cause: Cause | None = None
     preview: Preview | None = None
     routine: bool = False
-    """One of a series of measurements. A display may show only the latest."""
+    """True for one of a series of measurements. A display may show only the latest."""
 
 
 Listener = Callable[[Event], None]
 
 
 def unheard(event: Event) -> None:
-    """The listener of a run that nobody watches."""
+    """The listener for a run that nobody watches."""

@@ -8,7 +8,7 @@ Z = NormalDist().inv_cdf(0.975)
 
 
 def wilson(successes: int, trials: int) -> tuple[float, float]:
-    """The 95% interval."""
+    """The 95% Wilson score interval of a success rate."""
     if not trials:
         return 0, 1
     centre = (successes + Z**2 / 2) / (trials + Z**2)
@@ -17,5 +17,5 @@ def wilson(successes: int, trials: int) -> tuple[float, float]:
 
 
 def brier(forecasts: Sequence[tuple[float, bool]]) -> float | None:
-    """0 is perfect, and always saying 0.5 scores 0.25."""
+    """How well stated confidence matched the truth. 0 is perfect, and always saying 0.5 scores 0.25."""
     return fmean((confidence - right) ** 2 for confidence, right in forecasts) if forecasts else None

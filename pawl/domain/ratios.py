@@ -7,11 +7,14 @@ from itertools import accumulate, pairwise
 from pawl.domain.objects import Value
 
 SURE = math.log(500)
-"""Evidence is the logarithm of odds. Chance alone reaches odds of 500 to 1 once in 500, however often it is asked."""
+"""The evidence, in log odds, at which a change counts as real.
+
+Chance alone reaches odds of 500 to 1 at most once in 500, however often the test is repeated.
+"""
 
 
 class Requests(Value):
-    """Counts, which need not be whole: Prometheus gives rates."""
+    """The requests behind an error ratio. The counts need not be whole, because Prometheus gives rates."""
 
     total: float = 0
     failed: float = 0
@@ -27,9 +30,10 @@ class Requests(Value):
 
     @classmethod
     def of_worst(cls, series: Sequence["Requests"]) -> "Requests":
-        """Those of the series that are over the limit, so that the others do not dilute them.
+        """Pools the series that are over the limit, so that the others do not dilute them.
 
-        If none is, an average one's: with all their requests, one lucky scrape would outweigh many bad ones.
+        If none is, it gives the average series. With the requests of all, one lucky scrape would outweigh many bad
+        ones.
         """
         if over := [each for each in series if each.exceeds_limit]:
             return cls.pooled(over)
@@ -45,7 +49,7 @@ class Requests(Value):
         return self.share > self.allowed
 
     def log_likelihood(self, share: float) -> float:
-        """Of just these results, if each request failed with this probability."""
+        """The log-likelihood of exactly these results, if each request failed with probability `share`."""
         share = min(max(share, 1e-9), 1 - 1e-9)
         return self.failed * math.log(share) + (self.total - self.failed) * math.log(1 - share)
 
@@ -54,20 +58,20 @@ class Requests(Value):
 
 
 def evidence_of_change(before: Requests, after: Requests) -> float:
-    """That the two fail at different rates and not at one: a Bayes factor, under Jeffreys's prior for each rate.
+    """The log Bayes factor for two failure rates against a single one, under Jeffreys's prior for each.
 
     While nothing has changed and `after` grows, the factor is a martingale. Ville's inequality then bounds the chance
-    that it ever reaches given odds, which is what lets a verdict look at it every second.
+    that it ever reaches given odds, so a verdict may test it every second.
     """
     together = _log_marginal(before.total + after.total, before.failed + after.failed)
     return _log_marginal(before.total, before.failed) + _log_marginal(after.total, after.failed) - together
 
 
 def change_points(scrapes: Sequence[Requests]) -> list[int]:
-    """The indexes at which the rate of failures surely changed, in order."""
+    """The indexes at which the failure rate changed significantly, in order."""
     totals = [0, *accumulate(scrape.total for scrape in scrapes)]
     failures = [0, *accumulate(scrape.failed for scrape in scrapes)]
-    needed = SURE + math.log(max(1, len(scrapes)))  # Every index gets its chance.
+    needed = SURE + math.log(max(1, len(scrapes)))  # Corrects for testing every index.
 
     def fit(start: int, end: int) -> float:
         return _log_marginal(totals[end] - totals[start], failures[end] - failures[start])
@@ -81,13 +85,16 @@ def change_points(scrapes: Sequence[Requests]) -> list[int]:
         if best - fit(start, end) >= needed:
             found.append(index)
         else:
-            index = (start + end) // 2  # Short bursts drown in a long span, and show in its halves.
+            index = (start + end) // 2  # A short burst is lost in a long span, but may show in a half.
         spans += pairwise((start, index, end))
     return sorted(found)
 
 
 def is_uneven(scrapes: Sequence[Requests]) -> bool:
-    """Their shares of failures differ by more than chance: Pearson's statistic is three deviations above its mean."""
+    """Whether the scrapes' failure rates differ by more than chance.
+
+    That is when Pearson's chi-squared statistic is three standard deviations above its mean.
+    """
     share, counted = Requests.pooled(scrapes).share, [scrape for scrape in scrapes if scrape.total]
     if not 0 < share < 1:
         return False

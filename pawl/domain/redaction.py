@@ -18,9 +18,9 @@ from pawl.domain.plans import Call, Write
 
 MASK = "[hidden]"
 SHORTEST_RECOGNISED = 6
-"""A shorter credential would also be found in ordinary words, so it is hidden only where something names it."""
-MOST_RECOGNISED = 200
-"""Of one field's credentials, since each takes a pass over the text."""
+"""A shorter credential would also match ordinary words, so it is hidden only where its name marks it."""
+MAX_SEARCHED_VALUES = 200
+"""How many of one field's credentials are searched for elsewhere in it. Each takes a pass over the text."""
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FLAG = re.compile(r"--?[\w.-]++")
@@ -36,7 +36,7 @@ class ShownChange(Change):
 
 
 def printable(text: str) -> str:
-    """Text that cannot steer a terminal, and that PostgreSQL can store."""
+    """Replaces characters that could control a terminal, or that PostgreSQL cannot store."""
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
@@ -45,7 +45,7 @@ def redact_text(text: str) -> str:
 
 
 def redact_texts(document: Any) -> Any:
-    """For Pawl's own documents, whose field names say nothing about credentials."""
+    """Redacts every string in one of Pawl's own documents, whose field names say nothing about credentials."""
     if isinstance(document, dict):
         return {key: redact_texts(item) for key, item in document.items()}
     if isinstance(document, list):
@@ -79,7 +79,7 @@ def redact_change(change: Change) -> ShownChange:
     known = list(dict.fromkeys(value for side in sides for value in credentials_in(side, name)))
     known = [value for value in known if len(value) >= SHORTEST_RECOGNISED]
     known.sort(key=lambda value: all(value in str(side) for side in sides), reverse=True)
-    mask = partial(_masked_with, known[:MOST_RECOGNISED])
+    mask = partial(_masked_with, known[:MAX_SEARCHED_VALUES])
     old, new = (_rewritten(side, name, mask) for side in sides)
     if not (isinstance(old, str) and isinstance(new, str) and any(map(is_file, sides))):
         return ShownChange(path=change.path, old=old, new=new)
@@ -92,13 +92,16 @@ def redact_change(change: Change) -> ShownChange:
 
 
 def redact_parameters(params: Json) -> Json:
-    """An action's parameters. A whole file is left out, since the action's diff has the lines that matter."""
+    """Redacts an action's parameters. A whole file is left out, since the diff has the lines that matter."""
     shown = redact(params)
     return {key: shown[key] if key in ("old", "new") else _without_files(shown[key]) for key in params}
 
 
 def masked_change(change: Change, target: Ref, variables: Variables) -> Change:
-    """Hides what only its variable's name marks as a credential. Like the next two, it is only for showing."""
+    """Hides a ConfigMap value that only its variable's name marks as a credential.
+
+    Like those of `masked_write` and `masked_call`, the result is for display and must not be applied.
+    """
     old, new = (_masked_entry(side, target, change.path[-1], variables) for side in (change.old, change.new))
     return change.model_copy(update={"old": old, "new": new})
 
@@ -121,7 +124,7 @@ def _masked_entry(value: Any, target: Ref, key: object, variables: Variables) ->
 
 
 def without(secrets: Sequence[str], text: str) -> str:
-    """A refusal may quote a key, with or without its scheme."""
+    """Masks each word of known secrets. A server's error may quote a key, with or without its scheme."""
     for word in (word for secret in secrets for word in secret.split() if len(word) > 7):
         text = text.replace(word, MASK)
     return text
@@ -147,7 +150,7 @@ def _rewritten(value: Any, name: str, rewrite: Rewrite) -> Any:
 
 
 def _rewritten_items(items: list[Any], name: str, rewrite: Rewrite) -> Iterator[Any]:
-    """They may be a command, in which only the words before a credential say that it is one."""
+    """Rewrites a list's items. They may form a command, where only earlier words mark one as a credential."""
     words = [item if isinstance(item, str) and re.fullmatch(r"\S++", item) else "_" for item in items]
     in_command = spans_in_text(" ".join(words))[::-1]
     starts = accumulate((len(word) + 1 for word in words), initial=0)
@@ -167,7 +170,7 @@ def _rewritten_items(items: list[Any], name: str, rewrite: Rewrite) -> Iterator[
 
 
 def _masked_with(known: Iterable[str], text: str, spans: list[Span], keep_lines: bool = False) -> str:
-    """The `known` values are hidden too, wherever they stand as a word of their own."""
+    """Masks the spans, and also each `known` value wherever it occurs as a whole word."""
     repeats = [
         found.span()
         for value in known

@@ -12,11 +12,13 @@ from pawl.domain.states import Outcome, State, Verdict
 
 
 class Detection(Value):
+    """Whether a namespace is healthy, and its symptoms if it is not."""
+
     outcome: Outcome
     severity: float = 0
     symptoms: list[Reading] = []
     passing: bool = False
-    """Every symptom looks about to end by itself."""
+    """True if every symptom looks about to end by itself."""
     notes: list[str] = []
 
     @property
@@ -32,22 +34,24 @@ class Result(Value):
     reason: str = ""
     severity_before: float | None = None
     severity_after: float | None = None
-    """With the change in place, when it was judged."""
+    """The severity with the change in place, when it was judged."""
     severity_peak: float | None = None
     severity_restored: float | None = None
-    """After the undo."""
+    """The severity after the undo."""
     reverted_by: str = ""
     interrupted: bool = False
-    """Its process ended before the verdict."""
+    """True if Pawl's process ended before the verdict."""
 
     @property
     def says_nothing_of_the_plan(self) -> bool:
-        """The attempt was cut short or could not be measured, so the plan deserves another."""
+        """Whether the attempt was cut short or could not be measured, and so says nothing about the plan."""
         unjudged = self.verdict in (None, Verdict.INCONCLUSIVE)
         return unjudged and self.state in (State.NOT_APPLIED, State.UNDONE)
 
 
 class Attempt(Value):
+    """One transaction of a run, with its changes and its result."""
+
     transaction: str
     previews: list[Preview]
     """More than one if the transaction was extended."""
@@ -59,6 +63,8 @@ class Attempt(Value):
 
 
 class Report(Value):
+    """What a run found and did."""
+
     incident: str | None = None
     context: str = ""
     namespace: str = ""
@@ -77,12 +83,12 @@ class Report(Value):
     past_cases: PastCases = PastCases()
 
     def overtaken(self, outcome: Outcome, reason: str) -> Self:
-        """Something outside the run has decided how the incident stands, so no change waits any longer."""
+        """A copy with an outcome that was decided outside the run, and so with no change waiting any longer."""
         return self.model_copy(update={"outcome": outcome, "reason": reason, "proposal": None, "preview": None})
 
 
 def merged(causes: list[Cause], kept: Sequence[Call] = ()) -> list[Cause]:
-    """One entry for each object, likeliest first. A cause whose repair was measured to help is the likeliest."""
+    """One cause for each object, likeliest first. A cause whose repair was measured to help comes first."""
 
     def is_proven(cause: Cause) -> bool:
         return any(all(call in kept for call in plan.calls) for plan in cause.repairs)

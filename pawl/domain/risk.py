@@ -1,4 +1,4 @@
-"""The classes of risk, and what it means to weaken one of a pod's guards."""
+"""The risk classes, and the tests for whether a change weakens a pod's probes, security or placement."""
 
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
@@ -8,13 +8,13 @@ from pawl.domain.objects import Json, Value, containers_of, dig
 
 PROBE_HANDLERS = ("httpGet", "grpc", "tcpSocket", "exec")
 PROBE_PATIENCE = {"timeoutSeconds": 1, "periodSeconds": 10, "failureThreshold": 3, "initialDelaySeconds": 0}
-"""With Kubernetes's defaults. The higher each is, the more a probe lets pass."""
+"""Kubernetes's defaults for the probe fields where a higher value makes the probe more lenient."""
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 BASELINE_CAPABILITIES = frozenset(
     {"AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"}
     | {"SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"}
 )
-"""Those that the `baseline` Pod Security Standard lets a container add."""
+"""The capabilities that the `baseline` Pod Security Standard lets a container add."""
 
 
 class RiskClass(StrEnum):
@@ -37,7 +37,7 @@ class Risk(Value):
 
     @classmethod
     def highest(cls, risks: Iterable["Risk"]) -> "Risk":
-        """The highest class among one or more, with every reason for it."""
+        """The highest of one or more risks, with every reason given for that class."""
         risks = list(risks)
         level = max((risk.level for risk in risks), key=list(RiskClass).index)
         reasons = dict.fromkeys(reason for risk in risks if risk.level is level for reason in risk.reasons)
@@ -76,7 +76,7 @@ def weakened_placement(before: Json, after: Json) -> list[str]:
 
 
 def privileges_of(workload: Json) -> set[str]:
-    """What its pods may do to their node."""
+    """The access that a workload's pods have to their node, in words."""
     spec = _spec(workload)
     found = {field for field in ("hostIPC", "hostNetwork", "hostPID") if spec.get(field)}
     found |= {f"the host's {path}" for v in spec.get("volumes", []) if (path := dig(v, "hostPath", "path"))}
@@ -90,7 +90,7 @@ def privileges_of(workload: Json) -> set[str]:
 
 
 def secrets_of(workload: Json) -> set[str]:
-    """The names of the Secrets that its pods are given."""
+    """The names of the Secrets that a workload's pods are given."""
     return set(_secret_names(_spec(workload)))
 
 
@@ -100,7 +100,7 @@ def _spec(workload: Json) -> Json:
 
 
 def _paired_containers(before: Json, after: Json) -> list[tuple[Json, Json]]:
-    """By name, and in order where names have changed."""
+    """Pairs old and new containers by name, and by order where names have changed."""
     old, new = ({c["name"]: c for c in containers_of(_spec(each))} for each in (before, after))
     renamed = zip((old[n] for n in old if n not in new), (new[n] for n in new if n not in old), strict=False)
     return [*((old[name], new[name]) for name in old if name in new), *renamed]
@@ -150,7 +150,7 @@ def _protections(spec: Json, container: Json) -> set[str]:
 
 
 def _placement_rules(spec: Json) -> set[str]:
-    """The hard ones, by the label that each depends on."""
+    """The required scheduling constraints, each named by the label that it depends on."""
     affinity = spec.get("affinity", {})
     terms = dig(affinity, "nodeAffinity", REQUIRED, "nodeSelectorTerms", default=[])
     matches = [match for term in terms for kind in ("matchExpressions", "matchFields") for match in term.get(kind, [])]

@@ -37,25 +37,25 @@ class Reading(Value):
     value: float | None
     limit: float = 0
     instant: float | None = None
-    """The same signal over its last two scrapes, which shows a turn long before the whole window does."""
+    """The same signal over its last two scrapes, which shows a change long before the whole window does."""
     lookback: float = 0
     """Seconds for which `value` still reflects the past."""
     lag: float = 0
-    """The same, for `instant`."""
+    """Seconds for which `instant` still reflects the past."""
     interval: float = 0
     """Seconds between its scrapes. 0 for what Pawl measures itself."""
     requests: Requests | None = None
-    """Those behind `instant`, if the signal is a ratio."""
+    """The requests behind `instant`, if the signal is a ratio."""
     counts_requests: bool = False
     inferred: bool = False
-    """A check that nobody declared."""
+    """True for a check that Pawl inferred, and that the configuration does not declare."""
     alert: str = ""
     """The name of the alerting rule behind this reading."""
 
     @field_validator("value", "instant")
     @classmethod
     def _nan_is_missing(cls, value: float | None) -> float | None:
-        """NaN exceeds no limit, so it would pass for health."""
+        """NaN exceeds no limit, so it would otherwise count as healthy."""
         return None if value is None or math.isnan(value) else value
 
     @property
@@ -64,7 +64,7 @@ class Reading(Value):
 
     @property
     def magnitude(self) -> float:
-        """0 to 1. Metrics count on a log scale, from just past their limit to 100 times it."""
+        """The size of the violation, from 0 to 1. Metrics count on a log scale, up to 100 times their limit."""
         if self.value is None or not self.violated:
             return 0
         if self.kind in (Kind.CAPACITY, Kind.CHECK, Kind.TRAFFIC):
@@ -74,29 +74,29 @@ class Reading(Value):
 
 
 class Baseline(Value):
-    """A signal before the first write, with the range it moved in by itself."""
+    """One signal before the first write, with the range in which it varied by itself."""
 
     reading: Reading
     low: float
     high: float
     own: bool = False
-    """The plan could cure it. Only these can show a gain."""
+    """True if the plan could cure this signal. Only such signals can show a gain."""
     trend: Trend = Trend()
     hold: float = 0
-    """Seconds for which a cure has to last, to outlast the rhythm of the fault."""
+    """Seconds for which a cure has to last, so that a pause in an intermittent fault is not taken for one."""
     slow: bool = False
-    """It looks back too far to show a gain by the deadline, and is watched for harm alone."""
+    """True if its window is too long to show a gain by the deadline. It is then watched only for harm."""
     behind: bool = False
-    """The fault may be newer than its scrapes, so it may yet get worse without any change."""
+    """True if the fault may be newer than its scrapes, so that it may still get worse without any change."""
 
     @property
     def is_symptom(self) -> bool:
-        """Trouble that is going on, and that the plan could cure."""
+        """Whether the signal is violated now, and the plan could cure it."""
         return self.own and (not self.trend.has_ended if self.trend.requests else self.reading.violated)
 
     @classmethod
     def of(cls, reading: Reading, past: list[Reading], own: bool, trend: Trend | None = None) -> "Baseline":
-        """`past` runs from oldest to newest."""
+        """Builds the baseline from the latest reading and those in `past`, oldest first."""
         history = [*past, reading]
         seen = [value for r in history for value in (r.value, r.instant) if value is not None] or [reading.limit]
         violation: list[float] = []
@@ -109,7 +109,7 @@ class Baseline(Value):
 
 
 def is_fading(reading: Reading, past: list[Reading], trend: Trend | None = None) -> bool:
-    """The trouble has stopped or was chance, and only the query's window remembers it."""
+    """Whether a violation has ended or was chance, and shows only because the query's window still covers it."""
     if trend and trend.requests:
         return reading.violated and trend.has_ended
     values = [r.value for r in (*past[-2:], reading) if r.value is not None]
@@ -119,6 +119,7 @@ def is_fading(reading: Reading, past: list[Reading], trend: Trend | None = None)
 
 
 def severity(readings: Iterable[Reading], weights: Weights) -> float:
+    """The weighted sum of the violations' magnitudes. Inferred checks do not count."""
     weight = {
         Kind.ALERT: weights.alerts,
         Kind.SLO: weights.slos,

@@ -1,4 +1,4 @@
-"""The words Pawl uses for how things ended. Scripts depend on them."""
+"""The outcomes and states that Pawl reports. Scripts depend on their values."""
 
 from enum import StrEnum
 
@@ -30,6 +30,7 @@ class State(StrEnum):
 
     @property
     def calls_a_person(self) -> bool:
+        """Whether a person has to look at what the transaction left."""
         return self not in (State.COMMITTED, State.NOT_APPLIED, State.UNDONE)
 
     @property
@@ -62,7 +63,7 @@ class EntryState(StrEnum):
 
 
 def state_after_undo(entries: list[EntryState]) -> State:
-    """A transaction is as bad as its worst write."""
+    """A transaction's state after an undo, which is that of its worst write."""
     worst_first = {
         EntryState.UNDO_FAILED: State.UNDO_FAILED,
         EntryState.CONFLICT: State.UNDO_CONFLICT,

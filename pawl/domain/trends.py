@@ -8,25 +8,27 @@ from pawl.domain.objects import Value
 from pawl.domain.ratios import SURE, Requests, change_points, evidence_of_change, is_uneven
 
 OUTLAST = 2
-"""To outlast something that varies is to last this many times as long."""
+"""A duration counts as clearly longer than one that varies if it is this many times as long."""
 
 
 class Trend(Value):
+    """What a signal's last hour shows: how bad the violation is, whether it has ended, and whether it recurs."""
+
     lasted: float = 0
     """Seconds since the signal last turned bad. 0 if it is good."""
     gaps: list[float] = []
-    """Seconds of calm between the bursts of the present trouble, longest first."""
+    """The seconds between the bursts of the present violation, longest first."""
     requests: Requests | None = None
-    """For a ratio: those since its level last changed, or since the first burst if there are gaps."""
+    """For a ratio: the requests since its level last changed, or since the first burst if there are gaps."""
     low: float = 0
     high: float = 0
-    """The shares of failures between which a ratio has moved by itself."""
+    """`low` and `high` are the failure rates between which a ratio has varied by itself."""
     rate: float = 0
     """A ratio's usual requests per second."""
     has_ended: bool = False
-    """The latest requests are within the limit, whatever the query's window remembers."""
+    """True if the latest requests are within the limit, even if the query's window is not yet."""
     is_silent: bool = False
-    """There has been no request for longer than the usual rate explains."""
+    """True if there has been no request for longer than the usual rate explains."""
 
     def could_show_a_cure(self, seconds: float) -> bool:
         """Whether so many seconds without a failure would be more than chance, at the usual traffic."""
@@ -35,14 +37,14 @@ class Trend(Value):
 
     @classmethod
     def of_levels(cls, violations: Sequence[bool], step: float) -> "Trend":
-        """`violations` are `step` seconds apart, oldest first."""
+        """The trend of a signal that has no request counts. `violations` are `step` seconds apart, oldest first."""
         runs = [(bad, step * len(list(run))) for bad, run in groupby(violations)]
         # A gap also takes up parts of the scrapes on either side of it.
         return cls(lasted=runs[-1][1] if runs and runs[-1][0] else 0, gaps=[gap + step / 2 for gap in _gaps(runs)])
 
     @classmethod
     def of_requests(cls, scrapes: Sequence[Requests], step: float) -> "Trend":
-        """`scrapes` are `step` seconds apart, oldest first, and there is at least one."""
+        """The trend of a ratio. `scrapes` are `step` seconds apart, oldest first, and there is at least one."""
         spans = list(pairwise([0, *change_points(scrapes), len(scrapes)]))
         levels = [Requests.pooled(scrapes[start:end]) for start, end in spans]
         if len(spans) > 1 and levels[-1].share < levels[-2].share and len(scrapes) - spans[-1][0] > 1:
@@ -51,10 +53,10 @@ class Trend(Value):
         trend, latest = cls.of_levels(violations, step), levels[-1]
         first = _start_of_episode(levels, len(trend.gaps))
         episode = scrapes[spans[first][0] :]
-        # One step up is no unevenness, and the first scrape on either side of it holds only a part of its level.
+        # Test each side of the last change point by itself, without its first scrape, which mixes two levels.
         sides = scrapes[spans[first][0] + 1 : spans[-1][0]], scrapes[spans[-1][0] + 1 :]
         if latest.exceeds_limit and any(map(is_uneven, sides)):
-            # Bursts that are too short or too thin to make levels of their own still leave clean scrapes between them.
+            # Bursts too short or too small to be change points still leave clean scrapes between them.
             finer = cls.of_levels([scrape.exceeds_limit for scrape in episode], step).gaps
             trend = trend.model_copy(update={"gaps": max(trend.gaps, finer)})
         shares = [level.share for level in levels[first:] if level.exceeds_limit] or [latest.share]
@@ -77,7 +79,11 @@ class Trend(Value):
 
 
 def _gaps(runs: Sequence[tuple[bool, float]]) -> list[float]:
-    """Going back from the latest burst, until the trouble since has outlasted all that came before it."""
+    """The gaps between bursts, longest first.
+
+    It goes back from the latest burst, and stops at a gap after which the signal was bad for clearly longer than before
+    it.
+    """
     before, since, gaps = math.fsum(seconds for bad, seconds in runs if bad), 0.0, []
     for bad, seconds in reversed(runs):
         if bad:
@@ -90,7 +96,7 @@ def _gaps(runs: Sequence[tuple[bool, float]]) -> list[float]:
 
 
 def _start_of_episode(levels: Sequence[Requests], gaps: int) -> int:
-    """The index of the level with which the burst before this many gaps began."""
+    """The index of the level at which the first burst began, going back over this many gaps."""
     starts = [
         index
         for index, level in enumerate(levels)

@@ -24,16 +24,21 @@ Baselines = Mapping[str, Baseline]
 
 @dataclass(frozen=True)
 class Judgement:
+    """A verdict with its reason."""
+
     verdict: Verdict | None
     """None while it is too early. The reason then says what is being waited for."""
     reason: str
     ahead_of: tuple[str, ...] = ()
-    """The signals that had yet to see the change, when a check showed its gain."""
+    """The signals that did not yet reflect the change when a check showed its gain."""
 
 
 def judge(baselines: Baselines, samples: Sequence[Sample], clock: Clock, trust_checks: bool = True) -> Judgement:
-    """With `trust_checks`, a declared check that has turned to passing need not wait for Prometheus's next scrapes."""
-    now, baselines = samples[-1], _counting(baselines, samples)
+    """The verdict on a change, from the samples so far.
+
+    With `trust_checks`, a declared check that now passes decides without waiting for Prometheus's next scrapes.
+    """
+    now, baselines = samples[-1], _relevant_baselines(baselines, samples)
     harmed = [key for key, base in baselines.items() if is_clear_harm(base, samples, clock)]
     if harmed and not _recent_stall(baselines, samples, CLEAR_SECONDS):
         return _regressed(baselines, now, harmed)
@@ -58,14 +63,14 @@ def settling_time(baselines: Baselines) -> float:
 
 
 def harm(baselines: Baselines, sample: Sample) -> list[Reading]:
-    """What looks worse in this one sample."""
+    """The readings of this one sample that look worse than their baselines."""
 
     def is_worse(base: Baseline, reading: Reading) -> bool:
         before, after = base.trend.requests, reading.requests
         by_chance = before and after and reading.interval and evidence_of_change(before, after) < SURE
         return looks_worse(base, reading) and not by_chance
 
-    return [r for key, r in sample.readings.items() if is_worse(baselines.get(key) or _unheard_of(r), r)]
+    return [r for key, r in sample.readings.items() if is_worse(baselines.get(key) or _baseline_for_new(r), r)]
 
 
 def unreadable(baselines: Baselines, sample: Sample) -> list[str]:
@@ -74,14 +79,14 @@ def unreadable(baselines: Baselines, sample: Sample) -> list[str]:
 
 
 def symptoms_gone(baselines: Baselines, sample: Sample) -> bool:
-    """In this one sample. Where a declared check was failing, the checks speak for the slower signals."""
-    symptoms = [base for base in _counting(baselines, [sample]).values() if base.is_symptom]
+    """Whether this one sample shows no symptom. If a declared check was failing, only the checks count."""
+    symptoms = [base for base in _relevant_baselines(baselines, [sample]).values() if base.is_symptom]
     checks = [base for base in symptoms if _is_declared_check(base)]
     return bool(symptoms) and all(looks_cured(sample.readings.get(base.reading.key)) for base in checks or symptoms)
 
 
 class _Effects:
-    """What a change that has landed has done to every signal."""
+    """The effect of a landed change on every signal."""
 
     def __init__(self, baselines: Baselines, samples: Sequence[Sample], clock: Clock, landed_at: float) -> None:
         self._baselines, self._samples, self._clock = baselines, samples, clock
@@ -114,7 +119,8 @@ class _Effects:
             return Judgement(
                 Verdict.RECOVERED, f"the symptoms stayed gone for {max(hold, baselines[gone[0]].hold):.0f} s"
             )
-        # The proxy takes a shorter way than the callers do, so its word alone does not outweigh what they still see.
+        # An inferred check goes through the API server's proxy, a shorter path than real callers take.
+        # It alone cannot show a gain while they still see symptoms.
         if gained := [key for key in (*gone, *better) if not baselines[key].reading.inferred]:
             return Judgement(Verdict.IMPROVED, f"{', '.join(gained)} got better, and symptoms remain")
         if unsure := self._showing(Effect.QUIET, Effect.UNSURE):
@@ -136,8 +142,11 @@ class _Effects:
         return f"{key}: {after} since the change, and {base.trend.requests} before it"
 
 
-def _counting(baselines: Baselines, samples: Sequence[Sample]) -> Baselines:
-    """With signals that have appeared since, and without inferred checks that have never passed or have no data."""
+def _relevant_baselines(baselines: Baselines, samples: Sequence[Sample]) -> Baselines:
+    """The baselines to judge by.
+
+    Signals that have appeared since are added. Inferred checks that never passed, or have no data, are left out.
+    """
 
     def counts(key: str, base: Baseline) -> bool:
         if not base.reading.inferred:
@@ -146,17 +155,17 @@ def _counting(baselines: Baselines, samples: Sequence[Sample]) -> Baselines:
         passed = passed or any(looks_cured(sample.readings.get(key)) for sample in samples)
         return passed and is_readable(samples[-1].readings.get(key))
 
-    new = {key: _unheard_of(reading) for key, reading in samples[-1].readings.items() if key not in baselines}
+    new = {key: _baseline_for_new(reading) for key, reading in samples[-1].readings.items() if key not in baselines}
     return {key: base for key, base in baselines.items() if counts(key, base)} | new
 
 
-def _unheard_of(reading: Reading) -> Baseline:
-    """An alert that was not firing before the change."""
+def _baseline_for_new(reading: Reading) -> Baseline:
+    """The baseline for a signal that was absent before the change, such as an alert that was not firing."""
     return Baseline.of(reading.model_copy(update={"value": reading.limit, "instant": None}), [], own=False)
 
 
 def _is_awaited(base: Baseline) -> bool:
-    """Trouble that has nothing to do with the change need not settle."""
+    """Whether the verdict waits for this signal. A violation unrelated to the change need not settle."""
     return base.own or base.reading.kind is Kind.SLO or not base.reading.violated
 
 
@@ -165,14 +174,17 @@ def _is_declared_check(base: Baseline) -> bool:
 
 
 def _pods_back_at(baselines: Baselines, samples: Sequence[Sample], landed_at: float) -> float:
-    """A caller in its crash back-off serves again only after the change has landed, and requests recover with it."""
+    """When the pods that were down became ready again.
+
+    A caller in CrashLoopBackOff serves again only some time after the change has landed, and requests recover with it.
+    """
     down = [key for key, base in baselines.items() if base.is_symptom and base.reading.kind is Kind.CAPACITY]
     back = [key for key in down if looks_cured(samples[-1].readings.get(key))]
     return max([landed_at, *(s.at for s in samples for key in back if key in s.readings and s.readings[key].violated)])
 
 
 def _recent_stall(baselines: Baselines, samples: Sequence[Sample], seconds: float) -> str:
-    """One that the signals may still be showing."""
+    """A stall recent enough that the signals may still show it. Empty if there is none."""
     horizon = samples[-1].at - settling_time(baselines) - seconds
     return next((sample.stall for sample in reversed(samples) if sample.stall and sample.at >= horizon), "")
 

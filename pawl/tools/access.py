@@ -1,4 +1,4 @@
-"""Asks the API server who we are and what we may do. Both questions are a POST, and neither stores anything."""
+"""Asks the API server who we are and what we may do. Both reviews are a POST, and neither stores anything."""
 
 from dataclasses import dataclass
 
@@ -11,11 +11,13 @@ AUTHENTICATION, AUTHORIZATION = "authentication.k8s.io/v1", "authorization.k8s.i
 
 @dataclass(frozen=True)
 class Right:
+    """An RBAC permission: one verb on one kind of resource."""
+
     verb: str
     kind: str
     subresource: str = ""
     name: str = ""
-    """Of the only object that it is needed for."""
+    """The name of the only object that it is needed for, as in `resourceNames`."""
 
     @property
     def group(self) -> str:
@@ -27,7 +29,7 @@ class Right:
 
     @property
     def resource(self) -> str:
-        """As kubectl spells it."""
+        """The resource as kubectl spells it, such as `deployments.apps`."""
         return "/".join(filter(None, [".".join(filter(None, [self.plural, self.group])), self.subresource]))
 
 
@@ -36,13 +38,13 @@ class Access:
         self._connection = Connection(credentials, frozenset({"POST"}))
 
     def user(self) -> str:
-        """Needs Kubernetes 1.28."""
+        """The user name that the API server knows us by. Needs Kubernetes 1.28."""
         question = {"apiVersion": AUTHENTICATION, "kind": "SelfSubjectReview"}
         answer = self._connection.json("POST", f"/apis/{AUTHENTICATION}/selfsubjectreviews", body=question)
         return str(dig(answer, "status", "userInfo", "username", default=""))
 
     def allows(self, right: Right, namespace: str) -> bool:
-        """An empty namespace stands for the whole cluster."""
+        """Whether we have the permission in a namespace. An empty namespace stands for the whole cluster."""
         attributes = {
             "verb": right.verb,
             "group": right.group,

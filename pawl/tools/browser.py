@@ -1,4 +1,4 @@
-"""Reads objects of any kind, as `kubectl get` does. Of a Secret it gives only the row of its table."""
+"""Reads objects of any kind through API discovery, as `kubectl get` does. Of a Secret it gives only the table row."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,7 +42,7 @@ class Browser:
         return found
 
     def table(self, resource: Resource, namespace: str, name: str = "") -> tuple[list[list[str]], bool]:
-        """The headings and then the rows, and whether there are more."""
+        """The table that `kubectl get` would print, headings first, and whether it has more rows."""
         query = {"includeObject": "None", "limit": MAX_ROWS}
         table = self._connection.json("GET", resource.path(namespace, name), query, accept=TABLE)
         rows = [[column["name"] for column in table["columnDefinitions"]], *(r["cells"] for r in table["rows"] or [])]
@@ -60,7 +60,7 @@ class Browser:
 
     @cached_property
     def _resources(self) -> list[Resource]:
-        """The core group comes first, and a group's preferred version."""
+        """Every resource that can be read. The core group comes first, as does each group's preferred version."""
         listings = [self._connection.json("GET", root, accept=DISCOVERY) for root in ("/api", "/apis")]
         return [
             Resource(
@@ -80,7 +80,7 @@ class Browser:
 
 
 def _segment(name: str) -> str:
-    """A slash or a dot would lead to another path, such as a pod's proxy."""
+    """Quotes a name for a URL path. Refuses a slash or a dot, which could lead elsewhere, as to a pod's proxy."""
     if name in ("", ".", "..") or "/" in name or "%" in name:
         raise UsageError(f"{name[:80]!r} is not a valid Kubernetes name")
     return quote(name, safe="")

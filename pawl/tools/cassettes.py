@@ -16,7 +16,7 @@ from pawl.domain.redaction import without
 
 MAX_BYTES = 50_000_000
 EMPTY = '{"version": 1, "interactions": []}\n'
-NOWHERE = "http://model/"
+PLACEHOLDER_URL = "http://model/"
 UNANSWERED = {"status": {"code": 504, "message": ""}, "body": {"string": b"it gave no answer when this was recorded"}}
 # What differs between two occurrences of one fault: moments, addresses, and the suffixes that Kubernetes generates.
 _VOLATILE = re.compile(
@@ -33,16 +33,19 @@ class Cassette:
 
     @contextmanager
     def in_use(self, secrets: Sequence[str]) -> Iterator[None]:
-        """For one request. Only the model's HTTP client is patched: with the others, a replayed call can slip out."""
+        """Records or replays one request.
+
+        Only the model's HTTP client is patched. With the others patched too, a replayed call can reach the network.
+        """
         import vcr
         from vcr.errors import CannotOverwriteExistingCassetteException
         from vcr.patch import PATCHER_NAMES
 
-        uri, sent = f"{NOWHERE}{next(self._numbers)}", []
+        uri, sent = f"{PLACEHOLDER_URL}{next(self._numbers)}", []
 
         def bare(request: Any) -> Any:
-            if not request.uri.startswith(NOWHERE):
-                sent.append(request := self._bare_request(request, uri))
+            if not request.uri.startswith(PLACEHOLDER_URL):
+                sent.append(request := self._scrubbed_request(request, uri))
             return request
 
         recorder = vcr.VCR(
@@ -50,7 +53,7 @@ class Cassette:
             record_mode="all" if self.records else "none",
             match_on=["uri", "prompt"],
             before_record_request=bare,
-            before_record_response=lambda response: _bare_response(response, secrets),
+            before_record_response=lambda response: _scrubbed_response(response, secrets),
             decode_compressed_response=True,
             skip_patchers=[name for name in PATCHER_NAMES if name != "httpx2"],
         )
@@ -60,7 +63,7 @@ class Cassette:
                 yield
             except Exception as error:
                 recorded = [request for request in tape.requests if request.uri == uri]
-                # The client takes a miss for a failure to connect.
+                # The client reports a request that the cassette lacks as a failure to connect.
                 if isinstance(error.__cause__ or error, CannotOverwriteExistingCassetteException):
                     why = _difference(recorded, sent[-1])
                     raise ReplayError(f"{self.path} has no answer to this request: {why}. Record it again") from error
@@ -68,14 +71,17 @@ class Cassette:
                     tape.append(sent[-1], {**UNANSWERED, "headers": {}})
                 raise
 
-    def _bare_request(self, request: Any, uri: str) -> Any:
-        """Headers, host and query may each hold a key. The lab gives every problem a new namespace."""
+    def _scrubbed_request(self, request: Any, uri: str) -> Any:
+        """The request without headers, host and query, which may hold a key.
+
+        The namespace is replaced by a placeholder, because the lab gives every problem a new one.
+        """
         body = re.sub(rf"(?<![\w-]){re.escape(self.namespace)}(?!\w)", "$namespace", request.body.decode())
         return type(request)(request.method, uri, body, {})
 
 
 def open_cassette(record: Path | None, replay: Path | None, namespace: str) -> Cassette | None:
-    """A recording starts empty. It replaces an earlier cassette, and no other file."""
+    """The cassette for `--record` or `--replay`. Recording overwrites an earlier cassette, but no other file."""
     if record and replay:
         raise UsageError("give --record or --replay, not both")
     if (path := record or replay) is None:
@@ -91,7 +97,10 @@ def open_cassette(record: Path | None, replay: Path | None, namespace: str) -> C
 
 
 def prompt_of(body: str | bytes) -> list[str]:
-    """What has to be the same for a recorded answer to be played. The model's own replies are, by construction."""
+    """The lines of a request that have to match for its recorded answer to be played.
+
+    The model's own replies are left out, since they come from the cassette.
+    """
     request = json.loads(body)
     said = [message["content"] for message in request.pop("messages") if message["role"] != "assistant"]
     lasting = [line for text in said for line in text.splitlines() if line[:1] not in (Nature.STATE, Nature.HEARSAY)]
@@ -107,8 +116,8 @@ def _difference(recorded: list[Any], asked: Any) -> str:
     return "the recorded run asked fewer questions"
 
 
-def _bare_response(response: Json, secrets: Sequence[str]) -> Json:
-    """Headers name the account."""
+def _scrubbed_response(response: Json, secrets: Sequence[str]) -> Json:
+    """The response without secrets, and without its headers, which name the account."""
     body = without(secrets, response["body"]["string"].decode(errors="replace"))
     return {**response, "headers": {"content-type": ["application/json"]}, "body": {"string": body.encode()}}
 

@@ -12,7 +12,10 @@ from pawl.domain.objects import Json
 
 
 def tls_context(certificate: bytes, key: bytes, cluster: Json) -> ssl.SSLContext:
-    """For a kubeconfig's `cluster`. Raises ValueError if the two are not PEM, or no pair."""
+    """A TLS context for a kubeconfig's `cluster`, with a client certificate that was given as text.
+
+    The client library would keep the key in a temporary file. Raises ValueError if the two are not a pair in PEM.
+    """
     verify = not cluster.get("insecure-skip-tls-verify")
     context = create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if verify else ssl.CERT_NONE)
     if not cluster.keys() & {"certificate-authority", "certificate-authority-data"}:
@@ -27,7 +30,7 @@ def tls_context(certificate: bytes, key: bytes, cluster: Json) -> ssl.SSLContext
 
 @contextmanager
 def _as_a_file(content: bytes) -> Iterator[str]:
-    """OpenSSL wants a path. The file has no name on any disk, so not even a killed process leaves it behind."""
+    """A path to the content, since OpenSSL needs one. The file has no name on disk, so a kill leaves nothing."""
     with os.fdopen(os.memfd_create("pawl"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile() as file:
         file.write(content)
         file.seek(0)

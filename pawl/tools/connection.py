@@ -37,14 +37,14 @@ class Credentials:
     context: str
     configuration: Any
     namespace: str = "default"
-    """The context's, or the pod's own."""
+    """The context's namespace, or the pod's own."""
     plugin: ExecPlugin | None = None
     tls: ssl.SSLContext | None = None
     """Holds a client certificate whose key is in the kubeconfig itself."""
 
 
 def load_credentials(context: str | None) -> Credentials:
-    """From KUBECONFIG or ~/.kube/config, else from the pod's service account."""
+    """Loads credentials from KUBECONFIG or ~/.kube/config, or else from the pod's service account."""
     kubeconfig, configuration = Kubeconfig(), client.Configuration()
     try:
         if kubeconfig.files:
@@ -99,20 +99,20 @@ def _of_context(context: Context, configuration: Any) -> Credentials:
 
 
 def _take(user: Json, key: str) -> bytes:
-    """Removes both forms of the key, so that the library does not load it too."""
+    """Takes a certificate or key out of `user`, as data or as a file, so that the library does not load it too."""
     data, file = user.pop(f"{key}-data", ""), user.pop(key, None)
     return Path(file).read_bytes() if file and not data else base64.b64decode(data)
 
 
 def _choose_proxy(configuration: Any, named: str | None) -> None:
-    """The kubeconfig's own holds whatever NO_PROXY says."""
+    """Sets the proxy. A kubeconfig's `proxy-url` applies whatever NO_PROXY says."""
     proxy = named or proxy_for(configuration.host)
     configuration.proxy, configuration.proxy_headers = for_urllib3(proxy) if proxy else (None, None)
     configuration.no_proxy = ""
 
 
 def _take_tokens_from(source: Callable[[], str], configuration: Any) -> None:
-    """Once it has a token, the library calls the hook before every request."""
+    """Makes the library ask `source` for a token before every request, which it does once it has a first one."""
 
     def refresh(_: Any) -> None:
         if token := source():
@@ -123,6 +123,8 @@ def _take_tokens_from(source: Callable[[], str], configuration: Any) -> None:
 
 
 class Connection:
+    """HTTP to the API server, limited to the given methods."""
+
     def __init__(self, credentials: Credentials, methods: frozenset[str]) -> None:
         self._client = client.ApiClient(credentials.configuration)
         self._methods, self._plugin, self._tls = methods, credentials.plugin, credentials.tls
@@ -180,7 +182,7 @@ class Connection:
         return answer
 
     def answer(self, method: str, target: str, timeout: float) -> Answer:
-        """Whatever comes back for a path with its query. Raises TimeoutError if nothing does once it is sent."""
+        """The raw response to a path with its query. Raises TimeoutError if the request is sent and none comes."""
         url, headers = self._prepare(method, target)
         headers |= {"User-Agent": "pawl", "Accept": "*/*"}
         deadline = time.monotonic() + timeout

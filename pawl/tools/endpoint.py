@@ -1,4 +1,4 @@
-"""A JSON API for telemetry, reached directly or through the API server's service proxy."""
+"""The HTTP client for Prometheus and Jaeger, reached directly or through the API server's service proxy."""
 
 import re
 import ssl
@@ -21,11 +21,11 @@ from pawl.tools.kube import KubeReader
 from pawl.tools.proxies import proxy_for
 
 TIMEOUT = 5
-ITS_OWN = re.compile(r"authorization$|impersonate-|host$", re.IGNORECASE)
+API_SERVER_HEADERS = re.compile(r"authorization$|impersonate-|host$", re.IGNORECASE)
 
 
 class RefusalError(TelemetryError):
-    """The server, or the API server on the way to it, answered with this HTTP status."""
+    """The server, or the API server in front of it, refused a request with the HTTP status in `status`."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
@@ -38,7 +38,7 @@ class UntrustedError(TelemetryError):
 
 class Endpoint:
     def __init__(self, product: str, config: EndpointConfig, kube: KubeReader | None) -> None:
-        """Only a `service` needs `kube`."""
+        """`kube` is needed only if `config` names a Service."""
         self._product, self._kube, self._service = product, kube, config.service
         self._token = Secret(file=config.token_file) if config.token_file else config.token
         self._where = address_of(config)
@@ -65,9 +65,10 @@ class Endpoint:
             return self.session.get(f"{self.url}{path}", params=query, timeout=TIMEOUT).json()["data"]
 
     @contextmanager
-    def typed_errors(self, *strange: type[Exception]) -> Iterator[None]:
+    def typed_errors(self, *parse_errors: type[Exception]) -> Iterator[None]:
+        """Turns failures into TelemetryError, and refuses to send during a pause that Retry-After asked for."""
         place = f"{self._product} at {self._where}"
-        unlike: tuple[type[Exception], ...] = (*strange, ValueError, LookupError, TypeError, RecursionError)
+        malformed: tuple[type[Exception], ...] = (*parse_errors, ValueError, LookupError, TypeError, RecursionError)
         if time.monotonic() < self._quiet_until:
             raise RefusalError(f"{place} has asked for a pause, with Retry-After", 429)
         try:
@@ -77,7 +78,7 @@ class Endpoint:
             if error.status is None:
                 raise TelemetryError(f"cannot reach {place}: {error}") from error
             raise RefusalError(f"{place} refused: {str(error)[:400]}", error.status) from error
-        except unlike as error:
+        except malformed as error:
             raise TelemetryError(f"{self._where} does not answer as {self._product} does") from error
         except OSError as error:
             cause = root_cause(error)
@@ -99,7 +100,7 @@ class Endpoint:
     def _raise_if_refused(self, response: requests.Response, **_: object) -> None:
         target = urljoin(response.url, response.headers["Location"]) if response.is_redirect else response.url
         if self.session.should_strip_auth(response.url, target):  # type: ignore[no-untyped-call]
-            # It would get the headers, which may hold a key. A sign-in page does this.
+            # The other server would get the headers, which may hold a key. A sign-in page redirects like this.
             elsewhere = f"{self._product} at {self._where} redirects to another server, {urlsplit(target).hostname}"
             raise RefusalError(elsewhere, response.status_code)
         if response.status_code >= 400:
@@ -111,8 +112,10 @@ class Endpoint:
 
 
 def headers_sent(config: EndpointConfig) -> dict[str, SecretStr]:
-    """The API server passes headers on, but for those that it takes as meant for itself."""
-    return {name: value for name, value in config.headers.items() if not (config.service and ITS_OWN.match(name))}
+    """The configured headers, less those that the API server would take as its own if it is the proxy."""
+    return {
+        name: value for name, value in config.headers.items() if not (config.service and API_SERVER_HEADERS.match(name))
+    }
 
 
 def address_of(config: EndpointConfig) -> str:

@@ -39,7 +39,7 @@ class _ExecCredential(BaseModel):
 
 
 class ExecPlugin:
-    """What it gives is kept until it expires or is refused."""
+    """Runs the plugin, and caches its credentials until they expire or the API server refuses them."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._spec = context, context.user["exec"]
@@ -50,10 +50,10 @@ class ExecPlugin:
         """Holds its certificate, if it gives one. A renewal brings a new context."""
 
     def token(self) -> str:
-        """Empty if the plugin gives a certificate."""
+        """The bearer token, renewed if need be. Empty if the plugin gives a certificate."""
         asked_at = time.monotonic()
         with self._lock:
-            # Those who waited for a run share its outcome.
+            # Threads that waited while the plugin ran share that run's outcome.
             if time.time() >= self._expires_at and self._ran_at < asked_at:
                 self._renew()
             if self._failure:
@@ -61,6 +61,7 @@ class ExecPlugin:
             return self._token
 
     def refused(self, sent_at: float) -> None:
+        """Expires the credentials after a 401, unless they were renewed since that request was sent."""
         with self._lock:
             if self._ran_at < sent_at:
                 self._expires_at = -math.inf
@@ -85,7 +86,7 @@ class ExecPlugin:
     def _run(self) -> _Status:
         spec = self._spec
         interactive = spec.get("interactiveMode") != "Never" and bool(sys.stdin) and sys.stdin.isatty()
-        patience = TIME_TO_LOG_IN if interactive else TIMEOUT
+        timeout = TIME_TO_LOG_IN if interactive else TIMEOUT
         added = {each["name"]: str(each["value"]) for each in spec.get("env") or []}
         try:
             done = subprocess.run(
@@ -94,11 +95,11 @@ class ExecPlugin:
                 stdin=None if interactive else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=None if interactive else subprocess.PIPE,
-                timeout=patience,
+                timeout=timeout,
                 check=False,
             )
         except subprocess.TimeoutExpired:
-            raise self._error(f"did not finish within {patience:g} s") from None
+            raise self._error(f"did not finish within {timeout:g} s") from None
         except OSError as error:
             raise self._error(f"cannot be run: {error.strerror}", spec.get("installHint") or "") from error
         if done.returncode:
@@ -122,7 +123,7 @@ class ExecPlugin:
         return {"apiVersion": self._spec["apiVersion"], "kind": "ExecCredential", "spec": asked}
 
     def _error(self, problem: str, said: str = "") -> ClusterError:
-        """As after a 401, the request has not been carried out."""
+        """An error with the status 401, which tells callers that the request was not carried out."""
         plugin = f"the credential plugin {self._spec['command']} of context {self._context.name}"
         words = redact_text(" ".join(said.split())[:5_000])[:400]
         return ClusterError(f"{plugin} {problem}" + (f": {words}" if words else ""), 401)

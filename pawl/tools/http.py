@@ -26,19 +26,22 @@ class Answer:
     status: int
     headers: Mapping[str, str]
     body: bytes
-    """Its first MAX_BODY_BYTES."""
+    """The first MAX_BODY_BYTES of the body."""
 
 
 class NoAnswerError(PawlError):
-    """The server refused the connection, broke it, or let the time run out."""
+    """The server refused the connection, broke it, or did not answer in time."""
 
 
 class UnreachableError(NoAnswerError):
-    """No connection came about. That may be the server's doing, or that of the network on our side."""
+    """No connection was made. The cause may be the server, or the network on our side."""
 
 
 def ask_url(method: str, url: str, headers: Mapping[str, str], timeout: float, ca_file: Path | None) -> Answer:
-    """On a new connection, and with no credentials but those in `url` and `headers`: a session would add .netrc's."""
+    """Sends one request on a new connection. No redirect is followed, and no status is an error.
+
+    It sends only the credentials in `url` and `headers`. A session would add those of .netrc.
+    """
     deadline = time.monotonic() + timeout
     request = requests.Request(method, url, {"User-Agent": "pawl", "Accept": "*/*", **headers}).prepare()
     proxies = {"all": proxy} if (proxy := proxy_for(url)) else {}
@@ -55,7 +58,10 @@ def ask_url(method: str, url: str, headers: Mapping[str, str], timeout: float, c
 
 
 def read_answer(response: urllib3.BaseHTTPResponse, deadline: float) -> Answer:
-    """`deadline` is on the monotonic clock. A socket's own timeout is for each read, which a trickle never meets."""
+    """Reads a response until `deadline`, on the monotonic clock.
+
+    A socket's own timeout is for each read, so a server that sends slowly would never reach it.
+    """
     body = b""
     try:
         while len(body) < MAX_BODY_BYTES and (part := response.read1(MAX_BODY_BYTES - len(body), decode_content=True)):
@@ -77,7 +83,7 @@ def retry_after(headers: Mapping[str, str]) -> float:
 
 
 def trusted(ca_file: Path | None) -> str | bool:
-    """What `requests` is to verify a server by."""
+    """The `verify` argument for `requests`: a CA bundle's path, or True for the public authorities."""
     if ca_file is None:
         return os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or True
     path = expanded(ca_file)

@@ -11,11 +11,11 @@ from pawl.tools.kube import KubeReader
 @dataclass(frozen=True)
 class Span:
     id: tuple[str, str]
-    """Its trace's, then its own."""
+    """The trace id and the span id."""
     parent: tuple[str, str] | None
     service: str
     tags: Json
-    """Those of its process too."""
+    """The span's tags, with those of its process."""
 
 
 class Jaeger:
@@ -27,7 +27,7 @@ class Jaeger:
             return list(map(str, self._endpoint.data("/api/services", {}) or []))
 
     def spans(self, service: str, since: float, traces: int) -> list[Span]:
-        """All those of the latest traces that pass through the service."""
+        """All spans of the latest traces that pass through the service."""
         found = self._endpoint.data("/api/traces", {"service": service, "start": int(since * 1e6), "limit": traces})
         with self._endpoint.typed_errors():
             return [

@@ -21,7 +21,7 @@ METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 class wait_as_asked(wait_base):  # noqa: N801 (as tenacity names its own)
-    """For as long as the API server's Retry-After says."""
+    """A tenacity strategy that waits for as long as the API server's Retry-After says."""
 
     def __call__(self, retry_state: RetryCallState) -> float:
         error = retry_state.outcome.exception() if retry_state.outcome else None
@@ -60,9 +60,9 @@ class KubeReader:
         return [obj for page in self.pages(kind, namespace) for obj in page]
 
     def pages(self, kind: str, namespace: str = "") -> Iterator[list[Json]]:
-        """For a caller that keeps less than it reads. It has to be `retried` as a whole.
+        """Lists objects page by page, for a caller that keeps less than it reads.
 
-        Objects share their equal parts, so copy one before changing it.
+        The caller has to be `retried` as a whole. Objects share their equal parts, so copy one before changing it.
         """
         for page in self._pages(kind, namespace, ANYTHING):
             items = page.pop("items") or []
@@ -72,7 +72,7 @@ class KubeReader:
 
     @retried
     def versions(self, kind: str, namespace: str) -> tuple[dict[tuple[str, str], str], str]:
-        """Each object's version, by namespace and name, and the list's own, from which a watch goes on."""
+        """Each object's resourceVersion by namespace and name, and the list's own, from which a watch can start."""
         found = {}
         for page in self._pages(kind, namespace, f"{METADATA}, application/json"):
             for metadata in (item["metadata"] for item in page["items"] or []):
@@ -81,7 +81,7 @@ class KubeReader:
 
     @retried
     def may_list(self, kind: str) -> bool:
-        """In every namespace."""
+        """Whether we may list this kind across all namespaces."""
         try:
             self._connection.request("GET", path_to(kind), {"limit": 1})
         except ClusterError as error:
@@ -92,7 +92,10 @@ class KubeReader:
 
     @retried
     def secret_times(self, namespace: str) -> dict[str, float]:
-        """When each was last written. Only metadata is asked for. Its annotations can hold values, and end here."""
+        """When each Secret was last written.
+
+        Only metadata is requested. Its annotations can hold the Secret's values, so none of it is returned.
+        """
         listing = self._connection.json("GET", f"/api/v1/namespaces/{checked_name(namespace)}/secrets", accept=METADATA)
         return {item["metadata"]["name"]: _last_written(item["metadata"]) for item in listing["items"] or []}
 
@@ -123,7 +126,7 @@ class KubeReader:
 
 
 def _share(earlier: Any, later: Any) -> None:
-    """Neighbours in a list, such as one workload's pods, are mostly alike. What is equal need be held only once."""
+    """Makes `later` share its equal parts with `earlier`, to save memory. One workload's pods are mostly alike."""
     if isinstance(later, dict) and isinstance(earlier, dict):
         common: Iterable[Any] = later.keys() & earlier.keys()
     elif isinstance(later, list) and isinstance(earlier, list):

@@ -24,7 +24,7 @@ Word = Annotated[str, Field(pattern=r"^[!-~]*$")]
 
 
 class _Entry(BaseModel):
-    """The keys whose wrong type the client library would misread, or fail on in the middle of a request."""
+    """Checks the keys whose wrong type the client library would misread, or fail on in the middle of a request."""
 
     model_config = ConfigDict(strict=True, alias_generator=lambda name: name.replace("_", "-"))
 
@@ -49,7 +49,10 @@ class Context:
 
 
 class Kubeconfig:
-    """The first file to set a thing wins. In the client library's own merge, the last `current-context` does."""
+    """The merged kubeconfig files. As in kubectl, the first file to set a value wins.
+
+    The client library's own merge takes the last `current-context` instead.
+    """
 
     def __init__(self) -> None:
         self.where = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")
@@ -93,7 +96,9 @@ class Kubeconfig:
         self._current = self._current or str(document.get("current-context") or "")
         for section in SECTIONS:
             for entry in document.get(f"{section}s") or []:
-                self._entries[section].setdefault(str(entry["name"]), _anchored(entry.get(section) or {}, directory))
+                self._entries[section].setdefault(
+                    str(entry["name"]), _with_absolute_paths(entry.get(section) or {}, directory)
+                )
 
 
 def _document_in(file: Path) -> Json:
@@ -102,8 +107,8 @@ def _document_in(file: Path) -> Json:
     return yaml.load(text, LOADER) or {}
 
 
-def _anchored(entry: Json, directory: Path) -> Json:
-    """A relative path starts from the file that holds it. An empty value is as good as none."""
+def _with_absolute_paths(entry: Json, directory: Path) -> Json:
+    """Resolves an entry's relative paths against its file's directory, and drops empty values."""
     entry = {key: value for key, value in entry.items() if value not in (None, "")}
     entry = entry | {key: str(directory / entry[key]) for key in FILE_KEYS if entry.get(key)}
     if isinstance(entry.get("token"), str):

@@ -17,9 +17,9 @@ from pawl.tools.cassettes import Cassette
 from pawl.tools.proxies import proxy_for
 
 CHARACTERS_PER_TOKEN = 3
-"""Low, so that a budget holds against a server that reports no usage."""
+"""Deliberately low, so that the token budget also holds for a server that reports no usage."""
 NO_KEY = "unused"
-"""The client insists on a key, and would otherwise send OPENAI_API_KEY to whichever server this is."""
+"""A placeholder. The client insists on a key, and would otherwise send OPENAI_API_KEY to whichever server this is."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class Model:
     config: ModelConfig
     cassette: Cassette | None = None
 
-    def ask(self, messages: Sequence[tuple[str, str]], schema: Json, patience: float) -> Reply:
-        """Each message is a role and a text. Raises ModelError, or ReplayError if a cassette has no answer."""
+    def ask(self, messages: Sequence[tuple[str, str]], schema: Json, time_left: float) -> Reply:
+        """Sends messages, each a role and a text. Raises ModelError, or ReplayError if a cassette has no answer."""
         import openai
         from langsmith import tracing_context
 
-        key, seconds = self._key(), min(patience, self.config.timeout)
+        key, seconds = self._key(), min(time_left, self.config.timeout)
         secrets = [key, *(value.get_secret_value() for value in self.config.headers.values())]
         try:
             with self.cassette.in_use(secrets) if self.cassette else nullcontext(), tracing_context(enabled=False):
@@ -73,10 +73,10 @@ class Model:
         from openai import DefaultAsyncHttpxClient
 
         config = self.config
-        # Sent past the library's own parser, which raises on a reply that the loop could still correct.
+        # extra_body bypasses the library's own parser, which raises on a reply that the loop could still correct.
         shape = {"type": "json_schema", "json_schema": {"name": "step", "schema": schema}}
         body = {"response_format": shape, **config.extra_body}
-        # A redirect would take the headers to another server, and a proxy has no business with loopback.
+        # A redirect would take the headers to another server, and loopback must not go through a proxy.
         direct = {} if proxy_for(str(config.url)) else {f"{config.url.scheme}://{config.url.host}": None}
         async with DefaultAsyncHttpxClient(follow_redirects=False, mounts=direct) as client:
             chat = ChatOpenAI(
@@ -92,7 +92,7 @@ class Model:
                 use_responses_api=False,
                 http_async_client=client,
             )
-            # The client's timeout is for each read, and a server that trickles would never meet it.
+            # The client's timeout is for each read, and a server that sends slowly would never reach it.
             return await asyncio.wait_for(chat.ainvoke(messages), seconds)
 
     def _key(self) -> str:

@@ -35,7 +35,7 @@ class Prometheus:
         return [Series(row["metric"], float(row["value"][1]) if "value" in row else math.nan) for row in result]
 
     def query_range(self, promql: str, end: float, step: float, steps: int) -> list[list[Series]]:
-        """The answer at each of `steps` moments up to `end`, oldest first."""
+        """The query's result at each of `steps` moments up to `end`, oldest first."""
         start = round(end - step * (steps - 1), 3)
         span = {"query": promql, "start": f"{start:.3f}", "end": f"{end + step / 2:.3f}", "step": f"{step:g}"}
         answers: list[list[Series]] = [[] for _ in range(steps)]

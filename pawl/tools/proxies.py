@@ -12,7 +12,10 @@ SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
 def proxy_for(url: str) -> str | None:
-    """From HTTPS_PROXY, HTTP_PROXY and NO_PROXY. A proxy's loopback is not ours, so that is always reached directly."""
+    """The proxy for a URL, from HTTPS_PROXY, HTTP_PROXY and NO_PROXY. Loopback is always reached directly.
+
+    Through a proxy, a loopback address would mean the proxy's own host.
+    """
     if _is_loopback(urlsplit(url).hostname or ""):
         return None
     proxy: str | None = select_proxy(url, get_environ_proxies(url))

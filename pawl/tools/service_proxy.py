@@ -1,6 +1,6 @@
-"""Asks a Service through the API server's proxy, and tells the application's answer from the proxy's own.
+"""Sends a request to a Service through the API server's proxy, and tells the application's errors from the proxy's.
 
-The API server reports its own trouble as a Status object. The messages are those of `ResourceLocation` in Kubernetes's
+The API server reports its own errors as a Status object. The messages are those of `ResourceLocation` in Kubernetes's
 pkg/registry/core/service/storage, and of `Transport.RoundTrip` in apimachinery's pkg/util/proxy.
 """
 
@@ -38,17 +38,20 @@ class ServiceProxy:
         self._connection = connection
 
     def ask(self, method: str, namespace: str, service: str, path: str, timeout: float) -> Answer:
-        """`service` is [https:]NAME:PORT. Raises ClusterError where the proxy says nothing about the application."""
+        """Sends one request to `service`, given as [https:]NAME:PORT.
+
+        Raises ClusterError if the failure is the proxy's, and so says nothing about the application.
+        """
         route = f"{path_to('Service', namespace)}/{service}/proxy{quote(path, safe='/?&=%:@+,;')}"
         try:
             answer = self._connection.answer(method, route, timeout)
         except TimeoutError as error:
-            self._require_a_prompt_api_server(timeout)
+            self._check_api_server_responds(timeout)
             raise UnreachableError(f"no answer within {timeout:g} s") from error
         if answer.status < 400:
             return answer
         if method == "HEAD":
-            # Only a body tells who refused.
+            # Only a body shows whether the proxy or the application refused.
             return self.ask("GET", namespace, service, path, timeout)
         if status := _status_in(answer):
             raise _error_of(status, answer.status)
@@ -57,7 +60,7 @@ class ServiceProxy:
             raise ClusterError(f"the API server, or a gateway in front of it, answered {answer.status}", answer.status)
         return answer
 
-    def _require_a_prompt_api_server(self, timeout: float) -> None:
+    def _check_api_server_responds(self, timeout: float) -> None:
         try:
             prompt = self._connection.answer("GET", "/version", min(timeout, 1)).status == 200
         except TimeoutError:

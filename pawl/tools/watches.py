@@ -12,12 +12,15 @@ from pawl.tools.connection import TIMEOUT, Connection, Credentials
 from pawl.tools.resources import path_to
 
 LIFETIME = 45
-"""Seconds after which the server is to end a watch. That shows it to be alive, before a load balancer finds it idle."""
+"""Seconds after which the server ends a watch.
+
+That shows the server to be alive, and comes before a load balancer drops the connection as idle.
+"""
 METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json"
 
 
 class WatchConnection(Connection):
-    """For one watch at a time, which would otherwise keep a connection from the reader's pool."""
+    """A separate connection for one watch at a time, so that a watch does not tie up the reader's pool."""
 
     def __init__(self, credentials: Credentials) -> None:
         super().__init__(credentials, frozenset({"GET"}))

@@ -23,7 +23,7 @@ class ConfigMapEdit(Action):
 
     def step(self, scene: Scene, target: Ref) -> Step:
         text = dig(scene.get(target), "data", self.key, default="")
-        # Were a credential searched too, the refusal would confirm guesses at it.
+        # Credentials are left out of the search, or the error below would confirm guesses at them.
         variables = scene.evidence.credential_variables.get(target.name, {}).get(self.key, [])
         readable = "" if is_a_credential(text, variables) else redact(text, self.key)
         if readable.count(self.old) != 1 or text.count(self.old) != 1:

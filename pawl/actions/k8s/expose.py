@@ -5,7 +5,7 @@ from pawl.domain.errors import RefusedError
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Step, Write
 
-# Stated, so that the undo does not take them for someone else's edits.
+# Set explicitly, so that an undo does not take the server's defaults for someone else's edits.
 SERVER_DEFAULTS = {"sessionAffinity": "None", "internalTrafficPolicy": "Cluster", "ipFamilyPolicy": "SingleStack"}
 
 

@@ -6,7 +6,7 @@ from pawl.domain.objects import Ref
 from pawl.domain.plans import Step, Write
 
 DNS_CACHE = 35
-"""Resolvers remember for 30 s that a name did not exist."""
+"""Seconds until a new Service's name resolves. Resolvers remember for 30 s that a name did not exist."""
 
 
 class Recreate(Action):

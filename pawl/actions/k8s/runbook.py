@@ -1,3 +1,5 @@
+"""The action that runs a configured runbook as a Job."""
+
 import json
 
 from pawl import config
@@ -9,7 +11,8 @@ from pawl.domain.plans import Jobs, Step, Write
 POD = "{{pod}}"
 KEPT_FOR = 86_400
 """Seconds for which a finished Job, and so its log, stays."""
-TO_GET_A_NODE = 15
+SCHEDULING_TIME = 15
+"""Seconds allowed for the Job's pod to be scheduled."""
 
 
 class Runbook(Action):
@@ -32,14 +35,14 @@ class Runbook(Action):
             raise UsageError(f"set pod= to one of: {', '.join(pods)}")
         jobs = Jobs(forward=self._job(runbook, runbook.forward), inverse=self._job(runbook, runbook.inverse))
         write = Write(verb="run", target=target, uid=workload["metadata"]["uid"], jobs=jobs)
-        # To mend a pod may let a stuck rollout go on, whose dip is no harm.
+        # Repairing a pod may let a stuck rollout continue, and its dip in ready pods must not count as harm.
         return self.gradual(scene, target, write, runbook.takes_effect_in).model_copy(update={"rollouts": [target]})
 
     def _job(self, runbook: config.Runbook, command: list[str]) -> Json:
         # A pod's name has only letters, digits, dots and dashes, so it stays one word in JSON and in a shell.
         template, words = json.loads(json.dumps([runbook.template, command]).replace(POD, self.pod or ""))
         template["spec"]["containers"][0] |= {"command": words, "args": []}
-        # A pod that meets its own deadline stays, and shows whether it ever ran. The Job's deadline removes it.
+        # A pod that reaches its own deadline stays, and shows whether it ever ran. The Job's deadline removes it.
         template["spec"] |= {"restartPolicy": "Never", "activeDeadlineSeconds": runbook.timeout}
         labels = {"pawl/runbook": runbook.name}
         return {
@@ -48,7 +51,7 @@ class Runbook(Action):
             "metadata": {"generateName": f"{runbook.name[:50]}-", "namespace": runbook.namespace, "labels": labels},
             "spec": {
                 "backoffLimit": 0,
-                "activeDeadlineSeconds": runbook.timeout + TO_GET_A_NODE,
+                "activeDeadlineSeconds": runbook.timeout + SCHEDULING_TIME,
                 "ttlSecondsAfterFinished": KEPT_FOR,
                 "template": template,
             },

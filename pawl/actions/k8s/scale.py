@@ -11,6 +11,7 @@ from pawl.sensing.pods import is_serving
 from pawl.sensing.workloads import wanted_replicas
 
 AUTOSCALER_PERIOD = 20
+"""Seconds for an autoscaler to act on its new bounds."""
 
 
 class Scale(Action):

@@ -9,6 +9,7 @@ from pawl.domain.objects import Ref
 from pawl.domain.plans import Step
 
 PROXY_SYNC = 3
+"""Seconds for a change to a Service to reach every node's proxy."""
 Port = Annotated[int, Field(ge=1, le=65_535)]
 PortName = Annotated[str, Field(pattern=r"^[a-z0-9-]{0,14}[a-z][a-z0-9-]{0,14}$")]
 

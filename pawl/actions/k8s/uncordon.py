@@ -4,6 +4,7 @@ from pawl.domain.objects import Ref
 from pawl.domain.plans import Step
 
 SCHEDULING_AND_START = 45
+"""Seconds for pending pods to be scheduled on the node and to start."""
 
 
 class Uncordon(Action):

@@ -4,6 +4,7 @@ from pawl.domain.objects import Ref, dig
 from pawl.domain.plans import Step
 
 BINDING_AND_START = 60
+"""Seconds for the claim to bind and its pod to start."""
 
 
 class VolumeRelease(Action):

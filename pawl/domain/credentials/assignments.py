@@ -41,6 +41,7 @@ _LOOK_BACK = 80
 
 
 def assigned_in(text: str) -> Iterator[Span]:
+    """Finds values that follow a credential's name, in any syntax, even in fragments that no parser would accept."""
     position = 0
     while found := _ASSIGNMENT.search(text, position):
         position = found.end()
@@ -79,7 +80,7 @@ def _value_after(found: re.Match[str], meaning: Meaning) -> Span | None:
 
 
 def _is_no_assignment(found: re.Match[str], meaning: Meaning, before: str) -> bool:
-    """A colon also follows an object's name, a host or an image, and joins the parts of an error message."""
+    """Whether a colon only follows an object's name, a host or an image, or joins the parts of an error message."""
     text, at = found.string, found.end()
     if before.endswith(("/", "@")) or _SENTENCE_START.match(text, at):
         return True
@@ -89,7 +90,7 @@ def _is_no_assignment(found: re.Match[str], meaning: Meaning, before: str) -> bo
 
 
 def _after_a_space(found: re.Match[str], meaning: Meaning, before: str) -> Span | None:
-    """A flag's value, or a directive's as in nginx.conf. Elsewhere the next word is just the next word."""
+    """The value after a name and a space, which only a flag or a directive as in nginx.conf has."""
     text, at, name = found.string, found.end(), found["name"]
     is_quoted = text.startswith(("'", '"'), at)
     if found["close"] or text.startswith(("-", "}"), at):

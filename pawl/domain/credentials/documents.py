@@ -7,12 +7,15 @@ import yaml
 from pawl.domain.credentials import Span
 from pawl.domain.credentials.names import Meaning, credential_in, describes_a_credential, meaning_of
 
-DEEPEST = 50
+MAX_DEPTH = 50
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def parsed_from(text: str) -> Iterator[Span]:
-    """Nothing for other text. No value is constructed, and no alias is expanded."""
+    """Finds credentials in a whole YAML or JSON file, where only a parser can tell which name a value belongs to.
+
+    Other text yields nothing. No value is constructed, and no alias is expanded.
+    """
     for root in _documents_in(text):
         for node, meaning in _scalars(root, None, set()):
             start, end = node.start_mark.index, node.end_mark.index
@@ -30,7 +33,7 @@ def _documents_in(text: str) -> list[yaml.Node]:
         # The parser needs no stack, but building the tree does.
         for event in yaml.parse(text, _LOADER):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > DEEPEST:
+            if depth > MAX_DEPTH:
                 return []
         return list(yaml.compose_all(text, _LOADER))
     except (yaml.YAMLError, UnicodeError):
@@ -40,7 +43,7 @@ def _documents_in(text: str) -> list[yaml.Node]:
 def _scalars(
     node: yaml.Node, meaning: Meaning | None, seen: set[tuple[int, Meaning | None]], depth: int = 0
 ) -> Iterator[tuple[yaml.ScalarNode, Meaning]]:
-    if (id(node), meaning) in seen or depth > DEEPEST:
+    if (id(node), meaning) in seen or depth > MAX_DEPTH:
         return
     seen.add((id(node), meaning))
     if isinstance(node, yaml.ScalarNode):

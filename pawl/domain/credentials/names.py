@@ -11,6 +11,8 @@ LONGEST_HARMLESS_VALUE = 300
 
 
 class Meaning(Enum):
+    """What a name says that its value is."""
+
     PASSWORD = auto()
     """Chosen by a person, so it may be a number or several words."""
     TOKEN = auto()
@@ -61,18 +63,18 @@ _ADDRESS = re.compile(r"https?://[a-z0-9.-]+(?::\d+)?(?:/[a-z/]*)?|[a-z][a-z0-9.
 
 
 def meaning_of(name: str) -> Meaning | None:
-    """None unless the name says that its value is a credential."""
+    """The kind of credential that a name stands for, or None if it stands for none."""
     return _meaning_of(name[-LONGEST_NAME:])
 
 
 def describes_a_credential(name: str) -> bool:
-    """Beside a credential, such a field holds its user, address, file or lifetime."""
+    """Whether a field beside a credential only describes it, as its user, address, file or lifetime does."""
     words = _words_of(name[-LONGEST_NAME:])
     return bool(words and _ABOUT_A_CREDENTIAL.fullmatch(words[-1]))
 
 
 def credential_in(value: str, meaning: Meaning | None) -> Span | None:
-    """The part to hide of a value whose name has that meaning. A switch, or a reference to a credential, has none."""
+    """The part to hide of a value whose name is of this kind. None for a switch, or a reference to a credential."""
     if meaning is None or not (bare := value.strip()):
         return None
     if meaning is Meaning.DOUBTFUL:

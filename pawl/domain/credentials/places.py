@@ -39,7 +39,7 @@ _PLACES = [
         ("private key", r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:[^-]|-(?!----))*+)"),
     )
 ]
-"""Each with a piece of lower-case text without which it cannot match."""
+"""Patterns, each with a piece of lower-case text without which it cannot match."""
 _ACL_RULE = re.compile(r"(?i)(?<![\w-])(?:user|setuser) \S{1,100}+ ([^\r\n]*+)")
 _ACL_PASSWORD = re.compile(r"""(?<![^\s"'])(?:[><](?![=>/&]|\w{1,40}>)|#(?=[0-9a-f]{64}))([^\s"']++)""")
 _NAMED_VALUE = re.compile(
@@ -51,19 +51,20 @@ _ATTRIBUTE = re.compile(r"""(?<![\w:.-])([\w:.-]++)\s*+=\s*+(?:"([^"]*+)"|'([^']
 
 
 def placed_in(text: str) -> Iterator[Span]:
+    """Finds credentials where a protocol, a tool or a file format keeps them without a name of their own."""
     lowered = text.lower()
     found = [match for hint, pattern in _PLACES if hint in lowered for match in pattern.finditer(text)]
     for rule in _ACL_RULE.finditer(text):
         found += _ACL_PASSWORD.finditer(text, *rule.span(1))
     for match in found:
-        yield from _hidden(text, match.span(1), Meaning.PASSWORD)
+        yield from _credential_span(text, match.span(1), Meaning.PASSWORD)
     for pair in _NAMED_VALUE.finditer(text):
-        yield from _hidden(text, pair.span(pair.lastindex or 0), meaning_of(pair["name"]))
+        yield from _credential_span(text, pair.span(pair.lastindex or 0), meaning_of(pair["name"]))
     yield from _in_xml(text)
 
 
 def _in_xml(text: str) -> Iterator[Span]:
-    """An element's value is named by its tag, by its `name` or `key` attribute, or by a `<name>` just before it."""
+    """Finds credentials in XML, named by the tag, a `name` or `key` attribute, or a `<name>` element just before."""
     previous = ""
     for element in _ELEMENT.finditer(text):
         attributes = {
@@ -74,12 +75,12 @@ def _in_xml(text: str) -> Iterator[Span]:
         tag = element["tag"]
         meaning = meaning_of(text[start:end]) or meaning_of(previous if tag == "value" else tag)
         if "value" in attributes:
-            yield from _hidden(text, attributes["value"], meaning)
+            yield from _credential_span(text, attributes["value"], meaning)
         if text.startswith("</", element.end()):
-            yield from _hidden(text, element.span("text"), meaning)
+            yield from _credential_span(text, element.span("text"), meaning)
         previous = element["text"] if tag in ("name", "key") else "" if meaning is None else text[start:end]
 
 
-def _hidden(text: str, value: Span, meaning: Meaning | None) -> Iterator[Span]:
+def _credential_span(text: str, value: Span, meaning: Meaning | None) -> Iterator[Span]:
     if part := credential_in(text[value[0] : value[1]], meaning):
         yield value[0] + part[0], value[0] + part[1]

@@ -13,21 +13,21 @@ from pawl.domain.credentials.places import placed_in
 from pawl.domain.credentials.tokens import tokens_in
 
 LAYERS = 4
-"""Of escaping: a request's JSON, quoted in an error, in a JSON log, has two."""
+"""How many layers of escaping are searched. A request's JSON, quoted in an error in a JSON log, has two."""
 _ENCODED = re.compile(
     r"""\\(?:u00[0-7][0-9a-fA-F]|["'\\/nrt])|%[2-7][0-9A-F]|&(?:quot|apos|lt|gt|amp|#34|#39);"""
     r"|[\x1b\ufffd]\[[0-9;]{0,20}m"
 )
-"""The escapes of JSON, URLs and XML, and a terminal's colours, also once they have been made printable."""
+"""The escapes of JSON, URLs and XML, and terminal colour codes, also after `printable` has altered them."""
 
 
 def spans_in_text(text: str) -> list[Span]:
-    """In order, and none overlaps another."""
+    """Where the credentials in a text are, in order and without overlaps."""
     return merged(_through_escapes(text, LAYERS))
 
 
 def spans_in_value(value: str, name: str) -> list[Span]:
-    """For all that a field, variable or key holds, which may be a file."""
+    """Where the credentials are in the whole value of a field, variable or key, which may be a file."""
     if whole := credential_in(value, meaning_of(name)):
         return [whole]
     is_structured = "\n" in value.strip() or value.lstrip().startswith(("{", "["))

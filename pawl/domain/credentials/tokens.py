@@ -24,7 +24,7 @@ DETECTORS = (
     "telegram_token.TelegramBotTokenDetector",
     "twilio.TwilioKeyDetector",
 )
-"""The plugins of detect-secrets that know a token by itself. The others need a name, or take addresses for secrets."""
+"""The detect-secrets plugins that recognise a token alone. The others need a name, or take addresses for secrets."""
 SHORTEST_RANDOM = 20
 
 _END_OF_TOKEN = re.compile(r"\(\?!\\w\)$|(?<=\d,)\d{4,}(?=\})")
@@ -42,6 +42,7 @@ _PUBLIC_BLOCK = re.compile(
 
 
 def tokens_in(text: str) -> Iterator[Span]:
+    """Finds credentials by their own format, with no name beside them."""
     text = _PUBLIC_BLOCK.sub(lambda public: " " * len(public[0]), text)
     for found in _WORD.finditer(text):
         word, start = found[0], found.start()
@@ -52,7 +53,10 @@ def tokens_in(text: str) -> Iterator[Span]:
 
 
 def _is_random(run: str) -> bool:
-    """Generated, in both cases. Kubernetes's names, hashes and UUIDs are in one case, and identifiers are words."""
+    """Whether a run looks generated, in mixed case. Kubernetes's names, hashes and UUIDs have one case.
+
+    Identifiers have both cases too, but consist of words.
+    """
     if run.islower() or run.isupper():
         return False
     parts = re.split(r"[/_-]", run)
@@ -70,10 +74,11 @@ def _is_jumbled(run: str) -> bool:
 
 @cache
 def _known_token_finder() -> Callable[[str], int | None]:
-    """Loaded on first use, which keeps start-up quick. Only the patterns are taken, so no token is sent to its issuer.
+    """Compiles the patterns of detect-secrets on first use, which keeps start-up quick.
 
-    RE2 runs them, since it never backtracks. It has no lookahead and counts only to 1,000, so such limits on a token's
-    end are dropped: it is hidden to the end of its word anyway.
+    Only the patterns are taken, so no token is sent to its issuer. RE2 runs them, since it never backtracks. It has no
+    lookahead and counts only to 1,000, so such limits on a token's end are dropped: a token is hidden to the end of its
+    word anyway.
     """
     import re2
 
