@@ -13,6 +13,7 @@ from pawl.domain.objects import Json
 from pawl.domain.reports import Report
 from pawl.service.diffs import heading_of, lines_of_field
 from pawl.service.documents import report_document
+from pawl.service.views import FieldChangeView, WriteView
 
 MAX_CAUSES = 5
 MAX_SYMPTOMS = 8
@@ -117,7 +118,7 @@ def _placed(cause: Json, report: Json) -> Json:
 
 def _diff_lines(writes: list[Json]) -> Iterator[Text]:
     for write in writes:
-        yield plain(heading_of(write))
+        yield plain(heading_of(WriteView(**write | {"no_inverse": ""})))
         for change in write["changes"]:
             yield from field_lines(change)
         if "object" in write:
@@ -130,7 +131,7 @@ def _diff_lines(writes: list[Json]) -> Iterator[Text]:
 
 
 def field_lines(change: Json) -> Iterator[Text]:
-    for index, (sign, text) in enumerate(lines_of_field(change)):
+    for index, (sign, text) in enumerate(lines_of_field(FieldChangeView(**change))):
         yield plain(f"{sign} {text}", COLOURS.get(sign, "dim" if index else ""))
 
 

@@ -9,7 +9,6 @@ from pawl.cli.reporting import cause_lines, change_lines, print_report
 from pawl.cli.tables import print_table, short_time
 from pawl.cli.terminal import out, plain, state
 from pawl.domain.objects import Json
-from pawl.service.retelling import attempt_at
 
 
 def print_status(status: Json) -> None:
@@ -84,7 +83,7 @@ def print_story(story: Json) -> None:
 
 def _proposal_lines(proposal: Json, story: Json) -> Iterator[Text]:
     yield plain(f"{proposal['id']}: {proposal['change']['summary']}", "bold")
-    attempt = attempt_at(story, proposal)
+    attempt = next((each for each in story["attempts"] if each["transaction"] == proposal["transaction"]), None)
     lines = [
         plain(f"proposed {short_time(proposal['created_at'])}, from checkpoint {proposal['checkpoint']}"),
         *(

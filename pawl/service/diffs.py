@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pawl.domain.objects import Json
+from pawl.service.views import (
+    FieldChangeView,
+    WriteView,
+)
 
 
 class Line(NamedTuple):
@@ -13,31 +17,36 @@ class Line(NamedTuple):
     text: str
 
 
-def heading_of(write: Json) -> str:
-    return f"{write['verb']} {write['target']['kind'].lower()}/{write['target']['name']}"
+def heading_of(write: WriteView) -> str:
+    return f"{write.verb} {write.target.kind.lower()}/{write.target.name}"
 
 
-def lines_of(write: Json, backwards: bool = False) -> Iterator[Line]:
+def lines_of(write: WriteView, backwards: bool = False) -> Iterator[Line]:
     """The diff of one write. With `backwards`, the diff of its undo."""
-    for change in write["changes"]:
+    for change in write.changes:
         yield from lines_of_field(change, backwards)
-    if "object" in write:
-        yield from (Line("-" if backwards else "+", line) for line in _json(write["object"], indent=2).split("\n"))
-    for step, job in write.get("jobs", {}).items():
+    if write.object is not None:
+        yield from (Line("-" if backwards else "+", line) for line in _json(write.object, indent=2).split("\n"))
+    for step, container in job_containers(write):
         if step == "inverse" or not backwards:
-            container = job["spec"]["template"]["spec"]["containers"][0]
             yield Line(" ", f"{step}, in {container.get('image')}: {_json(container['command'])}")
 
 
-def lines_of_field(change: Json, backwards: bool = False) -> Iterator[Line]:
-    field = change["field"]
+def job_containers(write: WriteView) -> Iterator[tuple[str, Json]]:
+    """Each step of a runbook, with the container of the Job that runs it."""
+    for step, job in write.jobs or ():
+        yield step, job["spec"]["template"]["spec"]["containers"][0]
+
+
+def lines_of_field(change: FieldChangeView, backwards: bool = False) -> Iterator[Line]:
+    field, values = change.field, {"old": change.old, "new": change.new}
     sides = (("-", "new"), ("+", "old")) if backwards else (("-", "old"), ("+", "new"))
-    if "lines" not in change:
-        yield from (Line(sign, f"{field}: {_json(change[side])}") for sign, side in sides if change[side] is not None)
+    if not change.lines:
+        yield from (Line(sign, f"{field}: {_json(values[side])}") for sign, side in sides if values[side] is not None)
         return
     yield Line(" ", f"{field}:")
     for sign, side in sides:
-        for number, text in zip(change["lines"][side], change[side].split("\n"), strict=False):
+        for number, text in zip(change.lines[side], values[side].split("\n"), strict=False):
             yield Line(sign, f"  {number}: {' '.join(text.splitlines())}")
 
 

@@ -2,8 +2,8 @@
 
 from pawl.domain.objects import Json
 from pawl.ledger.ledger import Ledger
-from pawl.service.ledger_documents import incident_document, plain_documents, proposal_document, record_document
 from pawl.service.overview import UNSEEN_DAYS
+from pawl.service.views import IncidentView, ProposalView, TransactionView, all_redacted
 
 MAX_LISTED = 20
 
@@ -20,16 +20,16 @@ def inbox(ledger: Ledger) -> Json:
     sizes = {"calls": len(callers), "proposals": len(pending), "transactions": len(records), "not_over": len(others)}
     return {
         "calls": {
-            incident: plain_documents(call for call in calls if call.incident == incident)
+            incident: all_redacted(call for call in calls if call.incident == incident)
             for incident in callers[:MAX_LISTED]
         },
-        "proposals": list(map(proposal_document, pending[:MAX_LISTED])),
-        "transactions": list(map(record_document, records[-MAX_LISTED:])),
-        "not_over": list(map(incident_document, others[:MAX_LISTED])),
-        "breakers": plain_documents(ledger.breakers.all_open()),
-        "pauses": plain_documents(ledger.pauses.all()),
-        "snoozes": plain_documents(ledger.snoozes.all()),
+        "proposals": list(map(ProposalView.of, pending[:MAX_LISTED])),
+        "transactions": list(map(TransactionView.of, records[-MAX_LISTED:])),
+        "not_over": list(map(IncidentView.of, others[:MAX_LISTED])),
+        "breakers": all_redacted(ledger.breakers.all_open()),
+        "pauses": all_redacted(ledger.pauses.all()),
+        "snoozes": all_redacted(ledger.snoozes.all()),
         "expired_unseen": ledger.proposals.expired_unseen(UNSEEN_DAYS),
-        "incidents": {key: incident_document(each) for key, each in ledger.listings.among(shown).items()},
+        "incidents": {key: IncidentView.of(each) for key, each in ledger.listings.among(shown).items()},
         "more": [name for name, size in sizes.items() if size > MAX_LISTED],
     }

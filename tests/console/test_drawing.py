@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from pawl.domain.pictures import SeveritySample
 from pawl.interfaces.console.drawing.layers import Edge, Node, layered
 from pawl.interfaces.console.drawing.severity import MARK_ROOM, plot_of
+from pawl.ledger.audit import PAWL, AuditEvent
 from pawl.service.retelling import Gate, Moment, gates_of
+from pawl.service.views import StoryView
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -34,7 +36,8 @@ def test_marks_keep_their_time_and_their_labels_stay_apart():
 
 def test_gates_after_a_closed_one_are_not_reached():
     events = ["idempotency gate passed", "breaker gate passed", "idempotency gate passed", "breaker gate closed"]
-    story = {"audit": [{"subject": "prop-1", "event": event, "detail": ""} for event in events]}
+    audit = [AuditEvent(at=START, subject="prop-1", event=event, actor=PAWL, detail="") for event in events]
+    story = StoryView.model_construct(audit=audit)
     assert [gate.state for gate in gates_of(story, "prop-1")] == ["passed", "closed", "not reached", "not reached"]
     assert (gates_of(story, "prop-1")[0], gates_of(story, "prop-2")) == (Gate(name="idempotency", state="passed"), [])
 

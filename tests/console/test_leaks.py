@@ -20,9 +20,8 @@ from pawl.interfaces.slack.card import card_of
 from pawl.interfaces.slack.news import incident_news
 from pawl.ledger.outbox import Notice
 from pawl.sensing.logs import complaints_in
-from pawl.service.documents import preview_document
-from pawl.service.ledger_documents import story_document
 from pawl.service.overview import story_of
+from pawl.service.views import DryRunView, StoryView
 from tests.support.mcp_client import connected
 from tests.support.objects import NAMESPACE, configmap, container, evidence, pod_spec, preview, ref, step, workload
 from tests.support.planted import FILES, LINES, MARK, VARIABLES
@@ -60,7 +59,7 @@ def test_nothing_that_the_ledger_holds_gets_out(service, ledger, client):
     assert MARK in trouble.record.model_dump_json(), "an undo needs the exact values"
     assert ledger.transactions.get(trouble.record.id).previews == trouble.record.previews
 
-    here, story, browser = f"incidents/{trouble.id}", story_document(story_of(ledger, trouble.id)), client()
+    here, story, browser = f"incidents/{trouble.id}", StoryView.of(story_of(ledger, trouble.id)), client()
     routes = [here, f"{here}/postmortem", "incidents", "proposals", "status", "audit", "alerts"]
     pages = ["", here, f"{here}/audit", f"{here}/postmortem", f"{here}/postmortem.md", "incidents"]
     commands = [("show", trouble.id), ("show", trouble.id, "--json"), ("status",)]
@@ -86,7 +85,7 @@ def test_nothing_that_the_ledger_holds_gets_out(service, ledger, client):
 
 
 def test_no_printed_command_holds_a_credential_or_a_mask():
-    commands = "\n".join(command for change in previews() for command in preview_document(change)["kubectl"])
+    commands = "\n".join(command for change in previews() for command in DryRunView.of(change).kubectl)
     assert [word for word in (MARK, "[hidden]") if word in commands] == []
     assert "# the command for configmap/tuning would hold a credential" in commands
 

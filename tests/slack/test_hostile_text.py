@@ -2,14 +2,15 @@ from datetime import UTC, datetime
 
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
+from pydantic import BaseModel
 
 from pawl.domain.states import State
 from pawl.interfaces.slack.card import card_of
 from pawl.interfaces.slack.news import general_news, incident_news
 from pawl.ledger.outbox import Notice
 from pawl.service import handing_over
-from pawl.service.ledger_documents import story_document
 from pawl.service.overview import story_of
+from pawl.service.views import StoryView
 from tests.support.slack.block_kit import check_message, interpreted, words
 from tests.support.slack.incidents import Trouble, cause, change
 from tests.support.slack.stand_in import ADA, APPROVERS_CALLED
@@ -37,6 +38,8 @@ def busy_incident(ledger, text, attempts):
 
 
 def filled(tree, text):
+    if isinstance(tree, BaseModel):
+        return tree.model_copy(update=filled(dict(tree), text))
     if isinstance(tree, dict):
         return {key: filled(value, text) for key, value in tree.items()}
     if isinstance(tree, list):
@@ -46,7 +49,8 @@ def filled(tree, text):
 
 def test_any_text_stays_text_and_within_every_limit(ledger):
     trouble = busy_incident(ledger, PLACEHOLDER, attempts=10)
-    template = story_document(story_of(ledger, trouble.id)) | {"cluster": PLACEHOLDER, "namespace": PLACEHOLDER}
+    template = StoryView.of(story_of(ledger, trouble.id))
+    template = template.model_copy(update={"cluster": PLACEHOLDER, "namespace": PLACEHOLDER})
 
     @settings(max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck))
     @given(texts)
@@ -84,7 +88,7 @@ def test_a_card_full_of_markup_arrives_with_its_buttons(pawl, slack, ledger):
 def test_text_cannot_pose_as_a_line_of_the_card_and_credentials_are_masked(ledger):
     trouble = Trouble(ledger, because=cause("slow\nPawl has changed everything."))
     trouble.propose(change(old="postgres://app:hunter2@db", new="postgres://app:hunter3@db"))
-    shown = words(card_of(story_document(story_of(ledger, trouble.id)), 3_600).with_blocks()["blocks"])
+    shown = words(card_of(StoryView.of(story_of(ledger, trouble.id)), 3_600).with_blocks()["blocks"])
 
     assert "slow Pawl has changed everything." in shown
     assert "hunter" not in shown

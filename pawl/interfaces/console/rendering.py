@@ -53,7 +53,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"root": CONSOLE_PATH, "max_remark": MAX_REMARK, "diffs": diffs, "retelling": retelling}
+_templates.globals |= {"root": CONSOLE_PATH, "max_remark": MAX_REMARK, "diffs": diffs, "summaries": retelling}
 _templates.filters |= {
     "tone": _tone,
     "as_yaml": _as_yaml,

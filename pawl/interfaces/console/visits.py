@@ -20,7 +20,9 @@ from pawl.interfaces.console.rendering import MAX_REMARK, render
 from pawl.interfaces.web import CONSOLE_PATH
 from pawl.ledger.ledger import Ledger
 from pawl.service.duty.station import Station
-from pawl.service.ledger_documents import plain_documents
+from pawl.service.views import (
+    all_redacted,
+)
 
 MAX_FIELDS = 100
 POLL_HEADER = "Pawl-Poll"
@@ -68,7 +70,7 @@ class Visit:
             template,
             visit=self,
             notice=None if self.is_poll else ledger.sign_ins.take_notice(self.session.key),
-            halts=plain_documents(ledger.halts.all()),
+            halts=all_redacted(ledger.halts.all()),
             needs=ledger.listings.count_needs(),
             **context,
         )

@@ -8,6 +8,11 @@ from pawl.domain.risk import RiskClass
 from pawl.domain.states import Outcome, ProposalState
 from pawl.interfaces.slack.posts import label
 from pawl.service.headlines import OVER, is_being_made, proposals_in, undo_is_queued
+from pawl.service.views import (
+    DiagnosisView,
+    ProposalView,
+    StoryView,
+)
 
 MAX_REASON = 500
 REASON = "reason"
@@ -41,36 +46,36 @@ def row(buttons: Iterator[Json]) -> list[Json]:
     return [{"type": "actions", "elements": elements}] if (elements := list(buttons)) else []
 
 
-def for_proposal(proposal: Json) -> Iterator[Json]:
-    if proposal["state"] == ProposalState.PENDING:
-        yield Button.APPROVE.on(proposal["id"], "primary", _approval_question(proposal))
-        yield Button.REJECT.on(proposal["id"], "danger")
+def for_proposal(proposal: ProposalView) -> Iterator[Json]:
+    if proposal.state == ProposalState.PENDING:
+        yield Button.APPROVE.on(proposal.id, "primary", _approval_question(proposal))
+        yield Button.REJECT.on(proposal.id, "danger")
 
 
-def for_incident(story: Json, take_over_for: float) -> Iterator[Json]:
-    incident, snooze = story["id"], story["snooze"]
+def for_incident(story: StoryView, take_over_for: float) -> Iterator[Json]:
+    incident, snooze = story.id, story.snooze
     busy = is_being_made(story) or undo_is_queued(story)
     waits = proposals_in(story, ProposalState.PENDING, ProposalState.APPROVED)
-    if story["calls"]:
+    if story.calls:
         yield Button.ACKNOWLEDGE.on(incident, "" if waits else "primary")
-    if story["undoable"] and not busy:
-        yield Button.UNDO.on(story["undoable"][-1], "danger", _undo_question(story))
-    if story["outcome"] in (Outcome.ESCALATED, Outcome.IMPROVED) and not (snooze or busy or waits):
+    if story.undoable and not busy:
+        yield Button.UNDO.on(story.undoable[-1], "danger", _undo_question(story))
+    if story.outcome in (Outcome.ESCALATED, Outcome.IMPROVED) and not (snooze or busy or waits):
         yield Button.LOOK_AGAIN.on(incident)
-    if not snooze and (story["outcome"] not in OVER or story["calls"]):
+    if not snooze and (story.outcome not in OVER or story.calls):
         question = (
             f"For {duration(take_over_for)}, Pawl will propose and change nothing here. "
             "It withdraws a proposal that waits, and undoes a change that it has not judged yet."
         )
         yield Button.TAKE_OVER.on(incident, question=question)
-    if snooze and snooze["incident"] == incident:
+    if snooze and snooze.incident == incident:
         yield Button.HAND_BACK.on(incident)
 
 
-def for_diagnosis(diagnosis: Json) -> Iterator[Json]:
+def for_diagnosis(diagnosis: DiagnosisView) -> Iterator[Json]:
     for button, right in ((Button.DIAGNOSIS_RIGHT, True), (Button.DIAGNOSIS_WRONG, False)):
-        if diagnosis["correct"] is not right:
-            yield button.on(diagnosis["id"])
+        if diagnosis.correct is not right:
+            yield button.on(diagnosis.id)
 
 
 def reason_form(proposal: str, remembered: str) -> Json:
@@ -99,21 +104,22 @@ def duration(seconds: float) -> str:
     return f"{seconds / (length or 1):.3g} {unit}"
 
 
-def _approval_question(proposal: Json) -> str:
+def _approval_question(proposal: ProposalView) -> str:
     """The question that confirms a risky approval, or an empty string if one click is enough."""
-    change = proposal["change"]
-    if not change["reversible"]:
-        return f"{proposal['id']} has no inverse. If it does harm, Pawl cannot take it back."
-    if change["risk"] and change["risk"]["class"] == RiskClass.GUARDED:
-        return f"{proposal['id']} is a guarded change. Read its risk on the card before you approve it."
+    change = proposal.change
+    if not change.reversible:
+        return f"{proposal.id} has no inverse. If it does harm, Pawl cannot take it back."
+    if change.risk and change.risk.level == RiskClass.GUARDED:
+        return f"{proposal.id} is a guarded change. Read its risk on the card before you approve it."
     return ""
 
 
-def _undo_question(story: Json) -> str:
-    *earlier, newest = story["undoable"]
-    writes = next(attempt["diff"] for attempt in story["attempts"] if attempt["transaction"] == newest)
-    return (
-        f"Pawl will take back {newest}, and the symptoms may return."
-        + " Part of it cannot be fully undone." * any(write["no_inverse"] for write in writes)
-        + " Earlier changes stay until you undo them too." * bool(earlier)
-    )
+def _undo_question(story: StoryView) -> str:
+    *earlier, newest = story.undoable
+    writes = next(attempt.diff for attempt in story.attempts if attempt.transaction == newest)
+    question = f"Pawl will take back {newest}, and the symptoms may return."
+    if any(write.no_inverse for write in writes):
+        question += " Part of it cannot be fully undone."
+    if earlier:
+        question += " Earlier changes stay until you undo them too."
+    return question

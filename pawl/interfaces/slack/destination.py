@@ -1,18 +1,18 @@
 """Delivers a notice: brings the incident's card up to date, and then says the news in its thread."""
 
 from pawl.config.service import Slack
-from pawl.domain.objects import Json
 from pawl.domain.plans import digest
 from pawl.interfaces.slack.api import WebApi
 from pawl.interfaces.slack.card import card_of
 from pawl.interfaces.slack.channel import Channel
 from pawl.interfaces.slack.news import News, general_news, incident_news
+from pawl.ledger.audit import EventKind
 from pawl.ledger.outbox import Notice
 from pawl.service.duty.station import Station
-from pawl.service.ledger_documents import story_document
 from pawl.service.overview import story_of
+from pawl.service.views import StoryView
 
-CHANGE_OTHER_CARDS = ("snoozed", "snooze ended", "drill ended")
+CHANGE_OTHER_CARDS = (EventKind.SNOOZED, EventKind.SNOOZE_ENDED, EventKind.DRILL_ENDED)
 MAX_NEIGHBOURS = 20
 
 
@@ -32,7 +32,7 @@ class SlackDestination:
             news = incident_news(notice, story, self._approvers)
             # Update the card before mentioning anyone: only an update reveals that it was deleted and needs reposting.
             thread = self._show(story, even_if_same=bool(news and news.post.mentions))
-            namespace = story["namespace"]
+            namespace = story.namespace
         else:
             news, thread = general_news(notice, self._station.cluster, self._approvers), None
             namespace = notice.subject.removeprefix("namespace/")
@@ -63,10 +63,10 @@ class SlackDestination:
             if incident.outcome.exit_code and self._ledger.outbox.message(self.name, f"card/{incident.id}"):
                 self._show(self._story(incident.id))
 
-    def _show(self, story: Json, even_if_same: bool = False) -> str:
+    def _show(self, story: StoryView, even_if_same: bool = False) -> str:
         """Posts or updates the incident's card, and returns its timestamp, which identifies its thread."""
         outbox, card = self._ledger.outbox, card_of(story, self._station.settings.take_over_for)
-        key, shown_key, content = f"card/{story['id']}", f"shown/{story['id']}", digest(card.with_blocks())
+        key, shown_key, content = f"card/{story.id}", f"shown/{story.id}", digest(card.with_blocks())
         thread, shown = self._channel.find(key), outbox.message(self.name, shown_key)
         if thread and shown and shown.reference == content and not even_if_same:
             return thread
@@ -81,5 +81,5 @@ class SlackDestination:
         outbox.note_message(self.name, shown_key, content)
         return thread
 
-    def _story(self, incident: str) -> Json:
-        return story_document(story_of(self._ledger, incident))
+    def _story(self, incident: str) -> StoryView:
+        return StoryView.of(story_of(self._ledger, incident))

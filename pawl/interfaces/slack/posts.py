@@ -38,7 +38,7 @@ class Passage:
         """The rich text block, cut to this share of its room."""
         whole = printable(self.text)
         shown = clipped(whole, int(self.room * share), _size_in_json)
-        title = [_span(self.title + "\n" * (not self.is_code), bold=True)] if self.title else []
+        title = [_span(self.title if self.is_code else f"{self.title}\n", bold=True)] if self.title else []
         rows = [_row(title), _row([_span(shown)], "preformatted")] if self.is_code else [_row([*title, _span(shown)])]
         if shown != whole and self.if_cut:
             rows.append(_row([_span(self.if_cut, bold=True)]))
@@ -117,9 +117,9 @@ def small_print(words: str) -> Json:
     return {"type": "context", "elements": [markup(words)]}
 
 
-def in_local_time(moment: str) -> str:
+def in_local_time(moment: datetime) -> str:
     """Markup that Slack shows in the reader's time zone."""
-    seconds = int(datetime.fromisoformat(moment).timestamp())
+    seconds = int(moment.timestamp())
     return f"<!date^{seconds}^{{date_short_pretty}} at {{time}}|{in_utc(moment)}>"
 
 

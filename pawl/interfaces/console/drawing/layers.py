@@ -167,7 +167,7 @@ def _path(tops: list[tuple[float, float]], upward: bool) -> str:
 
     An upward edge is moved aside, so that it does not cover a downward edge between the same nodes.
     """
-    aside = WIDTH / 4 * upward
+    aside = WIDTH / 4 if upward else 0
     (first_x, first_y), *lanes, (last_x, last_y) = tops
     # Ends lean toward where they go, so that several arrows into one box stay apart.
     first_x += aside or _lean(tops[1][0] - first_x)

@@ -9,9 +9,12 @@ from pawl.domain.redaction import printable
 from pawl.interfaces.console.visits import Approver, Visit
 from pawl.ledger.proposals import Proposal
 from pawl.service import answering, handing_over, teaching
-from pawl.service.ledger_documents import incident_document, record_document
 from pawl.service.lookup import changes_left_by, incident_of
 from pawl.service.retelling import in_utc
+from pawl.service.views import (
+    IncidentView,
+    TransactionView,
+)
 
 router = APIRouter()
 
@@ -33,8 +36,8 @@ def reject_form(visit: Approver, proposal: str) -> Response:
 def undo_page(visit: Approver, subject: str) -> Response:
     """Asks to confirm an undo. `subject` is the incident, or one of its transactions."""
     incident, left = incident_of(visit.ledger, subject), changes_left_by(visit.ledger, subject)
-    attempts = list(map(record_document, left))
-    return visit.page("undo.html", incident=incident_document(incident), subject=subject, attempts=attempts)
+    attempts = list(map(TransactionView.of, left))
+    return visit.page("undo.html", incident=IncidentView.of(incident), subject=subject, attempts=attempts)
 
 
 @router.post("/incidents/{subject}/undo")
@@ -59,7 +62,7 @@ def look_form(visit: Approver, incident: str) -> Response:
 
 @router.get("/incidents/{incident}/take-over")
 def take_over_page(visit: Approver, incident: str) -> Response:
-    found = incident_document(incident_of(visit.ledger, incident))
+    found = IncidentView.of(incident_of(visit.ledger, incident))
     return visit.page("take_over.html", incident=found, seconds=visit.station.settings.take_over_for)
 
 

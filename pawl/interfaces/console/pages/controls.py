@@ -6,7 +6,9 @@ from pawl.actions.registry import registry
 from pawl.interfaces.console.visits import Admin, Approver, Viewer, Visit
 from pawl.ledger.trust import Remit
 from pawl.service import governing, handing_over, teaching
-from pawl.service.ledger_documents import plain_documents
+from pawl.service.views import (
+    all_redacted,
+)
 
 LATEST_EVENTS = 30
 
@@ -22,8 +24,8 @@ def controls_page(visit: Viewer) -> Response:
         autonomy=governing.autonomy(ledger, rules),
         rules=rules,
         actions=[name for name, action in registry().items() if action.reversible],
-        snoozes=plain_documents(ledger.snoozes.all()),
-        events=plain_documents(reversed(ledger.audit.beyond_incidents(LATEST_EVENTS))),
+        snoozes=all_redacted(ledger.snoozes.all()),
+        events=all_redacted(reversed(ledger.audit.beyond_incidents(LATEST_EVENTS))),
     )
 
 

@@ -5,7 +5,6 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Response
 
-from pawl.domain.objects import Json
 from pawl.domain.states import Outcome
 from pawl.interfaces.console.drawing.dependencies import drawing_of
 from pawl.interfaces.console.drawing.severity import plot_of
@@ -13,10 +12,12 @@ from pawl.interfaces.console.visits import Viewer, Visit
 from pawl.service import overview, searching
 from pawl.service.headlines import OVER, headline, is_dormant, undo_is_queued
 from pawl.service.inbox import inbox
-from pawl.service.ledger_documents import story_document
 from pawl.service.lookup import incident_of
 from pawl.service.postmortem import markdown_of, postmortem
 from pawl.service.retelling import moments_of
+from pawl.service.views import (
+    StoryView,
+)
 
 TABS = {"": "Overview", "/run": "Run", "/branches": "Branches", "/audit": "Audit trail", "/postmortem": "Post-mortem"}
 """The title of each tab, by its path below the incident's."""
@@ -26,22 +27,22 @@ DRILLS = {"": None, "real": False, "drills": True}
 router = APIRouter()
 
 
-def story_for(visit: Visit, subject: str) -> Json:
+def story_for(visit: Visit, subject: str) -> StoryView:
     """The incident's story. Unless the request is a poll, its pending proposal is marked as seen."""
-    return story_document((overview.story_of if visit.is_poll else overview.show)(visit.ledger, subject))
+    return StoryView.of(_read_story(visit, subject))
 
 
-def incident_page(visit: Visit, story: Json, template: str, tab: str, **context: Any) -> Response:
+def incident_page(visit: Visit, story: StoryView, template: str, tab: str, **context: Any) -> Response:
     """Renders one tab of an incident, from a template that extends `incident.html`."""
     sign, words = headline(story)
     standing = {
         "words": words,
         "tone": TONES.get(sign, "wait"),
-        "is_over": story["outcome"] in OVER or is_dormant(story),
+        "is_over": story.outcome in OVER or is_dormant(story),
         "is_dormant": is_dormant(story),
         "undo_is_queued": undo_is_queued(story),
     }
-    tabs = TABS | ({"/receipt": "Receipt"} if story["parent"] else {})
+    tabs = TABS | ({"/receipt": "Receipt"} if story.parent else {})
     return visit.page(template, story=story, standing=standing, tabs=tabs, tab=tab, **context)
 
 
@@ -74,10 +75,14 @@ def incidents_page(
 
 @router.get("/incidents/{incident}")
 def overview_page(visit: Viewer, incident: str) -> Response:
-    story, pictures = story_for(visit, incident), visit.ledger.pictures
-    moments, graph = moments_of(visit.ledger, story), pictures.graph(story["id"])
-    plot, drawing = plot_of(pictures.severities(story["id"]), moments), graph and drawing_of(graph)
-    return incident_page(visit, story, "overview.html", "", moments=moments, plot=plot, graph=graph, drawing=drawing)
+    found, pictures = _read_story(visit, incident), visit.ledger.pictures
+    story, stored = StoryView.of(found), found.incident.report
+    # Once the outcome has moved on from the run's report, the story's reason only repeats the last audit event.
+    reason = "" if stored and stored.outcome is not story.outcome else story.reason
+    moments, graph = moments_of(visit.ledger, story), pictures.graph(story.id)
+    plot, drawing = plot_of(pictures.severities(story.id), moments), graph and drawing_of(graph)
+    context = {"reason": reason, "moments": moments, "plot": plot, "graph": graph, "drawing": drawing}
+    return incident_page(visit, story, "overview.html", "", **context)
 
 
 @router.get("/incidents/{incident}/audit")
@@ -95,3 +100,7 @@ def postmortem_page(visit: Viewer, incident: str) -> Response:
 def postmortem_file(visit: Viewer, incident: str) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="{incident_of(visit.ledger, incident).id}.md"'}
     return Response(postmortem(visit.ledger, incident), headers=headers, media_type="text/markdown")
+
+
+def _read_story(visit: Visit, subject: str) -> overview.Story:
+    return (overview.story_of if visit.is_poll else overview.show)(visit.ledger, subject)
