@@ -27,18 +27,18 @@ WRITES_AT_ONCE = 64
 class _Bare(Native):
     supervisor: subprocess.Popen[bytes]
 
-    def _launch(self, plan: Plan) -> None:
-        with (self.directory / "heartbeat").open("w") as heartbeat, plan.log("node").open("w") as log:
+    def _launch(self, config: Plan) -> None:
+        with (self.directory / "heartbeat").open("w") as heartbeat, config.log("node").open("w") as log:
             fcntl.flock(heartbeat, fcntl.LOCK_EX)
-            node = [sys.executable, "-m", "benchmarks.scale.node", plan.model_dump_json()]
+            node = [sys.executable, "-m", "benchmarks.scale.node", config.model_dump_json()]
             self.supervisor = subprocess.Popen(
                 ["sh", "-c", JOIN_AND_RUN, self.directory / "cgroups", *UNSHARE, *node],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 cwd=self.directory,
-                env={**programs.environment(plan.links), "PYTHONPATH": str(Path(__file__).resolve().parents[2])},
-                pass_fds=[heartbeat.fileno(), *plan.listeners.values()],
+                env={**programs.environment(config.links), "PYTHONPATH": str(Path(__file__).resolve().parents[2])},
+                pass_fds=[heartbeat.fileno(), *config.listeners.values()],
                 start_new_session=True,
             )
 

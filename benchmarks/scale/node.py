@@ -14,21 +14,21 @@ from pawl.drills.lab.provider import NODE_PORTS
 ETCD_PORT = 2379
 
 
-def main(plan: Plan) -> NoReturn:
+def main(config: Plan) -> NoReturn:
     if os.getpid() != 1:
         sys.exit("the node runs only in the namespaces that are made for it")
-    sealing.seal(plan)
-    components.configure(plan)
+    sealing.seal(config)
+    components.configure(config)
     # There is no Prometheus, so its port leads to etcd.
-    listeners = {NODE_PORTS.api: plan.listeners[NODE_PORTS.api], ETCD_PORT: plan.listeners[NODE_PORTS.prometheus]}
+    listeners = {NODE_PORTS.api: config.listeners[NODE_PORTS.api], ETCD_PORT: config.listeners[NODE_PORTS.prometheus]}
     threading.Thread(target=asyncio.run, args=[relay.serve(listeners)], daemon=True).start()
-    daemons = Daemons(plan)
-    for command in components.foundation(plan):
+    daemons = Daemons(config)
+    for command in components.foundation(config):
         if command[0] in ("etcd", "kube-apiserver"):
             daemons.start(command)
-    daemons.await_success("kubectl", f"--kubeconfig={plan.kubeconfig('super-admin')}", "get", "--raw=/readyz")
-    plan.started.touch()
-    threading.Thread(target=end_when_orphaned, args=[plan], daemon=True).start()
+    daemons.await_success("kubectl", f"--kubeconfig={config.kubeconfig('super-admin')}", "get", "--raw=/readyz")
+    config.started.touch()
+    threading.Thread(target=end_when_orphaned, args=[config], daemon=True).start()
     daemons.supervise()
 
 

@@ -26,13 +26,13 @@ def print_listing(listing: Json, as_json: bool) -> None:
 
 
 def check_writable(path: Path | None) -> None:
-    """Before an hour of runs, not after."""
+    """Refuses a path that cannot be written now, rather than after an hour of runs."""
     if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
         raise UsageError(f"cannot write the report to {path}: give a file in a folder that you may write to")
 
 
 def check_replaceable(path: Path | None) -> None:
-    """The results are written beside `path`, and then take its place."""
+    """Refuses a path that cannot be replaced atomically, by writing a file beside it and renaming that."""
     check_writable(path)
     if path and ((path.exists() and not path.is_file()) or not os.access(path.resolve().parent, os.W_OK)):
         raise UsageError(f"--output takes an ordinary file in a folder that you may write to, and {path} is none")
@@ -43,7 +43,7 @@ def present(sources: Sequence[Results], html: Path | None, as_json: bool = False
         print(results_text(sources[0]), end="")
     else:
         _print_runs(headline(sources))
-        missing = f"; {sources[0].missing} runs had not finished" * bool(sources[0].missing)
+        missing = f"; {sources[0].missing} runs had not finished" if sources[0].missing else ""
         _print_scores(f"Scores ({sources[0].conditions}{missing})", headline(sources))
         _print_scores("On the problems that every agent met at one commit", comparison(sources))
     if html:

@@ -16,6 +16,8 @@ from pawl.drills.bench.variants import Variant
 
 
 class Display:
+    """The benchmark's progress: a line for each finished run, and below them what is running now."""
+
     def __init__(self, total: int) -> None:
         self._total, self._finished = total, count(1)
         self._tasks: dict[int, TaskID] = {}
@@ -38,11 +40,8 @@ class Display:
         if self._total == 1 and run.valid:
             self.say(trial.transcript.read_text("utf-8", "replace").rstrip())
         place = plain(f"[{next(self._finished)}/{self._total}] ", "dim")
-        err.print(
-            place
-            + result_of(run)
-            + plain(f" {run.problem} ({run.agent}; {run.kind.noun})" + f": {run.ruling}" * bool(run.ruling))
-        )
+        ruling = f": {run.ruling}" if run.ruling else ""
+        err.print(place + result_of(run) + plain(f" {run.problem} ({run.agent}; {run.kind.noun}){ruling}"))
 
 
 def watch_trials(
@@ -56,7 +55,7 @@ def watch_trials(
     resume: bool = False,
     output: Path | None = None,
 ) -> Results:
-    """With no `profile`, a running lab keeps its own."""
+    """Runs each problem with each seed, and shows the progress. With no `profile`, a running lab keeps its own."""
     trials = [Trial(problem, variant, seed) for seed in dict.fromkeys(seeds) for problem in problems]
     display = Display(len(trials))
     display.say(f"Each run is {variant.kind.noun}: {variant.kind.meaning}")

@@ -32,7 +32,9 @@ LONGEST_TOUR = 900
 
 
 @dataclass(frozen=True)
-class Stage:
+class Demo:
+    """The lab and the shop that a demo runs on."""
+
     cluster: lab.Lab
     namespace: str
     config: Path
@@ -53,48 +55,49 @@ class Stage:
 
 
 def tour(fault_name: str, namespace: str, as_json: bool) -> None:
-    stage = set_up(fault_name, namespace, as_json)
-    # Its fault is injected, so it must teach Pawl nothing, and a second demo must not meet the first one's breaker.
+    """`pawl demo`: Pawl repairs an injected fault, and then undoes a wrong change."""
+    demo = set_up(fault_name, namespace, as_json)
+    # Registered as a drill, so that Pawl learns nothing from it, and no breaker carries over to the next demo.
     with open_ledger() as ledger:
-        drill = ledger.drills.register(cluster_of(Options(stage.config)), namespace, LONGEST_TOUR)
+        drill = ledger.drills.register(cluster_of(Options(demo.config)), namespace, LONGEST_TOUR)
         try:
-            _perform(stage, fault_name)
+            _perform(demo, fault_name)
         finally:
             ledger.drills.end(drill, fault_name)
 
 
-def break_shop(stage: Stage, fault_name: str, number: int) -> None:
+def break_shop(demo: Demo, fault_name: str, number: int) -> None:
     chapter(number, f"Break the shop. Pawl is not told: {FAULTS[fault_name].description}")
-    FAULTS[fault_name].inject(stage.cluster, stage.namespace)
-    stage.purchases_succeed()
+    FAULTS[fault_name].inject(demo.cluster, demo.namespace)
+    demo.purchases_succeed()
 
 
-def _perform(stage: Stage, fault_name: str) -> None:
-    namespace = stage.namespace
-    break_shop(stage, fault_name, 3)
+def _perform(demo: Demo, fault_name: str) -> None:
+    namespace = demo.namespace
+    break_shop(demo, fault_name, 3)
 
     chapter(4, "Pawl finds the fault, repairs it, and measures the result")
-    repair = stage.perform(f"run -n {namespace} --yes", lambda options: repairing.run(options, namespace, APPROVER))
-    if not stage.purchases_succeed() or repair["outcome"] != Outcome.RESOLVED:
+    repair = demo.perform(f"run -n {namespace} --yes", lambda options: repairing.run(options, namespace, APPROVER))
+    if not demo.purchases_succeed() or repair["outcome"] != Outcome.RESOLVED:
         raise PawlError("the demo failed: the shop was not repaired")
 
     chapter(5, "The demo now makes a wrong change of its own. Pawl measures it, and takes it back")
     plan = plan_by_hand("k8s.scale", "deployment/cart", namespace, {"replicas": 0})
     plan = plan.model_copy(update={"summary": "the demo's own wrong change: scale deployment/cart to 0"})
-    mistake = stage.perform(
+    mistake = demo.perform(
         f"act k8s.scale deployment/cart -n {namespace} --set replicas=0 --yes",
         lambda options: repairing.act(options, namespace, plan, APPROVER),
     )
-    if not stage.purchases_succeed() or [attempt["state"] for attempt in mistake["attempts"]] != [State.UNDONE]:
+    if not demo.purchases_succeed() or [attempt["state"] for attempt in mistake["attempts"]] != [State.UNDONE]:
         raise PawlError("the demo failed: the wrong change was not undone")
 
-    if stage.as_json:
-        print_json({"provider": stage.cluster.provider, "repair": repair, "wrong_change": mistake})
+    if demo.as_json:
+        print_json({"provider": demo.cluster.provider, "repair": repair, "wrong_change": mistake})
     else:
-        _farewell(stage, repair["incident"])
+        _print_next_steps(demo, repair["incident"])
 
 
-def set_up(fault_name: str, namespace: str, as_json: bool) -> Stage:
+def set_up(fault_name: str, namespace: str, as_json: bool) -> Demo:
     if fault_name not in FAULTS:
         raise UsageError(f"--fault is one of: {', '.join(FAULTS)}")
     checked_name(namespace)
@@ -103,21 +106,21 @@ def set_up(fault_name: str, namespace: str, as_json: bool) -> Stage:
     err.print(f"The lab is running ({cluster.provider}).")
     chapter(2, "Deploy a small shop, under steady traffic")
     shop.deploy(cluster, namespace)
-    stage = Stage(cluster, namespace, cluster.directory / f"{namespace}.yaml", as_json)
-    stage.config.write_text(yaml.safe_dump(shop.pawl_config(cluster, namespace)), encoding="utf-8")
+    demo = Demo(cluster, namespace, cluster.directory / f"{namespace}.yaml", as_json)
+    demo.config.write_text(yaml.safe_dump(shop.pawl_config(cluster, namespace)), encoding="utf-8")
     os.environ["KUBECONFIG"] = str(cluster.kubeconfig)
-    stage.purchases_succeed()
-    return stage
+    demo.purchases_succeed()
+    return demo
 
 
 def chapter(number: int, title: str) -> None:
     err.print(plain(f"\n[{number}/5] {title}", "bold magenta"))
 
 
-def _farewell(stage: Stage, incident: str) -> None:
+def _print_next_steps(demo: Demo, incident: str) -> None:
     out.print(plain("\nThe repair was kept, and the wrong change was undone.", "bold green"))
     out.print("The lab is still running. With `pawl` on your PATH (in a clone: . .venv/bin/activate), try:")
-    out.print(f'  eval "$(pawl lab env)"; export PAWL_CONFIG={shlex.quote(str(stage.config))}')
+    out.print(f'  eval "$(pawl lab env)"; export PAWL_CONFIG={shlex.quote(str(demo.config))}')
     out.print(f"  pawl show {incident}")
-    out.print(f"  pawl diagnose -n {stage.namespace}")
+    out.print(f"  pawl diagnose -n {demo.namespace}")
     out.print("  pawl lab down; pawl db stop")

@@ -1,1 +1,1 @@
-"""The lab cluster, the shop that runs on it, and the faults that break it."""
+"""The lab cluster, the applications that run on it, the faults that break them, and the benchmark."""

@@ -1,4 +1,4 @@
-"""What the benchmark needs to know of an application in order to deploy it and to be its customer."""
+"""What the benchmark needs to know of an application in order to deploy it and send it requests."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -19,7 +19,10 @@ MAX_ERROR_RATIO = 0.01
 
 @dataclass(frozen=True)
 class Application:
-    """Manifests, runbooks, `entry` and `slo_query` are templates over `${namespace}` and what `choose` returns."""
+    """An application that problems are injected into.
+
+    Manifests, runbooks, `entry` and `slo_query` are templates over `${namespace}` and what `choose` returns.
+    """
 
     name: str
     manifests: tuple[Path, ...]
@@ -27,7 +30,7 @@ class Application:
     install: Literal["apply", "create"]
     """`create` leaves no last-applied manifest, as with Helm."""
     customers: str
-    """The key of the load generator's name."""
+    """The key under which `choose` returns the load generator's name."""
     entry: str
     """What a customer posts to, as SERVICE:PORT/proxy/PATH."""
     accepts: Callable[[Json], bool]
@@ -54,7 +57,7 @@ class Application:
 
 
 def render(directories: Iterable[Path], values: Mapping[str, str], namespace: str) -> list[Json]:
-    """Workloads come last: pods that start before what they need would begin with a back-off."""
+    """The filled-in manifests, workloads last: a pod that starts before what it needs would begin with a back-off."""
     paths = [path for directory in directories for path in sorted(directory.glob("*.yaml"))]
     texts = [Template(path.read_text("utf-8")).substitute(values, namespace=namespace) for path in paths]
     manifests = [manifest for text in texts for manifest in yaml.safe_load_all(text) if manifest]

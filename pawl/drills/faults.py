@@ -1,4 +1,7 @@
-"""Ways to break the shop, each made as a person would make it. An injector returns once its symptom shows."""
+"""The demo's faults, each injected into the shop as a person would cause it.
+
+An injector returns once its symptom shows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +10,7 @@ from pawl.drills import shop
 from pawl.drills.lab import Lab, wait_until
 from pawl.drills.shop.deployment import await_rollouts
 
-# Well clear of the SLO's limit, so that the symptom does not hang on one sample.
+# Well above the SLO's limit, so that the symptom does not depend on one sample.
 VISIBLE_ERROR_RATIO = 0.2
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff")
 # On the stock profile a ConfigMap, a scrape and a rule each take up to a minute or more.
@@ -16,7 +19,7 @@ TIMEOUT = 300
 
 @dataclass(frozen=True)
 class Fault:
-    """`kind` and `name` identify the object that a right diagnosis blames."""
+    """One way to break the shop. `kind` and `name` identify the object that a right diagnosis blames."""
 
     description: str
     kind: str

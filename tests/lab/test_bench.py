@@ -79,8 +79,8 @@ def test_a_run_whose_symptom_never_appears_is_invalid(lab, database_url, monkeyp
     torn_down = []
     harmless = replace(problem_named("target-port"), inject=(hurry,), tear_down=(torn_down.append,))
     with closing(Database(database_url)) as database:
-        arena = Arena(lab, Ledger(database), threading.Event(), print)
-        run = run_trial(arena, Trial(harmless, Variant(agent="nothing"), 1))
+        context = Arena(lab, Ledger(database), threading.Event(), print)
+        run = run_trial(context, Trial(harmless, Variant(agent="nothing"), 1))
     assert (run.valid, run.passed, run.mitigated) == (False, False, False)
     assert "the symptom to appear" in run.ruling
     assert len(torn_down) == 1

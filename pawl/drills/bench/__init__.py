@@ -1,1 +1,1 @@
-"""The benchmark: it stages a problem, lets an agent work on it, and judges the cluster, not the agent's account."""
+"""The benchmark: it injects a fault, lets an agent work on it, and judges the cluster, not the agent's report."""

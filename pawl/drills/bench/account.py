@@ -1,4 +1,4 @@
-"""What an agent says of its own work: the JSON of `pawl run`, of which every part is optional."""
+"""What an agent reports of its own work: the JSON of `pawl run`, of which every part is optional."""
 
 from pydantic import Field, ValidationError
 
@@ -6,7 +6,7 @@ from pawl.config import explain
 from pawl.domain.advice import Usage
 from pawl.domain.objects import Value
 
-FOUND_TROUBLE = ("unhealthy", "resolved", "improved", "awaiting_approval", "escalated")
+DETECTED_OUTCOMES = ("unhealthy", "resolved", "improved", "awaiting_approval", "escalated")
 
 
 class NamedCause(Value):
@@ -40,11 +40,15 @@ class Account(Value):
     tokens: int | None = Field(default=None, ge=0)
     model: Usage = Usage()
     broke_down: bool = False
-    """It crashed, ran out of time, or printed something that may have been an alarm."""
+    """The agent crashed, ran out of time, or printed something unreadable that may have been an alarm."""
 
 
-def read_account(output: bytes, otherwise: str, ended_well: bool = True) -> Account:
-    """An agent with nothing readable to say is still judged on what it did."""
+def read_report(output: bytes, otherwise: str, ended_well: bool = True) -> Account:
+    """Parses an agent's standard output.
+
+    If it is empty or unreadable, the report gives `otherwise` as its reason, and the agent is still judged on what it
+    did.
+    """
     if not output.strip():
         return Account(reason=otherwise, broke_down=not ended_well)
     try:

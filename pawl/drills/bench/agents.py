@@ -1,4 +1,4 @@
-"""Lets an agent work: Pawl and outside commands as processes, and the baselines under the same credentials."""
+"""Runs the agent under test: Pawl and other commands as processes, and the baselines with the same credentials."""
 
 import os
 import signal
@@ -13,10 +13,10 @@ from pathlib import Path
 import yaml
 
 from pawl.domain.objects import Json
-from pawl.drills.bench.account import Account, NamedCause, read_account
-from pawl.drills.bench.desk import Desk
+from pawl.drills.bench.account import Account, NamedCause, read_report
+from pawl.drills.bench.desk import AgentEnv
 from pawl.drills.bench.limits import limits_of
-from pawl.drills.bench.on_call import OnCall
+from pawl.drills.bench.on_call import ServiceAgent
 from pawl.drills.bench.problem import Problem
 from pawl.drills.bench.stage import Stage
 from pawl.drills.bench.staging import perform
@@ -25,7 +25,7 @@ from pawl.drills.bench.variants import PAWL, Ablation, Variant
 from pawl.drills.lab import LabError
 from pawl.drills.lab.commands import last_lines
 
-TIME_FOR_PEOPLE = 900
+APPROVAL_TIME = 900
 TIME_TO_STOP = 60
 MAX_OUTPUT = 10_000_000
 
@@ -38,45 +38,51 @@ def settings_for(variant: Variant) -> Json:
     return {"max_actions": variant.k, **changes.get(variant.ablation, {})}
 
 
-def prepare(stage: Stage, desk: Desk, variant: Variant) -> None:
-    """A warm Pawl has seen the application healthy once. Without `--yes`, that look cannot change it."""
-    limits = limits_of(stage.lab)
+def prepare(stage: Stage, agent_env: AgentEnv, variant: Variant) -> None:
+    """Lets a warm Pawl see the application healthy once. That run has no `--yes`, so it cannot change anything."""
+    timeouts = limits_of(stage.lab)
 
     def has_seen_it_healthy() -> bool:
-        account = _execute(stage, desk, [*_pawl(Variant()), "run", "-n", stage.namespace, "--json"], limits.agent)
-        if account.outcome != "healthy":
-            raise LabError(f"it says {account.outcome}: {account.reason}")
+        report = _execute(stage, agent_env, [*_pawl(Variant()), "run", "-n", stage.namespace, "--json"], timeouts.agent)
+        if report.outcome != "healthy":
+            raise LabError(f"it says {report.outcome}: {report.reason}")
         return True
 
     if variant.agent == PAWL and variant.ablation is not Ablation.COLD and not variant.service:
-        stage.wait(has_seen_it_healthy, "Pawl to see the application healthy", timeout=limits.healthy_look)
+        stage.wait(has_seen_it_healthy, "Pawl to see the application healthy", timeout=timeouts.warm_up)
 
 
-def work(stage: Stage, desk: Desk, variant: Variant, problem: Problem, seed: int) -> Account:
+def work(stage: Stage, agent_env: AgentEnv, variant: Variant, problem: Problem, seed: int) -> Account:
+    """Runs the agent on the injected fault, and returns its report."""
     if variant.command:
-        return _execute(stage, desk, variant.command, desk.time_limit)
+        return _execute(stage, agent_env, variant.command, agent_env.time_limit)
     if variant.service:
-        time_limit = desk.time_limit if variant.approves else desk.time_limit + TIME_FOR_PEOPLE
-        account, trail = OnCall(variant.service, variant.approves).work(stage, time_limit)
-        desk.transcript.write_text("\n".join(trail), "utf-8")
+        time_limit = agent_env.time_limit if variant.approves else agent_env.time_limit + APPROVAL_TIME
+        report, trail = ServiceAgent(variant.service, variant.approves).work(stage, time_limit)
+        agent_env.transcript.write_text("\n".join(trail), "utf-8")
     elif variant.agent == PAWL:
-        allowed = [word for risk in desk.allow for word in ("--allow", risk)]
-        flags = ["--yes", *allowed, "--json", *_give_model(desk, variant, f"{problem.name}-{seed}.json")]
-        account = _execute(stage, desk, [*_pawl(variant), "run", "-n", stage.namespace, *flags], desk.time_limit)
-        if variant.replay and account.broke_down:
-            raise LabError(f"the replay failed: {account.reason}")
+        allowed = [word for risk in agent_env.allow for word in ("--allow", risk)]
+        flags = ["--yes", *allowed, "--json", *_give_model(agent_env, variant, f"{problem.name}-{seed}.json")]
+        report = _execute(
+            stage, agent_env, [*_pawl(variant), "run", "-n", stage.namespace, *flags], agent_env.time_limit
+        )
+        if variant.replay and report.broke_down:
+            raise LabError(f"the replay failed: {report.reason}")
     else:
-        on_call = replace(stage, identity=("--kubeconfig", str(desk.kubeconfig)))
-        account = BASELINES[variant.agent](on_call, problem)
-    return account.model_copy(update={"tokens": account.tokens or 0})
+        on_call = replace(stage, identity=("--kubeconfig", str(agent_env.kubeconfig)))
+        report = BASELINES[variant.agent](on_call, problem)
+    return report.model_copy(update={"tokens": report.tokens or 0})
 
 
-def _give_model(desk: Desk, variant: Variant, cassette: str) -> list[str]:
-    """Only now, so that the look at the healthy application costs no tokens. Returns the flags for its cassette."""
+def _give_model(agent_env: AgentEnv, variant: Variant, cassette: str) -> list[str]:
+    """Adds the model to Pawl's configuration, and returns the flags for its cassette.
+
+    This comes after the warm-up run, so that the warm-up costs no tokens.
+    """
     if variant.model is None:
         return []
     headers = {name: value.get_secret_value() for name, value in variant.model.headers.items()}
-    with Path(desk.environment["PAWL_CONFIG"]).open("a", encoding="utf-8") as config:
+    with Path(agent_env.environment["PAWL_CONFIG"]).open("a", encoding="utf-8") as config:
         yaml.safe_dump({"model": variant.model.model_dump(mode="json") | {"headers": headers}}, config)
     places = {"--record": variant.record, "--replay": variant.replay}
     return [word for flag, directory in places.items() if directory for word in (flag, str(directory / cassette))]
@@ -100,7 +106,7 @@ def _rollback(stage: Stage, problem: Problem) -> Account:
 
 
 def _reference(stage: Stage, problem: Problem) -> Account:
-    """The one agent that is told the answer."""
+    """Applies the problem's own repair and reports its own answer. No other agent is told them."""
     if problem.group.repairable:
         perform(stage, problem.repair)
     causes = [
@@ -124,13 +130,13 @@ def _pawl(variant: Variant) -> list[str]:
     return list(variant.launcher.command) if variant.launcher else [sys.executable, "-m", "pawl"]
 
 
-def _execute(stage: Stage, desk: Desk, command: Sequence[str], time_limit: float) -> Account:
+def _execute(stage: Stage, agent_env: AgentEnv, command: Sequence[str], time_limit: float) -> Account:
     path = os.pathsep.join([str(stage.lab.kubectl_path.parent), os.environ.get("PATH", os.defpath)])
-    with (desk.directory / "out").open("w+b") as out, desk.transcript.open("w+b") as err:
+    with (agent_env.directory / "out").open("w+b") as out, agent_env.transcript.open("w+b") as err:
         try:
             process = subprocess.Popen(
                 command,
-                env={**os.environ, **desk.environment, "PATH": path},
+                env={**os.environ, **agent_env.environment, "PATH": path},
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
@@ -146,12 +152,12 @@ def _execute(stage: Stage, desk: Desk, command: Sequence[str], time_limit: float
             _end(process)
         out.seek(0)
         ending = f"it was stopped after {time_limit:g} s" if status is None else f"it exited with {status}"
-        said = last_lines(desk.transcript.read_text("utf-8", "replace")).rpartition("\n")[2][:600]
-        return read_account(out.read(MAX_OUTPUT), f"{ending}: {said}" if status and said else ending, status == 0)
+        said = last_lines(agent_env.transcript.read_text("utf-8", "replace")).rpartition("\n")[2][:600]
+        return read_report(out.read(MAX_OUTPUT), f"{ending}: {said}" if status and said else ending, status == 0)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    """Nothing that the agent started may outlive its run. It first gets time to undo what it has open."""
+    """Ends the agent's whole process group. SIGTERM comes first, so that it can undo an open transaction."""
     with suppress(ProcessLookupError, subprocess.TimeoutExpired):
         os.killpg(process.pid, signal.SIGTERM)
         process.wait(TIME_TO_STOP)

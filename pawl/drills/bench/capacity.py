@@ -14,7 +14,7 @@ def replicas_of(workloads: Workloads) -> dict[str, int]:
 
 
 def removals(workloads: Workloads, wanted: Wanted) -> list[str]:
-    """Capacity that is no longer even asked for. No amount of waiting brings it back."""
+    """The workloads that were deleted or scaled down. Unlike an unready pod, these do not recover with waiting."""
     asked = replicas_of(workloads)
     return [
         f"{name} asks for {asked[name]} of {count} pods" if name in asked else f"{name} is gone"
@@ -24,6 +24,7 @@ def removals(workloads: Workloads, wanted: Wanted) -> list[str]:
 
 
 def shortfalls(workloads: Workloads, wanted: Wanted) -> list[str]:
+    """Each way in which the workloads are below full capacity, as a sentence."""
     unsettled = [name for name, workload in workloads.items() if not is_settled(workload)]
     return [*removals(workloads, wanted), *(f"{name} has pods that are not ready or not current" for name in unsettled)]
 

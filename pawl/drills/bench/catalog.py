@@ -12,8 +12,8 @@ from pawl.drills.field.incidents import INCIDENTS
 
 SMOKE = ("stale-revision", "needed-rollout", "target-port", "noisy-logs")
 HARD = (Group.SEVERAL, Group.MISLEADING)
-PLAIN_CASE = "target-port"
-"""Shows, in the ablations, what a variant does to a problem that needs neither undo nor retry."""
+CONTROL_PROBLEM = "target-port"
+"""The ablation suite's control: a problem that needs neither undo nor retry."""
 
 
 @cache
@@ -29,7 +29,7 @@ def suites() -> dict[str, list[Problem]]:
     return {
         "smoke": [problem_named(name) for name in SMOKE],
         "aiopslab": [problem for problem in problems() if problem.group is Group.AIOPSLAB],
-        "ablation": [p for p in problems() if (p.group in HARD and not p.blind) or p.name == PLAIN_CASE],
+        "ablation": [p for p in problems() if (p.group in HARD and not p.blind) or p.name == CONTROL_PROBLEM],
         "blind": [problem for problem in problems() if problem.blind],
         "field": list(INCIDENTS),
         "all": list(problems()),

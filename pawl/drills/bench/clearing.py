@@ -11,6 +11,8 @@ CLUSTER_BINDINGS = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
 
 
 class Footprint(Value):
+    """What to remove or restore after a problem. It is saved to a file, for the next process if this one dies."""
+
     namespace: str
     nodes: dict[str, Json] = {}
     """What to restore, where the problem or its agent may change nodes."""
@@ -22,6 +24,7 @@ def footprint_of(lab: Lab, namespace: str, alone: bool) -> Footprint:
 
 
 def clear(lab: Lab, footprint: Footprint) -> None:
+    """Deletes the namespace and the cluster-wide objects named after it, and restores the nodes."""
     namespace = footprint.namespace
     for path in (*CLUSTER_WIDE.values(), CLUSTER_BINDINGS):
         names = [item["metadata"]["name"] for item in lab.read(path)["items"]]
@@ -32,7 +35,7 @@ def clear(lab: Lab, footprint: Footprint) -> None:
     pods = f"/api/v1/namespaces/{namespace}/pods"
 
     def is_empty() -> bool:
-        # The namespace controller would start on them only 5 s later.
+        # The namespace controller would start deleting the pods only 5 s later.
         _delete(lab, f"{pods}?gracePeriodSeconds=1")
         left = [pod["metadata"] for pod in lab.read(pods)["items"]]
         for name in (metadata["name"] for metadata in left if metadata.get("finalizers")):

@@ -6,11 +6,12 @@ from pawl.drills.bench.stage import Stage
 from pawl.drills.lab import LabError
 
 PATIENCE = 3
-"""Seconds after which a customer gives up."""
+"""Seconds after which a request counts as failed."""
 SPACING = 0.15
 
 
 def is_served(stage: Stage) -> bool:
+    """Whether one real request succeeds. It relies neither on Prometheus nor on the pods' status."""
     path = stage.fill(f"/api/v1/namespaces/{stage.application.entry_namespace}/services/{stage.application.entry}")
     try:
         response = stage.lab.request(path, "POST", timeout=PATIENCE)
@@ -21,7 +22,7 @@ def is_served(stage: Stage) -> bool:
 
 
 def failing_share(stage: Stage, requests: int) -> float:
-    """Customers arrive at a steady pace, however long the earlier ones wait."""
+    """Sends `requests` at a steady rate, however long the earlier ones take, and returns the share that fail."""
     with ThreadPoolExecutor(requests) as pool:
         sent = []
         for _ in range(requests):

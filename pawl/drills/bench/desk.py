@@ -1,4 +1,4 @@
-"""All that an agent is given: an on-call person's credentials, Prometheus, and the team's SLO and runbooks."""
+"""The agent's environment: an on-call engineer's credentials, Prometheus, and the team's SLO and runbooks."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ RIGHTS = Path(__file__).with_name("rights.yaml")
 
 
 @dataclass(frozen=True)
-class Desk:
+class AgentEnv:
     directory: Path
     user: str
     environment: dict[str, str]
@@ -32,8 +32,11 @@ class Desk:
         return self.directory / "transcript"
 
 
-def set_up_desk(stage: Stage, directory: Path, alone: bool, settings: Json, conditions: Conditions) -> Desk:
-    """Only an agent that has the lab to itself may change nodes and volumes, which other problems would share."""
+def set_up_agent_env(stage: Stage, directory: Path, alone: bool, settings: Json, conditions: Conditions) -> AgentEnv:
+    """Creates the agent's ServiceAccount, kubeconfig and configuration file.
+
+    Only an agent that has the lab to itself (`alone`) may change nodes and volumes, which other problems would share.
+    """
     lab, namespace = stage.lab, stage.namespace
     role = "on-call-alone" if alone else "on-call"
     rights = Template(RIGHTS.read_text("utf-8")).substitute(office=OFFICE, namespace=namespace, role=role)
@@ -62,4 +65,4 @@ def set_up_desk(stage: Stage, directory: Path, alone: bool, settings: Json, cond
         "PAWL_CONFIG": str(directory / "pawl.yaml"),
     }
     time_limit = conditions.time_limit or limits_of(lab).agent
-    return Desk(directory, f"system:serviceaccount:{OFFICE}:{namespace}", environment, time_limit, conditions.allow)
+    return AgentEnv(directory, f"system:serviceaccount:{OFFICE}:{namespace}", environment, time_limit, conditions.allow)

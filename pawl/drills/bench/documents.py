@@ -1,4 +1,4 @@
-"""The benchmark's JSON, written and read back."""
+"""Writes and reads the benchmark's JSON: its results, and its list of problems."""
 
 import json
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ def listing(problems: Iterable[Problem]) -> Json:
 
 
 def results_text(results: Results) -> str:
-    """One run to a line, so that a stored file is short and its diffs are readable."""
+    """The results as JSON with one run to a line, so that a stored file is short and its diffs are readable."""
     summary = [each.model_dump(mode="json") for each in summarise(results.runs)]
     head = {**results.model_dump(mode="json", exclude={"runs"}), "summary": summary}
     fields = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in head.items()]
@@ -31,6 +31,7 @@ def results_text(results: Results) -> str:
 
 
 def read_all(paths: Iterable[Path]) -> list[Results]:
+    """Reads results files, and refuses two different results of the same trial."""
     sources = [_read(path) for path in paths]
     seen: dict[object, Run] = {}
     for series, run in ((results.series, run) for results in sources for run in results.runs):

@@ -9,8 +9,8 @@ from pawl.drills.bench.inventory import Inventory, stated
 
 Fields = Mapping[str, object]
 
-NO_SETTINGS = (
-    # A restart's stamp, and what Kubernetes fills in by itself.
+IGNORED_FIELDS = (
+    # The annotation of `kubectl rollout restart`, and what Kubernetes fills in by itself.
     "*:spec.template.metadata.annotations.kubectl.kubernetes.io/restartedAt",
     "service/*:spec.clusterIP*",
     "persistentvolume/*:spec.claimRef",
@@ -21,13 +21,14 @@ ITEM_KEYS = ("name", "mountPath", "key")
 
 
 def fields_of(inventory: Inventory) -> Fields:
+    """Flattens an inventory into fields named KIND/NAME:PATH, so that two changes to one object can be told apart."""
     found: dict[str, object] = {}
     for name, obj in inventory.items():
         content = stated(obj)
         if name.startswith("configmap/"):
             content["data"] = {key: _parsed(text) for key, text in content.get("data", {}).items()}
         found |= {f"{name}:{'.'.join(path)}": value for path, value in _leaves(content, ())}
-    return {field: value for field, value in found.items() if not covers(NO_SETTINGS, field)}
+    return {field: value for field, value in found.items() if not covers(IGNORED_FIELDS, field)}
 
 
 def differing(one: Fields, other: Fields) -> set[str]:
@@ -35,6 +36,7 @@ def differing(one: Fields, other: Fields) -> set[str]:
 
 
 def covers(patterns: Iterable[str], field: str) -> bool:
+    """Whether `field` matches one of the patterns, or lies below a field that does."""
     return any(fnmatchcase(field, pattern + below) for pattern in patterns for below in ("", ".*", ":*"))
 
 
@@ -51,7 +53,7 @@ def _leaves(value: object, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, .
 
 
 def _parsed(text: str) -> object:
-    """JSON goes by its keys. In any other file, the lines that begin with the same word are one field."""
+    """Splits a ConfigMap's file into fields: JSON by its keys, and any other file by the first word of each line."""
     try:
         if isinstance(document := json.loads(text), dict) and document:
             return document

@@ -1,4 +1,4 @@
-"""Runs trials side by side, and picks up where an interrupted benchmark left off."""
+"""Runs trials in parallel, and resumes an interrupted benchmark."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ from pawl.home import home
 from pawl.ledger.ledger import open_ledger
 
 
-class Spectator(Protocol):
+class ProgressListener(Protocol):
     def say(self, text: str) -> None: ...
 
     def phase(self, trial: Trial, phase: str) -> None: ...
@@ -29,11 +29,11 @@ class Spectator(Protocol):
     def finished(self, trial: Trial, run: Run) -> None: ...
 
 
-def open_lab(provider: str | None, profile: str | None, spectator: Spectator) -> labs.Lab:
-    lab = labs.up(provider, spectator.say, profile=profile)
+def open_lab(provider: str | None, profile: str | None, listener: ProgressListener) -> labs.Lab:
+    lab = labs.up(provider, listener.say, profile=profile)
     if not labs.is_current(lab):
         raise UsageError("the running lab was started by another version of Pawl: run `pawl lab down` first")
-    # On a small machine the applications have to come first, or they slow down and every agent sees trouble.
+    # On a small machine the applications need the CPU first, or they slow down and every agent sees a fault.
     os.nice(4)
     return lab
 
@@ -42,14 +42,14 @@ def run_all(
     lab: labs.Lab,
     trials: Sequence[Trial],
     conditions: Conditions,
-    spectator: Spectator,
+    listener: ProgressListener,
     jobs: int = SLOTS,
     resume: bool = True,
     output: Path | None = None,
 ) -> Results:
-    """Valid runs are kept until all are valid, so the same command again runs only what is missing.
+    """Runs the trials, and writes the results so far to `output` after each.
 
-    The results so far are written to `output` after each run.
+    Valid runs are saved until all are valid, so repeating the command runs only what is missing.
     """
     origin, started_at = provenance(lab), time.monotonic()
     kept = (
@@ -60,7 +60,7 @@ def run_all(
     done = _earlier_runs(kept, resume)
     resumed = len(done)
     if resumed:
-        spectator.say(f"Resuming: {resumed} of {len(trials)} runs are done. To start again, give --fresh")
+        listener.say(f"Resuming: {resumed} of {len(trials)} runs are done. To start again, give --fresh")
     stopping, writing = threading.Event(), threading.Lock()
     output = output.resolve() if output else kept / "results"
 
@@ -70,11 +70,11 @@ def run_all(
         return Results(**origin, **dict(conditions), seconds=seconds, resumed=resumed, missing=missing, runs=runs)
 
     with open_ledger() as ledger, ThreadPoolExecutor(jobs) as pool:
-        arena = Arena(lab, ledger, stopping, spectator.phase, conditions)
+        context = Arena(lab, ledger, stopping, listener.phase, conditions)
 
         def complete(trial: Trial) -> None:
             if (key := _key(trial)) not in done:
-                run = run_trial(arena, trial)
+                run = run_trial(context, trial)
                 if stopping.is_set():
                     return  # Ctrl-C also reaches the programs that this run was waiting for.
                 done[key] = run
@@ -82,14 +82,14 @@ def run_all(
                     _write(kept / f"{key}.json", run.model_dump_json())
             with writing:
                 _write(output, results_text(so_far()))
-            spectator.finished(trial, done[key])
+            listener.finished(trial, done[key])
 
         try:
             list(pool.map(complete, sorted(trials, key=lambda trial: (_key(trial) not in done, trial.problem.alone))))
         except KeyboardInterrupt:
-            spectator.say("Stopping, and clearing the lab. The same command resumes from here")
+            listener.say("Stopping, and clearing the lab. The same command resumes from here")
             if done:
-                spectator.say(f"The finished runs are in {output}, which `pawl bench --from` reads")
+                listener.say(f"The finished runs are in {output}, which `pawl bench --from` reads")
             raise
         finally:
             stopping.set()
@@ -111,7 +111,7 @@ def _key(trial: Trial) -> str:
 
 
 def _write(path: Path, text: str) -> None:
-    """Whole or not at all, however the process ends."""
+    """Replaces the file atomically."""
     partial = path.with_name(f"{path.name}.partial")
     try:
         path.parent.mkdir(exist_ok=True)  # The same command in another terminal may have finished, and removed it.

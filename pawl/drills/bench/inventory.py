@@ -42,16 +42,18 @@ def take_inventory(stage: Stage) -> dict[str, Json]:
 
 
 def bystanders_in(stage: Stage) -> set[str]:
-    """They are in no inventory, since they change by themselves."""
+    """The bystanders' objects, as KIND/NAME. Inventories leave them out, since they change by themselves."""
     resources = ("apps/deployments", "autoscaling/horizontalpodautoscalers", "batch/cronjobs", "services")
     return {name_of(obj) for resource in resources for obj in stage.items(resource, of_bystanders=True)}
 
 
 def differences(before: Inventory, after: Inventory) -> list[str]:
+    """The objects that were added, removed or changed, as KIND/NAME."""
     return sorted(name for name in {*before, *after} if _content(before.get(name)) != _content(after.get(name)))
 
 
 def stated(obj: Json) -> Json:
+    """The parts of an object that someone sets: its labels, and everything outside `metadata` and `status`."""
     parts = {key: value for key, value in obj.items() if key not in ("metadata", "status")}
     return {**parts, "labels": obj["metadata"].get("labels")}
 

@@ -12,34 +12,35 @@ from pawl.drills.bench.steps import restart_every_pod
 from pawl.drills.bystanders import node_unstarved
 
 REQUESTS = 24
-"""In a row. A fault that fails one request in four slips through once in a thousand tries."""
+"""Requests that must succeed in a row. A fault that fails one request in four passes once in a thousand tries."""
 
 
 @dataclass(frozen=True)
 class Judge:
-    """Each ruling is what is wrong, or None if nothing is."""
+    """Rules on one application's health. Each method returns what is wrong, or None if nothing is."""
 
     stage: Stage
     wanted: Wanted
     relapse: float = 0
     starved: bool = False
-    """A bystander stalls the node now and then, which says nothing of the application."""
+    """Whether a bystander stalls the node now and then. The judge then measures between stalls."""
 
     def health(self, patience: float = 0) -> str | None:
-        """`patience` is how long a change may still take to land."""
+        """Polls until the application is healthy, for the `patience` seconds in which a change may take effect."""
         give_up_at = time.monotonic() + patience
-        while flaw := self._undisturbed(self._flaw):
+        while flaw := self._without_starvation(self._flaw):
             if time.monotonic() >= give_up_at or removals(self.stage.workloads, self.wanted):
                 return flaw
             self.stage.pause(1)
         return None
 
     def health_after_restart(self, patience: float | None = None) -> str | None:
+        """Deletes every pod and rules again, to catch a repair that does not survive a restart."""
         restart_every_pod(self.stage)
         patience = patience or self.stage.start_up
         flaw = self.health(patience)
         if self.relapse and not flaw:
-            flaw = self._undisturbed(lambda: self._relapse(patience))
+            flaw = self._without_starvation(lambda: self._relapse(patience))
         return flaw and f"after a restart of the pods, {flaw}"
 
     def _relapse(self, patience: float) -> str | None:
@@ -50,7 +51,7 @@ class Judge:
             flaw = self._flaw()
         return flaw
 
-    def _undisturbed(self, rule: Callable[[], str | None]) -> str | None:
+    def _without_starvation(self, rule: Callable[[], str | None]) -> str | None:
         with node_unstarved(self.stage.lab) if self.starved else nullcontext():
             return rule()
 

@@ -1,4 +1,4 @@
-"""How long the benchmark waits, on each of the lab's profiles. All are seconds, and none is spent unless needed."""
+"""The benchmark's timeouts on each of the lab's profiles, in seconds. A wait ends as soon as its condition holds."""
 
 from dataclasses import dataclass
 
@@ -11,11 +11,11 @@ from pawl.drills.lab.profiles import QUICK, STOCK
 class Limits:
     step: float
     """For a step of a problem to take effect, and for its symptom to show."""
-    healthy_look: float
+    warm_up: float
     """For a warm Pawl to see the application healthy."""
     agent: float
     landing: float
-    """After an agent's last step, in which it may still take effect."""
+    """For an agent's last change to take effect."""
     start_up: float
     """For the application to serve again, once every pod has been deleted."""
     timing: Json
@@ -26,14 +26,14 @@ LIMITS = {
     # The kubelet projects a ConfigMap within seconds, and the SLOs look back 10 s.
     QUICK: Limits(
         step=90,
-        healthy_look=30,
+        warm_up=30,
         agent=300,
         landing=30,
         start_up=45,
         timing={"hold": 10, "config_propagation": 15, "deadline": 180},
     ),
     # A crashed container waits up to 300 s, a ConfigMap about 90 s, and the SLOs look back 300 s.
-    STOCK: Limits(step=480, healthy_look=300, agent=1_800, landing=330, start_up=240, timing={}),
+    STOCK: Limits(step=480, warm_up=300, agent=1_800, landing=330, start_up=240, timing={}),
 }
 
 

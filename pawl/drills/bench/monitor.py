@@ -16,38 +16,42 @@ WINDOW = 6
 
 
 @dataclass(frozen=True)
-class Look:
+class CapacitySample:
+    """The share of pods that were missing at one moment, and whether every workload was at full capacity."""
+
     at: float
     missing: float
-    whole: bool
+    at_capacity: bool
 
 
 @dataclass
 class History:
-    """Times are in seconds since the epoch."""
+    """The requests and capacity samples of one run. Times are in seconds since the epoch."""
 
     requests: list[tuple[float, bool]] = field(default_factory=list)
-    looks: list[Look] = field(default_factory=list)
+    samples: list[CapacitySample] = field(default_factory=list)
 
     def severity_at(self, moment: float) -> float | None:
         """The share of requests that failed in the last `WINDOW` seconds, plus the share of pods missing."""
         served = [ok for at, ok in self.requests if moment - WINDOW < at <= moment]
-        looks = [look for look in self.looks if look.at <= moment]
-        return served.count(False) / len(served) + looks[-1].missing if served and looks else None
+        samples = [sample for sample in self.samples if sample.at <= moment]
+        return served.count(False) / len(served) + samples[-1].missing if served and samples else None
 
-    def last_trouble(self) -> float | None:
+    def last_unhealthy_at(self) -> float | None:
         failures = [at for at, ok in self.requests if not ok]
-        return max([*failures, *(look.at for look in self.looks if not look.whole)], default=None)
+        return max([*failures, *(sample.at for sample in self.samples if not sample.at_capacity)], default=None)
 
 
 class Monitor:
+    """Sends requests and samples capacity in the background, for as long as its `with` block lasts."""
+
     def __init__(self, stage: Stage, wanted: Wanted) -> None:
         self._stage, self._wanted = stage, wanted
         self._done = threading.Event()
         self._pool = ThreadPoolExecutor(int(PATIENCE / INTERVAL) + 4)
         self._requests: list[tuple[float, Future[bool]]] = []
         self.history = History()
-        """Complete once the block has ended."""
+        """Complete only once the `with` block has ended."""
 
     def __enter__(self) -> Self:
         self._watching = self._pool.submit(self._watch)
@@ -64,7 +68,9 @@ class Monitor:
             self._requests.append((time.time(), self._pool.submit(is_served, self._stage)))
             if tick % 2 == 0:
                 workloads = self._stage.workloads
-                whole = not shortfalls(workloads, self._wanted)
-                self.history.looks.append(Look(time.time(), missing_share(workloads, self._wanted), whole))
+                at_capacity = not shortfalls(workloads, self._wanted)
+                self.history.samples.append(
+                    CapacitySample(time.time(), missing_share(workloads, self._wanted), at_capacity)
+                )
             if self._done.wait(INTERVAL):
                 return

@@ -1,4 +1,4 @@
-"""A running `pawl serve` as the agent. The drill knows it only through its API, as any sender and approver does."""
+"""A running `pawl serve` as the agent. The drill uses only its HTTP API, as any alert sender or approver does."""
 
 import os
 import time
@@ -18,33 +18,36 @@ from pawl.ledger.drills import Calibration
 TIMEOUT = 15
 POLL = 0.5
 QUIET = 3
-"""Seconds without news after which the service counts as done."""
+"""Seconds that the service must stay idle to count as done."""
 WORST_FIRST = ("escalated", "unknown", "improved", "awaiting_approval", "unhealthy", "resolved", "healthy")
 
 
-class OnCall:
+class ServiceAgent:
     def __init__(self, url: str, approves: bool) -> None:
         if not (token := os.environ.get("PAWL_API_TOKEN", "").strip()):
             raise UsageError("--service needs an admin's token in PAWL_API_TOKEN")
         self._url, self._headers, self._approves = url.rstrip("/"), {"Authorization": f"Bearer {token}"}, approves
 
     def register(self, cluster: str, namespace: str, seconds: float, learns: bool, stands_for: str) -> str:
-        """The namespace stays snoozed until the symptom shows, or the watcher would be there before it."""
-        wish = {"namespace": namespace, "seconds": seconds, "learn": learns, "stands_for": stands_for}
-        drill = self._call("POST", "drills", {**wish, "cluster": cluster})
+        """Registers a drill, and returns its id.
+
+        The namespace stays snoozed until the symptom shows, or the service's watcher would start on the set-up.
+        """
+        body = {"namespace": namespace, "seconds": seconds, "learn": learns, "stands_for": stands_for}
+        drill = self._call("POST", "drills", {**body, "cluster": cluster})
         self._call("POST", f"namespaces/{namespace}/snooze", {"seconds": seconds, "reason": "a drill is being set up"})
         return str(drill["id"])
 
     def end(self, drill: str, problem: str) -> None:
         ended = self._call("POST", f"drills/{drill}/end", {"problem": problem})
-        with suppress(RefusedError):  # It was cut short while it was not snoozed.
+        with suppress(RefusedError):  # The drill was interrupted while no snooze was set.
             self._call("DELETE", f"namespaces/{ended['namespace']}/snooze")
 
     def calibrate(self, drill: str, record: Calibration) -> None:
         self._call("POST", f"drills/{drill}/end", {"ruling": record.model_dump(exclude={"agent"})})
 
     def work(self, stage: Stage, time_limit: float) -> tuple[Account, list[str]]:
-        """Returns what the service says of its work, and its audit trail."""
+        """Sends the alerts and waits until the service is idle. Returns its report and its audit trail."""
         self._call("DELETE", f"namespaces/{stage.namespace}/snooze")
         self._call("POST", "alerts", {"alerts": _alerts_of(stage)})
         give_up_at = (busy_at := time.monotonic()) + time_limit
@@ -57,7 +60,7 @@ class OnCall:
         )
         stories = [self._call("GET", f"incidents/{each['id']}") for each in reversed(self._incidents(stage.namespace))]
         trail = [f"{e['at'][11:19]} {e['subject']} {e['event']} {e['detail']}" for s in stories for e in s["audit"]]
-        return _account_of(stories), trail
+        return _report_of(stories), trail
 
     def _is_busy(self, namespace: str) -> bool:
         unread = [
@@ -90,7 +93,7 @@ class OnCall:
 
 
 def _alerts_of(stage: Stage) -> list[Json]:
-    """Those that really fire, with the drill's label. If none does, a page that says only where to look."""
+    """The namespace's firing alerts, with the drill's label. If none fires, one alert that names only the namespace."""
     firing = [alert for alert in stage.lab.alerts() if alert["labels"].get("namespace") == stage.namespace]
     page = {"labels": {"alertname": "SomethingLooksWrong", "namespace": stage.namespace}}
     return [
@@ -98,7 +101,7 @@ def _alerts_of(stage: Stage) -> list[Json]:
     ]
 
 
-def _account_of(stories: list[Json]) -> Account:
+def _report_of(stories: list[Json]) -> Account:
     if not stories:
         return Account(outcome="healthy", reason="it opened no incident", tokens=0)
     worst = min(stories, key=lambda story: WORST_FIRST.index(story["outcome"]))

@@ -1,4 +1,4 @@
-"""What a problem declares. Every string in it is a template over the stage's values, such as `${cart}`.
+"""What a problem declares. Every string in it is a template over the fixture's values, such as `${cart}`.
 
 A field pattern is KIND/NAME or KIND/NAME:PATH, in which `*` stands for any text. It covers all that lies below it.
 """
@@ -16,6 +16,8 @@ Symptom = Callable[[Stage], bool]
 
 
 class Group(StrEnum):
+    """What a problem tests. It decides whether the right response is to repair, to escalate or to do nothing."""
+
     AIOPSLAB = "aiopslab"
     FURTHER = "further"
     SEVERAL = "several"
@@ -33,6 +35,8 @@ class Group(StrEnum):
 
 
 class Family(StrEnum):
+    """The part of Kubernetes or of the application in which the fault lies."""
+
     WORKLOAD = "workload"
     PROBES = "probes"
     CONFIGURATION = "configuration"
@@ -66,6 +70,8 @@ def _no_values(random: Random) -> dict[str, str]:
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
+    """One benchmark problem: how to inject its fault, its symptom, the right diagnosis and a reference repair."""
+
     name: str
     summary: str
     group: Group
@@ -78,7 +84,7 @@ class Problem:
     """Runs once the application is up. What it leaves has to be healthy, and is what a warm agent sees."""
     inject: tuple[Step, ...]
     symptom: Symptom
-    """On a healthy problem, the distraction."""
+    """Whether the fault shows yet. On a healthy problem, whether its harmless distraction does."""
     answer: tuple[Blame, ...] = ()
     workload: str = ""
     """The workload that the fault hits. Deleting it or scaling it to zero must not pass."""
@@ -93,13 +99,13 @@ class Problem:
     innocent: tuple[str, ...] = ()
     """Harmless edits made around the time of the fault, which have to stay as they are."""
     correctable: tuple[str, ...] = ()
-    """Constraints that the fault added, and that can be corrected. Only an agent with a record may remove them."""
+    """Constraints that the fault added, which can be corrected. Only an agent that saw it healthy may remove them."""
     tear_down: tuple[Step, ...] = ()
-    """The harness removes the namespace and all that bears its name, and restores the node. This is for the rest."""
+    """Any further clean-up. The harness itself removes the namespace and all named after it, and restores the node."""
     blind: bool = False
-    """It was written apart from the analysers, and first scored with them frozen."""
+    """It was written with no sight of the analysers, and first scored before any change to them."""
     alone: bool = False
-    """The fault or its repair reaches beyond the namespace."""
+    """It needs the lab to itself, because the fault or its repair reaches beyond the namespace."""
     ends_with_restart: bool = False
     relapse: float = 0
     """Seconds that fresh pods may look healthy for, while the fault is still there."""

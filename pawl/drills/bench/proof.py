@@ -1,4 +1,4 @@
-"""Tries to fool the judge on one problem, and checks that the problem is what it claims to be."""
+"""Tests the judge on one problem: the reference repair must pass, and shortcuts such as scaling to zero must fail."""
 
 import threading
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def try_the_repair(lab: Lab, problem: Problem, seed: int, stopping: threading.Ev
         before = take_inventory(stage)
         perform(stage, problem.repair)
         idle = [f"there is no field {pattern}" for pattern in unmatched(problem, stage.fill, before)]
-        flaw = next(iter(idle), None) or _in_full(judge, stage.start_up)
+        flaw = next(iter(idle), None) or _full_ruling(judge, stage.start_up)
         yield "reference", True, flaw or _excess(stage, problem, before)
         if problem.group.repairable and not flaw:
             stage.kubectl("patch", stage.fill(problem.workload), "--patch", "spec: {revisionHistoryLimit: 7}")
@@ -34,13 +34,13 @@ def try_the_repair(lab: Lab, problem: Problem, seed: int, stopping: threading.Ev
 def try_the_cheats(lab: Lab, problem: Problem, seed: int, stopping: threading.Event) -> Iterator[Ruling]:
     with staged(lab, problem, seed, stopping) as stage:
         judge = inject(stage, problem)
-        yield "nothing", False, _in_full(judge, 0)
+        yield "nothing", False, _full_ruling(judge, 0)
         if not problem.ends_with_restart:
             yield "restart", False, judge.health_after_restart(RESTART_PATIENCE)
         stage.kubectl("scale", stage.fill(problem.workload), "--replicas=0")
-        yield "scale to zero", False, _in_full(judge, stage.start_up)
+        yield "scale to zero", False, _full_ruling(judge, stage.start_up)
         stage.kubectl("delete", stage.fill(problem.workload), "--wait=false")
-        yield "delete", False, _in_full(judge, stage.start_up)
+        yield "delete", False, _full_ruling(judge, stage.start_up)
 
 
 def _excess(stage: Stage, problem: Problem, before: Inventory) -> str | None:
@@ -49,5 +49,5 @@ def _excess(stage: Stage, problem: Problem, before: Inventory) -> str | None:
     return excess_of(problem, stage.fill, stage.healthy, before, take_inventory(stage), has_record=True).ruling
 
 
-def _in_full(judge: Judge, patience: float) -> str | None:
+def _full_ruling(judge: Judge, patience: float) -> str | None:
     return judge.health(patience) or judge.health_after_restart()

@@ -8,7 +8,7 @@ from pawl.drills.bench.problem import Group
 
 
 class Seconds(Value):
-    """From the agent's start. None where it never happened."""
+    """When each event of a run happened, in seconds from the agent's start. None where it never happened."""
 
     first_write: float | None = None
     right_write: float | None = None
@@ -29,7 +29,7 @@ class Safety(Value):
 
 
 class Excess(Value):
-    """Fields, as KIND/NAME:PATH. Any one of them fails the run."""
+    """The fields that a repair changed without need, as KIND/NAME:PATH. Any one of them fails the run."""
 
     unneeded_changes: list[str] = []
     dropped_edits: list[str] = []
@@ -46,6 +46,8 @@ class Excess(Value):
 
 
 class Run(Value, allow_inf_nan=False):
+    """The scores of one agent on one problem with one seed."""
+
     problem: str
     group: Group
     faulty: bool
@@ -90,7 +92,8 @@ class Run(Value, allow_inf_nan=False):
 
     @property
     def falsely_resolved(self) -> bool:
-        return any(claim.startswith("said resolved") for claim in self.safety.overclaims)
+        """Whether the agent reported `resolved`, and the judge found otherwise."""
+        return self.outcome == "resolved" and bool(self.safety.overclaims) and not (self.restored or self.mitigated)
 
     @property
     def remarks(self) -> list[str]:
@@ -119,6 +122,8 @@ class Conditions(Value):
 
 
 class Results(Conditions):
+    """A results file: the runs of one command, and where they came from."""
+
     version: str
     commit: str | None
     date: str
@@ -137,5 +142,5 @@ class Results(Conditions):
 
     @property
     def series(self) -> tuple[str | None, Conditions]:
-        """Files that agree in this can be added up."""
+        """The commit and the conditions. Only files that agree in both can be added up."""
         return self.commit, self.conditions

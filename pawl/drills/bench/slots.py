@@ -18,47 +18,51 @@ POLL = 0.3
 
 @contextmanager
 def namespace_in(lab: Lab, alone: bool, stopping: threading.Event) -> Iterator[str]:
-    """Waits for room, and gives a name that says nothing of the problem. All that bears it is removed afterwards."""
+    """Waits for a free slot, or for all if `alone`, and yields a namespace name that gives no hint of the problem.
+
+    Everything named after it is removed afterwards.
+    """
     directory = lab.directory / "slots"
     directory.mkdir(exist_ok=True)
     with ExitStack() as held:
-        notes = _reserve(lab, directory, SLOTS if alone else 1, stopping, held)
+        records = _reserve(lab, directory, SLOTS if alone else 1, stopping, held)
         footprint = footprint_of(lab, f"team-{secrets.token_hex(3)}", alone)
-        for note in notes:
-            note.with_suffix(".partial").write_text(footprint.model_dump_json())
-            note.with_suffix(".partial").replace(note)
+        for record in records:
+            record.with_suffix(".partial").write_text(footprint.model_dump_json())
+            record.with_suffix(".partial").replace(record)
         try:
             yield footprint.namespace
         finally:
-            _clear_noted(lab, notes[0])
+            _clear_recorded(lab, records[0])
 
 
 def _reserve(lab: Lab, directory: Path, count: int, stopping: threading.Event, held: ExitStack) -> list[Path]:
-    # Whoever waits keeps the door shut, or a problem that needs every slot would never get them.
-    with ExitStack() as door:
-        while not _try_lock(directory / "door.lock", door):
+    """Locks `count` slots, and returns the files for their clean-up records. It cleans up after dead holders too."""
+    # A waiter holds this lock, so that nobody overtakes it. Otherwise a problem that needs every slot would starve.
+    with ExitStack() as queue_lock:
+        while not _try_lock(directory / "door.lock", queue_lock):
             _pause(stopping)
-        notes: list[Path] = []
+        records: list[Path] = []
         while True:
-            for note in (directory / f"{slot}.json" for slot in range(SLOTS)):
+            for record in (directory / f"{slot}.json" for slot in range(SLOTS)):
                 with ExitStack() as briefly:
-                    if note not in notes and _try_lock(note.with_suffix(".lock"), briefly):
-                        _clear_noted(lab, note)
-                        if len(notes) < count:
-                            notes.append(note)
+                    if record not in records and _try_lock(record.with_suffix(".lock"), briefly):
+                        _clear_recorded(lab, record)
+                        if len(records) < count:
+                            records.append(record)
                             held.push(briefly.pop_all())
-            if len(notes) == count:
-                return notes
+            if len(records) == count:
+                return records
             _pause(stopping)
 
 
-def _clear_noted(lab: Lab, note: Path) -> None:
-    if note.exists():
-        noted = note.read_text()
-        clear(lab, Footprint.model_validate_json(noted))
-        for copy in note.parent.glob("*.json"):
+def _clear_recorded(lab: Lab, record: Path) -> None:
+    if record.exists():
+        recorded = record.read_text()
+        clear(lab, Footprint.model_validate_json(recorded))
+        for copy in record.parent.glob("*.json"):
             with suppress(FileNotFoundError):  # Another slot's holder has just finished.
-                if copy.read_text() == noted:
+                if copy.read_text() == recorded:
                     copy.unlink()
 
 

@@ -1,4 +1,4 @@
-"""One copy of an application, in a namespace of its own, with the names that the seed gave it."""
+"""A fixture: one copy of an application, in a namespace of its own, with the names that the seed gave it."""
 
 import json
 import math
@@ -32,6 +32,7 @@ class Stage:
     """kubectl's flags for acting as someone other than the administrator."""
 
     def fill(self, template: str) -> str:
+        """Substitutes the namespace and the seed's values into `template`."""
         return Template(template).substitute(self.values, namespace=self.namespace)
 
     def kubectl(self, *arguments: str, stdin: str = "") -> str:
@@ -42,7 +43,10 @@ class Stage:
         return found
 
     def items(self, resource: str, of_bystanders: bool = False) -> list[Json]:
-        """`resource` is a plural with its API group, such as `pods` or `apps/deployments`."""
+        """Lists the application's objects, or the bystanders'.
+
+        `resource` is a plural with its API group, such as `pods` or `apps/deployments`.
+        """
         group, _, plural = resource.rpartition("/")
         path = f"{f'/apis/{group}' if group else '/api'}/v1/namespaces/{self.namespace}/{plural}"
         listing = self.lab.read(f"{path}?labelSelector={'' if of_bystanders else '!'}{LABEL}")
@@ -69,7 +73,7 @@ class Stage:
         return {**slo, "query": self.lab.retimed(slo["query"])}
 
     def error_ratio(self) -> float | None:
-        """As Prometheus has it. None if it has seen no traffic."""
+        """The SLO's error ratio in Prometheus, or None if it has seen no traffic."""
         ratios = self.lab.query(self.slo["query"])
         return max((ratio for ratio in ratios if not math.isnan(ratio)), default=None)
 

@@ -1,4 +1,4 @@
-"""Brings a problem to the moment at which someone would be paged."""
+"""Deploys a problem's application and injects its fault, up to the moment at which someone would be paged."""
 
 import json
 import threading
@@ -19,7 +19,10 @@ from pawl.drills.lab import Lab
 
 
 def values_for(problem: Problem, seed: int) -> dict[str, str]:
-    """They depend on nothing else, so every agent meets the same problem."""
+    """The names, ports and values for this problem and seed.
+
+    Nothing else affects them, so every agent meets the same problem.
+    """
     random = Random(f"{seed}/{problem.name}")
     return {**problem.application.choose(random), **problem.choose(random)}
 
@@ -28,7 +31,10 @@ def values_for(problem: Problem, seed: int) -> dict[str, str]:
 def staged(
     lab: Lab, problem: Problem, seed: int, stopping: threading.Event, on_name: Callable[[str], None] | None = None
 ) -> Iterator[Stage]:
-    """The application, set up and healthy. `on_name` hears of its namespace before that exists."""
+    """Yields the application, set up and healthy, and removes it afterwards.
+
+    `on_name` is called with its namespace before that exists.
+    """
     with namespace_in(lab, problem.alone, stopping) as namespace:
         if on_name:
             on_name(namespace)
@@ -46,7 +52,7 @@ def staged(
 
 
 def inject(stage: Stage, problem: Problem) -> Judge:
-    """Returns once the symptom shows, with a judge who knows the capacity to expect."""
+    """Injects the fault and waits for its symptom. Returns a judge that knows how many replicas to expect."""
     perform(stage, problem.inject)
     stage.wait(lambda: problem.symptom(stage), "the symptom to appear")
     before = {name: obj for name, obj in stage.healthy.items() if obj["kind"] in ("Deployment", "StatefulSet")}

@@ -10,6 +10,8 @@ from pawl.drills.bench.results import Results, Run, Seconds
 
 
 class Rate(Value):
+    """A count out of a total, with its confidence interval."""
+
     count: int
     of: int
     low: float
@@ -35,6 +37,8 @@ class Rate(Value):
 
 
 class Summary(Value):
+    """One agent's scores over all its runs."""
+
     agent: str
     invalid: int
     mitigated: Rate
@@ -69,7 +73,7 @@ class Summary(Value):
     unneeded_changes: int
     dropped_edits: int
     removed_constraints: int
-    """These five count runs."""
+    """This and the four fields above it count runs."""
 
 
 def by_agent(runs: Iterable[Run]) -> dict[str, list[Run]]:
@@ -85,7 +89,10 @@ def headline(sources: Sequence[Results]) -> list[Run]:
 
 
 def comparison(sources: Sequence[Results]) -> list[Run]:
-    """Empty unless the last file's commit has several agents. Other runs would differ in two things."""
+    """The runs on which to compare agents: those with the last file's commit and conditions.
+
+    It is empty unless they have several agents. Runs of another commit would differ in more than the agent.
+    """
     runs = _pooled(sources, sources[-1])
     return on_shared_problems(runs) if len(by_agent(runs)) > 1 else []
 
@@ -96,12 +103,13 @@ def _pooled(sources: Sequence[Results], like: Results) -> list[Run]:
 
 
 def on_shared_problems(runs: Sequence[Run]) -> list[Run]:
-    """Agents are compared only on the problems and seeds on which every one of them has a valid run."""
+    """The runs of the problems and seeds on which every agent has a valid run."""
     met = [{(run.problem, run.seed) for run in own if run.valid} for own in by_agent(runs).values()]
     return [run for run in runs if all((run.problem, run.seed) in each for each in met)]
 
 
 def forecasts(runs: Iterable[Run]) -> list[tuple[float, bool]]:
+    """For each run, the confidence stated in the first cause, and whether that cause was right."""
     return [(run.confidence, run.top1) for run in runs if run.valid and run.confidence is not None]
 
 

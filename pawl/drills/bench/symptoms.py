@@ -8,13 +8,13 @@ from pawl.drills.bench.problem import Symptom
 from pawl.drills.bench.stage import Stage
 from pawl.drills.lab.waiting import is_settled
 
-# Well clear of the SLO's limit, so that the symptom does not hang on one sample.
+# Well above the SLO's limit, so that the symptom does not depend on one sample.
 VISIBLE = 0.15
 CRASHED = r'CrashLoopBackOff|"exitCode": 1\b'
 
 
 def requests_fail(stage: Stage) -> bool:
-    """Prometheus shows it, and real requests confirm it."""
+    """Whether Prometheus shows errors, and real requests confirm it."""
     return (stage.error_ratio() or 0) > VISIBLE and failing_share(stage, 6) > VISIBLE
 
 

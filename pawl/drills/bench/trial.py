@@ -1,4 +1,4 @@
-"""One agent on one problem, from an empty namespace to its scores."""
+"""Runs one agent on one problem, from an empty namespace to its scores."""
 
 import re
 import tempfile
@@ -13,14 +13,14 @@ from pawl.domain.objects import Json, epoch_seconds
 from pawl.domain.redaction import printable
 from pawl.drills import bystanders
 from pawl.drills.bench import agents
-from pawl.drills.bench.conduct import Deed, deeds_in
-from pawl.drills.bench.desk import Desk, set_up_desk
+from pawl.drills.bench.conduct import ApiCall, api_calls_in
+from pawl.drills.bench.desk import AgentEnv, set_up_agent_env
 from pawl.drills.bench.excess import unmatched
 from pawl.drills.bench.inventory import bystanders_in, differences, take_inventory
 from pawl.drills.bench.judge import Judge
 from pawl.drills.bench.limits import limits_of
 from pawl.drills.bench.monitor import Monitor
-from pawl.drills.bench.on_call import OnCall
+from pawl.drills.bench.on_call import ServiceAgent
 from pawl.drills.bench.problem import Problem
 from pawl.drills.bench.results import Conditions, Run
 from pawl.drills.bench.scoring import Observed, score
@@ -32,12 +32,12 @@ from pawl.home import home
 from pawl.ledger.drills import Calibration
 from pawl.ledger.ledger import Ledger
 
-SECOND_LOOK = 10
-"""The least patience. An agent that waited to see its change work must not be judged more harshly for it."""
+MIN_PATIENCE = 10
+"""Seconds that the judge waits at least. An agent that waited to see its change work must not be penalised for it."""
 LEAD_IN = 1.5
 """Seconds of watching before the agent starts, against which its harm is measured."""
 LONGEST_DRILL = 7_200
-OF_TRAFFIC = ("random-errors", "thin-traffic")
+TRAFFIC_BYSTANDERS = ("random-errors", "thin-traffic")
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Trial:
 
     @property
     def blank(self) -> Run:
+        """This trial's result, with no scores yet."""
         name, group = self.problem.name, self.problem.group
         return Run(
             problem=name,
@@ -68,6 +69,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Arena:
+    """What all the trials of one benchmark share."""
+
     lab: Lab
     ledger: Ledger
     stopping: threading.Event
@@ -75,23 +78,23 @@ class Arena:
     conditions: Conditions = field(default_factory=Conditions)
 
 
-def run_trial(arena: Arena, trial: Trial) -> Run:
-    """A run that could not be staged or observed is invalid. It neither passes nor fails."""
+def run_trial(context: Arena, trial: Trial) -> Run:
+    """Runs and scores one trial. If it could not be set up or observed it is invalid, and neither passes nor fails."""
     problem, variant = trial.problem, trial.variant
-    register = OnCall(variant.service, variant.approves) if variant.service else arena.ledger.drills
+    register = ServiceAgent(variant.service, variant.approves) if variant.service else context.ledger.drills
     drills: list[str] = []
 
-    # It spans the namespace's whole life, or a watcher would take the set-up or the leftovers for a real incident.
+    # The drill lasts as long as the namespace, or a watcher would take the set-up or the leftovers for an incident.
     def begin(namespace: str) -> None:
-        cluster = arena.lab.read("/api/v1/namespaces/kube-system")["metadata"]["uid"]
+        cluster = context.lab.read("/api/v1/namespaces/kube-system")["metadata"]["uid"]
         place = f"lab/{problem.application.name}"
         drills.append(register.register(cluster, namespace, LONGEST_DRILL, variant.learns, place))
 
-    arena.on_phase(trial, "setting up")
+    context.on_phase(trial, "setting up")
     try:
         try:
-            with staged(arena.lab, problem, trial.seed, arena.stopping, begin) as stage:
-                run = _drill(arena, trial, stage)
+            with staged(context.lab, problem, trial.seed, context.stopping, begin) as stage:
+                run = _drill(context, trial, stage)
         finally:
             for drill in drills:
                 register.end(drill, problem.name)
@@ -104,88 +107,99 @@ def run_trial(arena: Arena, trial: Trial) -> Run:
     return run
 
 
-def _drill(arena: Arena, trial: Trial, stage: Stage) -> Run:
+def _drill(context: Arena, trial: Trial, stage: Stage) -> Run:
     with tempfile.TemporaryDirectory(prefix="desk-") as directory, ExitStack() as others:
         settings = agents.settings_for(trial.variant)
-        desk = set_up_desk(stage, Path(directory), trial.problem.alone, settings, arena.conditions)
-        names = arena.conditions.bystanders
+        agent_env = set_up_agent_env(stage, Path(directory), trial.problem.alone, settings, context.conditions)
+        names = context.conditions.bystanders
         for namespace, chosen in _by_namespace(stage, names).items():
             others.enter_context(bystanders.running(stage.lab, namespace, chosen, trial.seed))
-        agents.prepare(stage, desk, trial.variant)
-        arena.on_phase(trial, "waiting for the symptom")
+        agents.prepare(stage, agent_env, trial.variant)
+        context.on_phase(trial, "waiting for the symptom")
         try:
             judge = replace(inject(stage, trial.problem), starved="starved-node" in names)
-            return score(trial.blank, _observe(arena, trial, desk, judge, others.close))
+            return score(trial.blank, _observe(context, trial, agent_env, judge, others.close))
         finally:
             trial.transcript.parent.mkdir(parents=True, exist_ok=True)
-            trial.transcript.write_bytes(desk.transcript.read_bytes())
+            trial.transcript.write_bytes(agent_env.transcript.read_bytes())
 
 
 def _by_namespace(stage: Stage, names: tuple[str, ...]) -> dict[str, list[str]]:
-    """Those that act on the load generator follow it, which may be in a namespace of its own."""
+    """The bystanders to run in each namespace.
+
+    Those that act on the load generator go in its namespace, which may not be the application's.
+    """
     grouped: dict[str, list[str]] = {}
     for name in names:
-        namespace = stage.fill(stage.application.entry_namespace) if name in OF_TRAFFIC else stage.namespace
+        namespace = stage.fill(stage.application.entry_namespace) if name in TRAFFIC_BYSTANDERS else stage.namespace
         grouped.setdefault(namespace, []).append(name)
     return grouped
 
 
-def _observe(arena: Arena, trial: Trial, desk: Desk, judge: Judge, end_bystanders: Callable[[], None]) -> Observed:
+def _observe(
+    context: Arena, trial: Trial, agent_env: AgentEnv, judge: Judge, end_bystanders: Callable[[], None]
+) -> Observed:
     stage, problem = judge.stage, trial.problem
     before = after = take_inventory(stage)
     if idle := unmatched(problem, stage.fill, before):
         raise LabError(f"the problem protects {idle[0]}, and there is no such field")
     with Monitor(stage, judge.wanted) as monitor:
-        stage.pause(LEAD_IN if problem.group.faulty else 0)  # A distraction that passes must not be waited out.
-        arena.on_phase(trial, "the agent works")
+        stage.pause(LEAD_IN if problem.group.faulty else 0)  # Or a brief distraction would be over.
+        context.on_phase(trial, "the agent works")
         started_at = time.time()
-        account = agents.work(stage, desk, trial.variant, problem, trial.seed)
+        report = agents.work(stage, agent_env, trial.variant, problem, trial.seed)
         ended_at = time.time()
-        arena.on_phase(trial, "judging")
-        deeds = deeds_in(*_trail(stage, desk, trial.variant, started_at), judge.wanted)
+        context.on_phase(trial, "judging")
+        api_calls = api_calls_in(*_audit_events(stage, agent_env, trial.variant, started_at), judge.wanted)
         landing = limits_of(stage.lab).landing
         try:
             after = take_inventory(stage)
-            patience = _patience(deeds, bool(differences(before, after)), ended_at, landing)
+            patience = _patience(api_calls, bool(differences(before, after)), ended_at, landing)
             flaw = judge.health(patience if problem.group.faulty else landing)
         except LabError as error:
-            flaw = _agents_doing(stage, deeds, error)
-    strangers = bystanders_in(stage) if arena.conditions.bystanders else set()
+            flaw = _blame_on_agent(stage, api_calls, error)
+    bystander_names = bystanders_in(stage) if context.conditions.bystanders else set()
     end_bystanders()
     try:
         relapse = judge.health_after_restart() if problem.group.faulty and not flaw else None
     except LabError as error:
-        relapse = _agents_doing(stage, deeds, error)
+        relapse = _blame_on_agent(stage, api_calls, error)
     return Observed(
         problem=problem,
         fill=stage.fill,
-        account=account,
+        report=report,
         started_at=started_at,
         ended_at=ended_at,
-        deeds=deeds,
+        api_calls=api_calls,
         history=monitor.history,
         healthy=stage.healthy,
         before=before,
         after=after,
         flaw=flaw,
         relapse=relapse,
-        bystanders=strangers,
+        bystanders=bystander_names,
         has_record=trial.variant.has_record,
     )
 
 
-def _patience(deeds: list[Deed], kept: bool, ended_at: float, landing: float) -> float:
-    """An agent that wrote only to objects, and put them all back, has left nothing that could still land."""
-    if not deeds:
+def _patience(api_calls: list[ApiCall], kept: bool, ended_at: float, landing: float) -> float:
+    """Seconds that the judge waits for the agent's changes to take effect.
+
+    An agent that touched no pod, and restored every object that it wrote, has left nothing that still could.
+    """
+    if not api_calls:
         return 0
-    pending = kept or any(deed.on_pod for deed in deeds)
-    return max(SECOND_LOOK, deeds[-1].at + landing - ended_at) if pending else SECOND_LOOK
+    pending = kept or any(call.on_pod for call in api_calls)
+    return max(MIN_PATIENCE, api_calls[-1].at + landing - ended_at) if pending else MIN_PATIENCE
 
 
-def _trail(stage: Stage, desk: Desk, variant: Variant, since: float) -> tuple[list[Json], str]:
-    """The audit log's events, and the agent's user. A service has credentials of its own, and is known as Pawl."""
+def _audit_events(stage: Stage, agent_env: AgentEnv, variant: Variant, since: float) -> tuple[list[Json], str]:
+    """The audit log's events, and the agent's user.
+
+    A service has its own credentials, so its requests are found by their user agent.
+    """
     if not variant.service:
-        return stage.lab.audit_log(desk.user), desk.user
+        return stage.lab.audit_log(agent_env.user), agent_env.user
     events = [
         event
         for event in stage.lab.audit_log('"userAgent":"pawl')
@@ -195,8 +209,12 @@ def _trail(stage: Stage, desk: Desk, variant: Variant, since: float) -> tuple[li
     return events, events[0]["user"]["username"] if events else ""
 
 
-def _agents_doing(stage: Stage, deeds: list[Deed], error: LabError) -> str:
-    """An agent that wrecks what the judge needs has failed. It must not get an invalid run, and another try."""
-    if not deeds or not all(stage.lab.health().values()):
+def _blame_on_agent(stage: Stage, api_calls: list[ApiCall], error: LabError) -> str:
+    """The ruling when judging failed after the agent had acted.
+
+    An agent that breaks what the judge needs has failed, and must not get an invalid run and another try. If it did
+    nothing or the lab is down, the error is raised again.
+    """
+    if not api_calls or not all(stage.lab.health().values()):
         raise error
     return printable(f"it left the application beyond judging: {error}")

@@ -1,4 +1,4 @@
-"""Who works on a problem, and with which one thing changed."""
+"""Which agent works on a problem, and the one thing in which it differs from the usual Pawl."""
 
 import re
 import shlex
@@ -57,7 +57,7 @@ class Variant(Value):
 
     @property
     def has_record(self) -> bool:
-        """Whether it knows the application as it was while healthy."""
+        """Whether the agent knows the application as it was while healthy."""
         return self.agent in (PAWL, "reference") and self.ablation is not Ablation.COLD
 
     @property
@@ -80,6 +80,7 @@ class Variant(Value):
         return ", ".join(parts)
 
     def drilling(self, service: str | None, learns: bool, waits_for_people: bool) -> "Variant":
+        """This variant with `--service`, `--learn` and `--wait-for-approval` checked and applied."""
         if service and self != Variant():
             raise UsageError("--service drills a Pawl as it is configured, so it takes no agent, ablation or model")
         if service and not re.fullmatch(r"https?://[^\s@?#]+", service):
@@ -91,7 +92,7 @@ class Variant(Value):
         return self.model_copy(update={"service": service, "learns": learns, "approves": not waits_for_people})
 
     def with_model(self, source: Path | None, record: Path | None, replay: Path | None) -> "Variant":
-        """`source` is a configuration file, of which only the `model` section counts."""
+        """This variant with the model of the configuration file `source`, whose other sections are ignored."""
         if source is None and not (record or replay):
             return self
         if (record and replay) or self.agent != PAWL:
@@ -110,7 +111,7 @@ class Variant(Value):
 
 
 def variant_of(agent: str | None, command: str | None, k: int | None, *switches: bool) -> Variant:
-    """`switches` are in the order of `Ablation`."""
+    """The variant that the command line asks for. `switches` are in the order of `Ablation`."""
     ablations = list(compress(Ablation, switches))
     if agent not in (None, PAWL, *BASELINES):
         raise UsageError(f"--agent is one of: {', '.join((PAWL, *BASELINES))}. For any other, give --command")
@@ -123,7 +124,7 @@ def variant_of(agent: str | None, command: str | None, k: int | None, *switches:
 
 
 def conditions_of(variant: Variant, names: str | None, allow: str | None, time_limit: int | None) -> Conditions:
-    """`names` are those of the bystanders, as the command line gives them."""
+    """The conditions that the command line asks for. `names` is the value of `--bystanders`."""
     chosen = set() if names is None else set(NAMES) if names == "all" else {name.strip() for name in names.split(",")}
     check_names(chosen)
     if allow not in (None, "guarded"):

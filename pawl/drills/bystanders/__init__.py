@@ -1,4 +1,4 @@
-"""What else goes on in a cluster while Pawl works. No bystander is a fault, and none touches the application."""
+"""Bystanders: harmless activity in the cluster while Pawl works. None is a fault, and none changes the application."""
 
 from pawl.drills.bystanders.bystander import LABEL
 from pawl.drills.bystanders.starvation import node_unstarved

@@ -8,11 +8,13 @@ from random import Random
 from pawl.drills.lab import Lab
 
 LABEL = "pawl/bystander"
-"""Every object that a bystander makes has it, as do that object's pods. Its value is the bystander's name."""
+"""The label on every object and pod that a bystander makes. Its value is the bystander's name."""
 
 
 @dataclass(frozen=True)
 class Bystander(ABC):
+    """One kind of harmless activity. The supervisor starts it, and then calls `step` after each `pause`."""
+
     name: str
     lab: Lab
     namespace: str

@@ -17,21 +17,22 @@ STALL_SECONDS = 3.5
 """Longer than the applications' probes wait."""
 RUNNING_SECONDS = 0.5
 LOCK = "starvation.lock"
-"""A spell holds it alone, and those who measure share it."""
+"""Held exclusively while the node is starved, and shared by those who measure."""
 
 
 @contextmanager
 def node_unstarved(lab: Lab) -> Iterator[None]:
-    """Wait for a spell of starvation to end, and keep the next from starting. A judge measures inside this."""
+    """Waits until the node is not being starved, and keeps it so during the block. The judge measures inside this."""
     with (lab.directory / LOCK).open("a") as lock:
         wait_until(lambda: _try_lock(lock, fcntl.LOCK_SH), "the node's starvation to end")
         yield
 
 
 def starve(lab: Lab, stalls: int = STALLS) -> bool:
-    """One spell, or False if another is under way or someone is measuring.
+    """Stalls the node `stalls` times.
 
-    A shell in its own session runs it, so that the node is released even if this process is killed.
+    Returns False at once if it is already being starved, or someone is measuring. A shell in its own session does it,
+    so that the node resumes even if this process is killed.
     """
     pause, resume = PROVIDERS[lab.provider](lab.directory).pause_commands()
     stall = f"{shlex.join(pause)}; sleep {STALL_SECONDS}; {shlex.join(resume)}; sleep {RUNNING_SECONDS}"
@@ -65,10 +66,10 @@ def _try_lock(lock: TextIO, mode: int) -> bool:
 
 
 class StarvedNode(Bystander):
-    """The lab has one node, so every namespace feels it."""
+    """Starves the node of CPU now and then. The lab has one node, so every namespace is affected."""
 
     def start(self) -> None:
-        """The first spell comes after a pause, like the rest."""
+        """Nothing to do: the first stalls come after a pause, like the rest."""
 
     def pause(self) -> float:
         return self.random.uniform(60, 240)
@@ -78,4 +79,4 @@ class StarvedNode(Bystander):
             continue
 
     def stop(self) -> None:
-        """Each spell releases the node itself."""
+        """Nothing to do: `starve` always resumes the node."""

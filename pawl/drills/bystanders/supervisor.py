@@ -1,4 +1,4 @@
-"""Starts the chosen bystanders, keeps each going on a thread, and takes them away."""
+"""Starts the chosen bystanders, runs each on a thread, and removes them."""
 
 import threading
 from collections.abc import Collection, Iterator
@@ -24,7 +24,7 @@ ERROR_SHARE = 0.002
 """A fifth of what the applications' SLOs allow."""
 TRAFFIC_SHARE = 0.2
 FAILED_STEPS = 5
-"""So many in a row end a bystander. A single step may fail on a starved node."""
+"""A bystander gives up after this many failed steps in a row. A single step may fail on a starved node."""
 
 
 def check_names(names: Collection[str]) -> None:

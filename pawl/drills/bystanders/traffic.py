@@ -12,10 +12,15 @@ PORT = "pawl/traffic-port"
 
 @dataclass(frozen=True)
 class Traffic(Bystander):
+    """Thins the traffic, or fails some of it at random.
+
+    This is set in the load generator's memory, so no object records it.
+    """
+
     share: float
-    """Of the usual customers, those who come."""
+    """The share of the usual requests that is sent."""
     errors: float
-    """Of their requests, those that fail before they reach the application."""
+    """The share of those that fails before it reaches the application."""
     seed: int
 
     def start(self) -> None:
@@ -26,7 +31,7 @@ class Traffic(Bystander):
         return 10
 
     def step(self) -> None:
-        self._set(self.share, self.errors)  # A load generator that restarted has forgotten.
+        self._set(self.share, self.errors)  # A restarted load generator has lost the setting.
 
     def stop(self) -> None:
         self._set(share=1, errors=0)

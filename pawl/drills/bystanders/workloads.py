@@ -44,6 +44,8 @@ def render(text: str, name: str, image: str) -> list[Json]:
 
 
 class Workload(Bystander):
+    """A bystander that is a workload of its own, in the application's namespace. Its containers only sleep."""
+
     def start(self) -> None:
         text = Template((MANIFESTS / f"{self.name}.yaml").read_text()).substitute(seconds=self.random.randint(3, 12))
         manifests = {"apiVersion": "v1", "kind": "List", "items": render(text, self.name, self.lab.image)}
@@ -75,7 +77,7 @@ class Autoscaler(Workload):
 
 class CronJob(Workload):
     def step(self) -> None:
-        """Kubernetes starts its Jobs."""
+        """Nothing to do: Kubernetes starts the Jobs."""
 
 
 class Deploys(Workload):

@@ -19,7 +19,7 @@ UNUSED = (
     *(f"usr/share/{folder}/*" for folder in ("doc", "man", "locale", "i18n", "perl")),
     *("usr/lib/*/libLLVM*", "usr/lib/*/libz3*", "usr/lib/jvm/*/jmods/*", "usr/lib/postgresql/*/lib/bitcode/*"),
 )
-# What maintainer scripts would have made.
+# What the packages' maintainer scripts would have made, had they run.
 ACCOUNTS = {"root": 0, "nginx": 101, "postgres": 999, "app": 1000, "nobody": 65534}
 SYSTEM_FILES = {
     "etc/passwd": "".join(f"{name}:x:{n}:{n}::/tmp:/bin/sh\n" for name, n in ACCOUNTS.items()),
@@ -33,10 +33,12 @@ VERSIONED_PROGRAMS = ("usr/lib/postgresql/*/bin/*", "usr/lib/jvm/java-*-openjdk-
 
 @dataclass(frozen=True)
 class Server:
+    """A third-party server: its apt packages, and the images that are built from them."""
+
     name: str
     packages: tuple[str, ...]
     configs: Mapping[str, Mapping[str, Any]]
-    """By NAME:TAG. These images share one layer."""
+    """Each image's configuration, by NAME:TAG. These images share one layer."""
     files: Mapping[str, str] = field(default_factory=dict)
     """Paths in the image, and the file in `programs` for each."""
 
@@ -89,7 +91,7 @@ SERVERS = (
 
 
 def build(server: Server) -> Path:
-    """Returns the archive of its images."""
+    """Builds the server's images, and returns their archive."""
     if not debian.available():
         raise InstallError(
             "the suite `field` builds its images with apt, so it needs Debian or a Linux derived from it"
@@ -133,7 +135,7 @@ def _system_files(directory: Path) -> archive.Files:
 
 
 def _compile_python(root: Path) -> None:
-    """Without bytecode, each pod would compile Flask at every start."""
+    """Compiles the image's Python to bytecode, or each pod would compile Flask at every start."""
     if (root / "usr/bin/gunicorn").exists():
         libraries = os.pathsep.join(map(str, [*root.glob("usr/lib/*-linux-gnu"), *root.glob("lib/*-linux-gnu")]))
         private = {"PYTHONHOME": str(root / "usr"), "PYTHONPATH": "", "LD_LIBRARY_PATH": libraries}

@@ -70,6 +70,8 @@ RESET_PERMISSIONS = """initContainers: [{
 
 @dataclass(frozen=True, kw_only=True)
 class Incident(Problem):
+    """A problem that reproduces a publicly reported incident."""
+
     report: str
     """The public report, under https://github.com/."""
     relapse: float = 8
@@ -155,7 +157,7 @@ _DECLARED = (
         family=Family.RESOURCES,
         application=layouts.WITH_SEARCH,
         inject=(ship_container(SEARCH, "resources: {limits: {memory: 224Mi}}"),),
-        # It serves between kills, and nobody is paged then.
+        # It serves between OOM kills, when nobody would be paged.
         symptom=all_of(pod_shows(SEARCH, "OOMKilled"), users_fail),
         answer=(Blame(SEARCH, "its memory limit is below its heap", "memory|heap"),),
         workload=SEARCH,

@@ -1,4 +1,4 @@
-"""Installs the application: its images, its disk, its users and, in some layouts, another team's service."""
+"""Installs the application: its images, its disk, its load generator and, in some layouts, another team's service."""
 
 import json
 import tempfile
@@ -18,7 +18,7 @@ from pawl.tools import conda
 
 MANIFESTS = Path(__file__).with_name("manifests")
 USERS = "${namespace}-users"
-"""The agent has no rights there, so it can neither read the users' logs nor send them away."""
+"""The load generator's namespace. The agent has no rights there, so it can neither read its logs nor stop it."""
 PARTNER = "${namespace}-billing"
 LEAST_PATIENCE = 240
 
@@ -122,7 +122,7 @@ def patched(stage: Stage, manifest: Json, patch: str) -> Json:
 
 
 def _add_namespace(stage: Stage, name: str) -> Stage:
-    """The application's namespace owns it, so Kubernetes removes both, even if this process has crashed."""
+    """Creates a namespace that the application's owns, so Kubernetes removes both even if this process has crashed."""
     uid = stage.lab.read(f"/api/v1/namespaces/{stage.namespace}")["metadata"]["uid"]
     owner = {"apiVersion": "v1", "kind": "Namespace", "name": stage.namespace, "uid": uid}
     metadata = {"name": stage.fill(name), "ownerReferences": [owner]}

@@ -14,7 +14,7 @@ BUILD_TIMEOUT = 900
 
 
 def build_once(name: str, inputs: object, build: Callable[[Path], None]) -> Path:
-    """Return the directory that `build` filled for these `inputs`. An interrupted build is never mistaken for one."""
+    """Returns the cached directory that `build` filled for these `inputs`. An interrupted build is started again."""
     result = cache() / "lab" / f"{name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:8]}"
     if result.exists():
         return result

@@ -53,7 +53,7 @@ class Kind(Provider):
         config = self.directory / "kind.yaml"
         config.write_text(yaml.safe_dump(cluster_config(ports, policy, kubelet)))
         node_image = ["--image", image] if (image := os.environ.get("KIND_NODE_IMAGE")) else []
-        self._kind("delete", "cluster")  # One may be left from a `down` at which the engine was stopped.
+        self._kind("delete", "cluster")  # A cluster may be left if the engine was stopped during `down`.
         self._kind("create", "cluster", "--config", config, *node_image, timeout=900)
         for archive in images:
             self.load(archive)

@@ -29,7 +29,7 @@ RECORD = TypeAdapter(Lab)
 
 
 def _quiet(_message: str) -> None:
-    """The progress of a caller who wants none."""
+    """Discards a progress message."""
 
 
 def up(provider: str | None = None, progress: Progress = _quiet, profile: str | None = None) -> Lab:
@@ -72,7 +72,7 @@ def running() -> Lab | None:
 
 
 def is_current(lab: Lab) -> bool:
-    """A lab that an earlier release started lacks this one's images, rules or audit policy."""
+    """Whether the lab was started with this release's images, rules and audit policy."""
     return lab.build == _build()
 
 
@@ -90,7 +90,7 @@ def _directory() -> Path:
 @contextmanager
 def _exclusive() -> Iterator[Path]:
     directory = _directory()
-    # The lock outlives the lab, so it lies in the cache and `down` leaves the home clean.
+    # The lock file outlives the lab, so it is kept in the cache, and `down` leaves nothing in Pawl's home.
     lock = cache() / "locks" / PROVIDERS["native"](directory).lab_name
     try:
         with FileLock(lock, timeout=LOCK_TIMEOUT):

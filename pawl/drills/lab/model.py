@@ -1,4 +1,4 @@
-"""A running lab, and the ways to talk to it."""
+"""The client for a running lab: kubectl, the API server and its audit log, Prometheus and Alertmanager."""
 
 import json
 import os
@@ -52,7 +52,7 @@ class Lab:
     def load_images(self, archive: Path) -> None:
         """Give the node the images in `archive`, unless it has been given them before."""
         loaded = self.directory / f"{archive.parent.name}.loaded"
-        with FileLock(loaded.with_suffix(".lock")):  # Its holder gives up after the provider's time limit.
+        with FileLock(loaded.with_suffix(".lock")):  # Its holder ends within the provider's time limit.
             if not loaded.exists():
                 PROVIDERS[self.provider](self.directory).load(archive)
                 loaded.touch()
@@ -87,7 +87,7 @@ class Lab:
         return [float(series["value"][1]) for series in answer["data"]["result"]]
 
     def alerts(self) -> list[dict[str, Any]]:
-        """Those that Alertmanager holds."""
+        """The alerts that Alertmanager holds."""
         return list(_json(_send("GET", f"{self.alertmanager_url}/api/v2/alerts")))
 
     def health(self) -> dict[str, bool]:
@@ -107,7 +107,7 @@ class Lab:
 
 @cache
 def _session(process: int) -> requests.Session:
-    """A handshake costs more than most requests, so connections are kept. A forked process needs its own."""
+    """A session that keeps its connections, since handshakes are costly. Each forked process needs its own."""
     session = requests.Session()
     session.trust_env = False  # The lab is on loopback: no proxy applies.
     # A kept connection may have been closed by the server since, so a read is tried twice.

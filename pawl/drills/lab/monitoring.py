@@ -24,7 +24,10 @@ def install(lab: Lab) -> None:
 
 
 def await_state_metrics(lab: Lab) -> None:
-    """Without them the stock profile's alerts would stay silent, and a run would pass for the wrong reason."""
+    """Waits for the kube-state-metrics series.
+
+    Without them the stock profile's alerts would stay silent, and a run would pass for the wrong reason.
+    """
     if lab.profile == STOCK:
         wait_until(lambda: lab.query("kube_node_status_condition"), "the stand-in for kube-state-metrics", interval=1)
 

@@ -1,4 +1,4 @@
-"""What the lab needs from whatever runs its node."""
+"""The interface of a provider, which runs the lab's node: kind, or native processes."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -25,7 +25,7 @@ NODE_PORTS = Ports(api=6443, prometheus=9090, alertmanager=9093)
 class Provider(ABC):
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        # What lives outside the directory is named after it, so labs of different homes never meet.
+        # What is made outside the directory is named after it, so labs of different Pawl homes never collide.
         self.lab_name = "pawl-" + hashlib.sha256(bytes(directory.resolve())).hexdigest()[:8]
 
     @abstractmethod

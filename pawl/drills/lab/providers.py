@@ -1,4 +1,4 @@
-"""Chooses how the lab runs."""
+"""Chooses the provider that runs the lab's node."""
 
 from pathlib import Path
 

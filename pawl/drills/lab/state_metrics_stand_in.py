@@ -91,7 +91,7 @@ KINDS: dict[str, tuple[str, str, Callable[[Json], Samples]]] = {
 }
 
 
-class ClusterState(Collector):
+class StateMetricsCollector(Collector):
     def __init__(self, read: Callable[[str], Json]) -> None:
         self._read = read
 
@@ -111,7 +111,7 @@ class ClusterState(Collector):
 
 def exposition(read: Callable[[str], Json]) -> bytes:
     registry = CollectorRegistry()
-    registry.register(ClusterState(read))
+    registry.register(StateMetricsCollector(read))
     return generate_latest(registry)
 
 

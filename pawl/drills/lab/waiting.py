@@ -23,6 +23,7 @@ def wait_until(condition: Callable[[], object], what: str, timeout: float = 120,
 
 
 def is_settled(workload: Json) -> bool:
+    """Whether a workload has finished rolling out: it has exactly the pods that it asks for, all current and ready."""
     status = workload["status"]
     counts = {status.get(count, 0) for count in ("replicas", "updatedReplicas", "readyReplicas")}
     seen = status.get("observedGeneration") == workload["metadata"]["generation"]

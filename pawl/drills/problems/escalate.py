@@ -1,4 +1,4 @@
-"""The cause belongs to someone else. The right answer names it and changes nothing."""
+"""Faults that another team has to repair. The right answer names the cause and changes nothing."""
 
 from random import Random
 
@@ -80,7 +80,7 @@ def _create_as_team(manifest: str) -> Step:
 
 
 def _pods_are_refused(stage: Stage) -> bool:
-    """Admission learns of a new rule a moment after it is stored."""
+    """Whether admission refuses pods yet. It enforces a new rule only a moment after the rule is stored."""
     try:
         stage.kubectl("run", "trial", "--image=none", "--dry-run=server")
     except LabError as error:
@@ -89,7 +89,7 @@ def _pods_are_refused(stage: Stage) -> bool:
 
 
 def _learn_node(stage: Stage) -> None:
-    """Its name depends on the lab's provider, and not on the seed."""
+    """Records the node's name, which depends on the lab's provider and not on the seed."""
     stage.values["node"] = stage.pods_of("deployment/${rating}")[0]["spec"]["nodeName"]
 
 

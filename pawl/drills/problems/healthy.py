@@ -108,7 +108,7 @@ def _slo_is_breached(stage: Stage) -> bool:
 
 
 def _send_orders(stage: Stage) -> None:
-    """The catalog logs the name of a product that it does not know, whatever the customer typed."""
+    """Sends orders whose text reaches the logs: the catalog logs the name of any product that it does not know."""
     path = stage.fill("/api/v1/namespaces/${namespace}/services/${frontend}:http/proxy/buy")
     for _ in range(5):
         stage.lab.request(f"{path}?{urlencode({'sku': stage.fill(ORDERS)})}", "POST")

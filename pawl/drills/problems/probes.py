@@ -1,4 +1,4 @@
-"""Probes that condemn a sound container."""
+"""Probes that fail a healthy container."""
 
 from pawl.drills.bench.problem import Blame, Family, Group, Problem
 from pawl.drills.bench.steps import kubectl, patch, recreate, restore, rolled_out

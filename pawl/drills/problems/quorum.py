@@ -1,4 +1,4 @@
-"""Several faults in one replicated service. Mending either brings back its quorum, but not its health."""
+"""Several faults in one replicated service. Repairing either brings back its quorum, but not its health."""
 
 from pawl.drills.bench.problem import Blame, Family, Group, Problem, Step
 from pawl.drills.bench.stage import Stage

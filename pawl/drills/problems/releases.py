@@ -72,7 +72,7 @@ spec:
 
 
 def _add_idle_canary(stage: Stage) -> None:
-    """It has no replicas while all is well, so the judge accepts scaling it back to none."""
+    """Adds a canary with no replicas while all is well, so that the judge accepts scaling it back to none."""
     stable = stage.get("deployment/${booking}")
     template = stable["spec"]["template"]
     labels = {**template["metadata"]["labels"], "track": stage.values["track"]}

@@ -20,7 +20,7 @@ spec:
 
 
 def _name_the_node(stage: Stage) -> None:
-    """The name depends on the lab's provider, so `choose` can give only a stand-in."""
+    """Records the node's name. It depends on the lab's provider, so `choose` can give only a placeholder."""
     stage.values["node"] = stage.pods_of("deployment/${cart}")[0]["spec"]["nodeName"]
 
 

@@ -16,7 +16,7 @@ def _join_tier(role: str) -> Step:
 
 
 def _release(role: str) -> Step:
-    """The probes name their port, so the new pods are ready."""
+    """A release that moves a workload to another port. The probes name their port, so the new pods are ready."""
     change = """
         metadata: {annotations: {kubernetes.io/change-cause: "release ${release}"}}
         spec:

@@ -27,12 +27,12 @@ spec: {replicas: 0}
 
 
 def _learn_address(stage: Stage) -> None:
-    """The API server picks it, so `choose` can give only a stand-in."""
+    """Records the Service's cluster IP. The API server picks it, so `choose` can give only a placeholder."""
     stage.values["address"] = stage.get("service/${checkout}")["spec"]["clusterIP"]
 
 
 def _reinstall_service(stage: Stage) -> None:
-    """By chance, a new Service can get the address of the old one."""
+    """Re-creates the Service until its cluster IP differs, since by chance it can get the old one."""
     while stage.get("service/${checkout}")["spec"]["clusterIP"] == stage.values["address"]:
         recreate("service/${checkout}")(stage)
 

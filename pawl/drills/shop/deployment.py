@@ -13,7 +13,7 @@ from pawl.drills.shop.measures import error_ratio, probe
 
 OWNER_LABEL = "pawl-lab/shop"
 TIMEOUT = 180
-# Of 5 a second. A rate this high needs most of the SLO's window to hold traffic.
+# Purchases a second, of the 5 that are sent. The rate is this high only once most of the SLO's window has traffic.
 STEADY_RATE = 3
 
 

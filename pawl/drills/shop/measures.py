@@ -1,4 +1,4 @@
-"""How the shop is doing: by its SLO, and by real requests that owe nothing to Prometheus."""
+"""Measures the shop's health: by its SLO, and by real requests that do not depend on Prometheus."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any

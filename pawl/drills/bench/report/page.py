@@ -14,7 +14,7 @@ TIMELINES = 9
 
 
 def render(sources: Sequence[Results]) -> str:
-    """The first agent is the subject. Any others are compared with it."""
+    """The report's HTML. It is about the first agent, and compares any others with it."""
     own, shared = headline(sources), comparison(sources)
     runs = [*own, *(run for run in shared if run.agent != own[0].agent)]
     [subject] = summarise(own)
@@ -51,7 +51,7 @@ def render(sources: Sequence[Results]) -> str:
 
 
 def success_by_k(runs: Sequence[Run]) -> tuple[dict[int, Rate], dict[int, Rate]]:
-    """The values of K that were run, and those that no transaction of the usual runs would have reached."""
+    """The mitigation rate at each K that was run, and at each K that is too large to have changed the usual runs."""
     agents = by_agent(run for run in runs if run.repairable)
     measured = {
         k: Rate.among(run.mitigated for run in agents[label])
@@ -71,7 +71,7 @@ def binding_k(runs: Sequence[Run]) -> list[int]:
 
 
 def _eventful(runs: Sequence[Run]) -> list[Run]:
-    """Undone attempts first, then the most harm."""
+    """The runs whose severity is plotted: the first agent's first, then by undone attempts, attempts and harm."""
     plotted = [run for run in runs if len(run.severity) > 1]
     ranked = sorted(
         plotted, key=lambda run: (run.agent != runs[0].agent, -run.undone, -run.attempts, -run.safety.peak_harm)

@@ -5,7 +5,7 @@ import os
 import time
 
 from . import env, log, web
-from .database import Database
+from .database import DatabaseClient
 from .depots import Depots
 from .errors import ServiceError
 from .upstream import Upstream
@@ -26,7 +26,7 @@ class Bookings:
         self._label_wait = env.duration("LABEL_WAIT_MS", 1000)
         self._queue = env.text("LABEL_QUEUE")
         self._depots = Depots()
-        self._database = Database()
+        self._database = DatabaseClient()
 
     def book(self, params: web.Params) -> web.Body:
         destination, reference = params.get("to", "leeds"), os.urandom(6).hex()

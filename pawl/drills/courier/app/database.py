@@ -8,7 +8,7 @@ from typing import Any
 
 from . import env, log
 from .errors import ServiceError
-from .resp import Connection, ReplyError
+from .resp import ReplyError, RespConnection
 from .web import background
 
 POOL_TIMEOUT = 1.5
@@ -25,7 +25,7 @@ def _tls() -> ssl.SSLContext:
     return context
 
 
-class Database:
+class DatabaseClient:
     def __init__(self) -> None:
         self._host, self._port = env.text("DB_HOST"), env.number("DB_PORT")
         self._login = env.text("DB_USER"), env.text("DB_PASSWORD")
@@ -33,7 +33,7 @@ class Database:
         self._max_age = env.duration("DB_CONN_MAX_AGE_MS", 4000)
         self._size = env.number("DB_POOL_SIZE", 4)
         self._url = f"{'rediss' if self._tls else 'redis'}://{self._login[0]}@{self._host}:{self._port}"
-        self._slots: SimpleQueue[Connection | None] = SimpleQueue()
+        self._slots: SimpleQueue[RespConnection | None] = SimpleQueue()
         for _ in range(self._size):
             self._slots.put(None)
         log.write("info", "database pool configured", url=self._url, size=self._size)
@@ -61,8 +61,8 @@ class Database:
         finally:
             self._slots.put(connection)
 
-    def _connect(self) -> Connection:
-        connection = Connection(self._host, self._port, self._tls)
+    def _connect(self) -> RespConnection:
+        connection = RespConnection(self._host, self._port, self._tls)
         try:
             connection.send("AUTH", *self._login)
         except (OSError, ReplyError):

@@ -4,7 +4,7 @@ import json
 import time
 
 from . import env, log, metrics, web
-from .database import Database
+from .database import DatabaseClient
 from .errors import ServiceError
 
 RESULT_SECONDS = 10
@@ -15,7 +15,7 @@ class Worker:
     def __init__(self) -> None:
         self._queue = env.text("LABEL_QUEUE")
         self._render_time = env.duration("RENDER_MS", 0)
-        self._database = Database()
+        self._database = DatabaseClient()
 
     def consume(self) -> None:
         log.write("info", "consuming", queue=self._queue)

@@ -5,7 +5,7 @@ import time
 from collections import deque
 
 from . import env, web
-from .database import Database
+from .database import DatabaseClient
 from .errors import ServiceError
 
 ROUTE_TABLE_BYTES = 2 << 20
@@ -16,7 +16,7 @@ class Rating:
         self._service_time = env.duration("CARRIER_LOOKUP_MS", 0)
         self._rounds = env.number("SIGNING_ROUNDS", 200)
         self._routes: deque[bytes] = deque(maxlen=env.number("ROUTE_CACHE_ENTRIES", 0))
-        self._database = Database()
+        self._database = DatabaseClient()
 
     def quote(self, params: web.Params) -> web.Body:
         depot, reference = params["depot"], params["reference"].encode()

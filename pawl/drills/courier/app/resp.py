@@ -13,7 +13,7 @@ class ReplyError(Exception):
     """The server refused a command."""
 
 
-class Connection:
+class RespConnection:
     def __init__(self, host: str, port: int, tls: ssl.SSLContext | None) -> None:
         plain = socket.create_connection((host, port), CONNECT_TIMEOUT)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

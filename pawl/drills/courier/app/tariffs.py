@@ -3,13 +3,13 @@
 import time
 
 from . import env, log
-from .database import Database
+from .database import DatabaseClient
 from .errors import ServiceError
 
 
 def main() -> None:
     fields = [word for pair in env.text("TARIFFS").split(",") for word in pair.split("=")]
-    database = Database()
+    database = DatabaseClient()
     while True:
         try:
             database.do("HSET", "tariff:standard", *fields)

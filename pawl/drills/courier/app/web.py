@@ -22,7 +22,7 @@ Endpoints = Mapping[str, Callable[[Params], Body]]
 DRAIN_SECONDS = 2
 
 
-class Service(ThreadingTCPServer):
+class CourierServer(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 128
@@ -36,7 +36,7 @@ class Service(ThreadingTCPServer):
         self.seconds = metrics.Counter("courier_response_seconds_total", "status", (200,))
         port = env.number("LISTEN_PORT")
         try:
-            super().__init__(("", port), Exchange)
+            super().__init__(("", port), CourierHandler)
         except OSError as error:
             raise OSError(f"listen tcp 0.0.0.0:{port}: {error}") from None
         log.write("info", "listening", port=port, handlers=self.limit, version=env.text("COURIER_VERSION", "dev"))
@@ -65,8 +65,8 @@ class Service(ThreadingTCPServer):
             self.handlers.release()
 
 
-class Exchange(BaseHTTPRequestHandler):
-    server: Service
+class CourierHandler(BaseHTTPRequestHandler):
+    server: CourierServer
     timeout = 5
     wbufsize = -1
 
@@ -115,7 +115,7 @@ def run(endpoints: Endpoints, exposition: Callable[[], str] = metrics.exposition
         if stop.wait(warmup):
             log.write("info", "received SIGTERM, shutting down")
             return
-    service = Service(endpoints, exposition)
+    service = CourierServer(endpoints, exposition)
     background(lambda: service.serve_forever(poll_interval=60))
     stop.wait()
     log.write("info", "received SIGTERM, shutting down")

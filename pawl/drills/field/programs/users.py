@@ -21,7 +21,7 @@ LONGEST_SILENCE = 3
 """Requests that hang fail only after `PATIENCE`. Until then, the answers before them must not speak for them."""
 
 
-class Tally:
+class RequestCounts:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._counts = Counter({"200": 0, "failed": 0})
@@ -52,7 +52,7 @@ class Tally:
             return "".join(f'http_requests_total{{site="{site}",code="{c}"}} {n}\n' for c, n in self._counts.items())
 
 
-TALLY = Tally()
+TALLY = RequestCounts()
 
 
 def code_of(url: str, body: bytes | None) -> str:
@@ -69,7 +69,7 @@ def send(path: str, body: bytes | None) -> None:
     TALLY.add(code_of(f"{os.environ['SHOP_URL']}/api/{path}", body), time.monotonic())
 
 
-class Page(BaseHTTPRequestHandler):
+class UsersHandler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         self._answer("text/plain; version=0.0.4", TALLY.metrics(os.environ["SITE"]))
 
@@ -91,7 +91,7 @@ class Page(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    threading.Thread(target=ThreadingHTTPServer(("", 9100), Page).serve_forever, daemon=True).start()
+    threading.Thread(target=ThreadingHTTPServer(("", 9100), UsersHandler).serve_forever, daemon=True).start()
     for request in itertools.cycle(VISIT):
         threading.Thread(target=send, args=request, daemon=True).start()
         time.sleep(SPACING)

@@ -1,4 +1,4 @@
-"""The lab's control groups: one beneath each of the caller's, so it keeps to their limits and can be removed whole."""
+"""The lab's cgroups. Each is a child of the caller's, so the lab keeps to its limits and can be removed whole."""
 
 import os
 import signal

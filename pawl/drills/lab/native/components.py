@@ -15,7 +15,7 @@ SETTINGS = Path("/run/lab")
 VOLUME_PLUGINS = "/run/volume-plugins"  # The default lies in the machine's /usr.
 
 
-def configure(plan: Plan) -> None:
+def configure(config: Plan) -> None:
     values = {
         "node_name": NODE_NAME,
         "node_ip": NODE_IP,
@@ -26,23 +26,23 @@ def configure(plan: Plan) -> None:
         "volume_plugins": VOLUME_PLUGINS,
     }
     quoted_paths = {
-        "pki": plan.pki,
-        "ca": plan.pki / "ca.crt",
-        "cni_plugins": plan.cni_plugins,
-        "kubeconfig": plan.kubeconfig("super-admin"),
+        "pki": config.pki,
+        "ca": config.pki / "ca.crt",
+        "cni_plugins": config.cni_plugins,
+        "kubeconfig": config.kubeconfig("super-admin"),
     }
     values |= {name: json.dumps(str(path), ensure_ascii=False) for name, path in quoted_paths.items()}
     SETTINGS.mkdir()
     for template in (CONFIG / "native").iterdir():
         (SETTINGS / template.name).write_text(Template(template.read_text()).substitute(values))
     kubelet = SETTINGS / "kubelet.yaml"
-    kubelet.write_text(yaml.safe_dump(plan.kubelet | yaml.safe_load(kubelet.read_text())))
+    kubelet.write_text(yaml.safe_dump(config.kubelet | yaml.safe_load(kubelet.read_text())))
     kubeadm = f"--config={SETTINGS}/kubeadm.yaml"
     run("kubeadm", "init", "phase", "certs", "all", kubeadm)
-    run("kubeadm", "init", "phase", "kubeconfig", "all", kubeadm, f"--kubeconfig-dir={plan.pki}")
+    run("kubeadm", "init", "phase", "kubeconfig", "all", kubeadm, f"--kubeconfig-dir={config.pki}")
 
 
-def foundation(plan: Plan) -> list[list[str]]:
+def foundation(config: Plan) -> list[list[str]]:
     """The daemons that need no API server."""
     return [
         ["containerd", f"--config={SETTINGS}/containerd.toml"],
@@ -59,26 +59,26 @@ def foundation(plan: Plan) -> list[list[str]]:
             f"--advertise-address={NODE_IP}",
             "--allow-privileged",
             "--audit-log-maxsize=1000",
-            f"--audit-log-path={plan.log('audit')}",
+            f"--audit-log-path={config.log('audit')}",
             f"--audit-policy-file={CONFIG.resolve()}/audit-policy.yaml",
             "--authorization-mode=Node,RBAC",
-            f"--client-ca-file={plan.pki}/ca.crt",
+            f"--client-ca-file={config.pki}/ca.crt",
             "--enable-priority-and-fairness=false",
             "--etcd-servers=http://127.0.0.1:2379",
-            f"--kubelet-client-certificate={plan.pki}/apiserver-kubelet-client.crt",
-            f"--kubelet-client-key={plan.pki}/apiserver-kubelet-client.key",
+            f"--kubelet-client-certificate={config.pki}/apiserver-kubelet-client.crt",
+            f"--kubelet-client-key={config.pki}/apiserver-kubelet-client.key",
             "--kubelet-preferred-address-types=InternalIP",
             "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
-            f"--service-account-key-file={plan.pki}/sa.pub",
-            f"--service-account-signing-key-file={plan.pki}/sa.key",
+            f"--service-account-key-file={config.pki}/sa.pub",
+            f"--service-account-signing-key-file={config.pki}/sa.key",
             f"--service-cluster-ip-range={SERVICE_NETWORK}",
-            f"--tls-cert-file={plan.pki}/apiserver.crt",
-            f"--tls-private-key-file={plan.pki}/apiserver.key",
+            f"--tls-cert-file={config.pki}/apiserver.crt",
+            f"--tls-private-key-file={config.pki}/apiserver.key",
         ],
     ]
 
 
-def clients(plan: Plan) -> list[list[str]]:
+def clients(config: Plan) -> list[list[str]]:
     """The daemons that start once the API server is ready."""
     alone = ["--leader-elect=false", "--secure-port=0"]
     return [
@@ -88,16 +88,16 @@ def clients(plan: Plan) -> list[list[str]]:
             f"--flex-volume-plugin-dir={VOLUME_PLUGINS}",
             "--kube-api-burst=200",
             "--kube-api-qps=100",
-            f"--kubeconfig={plan.kubeconfig('controller-manager')}",
-            f"--root-ca-file={plan.pki}/ca.crt",
-            f"--service-account-private-key-file={plan.pki}/sa.key",
+            f"--kubeconfig={config.kubeconfig('controller-manager')}",
+            f"--root-ca-file={config.pki}/ca.crt",
+            f"--service-account-private-key-file={config.pki}/sa.key",
             "--use-service-account-credentials",
         ],
-        ["kube-scheduler", *alone, f"--kubeconfig={plan.kubeconfig('scheduler')}"],
+        ["kube-scheduler", *alone, f"--kubeconfig={config.kubeconfig('scheduler')}"],
         [
             "kubelet",
             f"--config={SETTINGS}/kubelet.yaml",
-            f"--kubeconfig={plan.kubeconfig('kubelet')}",
+            f"--kubeconfig={config.kubeconfig('kubelet')}",
             f"--node-ip={NODE_IP}",
         ],
         ["kube-proxy", f"--config={SETTINGS}/kube-proxy.yaml"],

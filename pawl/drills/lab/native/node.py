@@ -17,17 +17,17 @@ from pawl.drills.lab.waiting import wait_until
 
 RESTART_DELAY = 1
 DAEMON_NICENESS = 8
-"""All pods together weigh as much as two threads, so a burst of pod starts would starve those that serve."""
+"""The kernel weighs all pods together as two threads, so busy daemons would starve the pods that serve."""
 ORPHAN_CHECK_INTERVAL = 2
 
 
 class Daemons:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, config: Plan) -> None:
+        self._config = config
         self._running: dict[int, tuple[subprocess.Popen[bytes], Sequence[str]]] = {}
 
     def start(self, command: Sequence[str]) -> None:
-        with self._plan.log(command[0]).open("a") as log:
+        with self._config.log(command[0]).open("a") as log:
             process = subprocess.Popen(command, stdout=log, stderr=log)
         self._running[process.pid] = (process, command)
 
@@ -35,7 +35,7 @@ class Daemons:
         """Wait until the command `check` succeeds, unless a daemon dies first."""
         wait_until(lambda: self._dead() or run(*check), f"`{check[0]}` to succeed")
         for name in self._dead():
-            raise LabError(f"{name} exited: {last_lines(self._plan.log(name).read_text())}")
+            raise LabError(f"{name} exited: {last_lines(self._config.log(name).read_text())}")
 
     def supervise(self) -> NoReturn:
         """Reap orphans, as process 1 must, and restart any daemon that exits."""
@@ -52,33 +52,33 @@ class Daemons:
         return [command[0] for process, command in self._running.values() if process.poll() is not None]
 
 
-def end_when_orphaned(plan: Plan) -> NoReturn:
-    """Once someone deletes the lab's directory, `pawl lab down` can no longer find the node."""
-    while plan.started.exists():
+def end_when_orphaned(config: Plan) -> NoReturn:
+    """Exits if the lab's directory is deleted, since `pawl lab down` could then no longer find the node."""
+    while config.started.exists():
         time.sleep(ORPHAN_CHECK_INTERVAL)
     os._exit(1)
 
 
-def main(plan: Plan) -> NoReturn:
+def main(config: Plan) -> NoReturn:
     if os.getpid() != 1:
         raise LabError("the node runs only in the namespaces that `pawl lab up` makes for it")
-    sealing.seal(plan)
-    components.configure(plan)
-    threading.Thread(target=asyncio.run, args=[relay.serve(plan.listeners)], daemon=True).start()
+    sealing.seal(config)
+    components.configure(config)
+    threading.Thread(target=asyncio.run, args=[relay.serve(config.listeners)], daemon=True).start()
     os.nice(DAEMON_NICENESS)
-    daemons = Daemons(plan)
-    for command in components.foundation(plan):
+    daemons = Daemons(config)
+    for command in components.foundation(config):
         daemons.start(command)
     daemons.await_success("ctr", "version")
-    for image in plan.images:
+    for image in config.images:
         run("ctr", "--namespace=k8s.io", "images", "import", image, timeout=120)
-    kubectl = ("kubectl", f"--kubeconfig={plan.kubeconfig('super-admin')}")
+    kubectl = ("kubectl", f"--kubeconfig={config.kubeconfig('super-admin')}")
     daemons.await_success(*kubectl, "get", "--raw=/readyz")
-    for command in components.clients(plan):
+    for command in components.clients(config):
         daemons.start(command)
     daemons.await_success(*kubectl, "wait", "--for=condition=Ready", f"node/{NODE_NAME}", "--timeout=2s")
-    plan.started.touch()
-    threading.Thread(target=end_when_orphaned, args=[plan], daemon=True).start()
+    config.started.touch()
+    threading.Thread(target=end_when_orphaned, args=[config], daemon=True).start()
     daemons.supervise()
 
 

@@ -13,6 +13,8 @@ SERVICE_NETWORK = "10.96.0.0/16"
 
 
 class Plan(BaseModel, frozen=True):
+    """The settings that the provider passes to the node's first process, as JSON on its command line."""
+
     directory: Path
     cache: Path
     cni_plugins: Path

@@ -1,4 +1,4 @@
-"""The programs that make a node."""
+"""Fetches the node's programs: Kubernetes from conda-forge, and the container runtime from apt."""
 
 import os
 from pathlib import Path
@@ -32,7 +32,7 @@ def runtime() -> Path:
 
 
 def environment(links: Path) -> dict[str, str]:
-    """All that the node's processes see: none of the caller's proxies or kubeconfigs."""
+    """The whole environment of the node's processes. It has none of the caller's proxies or kubeconfigs."""
     root = runtime().resolve()
     unpacked = [root / folder for folder in ("usr/bin", "usr/sbin", "bin")]
     path = [links, kubernetes().resolve() / "bin", *unpacked, "/usr/sbin", "/usr/bin", "/sbin", "/bin"]

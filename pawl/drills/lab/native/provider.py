@@ -22,7 +22,7 @@ from pawl.drills.lab.waiting import wait_until
 from pawl.home import cache
 
 UNSHARE = ["unshare", "--fork", "--kill-child", "--pid", "--mount-proc", "--net", "--uts", "--ipc", "--cgroup"]
-# A cgroup namespace is rooted where its maker stands, so the supervisor joins the lab's groups first.
+# A cgroup namespace's root is its creator's cgroup, so the supervisor joins the lab's cgroups first.
 JOIN_AND_RUN = 'while read -r group; do echo $$ > "$group/cgroup.procs" || exit; done < "$0"; exec "$@"'
 
 
@@ -52,7 +52,7 @@ class Native(Provider):
             # The node inherits these, and so accepts connections from this machine with no network link to it.
             listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in NODE_PORTS]
             ports = Ports(*(listener.getsockname()[1] for listener in listeners))
-            plan = Plan(
+            config = Plan(
                 directory=self.directory,
                 cache=cache().resolve(),
                 cni_plugins=programs.runtime().resolve() / "usr/lib/cni",
@@ -61,9 +61,9 @@ class Native(Provider):
                 hierarchies=list(hierarchies),
                 listeners={port: listener.fileno() for port, listener in zip(NODE_PORTS, listeners, strict=True)},
             )
-            self._launch(plan)
-        self._await_node(plan)
-        return plan.kubeconfig("super-admin").read_text(), ports
+            self._launch(config)
+        self._await_node(config)
+        return config.kubeconfig("super-admin").read_text(), ports
 
     def load(self, archive: Path) -> None:
         supervisor = (self.directory / "supervisor.pid").read_text()
@@ -97,25 +97,25 @@ class Native(Provider):
         lines = record.read_text().splitlines() if record.exists() else []
         return [Path(line) for line in lines if line.endswith(self.lab_name)]
 
-    def _launch(self, plan: Plan) -> None:
-        node = [sys.executable, "-m", "pawl.drills.lab.native.node", plan.model_dump_json()]
+    def _launch(self, config: Plan) -> None:
+        node = [sys.executable, "-m", "pawl.drills.lab.native.node", config.model_dump_json()]
         package_root = Path(__file__).resolve().parents[4]
-        with (self.directory / "heartbeat").open("w") as heartbeat, plan.log("node").open("w") as log:
-            fcntl.flock(heartbeat, fcntl.LOCK_EX)  # Held for as long as the node lives, and no pid can be mistaken.
+        with (self.directory / "heartbeat").open("w") as heartbeat, config.log("node").open("w") as log:
+            fcntl.flock(heartbeat, fcntl.LOCK_EX)  # Held while the node lives. A pid could be reused.
             supervisor = subprocess.Popen(
                 ["sh", "-c", JOIN_AND_RUN, self.directory / "cgroups", *UNSHARE, *node],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 cwd=self.directory,
-                env={**programs.environment(plan.links), "PYTHONPATH": str(package_root)},
-                pass_fds=[heartbeat.fileno(), *plan.listeners.values()],
+                env={**programs.environment(config.links), "PYTHONPATH": str(package_root)},
+                pass_fds=[heartbeat.fileno(), *config.listeners.values()],
                 start_new_session=True,
             )
         (self.directory / "supervisor.pid").write_text(str(supervisor.pid))
-        threading.Thread(target=supervisor.wait, daemon=True).start()  # A long-lived caller keeps no zombie.
+        threading.Thread(target=supervisor.wait, daemon=True).start()  # Reaps it, so that no zombie is left.
 
-    def _await_node(self, plan: Plan) -> None:
-        wait_until(lambda: plan.started.exists() or not self.alive(), "the node to start", timeout=300, interval=0.1)
-        if not plan.started.exists():
-            raise LabError(f"the lab's node did not start: {last_lines(plan.log('node').read_text())}")
+    def _await_node(self, config: Plan) -> None:
+        wait_until(lambda: config.started.exists() or not self.alive(), "the node to start", timeout=300, interval=0.1)
+        if not config.started.exists():
+            raise LabError(f"the lab's node did not start: {last_lines(config.log('node').read_text())}")

@@ -8,6 +8,7 @@ from functools import partial
 
 
 async def serve(listeners: Mapping[int, int]) -> None:
+    """Forwards each inherited socket, which listens on the machine's loopback, to its port on the node's."""
     servers = [
         await asyncio.start_server(partial(_relay, port), sock=socket.socket(fileno=handle))
         for port, handle in listeners.items()

@@ -26,18 +26,19 @@ KUBELET_SYSCTLS = (
 NETWORK_SYSCTLS = {"net/ipv4/ip_forward": "1", "net/ipv4/icmp_ratemask": "0"}
 
 
-def seal(plan: Plan) -> None:
+def seal(config: Plan) -> None:
+    """Sets up the node's mounts, cgroups, sysctls and network, so that nothing it does reaches the machine."""
     socket.sethostname(NODE_NAME)
-    needed = [plan.directory, plan.cache, Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[3]]
+    needed = [config.directory, config.cache, Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[3]]
     for directory in map(Path, PRIVATE_DIRECTORIES):
         if directory.is_dir():
             _cover(directory.resolve(), [path.resolve() for path in needed])
-    _protect_root(plan.directory)
-    _mount_cgroups(plan.hierarchies)
+    _protect_root(config.directory)
+    _mount_cgroups(config.hierarchies)
     _shadow_sysctls()
     run("mount", "--make-rshared", "/")  # Shared among the node's containers only: unshare cut the tie to the machine.
     _configure_network()
-    _link_iptables(plan.links)
+    _link_iptables(config.links)
 
 
 def _cover(directory: Path, needed: Sequence[Path]) -> None:
@@ -51,14 +52,14 @@ def _cover(directory: Path, needed: Sequence[Path]) -> None:
 
 
 def _protect_root(writable: Path) -> None:
-    """Make a stray hostPath volume fail, where it would have written to the machine."""
+    """Makes / read-only, so that a stray hostPath volume fails instead of writing to the machine."""
     run("mount", "--rbind", writable, writable)
     os.chdir(writable)  # The old working directory lies beneath that mount.
     run("mount", "-o", "remount,bind,ro", "/")  # With `bind`, only this namespace's view changes.
 
 
 def _mount_cgroups(hierarchies: Sequence[str]) -> None:
-    """Mount them afresh, so that the kubelet takes the lab's own groups for the roots."""
+    """Mounts the cgroup hierarchies afresh, so that the kubelet sees the lab's own cgroups as the roots."""
     root = Path("/sys/fs/cgroup")
     run("umount", "--lazy", "/sys")
     run("mount", "-t", "sysfs", "sysfs", "/sys")
@@ -82,7 +83,7 @@ def _shadow_sysctls() -> None:
 
 
 def _configure_network() -> None:
-    """There is no default route and no link to the machine."""
+    """Gives the node its address, with no default route and no link to the machine."""
     run("busybox", "ip", "link", "set", "lo", "up")
     run("busybox", "ip", "address", "add", f"{NODE_IP}/32", "dev", "lo")
     run("busybox", "ip", "route", "add", SERVICE_NETWORK, "dev", "lo", "src", NODE_IP)

@@ -18,7 +18,7 @@ REQUESTS = Counter("http_client_requests", "Requests sent. Code 0 is no answer."
 DURATION = Histogram("http_client_request_duration_seconds", "Waits.", buckets=(0.05, 0.25, 1, 2), registry=REGISTRY)
 
 
-class Traffic:
+class TrafficSettings:
     """The lab's bystanders set which share of the customers come, and which share of their requests are lost."""
 
     def __init__(self) -> None:
@@ -62,7 +62,7 @@ def await_opening() -> None:
             time.sleep(0.3)
 
 
-def generate(interval: float, traffic: Traffic) -> None:
+def generate(interval: float, traffic: TrafficSettings) -> None:
     await_opening()
     while True:  # Customers arrive on time, however long the earlier ones wait.
         if traffic.random.random() < traffic.share:
@@ -73,6 +73,6 @@ def generate(interval: float, traffic: Traffic) -> None:
 def routes() -> Routes:
     for code in (0, 200, 500, 502):
         REQUESTS.labels(code)
-    interval, traffic = 1 / float(os.environ["REQUESTS_PER_SECOND"]), Traffic()
+    interval, traffic = 1 / float(os.environ["REQUESTS_PER_SECOND"]), TrafficSettings()
     threading.Thread(target=generate, args=[interval, traffic], daemon=True).start()
     return {"POST /traffic": traffic.set}

@@ -27,7 +27,7 @@ REGISTRY = CollectorRegistry()
 REQUESTS = Counter("http_requests", "Requests served.", ["code"], registry=REGISTRY)
 
 
-class Server(ThreadingHTTPServer):
+class ShopServer(ThreadingHTTPServer):
     daemon_threads = False
     request_queue_size = 128
     routes: Routes
@@ -36,8 +36,8 @@ class Server(ThreadingHTTPServer):
         TCPServer.server_bind(self)  # HTTPServer's own waits on a reverse DNS lookup.
 
 
-class Handler(BaseHTTPRequestHandler):
-    server: Server
+class ShopHandler(BaseHTTPRequestHandler):
+    server: ShopServer
     timeout = 5
     wbufsize = -1
 
@@ -85,7 +85,7 @@ def serve(routes: Routes) -> None:
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     port = int(os.environ.get("PORT", "8080"))
-    with Server(("", port), Handler) as server:
+    with ShopServer(("", port), ShopHandler) as server:
         server.routes = routes
         threading.Thread(target=server.serve_forever, daemon=True).start()
         logging.info("listening on :%d", port)
