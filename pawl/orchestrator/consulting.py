@@ -47,12 +47,12 @@ def _step(session: Session, state: Investigation, task: Task) -> Advice:
         return advice.failing(f"{task}: it is no longer configured")
     case = Case(session.evidence, state.detection.symptoms)
     spent = spent_plans(session, state)
-    sitting = Sitting(model, site.senses, case, state.causes, spent, state.steering, session.exchanges)
+    inputs = Sitting(model, site.senses, case, state.causes, spent, state.steering, session.exchanges)
     if advice.conversation is None:
-        advice = loop.begin(sitting, advice.model_copy(update={"causes": []}), task)
+        advice = loop.begin(inputs, advice.model_copy(update={"causes": []}), task)
     if talk := advice.conversation:
         site.say("model", f"{talk.task}, step {len(talk.turns)}: asking {model.config.name}")
-    advice = loop.step(sitting, advice, to_plan=True)
+    advice = loop.step(inputs, advice, to_plan=True)
     if advice.failure:
         site.say("model", advice.notes[-1])
     return advice
