@@ -34,7 +34,7 @@ class Feed:
     @property
     def trouble(self) -> str | None:
         """Why changes may be going unseen."""
-        silent = time.monotonic() - self._heard_at > LONGEST_SILENCE + self._poll * self.polls
+        silent = time.monotonic() - self._heard_at > LONGEST_SILENCE + (self._poll if self.polls else 0)
         why = self._error or (f"nothing has come for {LONGEST_SILENCE} s" if silent else "")
         return f"the watch on {self.kind}s is down: {why}" if why else None
 

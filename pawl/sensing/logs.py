@@ -119,9 +119,9 @@ def read_logs(kube: KubeReader, view: View, onset: float | None, sought: Sequenc
                 known = found.get((workload, template)) or replace(complaint, count=0)
                 pods = tuple(dict.fromkeys([*known.pods, name_of(pod)]))
                 found[workload, template] = replace(known, count=known.count + complaint.count, pods=pods)
-    whose = ", ".join(map(str, list(unread)[:MAX_NAMED])) + f" and {len(unread) - MAX_NAMED} more" * (
-        len(unread) > MAX_NAMED
-    )
+    whose = ", ".join(map(str, list(unread)[:MAX_NAMED]))
+    if len(unread) > MAX_NAMED:
+        whose += f" and {len(unread) - MAX_NAMED} more"
     gaps = [f"could not read the logs of {whose}: {error}" for error in list(unread.values())[:1]]
     return Logs(sorted(found.values(), key=lambda complaint: -complaint.count), gaps, last_words)
 

@@ -161,7 +161,8 @@ def _keeps_crashing(status: Json, now: float, wary_since: float) -> bool:
     memory = max(CRASH_MEMORY, OUTLAST * life if life < BACK_OFF_RESET else 0)
     # The back-off is no part of its new life.
     since = epoch_seconds(restarted if restarted and memory > CRASH_MEMORY else last["finishedAt"])
-    loops = status.get("restartCount", 0) + bool(ended) >= 2 or epoch_seconds(last["finishedAt"]) > wary_since
+    crashes = status.get("restartCount", 0) + (1 if ended else 0)
+    loops = crashes >= 2 or epoch_seconds(last["finishedAt"]) > wary_since
     return bool(loops and now - since < memory)
 
 

@@ -80,10 +80,9 @@ class Senses:
 
     def check(self, view: View, times: int, services: Sequence[Ref] = (), doubtful: Sequence[Ref] = ()) -> Metrics:
         """The declared checks, and one inferred for each Service. A `doubtful` port has only to accept a connection."""
-        declared = read_checks(lambda: self._checks.declared(view), times * (view.namespace in self._checked))
-        return declared.including(
-            read_checks(lambda: self._checks.inferred(view, services, doubtful), times * bool(services))
-        )
+        declared = read_checks(lambda: self._checks.declared(view), times if view.namespace in self._checked else 0)
+        inferred = read_checks(lambda: self._checks.inferred(view, services, doubtful), times if services else 0)
+        return declared.including(inferred)
 
     def at_a_glance(self, view: View, stirrings: Stirrings) -> Evidence | None:
         """As good as gathered, where nothing is amiss. Otherwise None."""

@@ -75,7 +75,7 @@ class Watch:
             if ref in self.changed_by_others or (is_starting and not before.violated):
                 as_before.append(before)
             else:
-                replicas.append((ref, reach.still_wanted(ref, wanted, view) or wanted * before.violated))
+                replicas.append((ref, reach.still_wanted(ref, wanted, view) or (wanted if before.violated else 0)))
         return [*as_before, *capacity_readings(view, expected.model_copy(update={"replicas": replicas}), landed_at)]
 
     def _checks(self) -> list[Reading]:

@@ -168,8 +168,9 @@ def _hold(symptoms: Sequence[Baseline], crashes: Sequence[Crash], timing: Timing
 
     def longest_gap(trend: Trend) -> float:
         # One gap that is too long to wait out is more likely the calm between two incidents than a rhythm.
-        apart = bool(trend.gaps) and OUTLAST * trend.gaps[0] > timing.deadline / 2
-        return max(trend.gaps[apart:], default=0)
+        if trend.gaps and OUTLAST * trend.gaps[0] > timing.deadline / 2:
+            return max(trend.gaps[1:], default=0)
+        return max(trend.gaps, default=0)
 
     # Beside a container that is looping, one that had run for long has only just met the same fault.
     lives = [crash.life for crash in crashes if crash.life < BACK_OFF_RESET] or [crash.life for crash in crashes]
