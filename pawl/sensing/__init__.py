@@ -1,1 +1,1 @@
-"""Turns what the read-only clients return into signals and evidence."""
+"""Reads the cluster, Prometheus, logs and traces with read-only clients, and turns them into signals and evidence."""

@@ -1,4 +1,4 @@
-"""What Kubernetes itself says is the matter with a workload's pods, from the first moment that it says so."""
+"""The warnings that Kubernetes gives about a workload's pods, with no grace period for a pod that is starting."""
 
 import re
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ CRASH, REFUSED, UNSCHEDULABLE = "Crash", "Refused", "Unschedulable"
 
 @dataclass(frozen=True)
 class Ailment:
+    """A crash, a waiting reason, a scheduling failure, a warning event, or a pod that could not be created."""
+
     subject: str
     reason: str
     message: str
@@ -26,13 +28,13 @@ class Ailment:
 
 
 def ailments_of(view: View, workload: Json) -> list[Ailment]:
-    """A pod that is merely starting has some too, so each is a lead to be checked against the spec."""
+    """The warnings about a workload's pods. A starting pod has some too, so check each against the spec."""
     found = [Ailment(name_of(workload), REFUSED, message) for message in refusals_of(view, workload)]
     for pod in (pod for pod in pods_in_the_way(view, workload) if not is_leaving(pod)):
         crashes = _crashes(pod, view.taken_at)
         found += crashes
         if crashes or not is_serving(pod, view.taken_at):
-            found += _obstacles(pod) + _warnings(view, pod)
+            found += _waiting_reasons(pod) + _warning_events(view, pod)
     return found
 
 
@@ -51,7 +53,8 @@ def _crashes(pod: Json, now: float) -> list[Ailment]:
     return found
 
 
-def _obstacles(pod: Json) -> list[Ailment]:
+def _waiting_reasons(pod: Json) -> list[Ailment]:
+    """Why the pod's containers are waiting, or why it cannot be scheduled."""
     subject, scheduled = f"pod/{name_of(pod)}", condition_of(pod, "PodScheduled")
     waiting = [(status["name"], dig(status, "state", "waiting", default={})) for status in statuses_of(pod)]
     found = [Ailment(subject, why["reason"], why["message"], name) for name, why in waiting if why.get("message")]
@@ -60,8 +63,8 @@ def _obstacles(pod: Json) -> list[Ailment]:
     return found
 
 
-def _warnings(view: View, pod: Json) -> list[Ailment]:
-    """Newest first."""
+def _warning_events(view: View, pod: Json) -> list[Ailment]:
+    """The pod's warning events, newest first."""
     found = []
     for event in reversed(view.events_of(pod)):
         if event.get("reason") in WARNINGS:

@@ -16,12 +16,15 @@ Subject = Ref | None
 
 
 class Answers:
+    """Reads the results of one signal's queries: picks the namespace's series and attributes each to an object."""
+
     def __init__(self, gauge: Gauge, view: View, is_this_cluster: Callable[[Mapping[str, str]], bool]) -> None:
         self._gauge, self._view, self._is_this_cluster = gauge, view, is_this_cluster
         # An hour of answers repeats the same few series.
         self._subjects = cache(lambda labels: self._subjects_of(dict(labels)))
 
     def worst(self, answer: Sequence[Series]) -> dict[Subject, float | None]:
+        """The worst value of each subject's series, signed so that higher is worse."""
         gauge = self._gauge
         worst: dict[Subject, float | None] = {}
         for subject, series in self._ours(answer):
@@ -31,7 +34,7 @@ class Answers:
         return worst
 
     def requests(self, ratios: Sequence[Series], denominators: Sequence[Series]) -> dict[Subject, Requests]:
-        """Of one scrape interval. A subject is as bad as its worst series."""
+        """Each subject's total and failed requests in one scrape interval, judged by its worst series."""
         gauge = self._gauge
         if not (gauge.ratio and gauge.ends):
             return {}
@@ -90,7 +93,7 @@ class Answers:
         return ((subject, series) for series in answer for subject in self._subjects(frozenset(series.labels.items())))
 
     def _subjects_of(self, labels: dict[str, str]) -> list[Subject]:
-        """One, or none for a series that is not the namespace's."""
+        """The subject of a series as a list of one, or an empty list if the series is not the namespace's."""
         gauge, labels = self._gauge, labels | self._gauge.added
         labels |= {label: labels[source] for label, source in gauge.copied.items() if source in labels}
         if not (gauge.required.items() <= labels.items() and self._is_this_cluster(labels)):
@@ -104,5 +107,8 @@ class Answers:
 
 
 def _agree(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
-    """On the labels that both have. A division may drop some of its denominator's, and keep others of its own."""
+    """Whether two series match on the labels that both have.
+
+    A division may drop some of its denominator's labels, and keep others from its numerator.
+    """
     return all(other.get(label, value) == value for label, value in one.items())

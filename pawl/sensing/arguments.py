@@ -14,7 +14,10 @@ _NAMES_A_SERVER = re.compile(r"(server|service|upstream|broker|backend|target)s?
 
 
 def addresses_among(words: list[str]) -> Iterator[tuple[int, str, str]]:
-    """Each one's place, its flag if it has one, and its value."""
+    """The addresses that a command line connects to: each one's index, its flag if any, and its value.
+
+    Much else looks like an address, such as `--user app:1000` or a bucket, and is left out.
+    """
     for place, (before, word) in enumerate(pairwise(["", *words])):
         joined = _FLAG_WITH_VALUE.fullmatch(word)
         flag, value = joined.groups() if joined else (before if _FLAG.fullmatch(before) else "", word)

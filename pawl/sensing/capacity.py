@@ -1,4 +1,4 @@
-"""The signals that Kubernetes state gives by itself."""
+"""The signals that come from Kubernetes state alone: ready replicas, Service endpoints and target ports."""
 
 import math
 
@@ -10,11 +10,14 @@ from pawl.sensing.view import View
 from pawl.sensing.workloads import NewPods, status_of
 
 STUCK = 0.25
-"""The loss that a workload with pods in trouble counts for, even if enough others serve."""
+"""The least loss of capacity that is reported for a workload with a failing pod, even if enough others serve."""
 
 
 class Expectations(Value):
-    """What the namespace should have. A transaction freezes this, so removing a thing never cures it."""
+    """The replicas, endpoints and ports that a namespace should have.
+
+    A transaction fixes these before its first write, so that deleting a failing object never counts as a cure.
+    """
 
     replicas: list[tuple[Ref, int]]
     endpoints: list[Ref] = []
@@ -31,7 +34,7 @@ class Expectations(Value):
 
 
 def capacity_readings(view: View, expected: Expectations, wary_since: float = math.inf) -> list[Reading]:
-    """After `wary_since`, a single crash counts."""
+    """One reading for each expectation. After the time `wary_since`, one crash counts as a crash loop."""
     return [
         *(
             _replicas(view, ref, wanted, expected.new_pods.get(str(ref)), wary_since)
@@ -51,23 +54,24 @@ def routes_to_pods(service: Json) -> bool:
 
 
 def is_proxied(service: Json) -> bool:
-    """A headless Service's callers reach its pods directly, so its target ports mean nothing."""
+    """Whether traffic goes through the Service's ports. A headless Service's callers reach its pods directly."""
     return routes_to_pods(service) and service["spec"].get("clusterIP") != "None"
 
 
 def serving_behind(view: View, service: Json) -> int:
+    """How many of the Service's pods are serving."""
     return sum(is_serving(pod, view.taken_at) for pod in view.pods_behind(service))
 
 
 def ports_without_endpoints(view: View, service: Json) -> list[Json]:
-    """Kubernetes leaves a pod out of a port's endpoints if it has no port of the target's name."""
+    """The Service's ports whose named target no serving pod has. Kubernetes gives those no endpoints."""
     serving = [pod for pod in view.pods_behind(service) if is_serving(pod, view.taken_at)]
     named = [port for port in service["spec"].get("ports", []) if isinstance(port.get("targetPort"), str)]
     return [port for port in named if is_proxied(service) and not is_served(port["targetPort"], serving)]
 
 
 def mismatched_ports(view: View, service: Json) -> list[Json]:
-    """Pods that declare no port at all may serve any number."""
+    """The Service's ports whose target its pods do not serve. Pods that declare no port may serve any number."""
     if not is_proxied(service):
         return []
     declares = bool(declared_ports(templates_behind(view, service)))

@@ -12,11 +12,12 @@ from pawl.sensing.telemetry import Metrics
 MAY_FAIL = 0.2
 """A check fails when more than this share of its requests do. Rarer failures are for an SLO to count."""
 FOR_A_LOOK, FOR_A_BASELINE = 5, 20
-"""Requests. Each reaches one pod, chosen at random."""
+"""Requests per check, for an investigation and for a baseline. Each reaches one pod, chosen at random."""
 AT_ONCE = 5
 
 
 def read_checks(ask: Callable[[], list[CheckResult]], times: int) -> Metrics:
+    """Runs a set of checks `times` times, and gives each check's share of failures as a reading."""
     with ThreadPoolExecutor(AT_ONCE) as pool:
         results = [result for batch in pool.map(lambda _: ask(), range(times)) for result in batch]
     metrics = Metrics()

@@ -23,17 +23,21 @@ ASK_AGAIN_AFTER = 300
 @dataclass(frozen=True)
 class CheckResult:
     key: str
-    """The same from one reading to the next, within a namespace."""
+    """Identifies the check within its namespace, and stays the same between readings."""
     declared: bool
     subject: Ref | None
-    """The Service that was asked, or that a URL stands for."""
+    """The Service that was requested, or that the URL stands for."""
     passed: bool | None
     """None is missing data: the request says nothing about the application."""
     detail: str
 
 
 class Checks:
-    """Keep one for as long as possible. Silence counts as a failure only at an address that has answered it before."""
+    """Sends the declared and inferred checks.
+
+    Reuse one instance for as long as possible: no response counts as a failure only at an address that has answered
+    this instance before.
+    """
 
     def __init__(self, kube: KubeReader, declared: Sequence[Check]) -> None:
         self._kube, self._declared = kube, declared
@@ -47,10 +51,10 @@ class Checks:
             return list(pool.map(lambda check: self._try_declared(check, view), checks))
 
     def inferred(self, view: View, services: Iterable[Ref], connect: Collection[Ref] = ()) -> list[CheckResult]:
-        """Asks each Service for its pods' readiness path.
+        """Requests the path of its pods' readiness probe through each Service.
 
-        One whose pods have no HTTP readiness probe is left out, unless it is in `connect`. Then each of its ports
-        passes if a pod accepts the connection, whatever it goes on to say.
+        A Service whose pods have no HTTP readiness probe is left out, unless it is in `connect`. Then each of its ports
+        passes if a pod accepts the connection, whatever it answers.
         """
         refs = [ref for ref in dict.fromkeys([*services, *connect]) if ref in view.objects]
         with ThreadPoolExecutor(MAX_AT_ONCE) as pool:
@@ -94,8 +98,8 @@ class Checks:
         except NoAnswerError as error:
             return self._without_an_answer(check, view, error, any_answer)
         self._reached.add(address)
-        flaw = "" if any_answer else _flaw_in(answer, check)
-        return not flaw, f"{request} answered {answer.status}{flaw}"
+        mismatch = "" if any_answer else _mismatch_in(answer, check)
+        return not mismatch, f"{request} answered {answer.status}{mismatch}"
 
     def _without_an_answer(
         self, check: Check, view: View, error: NoAnswerError, any_answer: bool
@@ -123,7 +127,7 @@ class Checks:
 
 
 def describe(check: Check) -> str:
-    """Without a query or a password, which may be secret."""
+    """The check's request in words, without the query string or password, which may be secret."""
     if url := check.url:
         port = "" if url.port in (80, 443) else f":{url.port}"
         return redact_text(f"{check.method} {url.scheme}://{url.host}{port}{url.path or ''}")
@@ -138,7 +142,7 @@ def _not_allowed(check: Check) -> str:
     return f"not allowed to get services/proxy named {check.proxy_name} in {check.namespace}"
 
 
-def _flaw_in(answer: Answer, check: Check) -> str:
+def _mismatch_in(answer: Answer, check: Check) -> str:
     if check.status and answer.status not in check.status:
         return f", not {' or '.join(map(str, check.status))}"
     if not check.status and not 200 <= answer.status < 400:

@@ -1,4 +1,4 @@
-"""Notices a Prometheus that holds several clusters, and works out which of them this one is."""
+"""Detects a Prometheus that holds several clusters, and finds the label value that marks this cluster's series."""
 
 import json
 from collections.abc import Sequence
@@ -17,16 +17,18 @@ MOST_NAMESPACES, MOST_PODS = 10, 30
 
 @dataclass(frozen=True)
 class Clusters:
+    """A label that may tell clusters apart, with the values that it has."""
+
     label: str
     values: list[str]
     certain: bool
-    """Kubernetes's own series differ by the label. On other series it may name clusters of a database."""
+    """Kubernetes's own series differ by this label. On other series it may name clusters of a database."""
     ours: str | None
     """The value on the series of this cluster's pods."""
 
 
 def clusters_in(settings: PrometheusConfig, kube: KubeReader | None, namespaces: Sequence[str]) -> list[Clusters]:
-    """One for each label that is configured and on any series, or that is usual and has several values."""
+    """The cluster labels in use: configured ones that any series has, and common ones that have several values."""
     prometheus = Prometheus(settings.model_copy(update={"labels": {}}), kube)
     labels = list(dict.fromkeys([*settings.labels, *USUAL_LABELS]))
 
@@ -47,7 +49,7 @@ def clusters_in(settings: PrometheusConfig, kube: KubeReader | None, namespaces:
 
 
 def _generated_pod_names(kube: KubeReader, namespaces: Sequence[str]) -> list[str]:
-    """Their random suffixes make them this cluster's alone, which a StatefulSet's names are not."""
+    """Names of Deployments' pods. Random suffixes make them unique to this cluster, unlike a StatefulSet's."""
     names: list[str] = []
     for namespace in namespaces[:MOST_NAMESPACES]:
         try:

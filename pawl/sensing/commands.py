@@ -7,7 +7,7 @@ from pawl.sensing.view import View
 
 
 def commands_readdressed(view: View, workload: Json, container: Json) -> list[Command]:
-    """Its own, with one address that leads nowhere pointed at a Service of the namespace."""
+    """Variants of a container's command, each with one dead address pointed at a Service of the namespace."""
     offered = {name_of(s): [port["port"] for port in s["spec"].get("ports", [])] for s in view.all("Service")}
 
     def leads_nowhere(address: Address) -> bool:

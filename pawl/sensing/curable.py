@@ -25,32 +25,36 @@ def curable(
     readings: Sequence[Reading],
     shrunk: set[Ref],
 ) -> set[str]:
+    """The keys of the signals that may show a plan's gain.
+
+    Those are the signals that the plan could cure, and could not silence without curing anything.
+    """
     view = evidence.view
     recovering = {Ref.of(w) for w in view.workloads if reach.covers(Ref.of(w)) and recovers_by_itself(view, w)}
     unprobed = set(_with_weaker_probes(view, preview))
     capacity = {key_of("capacity", ref) for ref, _ in needed.replicas} | {
         key_of("endpoints", ref) for ref in needed.endpoints
     }
-    # A rule only returns to what the application has run with. Anyone else may have changed what is sent or counted.
+    # A rule's plan only restores values that have run before. Any other plan may change what is sent or counted.
     by_rule = bool(preview.plan.causes) and not preview.plan.by_model
     edits_a_client = not by_rule and any(_is_client(evidence, ref) for ref in metrics.meters & {*reach.changed})
 
     def is_blind_to_traffic(reading: Reading) -> bool:
-        """A bare count of errors also falls when the requests stop."""
+        """Whether it is a bare count of errors, which also falls when the requests stop."""
         return any(gauge.gives(reading.key) and not gauge.traffic for gauge in metrics.gauges)
 
     def can_show_a_gain(reading: Reading) -> bool:
         if reading.kind is Kind.CHECK:
             return True
         if reading.subject in shrunk:
-            return False  # Its trouble would go with its pods.
+            return False  # The symptom would vanish along with the removed pods.
         if reading.kind is Kind.CAPACITY:
             return reading.key in capacity and reading.subject not in unprobed | recovering
         if reading.counts_requests:
             if edits_a_client or (not by_rule and is_blind_to_traffic(reading)):
                 return False
         elif reading.subject in unprobed or (unprobed and reading.subject is None):
-            return False  # It may do no more than repeat the probe.
+            return False  # The signal may only mirror the weakened probe.
         if reading.subject is None:
             return reading.kind is Kind.SLO or reading.counts_requests
         return reach.covers(reading.subject)
@@ -59,7 +63,7 @@ def curable(
 
 
 def _with_weaker_probes(view: View, preview: Preview) -> Iterator[Ref]:
-    """The workloads that could look ready only because less is asked of them, and their Services."""
+    """The workloads that could turn ready only because the plan weakens their probes, and their Services."""
     after: dict[Ref, Json] = {}
     for write in preview.writes:
         if write.target.kind in WORKLOAD_KINDS and write.target in view.objects:
@@ -76,13 +80,13 @@ def _readiness_probes(workload: Json) -> list[Json | None]:
 
 
 def _is_being_served(view: View, live: Json, changed: Json) -> bool:
-    """The new template is the one whose pods take the traffic already, as when a stuck rollout is taken back."""
+    """Whether pods with the new template already serve, as when a stuck rollout is rolled back."""
     template = clean_template(changed["spec"]["template"])
     pods = [pod for revision in revisions_of(view, live) if revision.template == template for pod in revision.pods]
     return any(is_serving(pod, view.taken_at) for pod in pods)
 
 
 def _is_client(evidence: Evidence, ref: Ref) -> bool:
-    """It calls a Service, and none leads to it."""
+    """Whether the workload calls a Service and has none of its own, as a load generator does."""
     calls = any(used.kind == "Service" for used in evidence.dependencies.direct(ref))
     return ref.kind in WORKLOAD_KINDS and calls and not evidence.view.services_of(evidence.view.objects[ref])

@@ -16,7 +16,7 @@ from pawl.sensing.view import View
 MAX_DRAWN = 30
 _HOST = re.compile(r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
 _POD_PREFIX = re.compile(r"^[a-z0-9-]+-\d+\.")
-_NOBODY_THERE = re.compile(r"connection refused|ECONNREFUSED|no route to host|not known|no such host", re.IGNORECASE)
+_NOT_REACHED = re.compile(r"connection refused|ECONNREFUSED|no route to host|not known|no such host", re.IGNORECASE)
 _AN_ADDRESS = re.compile(r"//\w|[a-z]:\d{2,5}\b|\b\d{1,3}(\.\d{1,3}){3}\b|host=|lookup \w")
 _ABOUT_A_CALL = re.compile(
     r"//|[a-z]:\d{2,5}\b|\.svc\b|\b5\d\d\b|connect|dial|refused|reset|lookup|resolv|upstream|backend|timed? ?out"
@@ -27,11 +27,13 @@ _ABOUT_A_CALL = re.compile(
 
 @dataclass(frozen=True)
 class Consumer:
+    """A workload's use of a ConfigMap."""
+
     workload: Ref
     keys: frozenset[str] | None
-    """None for every key."""
+    """The keys that it reads. None means every key."""
     live: bool
-    """The kubelet refreshes a mounted file. Variables and subPath mounts are read once, at start."""
+    """It sees edits without a restart, as with a mounted file. Variables and subPath mounts are read once."""
     required: bool = False
     """No pod starts without the ConfigMap."""
 
@@ -40,6 +42,8 @@ class Consumer:
 
 
 class Dependencies:
+    """The dependency graph of a namespace's workloads, Services and ConfigMaps."""
+
     def __init__(self, view: View, logs: Logs, calls: Sequence[TracedCall] = ()) -> None:
         self._view = view
         self._logs = logs
@@ -68,14 +72,14 @@ class Dependencies:
 
     def needed_by(self, refs: Iterable[Ref]) -> set[Ref]:
         """These objects, and everything that they depend on."""
-        return _reach(set(refs), self._edges)
+        return _reachable(set(refs), self._edges)
 
     def affected_by(self, refs: Iterable[Ref]) -> set[Ref]:
         """These objects, and everything that depends on them."""
-        return _reach(set(refs), self._reversed)
+        return _reachable(set(refs), self._reversed)
 
     def around(self, causes: list[Ref], ailing: list[Ref]) -> DependencyGraph:
-        """The part of the graph that is nearest to the trouble."""
+        """The part of the graph that is nearest to the causes and the failing objects, for drawing."""
         near = list(dict.fromkeys([*causes, *ailing]))
         for ref in near:
             near += sorted((self.direct(ref) | self.callers_of(ref)) - set(near), key=str)
@@ -125,12 +129,16 @@ class Dependencies:
         return [(complaint, self._called_in(complaint)) for complaint in self._logs.complaints]
 
     def _called_in(self, complaint: Complaint) -> set[Ref]:
-        """A Service's name may also be an ordinary word. It counts where the line is about a call."""
+        """The Services whose calls a logged error is about.
+
+        A Service's name may also be an ordinary word, so it counts only in a line about a call, or if the workload is
+        configured to call it.
+        """
         named, configured = self._services_named(complaint.text), self._configured[complaint.workload]
         if named:
-            named = {service for service in named if not self._is_misdialled(service, complaint.text)}
+            named = {service for service in named if not self._is_wrong_port(service, complaint.text)}
             return named if _ABOUT_A_CALL.search(complaint.text) else named & configured
-        if not _NOBODY_THERE.search(complaint.text) or _AN_ADDRESS.search(complaint.text):
+        if not _NOT_REACHED.search(complaint.text) or _AN_ADDRESS.search(complaint.text):
             return set()
         # The line does not say who refused. If just one of the caller's Services leads nowhere, it was that one.
         dead_ends = {
@@ -138,8 +146,8 @@ class Dependencies:
         }
         return dead_ends if len(dead_ends) == 1 else set()
 
-    def _is_misdialled(self, service: Ref, text: str) -> bool:
-        """A call to a port that the Service does not offer is the caller's own failure."""
+    def _is_wrong_port(self, service: Ref, text: str) -> bool:
+        """Whether the line shows a call to a port that the Service lacks, which is the caller's fault."""
         found = self._view.objects[service]
         dialled = set(re.findall(rf"(?<![\w.-]){re.escape(service.name)}(?:\.[a-z0-9.-]+)?:(\d{{2,5}})\b", text))
         offered = {str(port["port"]) for port in found["spec"].get("ports", [])}
@@ -171,7 +179,7 @@ class Dependencies:
         return {service for service in known if service}
 
 
-def _reach(start: set[Ref], edges: dict[Ref, set[Ref]]) -> set[Ref]:
+def _reachable(start: set[Ref], edges: dict[Ref, set[Ref]]) -> set[Ref]:
     seen, frontier = set(start), set(start)
     while frontier:
         frontier = {after for ref in frontier for after in edges.get(ref, set())} - seen
@@ -187,7 +195,10 @@ def _settings(workload: Json) -> Iterator[str]:
 
 
 def lost_configmaps(view: View, workload: Json) -> list[str]:
-    """Those that a new pod needs. One that is only planned has no uid, and an undo would take it away again."""
+    """The missing ConfigMaps that a new pod needs.
+
+    One that is only planned has no uid and counts as missing, since an undo would delete it again.
+    """
     stored = {name_of(each) for each in view.all("ConfigMap") if "uid" in each["metadata"]}
     needed = {name for name, use in _configmap_uses(workload) if use.required}
     return [] if "ConfigMap" in view.forbidden else sorted(needed - stored)
@@ -213,7 +224,7 @@ def _configmap_uses(workload: Json) -> Iterator[tuple[str, Consumer]]:
 
 
 def _read_through_the_api(view: View, workload: Json) -> Iterator[tuple[str, Consumer]]:
-    """A pod with an account of its own, and a setting that is a ConfigMap's name, most likely fetches it."""
+    """ConfigMaps that a workload probably fetches itself: it has its own service account, and names them."""
     if pod_spec_of(workload).get("serviceAccountName", "default") == "default":
         return
     values = {text.rpartition("=")[2] for text in _settings(workload)} | {s.value for s in settings_of(view, workload)}

@@ -27,7 +27,7 @@ class ErrorRate:
     counter: str
     now: float
     before: float | None
-    """That of its whole workload, since the pod may be new. None if it had no traffic, or no onset is known."""
+    """The whole workload's share, since the pod may be new. None without traffic, or if the onset is unknown."""
 
     @property
     def has_risen(self) -> bool:
@@ -41,7 +41,7 @@ class ErrorRate:
 def read_error_rates(
     prometheus: Prometheus, view: View, scrape: float, onset: float | None, cluster: Mapping[str, str]
 ) -> list[ErrorRate]:
-    """Worst first. A pod without traffic has none. `cluster` holds the labels of this cluster's series, if any."""
+    """The error rate of each pod with traffic, worst first. `cluster` holds this cluster's labels, if any."""
     ours = [f"{label}=~{json.dumps(re.escape(value) + '|')}" for label, value in cluster.items()]
     here, window = ",".join([f'namespace="{view.namespace}"', *ours]), math.ceil(max(10, 4 * scrape))
     listing = " or ".join(f'{{__name__=~"{COUNTERS}",{here},{label}!=""}}' for label in OUTCOME_LABELS)
@@ -68,7 +68,7 @@ def _pod(series: Series) -> str:
 
 
 def _is_of(series: Series, workload: Ref) -> bool:
-    """Its pod may be gone, and then only the name is left."""
+    """Whether the series is from a pod of this workload. It goes by name, because the pod may be gone."""
     return workload.name in (_pod(series).rsplit("-", suffixes)[0] for suffixes in (1, 2))
 
 

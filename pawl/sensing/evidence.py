@@ -1,4 +1,4 @@
-"""Everything that code gathers about a namespace before any agent reasons about it."""
+"""`Evidence`: everything that is collected about a namespace before any agent reasons about it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -23,17 +23,17 @@ class Evidence:
     view: View
     metrics: Metrics = field(default_factory=Metrics)
     past: list[Metrics] = field(default_factory=list)
-    """Oldest first."""
+    """A few earlier readings of the metrics, oldest first."""
     onset: float | None = None
     """When the metrics turned bad, where that is known."""
     logs: Logs = field(default_factory=Logs)
     snapshot: Snapshot | None = None
     notes: list[str] = field(default_factory=list)
-    """What could not be seen."""
+    """What could not be read, for the report."""
     traffic_growth: float | None = None
-    """The rate of requests now, over that just before the symptoms."""
+    """The request rate now, divided by the rate just before the symptoms."""
     secret_times: dict[str, float] | None = None
-    """When each Secret was last written. None unless that may be read."""
+    """When each Secret was last written. None if that was not read."""
     own_work: OwnWork = field(default_factory=OwnWork)
     runbooks: Sequence[Runbook] = ()
     error_rates: Sequence[ErrorRate] = ()

@@ -1,4 +1,4 @@
-"""List-and-watch for one kind. It keeps no object: only each one's version, and where something has changed."""
+"""An informer: list-and-watch for one kind. It caches no objects, only their versions and which have changed."""
 
 import threading
 import time
@@ -9,13 +9,13 @@ from pawl.tools.watches import LIFETIME
 
 LONGEST_SILENCE = LIFETIME + 30
 SHORTEST_WATCH = 1
-"""One that ends sooner has shown nothing, and is not renewed sooner."""
+"""Seconds. A watch that ends sooner does not prove the connection healthy, and is not reopened sooner."""
 LONGEST_BACKOFF = 15
 
 
 class Feed:
     def __init__(self, kube: KubeReader, kind: str, namespace: str, poll: float) -> None:
-        """Lists before it returns, so no later change is missed. If it may not watch, it lists every `poll` seconds."""
+        """Lists before returning, so no later change is missed. Without the right to watch, lists every `poll` s."""
         self.kind, self.namespace = kind, namespace
         self.polls = False
         self._kube, self._poll, self._connection = kube, poll, kube.connection_for_watches()
@@ -28,7 +28,7 @@ class Feed:
 
     @property
     def has_ended(self) -> bool:
-        """For good, as when the right to list is taken away."""
+        """Whether it has stopped for good, as when the right to list is revoked."""
         return not self._thread.is_alive()
 
     @property
@@ -39,7 +39,7 @@ class Feed:
         return f"the watch on {self.kind}s is down: {why}" if why else None
 
     def take_changes(self) -> set[str]:
-        """The namespaces in which an object has changed since the last call. For a kind that has none, its names."""
+        """The namespaces with a change since the last call. For a cluster-scoped kind, the objects' names."""
         with self._lock:
             changed, self._changed = self._changed, set()
         return changed
@@ -49,7 +49,7 @@ class Feed:
             return {namespace for namespace, name in self._versions if name in names}
 
     def close(self) -> None:
-        """Its thread ends with the next event, or with the watch."""
+        """Asks the thread to stop, which it does at the next event or when the watch ends."""
         self._closed.set()
 
     def _follow(self) -> None:

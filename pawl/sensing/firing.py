@@ -8,7 +8,7 @@ from pawl.sensing.view import View
 from pawl.sensing.workloads import status_of
 
 JOB_MEMORY = 3600
-"""Seconds for which a failed Job is news. Its alert fires until someone deletes it."""
+"""Seconds for which a failed Job counts as a symptom. Its alert fires until someone deletes it."""
 
 
 def is_firing(alert: Json) -> bool:
@@ -16,16 +16,21 @@ def is_firing(alert: Json) -> bool:
 
 
 def is_from(alert: Json, gauge: Gauge) -> bool:
-    """Rules may share a name, and differ in their labels."""
+    """Whether this rule produced the alert. Rules may share a name and differ only in their labels."""
     return bool(alert["labels"]["alertname"] == gauge.alert_name and gauge.added.items() <= alert["labels"].items())
 
 
 def series_labels(alert: Json, gauge: Gauge) -> dict[str, str]:
+    """The alert's labels, without those that the rule fills in from a template."""
     return {name: value for name, value in alert["labels"].items() if name not in gauge.templated}
 
 
 def why_no_symptom(alert: Json, gauge: Gauge, view: View) -> str | None:
-    """kube-state-metrics repeats what Pawl reads for itself, and some of its warnings are of headroom or the past."""
+    """Why a firing alert is not a symptom, or None if it is one.
+
+    This only dismisses warnings based on kube-state-metrics. They repeat what Pawl reads for itself, and some are about
+    headroom or the past.
+    """
     labels = series_labels(alert, gauge)
     names = Expression(gauge.query).metric_names
     if labels.get("severity") != "warning" or not names or not all(name.startswith("kube_") for name in names):
@@ -40,7 +45,11 @@ def why_no_symptom(alert: Json, gauge: Gauge, view: View) -> str | None:
 
 
 def _why_job_is_over(job: str, alert: Json, view: View) -> str | None:
-    """Without the right to list Jobs, their pods have to tell. A CronJob names each Job after itself and a time."""
+    """Why a Job's failure no longer matters, or None if it does.
+
+    It goes by the Job's pods, since Pawl may lack the right to list Jobs. A CronJob names each Job after itself and the
+    scheduled time.
+    """
     pods = [(owner["name"], pod) for pod in view.all("Pod") if (owner := controller_of(pod)) and owner["kind"] == "Job"]
     own = [pod for name, pod in pods if name == job]
     if any(dig(pod, "status", "phase") not in ("Succeeded", "Failed") for pod in own):

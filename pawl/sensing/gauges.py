@@ -1,4 +1,4 @@
-"""Turns SLOs and alert rules into queries that can judge a change in time."""
+"""Turns SLOs and alerting rules into queries that react fast enough to judge a change."""
 
 import math
 import re
@@ -22,40 +22,40 @@ _COPY_OF_A_LABEL = re.compile(r"\{\{-?\s*(?:\$labels|\.Labels)\.(\w+)\s*-?\}\}")
 
 @dataclass(frozen=True)
 class Gauge:
-    """How to read one SLO or alert rule."""
+    """The PromQL queries and the threshold with which to read one SLO or alerting rule."""
 
     kind: Kind
     name: str
     declared: str
     query: str
-    """`declared`, over a shorter window if its own is long."""
+    """The `declared` query, over a shorter window if its own is long."""
     instant: str | None
     traffic: str | None
     lookback: float
     lag: float
     scrapes: Intervals
     ratio: Ratio | None
-    """Its denominator is over the last two scrapes, as `instant` is."""
+    """Set if the query is a ratio of requests. Its denominator is over the last two scrapes, as `instant` is."""
     limit: float = 0
     sign: int = 1
     """-1 where lower is worse."""
     by_presence: bool = False
-    """There is no threshold to measure against: a series means that it is violated."""
+    """There is no threshold: the signal is violated whenever the query returns a series."""
     namespaces: frozenset[str] = frozenset()
     required: dict[str, str] = field(default_factory=dict)
     added: dict[str, str] = field(default_factory=dict)
     alert_name: str = ""
     templated: frozenset[str] = frozenset()
-    """The labels that an alert has and its series may not."""
+    """The labels that the rule fills in from a template, so that its series may not have them."""
     copied: dict[str, str] = field(default_factory=dict)
-    """The labels that an alert copies from its series, each with the series's name for it."""
+    """The labels that the rule copies from its series, each mapped to the series's name for it."""
 
     @property
     def key(self) -> str:
         return f"{'SLO' if self.kind is Kind.SLO else 'alert'} {self.name}"
 
     def gives(self, key: str) -> bool:
-        """Whether this is the key of one of its readings."""
+        """Whether `key` is the key of one of this signal's readings."""
         return key == self.key or key.startswith(f"{self.key} on ")
 
     @cached_property
@@ -76,13 +76,15 @@ class Gauge:
 
 
 class Catalog:
+    """Prometheus's alerting and recording rules, from which it builds each `SignalQuery`."""
+
     def __init__(
         self,
         rule_groups: list[Json],
         intervals_of: Callable[[Sequence[str]], Intervals],
         cluster: Mapping[str, str] | None = None,
     ) -> None:
-        """`cluster` are the labels that tell this cluster's series from others', which a sum would add in."""
+        """`cluster` holds the labels of this cluster's series. Without them, a sum would add in other clusters."""
         self._intervals_of, self._cluster = intervals_of, cluster or {}
         rules = [{**rule, "interval": group.get("interval", 60)} for group in rule_groups for rule in group["rules"]]
         self._alerting = [rule for rule in rules if rule["type"] == "alerting" and _calls_for_action(rule)]
@@ -94,12 +96,12 @@ class Catalog:
 
     @property
     def alert_delay(self) -> float:
-        """Seconds until an alert that fires at once is sure to be listed. Nobody can wait out the others' `for`."""
+        """Seconds until an alert without a `for` is sure to be listed. Those with one take too long to wait for."""
         prompt = [rule["interval"] for rule in self._alerting if not rule.get("duration")]
         return min(LONG_WINDOW, max(prompt) + self._intervals_of([]).longest) if prompt else 0
 
     def slo(self, slo: Slo) -> Gauge:
-        gauge = self._gauge(Kind.SLO, slo.name, slo.verify_query or slo.query, slo.namespace)
+        gauge = self._build(Kind.SLO, slo.name, slo.verify_query or slo.query, slo.namespace)
         declared = Expression(slo.query).restricted(self._cluster) if slo.verify_query else gauge.declared
         return replace(gauge, limit=slo.max, declared=declared)
 
@@ -108,22 +110,22 @@ class Catalog:
         for rule in self._alerting:
             seen[rule["name"]] += 1
             if rule["name"] in names:
-                twin = f" #{seen[rule['name']]}" if seen[rule["name"]] > 1 else ""
-                yield self._alert(rule, rule["name"] + twin, namespace)
+                suffix = f" #{seen[rule['name']]}" if seen[rule["name"]] > 1 else ""
+                yield self._alert(rule, rule["name"] + suffix, namespace)
 
     def _alert(self, rule: Json, name: str, namespace: str) -> Gauge:
         try:
             expression = Expression(rule["query"])
         except ValueError:
-            # Another dialect, such as MetricsQL: the server's own opinion is all there is.
+            # Another dialect, such as MetricsQL: only the server can say whether it fires.
             expression = Expression(f"ALERTS{{alertname={rule['name']!r},alertstate='firing'}}")
         if threshold := expression.as_threshold():
             sign = 1 if threshold.operator.startswith(">") else -1
             limit = sign * threshold.limit
             limit = math.nextafter(limit, -math.inf) if threshold.operator.endswith("=") else limit
-            gauge = replace(self._gauge(Kind.ALERT, name, threshold.measure, namespace), sign=sign, limit=limit)
+            gauge = replace(self._build(Kind.ALERT, name, threshold.measure, namespace), sign=sign, limit=limit)
         else:
-            gauge = replace(self._gauge(Kind.ALERT, name, expression.text, namespace), by_presence=True)
+            gauge = replace(self._build(Kind.ALERT, name, expression.text, namespace), by_presence=True)
         labels = rule.get("labels", {})
         fixed = {label: value for label, value in labels.items() if "{{" not in value}
         copied = {label: match[1] for label, value in labels.items() if (match := _COPY_OF_A_LABEL.fullmatch(value))}
@@ -131,7 +133,7 @@ class Catalog:
         gauge = replace(gauge, alert_name=rule["name"], namespaces=namespaces, added=gauge.added | fixed)
         return replace(gauge, copied=copied, templated=frozenset(labels) - {*fixed, *copied})
 
-    def _gauge(self, kind: Kind, name: str, text: str, namespace: str) -> Gauge:
+    def _build(self, kind: Kind, name: str, text: str, namespace: str) -> Gauge:
         declared, required, added = Expression(text), {}, {}
         selector = declared.as_selector()
         if selector and len(self._recorded.get(selector[0], [])) == 1:
@@ -139,7 +141,7 @@ class Catalog:
             if recorded := _parsed(rule["query"]):
                 declared, required, added = recorded, selector[1], rule.get("labels", {})
         declared = Expression(self._inlined(declared).restricted(self._cluster))
-        declared = _parsed(f"vector({declared.text})") or declared  # Only a scalar parses so, and none can be filtered.
+        declared = _parsed(f"vector({declared.text})") or declared  # Wraps a scalar, which cannot be filtered.
         # A rule may read the whole cluster, whose other namespaces are scraped at intervals of their own.
         local = Expression(declared.restricted({"namespace": namespace})).selectors if namespace else []
         scrapes = self._intervals_of([*local, *declared.selectors])
@@ -160,7 +162,7 @@ class Catalog:
         )  # fmt: skip
 
     def _inlined(self, expression: Expression) -> Expression:
-        """A recording rule hides the requests behind a ratio, and its window."""
+        """Replaces recorded series by their rules, which would otherwise hide a ratio's requests and window."""
 
         def recorded(name: str) -> str | None:
             rules = self._recorded.get(name, [])

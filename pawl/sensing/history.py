@@ -21,7 +21,7 @@ class Snapshot(Value):
     taken_at: float
     objects: list[Json]
     held_back: dict[str, float] = {}
-    """When each object was last seen, if its present version is not proven and an earlier one stands in for it."""
+    """The objects kept at an earlier version because the present one is unproven, and when each was seen."""
 
     @classmethod
     def of(cls, view: View) -> "Snapshot":
@@ -40,7 +40,7 @@ class Snapshot(Value):
 
 @dataclass(frozen=True)
 class Former:
-    """An earlier state of an object."""
+    """An earlier version of an object, and the record that it comes from."""
 
     obj: Json
     source: str
@@ -49,6 +49,8 @@ class Former:
 
 @dataclass(frozen=True)
 class Authorship:
+    """A field manager of an object, from its `managedFields`."""
+
     manager: str
     at: float
     """When that manager last changed any field of the object, not necessarily this one."""
@@ -60,7 +62,7 @@ class Authorship:
 
 
 def digest_of_specs(view: View) -> str:
-    """Changes when someone edits the namespace, but not when an autoscaler or a leader's lease moves."""
+    """A hash that changes when someone edits the namespace, but not on autoscaling or a leader's lease renewal."""
     specs = {str(Ref.of(obj)): [obj.get("spec"), obj.get("data")] for obj in view.all(*SNAPSHOT_KINDS)}
     for workload in view.workloads:
         specs[str(Ref.of(workload))] = [{**workload["spec"], "replicas": bool(workload["spec"].get("replicas"))}]
@@ -68,7 +70,7 @@ def digest_of_specs(view: View) -> str:
 
 
 def formers_of(obj: Json, snapshot: Snapshot | None) -> list[Former]:
-    """Most trusted first. The last-applied manifest may itself hold the fault."""
+    """An object's earlier versions, most trusted first. The last-applied manifest may itself hold the fault."""
     formers = []
     if snapshot and (good := snapshot.find(Ref.of(obj))):
         formers.append(
@@ -88,19 +90,20 @@ def last_applied(obj: Json) -> Json | None:
 
 
 def authors_of(obj: Json) -> list[Authorship]:
-    """Newest first."""
-    return [_authorship(entry) for entry in _entries(obj)]
+    """The managers of an object's spec or data, newest first."""
+    return [_authorship(entry) for entry in _managed_fields(obj)]
 
 
 def author_of(obj: Json, path: Path) -> Authorship | None:
+    """The manager that owns a field, if any does."""
     # A manager whose keys have all been taken over keeps their empty map, which looks like an atomic one.
-    claims = [(_depth_owned(entry["fieldsV1"], obj, path), entry) for entry in _entries(obj)]
+    claims = [(_depth_owned(entry["fieldsV1"], obj, path), entry) for entry in _managed_fields(obj)]
     depth, entry = max(claims, key=lambda claim: claim[0], default=(0, {}))
     return _authorship(entry) if depth else None
 
 
 def edited_at(obj: Json, path: Path = ()) -> float:
-    """The latest moment at which anyone but Pawl can have written this field, or any. 0 if nothing says."""
+    """The latest time at which anyone but Pawl can have written this field (by default, any). 0 if unknown."""
     author = author_of(obj, path)
     authors = [author] if author else authors_of(obj)
     return max((each.at for each in authors if not each.manager.startswith("pawl")), default=0)
@@ -117,7 +120,7 @@ def applied_at(obj: Json) -> float:
 
 
 def is_a_repair(obj: Json, path: Path) -> bool:
-    """Pawl wrote this value and kept it, so it was measured to help."""
+    """Whether Pawl wrote this field and kept the change, which means that it was measured to help."""
     author = author_of(obj, path)
     return author is not None and author.manager == "pawl"
 
@@ -139,7 +142,7 @@ def _without_nulls(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def _entries(obj: Json) -> list[Json]:
+def _managed_fields(obj: Json) -> list[Json]:
     entries = dig(obj, "metadata", "managedFields", default=[])
     content = [
         e for e in entries if e.get("subresource") != "status" and {"f:spec", "f:data"} & set(e.get("fieldsV1", {}))
@@ -168,6 +171,7 @@ def _depth_owned(fields: Any, obj: Json, path: Path) -> int:
 
 
 def essence_of(obj: Json) -> Json:
+    """The part of an object that a snapshot stores."""
     ref = Ref.of(obj)
     metadata = {
         "name": ref.name,

@@ -1,4 +1,4 @@
-"""Which of a healthy namespace's objects are proven, and so may enter its known-good snapshot."""
+"""Updates the known-good snapshot of a healthy namespace with the objects that are proven to work."""
 
 import math
 from dataclasses import dataclass
@@ -26,9 +26,10 @@ class Update:
 
 
 def updated_snapshot(evidence: Evidence, trial: float) -> Update:
-    """For a healthy namespace. An object replaces its stored version once pods have run with it for `trial` seconds.
+    """The next snapshot of a healthy namespace.
 
-    Until then the stored version stays. A repair of Pawl's was measured, and needs no such trial.
+    An object replaces its stored version once pods have run with it for `trial` seconds. Pawl's own repairs were
+    measured, and need no trial.
     """
     view, stored = evidence.view, evidence.snapshot or Snapshot(taken_at=0, objects=[])
     objects, held_back, waits = [], {}, []
@@ -41,22 +42,23 @@ def updated_snapshot(evidence: Evidence, trial: float) -> Update:
             continue
         waits.append(wait)
         if earlier:
-            objects.append(_with_count_of(obj, earlier))
+            objects.append(_with_replicas_of(obj, earlier))
             held_back[str(ref)] = stored.time_of(ref)
     for earlier in stored.objects:
-        if (ref := Ref.of(earlier)) not in view.objects and _is_still_named(evidence, ref):
+        if (ref := Ref.of(earlier)) not in view.objects and _is_still_referenced(evidence, ref):
             objects.append(earlier)
             held_back[str(ref)] = stored.time_of(ref)
     return Update(Snapshot(taken_at=view.taken_at, objects=objects, held_back=held_back), min(waits, default=NEVER))
 
 
 def _proven_at(evidence: Evidence, obj: Json, earlier: Json | None, trial: float) -> float:
+    """When the object's present version counts as proven."""
     if earlier and _content(earlier) == _content(obj):
         return 0
     repaired = earlier is not None and _only_pawl_changed(obj, earlier)
     trial = trial if earlier and not repaired else 0
     if obj["kind"] in WORKLOAD_KINDS:
-        pods = _running_in_full(evidence, obj)
+        pods = _pods_if_rolled_out(evidence, obj)
         since = min(map(_started_at, pods), default=NEVER)
         return max([_after(since, trial), *map(_outlives_its_crashes_at, pods)])
     if obj["kind"] == "Service":
@@ -65,7 +67,7 @@ def _proven_at(evidence: Evidence, obj: Json, earlier: Json | None, trial: float
 
 
 def _after(since: float, trial: float) -> float:
-    """With no trial to wait for, the cluster's clock being ahead of ours must not hold anything back."""
+    """When a trial ends. Without a trial that is at once, even if the cluster's clock is ahead of ours."""
     return since + trial if trial or since == NEVER else 0
 
 
@@ -74,8 +76,8 @@ def _only_pawl_changed(obj: Json, earlier: Json) -> bool:
     return bool(changes) and all(is_a_repair(obj, change.path) for change in changes)
 
 
-def _running_in_full(evidence: Evidence, workload: Json) -> list[Json]:
-    """Its pods, if it has all that it wants, and each serves with the present template."""
+def _pods_if_rolled_out(evidence: Evidence, workload: Json) -> list[Json]:
+    """The workload's pods, if it has all its replicas and each serves with the present template."""
     view = evidence.view
     pods = [pod for pod in view.pods_of(workload) if not is_leaving(pod)]
     current = set(map(name_of, pods_on_current_revision(view, workload)))
@@ -84,7 +86,7 @@ def _running_in_full(evidence: Evidence, workload: Json) -> list[Json]:
 
 
 def _leads_to_pods(evidence: Evidence, service: Json) -> bool:
-    """A target that the pods do not declare may be right, but only requests that succeed can show it."""
+    """Whether the Service works. A target port that its pods do not declare counts only if the SLOs are met."""
     view = evidence.view
     if not routes_to_pods(service):
         return True
@@ -94,7 +96,10 @@ def _leads_to_pods(evidence: Evidence, service: Json) -> bool:
 
 
 def _loaded_at(evidence: Evidence, configmap: Json, earlier: Json | None) -> float:
-    """When the last of its readers first started with it. A program may read even a mounted file only at its start."""
+    """When the last of a ConfigMap's readers first started with this version.
+
+    A program may read even a mounted file only when it starts.
+    """
     view, stored = evidence.view, evidence.snapshot
     written = max((author.at for author in authors_of(configmap)), default=0)
     # The removal of a key leaves no time behind.
@@ -110,13 +115,13 @@ def _loaded_at(evidence: Evidence, configmap: Json, earlier: Json | None) -> flo
 
 
 def _started_at(pod: Json) -> float:
-    """Of its oldest running container."""
+    """When the pod's oldest running container started."""
     starts = filter(None, (dig(status, "state", "running", "startedAt") for status in statuses_of(pod)))
     return min(map(epoch_seconds, starts), default=epoch_seconds(pod["metadata"]["creationTimestamp"]))
 
 
 def _outlives_its_crashes_at(pod: Json) -> float:
-    """A container that crashes every minute is ready in between."""
+    """When the pod has run long enough to rule out a crash loop, in which it is ready between crashes."""
     moments = [0.0]
     for status in statuses_of(pod):
         last, started = dig(status, "lastState", "terminated", default={}), dig(status, "state", "running", "startedAt")
@@ -126,8 +131,8 @@ def _outlives_its_crashes_at(pod: Json) -> float:
     return max(moments)
 
 
-def _is_still_named(evidence: Evidence, ref: Ref) -> bool:
-    """Running pods may not miss a deleted object until they restart."""
+def _is_still_referenced(evidence: Evidence, ref: Ref) -> bool:
+    """Whether a workload still refers to a deleted object. Its pods may not fail until they restart."""
     view = evidence.view
     if ref.kind == "ConfigMap":
         return bool(evidence.dependencies.consumers_of(ref.name))
@@ -136,13 +141,13 @@ def _is_still_named(evidence: Evidence, ref: Ref) -> bool:
 
 
 def _content(obj: Json) -> object:
-    """What has to be proven. A count of replicas is proven by the namespace's health."""
+    """The part of an object that needs a trial. A replica count is proven by the namespace's health alone."""
     if obj["kind"] in WORKLOAD_KINDS:
         return obj["spec"]["template"]
     return [obj.get(key) for key in ("spec", "data", "binaryData")]
 
 
-def _with_count_of(obj: Json, earlier: Json) -> Json:
-    """So that a workload which was parked is not later taken for one that should run."""
+def _with_replicas_of(obj: Json, earlier: Json) -> Json:
+    """The earlier version with the present replica count, so that a parked workload is not later scaled up."""
     count = dig(obj, "spec", "replicas")
     return earlier if count is None else {**earlier, "spec": {**earlier["spec"], "replicas": count}}

@@ -1,4 +1,4 @@
-"""Recent complaints in a namespace's logs, collapsed into templates."""
+"""Reads a namespace's recent logs, and groups the error lines into patterns."""
 
 import re
 import statistics
@@ -23,7 +23,7 @@ LINE_LENGTH = 600
 RECENT = 60
 ONSET_SLACK = 8
 QUIET = 15
-"""Seconds of silence, at the least, after which a repeated complaint has stopped."""
+"""The fewest seconds of silence after which a repeated error counts as stopped."""
 
 _FAILURE = re.compile(
     r"error|fail|fatal|panic|exception|refused|timed? ?out|unreachable|unavailable|denied|no such host|not known"
@@ -55,9 +55,11 @@ _STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\
 
 @dataclass(frozen=True)
 class Complaint:
+    """A workload's error lines that differ only in their numbers and ids."""
+
     workload: Ref
     text: str
-    """As it was logged, so that diagnosis sees every name and address. `str` gives it redacted."""
+    """One line as it was logged, so that diagnosis sees every name and address. `str` gives it redacted."""
     count: int = 1
     pods: tuple[str, ...] = ()
 
@@ -79,6 +81,8 @@ class Logs:
 
 
 class Source(NamedTuple):
+    """One container's log, of its current or its previous run."""
+
     workload: Ref
     pod: Json
     container: str
@@ -86,13 +90,13 @@ class Source(NamedTuple):
 
 
 def read_logs(kube: KubeReader, view: View, onset: float | None, sought: Sequence[re.Pattern[str]] = ()) -> Logs:
-    """A line that is `sought` counts as a complaint, however it is worded."""
+    """Reads a few pods' logs for each workload. A line that matches `sought` is an error, however it is worded."""
     sources = [
         Source(Ref.of(workload), pod, status["name"], previous)
         for workload in view.workloads
         for pod in _sample(view, workload)
         for status in statuses_of(pod)
-        for previous in _lives_worth_reading(status, view.taken_at)
+        for previous in _runs_worth_reading(status, view.taken_at)
     ]
     # A pod of an earlier revision may hold a credential that its workload no longer does.
     scrub = scrubber([*view.workloads, *view.all("ConfigMap", "Service"), *(source.pod for source in sources)])
@@ -126,8 +130,8 @@ def read_logs(kube: KubeReader, view: View, onset: float | None, sought: Sequenc
     return Logs(sorted(found.values(), key=lambda complaint: -complaint.count), gaps, last_words)
 
 
-def _lives_worth_reading(status: Json, now: float) -> list[bool]:
-    """False for a container's latest life, and True for the one before, which says why it has just restarted."""
+def _runs_worth_reading(status: Json, now: float) -> list[bool]:
+    """The values of `previous` to read a container's log with. The previous run says why it restarted."""
     if dig(status, "state", "terminated", "exitCode") == 0 and status.get("ready"):
         return []  # An init container that has done its work.
     ended = dig(status, "lastState", "terminated", "finishedAt")
@@ -144,7 +148,7 @@ def _sample(view: View, workload: Json) -> list[Json]:
 def complaints_in(
     workload: Ref, log: str, now: float | None, onset: float | None, sought: Sequence[re.Pattern[str]] = ()
 ) -> dict[str, Complaint]:
-    """By template. Given `now`, those that have stopped or are older than the symptoms are left out."""
+    """One log's error patterns, by template. With `now`, those that stopped or predate the symptoms are left out."""
     lines = [(epoch_seconds(m[1]), m[2]) for m in map(_STAMPED.match, log.splitlines()) if m]
     failures: dict[str, list[tuple[float, str]]] = {}
     for at, whole in lines:
@@ -160,7 +164,7 @@ def complaints_in(
 
 
 def collapsed(log: str) -> list[str]:
-    """The last line of each template, oldest first. Failures are put before the rest, which is sooner cut."""
+    """The last line of each template, oldest first. Errors come before the rest, since the end may be cut off."""
     templates: dict[str, list[re.Match[str]]] = {}
     for line in filter(None, map(_STAMPED.match, log.splitlines())):
         templates.setdefault(_VARIABLE.sub("#", line[2]), []).append(line)
@@ -169,19 +173,19 @@ def collapsed(log: str) -> list[str]:
 
 
 def _shortened(line: str) -> str:
-    """It is cut only once redacted, or half a credential could show."""
+    """Cuts a long line. It is redacted first, or half a credential could show."""
     return (printable(line) if len(line) <= LINE_LENGTH else redact_text(line)[:LINE_LENGTH]).strip()
 
 
 def _has_stopped(times: list[float], now: float, onset: float | None) -> bool:
     if onset and times[-1] < onset - ONSET_SLACK:
-        return True  # As start-up noise is, it was over before the symptoms began.
+        return True  # It ended before the symptoms began, as start-up noise does.
     usual_gap = statistics.median(b - a for a, b in pairwise(times)) if len(times) > 3 else RECENT
     return now - times[-1] > min(RECENT, max(QUIET, 5 * usual_gap))
 
 
 def _is_background(times: list[float], log_start: float, now: float, onset: float | None) -> bool:
-    """It came about as often before the symptoms began as it has since."""
+    """Whether the error was about as frequent before the symptoms began as it has been since."""
     if onset is None or not log_start + QUIET < onset - QUIET < now - QUIET:
         return False
     before = sum(at < onset - QUIET for at in times) / (onset - QUIET - log_start)

@@ -1,4 +1,4 @@
-"""Tells what is needed from what is parked or unused."""
+"""Decides which replicas, endpoints and ports a namespace needs, as opposed to those that are parked or unused."""
 
 import re
 
@@ -28,8 +28,8 @@ def expectations(evidence: Evidence) -> Expectations:
     ]
     services = [service for service in view.all("Service") if routes_to_pods(service)]
     # A Service whose workload is down adds nothing to that workload's own signal.
-    astray = [s for s in services if not view.workloads_behind(s) and not serving_behind(view, s)]
-    endpoints = [Ref.of(s) for s in astray if _callers_fail(evidence, s)]
+    without_pods = [s for s in services if not view.workloads_behind(s) and not serving_behind(view, s)]
+    endpoints = [Ref.of(s) for s in without_pods if _callers_fail(evidence, s)]
     endpoints += [Ref.of(s) for s in services if _has_lost_a_named_port(evidence, s)]
     suspect = [] if evidence.metric_symptoms else [s for s in services if _port_is_suspect(evidence, s)]
     ports = [ref for ref in map(Ref.of, suspect) if ref not in endpoints]
@@ -37,7 +37,7 @@ def expectations(evidence: Evidence) -> Expectations:
 
 
 def why_needed(evidence: Evidence, workload: Json) -> list[str]:
-    """What implicates a workload at zero. Nothing, if it is parked."""
+    """The evidence that a workload at zero replicas should be running. Empty if it is merely parked."""
     view, ref = evidence.view, Ref.of(workload)
     if workload["kind"] == "DaemonSet" or taken_over_by(view, workload):
         return []
@@ -57,7 +57,7 @@ def why_needed(evidence: Evidence, workload: Json) -> list[str]:
 
 
 def usual_replicas(evidence: Evidence, workload: Json) -> tuple[int, str]:
-    """The count to return to, and where it comes from. The source is empty for a guess."""
+    """The replica count to return to, and where it comes from. The source is empty for a guess."""
     formers = [(dig(f.obj, "spec", "replicas"), f.source) for f in formers_of(workload, evidence.snapshot)]
     autoscaler = evidence.view.autoscaler_of(workload)
     candidates = [
@@ -75,6 +75,7 @@ def _count_before_scale_down(evidence: Evidence, workload: Json) -> int | None:
 
 
 def ran_lately(evidence: Evidence, workload: Json) -> bool:
+    """Whether the snapshot, or else a scale-down event, shows that the workload had replicas."""
     known_good = evidence.snapshot.find(Ref.of(workload)) if evidence.snapshot else None
     if known_good:
         return bool(wanted_replicas(known_good))

@@ -8,34 +8,39 @@ from pawl.sensing.view import View
 
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 DNS_PORTS: set[int | str] = {53, "dns", 5353}
-"""The last is OpenShift's."""
+"""5353 is OpenShift's."""
 _ON_PODS_ALONE = re.compile(r"kubernetes\.io/pod-(name|index)|pod-template-hash|controller-revision-hash")
 
 
 def barring(view: View, caller: Json, server: Json, target: int | str, protocol: str) -> list[Json]:
-    """The policies that keep one pod template from another's port."""
-    if _is_beyond_templates(view, caller, server):
+    """The NetworkPolicies that block one pod template from a port of another. Empty where that is uncertain."""
+    if _is_undecidable(view, caller, server):
         return []
     names = _names_for(server, target, protocol)
     for direction, side, own, other in (("Egress", "to", caller, server), ("Ingress", "from", server, caller)):
         policies = _isolating(view, own, direction)
-        open_to = [rule.get(side) for rule in _rules(policies, direction) if _opens(rule, names, protocol)]
-        if policies and not any(_takes_in(peers, view.namespace, other) for peers in open_to):
+        open_to = [rule.get(side) for rule in _rules(policies, direction) if _allows_port(rule, names, protocol)]
+        if policies and not any(_may_include(peers, view.namespace, other) for peers in open_to):
             return policies
     return []
 
 
 def barring_dns(view: View, caller: Json) -> list[Json]:
+    """The NetworkPolicies that block a pod template from the cluster's DNS."""
+
     def reaches_dns(rule: Json) -> bool:
         leaves_the_namespace = not rule.get("to") or any({*peer} - {"podSelector"} for peer in rule["to"])
-        return _opens(rule, DNS_PORTS, "UDP") and (leaves_the_namespace or view.namespace == "kube-system")
+        return _allows_port(rule, DNS_PORTS, "UDP") and (leaves_the_namespace or view.namespace == "kube-system")
 
-    policies = [] if _is_beyond_templates(view, caller) else _isolating(view, caller, "Egress")
+    policies = [] if _is_undecidable(view, caller) else _isolating(view, caller, "Egress")
     return [] if any(map(reaches_dns, _rules(policies, "Egress"))) else policies
 
 
-def _is_beyond_templates(view: View, *templates: Json) -> bool:
-    """Each network plugin treats the host's network in its own way, and some labels are on the pods alone."""
+def _is_undecidable(view: View, *templates: Json) -> bool:
+    """Whether pod templates are not enough to evaluate the policies.
+
+    Each network plugin treats `hostNetwork` in its own way, and some labels exist only on the pods.
+    """
     specs = json.dumps([policy["spec"] for policy in view.all("NetworkPolicy")])
     return any(dig(each, "spec", "hostNetwork") for each in templates) or bool(_ON_PODS_ALONE.search(specs))
 
@@ -54,13 +59,13 @@ def _rules(policies: list[Json], direction: str) -> list[Json]:
 
 
 def _names_for(server: Json, target: int | str, protocol: str) -> set[int | str]:
-    """A policy may go by a port's number where the Service goes by its name, and the other way round."""
+    """A port's number and name. A policy may use the one where the Service uses the other."""
     ports = [port for container in running_containers(server["spec"]) for port in container.get("ports", [])]
     aliases = [{port["containerPort"], port.get("name", "")} for port in ports if port["protocol"] == protocol]
     return next((names for names in aliases if target in names), {target})
 
 
-def _opens(rule: Json, names: set[int | str], protocol: str) -> bool:
+def _allows_port(rule: Json, names: set[int | str], protocol: str) -> bool:
     def covers(entry: Json) -> bool:
         if "endPort" in entry:
             return any(isinstance(name, int) and entry["port"] <= name <= entry["endPort"] for name in names)
@@ -69,8 +74,11 @@ def _opens(rule: Json, names: set[int | str], protocol: str) -> bool:
     return not rule.get("ports") or any(covers(entry) for entry in rule["ports"] if entry["protocol"] == protocol)
 
 
-def _takes_in(peers: list[Json] | None, namespace: str, template: Json) -> bool:
-    """A range of addresses may hold the pod's, and a namespace may have labels that Pawl has not read."""
+def _may_include(peers: list[Json] | None, namespace: str, template: Json) -> bool:
+    """Whether a rule's peers may include the pod.
+
+    An `ipBlock` may hold the pod's address, and the namespace may have labels that Pawl has not read, so both count.
+    """
 
     def may_be_here(selector: Json) -> bool:
         return bool({*keys_of(selector)} - {NAMESPACE_LABEL}) or selects(selector, {NAMESPACE_LABEL: namespace})

@@ -9,13 +9,13 @@ from pawl.sensing.view import View
 
 BAD_WHEN_TRUE = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 STALLED_WORKLOADS = 3
-"""So many workloads whose probes time out on one node, and on no other, are no coincidence."""
+"""A node counts as starved once the probes of this many workloads time out on it, and on no other node."""
 _TIMED_OUT = re.compile(r"deadline exceeded|timed? ?out", re.IGNORECASE)
 _FOR_THE_NODE = re.compile(r"node (was low on|had condition)", re.IGNORECASE)
 
 
 def troubles_by_node(view: View) -> dict[str, list[str]]:
-    """Only nodes that have some, by name."""
+    """The problems of each node that has any, by name, from its conditions and its pods' events."""
     found = [(name_of(node), trouble) for node in view.all("Node") for trouble in _conditions(node)]
     stalled: dict[str, set[str]] = {}
     for pod in view.all("Pod"):

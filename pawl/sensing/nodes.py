@@ -7,12 +7,13 @@ from pawl.sensing.view import View
 from pawl.tools.kube import KubeReader
 
 AFTERMATH = 900
-"""Seconds after which its pods have been evicted and placed elsewhere, so that what still fails has its own cause."""
+"""Seconds after a node fails by which its pods have moved elsewhere, so what still fails has another cause."""
 JOINING = 60
 LEAVING_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 
 
 def has_just_failed(node: Json, now: float) -> bool:
+    """Whether the node turned NotReady lately, and is not merely joining or being removed."""
     ready = condition_of(node, "Ready")
     if ready.get("status", "True") == "True" or not ready.get("lastTransitionTime"):
         return False
@@ -26,7 +27,7 @@ def has_just_failed(node: Json, now: float) -> bool:
 
 
 def stranded_workloads(kube: KubeReader, view: View) -> dict[Ref, str]:
-    """Those whose unready pods are all on nodes that have just failed, each with one such node."""
+    """The workloads whose unready pods are all on nodes that have just failed, each with one such node."""
     hosts = {
         Ref.of(workload): {_host(pod) for pod in view.pods_of(workload) if not is_ready(pod) and not is_leaving(pod)}
         for workload in view.workloads
@@ -37,13 +38,13 @@ def stranded_workloads(kube: KubeReader, view: View) -> dict[Ref, str]:
 
 
 def _host(pod: Json) -> str:
-    """Empty if the pod has a trouble of its own. The node controller turns off only Ready, and not ContainersReady."""
-    own_trouble = condition_of(pod, "ContainersReady").get("status") == "False"
-    return "" if own_trouble else pod["spec"].get("nodeName", "")
+    """The pod's node, or "" if its own containers fail. The node controller clears only Ready, not ContainersReady."""
+    containers_fail = condition_of(pod, "ContainersReady").get("status") == "False"
+    return "" if containers_fail else pod["spec"].get("nodeName", "")
 
 
 def _nodes(kube: KubeReader, names: set[str]) -> list[Json]:
-    """Empty without the right to list them."""
+    """The named nodes, or none without the right to list them."""
     try:
         return [node for node in kube.list_all("Node") if name_of(node) in names] if names else []
     except ClusterError as error:

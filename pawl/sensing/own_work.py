@@ -10,19 +10,23 @@ from pawl.domain.plans import Write
 
 @dataclass(frozen=True)
 class Work:
+    """The writes of one of Pawl's transactions, and when it was open."""
+
     writes: list[Write]
     since: float
     until: float
     stands: bool
-    """It is kept, or still open."""
+    """It was committed, or is still open."""
 
 
 @dataclass(frozen=True)
 class OwnWork:
+    """Pawl's recent writes in a namespace, so that it mistakes none of them for a fault or for a version to restore."""
+
     transactions: list[Work] = field(default_factory=list)
 
     def made(self, ref: Ref, at: float) -> bool:
-        """Whether a revision of `ref` that dates from this moment is Pawl's. The API server drops the fractions."""
+        """Whether a revision of `ref` created at this time is Pawl's. The API server rounds down to whole seconds."""
         during = [work for work in self.transactions if int(work.since) <= at <= work.until]
         return any(write.target == ref for work in during for write in work.writes)
 

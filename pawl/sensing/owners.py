@@ -1,4 +1,4 @@
-"""Who else writes an object. Pawl does not fight them."""
+"""Finds who else manages an object (an operator, Argo CD, Flux, Helm or a person), so that Pawl does not fight them."""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ UNDOER = "pawl-undo"
 CREATED_BY = "pawl/created-by"
 ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
 FLUX_OWNERS = {"kustomize.toolkit.fluxcd.io": "Kustomization", "helm.toolkit.fluxcd.io": "HelmRelease"}
-# Field managers of tools that a person runs. They do not come back by themselves.
+# Field managers of tools that a person runs. Unlike controllers, they do not reapply a value.
 _BY_HAND = re.compile(
     r"kubectl|helm$|pawl|k9s|openapi-generator|mozilla|curl|python|terraform|before-first", re.IGNORECASE
 )
@@ -32,11 +32,14 @@ _HANDS_OFF = re.compile(
 
 @dataclass(frozen=True)
 class Claim:
+    """Another owner of an object: what to tell the user, and whether it forbids Pawl's write."""
+
     text: str
     forbids: bool
 
 
 def claim_on(kube: KubeReader, obj: Json) -> Claim | None:
+    """The operator, GitOps tool or Helm release that manages the object, if any."""
     ref, annotations = Ref.of(obj), annotations_of(obj)
     if (owner := controller_of(obj)) and ref.kind != "Pod":
         return Claim(f"{ref} is managed by an operator, through {owner['kind']}/{owner['name']}: change that", True)
@@ -124,7 +127,7 @@ def _flux(obj: Json) -> Claim | None:
 
 
 def open_transaction_in(kube: KubeReader, namespace: str) -> str | None:
-    """Readers take no lock and may have no database, so they learn of a writer from its Lease."""
+    """The transaction that is open in a namespace, read from its Lease, since a reader may have no database."""
     try:
         lease = kube.get(Ref(kind="Lease", namespace=namespace, name=WRITER_LEASE))
     except ClusterError as error:

@@ -1,4 +1,4 @@
-"""Whether a pod serves, and if not, why."""
+"""Whether a pod is serving, and if not, why: crash loops, waiting reasons and slow starts."""
 
 import math
 from collections.abc import Sequence
@@ -14,11 +14,13 @@ START_GRACE = 60
 CRASH_MEMORY = 30
 """The fewest seconds that a container has to run, after a crash, to have stopped crashing."""
 FIRST_BACK_OFF, LONGEST_BACK_OFF, BACK_OFF_RESET = 10, 300, 600
-"""The kubelet's. It forgets the crashes of a container that has run for as long as the last."""
+"""The kubelet's, in seconds. It resets the back-off of a container that has run for `BACK_OFF_RESET`."""
 
 
 @dataclass(frozen=True)
 class Trouble:
+    """Why a pod is not serving, once it has had its time to start."""
+
     pod: str
     reason: str
     message: str = ""
@@ -30,6 +32,7 @@ class Trouble:
 
 
 def is_leaving(pod: Json) -> bool:
+    """Whether the pod is terminating or has finished."""
     return "deletionTimestamp" in pod["metadata"] or dig(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
@@ -38,13 +41,16 @@ def is_ready(pod: Json) -> bool:
 
 
 def is_serving(pod: Json, now: float, wary_since: float = math.inf) -> bool:
-    """A container looks ready between its crashes. It takes two to make a loop, or one after `wary_since`."""
+    """Whether the pod is ready, not terminating and not in a crash loop.
+
+    A container looks ready between its crashes. Two crashes make a loop, or one after the time `wary_since`.
+    """
     crashing = any(_keeps_crashing(status, now, wary_since) for status in statuses_of(pod))
     return is_ready(pod) and not is_leaving(pod) and not crashing
 
 
 def trouble_of(pod: Json, now: float, time_to_start: float = 0, wary_since: float = math.inf) -> Trouble | None:
-    """None for a pod that serves, is leaving, or is still within its time to start."""
+    """What is wrong with a pod. None if it is serving, terminating, or still within its time to start."""
     if is_leaving(pod) or is_serving(pod, now, wary_since):
         return None
     for status in statuses_of(pod):
@@ -74,14 +80,14 @@ def condition_of(pod: Json, name: str) -> Json:
 
 
 def is_initialising(pod: Json) -> bool:
-    """An init container is at work, and has not failed."""
+    """Whether an init container is running and has not failed."""
     statuses = dig(pod, "status", "initContainerStatuses", default=[])
     working = any("running" in status.get("state", {}) and not status.get("restartCount") for status in statuses)
     return working and condition_of(pod, "Initialized").get("status") == "False"
 
 
 def time_taken_to_start(pod: Json) -> float | None:
-    """Of a pod that is ready: from its creation, or from its last restart."""
+    """Seconds that a ready pod took to become ready, from its creation or its last restart."""
     ready_at = condition_of(pod, "Ready").get("lastTransitionTime")
     if not (ready_at and is_ready(pod)):
         return None
@@ -93,6 +99,8 @@ def time_taken_to_start(pod: Json) -> float | None:
 
 
 def least_time_to_start(pod_spec: Json) -> float:
+    """The fewest seconds that a pod is given to become ready, counting what its probes allow."""
+
     def allowance(container: Json) -> float:
         probe = container.get("startupProbe", {})
         tries = probe.get("periodSeconds", 0) * probe.get("failureThreshold", 0)
@@ -116,12 +124,15 @@ def crashes_of(pod: Json, now: float) -> list[Crash]:
     for status in [] if is_leaving(pod) else statuses_of(pod):
         if _is_in_a_crash_loop(status, now, math.inf):
             back_off = min(LONGEST_BACK_OFF, FIRST_BACK_OFF * 2 ** min(status.get("restartCount", 0), 10))
-            found.append(Crash(_life_of(_last_run(status)), back_off))
+            found.append(Crash(_duration_of(_last_run(status)), back_off))
     return found
 
 
 def time_since_last_try(pods: Sequence[Json], now: float, wary_since: float) -> float:
-    """Pods that are down say nothing of what happened since their last failed run began, or their last probe."""
+    """Seconds since the failing pods' last failed run began, or else their probe period.
+
+    Their status says nothing of what has happened within that time.
+    """
     runs, probes = [], []
     for pod in (pod for pod in pods if not is_leaving(pod) and not is_serving(pod, now, wary_since)):
         for status in statuses_of(pod):
@@ -129,25 +140,25 @@ def time_since_last_try(pods: Sequence[Json], now: float, wary_since: float) -> 
             is_young = started and now - epoch_seconds(started) < least_time_to_start(pod["spec"])
             is_starting_again = is_young and last.get("finishedAt") and not status.get("ready")
             if is_starting_again or _is_in_a_crash_loop(status, now, wary_since):
-                runs.append(now - epoch_seconds(last["finishedAt"]) + _life_of(last))
+                runs.append(now - epoch_seconds(last["finishedAt"]) + _duration_of(last))
         probes += [container.get("readinessProbe", {}) for container in containers_of(pod["spec"])]
     periods = [probe.get("periodSeconds", 0) * probe.get("successThreshold", 1) for probe in probes]
     return float(min(runs, default=max(periods, default=0)))
 
 
 def is_recovering(pod: Json, now: float) -> bool:
-    """It is ready, and each container that kept crashing has by now run for well over its last life."""
+    """Whether the pod is ready, and each container that kept crashing has now run well past its last run's length."""
 
     def has_outlived(status: Json) -> bool:
         started = dig(status, "state", "running", "startedAt")
-        return bool(started) and now - epoch_seconds(started) > 1.5 * (_life_of(_last_run(status)) + 1)
+        return bool(started) and now - epoch_seconds(started) > 1.5 * (_duration_of(_last_run(status)) + 1)
 
     crashing = [status for status in statuses_of(pod) if _keeps_crashing(status, now, math.inf)]
     return is_ready(pod) and bool(crashing) and all(map(has_outlived, crashing))
 
 
 def _is_in_a_crash_loop(status: Json, now: float, wary_since: float) -> bool:
-    """The status of a container in its back-off may still be that of its exit."""
+    """Also true early in a back-off, while the container's status still shows its exit."""
     has_failed_again = dig(status, "state", "terminated", "exitCode") and status.get("restartCount")
     backing_off = has_failed_again or dig(status, "state", "waiting", "reason") == "CrashLoopBackOff"
     return bool(_last_run(status).get("finishedAt") and (backing_off or _keeps_crashing(status, now, wary_since)))
@@ -157,9 +168,9 @@ def _keeps_crashing(status: Json, now: float, wary_since: float) -> bool:
     ended, last = dig(status, "state", "terminated", default={}), _last_run(status)
     if ended.get("exitCode") == 0 or not last.get("finishedAt"):
         return False
-    life, restarted = _life_of(last), dig(status, "state", "running", "startedAt")
+    life, restarted = _duration_of(last), dig(status, "state", "running", "startedAt")
     memory = max(CRASH_MEMORY, OUTLAST * life if life < BACK_OFF_RESET else 0)
-    # The back-off is no part of its new life.
+    # Time spent in back-off does not count as running.
     since = epoch_seconds(restarted if restarted and memory > CRASH_MEMORY else last["finishedAt"])
     crashes = status.get("restartCount", 0) + (1 if ended else 0)
     loops = crashes >= 2 or epoch_seconds(last["finishedAt"]) > wary_since
@@ -171,14 +182,14 @@ def _last_run(status: Json) -> Json:
     return run
 
 
-def _life_of(run: Json) -> float:
-    """A container that could not be started has no start, or one in 1970."""
+def _duration_of(run: Json) -> float:
+    """Seconds that a container ran. One that could not be started has no start time, or one in 1970."""
     started = epoch_seconds(run["startedAt"]) if run.get("startedAt") else 0
     return max(0, epoch_seconds(run["finishedAt"]) - started) if started > 0 else 0
 
 
 def _was_ready(pod: Json) -> bool:
-    """It turned unready after its containers had started, so it is not merely starting."""
+    """Whether the pod turned unready after its containers had started, and so is not merely starting."""
     turned = condition_of(pod, "Ready").get("lastTransitionTime")
     starts = [dig(status, "state", "running", "startedAt") for status in dig(pod, "status", "containerStatuses") or []]
     return bool(turned and starts and all(starts) and epoch_seconds(turned) > max(map(epoch_seconds, starts)) + 1)

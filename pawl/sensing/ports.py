@@ -9,17 +9,17 @@ PROBES = ("readinessProbe", "livenessProbe", "startupProbe")
 SIDECARS = frozenset(
     {"consul-dataplane", "daprd", "envoy-sidecar", "istio-proxy", "kuma-sidecar", "linkerd-proxy", "vault-agent"}
 )
-"""Usually added to the pod alone, but some tools write them into the template."""
+"""Well-known sidecar containers. They are usually injected into the pod, but some tools put them in the template."""
 
 
 def templates_behind(view: View, service: Json) -> list[Json]:
-    """What its pods were made from, or would be. A pod also has what was injected, such as a mesh's proxy."""
+    """The templates of a Service's pods, or of its workloads if it has none. They lack injected sidecars."""
     templates = [_template_of(view, pod) for pod in view.pods_behind(service)]
     return templates or [workload["spec"]["template"] for workload in view.workloads_behind(service)]
 
 
 def declared_ports(pods: list[Json]) -> list[Json]:
-    """The application's own."""
+    """The container ports that the pods declare, without those of sidecars."""
     containers = [c for pod in pods for c in running_containers(pod["spec"]) if c["name"] not in SIDECARS]
     ports = [port for container in containers for port in container.get("ports", [])]
     return list({(port["containerPort"], port.get("protocol")): port for port in ports}.values())
@@ -38,7 +38,11 @@ def probed_ports(pods: list[Json]) -> list[int | str]:
 
 
 def is_served(target: int | str, pods: list[Json]) -> bool:
-    """A container need not declare its ports, so a number counts if the pod names it as its own anywhere."""
+    """Whether the pods listen on a target port.
+
+    A container need not declare its ports, so a number also counts if a probe, argument, variable or annotation names
+    it as the pod's own.
+    """
     declared = [port for pod in pods for c in running_containers(pod["spec"]) for port in c.get("ports", [])]
     if isinstance(target, str):
         return any(port.get("name") == target for port in declared)
@@ -49,7 +53,7 @@ def is_served(target: int | str, pods: list[Json]) -> bool:
 
 
 def unserved_ports(view: View, service: Json) -> list[Json]:
-    """A Service may mean to lead to a sidecar, so the pods' own ports count here."""
+    """The Service's ports that no pod listens on. Sidecars count here, since a Service may target one."""
     pods = view.pods_behind(service) or templates_behind(view, service)
     return [port for port in service["spec"].get("ports", []) if pods and not is_served(port["targetPort"], pods)]
 

@@ -1,4 +1,4 @@
-"""What can be learned from a query's text: how far it looks back, its threshold, and its traffic."""
+"""Parses and rewrites PromQL: a query's window, its threshold, its ratio and the traffic behind it."""
 
 import json
 import math
@@ -64,7 +64,7 @@ class Expression:
 
     @property
     def delay(self) -> float:
-        """Seconds by which even the newest data that it reads is old."""
+        """The age in seconds of the newest data that the query reads, because of its offsets."""
         offsets = [node.offset for node in _walk(self._tree) if isinstance(node, ast.VectorSelector)]
         return min((max(0, offset.total_seconds()) if offset else 0 for offset in offsets), default=0)
 
@@ -74,7 +74,7 @@ class Expression:
 
     @property
     def selectors(self) -> list[str]:
-        """Those with a window come first, and of them the denominator's, since errors may have no series yet."""
+        """The query's selectors: range selectors first, and the denominator's first, as errors may have no series."""
         nodes = list(_walk(self._masked))[::-1]
         windowed = [node.vector_selector for node in nodes if isinstance(node, ast.MatrixSelector)]
         found = [self._print(node) for node in (*windowed, *nodes) if _is_of_one_metric(node)]
@@ -117,7 +117,7 @@ class Expression:
         return self._over(seconds, "rate")
 
     def inlined(self, recorded: Callable[[str], str | None]) -> str:
-        """With each recorded series replaced by the expression that `recorded` gives for its name."""
+        """The query with each recorded series replaced by the expression that `recorded` gives for its name."""
 
         def expand(match: re.Match[str]) -> str:
             inner = recorded(match["name"])
@@ -134,7 +134,7 @@ class Expression:
         return self._unmask(re.sub(plain, expand, self._masked.prettify())) if names else self.text
 
     def restricted(self, labels: Mapping[str, str]) -> str:
-        """With every selector leaving out the series that have another value of these labels."""
+        """The query with every selector leaving out the series that have another value of these labels."""
         added = ",".join(f"{label}=~{json.dumps(re.escape(value) + '|')}" for label, value in labels.items())
 
         names = self.metric_names
@@ -148,7 +148,7 @@ class Expression:
         return self._unmask(_TOKEN.sub(restrict, self._masked.prettify())) if labels else self.text
 
     def traffic(self, function: str = "rate") -> str | None:
-        """All the requests that the query judges some of, in series that add up to them."""
+        """A query whose series add up to all the requests behind this one, whatever their outcome."""
         for node in _walk(self._masked):
             is_ratio = isinstance(node, ast.BinaryExpr) and str(node.op) == "/"
             if is_ratio and (calls := _added_rates(node.rhs)):
@@ -165,7 +165,7 @@ class Expression:
         return None
 
     def _over(self, seconds: float, function: str) -> str | None:
-        """A rate means the same over any window, and so does a ratio of two increases."""
+        """The query over another window. A rate means the same over any window, as does a ratio of two increases."""
         is_scale_free = self.as_ratio() and not any(map(_meets_a_number, _walk(self._tree)))
         if self._range_functions != {"rate"} and not (self._range_functions == {"increase"} and is_scale_free):
             return None
@@ -207,7 +207,7 @@ class Expression:
         }
 
     def _print(self, masked_node: Any) -> str:
-        """`str` would lose the colon of a subquery without a step."""
+        """A node as PromQL. `str` would lose the colon of a subquery without a step."""
         return self._unmask(masked_node.prettify())
 
     def _unmask(self, text: str) -> str:
@@ -240,12 +240,15 @@ def _is_rate(node: Any) -> bool:
 
 
 def _is_of_one_metric(node: Any) -> bool:
-    """Functions drop the metric's name, and Prometheus refuses series that differ in nothing else."""
+    """Whether a selector names one metric.
+
+    Functions drop the metric's name, and Prometheus refuses series that differ in nothing else.
+    """
     return isinstance(node, ast.VectorSelector) and bool(node.name or "__name__" in _equalities(node))
 
 
 def _added_rates(node: Any) -> list[Any]:
-    """The first rate in it, and those that are added to that one, as failures are to successes."""
+    """The first rate in an expression and those added to it, as in successes plus failures."""
     if _is_rate(node):
         return [node]
     found = list(filter(None, map(_added_rates, _children(node))))
@@ -254,14 +257,14 @@ def _added_rates(node: Any) -> list[Any]:
 
 
 def _meets_a_number(node: Any) -> bool:
-    """A count is compared with a number of events, or has one added, which only holds for its own window."""
+    """Whether a count is compared with or added to a constant, which ties the query to its own window."""
     if not isinstance(node, ast.BinaryExpr) or str(node.op) in ("*", "/"):
         return False
     return any(_is_count(one) and _constant(other) for one, other in ((node.lhs, node.rhs), (node.rhs, node.lhs)))
 
 
 def _is_count(node: Any) -> bool:
-    """Events per second, added up or filtered, and not scaled or averaged. A histogram's `_sum` counts no events."""
+    """Whether it is events per second, summed or filtered but not scaled or averaged. A histogram's `_sum` is not."""
     node = _bare(node)
     if _is_rate(node):
         return not (node.args[0].vector_selector.name or "").endswith("_sum")

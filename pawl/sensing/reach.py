@@ -12,6 +12,8 @@ COUNT_FIELDS = ("replicas", "minReplicas", "maxReplicas")
 
 
 class Reach(Value):
+    """The objects that a change can affect. Harm counts only there, and is otherwise not blamed on the change."""
+
     changed: list[Ref] = []
     """The targets, the workloads whose pods they alter, and those workloads' Services."""
     dependents: list[Ref] = []
@@ -21,9 +23,9 @@ class Reach(Value):
     scaled: list[Ref] = []
     """The workloads whose number of pods the change sets."""
     templates: dict[str, str] = {}
-    """A digest of each dependent's pod template, to tell someone else's deploy by."""
+    """A digest of each dependent's pod template, to detect a deploy by someone else."""
     serving: dict[str, int] = {}
-    """How many pods each workload had serving."""
+    """How many pods each workload had serving before the change."""
 
     @classmethod
     def of(cls, evidence: Evidence, preview: Preview) -> "Reach":
@@ -62,12 +64,15 @@ class Reach(Value):
         )
 
     def is_changed_by_another(self, ref: Ref, view: View) -> bool:
-        """Someone else has deployed or deleted a dependent."""
+        """Whether someone else has deployed or deleted this dependent."""
         workload, before = view.objects.get(ref), self.templates.get(str(ref))
         return ref not in self.changed and bool(before) and (workload is None or _template_digest(workload) != before)
 
     def still_wanted(self, ref: Ref, wanted: int, view: View) -> int:
-        """Pods that someone else has scaled away are no loss. Nor is it a gain if they were the ones that failed."""
+        """The replicas to expect now that someone else may have scaled the workload.
+
+        Pods that they scaled away are not a loss. Nor is it a gain if those were the ones that failed.
+        """
         workload, serving = view.objects.get(ref), self.serving.get(str(ref), 0)
         if workload is None or ref in self.scaled:
             return wanted

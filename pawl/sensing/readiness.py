@@ -10,7 +10,7 @@ MAX_TIMEOUT = 10
 
 
 def readiness_checks(view: View, service: Json, known_port: str | None = None) -> list[Check]:
-    """One for each different probe. There are several while a rollout changes the probe.
+    """One check for each distinct HTTP readiness probe behind a Service. A rollout may leave several.
 
     `known_port` is a port of the Service that led to the probe earlier, and so is meant to speak HTTP.
     """

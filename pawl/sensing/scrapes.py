@@ -14,12 +14,12 @@ USUAL_INTERVAL = 30
 REMEMBER_FOR = 300
 TARGETS_ASKED = 8
 FEWEST_STALLED = 3
-"""Fewer failing targets say nothing of the cluster."""
+"""The fewest failing targets that can show a stall of the whole cluster."""
 
 
 @dataclass(frozen=True)
 class Intervals:
-    """Seconds between scrapes. One query may read targets that differ in this."""
+    """The shortest and longest scrape interval, in seconds, among the targets that one query reads."""
 
     shortest: float
     longest: float
@@ -35,12 +35,15 @@ class Scrapes:
         return statistics.median(self._intervals("up") or [USUAL_INTERVAL])
 
     def intervals_of(self, selectors: Sequence[str]) -> Intervals:
-        """Those of the first selector that has series."""
+        """The scrape intervals of the first selector that has series."""
         found = next(filter(None, map(self._intervals, selectors)), None) or [self.usual_interval]
         return Intervals(min(found), max(found))
 
     def are_fresh(self) -> bool | None:
-        """A server that has stopped scraping, or lost its data, still answers. None if its metrics are pushed."""
+        """Whether scrapes are recent. None if the metrics are pushed.
+
+        A server that has stopped scraping, or lost its data, still answers queries.
+        """
         if age := self._prometheus.query("time() - max(timestamp(up))"):
             return age[0].value <= 3 * self.usual_interval + 2
         if "up" in self._known:
@@ -48,7 +51,10 @@ class Scrapes:
         return None
 
     def stall_outside(self, namespace: str) -> str:
-        """Most scrapes of other namespaces have begun to fail or to crawl, which no change in this one explains."""
+        """Says so if most scrapes of other namespaces have begun to fail or slow down, or else is empty.
+
+        No change in this namespace explains that.
+        """
         others = f"{{namespace!={json.dumps(namespace)}}}"
         took = f"scrape_duration_seconds{others}"
         failing = f"(up{others} == 0 and max_over_time(up{others}[10m]) == 1)"

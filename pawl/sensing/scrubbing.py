@@ -1,4 +1,4 @@
-"""Hides a credential from a spec where it turns up with no name beside it, as in a log."""
+"""Masks the credentials found in specs wherever their bare values turn up, such as in logs and events."""
 
 import base64
 import json
@@ -17,6 +17,7 @@ LONGEST_ENCODED = 200
 
 
 def scrubber(objects: Sequence[Json]) -> Callable[[str], str]:
+    """A function that masks, in any text, the credentials that these objects hold."""
     fields = {repr(field): field for obj in objects for field in _fields([obj, last_applied(obj) or {}])}
     found = {value for field in [*fields.values(), *_referenced(objects)] for value in credentials_in(field)}
     # What is part of an object's name, or is its address, could only be hidden by hiding the object.
@@ -28,7 +29,7 @@ def scrubber(objects: Sequence[Json]) -> Callable[[str], str]:
 
 
 def scrubbed_causes(causes: list[Cause], objects: Sequence[Json]) -> list[Cause]:
-    """Their evidence quotes events and termination messages, which a program may have filled with anything."""
+    """The causes with credentials masked. They quote events and termination messages, which may hold anything."""
     if not causes:
         return []
     scrub, variables = scrubber(objects), credential_variables(objects)
@@ -49,7 +50,7 @@ def _scrub(words: list[str], numbers: set[str], text: str) -> str:
 
 
 def _spellings(value: str) -> set[str]:
-    """As a program may log it: in a URL, out of one, in JSON, or in base64."""
+    """The forms in which a program may log a value: URL-encoded or decoded, in JSON, or in base64."""
     if len(value) > LONGEST_ENCODED:
         return {value}
     raw = value.encode(errors="replace")
@@ -67,10 +68,10 @@ def _referenced(objects: Sequence[Json]) -> Iterator[Json]:
 
 
 def _fields(nodes: list[Json]) -> Iterator[Json]:
-    """The smallest parts that can be judged alone. Most recur, and judging one is slow."""
+    """Splits objects into the smallest parts that can be checked alone. Most recur, and checking one is slow."""
     for node in nodes:
         if "value" in node or isinstance(node.get("valueFrom"), dict):
-            yield node  # Its name lies beside it.
+            yield node  # Kept whole, since its `name` says whether the value is a credential.
             continue
         for key, value in node.items():
             if key == "managedFields":

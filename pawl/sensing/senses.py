@@ -32,6 +32,8 @@ NO_PROMETHEUS = (
 
 
 class Senses:
+    """Collects a namespace's `Evidence`, with clients that cannot write."""
+
     def __init__(self, kube: KubeReader, config: Config) -> None:
         self.kube = kube
         self.config = config
@@ -44,7 +46,10 @@ class Senses:
     def gather(
         self, namespace: str, snapshot: Snapshot | None = None, not_before: float = 0, own_work: OwnWork | None = None
     ) -> Evidence:
-        """Metrics from `not_before` and earlier show an earlier change's effects, and are left out of the past."""
+        """Reads the objects, metrics and checks, and if anything looks wrong, the logs, traces and nodes too.
+
+        Metrics from `not_before` and earlier show an earlier change's effects, and are left out of the past.
+        """
         view = look(self.kube, namespace)
         notes = _not_allowed(view.forbidden)
         runbooks = [runbook for runbook in self.config.runbooks if runbook.namespace == namespace]
@@ -52,7 +57,7 @@ class Senses:
         if self.telemetry:
             metrics = self.telemetry.read(view, confirm=True)
             if any(r.alert and r.violated and not (r.subject or r.counts_requests) for r in metrics.readings.values()):
-                # It may be a Job's, and only the Job itself says for certain when it failed.
+                # The alert may be about a Job, and only the Job itself says for certain when it failed.
                 metrics = self.telemetry.read(
                     view.including(look(self.kube, namespace, ["Job"]).all("Job")), confirm=True
                 )
@@ -75,17 +80,21 @@ class Senses:
         return self.with_secret_times(evidence, on_a_lead=any(TURNED_AWAY.search(c.text) for c in logs.complaints))
 
     def stirrings(self) -> Stirrings:
+        """Where signals need reading: wherever Prometheus shows something, and each namespace with a declared check."""
         stirrings = self.telemetry.stirrings() if self.telemetry else Stirrings()
         return replace(stirrings, namespaces=stirrings.namespaces | self._checked)
 
     def check(self, view: View, times: int, services: Sequence[Ref] = (), doubtful: Sequence[Ref] = ()) -> Metrics:
-        """The declared checks, and one inferred for each Service. A `doubtful` port has only to accept a connection."""
+        """Runs the declared checks, and one inferred for each Service.
+
+        A `doubtful` one need only accept a connection.
+        """
         declared = read_checks(lambda: self._checks.declared(view), times if view.namespace in self._checked else 0)
         inferred = read_checks(lambda: self._checks.inferred(view, services, doubtful), times if services else 0)
         return declared.including(inferred)
 
     def at_a_glance(self, view: View, stirrings: Stirrings) -> Evidence | None:
-        """As good as gathered, where nothing is amiss. Otherwise None."""
+        """The evidence of a namespace that is plainly healthy, with no further request. Otherwise None."""
         if stirrings.concern(view) or looks_suspect(view):
             return None
         return Evidence(view, notes=[*_not_allowed(view.forbidden), *([] if self.telemetry else [NO_PROMETHEUS])])
@@ -147,7 +156,10 @@ def _past(telemetry: Telemetry, view: View, now: Metrics, not_before: float) -> 
 
 
 def _onset_of(telemetry: Telemetry, evidence: Evidence, gauge: Gauge) -> float | None:
-    """A window joins a fault to any failures shortly before it, which a ratio's own scrapes tell apart."""
+    """When a signal turned bad.
+
+    A window joins a fault to any failures shortly before it, so a ratio's single scrapes are used to tell them apart.
+    """
     onset, trend = telemetry.onset(gauge, evidence.view.taken_at), evidence.metrics.trends.get(gauge.key)
     # A trend leaves out the time of Pawl's own changes.
     if not (onset and trend and trend.requests and trend.lasted) or trend.gaps or evidence.own_work.transactions:
@@ -156,7 +168,7 @@ def _onset_of(telemetry: Telemetry, evidence: Evidence, gauge: Gauge) -> float |
 
 
 def _with_onset(telemetry: Telemetry, evidence: Evidence) -> Evidence:
-    """The latest of the symptoms' onsets: an older one may be chronic, or a bystander's."""
+    """Adds the latest of the symptoms' onsets. An older one may be chronic, or unrelated."""
     gauges = [g for g in evidence.metrics.gauges if any(g.gives(reading.key) for reading in evidence.metric_symptoms)]
     try:
         onsets = [(onset, gauge) for gauge in gauges if (onset := _onset_of(telemetry, evidence, gauge))]
@@ -176,6 +188,7 @@ def _with_onset(telemetry: Telemetry, evidence: Evidence) -> Evidence:
 
 
 def looks_suspect(view: View) -> bool:
+    """Whether Kubernetes state alone shows a workload or Service that may be failing."""
     services = [service for service in view.all("Service") if routes_to_pods(service)]
     if any(not serving_behind(view, service) or mismatched_ports(view, service) for service in services):
         return True

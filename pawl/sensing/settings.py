@@ -19,12 +19,14 @@ _NAMES_AN_ADDRESS = re.compile(
 
 @dataclass(frozen=True)
 class Setting:
+    """An environment variable or a mounted ConfigMap key, as a workload sees it."""
+
     workload: Ref
     container: str
     name: str
     value: str
     holder: Ref
-    """The workload itself, or a ConfigMap."""
+    """The object that stores it: the workload itself, or a ConfigMap."""
     key: str
     """Its name in the holder."""
 
@@ -48,6 +50,8 @@ class Argument(Setting):
 
 @dataclass(frozen=True)
 class Address:
+    """A host, and perhaps a port, within a setting's value."""
+
     setting: Setting
     host: str
     port: int | None
@@ -62,7 +66,7 @@ class Address:
         return self.port or (80 if f"http://{self.host}" in self.setting.value else None)
 
     def is_a_stale_ip(self, view: View) -> bool:
-        """One from another range than the Services' belongs to something outside the cluster."""
+        """Whether it is an unused IP in the Services' range. One in another range is outside the cluster."""
         services = [service["spec"].get("clusterIP", "") for service in view.all("Service")]
         in_use = {*services, *(dig(pod, "status", "podIP") for pod in view.all("Pod"))}
         in_range = self.is_numeric and self.host.split(".")[:2] in [ip.split(".")[:2] for ip in services]
@@ -84,7 +88,7 @@ class Address:
 
 
 def variables_of(view: View, workload: Json, container: Json) -> list[Setting]:
-    """In the order in which they are applied: of two with one name, the later wins. Secrets are never read."""
+    """A container's variables in the order applied, so the later of two with one name wins. Secrets are never read."""
     ref, found = Ref.of(workload), []
     for bulk in container.get("envFrom", []):
         if configmap := view.find("ConfigMap", dig(bulk, "configMapRef", "name", default="")):

@@ -10,18 +10,20 @@ from pawl.sensing.view import View
 from pawl.sensing.yardstick import Yardstick
 
 SLOW_ANSWER = 5
-"""Seconds. It also has to be ten times the API server's quickest."""
+"""Seconds after which the API server counts as stalled, if that is also ten times its quickest answer."""
 ASK_EVERY = 2
 NODES_ASKED = 5
 
 
 class Stalls:
-    def __init__(self, senses: Senses, yardstick: Yardstick) -> None:
-        self._senses, self._yardstick = senses, yardstick
+    """Detects that the API server, a node or Prometheus's scrapes have stalled, which is not the change's fault."""
+
+    def __init__(self, senses: Senses, baseline: Yardstick) -> None:
+        self._senses, self._baseline = senses, baseline
         self._quickest, self._asked_at, self._found = math.inf, -math.inf, ""
 
     def find(self, view: View | None, took: float, all_is_well: bool) -> str:
-        """`took` is how long the API server needed to give the view, or to fail. Empty if nothing stalls."""
+        """What has stalled, or "". `took` is the seconds that the API server needed to give `view`, or to fail."""
         self._quickest = min(self._quickest, took)
         if took > max(SLOW_ANSWER, 10 * self._quickest):
             return f"the API server took {took:.0f} s to answer"
@@ -32,18 +34,18 @@ class Stalls:
         return self._found
 
     def _on_nodes(self, view: View) -> str:
-        reach = self._yardstick.reach
+        reach = self._baseline.reach
         pods = [pod for w in view.workloads if reach.covers(Ref.of(w)) for pod in view.pods_of(w)]
         names = dict.fromkeys(name for pod in pods if (name := pod["spec"].get("nodeName")))
         for ref in [Ref(kind="Node", name=name) for name in names][:NODES_ASKED]:
             try:
                 node = None if ref in reach.changed else self._senses.kube.get(ref)
             except ClusterError:
-                return ""  # Without proof of a stall, harm is taken for harm.
+                return ""  # Without proof of a stall, harm counts against the change.
             for condition in dig(node, "status", "conditions", default=[]):
                 kind, status, turned = condition["type"], condition["status"], condition.get("lastTransitionTime")
                 is_bad = status != "True" if kind == "Ready" else kind.endswith("Pressure") and status == "True"
-                if is_bad and turned and epoch_seconds(turned) > self._yardstick.taken_at:
+                if is_bad and turned and epoch_seconds(turned) > self._baseline.taken_at:
                     return f"{ref} has turned {kind}={status}"
         return ""
 

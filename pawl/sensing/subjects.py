@@ -14,18 +14,22 @@ def namespace_in(labels: dict[str, str]) -> str | None:
 
 
 def names_in(labels: dict[str, str]) -> set[str]:
-    """Every name that the subject could have."""
+    """Every name that the object behind these labels could have."""
     pods = [labels[label] for label in (*POD_LABELS, "exported_pod") if label in labels]
     return {*labels.values(), *(pod.rsplit("-", suffixes)[0] for pod in pods for suffixes in (1, 2))}
 
 
 def subject_of(labels: dict[str, str], view: View) -> Ref | None:
-    found = _patient(labels, view)
+    """The workload, or else the Service, that an alert or series with these labels is about."""
+    found = _object_for(labels, view)
     return Ref.of(found) if found else None
 
 
-def _patient(labels: dict[str, str], view: View) -> Json | None:
-    """A label that only an exporter would set decides alone: beside it, `pod` and `service` name the exporter."""
+def _object_for(labels: dict[str, str], view: View) -> Json | None:
+    """Finds the object.
+
+    A label that only an exporter sets decides alone: `pod` and `service` then name the exporter.
+    """
     for kind in WORKLOAD_KINDS:
         if kind.lower() in labels:
             return view.find(kind, labels[kind.lower()])

@@ -16,6 +16,7 @@ WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration
 
 
 def with_surroundings(kube: KubeReader, view: View, logs: Logs) -> View:
+    """Adds the nodes in use, and any volumes, webhooks, RoleBindings or NetworkPolicies that a failure points to."""
     unplaced = any(not pod["spec"].get("nodeName") for pod in view.all("Pod"))
     unbound = any(dig(claim, "status", "phase") != "Bound" for claim in view.all("PersistentVolumeClaim"))
     refusals = " ".join(e.get("message", "") for e in view.all("Event") if e.get("reason") == "FailedCreate")
@@ -34,14 +35,14 @@ def with_surroundings(kube: KubeReader, view: View, logs: Logs) -> View:
 
 
 def _nodes_in_use(kube: KubeReader, view: View) -> list[Json]:
-    """Those of the pods that do not serve come first."""
+    """The nodes of the namespace's pods, those of failing pods first."""
 
     def get_if_allowed(name: str) -> Json | None:
         try:
             return kube.get(Ref(kind="Node", name=name))
         except ClusterError as error:
             if error.status == 403:
-                return None  # The pods' own events still tell of an ailing node.
+                return None  # The pods' own events still show a failing node.
             raise
 
     pods = sorted(view.all("Pod"), key=lambda pod: is_serving(pod, view.taken_at))

@@ -12,7 +12,11 @@ from pawl.tools.kube import KubeReader, retried
 
 
 class Survey:
-    """Enough to tell that all is well. Objects lie packed, since as dictionaries they take several times their JSON."""
+    """Every namespace's workloads, pods and Services, read with one cluster-wide list per kind.
+
+    That is enough to tell that a namespace is healthy. The objects are kept compressed, since as dictionaries they take
+    several times the size of their JSON.
+    """
 
     def __init__(self, kube: KubeReader) -> None:
         self._taken_at = time.time()

@@ -39,7 +39,7 @@ class Metrics:
     traffic: dict[str, Rate] = field(default_factory=dict)
     gauges: list[Gauge] = field(default_factory=list)
     meters: set[Ref] = field(default_factory=set)
-    """The workloads that count the requests behind the gauges."""
+    """The workloads that export the request counters behind the signals."""
     trends: dict[str, Trend] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     as_declared: dict[str, Reading] = field(default_factory=dict)
@@ -51,19 +51,22 @@ class Metrics:
 
 @dataclass(frozen=True)
 class Stirrings:
-    """Where Prometheus may have something to say. Anywhere else, a reading would show neither a symptom nor a gap."""
+    """Where an alert fires or an SLO is unmet or unreadable. Any other namespace's metrics need not be read."""
 
     everywhere: bool = False
     namespaces: set[str] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
-    """Of the objects that an alert without a namespace could be about."""
+    """The names of the objects that an alert without a namespace could be about."""
 
     def concern(self, view: View) -> bool:
+        """Whether this namespace's metrics need reading."""
         named = bool(self.names) and any(ref.name in self.names for ref in view.objects)
         return self.everywhere or view.namespace in self.namespaces or named
 
 
 class Telemetry:
+    """Reads SLOs, alerts and their history from Prometheus."""
+
     def __init__(self, prometheus: Prometheus, slos: list[Slo], settings: PrometheusConfig | None = None) -> None:
         self.prometheus, self.scrapes = prometheus, Scrapes(prometheus)
         self._slos, self._settings = slos, settings
@@ -73,7 +76,10 @@ class Telemetry:
     def read(
         self, view: View, tracked: Collection[Reading] = (), confirm: bool = False, every_slo: bool = False
     ) -> Metrics:
-        """`tracked` alerts are read even if they have stopped. To `confirm` is to ask the declared window too."""
+        """Reads a namespace's SLOs and firing alerts now.
+
+        `tracked` alerts are read even if they have stopped firing. `confirm` also queries each declared window.
+        """
         fresh = self._is_fresh()
         alerts = [alert for alert in self._firing() if namespace_in(alert["labels"]) in (None, view.namespace)]
         names = {alert["labels"]["alertname"] for alert in alerts}
@@ -99,7 +105,7 @@ class Telemetry:
         return replace(metrics, readings=readings, notes=notes)
 
     def read_at(self, view: View, gauges: list[Gauge], at: float | None, confirm: bool = False) -> Metrics:
-        """An alert's expression is read for every subject, whether or not it has fired."""
+        """Reads signals at one time. An alert's expression is read for every subject, whether or not it has fired."""
         queries = list({query for gauge in gauges for query in _queries(gauge, confirm) if query})
         with ThreadPoolExecutor(6) as pool:
             answers = dict(zip(queries, pool.map(lambda query: self.prometheus.query(query, at), queries), strict=True))
@@ -109,7 +115,7 @@ class Telemetry:
         return metrics
 
     def with_trends(self, view: View, metrics: Metrics, own_work: OwnWork, hold: float, of_all: bool) -> Metrics:
-        """Adds the last hour of each signal that is violated or has no value, or `of_all`."""
+        """Adds the last hour of each signal that is violated or has no value. `of_all` adds every ratio's too."""
         readings, trends = dict(metrics.readings), dict(metrics.trends)
         for gauge in metrics.gauges:
             answers = self._answers(gauge, view)
@@ -129,7 +135,7 @@ class Telemetry:
         return replace(metrics, readings=readings, trends=trends)
 
     def stirrings(self) -> Stirrings:
-        """For all namespaces at once: one list of alerts, and one or two queries for each SLO."""
+        """Screens all namespaces at once, with one list of alerts and one or two queries for each SLO."""
         try:
             if not self._is_fresh():
                 return Stirrings(everywhere=True)
@@ -140,8 +146,8 @@ class Telemetry:
             return Stirrings(everywhere=True)  # Each namespace's own reading meets the error, and reports it.
         judged = {gauge.alert_name for gauge in gauges}
         alerts = [labels for labels in alerts if labels["alertname"] in judged]
-        homeless = [labels for labels in alerts if not namespace_in(labels)]
-        rules = {labels["alertname"] for labels in homeless}
+        without_namespace = [labels for labels in alerts if not namespace_in(labels)]
+        rules = {labels["alertname"] for labels in without_namespace}
         with ThreadPoolExecutor(6) as pool:
             met = zip(self._slos, pool.map(self._is_met, self._slos), strict=True)
             namespaces = {
@@ -149,7 +155,9 @@ class Telemetry:
                 *filter(None, map(namespace_in, alerts)),
                 *(namespace for gauge in gauges if gauge.alert_name in rules for namespace in gauge.namespaces),
             }
-        return Stirrings(namespaces=namespaces, names={name for labels in homeless for name in names_in(labels)})
+        return Stirrings(
+            namespaces=namespaces, names={name for labels in without_namespace for name in names_in(labels)}
+        )
 
     def onset(self, gauge: Gauge, now: float) -> float | None:
         """When the present violation began, if that was within the last hour."""
@@ -162,7 +170,10 @@ class Telemetry:
         return starts[-1] if times[-1] - starts[-1] < HOUR - 2 * step else None
 
     def catalog(self, alerts: Collection[str] = ()) -> Catalog:
-        """The rules are read once, so that a change cannot weaken its own judge, and again for an unknown alert."""
+        """Prometheus's rules, cached so that a change cannot weaken the rule that judges it.
+
+        They are read again only for an unknown alert.
+        """
         if self._catalog is None or {*alerts} - self._catalog.alert_names - self._sought:
             cluster = self._settings.labels if self._settings else None
             self._catalog = Catalog(self.prometheus.rule_groups(), self.scrapes.intervals_of, cluster)
@@ -246,7 +257,7 @@ class Telemetry:
         return (value := values.get(None)) is not None and value <= gauge.limit
 
     def _is_fresh(self) -> bool:
-        """Pushed metrics come without `up`. Each SLO then has to show data of its own."""
+        """Whether Prometheus's data is current. Pushed metrics have no `up`, so each SLO must then show its own."""
         fresh = self.scrapes.are_fresh()
         return bool(self._slos) if fresh is None else fresh
 

@@ -50,6 +50,8 @@ DEFAULTS: dict[str, tuple[Any, ...]] = {
 
 @dataclass(frozen=True)
 class EarlierTemplate:
+    """A pod template that the workload used to have, and the record that it comes from."""
+
     key: str
     """A revision's name, `snapshot` or `manifest`."""
     source: str
@@ -64,7 +66,7 @@ class EarlierTemplate:
 
 
 def earlier_templates(evidence: Evidence, workload: Json) -> list[EarlierTemplate]:
-    """Most trusted first. Revisions that Pawl's own attempts made are left out."""
+    """A workload's earlier pod templates, most trusted first, without those that Pawl's own attempts made."""
     ref, now, present = Ref.of(workload), evidence.view.taken_at, clean_template(workload["spec"]["template"])
     history = revisions_of(evidence.view, workload)
     revisions = [revision for revision in history if revision.template != present]
@@ -85,9 +87,9 @@ def earlier_templates(evidence: Evidence, workload: Json) -> list[EarlierTemplat
 
 
 def changes_between(earlier: Json, later: Json) -> list[Change]:
-    """Annotations and digests of the configuration are left out: they only make the pods restart."""
+    """The diff of two pod templates, without annotations and configuration digests, which only restart the pods."""
     before, after = (_comparable(template) for template in (earlier, later))
-    return [change for change in diff(before, after) if not _is_respelt(change) and not _is_a_digest(change)]
+    return [change for change in diff(before, after) if not _is_same_quantity(change) and not _is_a_digest(change)]
 
 
 def digests_changed(earlier: Json, later: Json) -> list[str]:
@@ -105,12 +107,12 @@ def digests_changed(earlier: Json, later: Json) -> list[str]:
 
 
 def is_a_stamp(change: Change) -> bool:
-    """A label with which a release marks its pods."""
+    """Whether the change is to a label with which a release marks its pods, such as its version."""
     return change.path[-2] == "labels" and bool(_A_STAMP.search(change.path[-1]))
 
 
 def restored(workload: Json, earlier: Json, fields: Collection[str]) -> Json:
-    """Its template with these fields exactly as they were, defaults and all, so that it can equal a revision's."""
+    """The template with these fields exactly as they were, defaults included, so that it can equal a revision's."""
     changes, record = changes_between(earlier, workload["spec"]["template"]), {"spec": {"template": earlier}}
     # A variable has a value or a source, never both.
     variables = {c.path[:-1] for c in changes if c.field in fields and c.path[-1] in ("value", "valueFrom")}
@@ -121,7 +123,7 @@ def restored(workload: Json, earlier: Json, fields: Collection[str]) -> Json:
 
 
 def differ_only_in_stamps(one: Json, other: Json) -> bool:
-    """In the labels and annotations with which a release marks its pods, as Helm's do."""
+    """Whether two templates differ only in the labels and annotations that mark a release, such as Helm's."""
 
     def unstamped(template: Json) -> list[Json]:
         parts = (dig(template, "metadata", part, default={}) for part in ("labels", "annotations"))
@@ -131,7 +133,7 @@ def differ_only_in_stamps(one: Json, other: Json) -> bool:
 
 
 def dangling_in(template: Json) -> set[str]:
-    """The ports, volumes and variables that its containers refer to by name, and that it does not have."""
+    """The ports, volumes and variables that a template's containers refer to by name, and that it lacks."""
     volumes, found = {volume["name"] for volume in template["spec"].get("volumes", [])}, set()
     for container in containers_of(template["spec"]):
         ports = [port for port in probed_ports([{"spec": {"containers": [container]}}]) if isinstance(port, str)]
@@ -170,7 +172,8 @@ def _is_a_digest(change: Change) -> bool:
     return any(_DIGEST_VARIABLE.search(part.removeprefix("[name=").removesuffix("]")) for part in in_a_variable)
 
 
-def _is_respelt(change: Change) -> bool:
+def _is_same_quantity(change: Change) -> bool:
+    """Whether a quantity is only written differently, such as `1` and `1000m`."""
     if change.path[-2] not in ("requests", "limits") or None in (change.old, change.new):
         return False
     try:

@@ -19,6 +19,8 @@ _SCALED = re.compile(r"Scaled (?:up|down) replica set \S+ from (\d+) to (\d+)")
 
 @dataclass(frozen=True)
 class Edit:
+    """One change to an object: what happened, when, by whom, and which record shows it."""
+
     target: Ref
     what: str
     source: str
@@ -29,16 +31,16 @@ class Edit:
 
 
 def timeline(evidence: Evidence) -> list[Edit]:
-    """Oldest first, then those of unknown time."""
+    """What changed in the namespace, oldest first, followed by the changes of unknown time."""
     view, edits = evidence.view, list[Edit]()
     for obj in view.all(*SNAPSHOT_KINDS):
         found = list(_rollouts(evidence, obj)) if obj["kind"] in WORKLOAD_KINDS else []
         for former in formers_of(obj, evidence.snapshot):
-            told = {change.path for edit in found for change in edit.changes}
-            found += _edits(obj, former, [change for change in _since(former, obj) if change.path not in told])
+            listed = {change.path for edit in found for change in edit.changes}
+            found += _edits(obj, former, [change for change in _since(former, obj) if change.path not in listed])
         found += _scalings(evidence, obj, found)
         edits += [*found, *_unrecorded(obj, found)]
-    edits += _arrivals_and_losses(evidence)
+    edits += _creations_and_deletions(evidence)
     edits += [
         Edit(Ref(kind="Secret", namespace=view.namespace, name=name), "was last written", "its metadata", at)
         for name, at in (evidence.secret_times or {}).items()
@@ -49,7 +51,7 @@ def timeline(evidence: Evidence) -> list[Edit]:
 
 
 def last_healthy_revision(evidence: Evidence, workload: Json) -> Revision | None:
-    """The newest that the known-good snapshot matches, or else an outdated one whose pods still serve."""
+    """The newest revision that matches the known-good snapshot, or else an old one whose pods still serve."""
     revisions = revisions_of(evidence.view, workload)
     good = evidence.snapshot.find(Ref.of(workload)) if evidence.snapshot else None
     matching = [r for r in revisions if good and not changes_between(good["spec"]["template"], r.template)]
@@ -99,12 +101,15 @@ def _edits(obj: Json, former: Former, changes: list[Change]) -> list[Edit]:
 
 
 def _scalings(evidence: Evidence, workload: Json, found: list[Edit]) -> list[Edit]:
-    """An event is the only record of a count that no manifest or snapshot holds. A rollout has such events too."""
+    """A scaling that only an event records, since no manifest or snapshot holds the count.
+
+    Rollouts have such events too.
+    """
     events = [event for event in evidence.view.events_of(workload) if event.get("reason") == "ScalingReplicaSet"]
     scaled = _SCALED.match(events[-1].get("message", "")) if events else None
     author = author_of(workload, ("spec", "replicas"))
-    told = any(change.path == ("spec", "replicas") for edit in found for change in edit.changes)
-    if told or not (scaled and author and not author.at and int(scaled[2]) == workload["spec"]["replicas"]):
+    listed = any(change.path == ("spec", "replicas") for edit in found for change in edit.changes)
+    if listed or not (scaled and author and not author.at and int(scaled[2]) == workload["spec"]["replicas"]):
         return []
     change, at = (
         Change(path=("spec", "replicas"), old=int(scaled[1]), new=int(scaled[2])),
@@ -121,7 +126,7 @@ def _unrecorded(obj: Json, found: list[Edit]) -> Iterator[Edit]:
             yield Edit(Ref.of(obj), what, "its managed fields", author.at, author.manager)
 
 
-def _arrivals_and_losses(evidence: Evidence) -> Iterator[Edit]:
+def _creations_and_deletions(evidence: Evidence) -> Iterator[Edit]:
     view, snapshot = evidence.view, evidence.snapshot
     for obj in view.all(*SNAPSHOT_KINDS):
         created = epoch_seconds(obj["metadata"]["creationTimestamp"])

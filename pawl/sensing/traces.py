@@ -10,7 +10,7 @@ from pawl.sensing.view import View
 from pawl.tools.jaeger import Jaeger, Span
 
 LOOK_BACK = 3600
-"""Long enough to include calls that the fault has since put a stop to."""
+"""Seconds of traces to read: enough to include calls that the fault has since stopped."""
 TRACES = 20
 MAX_SERVICES = 24
 PEER_TAGS = ("server.address", "net.peer.name", "peer.service")
@@ -28,7 +28,7 @@ class TracedCall:
 
 
 def read_calls(jaeger: Jaeger, view: View) -> tuple[list[TracedCall], list[str]]:
-    """Also gives what was cut."""
+    """The calls between workloads that Jaeger's traces show, and notes on what could not be read."""
     names = sorted(name for name in jaeger.services() if subject_of({"service": _local(name, view)}, view))
     with ThreadPoolExecutor(8) as pool:
         found = pool.map(lambda name: jaeger.spans(name, view.taken_at - LOOK_BACK, TRACES), names[:MAX_SERVICES])
@@ -64,5 +64,5 @@ def _peer(span: Span, view: View) -> Ref | None:
 
 
 def _local(name: str, view: View) -> str:
-    """A mesh names a service NAME.NAMESPACE."""
+    """A service's name without the namespace. A mesh names a service NAME.NAMESPACE."""
     return name.partition(".svc")[0].removesuffix(f".{view.namespace}")

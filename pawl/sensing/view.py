@@ -26,6 +26,8 @@ EVIDENCE_KINDS = (
 
 @dataclass(frozen=True)
 class View:
+    """A namespace's objects at one moment, indexed by kind, owner and selector."""
+
     namespace: str
     objects: dict[Ref, Json]
     taken_at: float = field(default_factory=time.time)
@@ -73,7 +75,7 @@ class View:
         return None
 
     def events_of(self, obj: Json) -> list[Json]:
-        """Oldest first."""
+        """The object's events, oldest first."""
         events = self._events.get(obj["metadata"]["uid"], [])
         return sorted(events, key=lambda e: (e.get("lastTimestamp") or "", int(e["metadata"]["resourceVersion"])))
 
@@ -130,6 +132,11 @@ class _ByLabel:
 
 
 def look(kube: KubeReader, namespace: str, kinds: Sequence[str] = (*HEALTH_KINDS, *EVIDENCE_KINDS)) -> View:
+    """Lists these kinds in a namespace.
+
+    A forbidden kind is recorded as such, unless health cannot be judged without it.
+    """
+
     def list_if_allowed(kind: str) -> list[Json] | None:
         try:
             return kube.list_all(kind, namespace)
@@ -145,7 +152,7 @@ def look(kube: KubeReader, namespace: str, kinds: Sequence[str] = (*HEALTH_KINDS
 
 
 def cluster_identity(kube: KubeReader) -> str:
-    """The same for every context and address that leads to this cluster, where Pawl may read that much."""
+    """The uid of kube-system, which is the same in every context. Without the right to read it, the server's URL."""
     try:
         system = kube.get(Ref(kind="Namespace", name="kube-system"))
     except ClusterError as error:
@@ -156,7 +163,7 @@ def cluster_identity(kube: KubeReader) -> str:
 
 
 def namespace_uid(kube: KubeReader, namespace: str) -> str:
-    """Raises if the namespace is missing. Empty if our rights lie only inside it."""
+    """The namespace's uid, or "" without the right to read it. Raises if the namespace does not exist."""
     try:
         found = kube.get(Ref(kind="Namespace", name=checked_name(namespace)))
     except ClusterError as error:
@@ -169,7 +176,7 @@ def namespace_uid(kube: KubeReader, namespace: str) -> str:
 
 
 def is_gone(kube: KubeReader, namespace: str) -> bool:
-    """One that is being deleted counts."""
+    """Whether the namespace has been deleted, or is terminating."""
     try:
         found = kube.get(Ref(kind="Namespace", name=namespace))
     except UsageError:

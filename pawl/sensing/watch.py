@@ -30,10 +30,12 @@ class Measurement:
 
 
 class Watch:
-    def __init__(self, senses: Senses, namespace: str, yardstick: Yardstick) -> None:
-        self._senses, self._yardstick, self._stalls = senses, yardstick, Stalls(senses, yardstick)
+    """Measures the baseline's signals again on each call, while a change or its undo is in the cluster."""
+
+    def __init__(self, senses: Senses, namespace: str, baseline: Yardstick) -> None:
+        self._senses, self._baseline, self._stalls = senses, baseline, Stalls(senses, baseline)
         self._last_view = View(namespace, {})
-        self.baselines, self.reach = dict(yardstick.baselines), yardstick.reach
+        self.baselines, self.reach = dict(baseline.baselines), baseline.reach
         # An alert can name its workload through an autoscaler.
         self._kinds = (*HEALTH_KINDS, "HorizontalPodAutoscaler") if senses.telemetry else HEALTH_KINDS
         self._looked_up: set[str] = set()
@@ -44,7 +46,7 @@ class Watch:
         """The dependents that someone else has deployed or deleted meanwhile."""
 
     def measure(self, landed_at: float = math.inf) -> Measurement:
-        """`landed_at` is in seconds since the epoch."""
+        """Reads every signal once. `landed_at` is when the change reached the pods, in seconds since the epoch."""
         self.gap, began = "", time.monotonic()
         try:
             view = self._last_view = look(self._senses.kube, self._last_view.namespace, self._kinds)
@@ -60,10 +62,10 @@ class Watch:
         return Measurement(view, {reading.key: reading for reading in readings}, stall)
 
     def status_of(self, view: View, workload: Json) -> Status:
-        return status_of(view, workload, self._yardstick.expected.new_pods.get(str(Ref.of(workload))))
+        return status_of(view, workload, self._baseline.expected.new_pods.get(str(Ref.of(workload))))
 
     def _capacity(self, view: View, landed_at: float) -> list[Reading]:
-        expected, reach = self._yardstick.expected, self.reach
+        expected, reach = self._baseline.expected, self.reach
         replicas, as_before = [], []
         for ref, wanted in expected.replicas:
             before, workload = self.baselines[key_of("capacity", ref)].reading, view.objects.get(ref)
@@ -71,7 +73,7 @@ class Watch:
                 self.changed_by_others.add(ref)
             status = status_of(view, workload) if workload and ref not in reach.changed else None
             is_starting = status and status.rolling and not status.troubles
-            # Whatever follows someone else's deploy, harm or cure, is theirs.
+            # Harm or a cure that follows someone else's deploy is not this change's doing.
             if ref in self.changed_by_others or (is_starting and not before.violated):
                 as_before.append(before)
             else:
@@ -80,36 +82,36 @@ class Watch:
 
     def _checks(self) -> list[Reading]:
         inferred = [b.reading.subject for b in self.baselines.values() if b.reading.inferred and b.reading.subject]
-        checks = self._senses.check(self._last_view, 1, inferred, self._yardstick.doubtful_ports)
+        checks = self._senses.check(self._last_view, 1, inferred, self._baseline.doubtful_ports)
         return [reading for key, reading in checks.readings.items() if key in self.baselines]
 
     def _metrics(self) -> list[Reading]:
         if (telemetry := self._senses.telemetry) is None:
             return []
-        tracked = [baseline.reading for baseline in self.baselines.values() if baseline.reading.alert]
+        tracked = [base.reading for base in self.baselines.values() if base.reading.alert]
         try:
             metrics = telemetry.read(self._last_view, tracked, every_slo=self.reach.everywhere)
-            self._adopt_latecomers(telemetry, metrics)
+            self._add_late_baselines(telemetry, metrics)
         except TelemetryError as error:
             self.gap = str(error)
             return []
         return [*self._signals(metrics), *self._traffic(metrics)]
 
-    def _adopt_latecomers(self, telemetry: Telemetry, metrics: Metrics) -> None:
-        """An alert that was already on its way before the first write is no harm of that write's."""
+    def _add_late_baselines(self, telemetry: Telemetry, metrics: Metrics) -> None:
+        """Gives a baseline to each new alert that was building up before the first write, so it is not harm."""
         late = [reading for reading in self._new_alerts(metrics) if reading.key not in self._looked_up]
         if not late:
             return
         gauges = [gauge for gauge in metrics.gauges if gauge.alert_name in {reading.alert for reading in late}]
         step = max(reading.interval for reading in late)
-        moments = [self._yardstick.taken_at - back * step for back in (1, 0)]
+        moments = [self._baseline.taken_at - back * step for back in (1, 0)]
         past = [telemetry.read_at(self._last_view, gauges, at).readings for at in moments]
         for reading in late:
             self._looked_up.add(key := reading.key)
             then = [readings[key] for readings in past if key in readings and readings[key].value is not None]
             worst = max((value for r in then for value in (r.value, r.instant) if value is not None), default=None)
-            # One that tells of the fault itself may have been behind it, as the other signals were.
-            behind = any(baseline.behind for baseline in self.baselines.values())
+            # An alert about the original fault may lag behind it, as the other signals did.
+            behind = any(base.behind for base in self.baselines.values())
             if worst is not None and worst > reading.limit:
                 before = reading.model_copy(update={"value": max(worst, reading.instant or worst)})
                 self.baselines[key] = Baseline.of(before, then, own=False).model_copy(update={"behind": behind})
@@ -122,7 +124,10 @@ class Watch:
         return [reading for reading in new if self._is_within_reach(reading)]
 
     def _is_within_reach(self, reading: Reading) -> bool:
-        """An alert that names no workload is a bystander's, such as a Job's, unless it counts requests."""
+        """Whether the change could cause this alert.
+
+        One that names no workload, such as a Job's, is unrelated unless it counts requests.
+        """
         if reading.subject is None:
             return reading.counts_requests
         return self.reach.covers(reading.subject) and reading.subject not in self.changed_by_others
@@ -131,24 +136,26 @@ class Watch:
         if metrics.readings[ALERT_LIST].value is None:
             return []
         scraped = {key: b for key, b in self.baselines.items() if b.reading.kind in (Kind.SLO, Kind.ALERT)}
-        known = [self._again(baseline, metrics.readings.get(key)) for key, baseline in scraped.items()]
+        known = [self._present_reading(base, metrics.readings.get(key)) for key, base in scraped.items()]
         return [*filter(None, known), *self._new_alerts(metrics)]
 
-    def _again(self, baseline: Baseline, now: Reading | None) -> Reading | None:
-        before = baseline.reading
-        if before.alert and not baseline.own and not self._is_within_reach(before):
+    def _present_reading(self, base: Baseline, now: Reading | None) -> Reading | None:
+        """The present reading of a baseline's SLO or alert, allowing for an alert whose series has gone."""
+        before = base.reading
+        if before.alert and not base.own and not self._is_within_reach(before):
             return before
-        if not before.alert or (now and (now.value is not None or baseline.own)):
+        if not before.alert or (now and (now.value is not None or base.own)):
             return now
         # An alert whose series went with its pods has not recovered.
-        if now or not self._is_whole(before):
+        if now or not self._has_all_pods(before):
             return before.model_copy(update={"requests": None})
         return before.model_copy(
             update={"value": before.limit, "instant": before.limit, "summary": "", "requests": None}
         )
 
-    def _is_whole(self, reading: Reading) -> bool:
-        view, expected = self._last_view, dict(self._yardstick.expected.replicas)
+    def _has_all_pods(self, reading: Reading) -> bool:
+        """Whether the reading's workload has all its pods serving."""
+        view, expected = self._last_view, dict(self._baseline.expected.replicas)
         if reading.subject is None or reading.subject not in expected:
             return True
         workload = view.objects.get(reading.subject)
@@ -156,10 +163,10 @@ class Watch:
         return workload is not None and status_of(view, workload).serving >= max(1, wanted)
 
     def _traffic(self, metrics: Metrics) -> list[Reading]:
-        """Only traffic that has vanished, for longer than its usual rate leaves to chance."""
+        """A reading for each signal whose traffic has vanished for longer than chance explains at its usual rate."""
         readings, at = [], time.monotonic()
         for gauge in metrics.gauges:
-            usual, now = self._yardstick.traffic.get(gauge.key), metrics.traffic.get(gauge.key)
+            usual, now = self._baseline.traffic.get(gauge.key), metrics.traffic.get(gauge.key)
             if not (usual and now):
                 continue
             lost = max(0, 1 - now.instant / usual)

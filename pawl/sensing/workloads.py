@@ -44,6 +44,8 @@ class Revision:
 
 @dataclass(frozen=True)
 class Status:
+    """A workload's replica counts, what keeps its pods from serving, and whether a rollout is in progress."""
+
     wanted: int
     serving: int
     troubles: list[str]
@@ -52,7 +54,10 @@ class Status:
 
 
 class NewPods(Value):
-    """The time to start that is fixed for a change's pods, since it replaces those that the time is learned from."""
+    """How long the pods created after `since` get to start.
+
+    It is fixed before a change, because the change replaces the pods that the time is learned from.
+    """
 
     since: float
     time_to_start: float
@@ -65,13 +70,16 @@ def wanted_replicas(workload: Json) -> int:
 
 
 def status_of(view: View, workload: Json, new_pods: NewPods | None = None, wary_since: float = math.inf) -> Status:
-    """A transaction says what its `new_pods` are given, and counts any crash since its change landed."""
+    """The workload's status.
+
+    A transaction passes `new_pods`, and as `wary_since` the time after which any crash counts.
+    """
     now = view.taken_at
     pods = [pod for pod in view.pods_of(workload) if not is_leaving(pod)]
     serving = sum(is_serving(pod, now, wary_since) for pod in pods)
     wanted = wanted_replicas(workload)
 
-    def trouble_with(pod: Json) -> Trouble | None:
+    def problem_with(pod: Json) -> Trouble | None:
         if is_ready(pod):
             return trouble_of(pod, now, 0, wary_since)
         if new_pods and epoch_seconds(pod["metadata"]["creationTimestamp"]) >= int(new_pods.since):
@@ -80,13 +88,13 @@ def status_of(view: View, workload: Json, new_pods: NewPods | None = None, wary_
         patience = _progress_deadline(workload) if usual is None and is_initialising(pod) else usual
         return trouble_of(pod, now, patience or 0, wary_since)
 
-    troubles = [str(trouble) for pod in pods if (trouble := trouble_with(pod))]
+    troubles = [str(trouble) for pod in pods if (trouble := problem_with(pod))]
     troubles += refusals_of(view, workload)
     seen = dig(workload, "status", "observedGeneration", default=0) >= workload["metadata"].get("generation", 0)
     done = serving == len(pods) == wanted and _updated(workload, wanted)
     # Pods of an earlier revision may be in trouble while their replacements come up well.
     current = [pod for pod in pods_on_current_revision(view, workload) if not is_leaving(pod)]
-    stuck = [pod for pod in current if trouble_with(pod)]
+    stuck = [pod for pod in current if problem_with(pod)]
     starting = any(not is_ready(pod) and pod not in stuck for pod in current)
     if workload["kind"] == "StatefulSet" and (starting or not _updated(workload, wanted)):
         # It moves on to the next pod as soon as this one is ready, however lately it crashed.
@@ -96,7 +104,7 @@ def status_of(view: View, workload: Json, new_pods: NewPods | None = None, wary_
 
 
 def time_to_start(view: View, workload: Json) -> float:
-    """What a new pod is given. Where no serving pod shows how long it takes, only the progress deadline says."""
+    """Seconds that a new pod gets to become ready. With no serving pod to learn from, the progress deadline."""
     spec = pod_spec_of(workload)
     usual = _usual_time_to_start(view, workload, spec)
     return max(least_time_to_start(spec), _progress_deadline(workload) if usual is None else usual)
@@ -110,14 +118,14 @@ def rollout_time(view: View, workload: Json) -> float:
 
 
 def recovers_by_itself(view: View, workload: Json) -> bool:
-    """All that is wrong with it is a crash loop that looks to be over."""
+    """Whether the workload's only problem is a crash loop that seems to be over."""
     pods = [pod for pod in view.pods_of(workload) if not is_leaving(pod)]
     down = [pod for pod in pods if not is_serving(pod, view.taken_at)]
     return bool(down) and len(pods) >= wanted_replicas(workload) and all(is_recovering(p, view.taken_at) for p in down)
 
 
 def is_draining(view: View, workload: Json) -> bool:
-    """A deleted pod still serves the connections that it has. Its deletion timestamp is the end of its grace period."""
+    """Whether a terminating pod may still serve its connections. `deletionTimestamp` is the end of its grace period."""
     return any(
         (end := pod["metadata"].get("deletionTimestamp"))
         and epoch_seconds(end) > view.taken_at
@@ -127,7 +135,7 @@ def is_draining(view: View, workload: Json) -> bool:
 
 
 def _usual_time_to_start(view: View, workload: Json, spec: Json) -> float | None:
-    """With room to spare, from the quickest serving pod that has the same containers: the others may have flapped."""
+    """The start time of the quickest ready pod with the same containers, with a margin. Others may have flapped."""
     names = [container["name"] for container in containers_of(spec)]
     alike = [pod for pod in view.pods_of(workload) if {*names} <= {c["name"] for c in containers_of(pod["spec"])}]
     times = [seconds for pod in alike if (seconds := time_taken_to_start(pod)) is not None]
@@ -139,7 +147,7 @@ def _progress_deadline(workload: Json) -> float:
 
 
 def revisions_of(view: View, workload: Json) -> list[Revision]:
-    """Newest first."""
+    """The workload's ReplicaSets or ControllerRevisions, newest first."""
     pods = view.pods_of(workload)
     if workload["kind"] == "Deployment":
         found = [
@@ -210,7 +218,7 @@ def _updated(workload: Json, wanted: int) -> bool:
 
 
 def refusals_of(view: View, workload: Json) -> list[str]:
-    """Pods that were never created: quota, admission, a missing service account."""
+    """Why the workload's pods could not be created: quota, admission, a missing service account."""
     conditions = dig(workload, "status", "conditions", default=[])
     failures = [c for c in conditions if c["type"] == "ReplicaFailure" and c["status"] == "True"]
     short = sum(not is_leaving(pod) for pod in view.pods_of(workload)) < wanted_replicas(workload)

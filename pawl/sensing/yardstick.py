@@ -1,4 +1,7 @@
-"""What a change will be measured against. It is fixed before the first write, and stored with the transaction."""
+"""The baseline: the signals that a change is judged against, measured before the first write.
+
+It is stored with the transaction. `verifier.take_baseline` reads the signals, and `baseline_for` builds it from them.
+"""
 
 import statistics
 from collections.abc import Iterator, Sequence
@@ -22,6 +25,8 @@ from pawl.sensing.workloads import NewPods, time_to_start, wanted_replicas
 
 
 class Yardstick(Value):
+    """Every signal that a change can affect, as it was before the first write."""
+
     taken_at: float
     expected: Expectations
     baselines: dict[str, Baseline]
@@ -31,32 +36,32 @@ class Yardstick(Value):
     doubtful_ports: list[Ref] = []
     """The Services for which a check asks only whether anything listens."""
     least_time: float = 0
-    """Seconds from the landing until a gain could be sure: the dependents' back-off, the scrapes and the hold."""
+    """Seconds from the landing until a gain can be certain: the dependents' back-off, the scrapes and the hold."""
 
     @property
     def readings(self) -> list[Reading]:
-        return [baseline.reading for baseline in self.baselines.values()]
+        return [base.reading for base in self.baselines.values()]
 
     @property
     def symptoms(self) -> list[Baseline]:
-        """Those that the plan could cure."""
-        return [baseline for baseline in self.baselines.values() if baseline.is_symptom]
+        """The violated signals that the plan could cure."""
+        return [base for base in self.baselines.values() if base.is_symptom]
 
     @property
     def proposed_for(self) -> list[str]:
-        """The symptoms that are surest to be the plan's own. An inferred check may be one that could never pass."""
+        """The keys of the symptoms that the plan most surely targets. An inferred check may never have passed."""
         readings = [symptom.reading for symptom in self.symptoms]
         sure = [reading for reading in readings if not reading.inferred] or readings
         return [reading.key for reading in [reading for reading in sure if reading.subject] or sure]
 
     @property
     def unrelated_alerts(self) -> set[str]:
-        """One about what was changed is related, even if it could show no gain."""
+        """The alerts that the change has no bearing on. One about a changed object is always related."""
         others = [b.reading for b in self.baselines.values() if b.reading.alert and not b.own]
         return {r.key for r in others if not (r.subject in self.reach.changed if r.subject else r.counts_requests)}
 
     def extended(self, other: "Yardstick") -> "Yardstick":
-        """The same baselines, with what a further plan reaches and the symptoms that it could cure."""
+        """This baseline, plus what a further plan can affect and the symptoms that it could cure."""
         baselines = other.baselines | self.baselines
         for key in self.baselines.keys() & other.baselines.keys():
             baselines[key] = baselines[key].model_copy(update={"own": baselines[key].own or other.baselines[key].own})
@@ -71,6 +76,7 @@ class Yardstick(Value):
 
 
 def yardstick_for(evidence: Evidence, metrics: Metrics, preview: Preview, timing: Timing) -> Yardstick:
+    """Builds the baseline for a dry run's writes from the evidence and freshly read metrics."""
     view, reach, needed = evidence.view, Reach.of(evidence, preview), expectations(evidence)
     shrunk = {write.target: write for write in preview.writes if _removes_pods(write)}
     checked = {r.subject for r in metrics.readings.values() if r.kind is Kind.CHECK and r.value is not None}
@@ -81,14 +87,14 @@ def yardstick_for(evidence: Evidence, metrics: Metrics, preview: Preview, timing
     slow = {r.key for r in measured if r.lag > (timing.deadline - timing.hold) / 2}
     own = curable(evidence, metrics, preview, reach, needed, readings, set(shrunk)) - slow
     baselines = [Baseline.of(r, evidence.past_of(r.key), r.key in own, metrics.trends.get(r.key)) for r in readings]
-    symptoms = [baseline for baseline in baselines if baseline.is_symptom]
+    symptoms = [base for base in baselines if base.is_symptom]
     crashes = [crash for pod in _pods_of(symptoms, view) for crash in crashes_of(pod, view.taken_at)]
-    hold, age = _hold(symptoms, crashes, timing), _age(symptoms, view)
+    hold, age = _hold(symptoms, crashes, timing), _fault_age(symptoms, view)
 
-    def timed(baseline: Baseline) -> Baseline:
-        reading, is_slow = baseline.reading, baseline.reading.key in slow
+    def timed(base: Baseline) -> Baseline:
+        reading, is_slow = base.reading, base.reading.key in slow
         behind = bool(symptoms and reading.interval) and (is_slow or age < reading.lag)
-        return baseline.model_copy(update={"hold": hold, "slow": is_slow, "behind": behind})
+        return base.model_copy(update={"hold": hold, "slow": is_slow, "behind": behind})
 
     waiting = [b for b in symptoms if b.reading.subject not in reach.changed]
     back_offs = [crash.back_off for pod in _pods_of(waiting, view) for crash in crashes_of(pod, view.taken_at)]
@@ -96,7 +102,7 @@ def yardstick_for(evidence: Evidence, metrics: Metrics, preview: Preview, timing
     return Yardstick(
         taken_at=view.taken_at,
         expected=expected,
-        baselines={baseline.reading.key: timed(baseline) for baseline in baselines},
+        baselines={base.reading.key: timed(base) for base in baselines},
         traffic=_usual_traffic(evidence, metrics, own),
         reach=reach,
         doubtful_ports=doubtful_ports(view, reach, preview),
@@ -127,7 +133,7 @@ def _expected(
 ) -> Expectations:
     view = evidence.view
     replicas = [
-        (ref, _floor(evidence, view.objects[ref]) if ref in shrunk else wanted)
+        (ref, _fewest_replicas(evidence, view.objects[ref]) if ref in shrunk else wanted)
         for ref, wanted in needed.replicas
         if reach.covers(ref)
     ]
@@ -152,7 +158,7 @@ def _removes_pods(write: Write) -> bool:
     return any(change.path == ("spec", "replicas") and change.new < change.old for change in write.changes)
 
 
-def _floor(evidence: Evidence, workload: Json) -> int:
+def _fewest_replicas(evidence: Evidence, workload: Json) -> int:
     """How few pods a workload may be left with, without that alone being harm."""
     view = evidence.view
     services = view.services_of(workload)
@@ -164,7 +170,7 @@ def _floor(evidence: Evidence, workload: Json) -> int:
 
 
 def _hold(symptoms: Sequence[Baseline], crashes: Sequence[Crash], timing: Timing) -> float:
-    """Long enough to outlast the last container's life, and the gap between bursts."""
+    """Seconds that a cure has to last: longer than a crashing container's last run, and than the gap between bursts."""
 
     def longest_gap(trend: Trend) -> float:
         # One gap that is too long to wait out is more likely the calm between two incidents than a rhythm.
@@ -172,12 +178,12 @@ def _hold(symptoms: Sequence[Baseline], crashes: Sequence[Crash], timing: Timing
             return max(trend.gaps[1:], default=0)
         return max(trend.gaps, default=0)
 
-    # Beside a container that is looping, one that had run for long has only just met the same fault.
+    # If another container is in a crash loop, a long last run only means that this one met the fault later.
     lives = [crash.life for crash in crashes if crash.life < BACK_OFF_RESET] or [crash.life for crash in crashes]
     return OUTLAST * max([0, *lives, *(longest_gap(symptom.trend) for symptom in symptoms)])
 
 
-def _age(symptoms: Sequence[Baseline], view: View) -> float:
+def _fault_age(symptoms: Sequence[Baseline], view: View) -> float:
     """For how many seconds the fault is known to have lasted."""
     unready = [condition_of(pod, "Ready") for pod in _pods_of(symptoms, view) if not is_ready(pod)]
     turned = [view.taken_at - epoch_seconds(at) for each in unready if (at := each.get("lastTransitionTime"))]
@@ -190,7 +196,7 @@ def _pods_of(symptoms: Sequence[Baseline], view: View) -> Iterator[Json]:
 
 
 def _usual_traffic(evidence: Evidence, metrics: Metrics, own: set[str]) -> dict[str, float]:
-    """A moment without traffic must not switch off the watch on it, and a storm of retries is not usual."""
+    """The usual request rate of each curable signal, discounting both an idle moment and a storm of retries."""
     usual = {}
     for gauge in metrics.gauges:
         key, watched = gauge.key, list(filter(gauge.gives, own))

@@ -17,6 +17,8 @@ CALM_SAMPLES = 3
 
 @dataclass(frozen=True)
 class Aftermath:
+    """Health as measured after an undo, since a restored spec does not prove restored health."""
+
     severity: float | None
     """None if it could not be measured."""
     peak: float
@@ -24,7 +26,7 @@ class Aftermath:
 
 
 def measure_aftermath(scribe: Scribe, watch: Watch, steps: list[Step]) -> Aftermath:
-    """Waits until the undo has landed, so that the next attempt's baseline holds nothing of this one."""
+    """Measures until the undo has landed, so that the next attempt's baseline shows nothing of this one."""
     site = scribe.site
     as_before = partial(_is_as_before, watch.baselines)
     landing = Landing(watch, steps, as_before)
@@ -49,7 +51,7 @@ def measure_aftermath(scribe: Scribe, watch: Watch, steps: list[Step]) -> Afterm
 
 
 def _is_as_before(baselines: Baselines, sample: Sample) -> bool:
-    """No harm, and the symptoms are back, if the undone change had been curing them."""
+    """Whether there is no harm, and any symptoms that the undone change was curing are back."""
     readable = {key for key, baseline in baselines.items() if baseline.reading.value is not None}
     symptoms = [sample.readings.get(key) for key, b in baselines.items() if b.is_symptom]
     back = not symptoms or any(reading and reading.violated for reading in symptoms)

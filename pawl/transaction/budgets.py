@@ -12,7 +12,10 @@ from pawl.sensing.view import View
 
 
 def check_budgets(view: View, step: Step) -> list[str]:
-    """`view` holds the step's result. Returns what could not be checked."""
+    """Refuses a step that breaks a PodDisruptionBudget or ResourceQuota, and returns what could not be checked.
+
+    The API server applies both to pods, so a workload's dry run would not show them. `view` holds the step's result.
+    """
     for workload in (view.objects[ref] for ref in step.rollouts):
         down = pods_taken_down(view, workload, step)
         _check_disruption(view, workload, down)
@@ -22,7 +25,7 @@ def check_budgets(view: View, step: Step) -> list[str]:
 
 
 def changes_a_template(step: Step) -> bool:
-    """Itself, or through the controller that restarts a ConfigMap's readers."""
+    """Whether the step changes a pod template, itself or through a controller that restarts a ConfigMap's readers."""
     if step.rollouts and step.call.target.kind == "ConfigMap":
         return True
     return any(change.path[:2] == ("spec", "template") for write in step.writes for change in write.changes)

@@ -17,6 +17,7 @@ from pawl.sensing.workloads import revisions_of
 
 
 def check_place(policy: Writes, namespace: str, target: Ref) -> None:
+    """Refuses a target outside the namespaces and cluster-scoped kinds that the configuration allows."""
     if target.namespace not in ("", namespace):
         raise RefusedError(f"{target} is outside the namespace {namespace}")
     allowed = policy.cluster_objects is True or target.kind in (policy.cluster_objects or [])
@@ -34,13 +35,14 @@ def check_not_forbidden(change: Preview) -> None:
 
 
 def check_write(action: Action, write: Write) -> None:
+    """Refuses a write to a field that its action does not declare."""
     for change in write.changes:
         if not change.lies_within(action.paths):
             raise RefusedError(f"{action.action} may not change {change.field}")
 
 
 def check_code(evidence: Evidence, after: Json, by_person: bool) -> None:
-    """Nobody brings in a command of their own making, and only a person brings in an image."""
+    """Refuses a command that the namespace has never run, and an unknown image unless a person asked for it."""
     if after["kind"] not in WORKLOAD_KINDS:
         return
     known = [container for template in _templates(evidence) for container in _containers(template)]
@@ -69,7 +71,7 @@ def _containers(template: Json) -> list[Json]:
 
 
 def _commands(container: Json) -> list[list[list[str]]]:
-    """A command counts with its arguments: two harmless halves can make a harmful whole."""
+    """Every command that a container runs, each with its arguments: two harmless halves can make a harmful whole."""
     hooks = [*(container.get(probe) for probe in PROBES), *container.get("lifecycle", {}).values()]
     main = [container.get("command", []), container.get("args", [])]
     return [

@@ -28,6 +28,7 @@ def result_of(write: Write, live: Json | None) -> Json:
 
 
 def drift_of(kube: KubeReader, preview: Preview) -> str | None:
+    """How the targets have changed since the dry run, or None if its writes still apply."""
     objects: dict[Ref, Json | None] = {write.target: kube.get(write.target) for write in preview.writes}
     try:
         for write in preview.writes:

@@ -19,7 +19,7 @@ POLL = 0.3
 RUN_ID = "PAWL_RUN_ID"
 """The same in a forward step and its inverse, which use it to name what the one saves for the other."""
 SLACK = 60
-"""Seconds past its own deadline in which a Job's pods have to be gone."""
+"""Seconds past a Job's own deadline to wait for it to end."""
 
 
 class JobFailedError(RefusedError):
@@ -27,6 +27,7 @@ class JobFailedError(RefusedError):
 
 
 def try_jobs(site: Site, target: Ref, jobs: Jobs) -> None:
+    """Creates the forward and inverse Jobs as a server-side dry run."""
     for job in (jobs.forward, jobs.inverse):
         site.writer.try_create({**job, "metadata": {**job["metadata"], "name": f"{target.name[:30]}-trial"}})
 
@@ -36,7 +37,10 @@ def start_forward(site: Site, entry: Entry) -> None:
 
 
 def forestall(site: Site, entry: Entry) -> bool:
-    """Takes the Job's name with one that runs nothing, so that a late request fails. False if it may have run."""
+    """Creates an idle Job under the forward Job's name, so that a late request fails.
+
+    False if the real one may have run.
+    """
     job = _forward(entry)
     idle = {**job, "spec": {**job["spec"], "completions": 0, "parallelism": 0}}
     found = site.kube.get(Ref.of(job)) or site.writer.create(idle, FENCE, entry.transaction)
@@ -46,7 +50,7 @@ def forestall(site: Site, entry: Entry) -> bool:
 
 
 def has_running_jobs(site: Site, entries: list[Entry]) -> bool:
-    """Raises JobFailedError if a forward step has failed."""
+    """Whether a forward Job is still running. Raises JobFailedError if one has failed."""
     running = False
     for entry in (entry for entry in entries if entry.write.jobs and entry.state is EntryState.APPLIED):
         ref = Ref.of(_forward(entry))
@@ -66,7 +70,7 @@ def await_forward_jobs(site: Site, entries: list[Entry]) -> None:
 
 
 def never_started(site: Site, entry: Entry) -> bool:
-    """Waits for the forward step to end. Its inverse must not run beside it."""
+    """Whether the forward Job never ran a container. Waits for it to end, as its inverse must not run beside it."""
     job = _await_end(site, Ref.of(_forward(entry)))
     if job is None or not _has_ended(job) or _holds(job, "Complete"):
         return False
@@ -82,7 +86,10 @@ def never_started(site: Site, entry: Entry) -> bool:
 
 
 def run_inverse(site: Site, entry: Entry) -> str | None:
-    """What went wrong, if anything. An inverse that failed before gets one more try, under a new name."""
+    """Runs the inverse Job, and returns what went wrong, if anything.
+
+    One that failed before is retried under a new name.
+    """
     forward = site.kube.get(Ref.of(_forward(entry)))
     if forward and not _has_ended(forward):
         return f"{Ref.of(forward)} is still running"
@@ -97,7 +104,7 @@ def run_inverse(site: Site, entry: Entry) -> str | None:
 
 
 def _found_no_node(site: Site, job: Json) -> bool:
-    """The Job's deadline removes a pod that was never placed, and leaves only its events."""
+    """Whether the Job's pod was never scheduled. The Job's deadline deletes such a pod, and leaves only its events."""
     events = site.kube.list_all("Event", job["metadata"]["namespace"])
     its_pods = re.compile(rf"{re.escape(name_of(job))}-\w{{5}}")
     reasons = {e.get("reason") for e in events if its_pods.fullmatch(dig(e, "involvedObject", "name", default=""))}

@@ -15,6 +15,8 @@ POLL = 1.0
 
 
 class Landing:
+    """Samples a change or an undo, and notes when it has landed: it has reached the pods, and the old ones are gone."""
+
     def __init__(self, watch: Watch, steps: list[Step], shows_arrival: Callable[[Sample], bool]) -> None:
         self._watch, self._steps, self._shows_arrival = watch, steps, shows_arrival
         self.started_at = time.monotonic()
@@ -23,7 +25,10 @@ class Landing:
         self.view: View | None = None
 
     def sample(self, held: bool = False) -> Sample:
-        """Waits for the next poll, and measures. While it is `held`, the change has not even set out."""
+        """Waits for the next poll, and measures.
+
+        `held` means that a Job is still running, so the clock has not started.
+        """
         if self.samples:
             time.sleep(max(0, self.samples[-1].at + POLL - time.monotonic()))
         at = time.monotonic()

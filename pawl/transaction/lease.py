@@ -15,6 +15,7 @@ MANAGER = "pawl-lease"
 
 
 def claim_leases(site: Site, record: Record) -> None:
+    """Takes the transaction's Leases. Refuses if a Pawl with another database holds one."""
     try:
         for ref in _leases(site, record):
             patiently(site, partial(_claim, site, record, ref))
@@ -74,7 +75,7 @@ def _yield_to_cluster_writer(site: Site) -> None:
 
 
 def _refuse_if_foreign(site: Site, lease: Json) -> None:
-    # It never expires: if its holder died, only that holder's journal can undo what it left.
+    # The Lease never expires: if its holder died, only that holder's journal can undo what it left.
     holder, ref = lease["spec"].get("holderIdentity"), Ref.of(lease)
     if holder != _holder(site):
         raise RefusedError(

@@ -17,7 +17,10 @@ ITSELF = "."
 
 
 def hand_back(scribe: Scribe) -> None:
-    """The values are restored by now, so a failure here is no failure of the undo."""
+    """Gives undone fields back to their earlier managers, or their next server-side apply would conflict.
+
+    The values are restored by now, so a failure here does not fail the undo.
+    """
     undone = [entry for entry in scribe.entries if entry.state is EntryState.UNDONE and entry.managed_fields]
     for entry in {entry.write.target: entry for entry in reversed(undone)}.values():
         try:
@@ -28,15 +31,18 @@ def hand_back(scribe: Scribe) -> None:
 
 
 def returned_to_owners(now: list[Json], before: list[Json]) -> list[Json]:
-    """`now`, with what the undo owns given to whoever owned it `before`. Others' later edits stay theirs."""
-    undone = {member for each in now if each["manager"] == BACKWARD for member in _members(each["fieldsV1"])}
+    """The `managedFields` in `now`, with the undo's fields given to their owners `before`. Later edits are kept."""
+    undone = {member for each in now if each["manager"] == BACKWARD for member in _field_paths(each["fieldsV1"])}
     if not undone:
         return now
-    entries = {_identity(each): each for each in now if each["manager"] != BACKWARD}
-    for former in before:
-        if returned := undone.intersection(_members(former["fieldsV1"])):
-            entry = entries.get(_identity(former), {**former, "fieldsV1": {}})
-            entries[_identity(former)] = {**entry, "fieldsV1": _tree(returned.union(_members(entry["fieldsV1"])))}
+    entries = {_manager_key(each): each for each in now if each["manager"] != BACKWARD}
+    for earlier in before:
+        if returned := undone.intersection(_field_paths(earlier["fieldsV1"])):
+            entry = entries.get(_manager_key(earlier), {**earlier, "fieldsV1": {}})
+            entries[_manager_key(earlier)] = {
+                **entry,
+                "fieldsV1": _fields_v1(returned.union(_field_paths(entry["fieldsV1"]))),
+            }
     return list(entries.values())
 
 
@@ -51,19 +57,19 @@ def _hand_back(scribe: Scribe, entry: Entry) -> None:
         scribe.site.writer.patch(live, after, FENCE, scribe.transaction)
 
 
-def _identity(entry: Json) -> tuple[str, ...]:
+def _manager_key(entry: Json) -> tuple[str, ...]:
     version = entry["apiVersion"] if entry["operation"] == "Update" else ""
     return entry["manager"], entry["operation"], version, entry.get("subresource", "")
 
 
-def _members(fields: Json, path: Member = ()) -> Iterator[Member]:
+def _field_paths(fields: Json, path: Member = ()) -> Iterator[Member]:
     if path and (not fields or ITSELF in fields):
         yield path
     for key in fields.keys() - {ITSELF}:
-        yield from _members(fields[key], (*path, key))
+        yield from _field_paths(fields[key], (*path, key))
 
 
-def _tree(members: set[Member]) -> Json:
+def _fields_v1(members: set[Member]) -> Json:
     keys = sorted({member[0] for member in members if member})
     itself: Json = {ITSELF: {}} if keys and () in members else {}
-    return itself | {key: _tree({member[1:] for member in members if member[:1] == (key,)}) for key in keys}
+    return itself | {key: _fields_v1({member[1:] for member in members if member[:1] == (key,)}) for key in keys}

@@ -13,12 +13,12 @@ T = TypeVar("T")
 
 
 def patiently(site: Site, attempt: Callable[[], T]) -> T:
-    """Repeats `attempt` after a conflict, a rate limit or an outage."""
+    """Retries `attempt` after a conflict, a rate limit or an outage, for up to `timing.api_patience`."""
     return _repeat(site, attempt, lambda error: error.passing)
 
 
 def doggedly(site: Site, attempt: Callable[[], T]) -> T:
-    """For the way back, which also outwaits an expired token or a right that is briefly missing."""
+    """Like `with_retries`, but also waits out an expired token or a briefly missing right, as an undo must."""
     return _repeat(site, attempt, lambda error: error.passing or error.status in (401, 403, 404))
 
 

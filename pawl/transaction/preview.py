@@ -21,7 +21,7 @@ from pawl.transaction.way_back import check_way_back
 
 
 def preview(site: Site, evidence: Evidence, plan: Plan, by_person: bool) -> Preview:
-    """Changes nothing. Raises RefusedPlanError, with as much of the diff as is known."""
+    """Works out, checks and dry-runs a plan's writes. Raises RefusedPlanError with as much of the diff as is known."""
     plan = plan.knowing(evidence.credential_variables)
     draft = Preview(plan=plan, steps=[])
     try:
@@ -33,7 +33,7 @@ def preview(site: Site, evidence: Evidence, plan: Plan, by_person: bool) -> Prev
         draft = Preview(plan=plan, steps=with_risks(evidence, _draft(site, evidence, plan)))
         warnings, watch_for = _check(site, evidence, draft, by_person)
         # An admission webhook may have added to the diff, so it is the server's answer that counts.
-        steps = with_risks(evidence, _dry_run(site, live, draft.steps))
+        steps = with_risks(evidence, _try_on_server(site, live, draft.steps))
         draft = Preview(plan=plan, steps=steps, warnings=warnings, watch_for=watch_for)
         check_not_forbidden(draft)
         return draft
@@ -52,12 +52,13 @@ def _draft(site: Site, evidence: Evidence, plan: Plan) -> list[Step]:
     steps = []
     for call in plan.calls:
         step = action_for(call).step(Scene(evidence, site.config.timing), call.target)
-        steps.append(step := _without_idle_writes(step))
+        steps.append(step := _without_empty_patches(step))
         evidence = replace(evidence, view=_after(evidence.view, step.writes))
     return steps
 
 
 def with_risks(evidence: Evidence, steps: list[Step]) -> list[Step]:
+    """The steps, with each write's class of risk."""
     classified = []
     for step in steps:
         writes = []
@@ -69,7 +70,7 @@ def with_risks(evidence: Evidence, steps: list[Step]) -> list[Step]:
 
 
 def _check(site: Site, evidence: Evidence, draft: Preview, by_person: bool) -> tuple[list[str], float]:
-    """Returns warnings, and how long to watch for a revert."""
+    """Applies the write policy. Returns warnings, and the seconds to watch for a controller's revert."""
     view, warnings, watch_for = evidence.view, [], 0.0
     if not site.config.writes.enabled:
         raise RefusedError("writes.enabled is off in this deployment")
@@ -95,6 +96,7 @@ def _check(site: Site, evidence: Evidence, draft: Preview, by_person: bool) -> t
 
 
 def _respect_owners(site: Site, view: View, obj: Json, write: Write, by_person: bool) -> list[str]:
+    """Refuses a write that another owner would revert or has asked not to have, and otherwise returns warnings."""
     paths = {change.path for change in write.changes}
     edits = write.verb in ("patch", "create")
     # Whoever owns a workload's autoscaler, as KEDA does, owns its replicas.
@@ -115,8 +117,11 @@ def _respect_owners(site: Site, view: View, obj: Json, write: Write, by_person: 
     return warnings
 
 
-def _dry_run(site: Site, live: View, steps: list[Step]) -> list[Step]:
-    """The server may default, normalise or mutate a value. What it returns is what gets approved and journaled."""
+def _try_on_server(site: Site, live: View, steps: list[Step]) -> list[Step]:
+    """Sends the writes with `dryRun=All`.
+
+    The server may default, normalise or mutate a value, and what it returns is what gets approved and journaled.
+    """
     tried: dict[Ref, Json] = {}
 
     def attempt(write: Write) -> Write:
@@ -137,7 +142,7 @@ def _dry_run(site: Site, live: View, steps: list[Step]) -> list[Step]:
         return write.model_copy(update={"changes": diff(before, tried[write.target])})
 
     try:
-        return [_without_idle_writes(s.model_copy(update={"writes": list(map(attempt, s.writes))})) for s in steps]
+        return [_without_empty_patches(s.model_copy(update={"writes": list(map(attempt, s.writes))})) for s in steps]
     except ClusterError as error:
         if error.may_have_landed or error.status == 401:
             raise
@@ -154,7 +159,7 @@ def _try_evict(site: Site, write: Write, pod: Json) -> None:
         raise
 
 
-def _without_idle_writes(step: Step) -> Step:
+def _without_empty_patches(step: Step) -> Step:
     writes = [write for write in step.writes if write.verb != "patch" or write.changes]
     if all(write.refresh for write in writes):
         raise RefusedError(f"{step.call.action} would not change {step.call.target}")

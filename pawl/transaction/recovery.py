@@ -1,4 +1,7 @@
-"""Becoming the one writer, which begins with settling whatever the last one left."""
+"""Crash recovery and the write lock: a new writer first undoes whatever the last one left open.
+
+Also undoes a committed transaction on request, and records that someone else has reverted one.
+"""
 
 from contextlib import ExitStack
 
@@ -18,13 +21,13 @@ from pawl.transaction.transaction import Transaction
 
 
 def scope_for(site: Site, namespace: str, change: Preview) -> str:
-    """A Node or a volume belongs to no namespace, so changing one always takes the cluster's lock."""
+    """The lock that a change needs. A Node or a volume has no namespace, so changing one takes the cluster's lock."""
     local = site.config.lock_scope == "namespace" and all(write.target.namespace for write in change.writes)
     return namespace_scope(namespace) if local else CLUSTER
 
 
 def take_lock(site: Site, scope: str) -> Lock:
-    """Waits for a live holder to finish, and for a dead one's lease to run out."""
+    """Takes the lock, waiting for a live holder to finish or for a dead one's lease to run out."""
     timing = site.config.timing
     return site.ledger.locks.acquire(
         site.cluster,
@@ -37,7 +40,7 @@ def take_lock(site: Site, scope: str) -> Lock:
 
 
 def become_writer(site: Site, scope: str) -> Lock:
-    """Returns the lock once nothing is left open under it."""
+    """Takes the lock, undoes any transaction left open under it, and returns it."""
     while True:
         with ExitStack() as on_failure:
             lock = on_failure.enter_context(take_lock(site, scope))
@@ -51,7 +54,7 @@ def become_writer(site: Site, scope: str) -> Lock:
 
 
 def settle(site: Site, lock: Lock) -> None:
-    """Undoes every open transaction under this lock. No verdict survives its process, so none is kept."""
+    """Undoes every open transaction under this lock. A verdict is lost with its process, so none is committed."""
     for record in unsettled(site):
         if not lock.covers(record.scope):
             continue
@@ -70,6 +73,7 @@ def unsettled(site: Site) -> list[Record]:
 
 
 def undo_on_request(site: Site, asked: Record, actor: str) -> Record:
+    """Undoes a transaction for `pawl undo`. Refuses if a later one has changed the same fields."""
     with become_writer(site, asked.scope) as lock:
         record = site.ledger.transactions.get(asked.id) or asked
         if not site.ledger.journal.leaves_a_change(record):
@@ -89,6 +93,7 @@ def undo_on_request(site: Site, asked: Record, actor: str) -> Record:
 
 
 def record_reverts(site: Site, namespace: str) -> None:
+    """Records in the ledger each commit that someone else has since changed back."""
     for transaction, gone in reverted_commits(site, look(site.kube, namespace, SNAPSHOT_KINDS)).items():
         if found := site.ledger.transactions.get(transaction):
             with become_writer(site, found.scope) as lock:
@@ -98,7 +103,7 @@ def record_reverts(site: Site, namespace: str) -> None:
 
 
 def _close_superseded(site: Site, lock: Lock, record: Record, actor: str) -> Record:
-    """The fault came back, and was repaired again. Nothing of this repair is left to write or measure."""
+    """Marks a repair as undone without a write, because the fault came back and was repaired again."""
     reason = f"{actor} asked for the undo; its change was already gone at a later repair"
     result = record.result.model_copy(update={"state": State.UNDONE, "reason": reason})
     closed = record.model_copy(update={"result": result})
@@ -110,6 +115,7 @@ def _close_superseded(site: Site, lock: Lock, record: Record, actor: str) -> Rec
 
 
 def _remove_late_arrivals(site: Site, lock: Lock) -> None:
+    """Deletes objects whose create request reached the API server after its process had ended."""
     for entry in site.ledger.journal.doubtful_creates():
         record = site.ledger.transactions.get(entry.transaction)
         ours = record and record.cluster == site.cluster and lock.covers(record.scope)

@@ -10,7 +10,10 @@ from pawl.transaction.writer import BACKWARD, FORWARD
 
 
 def reverted_commits(site: Site, view: View) -> dict[str, list[tuple[Entry, str]]]:
-    """By transaction, each write that is gone, with who took it back. A third value is someone's own work."""
+    """The committed writes that have been changed back, by transaction, each with who did it.
+
+    A GitOps tool may do that long after the verdict. A field with a third value was edited, not reverted.
+    """
     if site.ledger.drills.open_in(site.cluster, view.namespace):
         return {}  # The drill may be the one that did it.
     found: dict[str, list[tuple[Entry, str]]] = {}

@@ -1,4 +1,4 @@
-"""Sends writes, each journaled first, and finds out what became of one whose answer was lost."""
+"""The executor: journals each write and then sends it, and finds out what became of one whose response was lost."""
 
 import time
 from copy import deepcopy
@@ -23,6 +23,8 @@ FENCE_LABEL = "pawl/fence"
 
 @dataclass(frozen=True)
 class Scribe:
+    """Sends one transaction's writes under its lock, and keeps their journal entries up to date."""
+
     site: Site
     lock: Lock
     transaction: str
@@ -35,12 +37,12 @@ class Scribe:
         return self.site.ledger.journal.mark(self.lock, entry, state, note)
 
     def send(self, write: Write, for_undo: bool = False) -> None:
-        """Each try reads the object again, and is journaled again."""
+        """Sends a write, with retries. Each try reads the object again, and gets its own journal entry."""
         patiently(self.site, lambda: self._try(write, for_undo))
 
     def resolve(self, entry: Entry) -> Entry:
-        """Settles a write whose answer nobody saw. If it has not arrived, it no longer can."""
-        return self.mark(entry, *doggedly(self.site, lambda: self._fate(entry)))
+        """Finds out whether a write with no response was applied. If not, makes sure that it never can be."""
+        return self.mark(entry, *doggedly(self.site, lambda: self._outcome_of(entry)))
 
     def _try(self, write: Write, for_undo: bool) -> None:
         if self._landed_after_all(write):
@@ -78,7 +80,7 @@ class Scribe:
             writer.patch(live, after, manager, self.transaction)
 
     def _landed_after_all(self, write: Write) -> bool:
-        """An earlier try may still be in doubt, and a create may arrive after it was given up."""
+        """Whether an earlier try was applied. One may be in doubt, and a create may arrive after a timeout."""
         for entry in (entry for entry in self.entries if entry.write == write):
             if entry.state is EntryState.INTENDED and self.resolve(entry).state is EntryState.APPLIED:
                 return True
@@ -87,7 +89,7 @@ class Scribe:
                 return True
         return False
 
-    def _fate(self, entry: Entry) -> tuple[EntryState, str]:
+    def _outcome_of(self, entry: Entry) -> tuple[EntryState, str]:
         write, live = entry.write, self.site.kube.get(entry.write.target)
         absent = EntryState.NOT_APPLIED, "it never reached the cluster"
         if write.jobs:
@@ -106,7 +108,7 @@ class Scribe:
         return (EntryState.CONFLICT, standing.note) if standing.interference is EntryState.CONFLICT else absent
 
     def _fence(self, entry: Entry, live: Json) -> Json:
-        """Moves the object past the version that the write names, and leaves no trace."""
+        """Bumps the resourceVersion, so that a delayed write fails its precondition, by adding and removing a label."""
         if live["metadata"]["resourceVersion"] == entry.resource_version:
             live = self._label(live, {**labels_of(live), FENCE_LABEL: entry.id})
         if FENCE_LABEL in labels_of(live):
@@ -119,7 +121,7 @@ class Scribe:
         return self.site.writer.patch(live, after, FENCE, self.transaction)
 
     def _await_controller(self, pod: Json) -> None:
-        """Evicted before its controller has seen the new template, a pod comes back from the old one."""
+        """Waits until the pod's controller has seen the new template, or it would recreate the old pod."""
         owner = controller_of(pod) or {}
         ref = Ref(kind=owner["kind"], namespace=pod["metadata"]["namespace"], name=owner["name"])
         give_up_at = time.monotonic() + self.site.config.timing.api_patience

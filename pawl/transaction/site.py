@@ -18,6 +18,8 @@ from pawl.transaction.writer import Writer
 
 @dataclass(frozen=True)
 class Site:
+    """One cluster, with the configuration, clients and ledger that are needed to work on it."""
+
     config: Config
     senses: Senses
     writer: Writer
@@ -35,15 +37,17 @@ class Site:
         return self.config.cluster_id or cluster_identity(self.kube)
 
     def gather(self, namespace: str) -> Evidence:
+        """Collects a namespace's evidence, with its snapshot and Pawl's recent writes from the ledger."""
         snapshot = self.ledger.snapshots.latest(self.cluster, namespace, namespace_uid(self.kube, namespace))
         transactions = self.ledger.transactions
         last_change = transactions.last_change(self.cluster, namespace)
         return self.senses.gather(namespace, snapshot, last_change, transactions.recent_work(self.cluster, namespace))
 
     def pause(self, seconds: float) -> None:
-        """Where a thread gives way to a shutdown, as the main one does to Ctrl-C. An undo never calls it."""
+        """Sleeps, and raises StoppingError on shutdown, as Ctrl-C does in the main thread. An undo never calls it."""
         if self.stopping.wait(seconds):
             raise StoppingError("the service is stopping")
 
     def say(self, stage: str, text: str, routine: bool = False) -> None:
+        """Reports progress to the listener."""
         self.listener(Event(stage, text, routine=routine))

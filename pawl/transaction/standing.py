@@ -15,14 +15,18 @@ ASSIGNED = ("spec.clusterIP", "spec.ipFamilies")
 
 @dataclass(frozen=True)
 class Standing:
+    """How much of a journaled write is still in the live object, and who changed the rest."""
+
     ours: list[Change] = field(default_factory=list)
-    """Fields that still hold our value."""
+    """The fields that still hold Pawl's value."""
     interference: EntryState | None = None
     """CONFLICT or REVERTED, if any field does not."""
     note: str = ""
+    """For REVERTED, the field manager that did it. For CONFLICT, what happened."""
 
 
 def standing_of(entry: Entry, live: Json | None) -> Standing:
+    """Compares the live object with what a journaled write put there."""
     write = entry.write
     if write.verb == "create":
         return _of_created(entry, live)

@@ -7,13 +7,16 @@ from pawl.ledger.journal import Entry
 
 
 def kept_over(entry: Entry, later: list[Entry]) -> Entry | None:
-    """The newest of the later writes that has changed the same fields, and is still in the cluster."""
+    """The newest of Pawl's later writes that changed the same fields and is still in the cluster."""
     held = [each for each in later if each.state is EntryState.APPLIED and not each.write.refresh]
     return next((each for each in reversed(held) if _touches(each.write, entry.write)), None)
 
 
 def what_lasted(entry: Entry, later: list[Entry]) -> Entry | None:
-    """The write without the changes that were gone by the time of a later one. None if all of it was."""
+    """The entry without the changes that were gone by the time of a later write, or None if all were.
+
+    This keeps an undo from mistaking Pawl's own later write for someone else's edit.
+    """
     write = entry.write
     if write.verb not in ("patch", "create"):
         return entry

@@ -1,4 +1,4 @@
-"""One transaction, from its first journal row to the state it leaves."""
+"""The life cycle of a transaction: admit, execute, verify, and then commit or undo."""
 
 import time
 from typing import Any
@@ -26,6 +26,8 @@ from pawl.transaction.verifying import Verification
 
 
 class Transaction:
+    """One or more approved changes to a namespace, which are kept only if they are measured to help."""
+
     def __init__(self, site: Site, lock: Lock, record: Record) -> None:
         self.record = record
         self._site, self._lock = site, lock
@@ -38,16 +40,16 @@ class Transaction:
     def result(self) -> Result:
         return self.record.result
 
-    def admit(self, proposal: str, preview: Preview, yardstick: Yardstick) -> None:
-        """Opens the transaction with an approved change, or adds one. The first baseline stays the baseline."""
+    def admit(self, proposal: str, preview: Preview, baseline: Yardstick) -> None:
+        """Opens the transaction with an approved change, or adds one. The first baseline is kept, and extended."""
         previews = [*self.record.previews, preview]
         check_size(self._site, sum(len(each.writes) for each in previews))
-        yardstick = self.record.yardstick.extended(yardstick) if self.record.yardstick else yardstick
-        before = severity(yardstick.readings, self._site.config.weights)
+        baseline = self.record.yardstick.extended(baseline) if self.record.yardstick else baseline
+        before = severity(baseline.readings, self._site.config.weights)
         peak = max(before, self.result.severity_peak or 0)
         result = Result(state=State.OPEN, severity_before=before, severity_peak=peak)
         record = self.record.model_copy(
-            update={"previews": previews, "yardstick": yardstick, "result": result, "holds_lease": True}
+            update={"previews": previews, "yardstick": baseline, "result": result, "holds_lease": True}
         )
         self._site.ledger.transactions.admit(self._lock, record, proposal)
         self.record = record
@@ -63,7 +65,8 @@ class Transaction:
             raise
 
     def verify(self) -> Result:
-        self._verification = Verification(self._scribe, self._watch(), self.record.previews[-1], self._deadline)
+        """Measures the latest change until there is a verdict, or the wait is cut short."""
+        self._verification = Verification(self._scribe, self._sampler(), self.record.previews[-1], self._deadline)
         result = self._verification.run(self.result)
         if result.verdict and result.verdict.keeps:
             # Stored by the commit alone, so that a crash before it leaves a change that was never judged.
@@ -79,7 +82,7 @@ class Transaction:
         self.release()
 
     def watch_slower_signals(self) -> bool:
-        """A check can show a gain before Prometheus has scraped. False if that then calls for an undo."""
+        """After a commit on a check's evidence, waits for Prometheus. False if it calls for an undo."""
         result = self._verification.catch_up(self.result) if self._verification else self.result
         keeps = bool(result.verdict and result.verdict.keeps)
         if not keeps:
@@ -89,7 +92,7 @@ class Transaction:
         return keeps
 
     def reopen(self, reason: str, actor: str) -> None:
-        """For undoing a transaction that had ended."""
+        """Opens an ended transaction again, so that it can be undone."""
         self.record = self.record.model_copy(update={"holds_lease": True})
         self._update()
         try:
@@ -100,7 +103,7 @@ class Transaction:
         self._update(actor, state=State.OPEN, reason=reason, severity_restored=None)
 
     def note_revert(self, gone: list[tuple[Entry, str]]) -> None:
-        """Someone took back these writes after the commit. Pawl does not fight, and writes nothing."""
+        """Records that someone reverted these writes after the commit. Pawl does not write them again."""
         notes = [describe(entry, EntryState.REVERTED, author) for entry, author in gone]
         if len(gone) < sum(entry.state is EntryState.APPLIED for entry in self._scribe.entries):
             notes.append(f"the rest of the change is still there, and `pawl undo {self.record.id}` takes it back")
@@ -115,6 +118,7 @@ class Transaction:
         self.undo()
 
     def undo(self) -> None:
+        """Rolls back the journaled writes, measures health afterwards, and records the final state."""
         try:
             entries = unwind(self._scribe)
         except ClusterError as error:
@@ -127,7 +131,7 @@ class Transaction:
         restored, peak = None, self.result.severity_peak
         if state is not State.UNDO_FAILED and {e.state for e in entries} & {EntryState.UNDONE, EntryState.NO_INVERSE}:
             steps = [step for preview in self.record.previews for step in preview.steps]
-            after = measure_aftermath(self._scribe, self._watch(), steps)
+            after = measure_aftermath(self._scribe, self._sampler(), steps)
             restored, peak = after.severity, max(peak or 0, after.peak)
             state = State.UNDONE_DEGRADED if after.harm and state is State.UNDONE else state
             notes += [f"after the undo, {reading.summary}" for reading in after.harm[:1]]
@@ -144,7 +148,7 @@ class Transaction:
         self.release()
 
     def release(self) -> None:
-        """A Lease that cannot be removed now stays on record, for the next writer to remove."""
+        """Deletes the Leases. One that cannot be deleted now stays on record, for the next writer to delete."""
         try:
             release_leases(self._site, self.record)
         except ClusterError as error:
@@ -164,7 +168,7 @@ class Transaction:
             return False
         return True
 
-    def _watch(self) -> Watch:
+    def _sampler(self) -> Watch:
         if self.record.yardstick is None:
             raise RefusedError(f"{self.record.id} never passed its gates")
         return Watch(self._site.senses, self.record.namespace, self.record.yardstick)

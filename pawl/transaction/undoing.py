@@ -23,7 +23,10 @@ IN_THE_CLUSTER = (EntryState.APPLIED, EntryState.UNDOING, EntryState.UNDO_FAILED
 
 
 def unwind(scribe: Scribe) -> list[Entry]:
-    """Raises ClusterError if the cluster cannot be asked, since nothing true could then be recorded."""
+    """Rolls back the journal's writes, newest first.
+
+    Raises ClusterError if the cluster cannot be reached, since the outcome could then not be recorded truthfully.
+    """
     for entry in scribe.entries:
         if entry.state is EntryState.INTENDED or (
             entry.state is EntryState.NOT_APPLIED and _arrived_late(scribe, entry)
@@ -33,13 +36,13 @@ def unwind(scribe: Scribe) -> list[Entry]:
     applied.reverse()
     # Pods have to restart after their configuration is restored, not before.
     for entry in sorted(applied, key=lambda entry: entry.write.refresh):
-        _take_back(scribe, entry)
+        _undo_entry(scribe, entry)
     hand_back(scribe)
     return [entry for entry in scribe.entries if not entry.for_undo]
 
 
 def unstick(scribe: Scribe, view: View, workloads: list[Ref]) -> None:
-    """Frees a StatefulSet that waits on a pod of the undone template. Each pod name is tried once."""
+    """Evicts the pods of the undone template that a StatefulSet is waiting on. Each pod name is tried once."""
     tried = {entry.write.target for entry in scribe.entries if entry.for_undo}
     for workload in filter(None, map(view.objects.get, workloads)):
         if workload["status"].get("observedGeneration") != workload["metadata"]["generation"]:
@@ -61,7 +64,7 @@ def _arrived_late(scribe: Scribe, entry: Entry) -> bool:
     return was_created_by(entry, doggedly(scribe.site, partial(scribe.site.kube.get, entry.write.target)))
 
 
-def _take_back(scribe: Scribe, entry: Entry) -> None:
+def _undo_entry(scribe: Scribe, entry: Entry) -> None:
     write = entry.write
     if write.no_inverse and not entry.inverse:
         scribe.mark(entry, EntryState.NO_INVERSE, f"{write.target}: {write.no_inverse}")

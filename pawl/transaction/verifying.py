@@ -19,6 +19,8 @@ from pawl.transaction.standing import describe, standing_of
 
 
 class Verification:
+    """Samples an applied change and passes the samples to `domain.verdict.judge`, until there is a verdict."""
+
     def __init__(self, scribe: Scribe, watch: Watch, preview: Preview, deadline: float) -> None:
         self._scribe, self._watch, self._preview, self._deadline = scribe, watch, preview, deadline
         self._landing = Landing(watch, preview.steps, partial(symptoms_gone, watch.baselines))
@@ -26,7 +28,7 @@ class Verification:
         """The signals that had yet to see the change at its verdict."""
 
     def run(self, result: Result) -> Result:
-        """`result` with a verdict, or with only a reason if the wait was cut short."""
+        """Returns `result` with a verdict, or with only a reason if the wait was cut short."""
         scribe, site, watch = self._scribe, self._scribe.site, self._watch
         working = any(write.jobs for write in self._preview.writes)
         while True:
@@ -42,16 +44,16 @@ class Verification:
                 return result.model_copy(update={"verdict": None, "reason": str(error)})
             except ClusterError as error:
                 watch.gap = str(error)
-                judgement = _doubted(judgement, "the change could not be read back", at >= self._deadline)
+                judgement = _held_back(judgement, "the change could not be read back", at >= self._deadline)
             if at < self._landing.started_at + self._preview.watch_for:
-                judgement = _doubted(judgement, "the watch for a revert is not over", at >= self._deadline)
+                judgement = _held_back(judgement, "the watch for a revert is not over", at >= self._deadline)
             if judgement.verdict:
                 self.ahead_of = judgement.ahead_of
                 return self._judged(result, judgement)
             self._report(result, judgement)
 
     def catch_up(self, result: Result) -> Result:
-        """After a commit on a check's word: `result` again, unless the slower signals then say otherwise."""
+        """After a commit on a check's evidence, measures until the slower signals confirm or overrule it."""
         while self.ahead_of and not self._stopped_by():
             later, judgement = self._measure(result, held=False, trust_checks=False)
             if judgement.verdict:
@@ -99,14 +101,15 @@ class Verification:
         self._scribe.site.say("verify", text, routine=True)
 
 
-def _doubted(judgement: Judgement, doubt: str, overdue: bool) -> Judgement:
-    """A doubt holds back a verdict that would keep the change, and no other."""
+def _held_back(judgement: Judgement, doubt: str, overdue: bool) -> Judgement:
+    """Holds back a verdict that would keep the change, and makes it inconclusive at the deadline. Others pass."""
     if not (judgement.verdict and judgement.verdict.keeps):
         return judgement
     return Judgement(Verdict.INCONCLUSIVE, f"at the deadline, {doubt}") if overdue else Judgement(None, doubt)
 
 
 def _interference(scribe: Scribe) -> str | None:
+    """Who has changed or reverted one of the transaction's writes, or None."""
     objects: dict[Ref, Json | None] = {}
     for entry in reversed(scribe.entries):
         target = entry.write.target

@@ -12,7 +12,10 @@ RISK = "if the new pod of {} never became ready, an undo would have to evict it"
 
 
 def check_way_back(writer: Writer, view: View, step: Step) -> None:
-    """`view` holds the step's result."""
+    """Refuses to risk a StatefulSet's serving pod if the undo would be blocked.
+
+    Undoing a bad template takes an eviction, which has to be allowed. `view` holds the step's result.
+    """
     if not (changes_a_template(step) and any(write.inverse for write in step.writes)):
         return
     for ref in (ref for ref in step.rollouts if ref.kind == "StatefulSet"):
@@ -20,11 +23,11 @@ def check_way_back(writer: Writer, view: View, step: Step) -> None:
         serving = [pod for pod in view.pods_of(workload) if is_serving(pod, view.taken_at)]
         if serving and (down := pods_taken_down(view, workload, step)):
             for budget in budgets_over(view, workload):
-                _check_budget(ref, budget, down)
-            _rehearse(writer, ref, serving[0])
+                _check_eviction_budget(ref, budget, down)
+            _try_eviction(writer, ref, serving[0])
 
 
-def _check_budget(ref: Ref, budget: Json, down: int) -> None:
+def _check_eviction_budget(ref: Ref, budget: Json, down: int) -> None:
     # An unready pod may go while its budget is met, but the API server never counts a minimum of zero as met.
     status = budget.get("status", {})
     nothing_left = not status.get("desiredHealthy") and status.get("currentHealthy", 0) <= down
@@ -35,8 +38,8 @@ def _check_budget(ref: Ref, budget: Json, down: int) -> None:
         )
 
 
-def _rehearse(writer: Writer, ref: Ref, pod: Json) -> None:
-    """Shows a missing right, an admission policy, or two budgets over one pod."""
+def _try_eviction(writer: Writer, ref: Ref, pod: Json) -> None:
+    """Dry-runs an eviction, which shows a missing right, an admission policy, or two budgets over one pod."""
     try:
         writer.try_evict(pod)
     except ClusterError as error:

@@ -1,4 +1,4 @@
-"""The only client that can change the cluster. It knows four kinds of request, each for a few kinds of object."""
+"""The only client that can change the cluster. It can patch, create, delete and evict, each for a few kinds."""
 
 from pawl.domain.errors import RefusedError
 from pawl.domain.fields import merge_patch
@@ -8,19 +8,20 @@ from pawl.tools.connection import Connection, Credentials
 from pawl.tools.resources import path_to
 
 FORWARD, BACKWARD, FENCE = "pawl", UNDOER, "pawl-fence"
+"""The field managers of a change, of its undo, and of writes that leave the spec as it is."""
 REMOVABLE = frozenset({"Service", "ConfigMap", "Lease"})
 CREATABLE = REMOVABLE | {"Job"}
 PATCHABLE = REMOVABLE | {*WORKLOAD_KINDS, "HorizontalPodAutoscaler", "Node", "PersistentVolume"}
 
 
 class Writer:
-    """`manager` is the field manager. With `transaction`, it also signs the request in the API server's audit log."""
+    """Sends writes. `manager` is the field manager, and with `transaction` the user agent that the audit log shows."""
 
     def __init__(self, credentials: Credentials) -> None:
         self._connection = Connection(credentials, frozenset({"PATCH", "POST", "DELETE"}))
 
     def patch(self, before: Json, after: Json, manager: str, transaction: str) -> Json:
-        """Fails with 409 unless the object is still exactly `before`."""
+        """Patches `before` into `after`. Fails with 409 unless the object is still exactly `before`."""
         body = merge_patch(before, after)
         body["metadata"] = {**body.get("metadata", {}), **_identity(before)}
         ref = _among(Ref.of(before), PATCHABLE | {"Pod"} if manager == FENCE else PATCHABLE)
@@ -33,7 +34,7 @@ class Writer:
         return self._send("POST", path_to(ref.kind, ref.namespace), marked, manager, transaction)
 
     def delete(self, obj: Json, manager: str, transaction: str) -> None:
-        """Removes only what Pawl itself created."""
+        """Deletes an object, but only if this transaction created it."""
         ref = _among(Ref.of(obj), REMOVABLE)
         if obj["metadata"].get("annotations", {}).get(CREATED_BY) != transaction:
             raise RefusedError(f"{ref} was not created by {transaction}")
