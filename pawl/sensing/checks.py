@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from pawl.config import Check
+from pawl.config.checks import Check
 from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.objects import Ref, dig
 from pawl.domain.redaction import redact_text
