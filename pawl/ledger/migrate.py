@@ -12,6 +12,7 @@ SETUP_LOCK = 0x7061776C
 
 
 def migrations() -> dict[int, str]:
+    """The SQL scripts, by the schema version that each produces. The first creates the oldest supported schema."""
     scripts = [
         script for script in files("pawl.ledger").joinpath("migrations").iterdir() if script.name.endswith(".sql")
     ]
@@ -44,9 +45,14 @@ def _apply_missing(connection: Connection) -> None:
             connection.execute(f"CREATE SCHEMA {SCHEMA}")
         connection.execute("CREATE TABLE IF NOT EXISTS migrations (version integer PRIMARY KEY)")
         applied = {row["version"] for row in connection.execute("SELECT version FROM migrations")}
-        known = migrations()
-        if newer := applied - set(known):
-            raise LedgerError(f"the database has schema version {max(newer)}, from a newer Pawl: upgrade this one")
+        known, current = migrations(), max(applied, default=0)
+        if current > max(known):
+            raise LedgerError(f"the database has schema version {current}, from a newer Pawl: upgrade this one")
+        if 0 < current < min(known):
+            raise LedgerError(
+                f"the database has schema version {current}, from before Pawl's first release, and cannot be upgraded: "
+                "point PAWL_DATABASE_URL at an empty database, or PAWL_HOME at a new directory"
+            )
         for version in sorted(set(known) - applied):
             connection.execute(known[version])
             connection.execute("INSERT INTO migrations VALUES (%s)", [version])

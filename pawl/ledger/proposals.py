@@ -34,8 +34,7 @@ class Proposal(Value):
     decided_at: datetime | None
     seen: bool
     """Someone has answered it or opened it. One that a command printed counts as seen."""
-    grounds: Grounds | None
-    """None if it was proposed by a release that did not keep them."""
+    grounds: Grounds
 
     @property
     def targets(self) -> list[str]:
@@ -55,7 +54,7 @@ class Proposals:
         preview: Preview,
         checkpoint: str | None,
         expiry: float,
-        grounds: Grounds | None = None,
+        grounds: Grounds,
     ) -> None:
         """A node that runs twice stores its proposal once."""
         with self._database.transaction() as db:

@@ -9,7 +9,6 @@ from tests.support.marks import first_by_default
 from tests.support.steering import standing
 
 RELEASES = sorted(stored.DIRECTORY.glob("*.sql.gz"))
-WITHOUT_FINGERPRINTS = "schema-2.sql.gz"
 
 
 def test_there_is_one_for_this_schema():
@@ -48,7 +47,7 @@ def test_the_open_journal_is_undone_and_the_waiting_approval_is_carried_out(lab,
     ]
 
     fork = pawl("fork", resolved, "--json").json
-    assert ("state" in standing(fork)[1]) == (path.name == WITHOUT_FINGERPRINTS)
+    assert "state" not in standing(fork)[1]
 
     assert [each["state"] for each in pawl("recover", "--json").json["transactions"]] == ["undone"]
     assert apps.target_port(lab, places["open"]) == 7001

@@ -4,6 +4,7 @@ from threading import Barrier
 
 import pytest
 
+from pawl.domain.cases import Grounds
 from pawl.domain.errors import PawlError
 from pawl.domain.reports import Result
 from pawl.domain.states import ProposalState
@@ -51,7 +52,7 @@ def incident(ledger, run):
 
 @pytest.fixture
 def proposal(ledger, run, incident):
-    ledger.proposals.add("prop-1", run, "key", preview(), None, expiry=900)
+    ledger.proposals.add("prop-1", run, "key", preview(), None, expiry=900, grounds=Grounds())
     return "prop-1"
 
 

@@ -35,8 +35,10 @@ def test_it_migrates_nothing_and_tells_each_age_of_schema(database_url, admin, c
     with closing(Database(database_url)) as database:
         migrate(database)
     assert "has the current schema" in checked(database_url).detail
-    admin.execute("DELETE FROM pawl.migrations WHERE version > 1")
+    admin.execute("DELETE FROM pawl.migrations WHERE version > 6")
     assert checked(database_url).status == "warning"
+    admin.execute("DELETE FROM pawl.migrations WHERE version > 5")
+    assert (checked(database_url).status, "cannot be upgraded" in checked(database_url).detail) == ("failed", True)
     admin.execute("INSERT INTO pawl.migrations VALUES (9999)")
     assert (checked(database_url).status, "newer Pawl" in checked(database_url).detail) == ("failed", True)
 

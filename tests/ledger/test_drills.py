@@ -1,9 +1,4 @@
-from contextlib import closing
-
-from pawl.ledger import migrate
-from pawl.ledger.database import Database
 from pawl.ledger.drills import Calibration
-from pawl.ledger.ledger import Ledger
 from tests.support.objects import NAMESPACE
 
 KEY = "deployment/index"
@@ -38,22 +33,3 @@ def test_a_calibration_record_is_tagged_and_written_once(ledger, start_run):
         ledger.drills.calibrate(drill, Calibration(agent="pawl", cause=KEY, confidence=0.8, correct=False))
     stored = ledger.database.rows("SELECT drill, incident, confidence, correct FROM calibration")
     assert stored == [{"drill": drill, "incident": incident, "confidence": 0.8, "correct": False}]
-
-
-def test_a_database_of_schema_1_keeps_its_incident_and_its_open_transaction(database_url, monkeypatch):
-    with closing(Database(database_url)) as database:
-        first = migrate.migrations()[1]
-        with monkeypatch.context() as released:
-            released.setattr(migrate, "migrations", lambda: {1: first})
-            migrate.migrate(database)
-        database.rows(
-            """INSERT INTO incidents (id, cluster, namespace, key, outcome)
-               VALUES ('inc-1', 'east', 'a', 'k', 'unhealthy')"""
-        )
-        database.rows(
-            """INSERT INTO transactions (id, cluster, namespace, scope, incident, state, previews, result, holds_lease)
-               VALUES ('txn-1', 'east', 'a', 'cluster', 'inc-1', 'open', '[]', '{"state": "open"}', true)"""
-        )
-        ledger = Ledger(database)
-        assert [(each.id, each.drill) for each in ledger.incidents.recent(10)] == [("inc-1", None)]
-        assert [record.id for record in ledger.transactions.calling_for_a_person()] == ["txn-1"]

@@ -1,5 +1,6 @@
 import pytest
 
+from pawl.domain.cases import Grounds
 from pawl.domain.errors import RefusedError
 from pawl.domain.reports import Result
 from pawl.domain.states import ProposalState
@@ -13,7 +14,7 @@ def second(ledger, run, lock, record):
 
     def check(key="key", **ending):
         ledger.transactions.update(lock, record.model_copy(update={"result": Result(**ending)}))
-        ledger.proposals.add("prop-2", run, key, preview(), None, 900)
+        ledger.proposals.add("prop-2", run, key, preview(), None, 900, Grounds())
         ledger.proposals.decide("prop-2", ProposalState.APPROVED, "ada")
         check_idempotency(ledger, ledger.proposals.get("prop-2"))
         return ledger.proposals.get("prop-2").state

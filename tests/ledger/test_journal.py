@@ -3,6 +3,7 @@
 import psycopg
 import pytest
 
+from pawl.domain.cases import Grounds
 from pawl.domain.errors import LedgerError, RefusedError
 from pawl.domain.reports import Report, Result
 from pawl.domain.states import EntryState
@@ -34,7 +35,7 @@ def test_the_inverse_is_stored_exactly_and_in_order(ledger, lock, record):
 
 def test_every_document_can_hold_a_nul(ledger, lock, record, run, incident):
     change, snapshot = preview(STEP), Snapshot.of(view(TUNING))
-    ledger.proposals.add("prop-2", run, "key", change, None, 900)
+    ledger.proposals.add("prop-2", run, "key", change, None, 900, Grounds())
     ledger.transactions.update(lock, ended(record, "undone", AWKWARD).model_copy(update={"previews": [change]}))
     ledger.incidents.conclude(Report(incident=incident, outcome="escalated", reason=AWKWARD, preview=change))
     ledger.snapshots.store("east", "library", "uid", snapshot)

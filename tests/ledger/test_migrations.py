@@ -10,7 +10,15 @@ from pawl.ledger.database import OUTAGE_PATIENCE, Database, durable, settings_fo
 from pawl.ledger.ledger import Ledger
 from pawl.orchestrator.checkpoints import open_checkpoints
 from tests.support import stored
+from tests.support.home import empty_database
 from tests.support.pawl import Pawl
+
+SCHEMA = (
+    """SELECT table_name, column_name, data_type, is_nullable, column_default FROM information_schema.columns
+       WHERE table_schema = 'pawl' ORDER BY table_name, ordinal_position""",
+    "SELECT indexdef FROM pg_indexes WHERE schemaname = 'pawl' ORDER BY 1",
+    "SELECT version FROM migrations ORDER BY 1",
+)
 
 
 def test_first_starts_at_once_make_one_ledger(database_url, race):
@@ -30,13 +38,29 @@ def test_a_newer_schema_is_refused(ledger):
         Ledger(ledger.database)
 
 
+def test_a_schema_from_before_the_first_release_is_refused_and_left_alone(ledger):
+    ledger.database.rows("DELETE FROM migrations WHERE version > 5")
+    with pytest.raises(LedgerError, match="schema version 5, from before Pawl's first release"):
+        Ledger(ledger.database)
+    assert ledger.database.rows("SELECT max(version) FROM migrations") == [{"max": 5}]
+
+
+@pytest.mark.parametrize("path", sorted(stored.DIRECTORY.glob("*.sql.gz")), ids=lambda path: path.name)
+def test_a_stored_database_ends_up_with_the_schema_of_a_new_one(ledger, path, tmp_path):
+    with empty_database() as url, closing(Database(url)) as database:
+        stored.load(path, Pawl(tmp_path, "/nonexistent", url, "default"))
+        assert Ledger(database).proposals.pending()
+        open_checkpoints(ledger.database)
+        assert [database.rows(query) for query in SCHEMA] == [ledger.database.rows(query) for query in SCHEMA]
+
+
 def test_a_migration_with_an_injected_failure_leaves_nothing_behind(ledger, monkeypatch):
     known = migrate.migrations()
     monkeypatch.setattr(migrate, "migrations", lambda: known | {9999: "CREATE TABLE half (a int); SELECT 1 / 0"})
     with pytest.raises(LedgerError, match="division by zero"):
         Ledger(ledger.database)
     assert ledger.database.rows("SELECT to_regclass('half') AS found") == [{"found": None}]
-    assert len(ledger.database.rows("SELECT * FROM migrations")) == len(known)
+    assert len(ledger.database.rows("SELECT * FROM migrations")) == max(known)
 
 
 def test_a_session_that_ended_while_the_process_was_paused_gets_a_second_try_however_impatient(ledger):

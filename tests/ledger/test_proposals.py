@@ -2,6 +2,7 @@ from functools import partial
 
 import pytest
 
+from pawl.domain.cases import Grounds
 from pawl.domain.errors import RefusedError
 from pawl.domain.reports import Report
 from pawl.domain.states import ProposalState
@@ -19,7 +20,7 @@ def events(ledger, incident):
 
 
 def test_a_node_that_runs_twice_proposes_once(ledger, run, incident, proposal):
-    ledger.proposals.add(proposal, run, "key", preview(), None, 900)
+    ledger.proposals.add(proposal, run, "key", preview(), None, 900, Grounds())
     assert ([each.id for each in ledger.proposals.waiting()], events(ledger, incident)) == (
         [proposal],
         ["opened", "proposed"],

@@ -20,7 +20,7 @@ def wheel(tmp_path_factory):
 def test_the_wheel_holds_every_file_of_the_package(wheel):
     files = [path for path in (ROOT / "pawl").rglob("*") if path.is_file() and "__pycache__" not in path.parts]
     wanted = {path.relative_to(ROOT).as_posix() for path in files if not path.name.startswith(".")}
-    assert "pawl/ledger/migrations/0001_initial.sql" in wanted
+    assert "pawl/ledger/migrations/0006_initial.sql" in wanted
     assert wanted - set(wheel.namelist()) == set()
 
 

@@ -42,9 +42,14 @@ def _judge(found: Inspection) -> Check:
         return Check(NAME, Status.FAILED, f"{what} is read-only", "Point PAWL_DATABASE_URL at the writable primary.")
     if not found.may_migrate:
         return _unprivileged(found, what)
-    if newer := found.applied - known:
-        detail = f"{what} has schema version {max(newer)}, from a newer Pawl"
+    version = max(found.applied, default=0)
+    if version > max(known):
+        detail = f"{what} has schema version {version}, from a newer Pawl"
         return Check(NAME, Status.FAILED, detail, "Upgrade this Pawl to the release that the others run.")
+    if 0 < version < min(known):
+        detail = f"{what} has schema version {version}, from before Pawl's first release, and cannot be upgraded"
+        fix = "Point PAWL_DATABASE_URL at an empty database, or PAWL_HOME at a new directory."
+        return Check(NAME, Status.FAILED, detail, fix)
     if found.pooled:
         detail = f"{what} is behind a pooler, which in transaction mode lets two writers hold one lock"
         return Check(NAME, Status.WARNING, detail, "Point PAWL_DATABASE_URL at PostgreSQL itself.")
