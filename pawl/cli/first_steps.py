@@ -45,8 +45,7 @@ def init(
     """Draft a configuration, with checks, and SLOs from the metrics that exist."""
     if (prometheus or label) and no_prometheus:
         raise UsageError(f"give either {'--prometheus' if prometheus else '--label'} or --no-prometheus")
-    from pawl.cli.first_reports import print_draft
-    from pawl.cli.terminal import print_json
+    from pawl.cli.first_reports import print_draft, print_draft_json
     from pawl.config.files import expanded
     from pawl.service.drafting import draft as drafting
 
@@ -55,13 +54,12 @@ def init(
     if path and not force:
         drafting.refuse_to_overwrite(path)
     made = drafting.draft(context, namespaces or [], given, search=not no_prometheus, labels=label or [])
-    document = drafting.draft_document(made, path)
     if path:
         drafting.save(made, path, replace=force)
     if as_json:
-        print_json(document if path else document | {"text": made.text})
+        print_draft_json(made, path)
     elif path:
-        print_draft(document, context)
+        print_draft(made, path, context)
     else:
         print(made.text, end="")
 
@@ -71,10 +69,9 @@ def doctor(
     namespaces: Namespaces = None, config: Config = None, context: Context = None, as_json: AsJson = False
 ) -> None:
     """Check everything that Pawl depends on, and say how to fix it. Changes nothing."""
-    from pawl.cli.first_reports import print_check, print_tally
-    from pawl.cli.terminal import print_json
+    from pawl.cli.first_reports import print_check, print_checks_json, print_counts
     from pawl.interfaces.checkup import EXAMINERS
-    from pawl.service.checkup.doctor import checkup_document, examine, exit_code
+    from pawl.service.checkup.doctor import examine, exit_code
     from pawl.service.options import Options
 
     checks = []
@@ -82,7 +79,7 @@ def doctor(
         checks.append(check)
         if not as_json:
             print_check(check)
-    (print_json if as_json else print_tally)(checkup_document(checks))
+    (print_checks_json if as_json else print_counts)(checks)
     raise typer.Exit(exit_code(checks))
 
 

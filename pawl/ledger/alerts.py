@@ -151,11 +151,12 @@ class Alerts:
 
         There is nothing to say of a warning among the rules that Pawl has `measured`: it is over, or harmless.
         """
+        subject = f"namespace/{job.namespace}"
         with self._database.transaction() as db:
             notices = db.execute(
                 """SELECT detail FROM audit JOIN outbox ON outbox.audit = id WHERE incident IS NULL AND subject = %s
                    AND event = %s AND cluster = %s AND at > now() - %s * interval '1 second'""",
-                [f"namespace/{job.namespace}", EventKind.ALERT_UNCONFIRMED, job.cluster, COOLDOWN],
+                [subject, EventKind.ALERT_UNCONFIRMED, job.cluster, COOLDOWN],
             )
             told = {name for notice in notices for name in notice["detail"].partition(_FIRED)[0].split(", ")}
             rows = db.execute(
@@ -165,10 +166,9 @@ class Alerts:
             news = (a for a in map(StoredAlert.model_validate, rows) if not (a.is_a_warning and a.name in measured))
             names = sorted({_as_told(alert.name) for alert in news} - told)
             if names and not job.subject:
-                detail = ", ".join(names[:5]) + f", {len(names) - 5} more" * bool(names[5:]) + _FIRED + why
-                announce(
-                    db, None, f"namespace/{job.namespace}", EventKind.ALERT_UNCONFIRMED, detail, cluster=job.cluster
-                )
+                more = f", {len(names) - 5} more" if names[5:] else ""
+                detail = ", ".join(names[:5]) + more + _FIRED + why
+                announce(db, None, subject, EventKind.ALERT_UNCONFIRMED, detail, cluster=job.cluster)
 
     def _where(self, condition: str, *params: object) -> list[StoredAlert]:
         rows = self._database.rows(f"SELECT * FROM alerts WHERE {condition}", *params)

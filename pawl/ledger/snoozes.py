@@ -33,7 +33,8 @@ class Snooze(Scope):
 
     def __str__(self) -> str:
         until = self.until.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
-        return f"{self.actor} has taken over {self.subject} until {until}" + f": {self.reason}" * bool(self.reason)
+        text = f"{self.actor} has taken over {self.subject} until {until}"
+        return f"{text}: {self.reason}" if self.reason else text
 
 
 def snooze_over(db: Connection, incident: str, targets: list[str]) -> Snooze | None:

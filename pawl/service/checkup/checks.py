@@ -28,5 +28,9 @@ class Check:
     """Shell commands that carry the fix out. Pawl never runs them."""
 
 
+def count_by_status(checks: Sequence[Check]) -> dict[Status, int]:
+    return {status: sum(check.status is status for check in checks) for status in Status}
+
+
 def some_of(names: Sequence[str]) -> str:
     return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED} more" if names[MOST_NAMED:] else "")

@@ -1,13 +1,9 @@
 """The checks, in order. One that fails stops only those that depend on it, and they say so."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict
 
 from pawl.config import Config, locate
 from pawl.domain.errors import PawlError, UsageError
-from pawl.domain.objects import Json
-from pawl.domain.redaction import printable
 from pawl.service.checkup.checks import Check, Status
 from pawl.service.checkup.cluster import Cluster, check_runbooks, choose_namespaces, connect
 from pawl.service.checkup.database import check_database
@@ -51,14 +47,6 @@ def examine(options: Options, namespaces: Sequence[str], interfaces: dict[str, E
             yield Check(name, Status.UNCHECKED, "the configuration has to load first")
         else:
             yield from _guarded(name, examiner(config))
-
-
-def checkup_document(checks: Sequence[Check]) -> Json:
-    counts = Counter(check.status for check in checks)
-    return {
-        "counts": {status.value: counts[status] for status in Status},
-        "checks": [asdict(check) | {"detail": printable(check.detail)} for check in checks],
-    }
 
 
 def exit_code(checks: Sequence[Check]) -> int:

@@ -13,7 +13,6 @@ from pawl.config import Check, PrometheusConfig, Writes, explain, parse
 from pawl.config.files import expanded
 from pawl.config.section import NAMESPACE_PATTERN
 from pawl.domain.errors import UsageError
-from pawl.domain.objects import Json
 from pawl.sensing.clusters import clusters_in
 from pawl.sensing.view import namespace_uid
 from pawl.service.drafting.checks import draft_checks
@@ -22,7 +21,6 @@ from pawl.service.drafting.slos import Drafted, Harvest, draft_slos
 from pawl.service.drafting.text import file_text
 from pawl.service.namespaces import is_writable, visible_namespaces
 from pawl.tools.connection import load_credentials
-from pawl.tools.endpoint import address_of
 from pawl.tools.kube import KubeReader
 from pawl.tools.prometheus import Prometheus
 
@@ -130,17 +128,6 @@ def save(made: Draft, path: Path, replace: bool) -> None:
             _create(Path(beside, target.name), made.text, private).replace(target)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
-
-
-def draft_document(made: Draft, path: Path | None) -> Json:
-    return {
-        "file": path and str(path),
-        "context": made.context,
-        "prometheus": made.prometheus and address_of(made.prometheus),
-        "slos": [each.slo.model_dump(exclude_none=True) | {"value": each.value} for each in made.slos],
-        "checks": [check.model_dump(include={"name", "namespace", "service", "port", "path"}) for check in made.checks],
-        "notes": made.notes,
-    }
 
 
 def _labelled(settings: PrometheusConfig, labels: Sequence[str]) -> PrometheusConfig:
