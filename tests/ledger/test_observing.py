@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from pawl.agents.detection import detect
 from pawl.config import Config
 from pawl.domain.signals import Kind, Reading
 from pawl.service.duty.observing import observe
@@ -78,3 +79,10 @@ def test_a_check_that_cannot_be_made_is_owned_up_to(watch):
     unmade = Reading(key="check front", kind=Kind.CHECK, summary="check front: the proxy refused", value=None)
     [seen] = watch([lambda _: evidence(workload("index"), readings=[unmade])])
     assert "the proxy refused" in seen.blindness
+
+
+@pytest.mark.parametrize("kind", [Kind.SLO, Kind.CHECK])
+def test_missing_data_is_reported_in_the_words_of_detection(watch, kind):
+    scene = evidence(workload("index"), readings=[Reading(key="front", kind=kind, summary="no answer", value=None)])
+    [seen] = watch([lambda _: scene])
+    assert seen.blindness in detect(scene, Config().weights).notes

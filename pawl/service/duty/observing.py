@@ -8,7 +8,7 @@ from pawl.agents.detection import detect
 from pawl.agents.spheres import Sphere
 from pawl.domain.objects import WORKLOAD_KINDS, Ref, epoch_seconds
 from pawl.domain.reports import Detection
-from pawl.domain.signals import Reading
+from pawl.domain.signals import Kind, Reading
 from pawl.domain.states import Outcome
 from pawl.ledger.incidents import COOLDOWN, Incident
 from pawl.ledger.jobs import Job, Task
@@ -69,9 +69,9 @@ def observe(site: Site, namespace: str) -> Observation:
         if _is_news(site, symptoms, last, sighting, live):
             tasks.append((Task.REVIEW, drill or ""))
     jobs = [Job(cluster=site.cluster, namespace=namespace, kind=task, subject=subject) for task, subject in tasks]
-    missing = [note for note in found.notes if "missing data" in note] if found.outcome is Outcome.UNKNOWN else []
+    blindness = _missing_signal(evidence) if found.outcome is Outcome.UNKNOWN else ""
     sighting = sighting.model_copy(update={"spells": spells, "symptoms_since": since})
-    return Observation(sighting, jobs, next(iter(missing), ""), rest=0 if tasks else rest)
+    return Observation(sighting, jobs, blindness, rest=0 if tasks else rest)
 
 
 def farewell(site: Site, namespace: str) -> Observation:
@@ -80,6 +80,15 @@ def farewell(site: Site, namespace: str) -> Observation:
     site.ledger.sightings.forget(site.cluster, namespace)
     orphans = site.ledger.incidents.live(site.cluster, namespace)
     return Observation(jobs=[Job(cluster=site.cluster, namespace=namespace, kind=Task.SETTLE)] if orphans else [])
+
+
+def _missing_signal(evidence: Evidence) -> str:
+    """Describes the first signal whose lack of data keeps detection from calling the namespace healthy."""
+    for reading in evidence.metrics.readings.values():
+        if reading.value is None and (reading.kind is Kind.SLO or not reading.alert):
+            what = reading.summary if reading.kind is Kind.CHECK else f"{reading.key} has no fresh data"
+            return f"{what}, and missing data is not health"
+    return ""
 
 
 def _at_rest(site: Site, namespace: str) -> float | None:
