@@ -1,4 +1,4 @@
-"""What `pawl doctor` checks of the ways in and out of `pawl serve`."""
+"""The checks of `pawl doctor` for the interfaces of `pawl serve`: Slack, API tokens, the webhook and the heartbeat."""
 
 from collections.abc import Iterator
 

@@ -15,6 +15,8 @@ SHORTEST_TOKEN = 16
 
 @dataclass(frozen=True)
 class Caller:
+    """The holder of a token."""
+
     name: str
     roles: tuple[Role, ...]
 
@@ -27,6 +29,8 @@ class Caller:
 
 
 class Keyring:
+    """The configured tokens. It keeps only their digests."""
+
     def __init__(self, tokens: list[Token]) -> None:
         self._callers: dict[bytes, Caller] = {}
         for token in tokens:
@@ -44,7 +48,7 @@ class Keyring:
         return self._callers.get(_digest(secret.strip())) if scheme.lower() == "bearer" else None
 
     def seal(self, caller: Caller, secret: str) -> str:
-        """Binds `secret` to the caller's token as it is now, and reveals neither."""
+        """An HMAC that binds a session's `secret` to the caller's present token, and reveals neither."""
         digest = next(digest for digest, holder in self._callers.items() if holder is caller)
         return hmac.new(secret.encode(), digest + caller.name.encode(), "sha256").hexdigest()
 
@@ -58,5 +62,5 @@ class Keyring:
 
 
 def _digest(secret: str) -> bytes:
-    """Looking up a digest takes no longer for a nearly right secret."""
+    """Tokens are looked up by digest, so that the time taken says nothing about how nearly right a guess was."""
     return hashlib.sha256(secret.encode()).digest()

@@ -17,6 +17,7 @@ class _Masking(JsonFormatter):
 
 
 def log_as_json(verbose: bool) -> None:
+    """Sends the log to standard error as one JSON object a line, with credentials masked."""
     handler = logging.StreamHandler()
     names = {"levelname": "level", "name": "logger"}
     handler.setFormatter(_Masking("%(levelname)s %(name)s %(message)s", rename_fields=names, timestamp="time"))

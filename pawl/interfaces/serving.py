@@ -21,8 +21,8 @@ from pawl.service.duty.station import Station, log, open_station
 from pawl.service.options import Options
 
 TIME_TO_ANSWER = 5
-THREAD_TURN = 0.0005
-"""Seconds. After each of its queries, a request may wait this long for a busy worker. The default is 5 ms."""
+SWITCH_INTERVAL = 0.0005
+"""The GIL's switch interval, in seconds. A request may wait this long after each query. Python's default is 5 ms."""
 
 
 def serve(options: Options, host: str | None, port: int | None, verbose: bool) -> None:
@@ -33,7 +33,7 @@ def serve(options: Options, host: str | None, port: int | None, verbose: bool) -
         listener = stack.enter_context(_listen(host or settings.host, settings.port if port is None else port))
         station = stack.enter_context(open_station(options, config))
         log_as_json(verbose)
-        sys.setswitchinterval(THREAD_TURN)
+        sys.setswitchinterval(SWITCH_INTERVAL)
         destinations: list[Destination] = [WebhookDestination(station, settings.webhook)] if settings.webhook else []
         from_slack = None
         if settings.slack:

@@ -1,4 +1,4 @@
-"""Every alert that was delivered, and what became of it."""
+"""Stores every alert that was delivered, with what triage made of it."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -16,7 +16,7 @@ from pawl.sensing.subjects import namespace_in
 
 _PLACE = "cluster = %s AND namespace = %s AND drill = %s"
 _FIRED = " fired, but "
-# One statement, since in a storm each round trip waits its turn for the interpreter.
+# One statement, because in an alert storm each round trip to the database waits for the GIL.
 # The order keeps two deliveries of the same alerts from deadlocking.
 _STORE = """
     WITH backlog AS (
@@ -33,6 +33,8 @@ _STORE = """
 
 
 class StoredAlert(Alert):
+    """An alert as it was received, with its triage state and the workload and incident that it was tied to."""
+
     id: int
     fingerprint: str
     drill: str
@@ -54,10 +56,12 @@ class StoredAlert(Alert):
 
 
 class AlertGroup(Value):
+    """The queued alerts about one workload, or about none."""
+
     workload: str | None
     ids: list[int]
     since: datetime
-    """When the last of them began."""
+    """When the latest of these alerts began."""
     waited: float
     """Seconds since the first of them was received."""
 
@@ -68,7 +72,10 @@ class Alerts:
 
     @durable
     def store(self, cluster: str, alerts: Sequence[Alert], sender: str, max_backlog: int) -> int:
-        """Returns how many are new. A delivery is known by its fingerprint, start, status and drill."""
+        """Stores a batch of alerts, and returns how many were new.
+
+        Two deliveries are the same if their fingerprint, start, status and drill are.
+        """
         places = [(namespace_in(alert.labels) or "")[:253] for alert in alerts]
         with self._database.pool.connection() as db:
             claimed = {place for alert, place in zip(alerts, places, strict=True) if alert.claims_a_drill}
@@ -93,7 +100,7 @@ class Alerts:
         return self._where("cluster = %s AND state = 'received' ORDER BY id LIMIT %s", cluster, limit)
 
     def queued(self, job: Job) -> list[AlertGroup]:
-        """Those that wait for this look."""
+        """The alerts that wait for this job's investigation, by workload."""
         rows = self._database.rows(
             f"""SELECT workload, array_agg(id) AS ids, max(starts_at) AS since,
                        extract(epoch FROM now() - min(received_at)) AS waited FROM alerts
@@ -114,7 +121,10 @@ class Alerts:
         return int(self._database.rows(query, cluster)[0]["count"])
 
     def cooling(self, cluster: str, alerts: Sequence[StoredAlert]) -> dict[str, str]:
-        """By cooldown key, the incident that is still at work on the same alert. One that has ended holds none back."""
+        """Maps the cooldown key of each repeated alert to the live incident that it was recently attached to.
+
+        An incident that has ended makes no alert a duplicate.
+        """
         rows = self._database.rows(
             f"""SELECT * FROM alerts WHERE cluster = %s AND fingerprint = ANY(%s) AND state = 'attached'
                 AND received_at > now() - %s * interval '1 second'
@@ -125,7 +135,7 @@ class Alerts:
 
     @durable
     def file(self, cluster: str, alerts: Sequence[StoredAlert]) -> None:
-        """Stores what triage decided, together with the looks that it calls for."""
+        """Stores what triage decided, and queues the investigations that follow, in one database transaction."""
         rows = [alert.model_dump(include={"id", "state", "note", "workload", "incident"}) for alert in alerts]
         places = {(alert.namespace, alert.drill) for alert in alerts if alert.state is AlertState.QUEUED}
         with self._database.transaction() as db:
@@ -147,9 +157,10 @@ class Alerts:
 
     @durable
     def leave_unconfirmed(self, job: Job, ids: list[int], why: str, measured: Collection[str] = ()) -> None:
-        """Says so once for each name and cooldown, or an alert that flaps would fill the channel.
+        """Marks alerts for which Pawl found no symptom, and sends a notice.
 
-        There is nothing to say of a warning among the rules that Pawl has `measured`: it is over, or harmless.
+        Each alert name is reported once per cooldown, or a flapping alert would fill the channel. A warning from a rule
+        that Pawl has `measured` itself is not reported: it is over, or harmless.
         """
         subject = f"namespace/{job.namespace}"
         with self._database.transaction() as db:
@@ -164,7 +175,7 @@ class Alerts:
                 [AlertState.UNCONFIRMED, why, ids],
             )
             news = (a for a in map(StoredAlert.model_validate, rows) if not (a.is_a_warning and a.name in measured))
-            names = sorted({_as_told(alert.name) for alert in news} - told)
+            names = sorted({_listed_name(alert.name) for alert in news} - told)
             if names and not job.subject:
                 more = f", {len(names) - 5} more" if names[5:] else ""
                 detail = ", ".join(names[:5]) + more + _FIRED + why
@@ -175,12 +186,16 @@ class Alerts:
         return [StoredAlert.model_validate(row) for row in rows]
 
 
-def _as_told(name: str) -> str:
+def _listed_name(name: str) -> str:
+    """An alert's name as a notice lists it."""
     return redact_text(name)[:100].replace(",", "")
 
 
 def _read_again(db: Connection, cluster: str, sent: list[Json]) -> None:
-    """One that came to nothing still fires, and the snooze or the gap in the data may be over by now."""
+    """Hands resent alerts back to triage if they were ignored or unconfirmed more than a cooldown ago.
+
+    They still fire, and the snooze or the gap in the data may be over by now.
+    """
     db.execute(
         """UPDATE alerts a SET state = 'received', note = '', received_at = now()
            FROM json_to_recordset(%s) AS sent (fingerprint text, drill text, starts_at timestamptz, status text)

@@ -10,6 +10,8 @@ from pawl.ledger.database import Connection
 
 
 class Effect(StrEnum):
+    """What an action did to its target, as breakers and autonomy count it."""
+
     UNJUDGED = "unjudged"
     VOID = "void"
     HELPED = "helped"
@@ -35,7 +37,10 @@ FAILURES = [Effect.FAILED, Effect.HARMED, Effect.LAPSED]
 
 
 def begin(db: Connection, transaction: str, proposal: str, change: Preview, diagnosis: str | None) -> None:
-    """A branch's attempts count as its family's, so that breakers and case memory see one incident."""
+    """Records an attempt for each action of a transaction that is opening.
+
+    A fork's attempts count under its root incident, so that breakers and case memory see one incident.
+    """
     for call in change.plan.calls:
         db.execute(
             """INSERT INTO attempts
@@ -49,7 +54,10 @@ def begin(db: Connection, transaction: str, proposal: str, change: Preview, diag
 
 
 def settle(db: Connection, transaction: str, result: Result) -> None:
-    """Runs in the database transaction that stores the result, so that no crash can lose a regression."""
+    """Updates attempts, calibration, case memory and autonomy from a transaction's result.
+
+    It runs in the database transaction that stores the result, so that no crash can lose a regression.
+    """
     effect = Effect.of(result)
     db.execute("UPDATE attempts SET effect = %s WHERE transaction = %s", [effect, transaction])
     if result.verdict not in (None, Verdict.INCONCLUSIVE):
@@ -72,7 +80,7 @@ def settle(db: Connection, transaction: str, result: Result) -> None:
 
 
 def lapse(db: Connection, incident: str) -> None:
-    """The incident's symptoms have returned, so what was kept for it did not hold."""
+    """Marks an incident's kept changes as not having held, because its symptoms have returned."""
     db.execute(
         "UPDATE attempts SET effect = %s WHERE incident = %s AND effect = %s", [Effect.LAPSED, incident, Effect.HELPED]
     )

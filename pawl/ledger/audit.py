@@ -1,4 +1,4 @@
-"""The append-only trail of who did what, and the outbox of state changes."""
+"""The append-only audit trail: who did what, and when."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -111,9 +111,9 @@ def announce(
     actor: str = PAWL,
     cluster: str | None = None,
 ) -> None:
-    """Records a state change, in the database transaction that makes it.
+    """Audits an event and puts it in the outbox, in the database transaction that makes the change.
 
-    Without an incident, `cluster` says whose destinations are told. By default, everyone's are.
+    For an event without an incident, `cluster` selects whose destinations get the notice. By default, all do.
     """
     audit = append(db, incident, subject, event, detail, actor)
     db.execute("INSERT INTO outbox (audit, cluster) VALUES (%s, nullif(%s, '*'))", [audit, cluster])
@@ -125,6 +125,7 @@ class Audit:
 
     @durable
     def record(self, incident: str, subject: str, event: str, detail: str = "") -> None:
+        """Audits an event, and notifies nobody."""
         with self._database.transaction() as db:
             append(db, incident, subject, event, detail, PAWL)
 
@@ -138,12 +139,12 @@ class Audit:
         actor: str = PAWL,
         cluster: str | None = None,
     ) -> None:
-        """For news that changes no stored state."""
+        """Audits and announces an event that changes no other stored state."""
         with self._database.transaction() as db:
             announce(db, incident, subject, event, detail, actor, cluster)
 
     def beyond_incidents(self, limit: int) -> list[AuditEvent]:
-        """Halts, snoozes, grants and resets, oldest first."""
+        """The latest events that belong to no incident, such as halts, snoozes, grants and resets, oldest first."""
         rows = self._database.rows("SELECT * FROM audit WHERE incident IS NULL ORDER BY id DESC LIMIT %s", limit)
         return [AuditEvent.model_validate(row) for row in reversed(rows)]
 
@@ -153,7 +154,7 @@ class Audit:
 
 
 def append(db: Connection, incident: str | None, subject: str, event: str, detail: str, actor: str) -> int:
-    """Records an event that nobody needs to be told of."""
+    """Audits an event without a notice, and returns its id."""
     rows = db.execute(
         "INSERT INTO audit (incident, subject, event, actor, detail) VALUES (%s, %s, %s, %s, %s) RETURNING id",
         [incident, subject, event, redact_text(actor), redact_text(detail)],

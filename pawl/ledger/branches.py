@@ -17,7 +17,7 @@ _PLACED = "(SELECT b.*, i.parent, i.root FROM branches b JOIN incidents i USING 
 
 
 class Heritage(Value):
-    """What a branch takes over from its family. An approval is never part of it."""
+    """What a fork inherits from the incidents in its tree. It never inherits an approval."""
 
     proposals: list[str] = []
     kept: list[str] = []
@@ -25,6 +25,8 @@ class Heritage(Value):
 
 
 class Fork(Value):
+    """A request to fork an incident at a checkpoint, with an edit."""
+
     id: str
     run: str
     parent: str
@@ -36,18 +38,22 @@ class Fork(Value):
 
 
 class Branch(Fork):
+    """A stored fork."""
+
     root: str
     pins: dict[str, str]
-    """Those that a person has put in place of the checkpoint's."""
+    """Configuration hashes that a person has accepted in place of the checkpoint's."""
     pinned_by: str | None
     findings: Findings | None
-    """As they were when it started."""
+    """The results of the receipt's gates at the moment when the fork started."""
     heritage: Heritage
     made_at: datetime
     started_at: datetime | None
 
 
 class Decision(Value):
+    """A person's decision on an effect that kept a fork from starting."""
+
     state: EffectState
     actor: str
 
@@ -97,7 +103,7 @@ class Branches:
         return next(iter(self._where("id = %s", branch)), None)
 
     def of(self, family: str) -> list[Branch]:
-        """Oldest first."""
+        """All forks of a root incident, oldest first."""
         return self._where("root = %s", family)
 
     @durable
@@ -133,7 +139,7 @@ class Branches:
     def start(
         self, branch: Branch, findings: Findings, heritage: Heritage, actor: str, unattended: bool, paused: bool
     ) -> None:
-        """Of two people who start it at once, one does."""
+        """Starts a fork. If two people start it at once, the second call does nothing."""
         with self._database.transaction() as db:
             started = db.execute(
                 """UPDATE branches SET findings = %s, heritage = %s, started_at = now()
@@ -149,7 +155,7 @@ class Branches:
                 pause(db, branch.run, actor)
 
     def note_drift(self, branch: str, findings: Findings) -> None:
-        """It was resumed under another configuration than it started with."""
+        """Stores new gate results for a fork that was resumed under another configuration than it started with."""
         self._database.rows("UPDATE branches SET findings = %s WHERE id = %s", document(findings), branch)
 
     def _where(self, condition: str, *params: object) -> list[Branch]:

@@ -14,7 +14,7 @@ _OF_CIRCUIT = "cluster = %s AND namespace = %s AND target = %s AND drill = %s"
 
 
 class Circuit(Value):
-    """What one breaker guards. Each drill has circuits of its own."""
+    """The target that one breaker guards. Each drill has breakers of its own."""
 
     cluster: str
     namespace: str
@@ -27,7 +27,7 @@ class Circuit(Value):
 
 
 class Visit(Value):
-    """All that one episode of an incident did to the target."""
+    """A summary of all attempts on a target in one episode of an incident."""
 
     incident: str
     episode: int
@@ -39,6 +39,8 @@ class Visit(Value):
 
 
 class Breaker(Circuit):
+    """A circuit breaker that has opened. Pawl leaves its target alone until a person resets it."""
+
     id: str
     reason: str
     opened_at: datetime
@@ -66,7 +68,7 @@ class Breakers:
         return self._where(_OF_CIRCUIT, *circuit.key)
 
     def visits(self, circuit: Circuit) -> list[Visit]:
-        """Since the last reset, newest first."""
+        """The episodes that changed the target since its breaker was last reset, newest first."""
         rows = self._database.rows(
             f"""SELECT incident, episode, max(at) AS at, array_agg(DISTINCT action) AS actions,
                        bool_or(effect = 'helped') AS helped,

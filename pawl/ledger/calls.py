@@ -13,6 +13,8 @@ UNDO_ASKED = EventKind.UNDO_ASKED_FOR
 
 
 class Call(Value):
+    """A request for a person's attention, which repeats until someone acknowledges it."""
+
     incident: str
     subject: str
     state: str
@@ -41,7 +43,10 @@ class Calls:
 
     @durable
     def escalate(self, incident: str, subject: str, reason: str) -> None:
-        """The same subject calls once, unless people have since put the matter back in Pawl's hands."""
+        """Pages for an escalated incident, and ends its escalation pages about other subjects.
+
+        The same subject pages only once, unless someone has since asked for an undo or a snooze has ended.
+        """
         with self._database.transaction() as db:
             end_calls(db, "incident = %s AND state = %s AND subject <> %s", incident, ESCALATION, subject)
             db.execute(
@@ -65,6 +70,7 @@ class Calls:
 
     @durable
     def repeat(self, cluster: str, every: float) -> None:
+        """Announces again each unacknowledged page that was last announced over `every` seconds ago."""
         with self._database.transaction() as db:
             due = db.execute(
                 """UPDATE calls c SET told_at = now() FROM incidents i

@@ -10,7 +10,10 @@ _KIND = "CASE WHEN d.id IS NULL THEN 'real' WHEN d.learns THEN 'rehearsal' ELSE 
 def remember_verdict(
     db: Connection, incident: str, episode: int, confirmed: Finding | None, refuted: Finding | None
 ) -> None:
-    """An earlier verdict stays, unless this one replaces or contradicts it."""
+    """Stores the cause that a person confirmed or refuted for an episode.
+
+    An earlier answer stays, unless this one replaces or contradicts it.
+    """
     this, key = "incident = %s AND episode = %s AND teaches", [incident, episode]
     for row in db.execute(f"SELECT confirmed, refuted FROM occurrences WHERE {this} FOR UPDATE", key).fetchall():
         verdict = confirmed or _unless(row["confirmed"], refuted), refuted or _unless(row["refuted"], confirmed)
@@ -41,7 +44,7 @@ class Cases:
         )
 
     def count(self, incident: str) -> PastCases:
-        """The occurrences of the same case before the incident's present episode."""
+        """Counts the occurrences of the same case before the incident's present episode."""
         [row] = self._database.rows(
             """SELECT count(*) AS occurrences, count(*) FILTER (WHERE past.kind <> 'real') AS drills
                FROM incidents i JOIN occurrences this ON (this.incident, this.episode) = (i.id, i.episode)
@@ -53,7 +56,10 @@ class Cases:
 
     @durable
     def precedents(self, cluster: str, place: str) -> list[Precedent]:
-        """Newest first. Each kind has a limit of its own, so that rehearsals push out nothing real."""
+        """Past occurrences that have a marked cause or a verified resolution, newest first.
+
+        Real incidents and rehearsals are limited separately, so that rehearsals push out nothing real.
+        """
         with self._database.transaction() as db:
             rows = db.execute(
                 """SELECT latest.* FROM (VALUES ('real'), ('rehearsal')) kinds (kind), LATERAL (

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 SCHEMA = "pawl"
 OUTAGE_PATIENCE: ContextVar[float] = ContextVar("outage_patience", default=60)
-"""Seconds. Whoever has a caller waiting for an answer sets it lower."""
+"""For how many seconds `durable` retries. Code that has a caller waiting for an answer sets it lower."""
 CONNECT_TIMEOUT = 5
 CONNECTION = {
     "row_factory": dict_row,
@@ -42,12 +42,15 @@ SESSION = f"""
 
 
 def durable(operation: Callable[P, T]) -> Callable[P, T]:
-    """Retries through an outage. A commit may have landed unseen, so the operation has to be safe to repeat."""
+    """Retries an operation through a database outage.
+
+    A commit may have succeeded without its reply arriving, so the operation has to be idempotent.
+    """
 
     @functools.wraps(operation)
     def patient(*args: P.args, **kwargs: P.kwargs) -> T:
         passing = retry_if_exception_type((psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout))
-        # A pause of this process can use up the patience, and end its session, while PostgreSQL is well.
+        # Always try twice: a pause of this process can use up the time and end its session while PostgreSQL is fine.
         stop = stop_after_delay(OUTAGE_PATIENCE.get()) & stop_after_attempt(2)
         retrying = Retrying(retry=passing, stop=stop, wait=wait_fixed(0.3), reraise=True)
         try:
@@ -63,6 +66,8 @@ def settings_for(url: str) -> dict[str, Any]:
 
 
 class Database:
+    """A pool of connections to Pawl's schema."""
+
     def __init__(self, url: str, connections: int = 4, restart: Callable[[], str] | None = None) -> None:
         """`restart` starts a server that has died, and returns its connection string."""
         try:

@@ -12,6 +12,8 @@ from pawl.ledger.database import Database, document, durable
 
 
 class Diagnosis(Value):
+    """The calibration record of one diagnosis: the cause that it named, its confidence, and whether it was right."""
+
     id: str
     at: datetime
     incident: str
@@ -26,7 +28,7 @@ class Diagnosis(Value):
 
 
 class Tally(Value):
-    """Records that say the same."""
+    """How many diagnoses share a confidence and a result."""
 
     drill: bool
     confidence: float
@@ -40,7 +42,10 @@ class Diagnoses:
         self._database = database
 
     def record(self, diagnosis: str, incident: str, first: Cause | None) -> None:
-        """A node that runs again, or a model's second opinion, replaces the record while nothing is known of it."""
+        """Stores a diagnosis, given its likeliest cause.
+
+        A node that runs again, or a model's second opinion, replaces the record unless it has been marked or measured.
+        """
         agent = "pawl, with a model" if first and first.by_model else "pawl"
         said = (str(first.ref), first.confidence, document(Finding.of(first))) if first else (None, None, None)
         self._database.rows(
@@ -60,7 +65,7 @@ class Diagnoses:
 
     @durable
     def mark(self, diagnosis: Diagnosis, right: bool, actor: str, true_cause: Finding | None) -> None:
-        """Covers every diagnosis of the episode that named the same cause."""
+        """Marks a diagnosis right or wrong, along with all others of its episode that named the same cause."""
         named = diagnosis.finding and diagnosis.finding.model_copy(update={"by": redact_text(actor)})
         with self._database.transaction() as db:
             db.execute(
@@ -75,7 +80,10 @@ class Diagnoses:
             announce(db, diagnosis.incident, diagnosis.id, event, (diagnosis.cause or "no cause") + instead, actor)
 
     def tallies(self) -> list[Tally]:
-        """Where the benchmark's judge has ruled on a drill, its record stands in for Pawl's own."""
+        """Counts Pawl's diagnoses by confidence and result.
+
+        Where the benchmark's judge has graded a drill, that grade counts in place of Pawl's own records.
+        """
         rows = self._database.rows(
             """SELECT c.drill IS NOT NULL OR i.beside_drill AS drill, confidence, coalesce(correct, measured) AS right,
                       correct IS NOT NULL AS marked, count(*)

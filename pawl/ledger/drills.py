@@ -1,4 +1,4 @@
-"""Drills, which walk the whole path and are kept apart from real incidents."""
+"""Drills: practice incidents that take the same path as real ones, and are counted apart from them."""
 
 from datetime import datetime
 
@@ -20,7 +20,7 @@ class Drill(Value):
     ends_at: datetime
     learns: bool
     stands_for: str | None
-    """The place whose cases it counts toward, if not its own namespace."""
+    """The namespace whose case memory it counts toward, if not its own."""
     is_open: bool
 
     @property
@@ -29,6 +29,8 @@ class Drill(Value):
 
 
 class Calibration(Value):
+    """The benchmark's grade of an agent's diagnosis in a drill."""
+
     agent: str
     cause: str | None
     confidence: float | None
@@ -42,7 +44,10 @@ class Drills:
     def register(
         self, cluster: str, namespace: str, seconds: float, learns: bool = False, stands_for: str | None = None
     ) -> str:
-        """It lapses by itself, so that a drill whose process died cannot disguise a real incident."""
+        """Opens a drill, and returns its id.
+
+        It expires by itself, so that a drill whose process died cannot disguise a real incident.
+        """
         drill = new_id("drill")
         self._database.rows(
             """INSERT INTO drills (id, cluster, namespace, ends_at, learns, stands_for)
@@ -73,7 +78,7 @@ class Drills:
 
     @durable
     def hush_ended(self) -> None:
-        """A drill that is over calls nobody, but for a failed undo, which stops real writes too."""
+        """Ends the pages of drills that are over, except for a failed undo, which stops real writes too."""
         with self._database.transaction() as db:
             over = "SELECT 1 FROM incidents i JOIN drills d ON d.id = i.drill WHERE d.ends_at <= now()"
             ended = end_calls(db, f"state <> %s AND EXISTS ({over} AND i.id = calls.incident)", State.UNDO_FAILED)

@@ -27,9 +27,9 @@ _OPEN = """SELECT t.id, EXISTS (SELECT 1 FROM locks l WHERE (l.cluster, l.scope)
 
 
 def dump(url: str, path: Path, waiting: Callable[[str], None]) -> list[str]:
-    """One consistent moment, while Pawl runs. The file appears whole or not at all, and only its owner can read it.
+    """Writes a consistent backup while Pawl runs. The file appears whole or not at all, and only its owner can read it.
 
-    Returns the transactions that are open in it, whose processes had died.
+    Returns the transactions that dead processes had left open in it.
     """
     if path.exists():
         raise UsageError(f"{path} exists, and a backup overwrites nothing")
@@ -50,7 +50,10 @@ def dump(url: str, path: Path, waiting: Callable[[str], None]) -> list[str]:
 
 @contextmanager
 def _quiet_moment(url: str, waiting: Callable[[str], None]) -> Iterator[tuple[str, list[str]]]:
-    """A restore undoes what is open, so a backup must not catch a change that may yet be kept."""
+    """Waits until no live process has a transaction open, and exports a PostgreSQL snapshot of that moment.
+
+    After a restore, open transactions are undone, so a backup must not catch a change that may yet be kept.
+    """
     give_up_at, reported = time.monotonic() + PATIENCE, ""
     with closing(Database(url, 1)) as database:
         while True:
@@ -70,7 +73,7 @@ def _quiet_moment(url: str, waiting: Callable[[str], None]) -> Iterator[tuple[st
 
 
 def restore(url: str, path: Path) -> None:
-    """All of it or nothing, and only where no ledger would be lost."""
+    """Restores a backup, all or nothing. It refuses a database that holds data."""
     try:
         with path.open("rb") as file:
             if file.read(len(SIGNATURE)) != SIGNATURE:
@@ -83,7 +86,7 @@ def restore(url: str, path: Path) -> None:
 
 
 def _drop_if_unused(database: Database) -> None:
-    """Any command makes an empty ledger, so one may well be there."""
+    """Drops the schema if it holds no data. Any command creates an empty one, so it may well exist."""
     tables = database.rows("SELECT tablename AS name FROM pg_tables WHERE schemaname = %s", SCHEMA)
     for name in {table["name"] for table in tables} - {"identity", "migrations", "checkpoint_migrations", "locks"}:
         if database.rows(f'SELECT 1 FROM "{name}" LIMIT 1'):

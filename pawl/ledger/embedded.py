@@ -47,13 +47,13 @@ class EmbeddedServer:
             return make_conninfo(host=self._sockets_in_use(), user="pawl", dbname="postgres")
 
     def restart(self) -> str:
-        """As `start`, for a process that has been using the data: an empty database would not do in its place."""
+        """Like `start`, but refuses to create an empty database, because the caller has been using the data."""
         if not self.exists:
             raise LedgerError(f"the database in {self._root} has been deleted")
         return self.start()
 
     def stop(self) -> bool:
-        """False if it was not running."""
+        """Stops the server, and returns False if it was not running."""
         if not self.exists:
             return False
         with self._exclusively():
@@ -87,7 +87,7 @@ class EmbeddedServer:
         (self._root / "new").rename(self._data)
 
     def is_running(self) -> bool:
-        """A power cut can leave the file empty, or full of NULs."""
+        """Whether postmaster.pid names a live server. A power cut can leave that file empty, or full of NULs."""
         pid = re.fullmatch(r"-?([0-9]{1,9})", next(iter(self._pid_file()), ""))
         try:
             return pid is not None and Path(psutil.Process(int(pid[1])).cwd()) == self._data.resolve()
@@ -101,11 +101,11 @@ class EmbeddedServer:
             return []
 
     def _sockets_in_use(self) -> str:
-        """A server that is still starting has not written the line yet."""
+        """The socket directory in postmaster.pid, or the default while a starting server has yet to write it there."""
         return "".join(self._pid_file()[SOCKET_LINE : SOCKET_LINE + 1]) or str(self._sockets())
 
     def _sockets(self) -> Path:
-        """Only its owner may enter this directory, which is all the authentication there is."""
+        """The directory for the server's socket. Only its owner may enter it, and there is no other authentication."""
         if len(bytes(self._root)) <= MAX_SOCKET_PATH and not set(str(self._root)) & set("'\",$`\\"):
             return self._root
         short = Path(tempfile.gettempdir()) / f"pawl-{hashlib.sha256(bytes(self._root)).hexdigest()[:16]}"
@@ -115,7 +115,7 @@ class EmbeddedServer:
         return short
 
     def _programs(self) -> Path:
-        """A database opens only with the major version that made it."""
+        """The directory of PostgreSQL's programs. A database opens only with the major version that made it."""
         if not self.exists:
             return programs_for("", "initdb")
         version = (self._data / "PG_VERSION").read_bytes().strip()
@@ -159,7 +159,10 @@ def programs_for(version: str, needed: str) -> Path:
 
 
 def _without_root() -> list[str]:
-    """PostgreSQL refuses to run as root. In a user namespace it has another id, and its files stay root's."""
+    """A command prefix for root, as whom PostgreSQL refuses to run.
+
+    In a user namespace the server has another user id, and its files stay root's.
+    """
     if os.geteuid():
         return []
     nobody = pwd.getpwnam("nobody")

@@ -9,7 +9,7 @@ _MEMBERS = "SELECT id FROM incidents WHERE id = %s OR root = %s"
 
 
 class Position(Value):
-    """How far an incident's records had got at one moment. Each item is a hash of what never changes in one."""
+    """Which proposals and journal entries an incident had at one moment, each as a hash of its immutable part."""
 
     at: datetime
     approvals: list[str]
@@ -17,6 +17,8 @@ class Position(Value):
 
 
 class Sent(Value):
+    """A message to Slack or a webhook. Unless it is `confirmed`, it may not have arrived."""
+
     destination: str
     key: str
     incident: str
@@ -25,6 +27,8 @@ class Sent(Value):
 
 
 class Families:
+    """Queries over a root incident and all its forks."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -44,7 +48,7 @@ class Families:
         return Position.model_validate(row)
 
     def messages_since(self, family: str, moment: datetime) -> list[Sent]:
-        """A message's key names the incident, proposal or notice that it is about."""
+        """The messages begun since `moment`. Each one's key names the incident, proposal or notice that it is about."""
         rows = self._database.rows(
             f"""WITH members AS ({_MEMBERS}), subjects (id, incident) AS (
                     SELECT id, id FROM members

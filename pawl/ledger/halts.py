@@ -12,6 +12,8 @@ EVERYWHERE = "*"
 
 
 class Halt(Value):
+    """An order to stop writing, from `pawl stop`, a storm or a failed undo."""
+
     cluster: str
     scope: str
     actor: str
@@ -52,7 +54,10 @@ class Halts:
 
     @durable
     def lift(self, cluster: str, actor: str) -> list[Halt]:
-        """That cluster's halts, or with EVERYWHERE all clusters'. The red button is one for all, and goes with any."""
+        """Lifts one cluster's halts, or with EVERYWHERE those of all clusters.
+
+        `pawl stop` sets a single halt for all clusters, which is lifted in either case.
+        """
         with self._database.transaction() as db:
             rows = db.execute("DELETE FROM halts WHERE cluster IN (%s, '*') OR %s = '*' RETURNING *", [cluster] * 2)
             lifted = [Halt.model_validate(row) for row in rows]

@@ -12,7 +12,7 @@ from pawl.ledger.database import Connection, Database, document, durable, new_id
 from pawl.ledger.drills import STILL_OPEN, open_drill
 
 COOLDOWN = 600
-"""Seconds within which the same trouble is the same incident."""
+"""Seconds within which a returning problem reopens its incident instead of opening a new one."""
 LIVE = "outcome NOT IN ('healthy', 'resolved', 'unknown')"
 _NOT_BY_HAND = "NOT EXISTS (SELECT 1 FROM runs WHERE incident = incidents.id AND by_hand)"
 NOT_DORMANT = "NOT EXISTS (SELECT 1 FROM branches WHERE branches.id = incidents.id AND started_at IS NULL)"
@@ -36,16 +36,18 @@ class Incident(Value):
 
     @property
     def family(self) -> str:
-        """The incident that every branch in its tree stems from."""
+        """The id of the root incident of its tree of forks."""
         return self.root or self.id
 
     def escalated(self, reason: str) -> Report:
-        """Its report, once something outside any run has left it to a person."""
+        """Its report with the outcome changed to escalated, for an escalation from outside any run."""
         report = self.report or Report(incident=self.id, namespace=self.namespace, outcome=Outcome.ESCALATED)
         return report.overtaken(Outcome.ESCALATED, reason)
 
 
 class Run(Value):
+    """One run of the graph. Its id is the thread id of its checkpoints."""
+
     id: str
     cluster: str
     namespace: str
@@ -54,12 +56,12 @@ class Run(Value):
     context: str | None = None
     incident: str | None = None
     unattended: bool = False
-    """The service started it, on an alert or its watcher's word."""
+    """The service started it, because of an alert or the watcher."""
     drill: str | None = None
 
 
 def retract_repair(db: Connection, incident: str, reason: str) -> None:
-    """A kept change is being taken back, so the incident no longer counts as repaired."""
+    """Changes a repaired incident to escalated, because the change that was kept for it is being undone."""
     repaired = "SELECT * FROM incidents WHERE id = %s AND outcome = ANY(%s) FOR UPDATE"
     if row := db.execute(repaired, [incident, [Outcome.RESOLVED, Outcome.IMPROVED]]).fetchone():
         _store_outcome(db, Incident.model_validate(row).escalated(reason))
@@ -99,7 +101,10 @@ class Incidents:
 
     @durable
     def join(self, run: str, key: str) -> Incident:
-        """The run's incident: a recent one with this key, or else a new one. A person's own action is always new."""
+        """Attaches the run to a recent incident with this key, or else to a new one, and returns the incident.
+
+        An action that a person chose always gets a new incident.
+        """
         with self._database.transaction() as db:
             mine = Run.model_validate(db.execute("SELECT * FROM runs WHERE id = %s FOR UPDATE", [run]).fetchone())
             db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{mine.cluster}/{mine.namespace}"])
@@ -125,14 +130,14 @@ class Incidents:
                 announce(db, report.incident, str(report.incident), report.outcome, report.reason)
 
     def pass_over(self, cluster: str, namespace: str, but_for_family: str | None = None) -> None:
-        """The namespace is healthy, so its incidents are over, whoever ended them."""
+        """Ends a namespace's live incidents as healthy, whoever or whatever fixed them."""
         for incident in self.live(cluster, namespace):
             if incident.family != but_for_family:
                 self.end_untouched(incident.id, "a later run found the namespace healthy")
 
     @durable
     def end_untouched(self, incident: str, reason: str) -> None:
-        """For an incident that no run is at work on."""
+        """Ends an incident as healthy, unless it has an unfinished run."""
         with self._database.transaction() as db:
             ended = f"UPDATE incidents SET outcome = 'healthy', updated_at = now() WHERE id = %s AND {LIVE}"
             if db.execute(f"{ended} AND NOT {_STILL_RUNNING}", [incident]).rowcount:
@@ -140,11 +145,11 @@ class Incidents:
                 announce(db, incident, incident, Outcome.HEALTHY, reason)
 
     def keep_alive(self, incident: str) -> None:
-        """Its symptoms are still there, so it stays the same incident past the cooldown."""
+        """Notes that its symptoms are still there, so that it stays the same incident past the cooldown."""
         self._database.rows("UPDATE incidents SET seen_at = now() WHERE id = %s", incident)
 
     def live(self, cluster: str, namespace: str | None = None) -> list[Incident]:
-        """Those that have not ended in health, but for a person's own actions and drills that are over."""
+        """Incidents that have not ended, leaving out actions that a person chose and drills that are over."""
         return self._where(
             f"""cluster = %s AND namespace = coalesce(%s, namespace) AND {LIVE}
                 AND {_NOT_BY_HAND} AND (drill IS NULL OR drill IN ({STILL_OPEN})) ORDER BY opened_at""",
@@ -152,7 +157,7 @@ class Incidents:
         )
 
     def overlapping(self, cluster: str, namespace: str, drill: str | None, since: datetime) -> list[Incident]:
-        """Those that are live, and then those that ended within the cooldown and after `since`."""
+        """The live incidents, followed by those that ended within the cooldown and after `since`."""
         return self._where(
             f"""cluster = %s AND namespace = %s AND drill IS NOT DISTINCT FROM %s
                 AND root IS NULL AND {_NOT_BY_HAND}
@@ -162,7 +167,7 @@ class Incidents:
         )
 
     def page(self, limit: int, before: str | None, namespace: str | None, outcome: str | None) -> list[Incident]:
-        """Newest first, drills included."""
+        """One page of incidents, newest first, drills included."""
         return self._where(
             f"""namespace = coalesce(%s, namespace) AND outcome = coalesce(%s, outcome)
                 AND (%s::text IS NULL OR (opened_at, id) < (SELECT opened_at, id FROM incidents WHERE id = %s))
@@ -174,7 +179,7 @@ class Incidents:
         return next(iter(self._where("id = %s", incident)), None)
 
     def recent(self, limit: int) -> list[Incident]:
-        """Real ones only: a benchmark would push them all off the list."""
+        """The latest real incidents. Drills are left out, or a benchmark would push all others off the list."""
         return self._where(f"drill IS NULL AND {NOT_DORMANT} ORDER BY updated_at DESC LIMIT %s", limit)
 
     def _where(self, condition: str, *params: object) -> list[Incident]:
@@ -200,7 +205,7 @@ def _reopen(db: Connection, run: Run, key: str, drill: str | None, beside_drill:
         return None
     returned = recent["outcome"] in (Outcome.RESOLVED, Outcome.HEALTHY)
     if returned and beside_drill:
-        return None  # It may be the drill that brought the symptoms back, and that is no mark against the fix.
+        return None  # The drill may have brought the symptoms back, which must not count against the fix.
     db.execute(
         "UPDATE incidents SET outcome = %s, episode = episode + %s, updated_at = now() WHERE id = %s",
         [Outcome.UNHEALTHY, int(returned), recent["id"]],

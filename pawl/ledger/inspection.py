@@ -21,6 +21,8 @@ FACTS = """
 
 @dataclass(frozen=True)
 class Inspection:
+    """Facts about a database, read without changing it. Opening a `Ledger` would migrate it."""
+
     major_version: int
     role: str
     name: str

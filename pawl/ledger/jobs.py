@@ -8,24 +8,25 @@ from pawl.ledger.audit import PAWL
 from pawl.ledger.database import Connection, Database, durable
 
 PAUSE_BETWEEN_LOOKS = 1
-"""Seconds. Or a storm of alerts would have a worker look without end, and starve their intake."""
+"""Seconds. Without a pause, an alert storm would keep a worker investigating and starve the intake of alerts."""
 _THIS = "cluster = %s AND namespace = %s AND kind = %s AND subject = %s"
 
 
 class Task(StrEnum):
-    """In the order in which a namespace's jobs are done."""
+    """The kinds of job, in the order in which a namespace's jobs are done."""
 
     UNDO = "undo"
-    """Of the incident, proposal or transaction that `subject` names."""
+    """Undo the incident, proposal or transaction that `subject` names."""
     RESUME = "resume"
-    """The run that `subject` names."""
+    """Resume the run that `subject` names."""
     STEP = "step"
-    """The same, for one node."""
+    """Resume that run for one node only."""
     SETTLE = "settle"
-    """What a dead process left, and commits that have been reverted."""
+    """Recover what a dead process left, and record commits that have been reverted."""
     REVIEW = "review"
+    """Investigate the namespace, including its known incidents."""
     LOOK = "look"
-    """Each for the drill that `subject` names, or for real if it is empty. A look leaves known incidents alone."""
+    """Investigate for alerts, leaving known incidents alone. For both, `subject` is a drill's id or empty."""
 
 
 class Job(Value):
@@ -43,7 +44,10 @@ class Job(Value):
 
 
 def enqueue(db: Connection, job: Job) -> bool:
-    """False if it was queued already. A person who asks for what Pawl had queued becomes its actor."""
+    """Queues a job, and returns False if it was queued already.
+
+    A person who asks for a job that Pawl had queued becomes its actor.
+    """
     stored = db.execute(
         """INSERT INTO jobs AS old VALUES (%s, %s, %s, %s, %s)
            ON CONFLICT (cluster, namespace, kind, subject) DO UPDATE
@@ -71,7 +75,7 @@ class Jobs:
         return sorted(map(Job.model_validate, rows), key=lambda job: list(Task).index(job.kind))
 
     def finish(self, job: Job) -> None:
-        """It stays queued if it was asked for again meanwhile."""
+        """Removes a job, unless it was asked for again while it ran."""
         self._database.rows(f"DELETE FROM jobs WHERE {_THIS} AND asked = %s", *job.key, job.asked)
         if job.kind is Task.LOOK:
             self.postpone(job, PAUSE_BETWEEN_LOOKS)
@@ -83,7 +87,7 @@ class Jobs:
         )
 
     def yield_to_others(self, cluster: str, namespace: str) -> None:
-        """Another process is at work in the namespace, so its jobs go to the back of the queue."""
+        """Moves a namespace's jobs to the back of the queue, because another process is working there."""
         query = "UPDATE jobs SET due_at = greatest(due_at, now()) WHERE cluster = %s AND namespace = %s"
         self._database.rows(query, cluster, namespace)
 
@@ -91,6 +95,7 @@ class Jobs:
         return int(self._database.rows("SELECT count(*) FROM jobs WHERE cluster = %s", cluster)[0]["count"])
 
     def report_for_duty(self, service: str, cluster: str, seconds: float) -> None:
+        """Records that a service is alive for the next `seconds`."""
         self._database.rows(
             """INSERT INTO services VALUES (%s, %s, now() + %s * interval '1 second')
                ON CONFLICT (id) DO UPDATE SET alive_until = excluded.alive_until""",

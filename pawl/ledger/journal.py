@@ -17,6 +17,8 @@ from pawl.ledger.transactions import Record
 
 
 class Entry(Value):
+    """One write to the cluster, with its inverse."""
+
     id: str
     transaction: str
     state: EntryState
@@ -26,7 +28,7 @@ class Entry(Value):
     managed_fields: list[Json] = []
     """Who owned the object's fields before the write."""
     for_undo: bool = False
-    """Part of the way back, such as freeing a StatefulSet that the undone change had stuck."""
+    """The write is part of an undo, such as one that frees a StatefulSet which the undone change had stuck."""
     note: str = ""
     journaled_at: datetime | None = None
 
@@ -44,6 +46,7 @@ class Journal:
         for_undo: bool,
         managed_fields: Sequence[Json] = (),
     ) -> Entry:
+        """Stores a write before it is sent. A halt or a snooze refuses it, unless it is part of an undo."""
         entry = Entry(
             id=new_id("w"),
             transaction=transaction,
@@ -66,7 +69,7 @@ class Journal:
         return entry.model_copy(update={"state": state, "note": note})
 
     def of(self, transaction: str) -> list[Entry]:
-        """Oldest first."""
+        """A transaction's entries, oldest first."""
         rows = self._database.rows("SELECT * FROM journal WHERE transaction = %s ORDER BY position", transaction)
         return [Entry.model_validate(row) for row in rows]
 
@@ -89,7 +92,7 @@ class Journal:
         return record.result.state in (State.COMMITTED, State.UNDO_FAILED, State.OPEN)
 
     def reverted_lately(self, cluster: str, namespace: str) -> list[Entry]:
-        """Writes of the last day that someone changed back. `note` names them."""
+        """Writes of the last day that someone changed back. `note` says who."""
         rows = self._database.rows(
             """SELECT journal.* FROM journal JOIN transactions t ON t.id = journal.transaction
                WHERE t.cluster = %s AND t.namespace = %s AND t.closed_at > now() - interval '1 day'
@@ -111,7 +114,10 @@ class Journal:
         return [Entry.model_validate(row) for row in rows]
 
     def doubtful_creates(self) -> list[Entry]:
-        """A create cannot be fenced, so one that had not arrived when its transaction was settled still might."""
+        """The last day's creates that had not taken effect when their transaction ended.
+
+        A create has no resourceVersion to fence it with, so it may still reach the API server late.
+        """
         rows = self._database.rows(
             """SELECT journal.* FROM journal JOIN transactions t ON t.id = journal.transaction
                WHERE t.closed_at > now() - interval '1 day' AND t.state <> 'committed'

@@ -38,6 +38,8 @@ from pawl.ledger.trust import Trust
 
 
 class Ledger:
+    """The entry point to everything that is stored. Creating one migrates the database."""
+
     def __init__(self, database: Database) -> None:
         migrate(database)
         self.database = database

@@ -31,23 +31,27 @@ _INDEX = """
     WHERE i.id = ANY(%s) ORDER BY i.id
     ON CONFLICT (incident) DO UPDATE SET words = excluded.words, last_event = excluded.last_event, as_of = now()
 """
-_NOT_A_BYGONE_DRILL = f"(drill IS NULL OR drill IN ({STILL_OPEN}))"
+_NOT_AN_ENDED_DRILL = f"(drill IS NULL OR drill IN ({STILL_OPEN}))"
 
 
 class Search(Value):
+    """Filters for a list of incidents."""
+
     words: list[str] = []
     outcome: Outcome | None = None
     drills: bool | None = None
-    """Only drills, or none of them."""
+    """True for drills only, False for real incidents only."""
     before: str | None = None
 
 
 class Listings:
+    """Searches and lists incidents."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def matching(self, search: Search, limit: int) -> list[Incident]:
-        """Newest first. Every word has to occur, if only as part of a longer one."""
+        """Incidents that match, newest first. Every word has to occur, if only as part of a longer one."""
         conditions: list[tuple[object, str, list[object]]] = [
             *([(True, *self._having(search.words))] if search.words else []),
             (search.outcome, "outcome = %s", [search.outcome]),
@@ -59,16 +63,16 @@ class Listings:
         return self._incidents(f"{where} ORDER BY opened_at DESC, id DESC LIMIT %s", *values, limit)
 
     def not_over(self, limit: int) -> list[Incident]:
-        """Latest first. A person's own action is over once its run has ended."""
+        """Open incidents, last updated first. An action that a person chose is over once its run has ended."""
         done_by_hand = "SELECT 1 FROM runs WHERE incident = incidents.id AND by_hand AND ended_at IS NOT NULL"
-        where = f"{LIVE} AND {_NOT_A_BYGONE_DRILL} AND NOT EXISTS ({done_by_hand})"
+        where = f"{LIVE} AND {_NOT_AN_ENDED_DRILL} AND NOT EXISTS ({done_by_hand})"
         return self._incidents(f"{where} ORDER BY updated_at DESC LIMIT %s", limit)
 
     def among(self, ids: list[str]) -> dict[str, Incident]:
         return {incident.id: incident for incident in self._incidents("id = ANY(%s)", ids)}
 
     def count_needs(self) -> int:
-        """Proposals that wait, incidents that call, and open breakers."""
+        """Counts what needs a person: pending proposals, incidents that are paging, and open breakers."""
         [row] = self._database.rows(
             f"""SELECT (SELECT count(*) FROM proposals WHERE state = 'pending' AND expires_at > now())
                      + (SELECT count(DISTINCT incident) FROM calls WHERE ended_by IS NULL)
@@ -78,7 +82,10 @@ class Listings:
         return int(row["needs"])
 
     def _having(self, words: list[str]) -> tuple[str, list[object]]:
-        """A condition and its values. The planner cannot tell rare words from common ones, which want another plan."""
+        """An SQL condition and its values, for incidents that hold all the words.
+
+        Rare and common words need different query plans, and PostgreSQL's planner cannot tell them apart.
+        """
         self._catch_up()
         every_word = " AND ".join(["strpos(words, lower(%s)) > 0"] * len(words))
         matches = f"SELECT incident FROM incident_words WHERE {every_word}"
@@ -86,6 +93,7 @@ class Listings:
         return ("id = ANY(%s)", [few]) if len(few) < FEW_MATCHES else (f"id IN ({matches})", [*words])
 
     def _catch_up(self) -> None:
+        """Brings the search index up to date."""
         [indexed] = self._database.rows("SELECT coalesce(max(last_event), 0) AS last FROM incident_words")
         stale = [row["id"] for row in self._database.rows(_STALE, indexed["last"])]
         for start in range(0, len(stale), INDEXED_AT_ONCE):

@@ -1,4 +1,4 @@
-"""Leases with an epoch. A holder that stalls loses its lease, and then every journal write refuses it."""
+"""Locks held as leases, fenced by an epoch. A holder that stalls loses its lease, and its journal writes then fail."""
 
 import os
 import socket
@@ -18,17 +18,19 @@ def namespace_scope(namespace: str) -> str:
 
 
 def claim_scope(namespace: str) -> str:
-    """One process at a time advances a namespace's runs."""
+    """The scope of the lock that lets one process at a time advance a namespace's runs."""
     return f"runs/{namespace}"
 
 
 def overlap(one: str, other: str) -> bool:
-    """The cluster's writer lock covers every namespace's."""
+    """Whether two scopes conflict. The cluster's writer lock covers every namespace's."""
     writers = all(scope == CLUSTER or scope.startswith("namespace/") for scope in (one, other))
     return one == other or (writers and CLUSTER in (one, other))
 
 
 class Lock:
+    """A lease that is held. A thread renews it until it is released."""
+
     def __init__(self, database: Database, cluster: str, scope: str, epoch: int, lease: float) -> None:
         self.cluster, self.scope, self.epoch = cluster, scope, epoch
         self._database, self._lease = database, lease
@@ -59,7 +61,7 @@ class Lock:
             self._database.rows(query, self.cluster, self.scope, self.epoch)
 
     def forget(self) -> None:
-        """Stops renewing, for when the database cannot be told. The lease will run out."""
+        """Stops renewing and lets the lease run out, for when the database cannot be reached."""
         self._released.set()
 
     def covers(self, scope: str) -> bool:
@@ -94,7 +96,7 @@ class Locks:
         waiting: Callable[[str], None],
         pause: Callable[[float], None] = time.sleep,
     ) -> Lock:
-        """Waits for the present holder to finish, or for its lease to run out."""
+        """Takes a lock, waiting up to `patience` seconds for its holder to release it or for the lease to run out."""
         holder, reported = _new_holder(), ""
         give_up_at = time.monotonic() + patience
         while isinstance(answer := self._take(cluster, scope, holder, lease), str):
@@ -118,7 +120,7 @@ class Locks:
 
     @durable
     def _take(self, cluster: str, scope: str, holder: str, lease: float) -> int | str:
-        """The new epoch, or the holder that is in the way."""
+        """Tries once. Returns the new epoch, or else the holder that is in the way."""
         with self._database.transaction() as db:
             db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{cluster}"])
             rows = db.execute(

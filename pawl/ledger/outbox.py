@@ -9,14 +9,18 @@ from pawl.ledger.database import Database
 
 
 class Notice(AuditEvent):
+    """An audit event that is waiting to be delivered to one destination."""
+
     id: int
     incident: str | None
     tries: int
 
 
 class Message(Value):
+    """The record of a message that was posted to a destination."""
+
     reference: str | None
-    """None if it was begun, and may or may not have arrived."""
+    """The destination's id for it. None if sending began, and it may or may not have arrived."""
     begun_at: datetime
 
 
@@ -25,13 +29,14 @@ class Outbox:
         self._database = database
 
     def subscribe(self, destination: str, cluster: str) -> None:
-        """A destination that no service has named for a week is sent nothing new."""
+        """Registers or renews a destination. One that no service has renewed for a week is sent nothing new."""
         self._database.rows(
             "INSERT INTO destinations VALUES (%s, %s) ON CONFLICT (name) DO UPDATE SET served_at = now()",
             *(destination, cluster),
         )
 
     def distribute(self) -> None:
+        """Turns new outbox rows into one delivery for each destination."""
         self._database.rows(
             """WITH taken AS (UPDATE outbox SET delivered_at = now() WHERE audit IN
                    (SELECT audit FROM outbox WHERE delivered_at IS NULL ORDER BY audit LIMIT 5000 FOR UPDATE)
@@ -45,7 +50,7 @@ class Outbox:
         )
 
     def due(self, destination: str, limit: int) -> list[Notice]:
-        """The oldest of each incident, so that one notice that keeps failing holds up no other incident's."""
+        """The oldest undelivered notice of each incident, so that one that keeps failing blocks no other incident."""
         rows = self._database.rows(
             """SELECT a.*, head.tries FROM (SELECT DISTINCT ON (thread) * FROM deliveries
                    WHERE destination = %s AND delivered_at IS NULL ORDER BY thread, audit) head
@@ -66,7 +71,7 @@ class Outbox:
         )
 
     def undelivered(self, destination: str) -> tuple[int, float]:
-        """How many wait, and the age of the oldest in seconds."""
+        """How many notices wait, and the age of the oldest in seconds."""
         [row] = self._database.rows(
             """SELECT count(*), extract(epoch FROM now() - min(a.at)) AS age FROM deliveries d
                JOIN audit a ON a.id = d.audit WHERE destination = %s AND delivered_at IS NULL""",
@@ -79,7 +84,10 @@ class Outbox:
         return Message.model_validate(rows[0]) if rows else None
 
     def note_message(self, destination: str, key: str, reference: str | None) -> None:
-        """Call it with None before sending, so that a crash leaves a sign to ask the destination."""
+        """Stores the destination's id for a message.
+
+        Call it with None before sending, so that after a crash Pawl knows to ask the destination whether it arrived.
+        """
         self._database.rows(
             """INSERT INTO messages VALUES (%s, %s, %s)
                ON CONFLICT (destination, key) DO UPDATE SET reference = excluded.reference""",

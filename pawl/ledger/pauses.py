@@ -12,6 +12,8 @@ _IN_FORCE = "SELECT p.*, r.incident FROM pauses p JOIN runs r ON r.id = p.run WH
 
 
 class Pause(Value):
+    """A person's hold on a run between two nodes. It expires, so that a forgotten one cannot hide an incident."""
+
     run: str
     incident: str
     actor: str
@@ -38,7 +40,7 @@ class Pauses:
 
     @durable
     def begin(self, run: str, actor: str) -> None:
-        """Renews one that is in force."""
+        """Pauses a run, or extends its pause."""
         with self._database.transaction() as db:
             pause(db, run, actor)
 

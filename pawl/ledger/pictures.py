@@ -15,6 +15,8 @@ _SAMPLE = """
 
 
 class Pictures:
+    """The data of each incident's charts: its severity over time, and its dependency graph."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -26,7 +28,10 @@ class Pictures:
         self._database.rows(query, transaction, severity, REPEAT_AFTER)
 
     def severities(self, incident: str) -> list[SeveritySample]:
-        """Oldest first. A long series is thinned to the worst of each stretch, and keeps its last sample."""
+        """The samples, oldest first.
+
+        A long series is thinned to the worst of each stretch, and keeps its last sample.
+        """
         rows = self._database.rows(
             """WITH own AS (SELECT at, severity, ntile(%s) OVER (ORDER BY at) AS stretch FROM severities
                             WHERE incident = %s)
@@ -41,6 +46,6 @@ class Pictures:
         self._database.rows(query, incident, document(graph))
 
     def graph(self, incident: str) -> DependencyGraph | None:
-        """As of the latest diagnosis."""
+        """The dependency graph as of the latest diagnosis."""
         rows = self._database.rows("SELECT graph FROM dependencies WHERE incident = %s", incident)
         return DependencyGraph.model_validate(rows[0]["graph"]) if rows else None

@@ -1,4 +1,4 @@
-"""Changes that wait for a yes, and what became of them."""
+"""Proposals: changes that wait for approval, and the decisions on them."""
 
 from datetime import datetime
 
@@ -56,7 +56,7 @@ class Proposals:
         expiry: float,
         grounds: Grounds,
     ) -> None:
-        """A node that runs twice stores its proposal once."""
+        """Stores a pending proposal. It is idempotent, since a node may run twice."""
         with self._database.transaction() as db:
             added = db.execute(
                 """INSERT INTO proposals
@@ -83,7 +83,7 @@ class Proposals:
         return self._where("state = 'pending' AND cluster = coalesce(%s, cluster)", cluster)
 
     def page(self, limit: int, before: str | None, state: ProposalState | None) -> list[Proposal]:
-        """Newest first."""
+        """One page of proposals, newest first."""
         self.expire()
         rows = self._database.rows(
             f"""SELECT * FROM {_PLACED} WHERE state = coalesce(%s, state)
@@ -98,7 +98,7 @@ class Proposals:
         self._database.rows(query, incident)
 
     def expired_unseen(self, days: int) -> int:
-        """Drills are left out."""
+        """Counts the proposals of real incidents that expired within `days` without anyone opening them."""
         self.expire()
         [row] = self._database.rows(
             """SELECT count(*) FROM proposals p JOIN incidents i ON i.id = p.incident WHERE i.drill IS NULL
@@ -109,7 +109,7 @@ class Proposals:
 
     @durable
     def remind(self, cluster: str, before: float) -> None:
-        """Once for each, and not in the first half of its life."""
+        """Announces each proposal that is about to expire, once, and never in the first half of its life."""
         with self._database.transaction() as db:
             due = db.execute(
                 """UPDATE proposals p SET reminded = true FROM incidents i
@@ -126,9 +126,9 @@ class Proposals:
     def decide(
         self, proposal: str, state: ProposalState, actor: str = PAWL, note: str = "", overrule: bool = True
     ) -> None:
-        """Of two people who answer at once, one is told what the other decided.
+        """Records a decision. If two people answer at once, the second gets an error that gives the first's decision.
 
-        To `overrule` is to withdraw an approval that has not been used yet.
+        With `overrule`, it may also withdraw an approval that has not been used yet.
         """
         self.expire()
         sources = list(WAITING) if overrule and state is not ProposalState.APPROVED else [ProposalState.PENDING]
@@ -141,13 +141,16 @@ class Proposals:
             raise RefusedError(f"{proposal} was already {past} by {found.decided_by}{why}")
 
     def withdraw(self, proposal: str, why: str, actor: str = PAWL) -> None:
-        """Does nothing if it no longer waits."""
+        """Supersedes a pending or approved proposal. It leaves any other as it is."""
         decision = (ProposalState.SUPERSEDED, redact_text(actor), redact_text(why))
         self._move(proposal, list(WAITING), decision, new_id("answer"))
 
     @durable
     def _move(self, proposal: str, sources: list[ProposalState], decision: tuple[str, str, str], answer: str) -> bool:
-        """`answer` tells a repeat of this very call from another answer, even one by the same person."""
+        """Changes the state if it is one of `sources`, and returns whether this call did.
+
+        `answer` is a unique id that tells a retry of this call from another answer, even one by the same person.
+        """
         state, actor, note = decision
         with self._database.transaction() as db:
             moved = db.execute(

@@ -6,7 +6,7 @@ BATCH = 100
 ALERTS_IN_A_BATCH = 5_000
 _CUTOFF = "now() - %(days)s * interval '1 day'"
 _OURS = "cluster = coalesce(%(cluster)s, i.cluster)"
-# A branch is read together with its parent, so a family is pruned whole or not at all.
+# A fork is read together with its parent, so a tree of forks is pruned whole or not at all.
 _FAMILY_AT_REST = f"""NOT EXISTS (
     SELECT 1 FROM incidents kin WHERE (kin.id = coalesce(i.root, i.id) OR kin.root = coalesce(i.root, i.id)) AND (
         greatest(kin.updated_at, kin.seen_at) > {_CUTOFF}
@@ -16,7 +16,10 @@ _FAMILY_AT_REST = f"""NOT EXISTS (
 
 
 class Pruning:
-    """Each method takes one batch. With no cluster, it covers them all."""
+    """Deletes bulky old data. The audit trail, reports, proposals, journals and case memory stay.
+
+    Each method handles one batch. With no cluster, it covers them all.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -36,7 +39,7 @@ class Pruning:
 
     @durable
     def evidence(self, cluster: str | None, days: float) -> int:
-        """Returns for how many incidents."""
+        """Deletes old incidents' severities, graphs and alerts, and returns the number of incidents."""
         with self._database.transaction() as db:
             rows = db.execute(
                 f"""UPDATE incidents SET pruned_at = now() WHERE id IN (SELECT id FROM incidents i
@@ -51,7 +54,7 @@ class Pruning:
 
     @durable
     def stray_alerts(self, cluster: str | None, days: float) -> int:
-        """Those that were read, and belong to no incident."""
+        """Deletes old triaged alerts that belong to no incident, and returns their number."""
         with self._database.transaction() as db:
             return db.execute(
                 f"""DELETE FROM alerts WHERE id IN (SELECT id FROM alerts i WHERE received_at < {_CUTOFF} AND {_OURS}

@@ -5,24 +5,26 @@ from pawl.ledger.database import Database, document
 
 
 class Spell(Value):
-    """For how long in all a symptom has been seen. One that comes and goes adds up."""
+    """For how long in total a symptom has been seen. The time of one that comes and goes adds up."""
 
     last_seen: float
     seconds: float = 0
 
 
 class Sighting(Value):
+    """What the watcher last saw of a namespace. It is stored, so that a restart does not make old symptoms new."""
+
     specs: str = ""
-    """A digest of what is declared."""
+    """A digest of the namespace's specs."""
     symptoms: dict[str, float] = {}
-    """When each was last seen."""
+    """When each symptom was last seen, by its key."""
     obstacles: list[str] = []
-    """What kept Pawl from acting."""
+    """The halts, snoozes, breakers and drills that kept Pawl from acting."""
     healthy_since: float | None = None
     symptoms_since: float | None = None
-    """Since when every look has found some symptom, even one that seemed to be passing."""
+    """Since when every observation has found some symptom, even one that seemed to be passing."""
     spells: dict[str, Spell] = {}
-    """By symptom, those included that have been too brief to be news."""
+    """By symptom, including those that have been too brief to investigate."""
 
 
 class Sightings:

@@ -20,13 +20,14 @@ class SignIns:
         return self._one("SELECT seal FROM sign_ins WHERE id = %s AND NOT is_link AND expires_at > now()", key)
 
     def use_link(self, key: str) -> str | None:
-        """Returns its seal, once."""
+        """Uses up a one-time sign-in link, and returns its seal."""
         return self._one("DELETE FROM sign_ins WHERE id = %s AND is_link AND expires_at > now() RETURNING seal", key)
 
     def end(self, key: str) -> None:
         self._database.rows("DELETE FROM sign_ins WHERE id = %s", key)
 
     def leave_notice(self, key: str, notice: str) -> None:
+        """Stores a message to show on the session's next page."""
         self._database.rows("UPDATE sign_ins SET notice = %s WHERE id = %s", redact_text(notice), key)
 
     def take_notice(self, key: str) -> str | None:
@@ -38,7 +39,10 @@ class SignIns:
         )
 
     def count_try(self, address: str, window: float) -> int:
-        """Counted before the token is looked at, so that tries made at once cannot slip under the limit."""
+        """Counts a sign-in attempt, and returns the address's total in the window.
+
+        Call it before checking the token, so that concurrent attempts cannot slip under the limit.
+        """
         self._database.rows("DELETE FROM sign_in_tries WHERE until <= now()")
         [row] = self._database.rows(
             """INSERT INTO sign_in_tries AS old (address, until) VALUES (%s, now() + %s * interval '1 second')

@@ -16,7 +16,10 @@ class Snapshots:
         )
 
     def latest(self, cluster: str, namespace: str, namespace_uid: str) -> Snapshot | None:
-        """A namespace made again under the same name may hold another application, so the UID has to match."""
+        """The namespace's known-good snapshot.
+
+        The UID has to match, because a namespace that was recreated under the same name may hold another application.
+        """
         rows = self._database.rows(
             "SELECT snapshot FROM snapshots WHERE cluster = %s AND namespace = %s AND namespace_uid = %s",
             *(cluster, namespace, namespace_uid),

@@ -13,7 +13,7 @@ from pawl.ledger.jobs import Job, Task, enqueue
 
 
 class Scope(Value):
-    """A whole namespace, or one incident with the objects that it is about."""
+    """What a snooze covers: a whole namespace, or one incident with the objects that it is about."""
 
     cluster: str
     namespace: str
@@ -27,6 +27,8 @@ class Scope(Value):
 
 
 class Snooze(Scope):
+    """A person's takeover of a namespace or an incident. Pawl neither proposes nor writes there until it ends."""
+
     actor: str
     reason: str
     until: datetime
@@ -38,7 +40,10 @@ class Snooze(Scope):
 
 
 def snooze_over(db: Connection, incident: str, targets: list[str]) -> Snooze | None:
-    """An action that a person chose is never snoozed: that is how they take over. An outside agent's is."""
+    """The snooze that covers an incident or its targets, if any.
+
+    An action that a person chose is never snoozed, since that is how they take over. An external agent's is.
+    """
     found = db.execute(
         """SELECT s.* FROM snoozes s JOIN incidents i ON s.cluster IN (i.cluster, '*') AND s.namespace = i.namespace
            WHERE i.id = %s AND s.until > now()
@@ -79,7 +84,7 @@ class Snoozes:
 
     @durable
     def begin(self, scope: Scope, seconds: float, actor: str, reason: str) -> Snooze:
-        """Replaces an earlier snooze of the same scope, and answers the calls within it."""
+        """Starts a snooze, replacing an earlier one of the same scope, and ends the pages within it."""
         values = {**dict(scope), "actor": redact_text(actor), "reason": redact_text(reason), "seconds": seconds}
         with self._database.transaction() as db:
             stored = db.execute(
@@ -99,7 +104,7 @@ class Snoozes:
             return snooze
 
     def end(self, scope: Scope, actor: str) -> list[Snooze]:
-        """One that was made for every cluster can be ended from any."""
+        """Ends the snoozes of a scope. One that was made for every cluster can be ended from any."""
         same = """(cluster IN (%s, '*') OR %s = '*') AND namespace = %s AND incident IS NOT DISTINCT FROM %s
                   AND until > now()"""
         return self._remove(actor, same, scope.cluster, scope.cluster, scope.namespace, scope.incident)
@@ -115,12 +120,15 @@ class Snoozes:
             for snooze in ended:
                 detail = "Pawl is on call there again"
                 announce(db, snooze.incident, snooze.subject, EventKind.SNOOZE_ENDED, detail, actor, snooze.cluster)
-                _look_again(db, snooze, actor)
+                _queue_review(db, snooze, actor)
             return ended
 
 
-def _look_again(db: Connection, snooze: Snooze, actor: str) -> None:
-    """The snooze withdrew proposals and answered calls, and may have been too short for the watcher to see."""
+def _queue_review(db: Connection, snooze: Snooze, actor: str) -> None:
+    """Queues a review of the live incidents in the namespace of a snooze that has ended.
+
+    The snooze withdrew proposals and ended pages, and may have been too short for the watcher to notice.
+    """
     places = db.execute(
         f"""SELECT DISTINCT cluster, coalesce(drill, '') AS drill FROM incidents
             WHERE %s IN (cluster, '*') AND namespace = %s AND {LIVE}

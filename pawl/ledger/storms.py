@@ -11,11 +11,14 @@ NODE_FAILED = EventKind.NODE_FAILED
 
 
 class Storms:
+    """Tracks which workloads are failing, and halts writes when too many begin to at once."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     @durable
     def note_failing(self, cluster: str, namespace: str, since: Mapping[str, datetime], no_others: bool) -> None:
+        """Records since when each workload has been failing. With `no_others`, forgets the namespace's other ones."""
         with self._database.transaction() as db:
             if no_others:
                 query = "DELETE FROM failing WHERE cluster = %s AND namespace = %s AND workload <> ALL(%s)"
@@ -29,9 +32,10 @@ class Storms:
         return {row["namespace"] for row in rows}
 
     def failing_together(self, cluster: str, window: float) -> int:
-        """Those that began to fail within the window. In a storm, all that began with it or since, and still fail.
+        """Counts the workloads that began to fail within the window.
 
-        Once a person has lifted the storm's halt, what it left behind no longer counts, or no later storm would halt.
+        During a storm, it counts all that began with it or since, and still fail. Once a person has lifted the storm's
+        halt, those no longer count, or no later storm would halt writes.
         """
         [row] = self._database.rows(
             """SELECT count(*) FROM failing
@@ -43,11 +47,12 @@ class Storms:
         return int(row["count"])
 
     def holds_back(self, cluster: str) -> bool:
+        """Whether a storm's halt is in force in the cluster."""
         return bool(self._database.rows("SELECT 1 FROM halts WHERE cluster = %s AND scope = %s", cluster, EVERYWHERE))
 
     @durable
     def rage(self, cluster: str, reason: str) -> None:
-        """Halts writes once for each storm, so that a person's `pawl resume` stands."""
+        """Starts or prolongs a storm. It halts writes only at the start, so that a person's `pawl resume` stands."""
         with self._database.transaction() as db:
             if db.execute("INSERT INTO storms VALUES (%s, now()) ON CONFLICT DO NOTHING", [cluster]).rowcount:
                 impose(db, cluster, EVERYWHERE, PAWL, reason)
@@ -55,6 +60,7 @@ class Storms:
 
     @durable
     def subside(self, cluster: str, calm: float) -> None:
+        """Ends the storm and lifts its halt, once the cluster has been calm for `calm` seconds."""
         with self._database.transaction() as db:
             over = "DELETE FROM storms WHERE cluster = %s AND raged_at < now() - %s * interval '1 second'"
             halt = "DELETE FROM halts WHERE cluster = %s AND scope = %s"
@@ -64,7 +70,7 @@ class Storms:
 
     @durable
     def tell_of_failed_node(self, cluster: str, node: str, detail: str, once_in: float) -> None:
-        """One notice, however many namespaces and replicas come upon it."""
+        """Announces a failed node once in `once_in` seconds, however many namespaces and replicas notice it."""
         with self._database.transaction() as db:
             db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{cluster}/node/{node}"])
             told = db.execute(

@@ -19,6 +19,8 @@ from pawl.sensing.yardstick import Yardstick
 
 
 class Record(Value):
+    """One transaction, from before its first write to how it ended."""
+
     id: str
     cluster: str
     namespace: str
@@ -79,7 +81,7 @@ class Transactions:
                 announce(db, record.incident, record.id, state, record.result.reason, actor)
                 if state is not State.OPEN:
                     _follow_up(db, record)
-                # With the state itself, so that no crash leaves an incident resolved by a change that is gone.
+                # In the same database transaction, so that no crash leaves an incident resolved by a lost change.
                 was_kept = record.result.verdict is not None and record.result.verdict.keeps
                 if was_kept and state not in (State.COMMITTED, State.REVERTED_BY_CONTROLLER):
                     retract_repair(db, record.incident, f"{record.id} is no longer kept: {record.result.reason}")
@@ -120,7 +122,7 @@ class Transactions:
         return {row["namespace"] for row in rows}
 
     def ended_lately(self, cluster: str) -> dict[str, int]:
-        """How many of the last day's ended in each state, without drills."""
+        """Counts the last day's transactions by the state that they ended in, without drills."""
         rows = self._database.rows(
             """SELECT state, count(*) FROM transactions t JOIN incidents i ON i.id = t.incident
                WHERE t.cluster = %s AND closed_at > now() - interval '1 day' AND drill IS NULL GROUP BY state""",

@@ -8,10 +8,12 @@ from pawl.ledger.attempts import FAILURES
 from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.database import Database, durable
 
-_OF_REMIT = "cluster = %s AND namespace = %s AND action = %s"
+_OF_SCOPE = "cluster = %s AND namespace = %s AND action = %s"
 
 
 class Remit(Value):
+    """One action in one namespace of one cluster. Autonomy is earned, granted and revoked for each separately."""
+
     cluster: str
     namespace: str
     action: str
@@ -24,13 +26,15 @@ class Remit(Value):
 class TrackRecord(Remit):
     granted_by: str | None = None
     counts_from: datetime | None = None
-    """The last regression or revocation."""
+    """The time of the last regression or revocation. Earlier incidents do not count."""
     incidents: int
     successes: int
     forecasts: list[tuple[float, bool]]
 
 
 class Trust:
+    """Each action's track record, and the autonomy that operators have granted outright."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -42,11 +46,11 @@ class Trust:
         return [Remit.model_validate(row) for row in rows]
 
     def record_of(self, remit: Remit, limit: int) -> TrackRecord:
-        """The latest real incidents. One in which the action failed even once is no success."""
-        stored = next(iter(self._database.rows(f"SELECT * FROM trust WHERE {_OF_REMIT}", *remit.key)), {})
+        """The track record over the latest real incidents. One in which the action failed even once is no success."""
+        stored = next(iter(self._database.rows(f"SELECT * FROM trust WHERE {_OF_SCOPE}", *remit.key)), {})
         incidents = self._database.rows(
             f"""SELECT incident, bool_and(effect = 'helped') AS success
-                FROM (SELECT * FROM attempts WHERE {_OF_REMIT} AND earns AND (effect = 'helped' OR effect = ANY(%s))
+                FROM (SELECT * FROM attempts WHERE {_OF_SCOPE} AND earns AND (effect = 'helped' OR effect = ANY(%s))
                       AND at > coalesce(%s::timestamptz, '-infinity') ORDER BY at DESC LIMIT %s) recent
                 GROUP BY incident ORDER BY max(at) DESC LIMIT %s""",
             *(*remit.key, FAILURES, stored.get("counts_from"), 20 * limit, limit),
@@ -83,7 +87,7 @@ class Trust:
 
     @durable
     def revoke(self, remit: Remit, actor: str, reason: str) -> None:
-        """Takes away what was earned as well as what was granted."""
+        """Removes autonomy, whether it was earned or granted."""
         with self._database.transaction() as db:
             db.execute(
                 """INSERT INTO trust VALUES (%s, %s, %s, NULL, clock_timestamp())

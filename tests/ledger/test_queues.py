@@ -11,7 +11,7 @@ from pawl.domain.reports import Report
 from pawl.drills.lab import wait_until
 from pawl.ledger.jobs import Job
 from pawl.service.duty import roster, workers
-from pawl.service.duty.looking import GATHERING, time_to_gather
+from pawl.service.duty.looking import BATCHING_DELAY, time_to_gather
 from pawl.service.duty.station import Station
 from pawl.service.options import Options
 from tests.support.objects import NAMESPACE
@@ -169,7 +169,7 @@ def test_alerts_about_a_known_incident_are_gathered_for_one_look_and_any_other_e
 
     look, key = Job(cluster=CLUSTER, namespace=NAMESPACE, kind="look"), opened(ledger)[1].key
     assert time_to_gather(ledger, look) == 0
-    queue(key, received=-GATHERING)
+    queue(key, received=-BATCHING_DELAY)
     assert time_to_gather(ledger, look) == 0
     ledger.database.rows("UPDATE alerts SET received_at = now() + interval '1 hour'")
     assert time_to_gather(ledger, look) > 0

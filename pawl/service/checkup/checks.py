@@ -20,6 +20,8 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Check:
+    """The result of one of the doctor's checks."""
+
     name: str
     status: Status
     detail: str

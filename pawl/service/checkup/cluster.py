@@ -17,6 +17,8 @@ from pawl.tools.kube import KubeReader
 
 @dataclass(frozen=True)
 class Cluster:
+    """Clients for a cluster that has answered, and who Pawl is there."""
+
     kube: KubeReader
     access: Access
     user: str
@@ -46,7 +48,7 @@ def connect(context: str | None) -> tuple[Cluster | None, Check]:
 
 
 def choose_namespaces(cluster: Cluster, config: Config, asked: Sequence[str]) -> tuple[list[str], list[Check]]:
-    """Those to check rights in, with the ones that someone named first."""
+    """The namespaces to check rights in, explicitly named ones first, and any problems with those names."""
     patterns = config.service.namespaces
     configured = [
         *(config.writes.namespaces or []),

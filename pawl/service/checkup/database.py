@@ -1,4 +1,4 @@
-"""Whether Pawl could keep its ledger. Nothing is started, created or migrated."""
+"""Checks whether the database is usable. It starts, creates and migrates nothing."""
 
 import os
 import shlex

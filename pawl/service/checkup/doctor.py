@@ -20,7 +20,7 @@ CONFIGURATION = "configuration"
 
 
 def examine(options: Options, namespaces: Sequence[str], interfaces: dict[str, Examiner]) -> Iterator[Check]:
-    """`interfaces` holds the checks of the layer above, by name."""
+    """Runs all checks. `interfaces` adds those that the layer above defines, by name."""
     for namespace in namespaces:
         checked_name(namespace)
     config, loading = _load(options)

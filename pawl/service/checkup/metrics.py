@@ -1,4 +1,4 @@
-"""Whether Prometheus answers with fresh data, and whether each SLO could judge a change."""
+"""Checks that Prometheus and Jaeger answer, that the data is fresh, and that each SLO could verify a change."""
 
 from collections.abc import Iterator, Sequence
 
@@ -155,7 +155,7 @@ def _check_rules(prometheus: Prometheus) -> tuple[list[Json], Check]:
 
 
 def _check_slo(telemetry: Telemetry, groups: list[Json], slo: Slo, config: Config) -> Check:
-    """Reads it as a transaction would, and then as it was declared."""
+    """Evaluates an SLO's query and its verify_query, in the way that a transaction would."""
     name = _name(slo)
     try:
         catalog = Catalog(

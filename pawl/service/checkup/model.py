@@ -1,4 +1,4 @@
-"""Asks the model one small question, which holds nothing from the cluster."""
+"""Checks the model by asking it one small question, which holds nothing from the cluster."""
 
 import re
 from collections.abc import Iterator

@@ -21,11 +21,13 @@ FEWER_WRITES = "Or set `writes: {enabled: false}`, or list only the namespaces t
 
 @dataclass(frozen=True)
 class Need:
+    """The RBAC rights that one feature needs, and in which namespaces."""
+
     purpose: str
     rights: Sequence[Right]
     namespaces: Sequence[str]
     loss: str = ""
-    """What goes missing without it. Empty if Pawl cannot do without."""
+    """What Pawl loses without these rights. Empty if it cannot work without them."""
     way_around: str = ""
 
 
@@ -88,7 +90,7 @@ def write_needs(config: Config, namespaces: Sequence[str]) -> Iterator[Need]:
 
 
 def inferred_check_needs(config: Config, namespace: str, services: Sequence[Json]) -> Iterator[Need]:
-    """For the Services that no declared check covers."""
+    """The rights to send requests to the Services that no declared check covers."""
     covered = {check.service for check in config.checks if check.namespace == namespace}
     bare = [service for service in services if routes_to_pods(service) and name_of(service) not in covered]
     names = [f"{name_of(service)}:{port['port']}" for service in bare for port in tcp_ports(service)]

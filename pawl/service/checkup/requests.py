@@ -11,6 +11,7 @@ from pawl.tools.kube import KubeReader
 
 
 def check_requests(config: Config, kube: KubeReader | None) -> Iterator[Check]:
+    """Sends each request that the configuration declares under `checks`, once."""
     if not config.checks:
         fix = "`pawl init` drafts some. They see failing requests within seconds, and need no Prometheus."
         yield Check("checks", Status.OFF, "none is declared", fix)

@@ -16,10 +16,10 @@ from pawl.service.namespaces import is_writable
 from pawl.tools.access import Access, Right
 
 MAX_NAMESPACES = 50
-"""That are asked about one by one. A right that holds in the whole cluster takes one question."""
-SIDE_BY_SIDE = 8
+"""The most that are asked about one by one. A right that holds cluster-wide takes only one question."""
+CONCURRENCY = 8
 
-Lacks = dict[tuple[Right, ...], list[str]]
+MissingRights = dict[tuple[Right, ...], list[str]]
 """For each set of missing rights, the namespaces where just those are missing."""
 
 
@@ -37,7 +37,7 @@ def check_rights(
 
 
 def _for_inferred_checks(cluster: Cluster, config: Config, namespaces: Sequence[str]) -> Iterator[Need]:
-    """Only where Pawl may repair, can list the Services, and may not use the proxy on all of them."""
+    """The needs of inferred checks, where Pawl may repair and list Services but may not proxy to all of them."""
     for namespace in [name for name in namespaces if is_writable(config.writes, name)][:MAX_NAMESPACES]:
         if cluster.access.allows(Right("get", "Service", "proxy"), namespace):
             continue
@@ -46,7 +46,10 @@ def _for_inferred_checks(cluster: Cluster, config: Config, namespaces: Sequence[
 
 
 def _granting(user: str, purpose: str, rights: Iterable[Right], namespaces: Sequence[str]) -> Iterator[str]:
-    """kubectl commands. A role's name comes from its content, so that a later fix never replaces an earlier one."""
+    """The kubectl commands that grant the rights.
+
+    A role's name comes from its content, so that a later fix never replaces an earlier one.
+    """
     account = re.fullmatch(r"system:serviceaccount:(.+)", user)
     subject = f"--serviceaccount={account[1]}" if account else f"--user={user or 'YOUR_USER'}"
     for (verbs, name), resources in _by_verbs(rights).items():
@@ -84,9 +87,9 @@ def _check(cluster: Cluster, need: Need) -> Check:
     return Check(name, Status.OK, f"held {_where(need.namespaces)}")
 
 
-def _ask(access: Access, need: Need) -> tuple[Lacks, Sequence[str]]:
-    """Also returns the namespaces that were left out."""
-    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+def _ask(access: Access, need: Need) -> tuple[MissingRights, Sequence[str]]:
+    """Asks the API server which rights are missing where. Also returns the namespaces that were not asked about."""
+    with ThreadPoolExecutor(CONCURRENCY) as pool:
 
         def denied(rights: Sequence[Right], namespace: str) -> tuple[Right, ...]:
             answers = pool.map(lambda right: access.allows(right, namespace), rights)
@@ -94,7 +97,7 @@ def _ask(access: Access, need: Need) -> tuple[Lacks, Sequence[str]]:
 
         if not (in_doubt := denied(need.rights, "")):
             return {}, []
-        lacks: Lacks = defaultdict(list)
+        lacks: MissingRights = defaultdict(list)
         for namespace in need.namespaces[:MAX_NAMESPACES]:
             if missing := denied(in_doubt, namespace) if namespace else in_doubt:
                 lacks[missing].append(namespace)
@@ -102,7 +105,7 @@ def _ask(access: Access, need: Need) -> tuple[Lacks, Sequence[str]]:
 
 
 def _by_verbs(rights: Iterable[Right]) -> dict[tuple[str, str], list[str]]:
-    """Resources that share their verbs, and their object's name if they have one."""
+    """Groups resources by their verbs, and by their object's name if they have one."""
     verbs, resources = defaultdict(list), defaultdict(list)
     for right in rights:
         verbs[right.resource, right.name].append(right.verb)

@@ -15,12 +15,12 @@ from pawl.tools.kube import KubeReader
 MAX_NAMESPACES = 50
 MAX_IN_A_NAMESPACE = 20
 MOST_NOTES = 10
-SIDE_BY_SIDE = 4
+CONCURRENCY = 4
 
 
 def draft_checks(kube: KubeReader, namespaces: Sequence[str]) -> tuple[list[Check], list[str]]:
-    """Also returns notes on what was left out."""
-    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+    """Drafts a check for each HTTP Service that passes it now. Also returns notes on what was left out."""
+    with ThreadPoolExecutor(CONCURRENCY) as pool:
         parts = list(pool.map(lambda namespace: _draft_in(kube, namespace), namespaces[:MAX_NAMESPACES]))
     notes = [note for _, part in parts for note in part]
     if notes[MOST_NOTES:]:
@@ -45,7 +45,7 @@ def _draft_in(kube: KubeReader, namespace: str) -> tuple[list[Check], list[str]]
 
 
 def _likely(view: View, service: Json) -> Check | None:
-    """Its pods' readiness path, or else the root of a port that says it is HTTP."""
+    """A check of the readiness path of the Service's pods, or else of `/` on a port that is declared as HTTP."""
     if not routes_to_pods(service):
         return None
     roots = [root_check(view, service, port) for port in tcp_ports(service) if _says_http(port)]

@@ -35,6 +35,8 @@ WITHOUT_SLOS = (
 
 @dataclass(frozen=True)
 class Draft:
+    """A drafted configuration: what was found, and the text of the file."""
+
     context: str
     prometheus: PrometheusConfig | None
     slos: list[Drafted]
@@ -46,7 +48,7 @@ class Draft:
 def endpoint_from(
     address: str | None, token_file: Path | None, ca_file: Path | None, headers: Sequence[str]
 ) -> PrometheusConfig | None:
-    """Paths become absolute, so that the file works from any directory."""
+    """The Prometheus settings that the flags give. Paths become absolute, so that the file works from any directory."""
     is_url = "://" in (address or "")
     if ((token_file or ca_file) and not is_url) or (headers and not address):
         raise UsageError("--token-file and --ca-file go with --prometheus URL, and --header with any --prometheus")
@@ -74,7 +76,7 @@ def draft(
     search: bool,
     labels: Sequence[str] = (),
 ) -> Draft:
-    """For the given namespaces, or else for all that are not protected."""
+    """Drafts a configuration for the given namespaces, or else for all that are not protected."""
     credentials = load_credentials(context)
     kube, namespaces = KubeReader(credentials), list(dict.fromkeys(namespaces))
     for namespace in namespaces:
@@ -114,7 +116,7 @@ def refuse_to_overwrite(path: Path) -> None:
 
 
 def save(made: Draft, path: Path, replace: bool) -> None:
-    """A draft that may hold a credential is for its owner's eyes only."""
+    """Writes the draft. If it may hold a credential, only its owner can read the file."""
     settings = made.prometheus
     private = bool(settings and (settings.headers or (settings.url and settings.url.password)))
     try:
@@ -141,7 +143,7 @@ def _labelled(settings: PrometheusConfig, labels: Sequence[str]) -> PrometheusCo
 def _for_this_cluster(
     settings: PrometheusConfig, kube: KubeReader, namespaces: Sequence[str]
 ) -> tuple[PrometheusConfig, list[str]]:
-    """With the label that picks this cluster, where Prometheus holds several and none was given."""
+    """Adds the label that picks this cluster, if Prometheus holds several clusters and no label was given."""
     found = [] if settings.labels else clusters_in(settings, kube, namespaces)
     if not found:
         return settings, []

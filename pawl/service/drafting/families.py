@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 
 OWN_NAMESPACE = ("k8s_namespace_name", "exported_namespace", "namespace", "kubernetes_namespace")
-"""Where a series has several, the earlier one names the application and the later one its exporter."""
+"""Namespace labels. If a series has several, the earlier names the application and the later its exporter."""
 HTTP_STATUS = ("code", "status", "status_code", "http_response_status_code", "http_status_code")
 GRPC_FAULTS = "Unknown|DeadlineExceeded|Unimplemented|Internal|Unavailable|DataLoss"
 
 
 @dataclass(frozen=True)
 class Family:
+    """The request metrics that one mesh, ingress or library exports."""
+
     vantage: str
-    """Where requests are counted. A namespace gets SLOs from the first family that it has at each."""
+    """Where requests are counted. For each such place, a namespace gets SLOs from the first metrics that it has."""
     source: str
     counter: str
     histogram: str = ""

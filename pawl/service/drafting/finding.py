@@ -23,7 +23,10 @@ WEB_PORT_NAMES = ("web", "http", "http-web")
 
 
 def find_prometheus(kube: KubeReader, own: Sequence[str]) -> tuple[PrometheusConfig | None, list[str]]:
-    """The one with the most targets, and notes on the others. `own` are further namespaces to look in."""
+    """Queries the likely Services through the API server's proxy, and picks the one with the most targets.
+
+    Also returns notes on the others. `own` are further namespaces to search.
+    """
     services, notes = _services(kube, own)
     candidates = [address for service in services for address in _addresses(service)]
     if candidates[MAX_CANDIDATES:]:

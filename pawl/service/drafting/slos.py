@@ -17,19 +17,21 @@ from pawl.tools.prometheus import Prometheus, Series
 
 SHORTEST_WINDOW = 30
 FEWEST_REQUESTS = 10
-"""In one window. With fewer, a ratio jumps at each failure and often has no value."""
+"""The least traffic in one window. With less, a ratio jumps at each failure and often has no value."""
 MAX_ERRORS = 0.01
 HEADROOM = 3
 LOWEST_LATENCY_LIMIT = 0.5
-SIDE_BY_SIDE = 4
+CONCURRENCY = 4
 SERVICE_LABELS = ("destination_service_name", "exported_service", "service_name", "service", "deployment", "app", "job")
 SMALL_SHARE, MAX_ERRORS_OF_SMALL = 0.05, 0.2
-"""A service with a greater share of the requests breaks its namespace's SLO once that many of its own fail."""
+"""A service below this share of requests gets its own SLO with this max. A larger one shows in its namespace's."""
 MOST_SMALL = 20
 
 
 @dataclass(frozen=True)
 class Drafted:
+    """A drafted SLO, with its present value and a description."""
+
     slo: Slo
     value: float
     about: str
@@ -43,7 +45,7 @@ class Harvest:
 
 @dataclass(frozen=True)
 class Traffic:
-    """One namespace's requests, as one family counts them."""
+    """One namespace's requests, as one set of metrics counts them."""
 
     family: Family
     namespace: str
@@ -54,10 +56,13 @@ class Traffic:
 
 
 def draft_slos(prometheus: Prometheus, wanted: Callable[[str], bool], ours: Mapping[str, str]) -> Harvest:
-    """`ours` are the labels that mark this cluster's series. Raises if Prometheus does not answer at all."""
+    """Drafts SLOs for the `wanted` namespaces. `ours` are the labels that mark this cluster's series.
+
+    Raises if Prometheus does not answer at all.
+    """
     scrapes = Scrapes(prometheus)
     window = math.ceil(max(SHORTEST_WINDOW, *(4 * scrapes.intervals_of([f.counter]).longest for f in FAMILIES)))
-    harvest = Harvest()
+    result = Harvest()
     candidates: dict[tuple[str, str], list[Traffic]] = defaultdict(list)
     for family in FAMILIES:
         try:
@@ -65,12 +70,12 @@ def draft_slos(prometheus: Prometheus, wanted: Callable[[str], bool], ours: Mapp
                 if wanted(traffic.namespace):
                     candidates[traffic.namespace, family.vantage].append(traffic)
         except TelemetryError as error:
-            harvest.notes.append(f"{family.counter} could not be read: {error}")
-    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+            result.notes.append(f"{family.counter} could not be read: {error}")
+    with ThreadPoolExecutor(CONCURRENCY) as pool:
         for part in pool.map(lambda key: _from_the_first(prometheus, candidates[key], window), sorted(candidates)):
-            harvest.slos += part.slos
-            harvest.notes += part.notes
-    return harvest
+            result.slos += part.slos
+            result.notes += part.notes
+    return result
 
 
 def _traffic_of(prometheus: Prometheus, family: Family, window: int, ours: Mapping[str, str]) -> Iterator[Traffic]:
@@ -102,6 +107,7 @@ def _first_of(labels: tuple[str, ...], series: Series) -> str:
 
 
 def _from_the_first(prometheus: Prometheus, candidates: list[Traffic], window: int) -> Harvest:
+    """Drafts SLOs from the first candidate that has enough traffic and whose query returns a number."""
     notes = []
     for traffic in candidates:
         left_out = f"{traffic.namespace} gets no SLO from {traffic.family.counter}"
@@ -139,7 +145,10 @@ def _small_services(prometheus: Prometheus, traffic: Traffic, window: int) -> It
 
 
 def _errors(prometheus: Prometheus, traffic: Traffic, window: int, may_idle: bool = False) -> Drafted | None:
-    """What `may_idle` counts as well while it gets no requests. The namespace's own SLO notices if all of them stop."""
+    """Drafts an SLO on the error ratio.
+
+    With `may_idle`, no traffic counts as healthy. The namespace's own SLO notices if all requests stop.
+    """
     family = traffic.family
     failed = f"sum(rate({family.counter}{{{traffic.matchers},{traffic.outcome}{family.failed}}}[{window}s]))"
     # A series of failures does not exist until the first one.

@@ -17,6 +17,7 @@ def file_text(
     writable: Sequence[str],
     notes: Sequence[str],
 ) -> str:
+    """The YAML of the drafted configuration, with comments for whoever reviews it."""
     head = [
         _comment(f"Drafted by `pawl init` for the context {context}. Review it, then check it with `pawl doctor`."),
         "# `pawl schema` prints every setting.",

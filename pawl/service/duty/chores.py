@@ -10,7 +10,7 @@ from pawl.service.duty.station import log
 
 STUCK_AFTER = 600
 DATABASE_PATIENCE = 2
-"""Seconds. A chore comes round again anyway, and until then has to show as failing."""
+"""Seconds. It is short because a loop runs again anyway, and until then has to show as failing."""
 
 
 def described(error: Exception) -> str:
@@ -23,6 +23,8 @@ def log_failure(what: str, error: Exception, **facts: str) -> None:
 
 
 class Chore:
+    """Runs a step over and over on a thread of its own, and survives any error."""
+
     def __init__(self, name: str, interval: float, step: Callable[[], object], stopping: threading.Event) -> None:
         """`step` returns something true if there is more to do at once."""
         self.name = name
@@ -34,6 +36,7 @@ class Chore:
 
     @property
     def trouble(self) -> str | None:
+        """Why the loop is failing or stuck, or None if it works."""
         stuck = time.monotonic() - self._ended_at > self._interval + STUCK_AFTER
         return f"it has been stuck for over {STUCK_AFTER} s" if stuck else self._error
 

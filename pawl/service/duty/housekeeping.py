@@ -4,12 +4,13 @@ from pawl.ledger.jobs import Job, Task
 from pawl.ledger.locks import claim_scope
 from pawl.service.duty.station import Station
 
-ON_DUTY_FOR = 15
+ALIVE_FOR = 15
 
 
 def keep_house(station: Station, service: str) -> None:
+    """Does what falls due with time, such as reminders and expiries, and queues what a dead process left."""
     ledger, cluster, settings = station.ledger, station.cluster, station.settings
-    ledger.jobs.report_for_duty(service, cluster, ON_DUTY_FOR)
+    ledger.jobs.report_for_duty(service, cluster, ALIVE_FOR)
     ledger.proposals.remind(cluster, settings.remind_before)
     ledger.drills.hush_ended()
     ledger.calls.repeat(cluster, settings.repeat_every)
@@ -19,7 +20,7 @@ def keep_house(station: Station, service: str) -> None:
 
 
 def _orphans(station: Station) -> list[Job]:
-    """The ledger's state says what is left to do, so a request that a crash lost is made again."""
+    """Jobs for the runs and transactions that no process is working on. This replaces any job that a crash lost."""
     ledger, cluster = station.ledger, station.cluster
     runs, records = ledger.incidents.unfinished(cluster), ledger.transactions.unsettled(cluster)
     waiting = {p.run for p in ledger.proposals.pending(cluster) if not p.drill or _is_open(station, p.drill)}

@@ -7,5 +7,8 @@ from pawl.service.duty.station import Station
 
 
 def take_alerts(station: Station, alerts: Sequence[Alert], sender: str) -> int:
-    """Returns how many were new. Once it has returned, no crash can lose them."""
+    """Stores alerts for triage, and returns how many were new.
+
+    It does nothing more, so the sender gets its answer at once. Once it has returned, no crash can lose them.
+    """
     return station.front.alerts.store(station.cluster, alerts, sender, station.settings.max_backlog)

@@ -19,34 +19,37 @@ from pawl.service.repairing import start_run
 from pawl.transaction.site import Site
 
 MAX_INCIDENTS = 10
-GATHERING = 5
-"""Seconds. In a storm, each new alert would otherwise have the whole namespace read again."""
+BATCHING_DELAY = 5
+"""Seconds for which alerts are batched. In a storm, each would otherwise have the whole namespace read again."""
 
 
 def time_to_gather(ledger: Ledger, job: Job) -> float:
-    """For how long a look may wait, because all of its alerts are about workloads that have an incident."""
+    """How long an investigation may wait for more alerts: 0 unless all are about workloads that have an incident."""
     alerts, drill = ledger.alerts.queued(job), job.subject or None
     known = {i.key for i in ledger.incidents.live(job.cluster, job.namespace) if i.drill == drill}
     if not alerts or any(group.workload not in known for group in alerts):
         return 0
-    return max(0, GATHERING - max(group.waited for group in alerts))
+    return max(0, BATCHING_DELAY - max(group.waited for group in alerts))
 
 
 def look_into(station: Station, site: Site, claim: Lock, job: Job) -> None:
-    """An alert starts only what is new. A review also goes back to the incidents that are there."""
+    """Investigates a namespace with one run for each unrelated fault, then ties each queued alert to an incident.
+
+    A job for alerts investigates only new faults. A review also goes back to the existing incidents.
+    """
     ledger, drill = site.ledger, job.subject or None
     alerts = ledger.alerts.queued(job)
     visited = {
         i.key for i in ledger.incidents.live(site.cluster, job.namespace) if i.drill == drill and job.kind is Task.LOOK
     }
-    if not visited:  # An edit is news to the incidents that this look leaves aside, so the watcher has to see it.
+    if not visited:  # Otherwise the watcher has to notice an edit, for the incidents that this job skips.
         _note_specs(site, job.namespace)
     for run in ledger.incidents.unfinished(site.cluster, job.namespace):
         waits = any(proposal.run == run.id for proposal in ledger.proposals.pending(site.cluster))
         ours = run.unattended and run.drill == drill
         if ours and (job.kind is Task.REVIEW or not waits):
             report = advance(Session(site, run, claim, visited=visited))
-            # One that ended is looked into afresh by a review, since its proposal may have expired meanwhile.
+            # A review investigates an ended run's incident afresh, since its proposal may have expired meanwhile.
             if report.incident and job.kind is Task.LOOK:
                 visited.add(incident_of(ledger, report.incident).key)
     for _ in range(MAX_INCIDENTS):
@@ -57,26 +60,29 @@ def look_into(station: Station, site: Site, claim: Lock, job: Job) -> None:
             break
         visited.add(incident_of(ledger, report.incident).key)
     for group in alerts:
-        _find_a_home(site, job, group, session.evidence, report)
+        _attach_alerts(site, job, group, session.evidence, report)
 
 
 def _note_specs(site: Site, namespace: str) -> None:
-    """So that the watcher does not take the change that caused this trouble for a later one."""
+    """Stores the digest of the specs, so that the watcher does not take the change that caused this fault for a new
+    one.
+    """
     sightings, specs = site.ledger.sightings, digest_of_specs(look(site.kube, namespace, SNAPSHOT_KINDS))
     last = sightings.last(site.cluster, namespace)
     if last.specs != specs:
         sightings.store(site.cluster, namespace, last.model_copy(update={"specs": specs, "healthy_since": None}))
 
 
-def _find_a_home(site: Site, job: Job, group: AlertGroup, evidence: Evidence, last: Report) -> None:
+def _attach_alerts(site: Site, job: Job, group: AlertGroup, evidence: Evidence, last: Report) -> None:
+    """Attaches a group of alerts to the nearest incident, or marks them unconfirmed if none fits."""
     candidates = site.ledger.incidents.overlapping(site.cluster, job.namespace, job.subject or None, group.since)
-    ailing = group.workload is None or any(str(symptom.subject) == group.workload for symptom in last.symptoms)
+    has_symptom = group.workload is None or any(str(symptom.subject) == group.workload for symptom in last.symptoms)
 
     def distance(incident: Incident) -> int:
         return 0 if incident.key == group.workload else 1 if group.workload in reach_of(evidence, [incident.key]) else 2
 
     nearest = min(candidates, key=distance, default=None)
-    if nearest and (ailing or distance(nearest) < 2):
+    if nearest and (has_symptom or distance(nearest) < 2):
         site.ledger.alerts.attach(group.ids, nearest.id)
         return
     where = f"of {group.workload}" if group.workload else "there"

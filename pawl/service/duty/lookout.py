@@ -11,14 +11,16 @@ from pawl.service.duty.station import log
 from pawl.tools.kube import KubeReader
 
 KINDS = (*WORKLOAD_KINDS, "Pod", "Service", "ConfigMap")
-"""What health and snapshots rest on. A ReplicaSet's changes show in its Deployment's status."""
+"""The kinds that health and snapshots depend on. A ReplicaSet's changes show in its Deployment's status."""
 EVERYWHERE = ""
 FEW = 3
-"""So many namespaces are watched one by one, and more through watches on the whole cluster, if those are allowed."""
+"""Up to this many namespaces are watched one by one. More are watched cluster-wide, if RBAC allows that."""
 
 
 @dataclass
 class Lookout:
+    """The informers for all watched kinds and namespaces."""
+
     kube: KubeReader
     interval: float
     _feeds: dict[tuple[str, str], Feed] = field(default_factory=dict)
@@ -32,7 +34,7 @@ class Lookout:
         return next((trouble for feed in self._feeds.values() if (trouble := feed.trouble)), None)
 
     def listed(self, kind: str, keep: Callable[[Json], Json]) -> list[Json]:
-        """What to `keep` of each object of a cluster-wide kind. It is listed anew only if one may have changed."""
+        """Lists a cluster-wide kind, and caches what `keep` returns for each object until one may have changed."""
         feed = self._feed(kind, EVERYWHERE)
         if feed is None or feed.take_changes() or feed.trouble:
             self._lists.pop(kind, None)
@@ -41,7 +43,7 @@ class Lookout:
         return self._lists[kind]
 
     def stirred(self, namespaces: set[str]) -> set[str]:
-        """Those that changed since the last call, and those of which no watch can say that they did not."""
+        """The namespaces that changed since the last call, and those for which no watch can rule that out."""
         before = set(self._feeds.values())
         wide = len(namespaces) > FEW or any((kind, EVERYWHERE) in self._feeds for kind in KINDS)
         narrow = [kind for kind in KINDS if not (wide and self._feed(kind, EVERYWHERE))]
@@ -52,7 +54,7 @@ class Lookout:
                 self._feeds.pop((kind, namespace)).close()
             elif kind in KINDS:
                 down |= {feed} if feed.trouble else set()
-                # One that is down has until the next call to come back, which spares a restarted API server a rush.
+                # A broken watch has until the next call to recover, which spares a restarted API server a rush.
                 if feed not in before or feed in down & self._was_down:
                     stirred |= {namespace} if namespace else namespaces
                 stirred |= feed.take_changes()
@@ -66,11 +68,11 @@ class Lookout:
     def _can_watch(self, namespace: str, kinds: list[str]) -> bool:
         try:
             return all(self._feed(kind, namespace) or kind not in HEALTH_KINDS for kind in kinds)
-        except Exception:  # noqa: BLE001 - The look at this namespace meets it too, and must be the only one held up.
+        except Exception:  # noqa: BLE001 - Observing this namespace reports it. It must not hold up the others.
             return False
 
     def _feed(self, kind: str, namespace: str) -> Feed | None:
-        """None if Pawl may not list the kind there."""
+        """The informer for a kind and namespace, started if need be. None if Pawl may not list the kind there."""
         key = kind, namespace
         if key not in self._feeds or self._feeds[key].has_ended:
             self._feeds.pop(key, None)

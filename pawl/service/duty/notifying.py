@@ -13,6 +13,8 @@ RENEW_EVERY = 3_600
 
 
 class Destination(Protocol):
+    """Somewhere to send notices, such as Slack or a webhook."""
+
     @property
     def name(self) -> str:
         """Stays the same across restarts, and differs between clusters. It holds no credential."""
@@ -28,7 +30,7 @@ class Notifier:
         self._subscribe()
 
     def drain(self) -> bool:
-        """True if more may be waiting."""
+        """Delivers a batch of notices, and returns True if more may be waiting."""
         station, outbox = self._station, self._station.ledger.outbox
         if time.monotonic() > self._subscribed_at + RENEW_EVERY:
             self._subscribe()
@@ -45,7 +47,7 @@ class Notifier:
         return True
 
     def has_news(self) -> bool:
-        """A notice that waits for its next try is none."""
+        """Whether any notice is due. One that is backing off after a failure is not."""
         outbox = self._station.ledger.outbox
         outbox.distribute()
         return bool(outbox.due(self.name, 1))

@@ -26,27 +26,31 @@ from pawl.transaction.reverts import reverted_commits
 from pawl.transaction.site import Site
 
 LULL = 60
-"""Seconds between looks at a healthy namespace in which something could go wrong that no watch would show."""
+"""Seconds between observations of a healthy namespace that could fail in a way that no watch would show."""
 
 
 @dataclass(frozen=True)
 class Observation:
+    """The result of observing one namespace: the state to store, and the jobs to queue."""
+
     sighting: Sighting | None = None
     jobs: list[Job] = field(default_factory=list)
     blindness: str = ""
+    """Why the namespace's health is unknown, if it is."""
     failed: bool = False
     rest: float = 0
-    """For how many seconds another look would show the same, unless an object or a metric changes."""
+    """For how many seconds another observation would show the same, unless an object or a metric changes."""
 
 
 def observe(site: Site, namespace: str) -> Observation:
-    ledger, before = site.ledger, _at_rest(site, namespace)
+    """Reads a namespace's health, and compares it with the last observed state."""
+    ledger, before = site.ledger, _idle_since(site, namespace)
     evidence = site.gather(namespace)
     found, drill = detect(evidence, site.config.weights), ledger.drills.open_in(site.cluster, namespace)
     if not found.passing:
         failing = {} if drill else _failing(site, evidence, found)
         ledger.storms.note_failing(site.cluster, namespace, failing, no_others=True)
-    if before is None or before != _at_rest(site, namespace):
+    if before is None or before != _idle_since(site, namespace):
         return Observation()  # What a transaction has put there is neither a fault nor known to be good.
     last, live = ledger.sightings.last(site.cluster, namespace), ledger.incidents.live(site.cluster, namespace)
     for incident in live:
@@ -61,12 +65,12 @@ def observe(site: Site, namespace: str) -> Observation:
         sighting = last.model_copy(update={"healthy_since": None})
     elif found.outcome is Outcome.HEALTHY:
         sighting, rest = _while_healthy(site, evidence, last)
-        tasks += _end(site, live, "the watcher found the namespace healthy")
+        tasks += _end_incidents(site, live, "the watcher found the namespace healthy")
     else:
         symptoms = lasting(found.symptoms, spells, interval)
         sighting = _while_unhealthy(site, evidence, symptoms, last, drill)
-        tasks += _follow(site, evidence, found, live)
-        if _is_news(site, symptoms, last, sighting, live):
+        tasks += _update_incidents(site, evidence, found, live)
+        if _needs_review(site, symptoms, last, sighting, live):
             tasks.append((Task.REVIEW, drill or ""))
     jobs = [Job(cluster=site.cluster, namespace=namespace, kind=task, subject=subject) for task, subject in tasks]
     blindness = _missing_signal(evidence) if found.outcome is Outcome.UNKNOWN else ""
@@ -75,7 +79,7 @@ def observe(site: Site, namespace: str) -> Observation:
 
 
 def farewell(site: Site, namespace: str) -> Observation:
-    """For a namespace that is gone."""
+    """Cleans up after a namespace that has been deleted."""
     site.ledger.storms.note_failing(site.cluster, namespace, {}, no_others=True)
     site.ledger.sightings.forget(site.cluster, namespace)
     orphans = site.ledger.incidents.live(site.cluster, namespace)
@@ -91,8 +95,8 @@ def _missing_signal(evidence: Evidence) -> str:
     return ""
 
 
-def _at_rest(site: Site, namespace: str) -> float | None:
-    """When a transaction last ended there. None while a run is at work, or has left one open."""
+def _idle_since(site: Site, namespace: str) -> float | None:
+    """When a transaction last ended in the namespace. None while a run is active there, or has left one open."""
     ledger = site.ledger
     busy = (site.cluster, claim_scope(namespace)) in ledger.locks.held(site.cluster) or any(
         record.namespace == namespace for record in ledger.transactions.unsettled(site.cluster)
@@ -101,7 +105,10 @@ def _at_rest(site: Site, namespace: str) -> float | None:
 
 
 def _while_healthy(site: Site, evidence: Evidence, last: Sighting) -> tuple[Sighting, float]:
-    """A change may take minutes to do its harm, so specs are known-good only once they have stood for a while."""
+    """Updates the known-good snapshot, and returns the observed state and how long the namespace may be skipped.
+
+    A change may take minutes to do harm, so specs count as known-good only once they have stood for a while.
+    """
     view, specs = evidence.view, digest_of_specs(evidence.view)
     since = last.healthy_since if last.healthy_since and last.specs == specs else view.taken_at
     trial = site.config.service.watcher.known_good_after
@@ -131,8 +138,8 @@ def _while_unhealthy(
     return Sighting(specs=digest_of_specs(view), symptoms=seen, obstacles=obstacles)
 
 
-def _is_news(site: Site, symptoms: list[Reading], last: Sighting, now: Sighting, live: list[Incident]) -> bool:
-    """The same trouble, in the same circumstances, would get the same answer."""
+def _needs_review(site: Site, symptoms: list[Reading], last: Sighting, now: Sighting, live: list[Incident]) -> bool:
+    """Whether to investigate. The same symptoms in the same circumstances would only get the same answer."""
     known = {symptom.key for incident in live if incident.report for symptom in incident.report.symptoms}
     if not (symptoms or live):
         return False
@@ -144,7 +151,8 @@ def _is_news(site: Site, symptoms: list[Reading], last: Sighting, now: Sighting,
     return bool(fresh) or last.specs not in ("", now.specs)
 
 
-def _follow(site: Site, evidence: Evidence, found: Detection, live: list[Incident]) -> list[tuple[Task, str]]:
+def _update_incidents(site: Site, evidence: Evidence, found: Detection, live: list[Incident]) -> list[tuple[Task, str]]:
+    """Keeps alive the incidents that still have symptoms, and ends the others."""
     over = []
     for incident in live:
         others = {other.key for other in live if other.drill == incident.drill} - {incident.key}
@@ -152,11 +160,11 @@ def _follow(site: Site, evidence: Evidence, found: Detection, live: list[Inciden
             over.append(incident)
         else:
             site.ledger.incidents.keep_alive(incident.id)
-    return _end(site, over, "its symptoms are gone, and those that remain are another incident's")
+    return _end_incidents(site, over, "its symptoms are gone, and those that remain are another incident's")
 
 
-def _end(site: Site, incidents: list[Incident], reason: str) -> list[tuple[Task, str]]:
-    """One that waits for approval is resumed, and withdraws its own proposal."""
+def _end_incidents(site: Site, incidents: list[Incident], reason: str) -> list[tuple[Task, str]]:
+    """Ends incidents as healthy, and returns jobs to resume their waiting runs, which withdraw their own proposals."""
     for incident in incidents:
         site.ledger.incidents.end_untouched(incident.id, reason)
     ids = {incident.id for incident in incidents}
@@ -165,6 +173,7 @@ def _end(site: Site, incidents: list[Incident], reason: str) -> list[tuple[Task,
 
 
 def _failing(site: Site, evidence: Evidence, found: Detection) -> dict[str, datetime]:
+    """The workloads that count toward a storm, each with the time at which it began to fail."""
     workloads = {s.subject for s in found.symptoms if s.subject and s.subject.kind in WORKLOAD_KINDS}
     onsets = {ref: _unready_since(evidence.view, ref) or evidence.onset or evidence.view.taken_at for ref in workloads}
     stranded = stranded_in(site.kube, site.config.service.storm, evidence.view)
@@ -172,7 +181,7 @@ def _failing(site: Site, evidence: Evidence, found: Detection) -> dict[str, date
 
 
 def _unready_since(view: View, ref: Ref) -> float | None:
-    """So that a service that starts among old wrecks does not take them for a storm."""
+    """Since when a workload has had an unready pod, so that old failures are not taken for a storm at start-up."""
     pods = view.pods_of(view.objects[ref]) if ref in view.objects else []
     times = [
         condition_of(pod, "Ready").get("lastTransitionTime") or pod["metadata"]["creationTimestamp"]

@@ -27,6 +27,8 @@ TIME_FOR_LAST_NOTICES = 10
 
 
 class Roster:
+    """Starts the service's loops, and stops them in order."""
+
     def __init__(self, station: Station, destinations: Sequence[Destination], beat: Callable[[], None] | None) -> None:
         self.station, self._id, self._workers = station, new_id("svc"), Workers(station)
         self.notifiers = [Notifier(station, destination) for destination in destinations]
@@ -38,38 +40,43 @@ class Roster:
             chore("housekeeping", HOUSEKEEPING_POLL, partial(keep_house, station, self._id)),
             chore("pruning", PRUNING_POLL, partial(prune_a_batch, station.ledger, retention, station.cluster)),
         ]
-        self._working = list(self.chores)
-        self._telling = [Chore(f"notify {n.name}", OUTBOX_POLL, n.drain, station.leaving) for n in self.notifiers]
-        self.chores += self._telling
+        self._work_loops = list(self.chores)
+        self._notifier_loops = [
+            Chore(f"notify {n.name}", OUTBOX_POLL, n.drain, station.leaving) for n in self.notifiers
+        ]
+        self.chores += self._notifier_loops
         if beat and (heartbeat := station.settings.heartbeat):
-            self._working.append(chore("heartbeat", heartbeat.interval, partial(self._beat_if_well, beat)))
+            self._work_loops.append(chore("heartbeat", heartbeat.interval, partial(self._heartbeat_if_healthy, beat)))
 
     def __enter__(self) -> Self:
-        for chore in (*self._working, *self._telling):
+        for chore in (*self._work_loops, *self._notifier_loops):
             chore.thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.station.stopping.set()
-        _join(self._working)
+        _join(self._work_loops)
         self._workers.finish()
         try:
             self._await_last_notices()
         finally:
             self.station.leaving.set()
-            _join(self._telling)
+            _join(self._notifier_loops)
         self.station.ledger.jobs.go_off_duty(self._id)
         log.info("stopped")
 
     def _await_last_notices(self) -> None:
-        """No service may follow this one, and a card must not go on showing a change that has been undone."""
+        """Gives the notifiers time to empty the outbox.
+
+        No service may follow this one, and a Slack card must not go on showing a change that has been undone.
+        """
         deadline = time.monotonic() + TIME_FOR_LAST_NOTICES
         while time.monotonic() < deadline and any(notifier.has_news() for notifier in self.notifiers):
             time.sleep(QUEUE_POLL)
 
-    def _beat_if_well(self, beat: Callable[[], None]) -> None:
-        """A Pawl that cannot see, work or speak is as good as dead, and its silence is how the team finds out."""
-        # Or one that dies and starts over and over would beat each time.
+    def _heartbeat_if_healthy(self, beat: Callable[[], None]) -> None:
+        """Sends the heartbeat only if every loop works and notices get through, so that its absence alerts the team."""
+        # Wait for every loop's first pass, or a service in a crash loop would send a heartbeat at each start.
         while not all(chore.has_run for chore in self.chores):
             if self.station.stopping.wait(QUEUE_POLL):
                 return

@@ -25,6 +25,8 @@ log = logging.getLogger("pawl")
 
 @dataclass(frozen=True)
 class Station:
+    """What all loops and requests of one `pawl serve` share: its configuration, clients and ledger."""
+
     options: Options
     config: Config
     cluster: str
@@ -35,14 +37,14 @@ class Station:
     """The same ledger over other connections, so that no flood of requests can starve a journal or a lease."""
     stopping: threading.Event = field(default_factory=threading.Event)
     leaving: threading.Event = field(default_factory=threading.Event)
-    """Set after `stopping`, once the workers have ended. Until then, people are told what is being undone."""
+    """Set after `stopping`, once the workers have ended. Notifiers run until then, to report what is being undone."""
 
     @property
     def settings(self) -> Service:
         return self.config.service
 
     def site(self, namespace: str | None = None) -> Site:
-        """A new one for each piece of work, since its senses remember Prometheus's rules."""
+        """A new `ClusterContext`. Each piece of work needs its own, since the collector caches Prometheus's rules."""
 
         def tell(event: Event) -> None:
             level = logging.DEBUG if event.routine else logging.INFO

@@ -21,7 +21,7 @@ STORM_POLL = 2
 
 
 def perform(station: Station, claim: Lock, job: Job) -> float | None:
-    """Returns for how many seconds the job has to wait, if it cannot be done now."""
+    """Does a job. If it cannot be done now, returns for how many seconds to postpone it."""
     site = station.site(job.namespace)
     if job.kind is Task.UNDO:
         _undo(site, job)
@@ -29,7 +29,7 @@ def perform(station: Station, claim: Lock, job: Job) -> float | None:
     if job.kind is Task.LOOK and (wait := time_to_gather(site.ledger, job)):
         return min(wait, PAUSE_BETWEEN_LOOKS)
     gone = is_gone(site.kube, job.namespace)
-    _wind_up(site, job.namespace, gone)
+    _end_unmeasurable(site, job.namespace, gone)
     if job.kind in (Task.RESUME, Task.STEP):
         _resume(site, claim, job)
         return None
@@ -38,7 +38,7 @@ def perform(station: Station, claim: Lock, job: Job) -> float | None:
         record_reverts(site, job.namespace)
     if job.kind is Task.SETTLE:
         return None
-    if why := "its namespace is gone" if gone else _why_not_look(site, job):
+    if why := "its namespace is gone" if gone else _why_not_investigate(site, job):
         site.ledger.alerts.ignore([alert for group in site.ledger.alerts.queued(job) for alert in group.ids], why)
     elif site.ledger.storms.holds_back(site.cluster):
         return STORM_POLL
@@ -67,15 +67,15 @@ def _resume(site: Site, claim: Lock, job: Job) -> None:
             advance(Session(site, run, claim, steps=int(job.kind is Task.STEP)))
 
 
-def _why_not_look(site: Site, job: Job) -> str | None:
+def _why_not_investigate(site: Site, job: Job) -> str | None:
     if (drill := site.ledger.drills.get(job.subject)) and not drill.is_open:
         return "its drill is over"
     snoozes = site.ledger.snoozes.within(site.cluster, job.namespace)
     return next((str(snooze) for snooze in snoozes if snooze.incident is None), None)
 
 
-def _wind_up(site: Site, namespace: str, gone: bool) -> None:
-    """Ends what can no longer be measured: all that was in a namespace that is gone, and the drills that are over."""
+def _end_unmeasurable(site: Site, namespace: str, gone: bool) -> None:
+    """Ends the runs and incidents that can no longer be measured: those of a deleted namespace or an ended drill."""
     ledger, moot = site.ledger, {i.id for i in site.ledger.incidents.live(site.cluster, namespace) if gone}
     for run in ledger.incidents.unfinished(site.cluster, namespace):
         incident = ledger.incidents.get(run.incident or "")

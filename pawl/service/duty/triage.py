@@ -15,12 +15,12 @@ from pawl.service.duty.station import Station
 from pawl.service.duty.weather import check_weather, stranded_in
 
 BATCH = 1_000
-REST = 0.75
-"""Seconds. Each batch reads its namespaces, however few alerts it has."""
+BATCH_PAUSE = 0.75
+"""Seconds to wait after a partial batch, because each batch reads its namespaces however few alerts it has."""
 
 
 def triage(station: Station) -> bool:
-    """True if more may be waiting."""
+    """Triages a batch of stored alerts, and returns True if more may be waiting."""
     ledger, cluster = station.ledger, station.cluster
     alerts = ledger.alerts.unread(cluster, BATCH)
     if not alerts:
@@ -35,13 +35,13 @@ def triage(station: Station) -> bool:
     for namespace, firing in by_namespace.items():
         if station.stopping.is_set():
             return False
-        filed += _read_in(station, namespace, firing)
-    # Before any look is queued, so that none of a storm's alerts leads to a write.
+        filed += _triage_namespace(station, namespace, firing)
+    # Before any investigation is queued, so that none of a storm's alerts leads to a write.
     if by_namespace or any("node" in alert.labels for alert in alerts):
         check_weather(station)
     ledger.alerts.file(cluster, filed)
     if len(alerts) < BATCH:
-        station.stopping.wait(REST)
+        station.stopping.wait(BATCH_PAUSE)
     return len(alerts) == BATCH
 
 
@@ -64,25 +64,26 @@ def _is_from_elsewhere(config: Config, alert: StoredAlert) -> bool:
     return bool(ours) and alert.labels.get("cluster", ours) not in (ours, "")
 
 
-def _read_in(station: Station, namespace: str, alerts: list[StoredAlert]) -> list[StoredAlert]:
+def _triage_namespace(station: Station, namespace: str, alerts: list[StoredAlert]) -> list[StoredAlert]:
+    """Ties one namespace's alerts to workloads, and records which of those count toward a storm."""
     if is_gone(station.kube, namespace):
         return [_ignored(alert, "there is no such namespace") for alert in alerts]
     try:
         view = look(station.kube, namespace, (*HEALTH_KINDS, "HorizontalPodAutoscaler"))
-    except Exception as error:  # noqa: BLE001 - The look meets it again, and tells people if it lasts.
+    except Exception as error:  # noqa: BLE001 - The investigation meets it again, and reports it if it lasts.
         if isinstance(error, ClusterError) and error.status == 403:
             return [_ignored(alert, f"Pawl may not read its namespace: {error}") for alert in alerts]
         # The API server has just answered, so the trouble is this namespace's, and must hold up no other's alerts.
         log_failure("reading alerts", error, namespace=namespace)
         return [alert.model_copy(update={"state": AlertState.QUEUED}) for alert in alerts]
     cooling = station.ledger.alerts.cooling(station.cluster, alerts)
-    read = [_about(view, alert, cooling.get(alert.cooldown_key)) for alert in alerts]
+    read = [_with_workload(view, alert, cooling.get(alert.cooldown_key)) for alert in alerts]
     if not station.ledger.drills.open_in(station.cluster, namespace):
         station.ledger.storms.note_failing(station.cluster, namespace, _failing(station, view, read), no_others=False)
     return read
 
 
-def _about(view: View, alert: StoredAlert, incident: str | None) -> StoredAlert:
+def _with_workload(view: View, alert: StoredAlert, incident: str | None) -> StoredAlert:
     subject = subject_of(alert.labels, view)
     state = AlertState.DUPLICATE if incident else AlertState.QUEUED
     return alert.model_copy(update={"state": state, "workload": subject and str(subject), "incident": incident})
@@ -102,7 +103,10 @@ def _failing(station: Station, view: View, alerts: list[StoredAlert]) -> dict[st
 
 
 def _needs_no_confirming(config: Config, alert: StoredAlert) -> bool:
-    """Warnings about workloads that serve must not halt a cluster, nor alerts that may be another cluster's."""
+    """Whether an alert counts toward a storm even though its workload looks healthy.
+
+    A warning does not, nor does an alert that may be another cluster's.
+    """
     knows_its_label = config.service.cluster_label or (config.prometheus and "cluster" in config.prometheus.labels)
     return not alert.is_a_warning and bool(knows_its_label or not alert.labels.get("cluster"))
 

@@ -15,12 +15,13 @@ from pawl.tools.kube import KubeReader
 
 UNTIL_CALM = "The service holds its investigations until that has passed"
 SHARE_OF_NODES = 1 / 3
-"""With fewer lost, the rest of the cluster goes on as usual."""
+"""The share of failed nodes that makes a storm. With fewer, the rest of the cluster goes on as usual."""
 
 _warn_once = cache(log.warning)
 
 
 def check_weather(station: Station, lookout: Lookout | None = None) -> None:
+    """Starts, prolongs or ends a storm, from the numbers of failed nodes and of workloads that fail together."""
     storms, limits = station.ledger.storms, station.settings.storm
     failed, total = _failed_nodes(station, lookout)
     if failed and len(failed) >= SHARE_OF_NODES * total:
@@ -33,12 +34,15 @@ def check_weather(station: Station, lookout: Lookout | None = None) -> None:
 
 
 def stranded_in(kube: KubeReader, limits: StormLimits, view: View) -> dict[str, str]:
-    """The workloads that a failed node explains, each with that node. They are no storm, however many they are."""
+    """Maps each workload that a failed node explains to that node. However many they are, they make no storm."""
     return {str(ref): node for ref, node in stranded_workloads(kube, view).items()} if limits.nodes else {}
 
 
 def waits_for_a_node(station: Station, namespace: str) -> bool:
-    """Kubernetes is about to replace a failed node's pods, which would make any change there look like a cure."""
+    """Whether to postpone an investigation because a failed node holds pods of the namespace. Announces that node.
+
+    Kubernetes is about to replace those pods, which would make any change there look like a cure.
+    """
     limits = station.settings.storm
     stranded = stranded_in(station.kube, limits, look(station.kube, namespace, HEALTH_KINDS)) if limits.nodes else {}
     for node in sorted(set(stranded.values())):
@@ -52,7 +56,7 @@ def waits_for_a_node(station: Station, namespace: str) -> bool:
 
 
 def _failed_nodes(station: Station, lookout: Lookout | None) -> tuple[list[str], int]:
-    """Their names, and how many nodes there are."""
+    """The names of the nodes that have just failed, and the number of all nodes."""
     if not station.settings.storm.nodes:
         return [], 0
     try:
@@ -67,5 +71,5 @@ def _failed_nodes(station: Station, lookout: Lookout | None) -> tuple[list[str],
 
 
 def _failure_of(node: Json) -> Json:
-    """Empty for a node that has not failed, so that a large cluster's are counted and not kept."""
+    """The node if it has just failed, or else an empty object, so that healthy nodes are counted but not cached."""
     return node if has_just_failed(node, time.time()) else {}

@@ -15,6 +15,8 @@ FAILURES_TO_TELL = 3
 
 
 class Workers:
+    """A pool of threads that take jobs from the queue, one namespace to a thread."""
+
     def __init__(self, station: Station) -> None:
         self._station = station
         self._pool = ThreadPoolExecutor(2 * station.settings.workers, thread_name_prefix="worker")
@@ -31,7 +33,7 @@ class Workers:
                 self._busy[job.namespace] = self._pool.submit(self._work_on, job.namespace)
 
     def finish(self) -> None:
-        """Waits for each to undo what it has open."""
+        """Waits for each worker to undo any transaction that it has open."""
         self._pool.shutdown()
 
     def _work_on(self, namespace: str) -> None:
