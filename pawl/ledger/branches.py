@@ -12,7 +12,6 @@ from pawl.ledger.database import Connection, Database, document, durable
 from pawl.ledger.pauses import pause
 
 MAX_BRANCHES = 100
-STARTED = EventKind.BRANCH_STARTED
 _PLACED = "(SELECT b.*, i.parent, i.root FROM branches b JOIN incidents i USING (id)) placed"
 
 

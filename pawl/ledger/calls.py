@@ -7,7 +7,6 @@ from pawl.domain.redaction import redact_text
 from pawl.ledger.audit import PAWL, EventKind, announce
 from pawl.ledger.database import Connection, Database, durable
 
-NEEDED, STILL_NEEDED = EventKind.NEEDS_A_PERSON, EventKind.STILL_NEEDS_A_PERSON
 ESCALATION = "escalated"
 UNDO_ASKED = EventKind.UNDO_ASKED_FOR
 

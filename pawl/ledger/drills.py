@@ -9,7 +9,6 @@ from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.calls import end_calls
 from pawl.ledger.database import Connection, Database, durable, new_id
 
-CALL_ENDED = EventKind.CALL_ENDED
 STILL_OPEN = "SELECT id FROM drills WHERE ends_at > now()"
 
 

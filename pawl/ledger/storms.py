@@ -7,8 +7,6 @@ from pawl.ledger.audit import PAWL, EventKind, announce
 from pawl.ledger.database import Database, durable
 from pawl.ledger.halts import EVERYWHERE, impose
 
-NODE_FAILED = EventKind.NODE_FAILED
-
 
 class Storms:
     """Tracks which workloads are failing, and halts writes when too many begin to at once."""
