@@ -34,7 +34,7 @@ def mark(
 
     confirm(
         lambda ledger: teaching.mark(ledger, subject, word is Word.RIGHT, invoking_user(), cause, note),
-        lambda marked: f"Marked {word}: {marked['summary']}",
+        lambda marked: f"Marked {word}: {marked.summary}",
         as_json,
     )
 
@@ -73,7 +73,7 @@ def reset(
 
     confirm(
         lambda ledger: governing.reset_breaker(ledger, breaker, invoking_user(), reason),
-        lambda done: f"Pawl may change {done['target']} in {done['namespace']} again.",
+        lambda done: f"Pawl may change {done.target} in {done.namespace} again.",
         as_json,
     )
 

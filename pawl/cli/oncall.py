@@ -16,9 +16,9 @@ def status(config: NoConfig = None, as_json: AsJson = False) -> None:
     from pawl.cli.bookkeeping import report
     from pawl.cli.stories import print_status
     from pawl.service import overview
-    from pawl.service.ledger_documents import status_document
+    from pawl.service.views import StatusView
 
-    report(lambda ledger: status_document(overview.status(ledger)), print_status, as_json)
+    report(lambda ledger: StatusView.of(overview.status(ledger)), print_status, as_json)
 
 
 @app.command()
@@ -32,15 +32,17 @@ def show(
     from pawl.cli.bookkeeping import report
     from pawl.cli.stories import print_story
     from pawl.service import overview
-    from pawl.service.ledger_documents import story_document
     from pawl.service.postmortem import postmortem
+    from pawl.service.views import PostmortemView, StoryView
 
     if markdown:
         report(
-            lambda ledger: {"markdown": postmortem(ledger, subject)}, lambda d: print(d["markdown"], end=""), as_json
+            lambda ledger: PostmortemView(markdown=postmortem(ledger, subject)),
+            lambda written: print(written.markdown, end=""),
+            as_json,
         )
     else:
-        report(lambda ledger: story_document(overview.show(ledger, subject)), print_story, as_json)
+        report(lambda ledger: StoryView.of(overview.show(ledger, subject)), print_story, as_json)
 
 
 @app.command()
@@ -109,25 +111,24 @@ def resume(
     """Allow writes again: lift the red button, and this cluster's halts."""
     named = named_cluster(cluster, all_clusters)
     from pawl.cli.bookkeeping import confirm
-    from pawl.domain.objects import Json
     from pawl.ledger.halts import EVERYWHERE
     from pawl.ledger.ledger import Ledger
     from pawl.service import handing_over
-    from pawl.service.ledger_documents import plain_documents
     from pawl.service.options import Options
     from pawl.service.sites import cluster_meant
+    from pawl.service.views import ResumeView
 
-    def lift(ledger: Ledger) -> Json:
+    def lift(ledger: Ledger) -> ResumeView:
         # Where only the red button is in force, it makes no difference which cluster is meant.
         matters = named or any(halt.cluster != EVERYWHERE for halt in ledger.halts.all())
         meant = cluster_meant(Options(config, context), ledger, named) if matters else ""
         lifted = handing_over.resume(ledger, meant, invoking_user())
-        return {"lifted": plain_documents(lifted), "remaining": plain_documents(ledger.halts.all())}
+        return ResumeView.of(lifted, ledger.halts.all())
 
-    def sentences(done: Json) -> str:
-        others = sorted({halt["cluster"] for halt in done["remaining"]})
+    def sentences(done: ResumeView) -> str:
+        others = sorted({halt.cluster for halt in done.remaining})
         here = " here" if others else ""
-        first = f"Writes are allowed again{here}." if done["lifted"] else f"Writes were not stopped{here}."
+        first = f"Writes are allowed again{here}." if done.lifted else f"Writes were not stopped{here}."
         return "\n".join([first, *(f"They stay stopped in {c}, until `pawl resume --cluster {c}`." for c in others)])
 
     confirm(lift, sentences, as_json)

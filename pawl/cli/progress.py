@@ -10,7 +10,7 @@ from pawl.cli.reporting import cause_lines, change_lines
 from pawl.cli.terminal import err, plain
 from pawl.domain.progress import Event
 from pawl.domain.redaction import redact_text
-from pawl.service.documents import preview_document
+from pawl.service.views import DryRunView
 
 LOG_INTERVAL = 5
 """Seconds between routine lines, where they cannot overwrite each other."""
@@ -37,9 +37,9 @@ class Progress:
         now = time.monotonic()
         lines = list(map(plain, redact_text(event.text).split("\n")))
         if event.cause:
-            lines = list(cause_lines(event.cause.model_dump()))
+            lines = list(cause_lines(event.cause))
         if event.preview:
-            lines += change_lines(preview_document(event.preview))
+            lines += change_lines(DryRunView.of(event.preview))
         heading = plain(f"{now - self._started_at:5.1f}s ", "dim") + plain(event.stage.ljust(MARGIN - 7), "bold cyan")
         if event.routine and err.is_terminal:
             self._live.start()

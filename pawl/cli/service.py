@@ -53,8 +53,8 @@ def snooze(
         raise UsageError("an incident has its own cluster: --cluster and --all-clusters go with -n")
     from pawl.cli.bookkeeping import confirm
     from pawl.cli.tables import short_time
-    from pawl.domain.objects import Json
     from pawl.ledger.ledger import Ledger
+    from pawl.ledger.snoozes import Snooze
     from pawl.service import handing_over
     from pawl.service.options import Options
     from pawl.service.sites import cluster_meant
@@ -62,22 +62,22 @@ def snooze(
     options = Options(config, context)
     seconds = options.load_config().service.take_over_for if span is None else seconds_in(span)
 
-    def hand_over(ledger: Ledger) -> Json:
+    def hand_over(ledger: Ledger) -> Snooze:
         scope = (
             handing_over.namespace_scope(cluster_meant(options, ledger, named), namespace or "")
             if subject is None
             else handing_over.incident_scope(ledger, subject)
         )
         if end:
-            return handing_over.hand_back(ledger, scope, invoking_user()).model_dump(mode="json")
-        return handing_over.snooze(ledger, scope, seconds, invoking_user(), reason).model_dump(mode="json")
+            return handing_over.hand_back(ledger, scope, invoking_user())
+        return handing_over.snooze(ledger, scope, seconds, invoking_user(), reason)
 
-    def sentence(done: Json) -> str:
-        where = done["incident"] or f"namespace {done['namespace']} of {in_words(done['cluster'])}"
+    def sentence(done: Snooze) -> str:
+        where = done.incident or f"namespace {done.namespace} of {in_words(done.cluster)}"
         return (
             f"Pawl is on call for {where} again."
             if end
-            else f"Pawl keeps out of {where} until {short_time(done['until'])}."
+            else f"Pawl keeps out of {where} until {short_time(done.until)}."
         )
 
     confirm(hand_over, sentence, as_json)
@@ -88,11 +88,11 @@ def ack(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> N
     """Say that you have seen an incident, so that its notice stops repeating."""
     from pawl.cli.bookkeeping import confirm
     from pawl.service import handing_over
-    from pawl.service.ledger_documents import plain_documents
+    from pawl.service.views import ItemList, all_redacted
 
     confirm(
-        lambda ledger: {"items": plain_documents(handing_over.acknowledge(ledger, subject, invoking_user()))},
-        lambda done: "Acknowledged." if done["items"] else "It was not calling for anyone.",
+        lambda ledger: ItemList(items=all_redacted(handing_over.acknowledge(ledger, subject, invoking_user()))),
+        lambda done: "Acknowledged." if done.items else "It was not calling for anyone.",
         as_json,
     )
 
@@ -102,11 +102,11 @@ def look(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> 
     """Have the service investigate an incident afresh, as after its proposal has expired."""
     from pawl.cli.bookkeeping import confirm
     from pawl.service import answering
-    from pawl.service.ledger_documents import incident_document
+    from pawl.service.views import IncidentView
 
     confirm(
-        lambda ledger: incident_document(answering.look_again(ledger, subject, invoking_user())),
-        lambda incident: f"The service will look at {incident['namespace']} again: see `pawl status`.",
+        lambda ledger: IncidentView.of(answering.look_again(ledger, subject, invoking_user())),
+        lambda incident: f"The service will look at {incident.namespace} again: see `pawl status`.",
         as_json,
     )
 

@@ -9,9 +9,15 @@ import typer
 from pawl.cli.progress import Progress
 from pawl.cli.reporting import attempt_lines
 from pawl.cli.terminal import out, plain, print_json
-from pawl.service.ledger_documents import record_document
+from pawl.domain.objects import Value
 from pawl.service.options import Options
 from pawl.service.settling import Settlement
+from pawl.service.views import TransactionView
+
+
+class SettlementView(Value):
+    transactions: list[TransactionView]
+    problems: list[str]
 
 
 def report_settlement(
@@ -19,9 +25,9 @@ def report_settlement(
 ) -> NoReturn:
     with Progress() as progress:
         settlement = settle(Options(config, context, progress))
-    transactions = list(map(record_document, settlement.transactions))
+    transactions = list(map(TransactionView.of, settlement.transactions))
     if as_json:
-        print_json({"transactions": transactions, "problems": settlement.problems})
+        print_json(SettlementView(transactions=transactions, problems=settlement.problems))
     else:
         for line in (line for transaction in transactions for line in attempt_lines(transaction)):
             out.print(line)

@@ -2,28 +2,29 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from rich.table import Table
 from rich.text import Text
 
 from pawl.cli.terminal import out, plain
-from pawl.domain.objects import Json
+
+if TYPE_CHECKING:
+    from pawl.service.catalog import CatalogView
 
 UNWRAPPED = 10_000
 
 
-def print_actions(catalog: Json) -> None:
+def print_actions(catalog: "CatalogView") -> None:
     flags = ("reversible", "requires_approval", "executable", "has_dry_run")
-    for action in catalog["actions"]:
-        out.print(plain(action["name"], "bold") + plain(f"  {action['summary']}"))
-        out.print(f"  on: {', '.join(action['kinds'])}; takes: {', '.join(action['parameters']) or 'nothing'}")
-        out.print("  " + ", ".join(f"{flag}: {'yes' if action[flag] else 'no'}" for flag in flags))
-    namespaces = catalog["writable_namespaces"]
+    for action in catalog.actions:
+        out.print(plain(action.name, "bold") + plain(f"  {action.summary}"))
+        out.print(f"  on: {', '.join(action.kinds)}; takes: {', '.join(action.parameters) or 'nothing'}")
+        out.print("  " + ", ".join(f"{flag}: {'yes' if getattr(action, flag) else 'no'}" for flag in flags))
+    namespaces = catalog.writable_namespaces
     where = "outside protected namespaces" if namespaces is None else f"in: {', '.join(namespaces) or 'no namespace'}"
     out.print(
-        f"\nThis deployment allows writes {where}."
-        if catalog["writes_allowed"]
-        else "\nThis deployment allows no writes."
+        f"\nThis deployment allows writes {where}." if catalog.writes_allowed else "\nThis deployment allows no writes."
     )
 
 
@@ -41,5 +42,5 @@ def print_table(title: str, rows: Sequence[Iterable[str | Text]]) -> None:
         out.print(text)
 
 
-def short_time(timestamp: str) -> str:
-    return datetime.fromisoformat(timestamp).astimezone(UTC).strftime("%m-%d %H:%M:%SZ")
+def short_time(at: datetime | str) -> str:
+    return (datetime.fromisoformat(at) if isinstance(at, str) else at).astimezone(UTC).strftime("%m-%d %H:%M:%SZ")

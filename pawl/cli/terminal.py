@@ -2,6 +2,7 @@
 
 import json
 
+from pydantic import BaseModel
 from rich.console import Console
 from rich.text import Text
 
@@ -23,5 +24,5 @@ def state(word: str) -> Text:
     return plain(word, "bold green" if word in GOOD else "bold yellow" if word in FINE else "bold red")
 
 
-def print_json(document: Json) -> None:
-    print(json.dumps(document, indent=2))
+def print_json(document: BaseModel | Json) -> None:
+    print(json.dumps(document.model_dump(mode="json") if isinstance(document, BaseModel) else document, indent=2))

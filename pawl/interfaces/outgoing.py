@@ -10,11 +10,10 @@ from pawl.config.section import Secret
 from pawl.config.service import Heartbeat, Webhook
 from pawl.domain.errors import DeliveryError, UsageError
 from pawl.domain.objects import Json
-from pawl.domain.redaction import redact_texts
 from pawl.ledger.outbox import Notice
 from pawl.service.duty.station import Station
-from pawl.service.ledger_documents import story_document
 from pawl.service.overview import story_of
+from pawl.service.views import StoryView, redacted
 from pawl.tools.http import trusted
 from pawl.tools.proxies import proxy_for
 
@@ -32,11 +31,12 @@ class WebhookDestination:
         self._headers = {"Authorization": f"Bearer {config.token.read()}"} if config.token else {}
 
     def deliver(self, notice: Notice) -> None:
-        body = redact_texts(notice.model_dump(mode="json", exclude={"tries"})) | {"incident": None, "proposal": None}
-        if notice.incident:
-            story = story_document(story_of(self._ledger, notice.incident))
-            body["proposal"] = next((each for each in story["proposals"] if each["id"] == notice.subject), None)
-            body["incident"] = {key: value for key, value in story.items() if key not in ("audit", "alerts")}
+        story = StoryView.of(story_of(self._ledger, notice.incident)) if notice.incident else None
+        proposal = next((each for each in story.proposals if each.id == notice.subject), None) if story else None
+        body = redacted(notice).model_dump(mode="json", exclude={"tries"}) | {
+            "incident": story and story.model_dump(mode="json", exclude={"audit", "alerts"}),
+            "proposal": proposal and proposal.model_dump(mode="json"),
+        }
         _request("POST", self._url, self._headers, body)
 
 

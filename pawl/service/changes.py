@@ -1,8 +1,12 @@
 """The timeline of changes, for a person. It never writes to the cluster, and starts no database."""
 
 import os
+from datetime import datetime
+from typing import Self
 
-from pawl.domain.objects import Json
+from pydantic import Field
+
+from pawl.domain.objects import Ref, Value
 from pawl.domain.redaction import redact_text
 from pawl.home import home
 from pawl.ledger.embedded import EmbeddedServer
@@ -12,27 +16,64 @@ from pawl.sensing.senses import Senses
 from pawl.sensing.timeline import Edit, timeline
 from pawl.sensing.view import cluster_identity, namespace_uid
 from pawl.service.diagnosing import senses_for
-from pawl.service.documents import change_document, timestamp
 from pawl.service.options import Options
+from pawl.service.views import FieldChangeView, to_the_second
 
 NO_SNAPSHOT = "no known-good snapshot was at hand, so a deleted object or an overwritten value may be missing here"
 NO_SECRETS = "Secrets were not looked at: `secret_times: true` adds their names and times"
 
 
-def changes(options: Options, namespace: str, seconds: float) -> Json:
+class EditView(Ref):
+    """One change to an object: when, by whom, and each field's old and new value."""
+
+    what: str
+    at: datetime | None
+    seconds_before_symptoms: int | None
+    author: str | None
+    source: str
+    fields: list[FieldChangeView]
+
+    @classmethod
+    def of_edit(cls, edit: Edit, onset: float | None) -> Self:
+        return cls(
+            **dict(edit.target),
+            what=edit.what,
+            at=to_the_second(edit.at),
+            seconds_before_symptoms=round(onset - edit.at) if onset and edit.at else None,
+            author=edit.author,
+            source=edit.source,
+            fields=list(map(FieldChangeView.of, edit.changes)),
+        )
+
+
+class TimelineView(Value):
+    """What changed in a namespace, beside the start of the symptoms."""
+
+    namespace: str
+    symptoms_since: datetime | None
+    changes: list[EditView]
+    older: int = Field(description="How many changes lie further back.")
+    notes: list[str]
+
+
+def changes(options: Options, namespace: str, seconds: float) -> TimelineView:
     senses = senses_for(options)
     snapshot = _snapshot(senses, namespace, namespace_uid(senses.kube, namespace))
     evidence = senses.with_secret_times(senses.gather(namespace, snapshot))
     edits = timeline(evidence)
     recent = [edit for edit in edits if edit.at is None or edit.at >= evidence.view.taken_at - seconds]
-    unlooked = evidence.secret_times is None and not senses.config.secret_times
-    return {
-        "namespace": namespace,
-        "symptoms_since": timestamp(evidence.onset),
-        "changes": [_document(edit, evidence.onset) for edit in recent],
-        "older": len(edits) - len(recent),
-        "notes": [*map(redact_text, evidence.notes), *[NO_SNAPSHOT] * (not snapshot), *[NO_SECRETS] * unlooked],
-    }
+    notes = list(map(redact_text, evidence.notes))
+    if not snapshot:
+        notes.append(NO_SNAPSHOT)
+    if evidence.secret_times is None and not senses.config.secret_times:
+        notes.append(NO_SECRETS)
+    return TimelineView(
+        namespace=namespace,
+        symptoms_since=to_the_second(evidence.onset),
+        changes=[EditView.of_edit(edit, evidence.onset) for edit in recent],
+        older=len(edits) - len(recent),
+        notes=notes,
+    )
 
 
 def _snapshot(senses: Senses, namespace: str, uid: str) -> Snapshot | None:
@@ -41,15 +82,3 @@ def _snapshot(senses: Senses, namespace: str, uid: str) -> Snapshot | None:
         return None
     with open_ledger() as ledger:
         return ledger.snapshots.latest(senses.config.cluster_id or cluster_identity(senses.kube), namespace, uid)
-
-
-def _document(edit: Edit, onset: float | None) -> Json:
-    return {
-        **edit.target.model_dump(),
-        "what": edit.what,
-        "at": timestamp(edit.at),
-        "seconds_before_symptoms": round(onset - edit.at) if onset and edit.at else None,
-        "author": edit.author,
-        "source": edit.source,
-        "fields": list(map(change_document, edit.changes)),
-    }

@@ -1,15 +1,32 @@
 """Tells the service that what happens in a namespace is practice."""
 
+from typing import Self
+
+from pydantic import computed_field
+
+from pawl.domain.cases import RunKind
 from pawl.domain.errors import NotFoundError, RefusedError
-from pawl.domain.objects import Json
 from pawl.domain.redaction import printable, redact_text
 from pawl.ledger.drills import Calibration, Drill
 from pawl.ledger.ledger import Ledger
 
 
+class DrillView(Drill):
+    """A period in which incidents in a namespace count as practice."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def kind(self) -> RunKind:
+        return super().kind
+
+    @classmethod
+    def of(cls, drill: Drill) -> Self:
+        return cls(**dict(drill))
+
+
 def begin(
     ledger: Ledger, cluster: str, namespace: str, seconds: float, learns: bool, stands_for: str | None, actor: str
-) -> Json:
+) -> DrillView:
     if other := ledger.drills.open_in(cluster, namespace):
         raise RefusedError(f"{other} is still open in {namespace}")
     if real := ledger.incidents.live(cluster, namespace):
@@ -17,10 +34,10 @@ def begin(
     drill = _known(ledger, ledger.drills.register(cluster, namespace, seconds, learns, stands_for))
     detail = f"{drill.id} is {drill.kind.noun}, for up to {seconds:g} s: {drill.kind.meaning}"
     ledger.audit.tell(None, f"namespace/{namespace}", "drill began", detail, actor, cluster)
-    return _document(drill)
+    return DrillView.of(drill)
 
 
-def end(ledger: Ledger, subject: str, actor: str, problem: str | None, ruling: Calibration | None) -> Json:
+def end(ledger: Ledger, subject: str, actor: str, problem: str | None, ruling: Calibration | None) -> DrillView:
     """`ruling` is an independent judge's word on the diagnosis."""
     drill = _known(ledger, subject)
     ledger.drills.end(drill.id, problem and redact_text(problem))
@@ -28,7 +45,7 @@ def end(ledger: Ledger, subject: str, actor: str, problem: str | None, ruling: C
         ledger.drills.calibrate(drill.id, ruling)
     if drill.is_open:
         ledger.audit.tell(None, f"namespace/{drill.namespace}", "drill ended", drill.id, actor, drill.cluster)
-    return _document(_known(ledger, drill.id))
+    return DrillView.of(_known(ledger, drill.id))
 
 
 def _known(ledger: Ledger, subject: str) -> Drill:
@@ -36,7 +53,3 @@ def _known(ledger: Ledger, subject: str) -> Drill:
     if drill is None:
         raise NotFoundError(f"there is no drill {subject[:80]!r}")
     return drill
-
-
-def _document(drill: Drill) -> Json:
-    return {**drill.model_dump(mode="json"), "kind": drill.kind}

@@ -21,7 +21,8 @@ def follow(ledger: Ledger, run: Run, listener: Listener) -> Report:
         ended = run.id not in {each.id for each in ledger.incidents.unfinished(run.cluster, run.namespace)}
         story = story_of(ledger, incident)
         for event in story.audit[told:]:
-            listener(Event("service", f"{event.subject} {event.event}" + f": {event.detail}" * bool(event.detail)))
+            detail = f": {event.detail}" if event.detail else ""
+            listener(Event("service", f"{event.subject} {event.event}{detail}"))
         told = len(story.audit)
         if ended or story.report.outcome is Outcome.AWAITING_APPROVAL:
             return story.report

@@ -1,38 +1,104 @@
 """Breakers and autonomy, as operators see and set them."""
 
+from datetime import datetime
+from typing import Self
+
 from pawl.actions.registry import registry
-from pawl.config.governance import Autonomy, Level
+from pawl.config.governance import Autonomy, Level, Rule
 from pawl.domain.errors import NotFoundError, RefusedError, UsageError
-from pawl.domain.objects import Json
+from pawl.domain.objects import Value
 from pawl.domain.redaction import printable
 from pawl.governance.autonomy import standing_of
-from pawl.ledger.breakers import Breaker
+from pawl.ledger.breakers import Breaker, Visit
 from pawl.ledger.ledger import Ledger
-from pawl.ledger.trust import Remit
+from pawl.ledger.trust import Remit, TrackRecord
+from pawl.service.views import Hidden, Indexable, ItemList, NullIfEmpty, Number
 from pawl.tools.resources import checked_name
 
 
-def open_breakers(ledger: Ledger) -> Json:
-    return {"items": [_breaker_document(ledger, breaker) for breaker in ledger.breakers.all_open()]}
+class BreakerEpisodeView(Visit):
+    """All that one episode of an incident did to the breaker's target."""
+
+    within_the_hour: Hidden[bool]
 
 
-def reset_breaker(ledger: Ledger, subject: str, actor: str, reason: str = "") -> Json:
+class BreakerOpeningView(Value):
+    """An earlier time that the breaker on the same target was open."""
+
+    id: str
+    reason: str
+    opened_at: datetime
+    reset_at: datetime | None
+    reset_by: str | None
+
+
+class BreakerView(Breaker, Indexable):
+    """A circuit breaker, with the changes that opened it."""
+
+    drill: NullIfEmpty
+    history: list[BreakerEpisodeView]
+    earlier: list[BreakerOpeningView]
+
+    @classmethod
+    def of(cls, ledger: Ledger, breaker: Breaker) -> Self:
+        visits, openings = ledger.breakers.visits(breaker), ledger.breakers.openings(breaker)
+        return cls(
+            **dict(breaker),
+            history=[BreakerEpisodeView(**dict(visit)) for visit in visits],
+            earlier=[BreakerOpeningView(**dict(each)) for each in openings if each.id != breaker.id],
+        )
+
+
+class TrackRecordView(TrackRecord):
+    """How one action has done in one namespace, and the level of autonomy that follows."""
+
+    forecasts: Hidden[list[tuple[float, bool]]]
+    configured: Level
+    level: Level
+    lower_bound: Number
+    brier: float | None
+    earned: bool
+    lacks: str
+
+    @classmethod
+    def of(cls, ledger: Ledger, rules: Autonomy, remit: Remit) -> Self:
+        standing = standing_of(ledger, rules, remit)
+        return cls(
+            **dict(standing.record),
+            configured=standing.configured,
+            level=standing.level,
+            lower_bound=round(standing.lower_bound, 3),
+            brier=None if standing.brier is None else round(standing.brier, 3),
+            earned=not standing.lacks,
+            lacks=standing.lacks,
+        )
+
+
+class AutonomyView(Value):
+    """The configured levels, and every action that has a track record or a grant in some namespace."""
+
+    default: Level
+    rules: list[Rule]
+    items: list[TrackRecordView]
+
+
+def open_breakers(ledger: Ledger) -> ItemList[BreakerView]:
+    return ItemList[BreakerView](items=[BreakerView.of(ledger, breaker) for breaker in ledger.breakers.all_open()])
+
+
+def reset_breaker(ledger: Ledger, subject: str, actor: str, reason: str = "") -> BreakerView:
     breaker = ledger.breakers.get(printable(subject.strip()))
     if breaker is None:
         raise NotFoundError(f"there is no breaker {subject[:80]!r}: `pawl breakers` lists the open ones")
     if breaker.reset_at:
         raise RefusedError(f"{breaker.id} was already reset by {breaker.reset_by}")
     ledger.breakers.reset(breaker, actor, reason)
-    return _breaker_document(ledger, ledger.breakers.get(breaker.id) or breaker)
+    return BreakerView.of(ledger, ledger.breakers.get(breaker.id) or breaker)
 
 
-def autonomy(ledger: Ledger, rules: Autonomy) -> Json:
-    """Every action that has a track record or a grant in some namespace."""
-    return {
-        "default": rules.default,
-        "rules": [rule.model_dump(mode="json") for rule in rules.rules],
-        "items": [_standing_document(ledger, rules, remit) for remit in ledger.trust.remits()],
-    }
+def autonomy(ledger: Ledger, rules: Autonomy) -> AutonomyView:
+    records = [TrackRecordView.of(ledger, rules, remit) for remit in ledger.trust.remits()]
+    return AutonomyView(default=rules.default, rules=rules.rules, items=records)
 
 
 def remit_of(cluster: str, namespace: str, action: str) -> Remit:
@@ -41,7 +107,7 @@ def remit_of(cluster: str, namespace: str, action: str) -> Remit:
     return Remit(cluster=cluster, namespace=checked_name(namespace), action=action)
 
 
-def grant(ledger: Ledger, rules: Autonomy, remit: Remit, actor: str, reason: str) -> Json:
+def grant(ledger: Ledger, rules: Autonomy, remit: Remit, actor: str, reason: str) -> TrackRecordView:
     if not reason.strip():
         raise UsageError("a grant needs a reason, for the audit trail")
     if not registry()[remit.action].reversible:
@@ -49,36 +115,9 @@ def grant(ledger: Ledger, rules: Autonomy, remit: Remit, actor: str, reason: str
     if rules.level_of(remit.namespace, remit.action) is Level.OBSERVE:
         raise RefusedError(f"the configuration sets {remit.action} in {remit.namespace} to observe")
     ledger.trust.grant(remit, actor, reason)
-    return _standing_document(ledger, rules, remit)
+    return TrackRecordView.of(ledger, rules, remit)
 
 
-def revoke(ledger: Ledger, rules: Autonomy, remit: Remit, actor: str, reason: str = "") -> Json:
+def revoke(ledger: Ledger, rules: Autonomy, remit: Remit, actor: str, reason: str = "") -> TrackRecordView:
     ledger.trust.revoke(remit, actor, reason)
-    return _standing_document(ledger, rules, remit)
-
-
-def _breaker_document(ledger: Ledger, breaker: Breaker) -> Json:
-    visits, openings = ledger.breakers.visits(breaker), ledger.breakers.openings(breaker)
-    return {
-        **breaker.model_dump(mode="json"),
-        "drill": breaker.drill or None,
-        "history": [visit.model_dump(mode="json", exclude={"within_the_hour"}) for visit in visits],
-        "earlier": [
-            each.model_dump(mode="json", include={"id", "reason", "opened_at", "reset_at", "reset_by"})
-            for each in openings
-            if each.id != breaker.id
-        ],
-    }
-
-
-def _standing_document(ledger: Ledger, rules: Autonomy, remit: Remit) -> Json:
-    standing = standing_of(ledger, rules, remit)
-    return {
-        **standing.record.model_dump(mode="json", exclude={"forecasts"}),
-        "configured": standing.configured,
-        "level": standing.level,
-        "lower_bound": round(standing.lower_bound, 3),
-        "brier": None if standing.brier is None else round(standing.brier, 3),
-        "earned": not standing.lacks,
-        "lacks": standing.lacks,
-    }
+    return TrackRecordView.of(ledger, rules, remit)

@@ -1,18 +1,33 @@
 """People say whether a diagnosis was right, and see how far its confidence can be trusted."""
 
-from pawl.domain.cases import Finding
+from pawl.domain.cases import Finding, RunKind
 from pawl.domain.errors import RefusedError, UsageError
-from pawl.domain.objects import Json
+from pawl.domain.objects import Value
 from pawl.domain.redaction import printable, redact_text
-from pawl.governance.calibration import reliability_of
+from pawl.governance.calibration import Reliability, reliability_of
 from pawl.ledger.diagnoses import Diagnosis
 from pawl.ledger.ledger import Ledger
 from pawl.service.by_hand import ref_by_hand
-from pawl.service.ledger_documents import diagnosis_document
 from pawl.service.lookup import incident_of
+from pawl.service.views import DiagnosisView, Indexable
 
 
-def mark(ledger: Ledger, subject: str, right: bool, actor: str, cause: str | None = None, note: str = "") -> Json:
+class MarkedDiagnosisView(DiagnosisView, Indexable):
+    """A diagnosis that a person has just marked, and the kind of run that made it."""
+
+    kind: RunKind
+
+
+class CalibrationView(Value):
+    """How often diagnoses were right, beside how sure they were."""
+
+    real: Reliability
+    drills: Reliability
+
+
+def mark(
+    ledger: Ledger, subject: str, right: bool, actor: str, cause: str | None = None, note: str = ""
+) -> MarkedDiagnosisView:
     """`subject` is a diagnosis, or an incident, for the cause that its report names first. `cause` is KIND/NAME."""
     if right and (cause or note):
         raise UsageError("a true cause and its note go with `wrong`")
@@ -26,15 +41,15 @@ def mark(ledger: Ledger, subject: str, right: bool, actor: str, cause: str | Non
         true_cause = Finding(ref=ref, summary=summary, by=redact_text(actor))
     ledger.diagnoses.mark(diagnosis, right, actor, true_cause)
     marked = ledger.diagnoses.get(diagnosis.id) or diagnosis
-    return {**diagnosis_document(marked), "kind": ledger.drills.kind_of(incident.drill)}
+    return MarkedDiagnosisView(**dict(DiagnosisView.of(marked)), kind=ledger.drills.kind_of(incident.drill))
 
 
-def calibration(ledger: Ledger) -> Json:
+def calibration(ledger: Ledger) -> CalibrationView:
     tallies = ledger.diagnoses.tallies()
-    return {
-        name: reliability_of([tally for tally in tallies if tally.drill == drill]).model_dump(mode="json")
-        for name, drill in {"real": False, "drills": True}.items()
-    }
+    return CalibrationView(
+        real=reliability_of([tally for tally in tallies if not tally.drill]),
+        drills=reliability_of([tally for tally in tallies if tally.drill]),
+    )
 
 
 def _first_named(ledger: Ledger, subject: str) -> Diagnosis:

@@ -5,10 +5,11 @@ A view extends the domain's or the ledger's model where it can. A model that is 
 """
 
 from collections.abc import Iterable
-from datetime import datetime
-from typing import Annotated, Any, Literal, Self, TypeVar
+from datetime import UTC, datetime
+from typing import Annotated, Any, Generic, Self, TypeVar
 
-from pydantic import ConfigDict, Field, PlainSerializer, WithJsonSchema
+from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
+from pydantic.json_schema import SkipJsonSchema
 
 from pawl.domain.advice import Usage
 from pawl.domain.cases import Grounds, PastCases, RunKind
@@ -42,9 +43,16 @@ from pawl.ledger.transactions import Record
 from pawl.service.kubectl import kubectl_for, withheld
 from pawl.service.overview import Status, Story
 
+T = TypeVar("T")
 V = TypeVar("V", bound=Value)
 
-NullIfEmpty = Annotated[str, PlainSerializer(lambda text: text or None, return_type=str | None, when_used="json")]
+Hidden = Annotated[T, Field(exclude=True), SkipJsonSchema()]
+"""An inherited field that is in neither the JSON nor its schema."""
+NullIfEmpty = Annotated[
+    str,
+    BeforeValidator(lambda text: text or "", json_schema_input_type=str | None),
+    PlainSerializer(lambda text: text or None, return_type=str | None, when_used="json"),
+]
 Number = Annotated[float | int, WithJsonSchema({"type": "number"})]
 """Keeps a default of 0 from being printed as 0.0."""
 
@@ -61,6 +69,29 @@ def all_redacted(values: Iterable[V]) -> list[V]:
 def redacted_calls(plan: Plan) -> list[Call]:
     calls = [masked_call(call, plan.credential_variables) for call in plan.calls]
     return [call.model_copy(update={"params": redact_parameters(call.params)}) for call in calls]
+
+
+def to_the_second(epoch_seconds: float | None) -> datetime | None:
+    return None if epoch_seconds is None else datetime.fromtimestamp(epoch_seconds, UTC).replace(microsecond=0)
+
+
+class Indexable(Value):
+    """For the console's pages that still read a field by key."""
+
+    def __getitem__(self, field: str) -> Any:
+        return getattr(self, field)
+
+
+class ItemList(Indexable, Generic[T]):
+    """A list, inside an object so that fields can be added."""
+
+    items: list[T]
+
+
+class Paginated(ItemList[T], Generic[T]):
+    """One page of a list."""
+
+    next: str | None = Field(default=None, description="Give this as `before` for the next page.")
 
 
 class SymptomView(Value):
@@ -81,8 +112,8 @@ class CauseView(Cause):
     """An object that may be at fault, and the evidence against it."""
 
     # Always empty: a repair's parameters may hold credentials.
-    repairs: list[Plan] = Field(default=[], exclude=True)
-    explains: list[Ref] = Field(default=[], exclude=True)
+    repairs: Hidden[list[Plan]] = []
+    explains: Hidden[list[Ref]] = []
 
     @classmethod
     def of(cls, cause: Cause) -> Self:
@@ -106,7 +137,7 @@ class FieldChangeView(Value):
 class WriteView(Value):
     """One request to the API server."""
 
-    verb: Literal["patch", "create", "evict", "run"]
+    verb: str = Field(description="patch, create, evict or run.")
     target: Ref
     changes: list[FieldChangeView]
     object: Json | None = Field(default=None, exclude_if=lambda body: body is None)
@@ -129,7 +160,7 @@ class WriteView(Value):
 class BlastRadiusView(BlastRadius):
     """What all the steps of a plan disturb together."""
 
-    pods_added: int = Field(default=0, exclude=True)
+    pods_added: Hidden[int] = 0
 
     @classmethod
     def of(cls, radii: list[BlastRadius]) -> Self:
@@ -145,27 +176,32 @@ class BlastRadiusView(BlastRadius):
 class RiskView(Risk):
     """A change's risk class, and the reasons for it."""
 
-    model_config = ConfigDict(serialize_by_alias=True)
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
-    level: RiskClass = Field(serialization_alias="class")
+    level: RiskClass = Field(alias="class")
 
     @classmethod
     def of(cls, risk: Risk) -> Self:
         return cls(level=risk.level, reasons=list(map(redact_text, risk.reasons)))
 
 
-class DryRunView(Value):
-    """A change as the API server's dry run returned it. This is what a person approves."""
+class ChangeView(Value):
+    """A change as the API server's dry run returned it."""
 
     summary: str
+    diff: list[WriteView] = Field(description="Each write, as the API server's dry run returned it.")
+    blast_radius: BlastRadiusView
+    reversible: bool
+    risk: RiskView | None = Field(description="Its `class`, routine or guarded, and the `reasons`.")
+    lands_in: Number = Field(description="The longest that it may take to have an effect, in seconds.")
+    warnings: list[str]
+
+
+class DryRunView(ChangeView):
+    """A change that a person is asked to approve, with the kubectl commands that would make it."""
+
     confidence: Number
     actions: list[Call]
-    diff: list[WriteView]
-    blast_radius: BlastRadiusView
-    lands_in: Number
-    reversible: bool
-    risk: RiskView | None = Field(description="null for a proposal that a release without risk classes stored.")
-    warnings: list[str]
     kubectl: list[str]
 
     @classmethod
@@ -262,7 +298,7 @@ class ReportView(Value):
 class IncidentView(Incident):
     """An incident as lists show it: of its report, only the reason and the causes."""
 
-    report: None = Field(default=None, exclude=True)
+    report: Hidden[None] = None
     reason: str
     causes: list[CauseView]
 
@@ -319,7 +355,7 @@ class ProposalView(Value):
 class DiagnosisView(Diagnosis):
     """A cause that Pawl named, and whether it turned out to be right."""
 
-    finding: None = Field(default=None, exclude=True)
+    finding: Hidden[None] = None
     summary: str
 
     @classmethod
@@ -399,6 +435,21 @@ class StatusView(Value):
             expired_unseen=status.expired_unseen,
             pauses=all_redacted(status.pauses),
         )
+
+
+class ResumeView(Value):
+    """The halts that a resume lifted, and those that are still in force."""
+
+    lifted: list[Halt]
+    remaining: list[Halt]
+
+    @classmethod
+    def of(cls, lifted: list[Halt], remaining: list[Halt]) -> Self:
+        return cls(lifted=all_redacted(lifted), remaining=all_redacted(remaining))
+
+
+class PostmortemView(Value):
+    markdown: str
 
 
 def _masked_writes(preview: Preview) -> list[Write]:

@@ -76,7 +76,7 @@ def test_only_real_incidents_earn_or_forfeit_it(ledger, how):
 def test_a_grant_is_audited_and_ends_with_a_regression_or_a_word(ledger):
     rules = Autonomy()
     for end in (lambda: played(ledger, HARMED), lambda: governing.revoke(ledger, rules, REMIT, "ben")):
-        assert governing.grant(ledger, rules, REMIT, "ada", "a trial")["level"] == "auto"
+        assert governing.grant(ledger, rules, REMIT, "ada", "a trial").level == "auto"
         end()
         assert standing_of(ledger, rules, REMIT).level == "propose"
     trail = [(each.event, each.actor) for each in ledger.audit.beyond_incidents(9)]

@@ -52,8 +52,8 @@ def test_the_hourly_count_forgets_and_a_success_ends_a_streak(ledger):
 def test_a_reset_is_audited_and_starts_the_counts_afresh(ledger):
     failures = [played(ledger, USELESS).id for _ in range(2)]
     first = blocked(ledger)
-    [listed] = governing.open_breakers(ledger)["items"]
-    assert [visit["incident"] for visit in listed["history"]] == failures[::-1]
+    [listed] = governing.open_breakers(ledger).items
+    assert [visit.incident for visit in listed.history] == failures[::-1]
 
     governing.reset_breaker(ledger, first.id, "ada", "the volume is back")
     assert blocked(ledger) is None
@@ -64,7 +64,7 @@ def test_a_reset_is_audited_and_starts_the_counts_afresh(ledger):
     for _ in range(2):
         played(ledger, USELESS)
     assert blocked(ledger)
-    assert governing.open_breakers(ledger)["items"][0]["earlier"][0]["reset_by"] == "ada"
+    assert governing.open_breakers(ledger).items[0].earlier[0].reset_by == "ada"
 
 
 def test_a_drill_opens_only_its_own_breaker(ledger):

@@ -54,7 +54,7 @@ def test_calibration_keeps_drills_apart_and_a_persons_word_beats_the_measurement
     played(ledger, HELPED, drill=drill, confidence=0.8)
     ledger.drills.calibrate(drill, Calibration(agent="pawl", cause=TARGET, confidence=0.8, correct=False))
 
-    real, drills = teaching.calibration(ledger).values()
+    real, drills = teaching.calibration(ledger).model_dump().values()
     assert [real[count] for count in ("diagnoses", "marked", "measured", "unknown")] == [4, 1, 2, 1]
     assert real["brier"] == pytest.approx((0.1**2 + 0.6**2 + 0.9**2) / 3, abs=1e-4)
     assert [(band["low"], band["diagnoses"], band["right"]) for band in real["bands"]] == [(0.6, 1, 0), (0.9, 2, 0.5)]
@@ -97,4 +97,4 @@ def test_rehearsals_do_not_crowd_a_real_case_out_of_memory(ledger, monkeypatch):
 def test_saying_the_same_of_an_incident_again_counts_once(ledger):
     incident = [opened(ledger)[1] for _ in range(3)][-1]
     teaching.mark(ledger, incident.id, True, "ada")
-    assert (len(ledger.diagnoses.of(incident.id)), teaching.calibration(ledger)["real"]["marked"]) == (3, 1)
+    assert (len(ledger.diagnoses.of(incident.id)), teaching.calibration(ledger).real.marked) == (3, 1)

@@ -11,7 +11,7 @@ from pawl.domain.plans import RefusedPlanError
 from pawl.domain.reports import Attempt, Report, Result
 from pawl.sensing.timeline import timeline
 from pawl.service.by_hand import plan_by_hand
-from pawl.service.documents import change_document, preview_document, report_document
+from pawl.service.views import DryRunView, FieldChangeView, ReportView
 from pawl.transaction.preview import preview
 from tests.support.cases import causes_in, crashing
 from tests.support.objects import NAMESPACE, applied, configmap, container, evidence, pod_spec, ref, step, workload
@@ -49,7 +49,7 @@ def test_a_repair_writes_the_value_and_no_report_shows_it(taking):
     attempt = Attempt(transaction="txn-1", previews=[change], result=Result(state="undone"))
     stored = Report(outcome="escalated", causes=causes, attempts=[attempt], preview=change).model_dump_json()
     report = Report.model_validate_json(stored)
-    document = report_document(report)
+    document = ReportView.of(report).model_dump(mode="json")
 
     assert change.plan == plan
     assert [(each.old, each.new) for each in report.preview.writes[0].changes] == [(NEW, OLD)]
@@ -60,7 +60,11 @@ def test_a_repair_writes_the_value_and_no_report_shows_it(taking):
 
 @each_way
 def test_the_timeline_hides_it(taking):
-    shown = [change_document(change) for edit in timeline(edited(taking)) for change in edit.changes]
+    shown = [
+        FieldChangeView.of(change).model_dump(mode="json")
+        for edit in timeline(edited(taking))
+        for change in edit.changes
+    ]
     assert shown == [{"field": "data.db", "old": "[hidden]", "new": "[hidden]"}]
 
 
@@ -70,7 +74,7 @@ def test_a_persons_own_change_hides_it_even_if_it_is_refused_without_a_diff(immu
         workload("index", pod_spec(container() | BY_REFERENCE)), configmap("tuning", {"db": OLD}, immutable=immutable)
     )
     plan = plan_by_hand("k8s.configmap_flag_set", "configmap/tuning", NAMESPACE, {"key": "db", "value": NEW})
-    document = preview_document(drafted(found, plan))
+    document = DryRunView.of(drafted(found, plan)).model_dump(mode="json")
     assert (document["actions"][0]["params"]["value"], bool(document["diff"])) == ("[hidden]", not immutable)
     assert not holds_a_value(document)
 
@@ -78,7 +82,9 @@ def test_a_persons_own_change_hides_it_even_if_it_is_refused_without_a_diff(immu
 def test_a_recreated_configmap_hides_it_and_shows_its_other_keys():
     reader = workload("index", pod_spec(container() | BY_REFERENCE))
     found = evidence(reader, known_good=[reader, configmap("tuning", {"db": OLD, "mode": "fast"})])
-    document = preview_document(drafted(found, plan_by_hand("k8s.recreate", "configmap/tuning", NAMESPACE, {})))
+    document = DryRunView.of(
+        drafted(found, plan_by_hand("k8s.recreate", "configmap/tuning", NAMESPACE, {}))
+    ).model_dump(mode="json")
     assert document["diff"][0]["object"]["data"] == {"db": "[hidden]", "mode": "fast"}
     assert not holds_a_value(document)
 
@@ -90,5 +96,9 @@ def test_an_edit_confirms_no_guess_at_it():
 
 def test_a_value_under_an_ordinary_name_stays_readable():
     taking = {"env": [BY_REFERENCE["env"][0] | {"name": "DB_NAME"}]}
-    shown = [change_document(change) for edit in timeline(edited(taking)) for change in edit.changes]
+    shown = [
+        FieldChangeView.of(change).model_dump(mode="json")
+        for edit in timeline(edited(taking))
+        for change in edit.changes
+    ]
     assert shown == [{"field": "data.db", "old": OLD, "new": NEW}]

@@ -13,8 +13,8 @@ from pawl.domain.redaction import printable, redact, redact_text
 from pawl.domain.reports import Attempt, Report, Result
 from pawl.domain.states import Outcome
 from pawl.service.by_hand import plan_by_hand
-from pawl.service.documents import preview_document, report_document
 from pawl.service.kubectl import kubectl_for
+from pawl.service.views import DryRunView, ReportView
 from tests.support.objects import (
     applied,
     configmap,
@@ -36,7 +36,11 @@ def report_on(change):
     attempt = Attempt(transaction="txn-1", previews=[change], result=result)
     causes = [cause(INDEX, "it is down", 0.9, ["a log line"], [("scale it", *change.plan.calls)])]
     return json.loads(
-        json.dumps(report_document(Report(outcome="escalated", causes=causes, attempts=[attempt], preview=change)))
+        json.dumps(
+            ReportView.of(Report(outcome="escalated", causes=causes, attempts=[attempt], preview=change)).model_dump(
+                mode="json"
+            )
+        )
     )
 
 
@@ -64,7 +68,7 @@ def test_only_healthy_and_resolved_exit_with_zero():
 
 
 def test_a_restart_says_that_it_is_not_reversible():
-    assert preview_document(preview(step(evidence(workload("index")), "k8s.restart", INDEX)))["reversible"] is False
+    assert DryRunView.of(preview(step(evidence(workload("index")), "k8s.restart", INDEX))).reversible is False
 
 
 def test_the_kubectl_patch_survives_the_shell():
@@ -216,4 +220,6 @@ def test_a_planted_credential_reaches_the_journal_and_no_document(found, action,
 )
 def test_a_credential_that_a_person_typed_is_not_repeated(action, params):
     plan = plan_by_hand(action, "deploy/index", "library", params)
-    assert "planted" not in json.dumps(preview_document(preview().model_copy(update={"plan": plan})))
+    assert "planted" not in json.dumps(
+        DryRunView.of(preview().model_copy(update={"plan": plan})).model_dump(mode="json")
+    )

@@ -8,12 +8,14 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field, model_val
 from starlette.concurrency import run_in_threadpool
 
 from pawl.domain.alerts import Alert
-from pawl.domain.objects import Json
 from pawl.interfaces.api.access import Here, Sender, Viewer
 from pawl.interfaces.api.metrics import ALERTS
-from pawl.interfaces.api.schemas import Answer, InNamespace, Limit, Page, Stored, Text, page_of
+from pawl.interfaces.api.schemas import InNamespace, Limit, Stored, Text, page_of
 from pawl.service.duty.intake import take_alerts
-from pawl.service.ledger_documents import alert_document
+from pawl.service.views import (
+    AlertView,
+    Paginated,
+)
 
 MAX_ALERTS = 30_000
 MAX_LABELS = 1_000
@@ -66,22 +68,22 @@ class Delivery(BaseModel):
         return body
 
 
-@router.post("/alerts", response_model=Stored)
-async def send_alerts(station: Here, sender: Sender, delivery: Delivery) -> Json:
+@router.post("/alerts")
+async def send_alerts(station: Here, sender: Sender, delivery: Delivery) -> Stored:
     """Answers 200 once every alert is stored, and 503 if the sender should try again. Needs `sender`."""
     new = await run_in_threadpool(take_alerts, station, [alert.as_alert() for alert in delivery.alerts], sender)
     ALERTS.labels("new").inc(new)
     ALERTS.labels("repeat").inc(len(delivery.alerts) - new)
-    return {"received": len(delivery.alerts), "new": new}
+    return Stored(received=len(delivery.alerts), new=new)
 
 
-@router.get("/alerts", response_model=Page[Answer])
+@router.get("/alerts")
 def list_alerts(
     station: Here,
     _: Viewer,
     limit: Limit = 100,
     before: Annotated[int | None, Query(ge=0, le=2**53)] = None,
     namespace: InNamespace = None,
-) -> Json:
+) -> Paginated[AlertView]:
     """Newest first, each with what became of it."""
-    return page_of(list(map(alert_document, station.front.alerts.recent(limit, before, namespace))), limit)
+    return page_of(list(map(AlertView.of, station.front.alerts.recent(limit, before, namespace))), limit)

@@ -16,13 +16,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pawl.config import explain
 from pawl.domain.errors import PawlError, StoppingError
-from pawl.domain.objects import Json
 from pawl.domain.redaction import printable
 from pawl.interfaces.api import alerts, controls, incidents, steering
 from pawl.interfaces.api.access import Viewer
 from pawl.interfaces.api.guard import SLACK_PATH, TRY_AGAIN, Guard
 from pawl.interfaces.api.metrics import REQUESTS, exposition
-from pawl.interfaces.api.schemas import Answer, Problem
+from pawl.interfaces.api.schemas import ProbeStatus, Problem
 from pawl.interfaces.keyring import Keyring
 from pawl.interfaces.web import CONSOLE_PATH, SlackHandler, status_of
 from pawl.service.duty.roster import Roster
@@ -73,18 +72,18 @@ def create_app(roster: Roster, keyring: Keyring, console: ASGIApp, slack: SlackH
 def _operations(roster: Roster, app: FastAPI) -> APIRouter:
     router, station = APIRouter(tags=["operations"], responses=PROBLEMS), roster.station
 
-    @router.get("/healthz", response_model=Answer)
-    async def healthz() -> Json:
+    @router.get("/healthz")
+    async def healthz() -> ProbeStatus:
         """The process answers. Open."""
-        return {"status": "ok"}
+        return ProbeStatus()
 
-    @router.get("/readyz", response_model=Answer)
-    def readyz() -> Json:
+    @router.get("/readyz")
+    def readyz() -> ProbeStatus:
         """It can store an alert. Open."""
         if station.stopping.is_set():
             raise StoppingError("the service is stopping")
         station.front.jobs.is_served()
-        return {"status": "ok"}
+        return ProbeStatus()
 
     @router.get("/metrics", response_class=PlainTextResponse, responses={401: {"content": {"application/json": {}}}})
     def metrics(_: Viewer) -> Response:

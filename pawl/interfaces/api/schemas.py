@@ -7,14 +7,15 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from pawl.actions.registry import registry
 from pawl.config.section import NAMESPACE_PATTERN, Namespace
-from pawl.domain.cases import PastCases, RunKind
-from pawl.domain.objects import Json
+from pawl.domain.objects import Value
 from pawl.domain.redaction import printable
-from pawl.domain.risk import RiskClass
-from pawl.domain.states import Outcome, ProposalState
+from pawl.ledger.halts import Halt
+from pawl.service.governing import AutonomyView
 from pawl.service.handing_over import LONGEST_SNOOZE
+from pawl.service.views import AlertView, IncidentView, Paginated, ProposalView
 
 T = TypeVar("T")
+Listed = TypeVar("Listed", AlertView, IncidentView, ProposalView)
 
 
 def _printable(value: Any) -> Any:
@@ -82,7 +83,7 @@ class Problem(Answer):
     detail: str
 
 
-class Stored(Answer):
+class Stored(Value):
     received: int
     new: int
 
@@ -92,72 +93,21 @@ class Page(Answer, Generic[T]):
     next: str | None = Field(default=None, description="Give this as `before` for the next page.")
 
 
-class Cause(Answer):
-    kind: str
-    namespace: str
-    name: str
-    summary: str
-    confidence: float
-    evidence: list[str]
+class QueuedUndo(Value):
+    transactions: list[str]
 
 
-class Risk(Answer):
-    level: RiskClass = Field(alias="class")
-    reasons: list[str]
+class HaltList(Value):
+    halts: list[Halt]
 
 
-class Change(Answer):
-    summary: str
-    actions: list[Json]
-    diff: list[Json]
-    blast_radius: Json
-    reversible: bool
-    risk: Risk | None = Field(description="null for a proposal that a release without risk classes stored.")
-    warnings: list[str]
+class ProbeStatus(Value):
+    status: str = "ok"
 
 
-class Proposal(Answer):
-    id: str
-    incident: str
-    namespace: str
-    drill: str | None
-    state: ProposalState
-    change: Change
-    confidence: float
-    causes: list[Cause]
-    past_cases: PastCases
-    expires_at: str
-    checkpoint: str | None
-    decided_by: str | None
-    decided_at: str | None
+class AutonomyList(AutonomyView):
+    next: None = None
 
 
-class Incident(Answer):
-    id: str
-    namespace: str | None
-    key: str
-    episode: int
-    outcome: Outcome
-    reason: str
-    causes: list[Cause]
-    drill: str | None
-    opened_at: str
-    updated_at: str
-
-
-class Story(Incident):
-    kind: RunKind
-    attempts: list[Json]
-    proposals: list[Proposal]
-    diagnoses: list[Json]
-    alerts: list[Json]
-    calls: list[Json]
-    audit: list[Json]
-
-
-class Postmortem(Answer):
-    markdown: str
-
-
-def page_of(items: list[Json], limit: int) -> Json:
-    return {"items": items, "next": str(items[-1]["id"]) if len(items) == limit else None}
+def page_of(items: list[Listed], limit: int) -> Paginated[Listed]:
+    return Paginated(items=items, next=str(items[-1].id) if len(items) == limit else None)

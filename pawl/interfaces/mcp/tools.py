@@ -8,30 +8,39 @@ from pydantic import Field
 
 from pawl.agents.model.answers import Look
 from pawl.domain.plans import Outsider
-from pawl.interfaces.mcp import schemas
 from pawl.interfaces.mcp.schemas import Actions, Name, Namespace, ProposalId, Reason, Skip, Target
 from pawl.service.options import Options
 from pawl.service.outsiders import outcomes, proposing, reading
+from pawl.service.outsiders.results import (
+    DATA,
+    ActionsResult,
+    ChangesResult,
+    DiagnoseResult,
+    DryRunResult,
+    OutcomeResult,
+    ProposalsResult,
+    ProposeResult,
+)
 
 
 @dataclass(frozen=True)
 class Tools:
     options: Options
 
-    def diagnose(self, namespace: Namespace | None = None) -> schemas.Diagnosis:
+    def diagnose(self, namespace: Namespace | None = None) -> DiagnoseResult:
         """Say what is wrong in a namespace, or in all of them if none is given. Start here.
 
         Gives the measured symptoms, and ranked causes with their evidence and any repair that Pawl would suggest."""
-        return schemas.Diagnosis(**reading.diagnosis(self.options, namespace))
+        return reading.diagnosis(self.options, namespace)
 
     def changes(
         self,
         namespace: Namespace,
         minutes: Annotated[int, Field(ge=1, le=43_200, description="How far to look back.")] = 1_440,
         name: Annotated[Name | None, Field(description="Only objects with this name.")] = None,
-    ) -> schemas.Timeline:
+    ) -> ChangesResult:
         """List what changed in a namespace, when and by whom, as field diffs beside the start of the symptoms."""
-        return schemas.Timeline(**reading.timeline(self.options, namespace, minutes * 60, name))
+        return reading.timeline(self.options, namespace, minutes * 60, name)
 
     def get(
         self,
@@ -68,41 +77,41 @@ class Tools:
         """Evaluate a PromQL query now, one series a line. For a history, use a subquery such as `(...)[30m:1m]`."""
         return self._shown(namespace, Look(tool="promql", target=query, skip=skip))
 
-    def actions(self) -> schemas.Registry:
+    def actions(self) -> ActionsResult:
         """List the typed actions that can be proposed, with the schema of each one's params. There is no other way
         to change the cluster: no free-form command or patch."""
-        return schemas.Registry(**reading.actions(self.options))
+        return reading.actions(self.options)
 
-    def dry_run(self, namespace: Namespace, actions: Actions, context: Context) -> schemas.DryRun:
+    def dry_run(self, namespace: Namespace, actions: Actions, context: Context) -> DryRunResult:
         """Show the diff, blast radius and warnings of some actions, or why `propose` would refuse them.
 
         Nothing is changed or stored, and nobody is asked."""
-        return schemas.DryRun(**proposing.dry_run(self.options, namespace, [*actions], _caller(context, "")))
+        return DryRunResult(**proposing.dry_run(self.options, namespace, [*actions], _caller(context, "")))
 
-    def propose(self, namespace: Namespace, actions: Actions, reason: Reason, context: Context) -> schemas.Proposed:
+    def propose(self, namespace: Namespace, actions: Actions, reason: Reason, context: Context) -> ProposeResult:
         """Ask a person to approve some actions. This changes nothing in the cluster, and may wake whoever is on call.
 
         Tell your user the proposal's id. If a person approves, Pawl applies the actions, measures, and undoes them
         unless a symptom got better. So a change to a healthy namespace is not kept. Read the result with `outcome`.
         Sending the same change again gives the same proposal."""
-        return schemas.Proposed(**proposing.propose(self.options, namespace, [*actions], _caller(context, reason)))
+        return ProposeResult(**proposing.propose(self.options, namespace, [*actions], _caller(context, reason)))
 
     def outcome(
         self,
         proposal: ProposalId,
         wait_seconds: Annotated[int, Field(ge=0, le=45, description="Wait this long for it to finish.")] = 0,
-    ) -> schemas.ProposalOutcome:
+    ) -> OutcomeResult:
         """Say what became of a proposal: who answered, what was measured, and what the cluster holds now.
 
         An approval is not a repair. Report success only if the transaction's state is `committed`."""
-        return schemas.ProposalOutcome(**outcomes.outcome(proposal, wait_seconds))
+        return outcomes.outcome(proposal, wait_seconds)
 
-    def proposals(self, namespace: Namespace | None = None) -> schemas.Proposals:
+    def proposals(self, namespace: Namespace | None = None) -> ProposalsResult:
         """List the latest 20 proposals and their outcomes, newest first, whoever made them."""
-        return schemas.Proposals(**outcomes.recent(namespace))
+        return outcomes.recent(namespace)
 
     def _shown(self, namespace: str, asked: Look) -> str:
-        return f"{schemas.DATA}\n{reading.look_up(self.options, namespace, asked)}"
+        return f"{DATA}\n{reading.look_up(self.options, namespace, asked)}"
 
 
 def _caller(context: Context, reason: str) -> Outsider:

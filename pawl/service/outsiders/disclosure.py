@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from enum import Enum
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from pawl.agents.model.clerk import Clerk
 from pawl.domain.errors import PawlError
 from pawl.domain.objects import Json
@@ -23,7 +25,7 @@ def disclosed(document: Json, clerks: Sequence[Clerk] = ()) -> Json:
     whole = _scrubbed(document, clerks)
     for items, characters in ALLOWANCES:
         shown: Json = _shortened(whole, items, characters)
-        if len(json.dumps(shown, ensure_ascii=False)) <= ROOM:
+        if len(json.dumps(shown, ensure_ascii=False, default=to_jsonable_python)) <= ROOM:
             break
     return {**shown, "cut": shown != whole}
 

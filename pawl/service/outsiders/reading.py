@@ -11,15 +11,24 @@ from pawl.config import Config
 from pawl.domain.changed_lines import changed_passage, is_file
 from pawl.domain.exhibits import Exhibit
 from pawl.domain.objects import Json, Ref, dig
-from pawl.domain.plans import Call, Plan
+from pawl.domain.plans import Call, Cause, Plan
 from pawl.domain.redaction import MASK, masked_call, printable, redact
 from pawl.sensing.evidence import Evidence
 from pawl.sensing.senses import Senses
 from pawl.sensing.view import look, namespace_uid
 from pawl.service import catalog, changes, diagnosing
-from pawl.service.documents import cause_document, report_document
 from pawl.service.options import Options
-from pawl.service.outsiders.disclosure import disclosed, errors_through
+from pawl.service.outsiders.disclosure import errors_through
+from pawl.service.outsiders.results import (
+    ActionsResult,
+    CauseWithRepairs,
+    ChangesResult,
+    DiagnoseResult,
+    KnownAction,
+    KnownRunbook,
+    SuggestedRepair,
+)
+from pawl.service.views import CauseView, ReportView
 
 
 class WithoutModel(Options):
@@ -36,35 +45,47 @@ def look_up(options: Options, namespace: str, asked: Look) -> Exhibit:
     return sitting.clerk.exhibit(f"{asked.tool} {asked.target}", nature, source, lines, ROOM, asked.skip or 0)
 
 
-def timeline(options: Options, namespace: str, seconds: float, name: str | None) -> Json:
+def timeline(options: Options, namespace: str, seconds: float, name: str | None) -> ChangesResult:
     """Newest first, so that it is the oldest that is cut."""
     found = changes.changes(options, namespace, seconds)
-    wanted = [change for change in reversed(found["changes"]) if name in (None, change["name"])]
-    return disclosed({**found, "changes": wanted}, [_sitting(diagnosing.senses_for(options), namespace).clerk])
+    wanted = [change for change in reversed(found.changes) if name in (None, change.name)]
+    result = ChangesResult(**dict(found) | {"changes": wanted})
+    return result.disclosed([_sitting(diagnosing.senses_for(options), namespace).clerk])
 
 
-def diagnosis(options: Options, namespace: str | None) -> Json:
+def diagnosis(options: Options, namespace: str | None) -> DiagnoseResult:
     report, senses = diagnosing.diagnose(options, namespace), diagnosing.senses_for(options)
-    document = report_document(report)
     places = {namespace} if namespace else {cause.namespace for cause in report.causes} - {""}
     sittings = [_sitting(senses, place) for place in sorted(places)]
     live = {ref: obj for sitting in sittings for ref, obj in sitting.case.view.objects.items()}
-    causes = [
-        cause_document(cause)
-        | {"repairs": [{"summary": plan.summary, "actions": _orders(plan, live)} for plan in cause.repairs]}
-        for cause in report.causes
-    ]
-    kept = {key: document[key] for key in ("namespace", "outcome", "reason", "severity", "symptoms", "notes")}
-    return disclosed({**kept, "causes": causes}, [sitting.clerk for sitting in sittings])
+    shown = ReportView.of(report)
+    return DiagnoseResult(
+        namespace=shown.namespace or None,
+        outcome=shown.outcome,
+        reason=shown.reason,
+        severity=shown.severity,
+        symptoms=shown.symptoms,
+        causes=[_with_repairs(cause, live) for cause in report.causes],
+        notes=shown.notes,
+    ).disclosed([sitting.clerk for sitting in sittings])
 
 
-def actions(options: Options) -> Json:
+def actions(options: Options) -> ActionsResult:
     listed, runbooks = catalog.list_actions(options), options.load_config().runbooks
-    return {
-        **listed,
-        "actions": [{**a, "parameters": registry()[a["name"]].model_json_schema()} for a in listed["actions"]],
-        "runbooks": [{"name": r.name, "namespace": r.namespace, "target": str(r.workload)} for r in runbooks],
-    }
+    return ActionsResult(
+        actions=[
+            KnownAction(**dict(action) | {"parameters": registry()[action.name].model_json_schema()})
+            for action in listed.actions
+        ],
+        runbooks=[KnownRunbook(name=r.name, namespace=r.namespace, target=str(r.workload)) for r in runbooks],
+        writes_allowed=listed.writes_allowed,
+        writable_namespaces=listed.writable_namespaces,
+    )
+
+
+def _with_repairs(cause: Cause, live: dict[Ref, Json]) -> CauseWithRepairs:
+    repairs = [SuggestedRepair(summary=plan.summary, actions=_orders(plan, live)) for plan in cause.repairs]
+    return CauseWithRepairs(**CauseView.of(cause).model_dump(), repairs=repairs)
 
 
 def _orders(plan: Plan, live: dict[Ref, Json]) -> list[Json]:
