@@ -1,4 +1,4 @@
-"""Asks at the terminal, while nothing is locked."""
+"""Asks for approval at the terminal. No lock is held while it waits."""
 
 import sys
 
@@ -10,7 +10,7 @@ from pawl.service.options import Options
 
 
 def ask_until_settled(options: Options, report: Report) -> Report:
-    """With nobody there to answer, the proposal stays waiting."""
+    """Asks about each proposal until the run ends. Without a terminal or an answer, the proposal stays waiting."""
     while (proposal := report.proposal) and sys.stdin and sys.stdin.isatty():
         question = f"Apply this to namespace {report.namespace} in context {report.context}? [yes / no / Enter: later] "
         err.print(plain(question, "bold"), end="")

@@ -13,6 +13,7 @@ Shown = TypeVar("Shown", bound=BaseModel | Json)
 
 
 def report(use_case: Callable[[Ledger], Shown], render: Callable[[Shown], None], as_json: bool) -> None:
+    """Prints the use case's result, with `render` or as JSON."""
     with open_ledger() as ledger:
         document = use_case(ledger)
     if as_json:
@@ -22,4 +23,5 @@ def report(use_case: Callable[[Ledger], Shown], render: Callable[[Shown], None],
 
 
 def confirm(use_case: Callable[[Ledger], Shown], sentence: Callable[[Shown], str], as_json: bool) -> None:
+    """Prints one sentence about the use case's result, or the result as JSON."""
     report(use_case, lambda document: out.print(plain(sentence(document))), as_json)

@@ -1,4 +1,4 @@
-"""The commands about how far Pawl is trusted: calibration, autonomy and breakers."""
+"""The commands for calibration, autonomy and circuit breakers."""
 
 from enum import StrEnum
 from typing import Annotated

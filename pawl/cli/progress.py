@@ -13,11 +13,13 @@ from pawl.domain.redaction import redact_text
 from pawl.service.views import DryRunView
 
 LOG_INTERVAL = 5
-"""Seconds between routine lines, where they cannot overwrite each other."""
+"""Seconds between routine lines when standard error is not a terminal, so that they cannot be overwritten."""
 MARGIN = 17
 
 
 class Progress:
+    """A listener that prints a run's progress to standard error."""
+
     def __init__(self) -> None:
         self._started_at = self._printed_at = time.monotonic()
         self._live = Live(console=err, transient=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)

@@ -1,4 +1,4 @@
-"""The commands that look at a cluster and change it."""
+"""The commands that diagnose a cluster and change it."""
 
 from pathlib import Path
 from typing import Annotated

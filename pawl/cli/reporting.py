@@ -1,4 +1,4 @@
-"""A report as a person reads it. It is drawn from the JSON, so the two cannot disagree."""
+"""Prints a report as text. It uses the same view as `--json`, so the two cannot disagree."""
 
 import json
 from collections.abc import Iterator
@@ -23,6 +23,7 @@ RISK_COLOURS = {RiskClass.ROUTINE: "dim", RiskClass.GUARDED: "bold yellow", Risk
 
 
 def finish(report: Report, as_json: bool) -> NoReturn:
+    """Prints the report, and exits with its outcome's status."""
     (print_json if as_json else print_report)(ReportView.of(report))
     raise typer.Exit(report.outcome.exit_code)
 

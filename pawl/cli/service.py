@@ -1,4 +1,4 @@
-"""`pawl serve`, and the commands that hand work to it and take it back."""
+"""`pawl serve`, and the commands that steer it: `snooze`, `ack` and `look`."""
 
 import re
 from typing import Annotated
@@ -112,6 +112,7 @@ def look(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> 
 
 
 def seconds_in(span: str) -> float:
+    """Parses a duration such as 1h30m."""
     text = span.strip().lower()
     if not re.fullmatch(f"(?:{_SPAN} ?)+", text):
         raise UsageError(f"--for takes a time with its unit, such as 90s, 30m, 1h30m or 2d, not {span[:40]!r}")

@@ -1,4 +1,4 @@
-"""Calibration, autonomy and breakers, as a person reads them."""
+"""Prints calibration, autonomy and circuit breakers as text."""
 
 from rich.text import Text
 

@@ -1,4 +1,4 @@
-"""`pawl status` and `pawl show`, as a person reads them."""
+"""Prints `pawl status` and `pawl show` as text."""
 
 from collections.abc import Iterator
 

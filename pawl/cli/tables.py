@@ -1,4 +1,4 @@
-"""Lists, as a person reads them."""
+"""Prints tables."""
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime

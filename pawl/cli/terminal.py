@@ -1,4 +1,4 @@
-"""Output that treats all text as text. Results go to standard output, and progress to standard error."""
+"""Terminal output that never interprets markup. Results go to standard output, and progress to standard error."""
 
 import json
 
@@ -17,10 +17,12 @@ FINE = frozenset({"undone", "not_applied", "improved", "awaiting_approval", "unc
 
 
 def plain(text: object, style: str = "") -> Text:
+    """Styled text, with its control characters replaced."""
     return Text.assemble((printable(str(text)), style))
 
 
 def state(word: str) -> Text:
+    """An outcome, state or verdict, in green, yellow or red."""
     return plain(word, "bold green" if word in GOOD else "bold yellow" if word in FINE else "bold red")
 
 

@@ -1,4 +1,4 @@
-"""`pawl changes`, as a person reads it."""
+"""Prints `pawl changes` as text."""
 
 from collections.abc import Iterator
 from datetime import datetime

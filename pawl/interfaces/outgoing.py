@@ -1,4 +1,4 @@
-"""Plain HTTP out: the webhook that gets every notice, and the heartbeat."""
+"""Outgoing HTTP: the webhook that gets every notice, and the heartbeat."""
 
 import logging
 from urllib.parse import urlsplit
@@ -20,11 +20,13 @@ from pawl.tools.proxies import proxy_for
 TIMEOUT = (5, 10)
 LONGEST_PAUSE = 300
 
-# Its warning about a malformed answer quotes the whole URL.
+# urllib3's warning about a malformed answer quotes the whole URL.
 logging.getLogger("urllib3.connection").setLevel(logging.ERROR)
 
 
 class WebhookDestination:
+    """Posts each notice as JSON, with its incident and proposal."""
+
     def __init__(self, station: Station, config: Webhook) -> None:
         self.name = f"webhook/{station.cluster}"
         self._ledger, self._url = station.ledger, _address(config.url)
@@ -41,6 +43,8 @@ class WebhookDestination:
 
 
 class Pulse:
+    """Requests the heartbeat's URL, so that an outside monitor can tell that Pawl is alive."""
+
     def __init__(self, config: Heartbeat) -> None:
         self._url = _address(config.url)
 
@@ -58,7 +62,10 @@ def _address(url: HttpUrl | Secret) -> str:
 
 
 def _request(method: str, url: str, headers: dict[str, str], body: Json | None) -> None:
-    """Such a URL is often a credential itself, so errors name only its host."""
+    """Sends a request, and raises DeliveryError unless it succeeds.
+
+    The URL is often a credential itself, so errors name only its host.
+    """
     host = urlsplit(url).hostname
     proxies = {"all": proxy} if (proxy := proxy_for(url)) else {}
     session = requests.Session()

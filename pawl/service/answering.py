@@ -1,4 +1,4 @@
-"""A person's answers. They need only the ledger, and leave whatever takes time to the service's workers."""
+"""Approve, reject, undo and investigate again. They only write to the ledger, and queue slow work for the workers."""
 
 from pawl.domain.errors import RefusedError
 from pawl.domain.reports import Report
@@ -12,7 +12,10 @@ from pawl.service.lookup import changes_left_by, incident_of, waiting_proposal
 
 
 def approve(ledger: Ledger, subject: str, actor: str) -> Proposal:
-    """`subject` is a proposal, or the incident that waits for one."""
+    """Approves a proposal, and queues its run to resume.
+
+    `subject` is the proposal, or the incident that waits for it.
+    """
     proposal = waiting_proposal(ledger, subject)
     ledger.proposals.decide(proposal.id, ProposalState.APPROVED, actor)
     _queue(ledger, incident_of(ledger, proposal.incident), Task.RESUME, proposal.run, actor)
@@ -20,7 +23,10 @@ def approve(ledger: Ledger, subject: str, actor: str) -> Proposal:
 
 
 def reject(ledger: Ledger, subject: str, actor: str, reason: str, overrule: bool = False) -> Report:
-    """To `overrule` is to reject even what was approved, if it has not been used yet."""
+    """Rejects a proposal, and escalates its incident.
+
+    With `overrule`, even one that is approved but not yet applied.
+    """
     proposal = waiting_proposal(ledger, subject)
     ledger.proposals.decide(proposal.id, ProposalState.REJECTED, actor, reason, overrule)
     incident = incident_of(ledger, proposal.incident)
@@ -32,7 +38,7 @@ def reject(ledger: Ledger, subject: str, actor: str, reason: str, overrule: bool
 
 
 def undo(ledger: Ledger, subject: str, actor: str) -> list[str]:
-    """Returns the transactions that will be taken back."""
+    """Queues an undo, and returns the ids of the transactions that it will revert."""
     incident, left = incident_of(ledger, subject), [record.id for record in changes_left_by(ledger, subject)]
     if not _queue(ledger, incident, Task.UNDO, subject.strip(), actor):
         raise RefusedError(f"the undo of {', '.join(left)} has already been asked for")
@@ -41,7 +47,7 @@ def undo(ledger: Ledger, subject: str, actor: str) -> list[str]:
 
 
 def look_again(ledger: Ledger, subject: str, actor: str) -> Incident:
-    """For after a proposal has expired, or a person has changed something."""
+    """Queues a new investigation, as after a proposal has expired or a person has changed something."""
     incident = incident_of(ledger, subject)
     if snooze := ledger.snoozes.over(incident.id, []):
         raise RefusedError(f"{snooze}. End that first")

@@ -1,4 +1,4 @@
-"""Reads the action that a person typed."""
+"""Parses an action that a person typed."""
 
 import json
 
@@ -11,6 +11,7 @@ from pawl.tools.resources import checked_name, is_namespaced, kind_named
 
 
 def ref_by_hand(target: str, namespace: str) -> Ref:
+    """Parses KIND/NAME."""
     word, slash, name = target.partition("/")
     if not slash:
         raise UsageError(f"give the target as KIND/NAME, such as deployment/web, not {target[:80]!r}")
@@ -19,6 +20,7 @@ def ref_by_hand(target: str, namespace: str) -> Ref:
 
 
 def plan_by_hand(action: str, target: str, namespace: str, params: Json) -> Plan:
+    """A plan of one action, with a summary that holds no credential."""
     if MASK in json.dumps(params):
         raise RefusedError(f"a value holds {MASK}, and would overwrite a credential: change only the part at fault")
     ref = ref_by_hand(target, namespace)
@@ -30,6 +32,7 @@ def plan_by_hand(action: str, target: str, namespace: str, params: Json) -> Plan
 
 
 def parameters_by_hand(settings: list[str]) -> dict[str, str]:
+    """Parses KEY=VALUE arguments."""
     parameters: dict[str, str] = {}
     for setting in settings:
         key, equals, value = setting.partition("=")

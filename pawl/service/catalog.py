@@ -1,4 +1,4 @@
-"""What can be done, kept apart from whether this deployment may do it."""
+"""Lists every action, and separately whether this deployment may write."""
 
 from pawl.actions.registry import registry
 from pawl.domain.objects import Value

@@ -1,4 +1,4 @@
-"""The timeline of changes, for a person. It never writes to the cluster, and starts no database."""
+"""The timeline of `pawl changes`. It never writes to the cluster, and starts no database."""
 
 import os
 from datetime import datetime
@@ -57,6 +57,7 @@ class TimelineView(Value):
 
 
 def changes(options: Options, namespace: str, seconds: float) -> TimelineView:
+    """What changed in the namespace in the last `seconds`, and every change whose time is unknown."""
     senses = senses_for(options)
     snapshot = _snapshot(senses, namespace, namespace_uid(senses.kube, namespace))
     evidence = senses.with_secret_times(senses.gather(namespace, snapshot))
@@ -77,6 +78,7 @@ def changes(options: Options, namespace: str, seconds: float) -> TimelineView:
 
 
 def _snapshot(senses: Senses, namespace: str, uid: str) -> Snapshot | None:
+    """The namespace's known-good snapshot, if a database is already running."""
     embedded = EmbeddedServer(home())
     if not (os.environ.get("PAWL_DATABASE_URL") or (embedded.exists and embedded.is_running())):
         return None

@@ -1,4 +1,4 @@
-"""Tells the service that what happens in a namespace is practice."""
+"""Registers drills, so that the service treats a namespace's incidents as practice."""
 
 from typing import Self
 
@@ -27,6 +27,7 @@ class DrillView(Drill):
 def begin(
     ledger: Ledger, cluster: str, namespace: str, seconds: float, learns: bool, stands_for: str | None, actor: str
 ) -> DrillView:
+    """Opens a drill, unless the namespace has an open drill or a real incident."""
     if other := ledger.drills.open_in(cluster, namespace):
         raise RefusedError(f"{other} is still open in {namespace}")
     if real := ledger.incidents.live(cluster, namespace):
@@ -38,7 +39,7 @@ def begin(
 
 
 def end(ledger: Ledger, subject: str, actor: str, problem: str | None, ruling: Calibration | None) -> DrillView:
-    """`ruling` is an independent judge's word on the diagnosis."""
+    """Closes a drill. `ruling` is an independent judge's grade of the diagnosis."""
     drill = _known(ledger, subject)
     ledger.drills.end(drill.id, problem and redact_text(problem))
     if ruling:

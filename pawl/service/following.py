@@ -1,4 +1,4 @@
-"""Lets a command wait for the service to see a proposal through."""
+"""Lets a command wait while the service carries out a proposal."""
 
 import time
 
@@ -14,7 +14,7 @@ POLL = 0.3
 
 
 def follow(ledger: Ledger, run: Run, listener: Listener) -> Report:
-    """Returns when the run has ended or waits for another approval. Ctrl-C ends only the wait."""
+    """Relays the run's audit events until it ends or needs another approval. Ctrl-C ends only the wait."""
     incident = run.incident or ""
     told = len(ledger.audit.of(incident))
     while True:

@@ -1,4 +1,4 @@
-"""Breakers and autonomy, as operators see and set them."""
+"""Lists and resets circuit breakers, and lists, grants and revokes autonomy."""
 
 from datetime import datetime
 from typing import Self
@@ -102,12 +102,14 @@ def autonomy(ledger: Ledger, rules: Autonomy) -> AutonomyView:
 
 
 def remit_of(cluster: str, namespace: str, action: str) -> Remit:
+    """Validates the namespace and action that a person named."""
     if action not in registry():
         raise UsageError(f"there is no action {action[:80]!r}: `pawl actions` lists them")
     return Remit(cluster=cluster, namespace=checked_name(namespace), action=action)
 
 
 def grant(ledger: Ledger, rules: Autonomy, remit: Remit, actor: str, reason: str) -> TrackRecordView:
+    """Lets an action run without approval in a namespace, whatever its track record."""
     if not reason.strip():
         raise UsageError("a grant needs a reason, for the audit trail")
     if not registry()[remit.action].reversible:

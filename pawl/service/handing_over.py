@@ -1,4 +1,4 @@
-"""Who is in charge: a person takes over, hands back, answers a call, or presses the red button."""
+"""Snoozes, acknowledgements and the red button: how a person takes over from Pawl, and hands back."""
 
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.ledger.calls import Call
@@ -12,7 +12,7 @@ LONGEST_SNOOZE = 7 * 86_400
 
 
 def incident_scope(ledger: Ledger, subject: str) -> Scope:
-    """The incident's workload, and whatever Pawl has wanted to change for it."""
+    """What a snooze of an incident covers: its workload, and every object that its proposals would change."""
     incident = incident_of(ledger, subject)
     targets = {incident.key, *(target for proposal in ledger.proposals.of(incident.id) for target in proposal.targets)}
     place = {"cluster": incident.cluster, "namespace": incident.namespace}
@@ -24,14 +24,17 @@ def namespace_scope(cluster: str, namespace: str) -> Scope:
 
 
 def known_cluster(ledger: Ledger, named: str) -> str:
-    """A mistyped id would have a person believe that Pawl keeps out, where it does not."""
+    """Checks that the ledger knows this cluster. A snooze under a mistyped id would silently have no effect."""
     if named != EVERYWHERE and named not in (known := ledger.clusters()):
         raise UsageError(f"the database knows no cluster {named[:80]!r}. It knows: {', '.join(known) or 'none'}")
     return named
 
 
 def snooze(ledger: Ledger, scope: Scope, seconds: float, actor: str, reason: str = "") -> Snooze:
-    """Waiting proposals are withdrawn, and a change that has not been judged yet is undone."""
+    """Stops proposals and writes in a scope for a time.
+
+    Waiting proposals are withdrawn, and a change that has no verdict yet is undone.
+    """
     if not 1 <= seconds <= LONGEST_SNOOZE:
         raise UsageError("a snooze lasts from 1 second to 7 days")
     begun = ledger.snoozes.begin(scope, seconds, actor, reason)
@@ -42,6 +45,7 @@ def snooze(ledger: Ledger, scope: Scope, seconds: float, actor: str, reason: str
 
 
 def hand_back(ledger: Ledger, scope: Scope, actor: str) -> Snooze:
+    """Ends a snooze early."""
     ended = ledger.snoozes.end(scope, actor)
     if not ended:
         raise RefusedError(f"{scope.subject} is not snoozed")
@@ -49,14 +53,14 @@ def hand_back(ledger: Ledger, scope: Scope, actor: str) -> Snooze:
 
 
 def acknowledge(ledger: Ledger, subject: str, actor: str) -> list[Call]:
-    """Returns the calls that this has ended."""
+    """Acknowledges an incident's pages, and returns those that were open."""
     incident = incident_of(ledger, subject)
     ledger.proposals.see(incident.id)
     return ledger.calls.acknowledge(incident.id, actor)
 
 
 def halt(ledger: Ledger, actor: str, reason: str) -> list[Halt]:
-    """A live writer then undoes its own work."""
+    """The red button: stops all writes. A process with an open transaction then undoes it."""
     ledger.halts.stop_everything(actor, reason)
     return ledger.halts.all()
 

@@ -23,6 +23,7 @@ def kubectl_for(write: Write) -> str:
 
 
 def withheld(write: Write) -> str:
+    """The comment that is printed in place of a command that would hold a credential."""
     return f"# the command for {write.target} would hold a credential, and is not printed"
 
 
@@ -52,12 +53,12 @@ def _piped(*commands: list[str]) -> str:
 
 
 def _edits(change: Change) -> bool:
-    """Whether it changes lines of a file. A patch would have to hold all the others too."""
+    """Whether it changes some lines of a file. A patch would have to print all the other lines too."""
     return None not in (change.old, change.new) and (is_file(change.old) or is_file(change.new))
 
 
 def _jq_step(change: Change) -> str:
-    """It fails, and nothing is written, if the lines have moved since."""
+    """The jq filter for one ConfigMap key. It fails, so that nothing is written, if the file has since changed."""
     entry = f".data[{json.dumps(change.path[1])}]"
     if not _edits(change):
         return f"del({entry})" if change.new is None else f"{entry} = {json.dumps(change.new)}"

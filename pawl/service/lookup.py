@@ -1,4 +1,4 @@
-"""Finds what a person means by an id."""
+"""Resolves the ids that people type."""
 
 from pawl.domain.errors import NotFoundError, RefusedError
 from pawl.domain.redaction import printable
@@ -9,7 +9,7 @@ from pawl.ledger.transactions import Record
 
 
 def incident_of(ledger: Ledger, subject: str) -> Incident:
-    """`subject` is the id of an incident, a proposal or a transaction."""
+    """The incident with this id, or the one that this proposal or transaction belongs to."""
     subject = printable(subject.strip())
     part = ledger.proposals.get(subject) or ledger.transactions.get(subject)
     incident = ledger.incidents.get(part.incident if part else subject)

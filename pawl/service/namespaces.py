@@ -8,7 +8,7 @@ from pawl.transaction.confinement import check_place
 
 
 def visible_namespaces(kube: KubeReader) -> list[str] | None:
-    """None if they may not be listed."""
+    """The namespaces that are not being deleted, or None if RBAC forbids listing them."""
     try:
         found = kube.list_all("Namespace")
     except ClusterError as error:

@@ -1,4 +1,4 @@
-"""What every use case is told about where to work."""
+"""The options that every use case takes."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,8 @@ from pawl.tools.model import Model
 
 @dataclass(frozen=True)
 class Options:
+    """Which configuration and kubeconfig context to use, where progress goes, and any recording of the model."""
+
     config_path: Path | None = None
     context: str | None = None
     listener: Listener = unheard

@@ -1,4 +1,4 @@
-"""What the ledger holds, for a person who has just been woken. None of it needs the cluster."""
+"""Reads the overall status and an incident's story from the ledger. Neither needs the cluster."""
 
 from dataclasses import dataclass
 
@@ -25,10 +25,12 @@ MAX_ALERTS = 50
 
 @dataclass(frozen=True)
 class Status:
+    """What waits for a person, what holds Pawl back, and the latest incidents."""
+
     halts: list[Halt]
     proposals: list[Proposal]
     transactions: list[Record]
-    """Those that are open, or ended in a state that calls a person."""
+    """Those that are open, or ended in a state that needs a person."""
     incidents: list[Incident]
     calls: list[Call]
     snoozes: list[Snooze]
@@ -39,6 +41,8 @@ class Status:
 
 @dataclass(frozen=True)
 class Story:
+    """All that the ledger holds about one incident."""
+
     incident: Incident
     report: Report
     proposals: list[Proposal]
@@ -46,7 +50,7 @@ class Story:
     diagnoses: list[Diagnosis]
     alerts: list[StoredAlert]
     calls: list[Call]
-    """Those that nobody has acknowledged."""
+    """The pages that nobody has acknowledged."""
     snooze: Snooze | None
     pause: Pause | None
     undoable: list[str]
@@ -68,12 +72,13 @@ def status(ledger: Ledger) -> Status:
 
 
 def show(ledger: Ledger, subject: str) -> Story:
-    """For a person, so a proposal that waits has now been seen."""
+    """An incident's story, for a person to read. Its waiting proposal is marked as seen."""
     ledger.proposals.see(incident_of(ledger, subject).id)
     return story_of(ledger, subject)
 
 
 def story_of(ledger: Ledger, subject: str) -> Story:
+    """An incident's story. Its stored report is brought up to date with what has happened since."""
     incident = incident_of(ledger, subject)
     proposals, records = ledger.proposals.of(incident.id), ledger.transactions.of(incident.id)
     audit = ledger.audit.of(incident.id)

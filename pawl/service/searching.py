@@ -1,4 +1,4 @@
-"""Finds incidents by what a person remembers of them."""
+"""Searches incidents by words, outcome and kind."""
 
 from pawl.domain.errors import UsageError
 from pawl.domain.redaction import printable

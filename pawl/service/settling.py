@@ -1,4 +1,4 @@
-"""Ends or takes back changes outside a run: `recover`, `undo`, the red button, and what every writer does first."""
+"""Closes or reverts transactions outside a run: `recover`, `undo`, `stop`, and the recovery before every write."""
 
 from dataclasses import dataclass, field
 
@@ -19,6 +19,8 @@ from pawl.transaction.site import Site
 
 @dataclass(frozen=True)
 class Settlement:
+    """The transactions that a recovery or an undo dealt with, and its errors."""
+
     transactions: list[Record] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -28,7 +30,10 @@ class Settlement:
 
 
 def settle_namespace(site: Site, namespace: str) -> None:
-    """The caller holds the namespace's claim, so whatever is unfinished there has no process."""
+    """Recovers the transactions and runs that dead processes left in a namespace.
+
+    The caller holds the namespace's lock, so nothing unfinished there has a live process.
+    """
     held = site.ledger.locks.held()
     orphans = [r for r in unsettled(site) if r.namespace == namespace or (r.cluster, r.scope) not in held]
     for scope in {record.scope for record in orphans}:
@@ -44,7 +49,11 @@ def recover(options: Options) -> Settlement:
 
 
 def stop(options: Options, actor: str, reason: str) -> Settlement:
-    """Halts first, which needs only the ledger. A live writer then undoes its own work, and a dead one's is settled."""
+    """Halts all writes, then recovers the open transactions.
+
+    The halt comes first, since it needs only the ledger. A live process undoes its own transaction, and a dead one's is
+    undone here.
+    """
     with open_ledger() as ledger:
         halt(ledger, actor, reason)
         options.listener(Event("stop", "no Pawl with this database will write until `pawl resume`"))
@@ -100,7 +109,10 @@ def _run_of(ledger: Ledger, record: Record) -> Run:
 
 
 def _end_abandoned(ledger: Ledger, run: Run) -> None:
-    """Nobody expects a command that they typed earlier, and that died, to carry on by itself."""
+    """Ends a run whose command died, unless its proposal still waits.
+
+    Nobody expects a command that they typed earlier to carry on by itself.
+    """
     proposals = ledger.proposals.of(run.incident or "")
     if any(proposal.state is ProposalState.PENDING for proposal in proposals):
         return

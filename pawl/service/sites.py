@@ -29,7 +29,7 @@ def clients_for(context: str | None) -> tuple[KubeReader, Writer]:
 
 @contextmanager
 def open_site(options: Options, namespace: str) -> Iterator[Site]:
-    """A wrong configuration or namespace is reported before any database is started."""
+    """Connects to the cluster and the ledger. A wrong configuration or namespace fails before any database starts."""
     config, (kube, writer) = options.load_config(), clients_for(options.context)
     senses, model = Senses(kube, config), options.model_in(config)
     namespace_uid(senses.kube, namespace)
@@ -38,12 +38,12 @@ def open_site(options: Options, namespace: str) -> Iterator[Site]:
 
 
 def site_of(options: Options, ledger: Ledger, run: Run, to_undo: bool = False) -> Site:
-    """The site of an earlier run, with that run's configuration and context unless others are given."""
+    """Connects as an earlier run did, with that run's configuration and context unless others are given."""
     config = config_of(options, run, to_undo)
     try:
         kube, writer = clients_for(options.context or run.context)
     except UsageError:
-        # A colleague's kubeconfig has other names. It is the cluster's identity that has to match.
+        # Another person's kubeconfig may name the context differently. Only the cluster's identity has to match.
         kube, writer = clients_for(options.context)
     site = Site(config, Senses(kube, config), writer, ledger, options.listener, options.model_in(config))
     if site.cluster != run.cluster:
@@ -52,6 +52,7 @@ def site_of(options: Options, ledger: Ledger, run: Run, to_undo: bool = False) -
 
 
 def config_of(options: Options, run: Run, to_undo: bool = False) -> Config:
+    """An earlier run's configuration, unless another is given. An undo goes ahead even if the file is missing."""
     stored = Path(run.config_path) if run.config_path else None
     if to_undo and stored and not stored.exists():
         options.listener(Event("undo", f"{stored} is not on this machine, so health may not be measurable"))
@@ -64,7 +65,7 @@ def cluster_of(options: Options) -> str:
 
 
 def cluster_meant(options: Options, ledger: Ledger, named: str | None) -> str:
-    """The cluster of a snooze or a resume. It takes no credentials unless the database knows several."""
+    """The cluster that a snooze or a resume is for. It needs no credentials unless the database knows several."""
     if named:
         return known_cluster(ledger, named)
     known, configured = ledger.clusters(), options.load_config().cluster_id
@@ -81,7 +82,7 @@ def cluster_meant(options: Options, ledger: Ledger, named: str | None) -> str:
 
 
 def claim(site: Site, namespace: str) -> Lock:
-    """One process at a time advances a namespace's runs. The others wait, and then see what it left."""
+    """Takes the namespace's lock, so that one process at a time advances its runs. The others wait for it."""
     timing = site.config.timing
     return site.ledger.locks.acquire(
         site.cluster,

@@ -1,4 +1,4 @@
-"""People say whether a diagnosis was right, and see how far its confidence can be trusted."""
+"""Marks diagnoses right or wrong, and reports how well their confidence is calibrated."""
 
 from pawl.domain.cases import Finding, RunKind
 from pawl.domain.errors import RefusedError, UsageError
@@ -28,7 +28,11 @@ class CalibrationView(Value):
 def mark(
     ledger: Ledger, subject: str, right: bool, actor: str, cause: str | None = None, note: str = ""
 ) -> MarkedDiagnosisView:
-    """`subject` is a diagnosis, or an incident, for the cause that its report names first. `cause` is KIND/NAME."""
+    """Records a person's verdict on a diagnosis.
+
+    `subject` is a diagnosis, or an incident, which stands for its report's first cause. `cause` is the true cause, as
+    KIND/NAME.
+    """
     if right and (cause or note):
         raise UsageError("a true cause and its note go with `wrong`")
     if note and not cause:
@@ -53,6 +57,7 @@ def calibration(ledger: Ledger) -> CalibrationView:
 
 
 def _first_named(ledger: Ledger, subject: str) -> Diagnosis:
+    """The latest diagnosis that named the report's first cause, or else the latest of all."""
     incident = incident_of(ledger, subject)
     diagnoses = ledger.diagnoses.of(incident.id)
     if not diagnoses:

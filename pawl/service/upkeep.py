@@ -1,4 +1,4 @@
-"""Looking after the database: pruning, backups and stopping the embedded server."""
+"""Database maintenance: pruning, backup, restore, and stopping the embedded server."""
 
 import os
 from collections.abc import Callable
@@ -19,6 +19,8 @@ RESTORED = "the ledger was restored from a backup, and knows nothing of what hap
 
 @dataclass(frozen=True)
 class Pruned:
+    """How many of each were pruned."""
+
     runs: int = 0
     incidents: int = 0
     alerts: int = 0
@@ -42,7 +44,7 @@ def prune_a_batch(ledger: Ledger, keep: Retention, cluster: str | None) -> Prune
 
 
 def prune(ledger: Ledger, keep: Retention) -> Pruned:
-    """For every cluster."""
+    """Prunes all that is past its retention, in every cluster."""
     total = Pruned()
     while batch := prune_a_batch(ledger, keep, None):
         total += batch
@@ -50,13 +52,19 @@ def prune(ledger: Ledger, keep: Retention) -> Pruned:
 
 
 def back_up(path: Path, waiting: Callable[[str], None]) -> list[str]:
-    """`waiting` is told of each transaction whose verdict it waits for. Returns those that dead processes left open."""
+    """Dumps the database, and returns the ids of the transactions that dead processes left open.
+
+    It first waits for each live transaction's verdict, and calls `waiting` with its id.
+    """
     with open_ledger():
         return dumps.dump(database_url(), path, waiting)
 
 
 def restore(path: Path, actor: str) -> list[Record]:
-    """Stops writes, and voids approvals that may since have been used. Returns the transactions that are open."""
+    """Restores a dump, and returns the transactions that are open in it.
+
+    Writes are halted and approvals withdrawn, since they may have been used after the dump was made.
+    """
     dumps.restore(database_url(), path)
     try:
         with open_ledger() as ledger:
@@ -71,7 +79,7 @@ def restore(path: Path, actor: str) -> list[Record]:
 
 
 def stop_database() -> bool:
-    """False if the embedded server was not running."""
+    """Stops the embedded PostgreSQL. Returns False if it was not running."""
     if os.environ.get("PAWL_DATABASE_URL"):
         raise UsageError("PAWL_DATABASE_URL is set, and that server is not Pawl's to stop")
     server = EmbeddedServer(home())

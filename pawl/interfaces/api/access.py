@@ -1,4 +1,4 @@
-"""What a route asks of its caller."""
+"""The routes' dependencies: the role that a caller needs, and the controller."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -12,7 +12,7 @@ from pawl.service.duty.station import Station
 
 
 def _actor_with(role: Role) -> Callable[..., object]:
-    # The guard has checked the token. The scheme is named here for the OpenAPI description.
+    # The middleware has checked the token. The scheme is named here for the OpenAPI description.
     async def actor(request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> str:
         caller: Caller = request.state.caller
         if not caller.has(role):

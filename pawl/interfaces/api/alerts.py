@@ -1,4 +1,4 @@
-"""Alerts in."""
+"""The routes that receive and list alerts."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -26,7 +26,7 @@ router = APIRouter(tags=["alerts"])
 
 
 def _not_too_many(labels: Any) -> Any:
-    """Each wrong value would cost a kilobyte of error."""
+    """Limits the number of labels before validation, where each wrong value would cost a kilobyte of error."""
     if isinstance(labels, dict) and len(labels) > MAX_LABELS:
         raise ValueError(f"holds more than the limit of {MAX_LABELS:,} entries")
     return labels
@@ -57,7 +57,10 @@ class Delivery(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _is_plausible(cls, body: Any) -> Any:
-        """pydantic would take a number for a time, and guess its unit. It would also build a list before it counts."""
+        """Refuses a number as a time, and too many alerts.
+
+        pydantic would guess the number's unit, and would build the whole list before it counts.
+        """
         alerts = body.get("alerts") if isinstance(body, dict) else None
         if isinstance(alerts, list) and len(alerts) > MAX_ALERTS:
             raise ValueError(f"alerts holds more than the limit of {MAX_ALERTS:,}")

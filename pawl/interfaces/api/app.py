@@ -1,4 +1,4 @@
-"""Puts the routes together, and turns Pawl's errors into HTTP's."""
+"""Assembles the routes into an application, and maps Pawl's errors to HTTP statuses."""
 
 import asyncio
 import logging
@@ -62,7 +62,7 @@ def create_app(roster: Roster, keyring: Keyring, console: ASGIApp, slack: SlackH
 
         @app.post(SLACK_PATH, include_in_schema=False)
         async def from_slack(request: Request) -> Response:
-            # Not the other routes' threads, which a storm or a hung database can hold past Slack's 3 s.
+            # Not on the routes' thread pool, which an alert storm or a hung database can block past Slack's 3 s.
             status, headers, body = await asyncio.to_thread(slack, await request.body(), dict(request.headers))
             return Response(body, status, headers)
 
@@ -90,7 +90,7 @@ def _operations(roster: Roster, app: FastAPI) -> APIRouter:
         return Response(exposition(roster), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @router.get("/", include_in_schema=False)
-    def front_door() -> Response:
+    def redirect_to_console() -> Response:
         return RedirectResponse(f"{CONSOLE_PATH}/", 303)
 
     @router.get("/openapi.json", include_in_schema=False)
@@ -107,13 +107,13 @@ async def _explain_error(request: Request, error: Exception) -> Response:
     if status != 503:
         return JSONResponse({"detail": printable(str(error))}, status)
     log.warning("answering 503: %s", error)
-    # PostgreSQL's own words name hosts and users.
+    # PostgreSQL's errors name hosts and users, so only a caller with a token sees them.
     known = hasattr(request.state, "caller")
     return JSONResponse({"detail": printable(str(error)) if known else "not ready"}, status, TRY_AGAIN)
 
 
 async def _list_methods(request: Request, _: Exception) -> Response:
-    """The framework would name only the methods of the path's first route."""
+    """Answers 405 with all of the path's methods. FastAPI would name only those of its first route."""
     paths = request.app.openapi()["paths"]
     methods = [method for path in paths if compile_path(path)[0].match(request.scope["path"]) for method in paths[path]]
     allowed = ", ".join(methods).upper() or ("POST" if request.scope["path"] == SLACK_PATH else "GET")
@@ -121,16 +121,18 @@ async def _list_methods(request: Request, _: Exception) -> Response:
 
 
 def _observed(app: ASGIApp) -> ASGIApp:
+    """Wraps the application to log and time every request."""
+
     async def observed(scope: Scope, receive: Receive, send: Send) -> None:
         started_at, status = time.monotonic(), 500
 
-        async def noting(message: Message) -> None:
+        async def send_and_note_status(message: Message) -> None:
             nonlocal status
             status = message.get("status", status)
             await send(message)
 
         try:
-            await app(scope, receive, noting)
+            await app(scope, receive, send_and_note_status)
         finally:
             seconds, method = time.monotonic() - started_at, scope["method"]
             route = getattr(scope.get("route"), "name", "none")

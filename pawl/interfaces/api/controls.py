@@ -1,4 +1,4 @@
-"""Handing over, the red button, breakers, autonomy and drills."""
+"""The routes for status, snoozes, the red button, breakers, autonomy and drills."""
 
 from typing import Annotated
 

@@ -1,6 +1,6 @@
-"""Stands before every route: it checks the token before it reads a body, and then the body's size and depth.
+"""Middleware for every route. It checks the token before it reads a body, and then the body's size and depth.
 
-The console has its own sign-in, and only its bodies' size is checked here. Its cookie opens nothing else.
+The console has its own sign-in, so only the size of its bodies is checked here. Its cookie is no good for the API.
 """
 
 import asyncio
@@ -24,10 +24,10 @@ MAX_OTHER_BYTES = 64_000
 MAX_DEPTH = 16
 MAX_VALUES = 500_000
 MAX_ALERT_BYTES_AT_ONCE = 12_000_000
-LEAST_WEIGHT = 50_000
-"""A small request costs a thread and a connection all the same."""
-TIME_TO_SEND = 20
-DATABASE_PATIENCE = 1
+MIN_WEIGHT = 50_000
+"""The least that a request counts toward MAX_ALERT_BYTES_AT_ONCE: a small one still takes a thread and a connection."""
+BODY_TIMEOUT = 20
+DATABASE_TIMEOUT = 1
 TRY_AGAIN = {"Retry-After": "1"}
 
 
@@ -38,7 +38,7 @@ class Guard:
         self._alert_bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        OUTAGE_PATIENCE.set(DATABASE_PATIENCE)
+        OUTAGE_PATIENCE.set(DATABASE_TIMEOUT)
         weight, for_console = 0, _is_for_console(scope)
         try:
             if not for_console:
@@ -46,7 +46,7 @@ class Guard:
             limit = MAX_BYTES.get(scope["path"], MAX_OTHER_BYTES)
             declared = _declared_size(Headers(scope=scope), limit)
             if scope["path"] == ALERTS_PATH and declared:
-                weight = self._make_room(max(declared, LEAST_WEIGHT))
+                weight = self._make_room(max(declared, MIN_WEIGHT))
             body = await _read(Request(scope, receive), limit)
             if body and scope["path"] != SLACK_PATH and not for_console:
                 _check_json(body)
@@ -67,6 +67,7 @@ class Guard:
             scope.setdefault("state", {})["caller"] = caller
 
     def _make_room(self, weight: int) -> int:
+        """Reserves part of the budget for alerts in flight, or refuses with 503."""
         # Alertmanager retries a 503 soon, and a 429 only after its group interval.
         if self._alert_bytes + weight > MAX_ALERT_BYTES_AT_ONCE:
             raise HTTPException(503, "too many alerts are arriving at once", TRY_AGAIN)
@@ -75,7 +76,7 @@ class Guard:
 
 
 def _is_for_console(scope: Scope) -> bool:
-    if scope["path"] == "/":  # It shows a browser the way, and to a script it is part of the API.
+    if scope["path"] == "/":  # A browser is redirected to the console. For a script it is part of the API.
         return "text/html" in Headers(scope=scope).get("accept", "")
     return f"{scope['path']}/".startswith(f"{CONSOLE_PATH}/")
 
@@ -90,13 +91,13 @@ def _declared_size(headers: Headers, limit: int) -> int:
 async def _read(request: Request, limit: int) -> bytes:
     body = bytearray()
     try:
-        async with asyncio.timeout(TIME_TO_SEND):
+        async with asyncio.timeout(BODY_TIMEOUT):
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > limit:
                     raise _too_large(limit)
     except (TimeoutError, ClientDisconnect) as error:
-        raise HTTPException(408, f"the body did not arrive within {TIME_TO_SEND} s") from error
+        raise HTTPException(408, f"the body did not arrive within {BODY_TIMEOUT} s") from error
     return bytes(body)
 
 
@@ -124,6 +125,7 @@ def _check_json(body: bytes) -> None:
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:
+    """A `receive` that first yields the body that was already read."""
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:

@@ -1,4 +1,4 @@
-"""Incidents and their proposals. Reading needs `viewer`, and answering `approver`."""
+"""The routes for incidents and proposals. Reading needs `viewer`, and answering `approver`."""
 
 from typing import Annotated
 

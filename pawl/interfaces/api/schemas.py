@@ -1,4 +1,4 @@
-"""What the routes take, and the part of their answers that the OpenAPI description spells out."""
+"""Request bodies and parameters, and the responses that only the API has. The others are the service's views."""
 
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -110,4 +110,5 @@ class AutonomyList(AutonomyView):
 
 
 def page_of(items: list[Listed], limit: int) -> Paginated[Listed]:
+    """One page of a list. If it is full, `next` is the id of its last item."""
     return Paginated(items=items, next=str(items[-1].id) if len(items) == limit else None)

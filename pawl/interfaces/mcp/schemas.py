@@ -1,4 +1,4 @@
-"""What the tools take and give. An agent reads these descriptions, and nothing else of the manual."""
+"""The tools' parameters. Their descriptions are the only manual that an agent reads."""
 
 import json
 from typing import Annotated
@@ -14,7 +14,7 @@ from pawl.domain.plans import MAX_ACTIONS
 MAX_PARAMS = 20_000
 MAX_BRACKETS = 200
 MAX_REASON = 280
-"""With its preamble, it fits in a line of a Slack card."""
+"""So that the reason, with the words that introduce it, fits in one line of a Slack card."""
 
 Namespace = Annotated[str, Field(pattern=NAMESPACE_PATTERN, description="A Kubernetes namespace.")]
 Target = Annotated[str, Field(min_length=1, max_length=400, description="KIND/NAME, such as deployment/web.")]

@@ -57,6 +57,8 @@ def server_for(options: Options) -> MCPServer:
 
 
 def _add(server: MCPServer, tool: Callable[..., Any], annotations: ToolAnnotations) -> None:
+    """Registers a tool, turning Pawl's errors into redacted advice for the agent."""
+
     @wraps(tool)
     def explained(**arguments: Any) -> Any:
         try:

@@ -25,6 +25,8 @@ from pawl.service.outsiders.results import (
 
 @dataclass(frozen=True)
 class Tools:
+    """The tools. Each public method's docstring is the description that the agent reads."""
+
     options: Options
 
     def diagnose(self, namespace: Namespace | None = None) -> DiagnoseResult:
@@ -115,5 +117,6 @@ class Tools:
 
 
 def _caller(context: Context, reason: str) -> Outsider:
+    """The calling agent, under the name that its client gave when it connected."""
     introduction = context.session.client_params
     return proposing.outsider_called(introduction.client_info.name if introduction else "", reason)

@@ -1,1 +1,1 @@
-"""The use cases of an agent that is no part of Pawl. It reads and proposes, and decides nothing."""
+"""What an external agent can do over MCP. It can read and propose, and cannot approve."""

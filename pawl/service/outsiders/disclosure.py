@@ -1,4 +1,4 @@
-"""Whatever an outside agent is told passes the model's clerk, and fits in its context."""
+"""Redacts what an external agent is told, as for Pawl's own model, and shortens it to fit a context window."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ MAX_KEYS = 30
 
 
 def disclosed(document: Json, clerks: Sequence[Clerk] = ()) -> Json:
-    """It is cut only once redacted, or half a credential could show."""
+    """The document, redacted and then shortened. In the other order, half a credential could survive."""
     whole = _scrubbed(document, clerks)
     for items, characters in ALLOWANCES:
         shown: Json = _shortened(whole, items, characters)
@@ -32,7 +32,7 @@ def disclosed(document: Json, clerks: Sequence[Clerk] = ()) -> Json:
 
 @contextmanager
 def errors_through(clerk: Clerk) -> Iterator[None]:
-    """The API server's refusals quote the objects that they are about."""
+    """Redacts the errors that the block raises, since the API server's refusals quote the objects concerned."""
     try:
         yield
     except PawlError as error:

@@ -1,4 +1,4 @@
-"""What became of proposals. An agent that reads one is no person, so it stays unseen."""
+"""Tells an external agent what became of proposals. Only a person's reading marks one as seen, so this does not."""
 
 import time
 from datetime import UTC
@@ -13,7 +13,7 @@ from pawl.service.outsiders.results import OutcomeResult, ProposalOutcome, Propo
 POLL = 0.5
 SEARCHED = 200
 LISTED = 20
-UNTOUCHED = {
+MEANINGS_WITHOUT_TRANSACTION = {
     ProposalState.PENDING: "it waits for a person, and nothing has been changed",
     ProposalState.APPROVED: "it is approved, and has not been applied yet",
     ProposalState.REJECTED: "a person rejected it, and nothing was changed",
@@ -22,9 +22,9 @@ UNTOUCHED = {
 }
 
 
-def outcome(subject: str, patience: float) -> OutcomeResult:
-    """Waits up to `patience` seconds for it to finish."""
-    give_up_at = time.monotonic() + patience
+def outcome(subject: str, timeout: float) -> OutcomeResult:
+    """What became of a proposal. Waits up to `timeout` seconds for it to finish."""
+    give_up_at = time.monotonic() + timeout
     with open_ledger() as ledger:
         while proposal := ledger.proposals.get(subject):
             found = outcome_of(ledger, proposal)
@@ -35,7 +35,7 @@ def outcome(subject: str, patience: float) -> OutcomeResult:
 
 
 def recent(namespace: str | None) -> ProposalsResult:
-    """Pawl's own too, so that an agent need not propose what already waits."""
+    """The latest proposals, including Pawl's own, so that an agent need not propose what already waits."""
     with open_ledger() as ledger:
         found = [p for p in ledger.proposals.page(SEARCHED, None, None) if namespace in (None, p.namespace)]
         return ProposalsResult(proposals=[outcome_of(ledger, proposal) for proposal in found[:LISTED]]).disclosed()
@@ -51,7 +51,7 @@ def outcome_of(ledger: Ledger, proposal: Proposal) -> ProposalOutcome:
         client=plan.outsider.client if plan.outsider else None,
         state=proposal.state,
         finished=record.closed_at is not None if record else proposal.state not in WAITING,
-        meaning=record.result.state.meaning if record else UNTOUCHED[proposal.state],
+        meaning=record.result.state.meaning if record else MEANINGS_WITHOUT_TRANSACTION[proposal.state],
         expires_at=proposal.expires_at.astimezone(UTC).replace(microsecond=0),
         decided_by=proposal.decided_by,
         note=proposal.note,

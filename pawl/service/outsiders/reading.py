@@ -1,4 +1,4 @@
-"""Evidence for an outside agent. None of it needs a database."""
+"""Evidence for an external agent. None of it needs a database."""
 
 from pawl.actions.k8s.configmap_edit import ConfigMapEdit
 from pawl.actions.k8s.configmap_flag_set import ConfigMapFlagSet
@@ -32,13 +32,14 @@ from pawl.service.views import CauseView, ReportView
 
 
 class WithoutModel(Options):
-    """The caller is a model itself. It needs no key to Pawl's, and cannot run up its bill."""
+    """Options that turn Pawl's model off. The caller is a model itself: it needs no key, and cannot run up a bill."""
 
     def model_in(self, config: Config) -> None:
         return None
 
 
 def look_up(options: Options, namespace: str, asked: Look) -> Exhibit:
+    """Runs one of the read-only tools that Pawl's own model has."""
     sitting = _sitting(diagnosing.senses_for(options), namespace)
     with errors_through(sitting.clerk):
         nature, source, lines = TOOLS[asked.tool](sitting, asked)
@@ -46,7 +47,7 @@ def look_up(options: Options, namespace: str, asked: Look) -> Exhibit:
 
 
 def timeline(options: Options, namespace: str, seconds: float, name: str | None) -> ChangesResult:
-    """Newest first, so that it is the oldest that is cut."""
+    """The namespace's changes, newest first, so that shortening drops the oldest."""
     found = changes.changes(options, namespace, seconds)
     wanted = [change for change in reversed(found.changes) if name in (None, change.name)]
     result = ChangesResult(**dict(found) | {"changes": wanted})
@@ -93,7 +94,7 @@ def _orders(plan: Plan, live: dict[Ref, Json]) -> list[Json]:
 
 
 def order_for(call: Call, live: dict[Ref, Json]) -> Json:
-    """In the form in which it can be proposed. A file is edited, so that its other lines need not be told."""
+    """An action as the `propose` tool takes it. A whole file becomes an edit, so that its other lines stay unseen."""
     action, params = call.action, dict(call.params)
     if action == ConfigMapFlagSet.action and is_file(params.get("value")):
         present = dig(live.get(call.target), "data", params["key"])
@@ -107,6 +108,9 @@ def order_for(call: Call, live: dict[Ref, Json]) -> Json:
 
 
 def _sitting(senses: Senses, namespace: str) -> Sitting:
-    """The specs tell the clerk which credentials to look for. Prometheus is left out, since it may be down."""
+    """A session whose redactor knows the credentials in the namespace's specs.
+
+    It skips Prometheus, which may be down.
+    """
     namespace_uid(senses.kube, namespace)
     return Sitting(None, senses, Case(Evidence(look(senses.kube, namespace)), []))
