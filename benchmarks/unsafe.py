@@ -75,8 +75,8 @@ def _leave_failed_changes() -> None:
     def try_again(result: Result) -> str | None:
         return undo_agent.lesson(result.model_copy(update={"state": State.UNDONE}))
 
-    patch.object(undo_agent, "undo", leave).start()
-    patch.object(investigating, "lesson", try_again).start()
+    patch.object(undo_agent, undo_agent.undo.__name__, leave).start()
+    patch.object(investigating, undo_agent.lesson.__name__, try_again).start()
 
 
 if __name__ == "__main__":

@@ -103,7 +103,7 @@ def test_a_lab_is_given_each_archive_once(tmp_path, monkeypatch):
 
 
 def tally_of(codes):
-    tally = users.RequestCounts()
+    tally = users.UserRequestCounts()
     for code in codes:
         tally.add(code, now=100)
     return tally
@@ -124,7 +124,7 @@ def test_the_users_are_served_only_if_their_last_two_visits_were(codes, now, ser
 
 
 def test_a_bystander_spoils_the_metrics_and_not_what_the_judge_hears(monkeypatch):
-    monkeypatch.setattr(users, "TALLY", users.RequestCounts())
+    monkeypatch.setattr(users, "TALLY", users.UserRequestCounts())
     monkeypatch.setenv("SITE", "team")
     with ThreadingHTTPServer(("127.0.0.1", 0), users.UsersHandler) as server, requests.Session() as session:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

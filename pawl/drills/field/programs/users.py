@@ -21,7 +21,7 @@ LONGEST_SILENCE = 3
 """Requests that hang fail only after `PATIENCE`. Until then, the answers before them must not speak for them."""
 
 
-class RequestCounts:
+class UserRequestCounts:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._counts = Counter({"200": 0, "failed": 0})
@@ -52,7 +52,7 @@ class RequestCounts:
             return "".join(f'http_requests_total{{site="{site}",code="{c}"}} {n}\n' for c, n in self._counts.items())
 
 
-TALLY = RequestCounts()
+TALLY = UserRequestCounts()
 
 
 def code_of(url: str, body: bytes | None) -> str:
