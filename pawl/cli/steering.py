@@ -1,4 +1,4 @@
-"""The commands that fork a run, and pause or step one."""
+"""The commands that fork, pause and step a run, and how they print receipts, runs, trees and comparisons."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,25 +10,37 @@ from pawl.cli.flags import Allow, AsJson, Config, Context, NoConfig, Reason, Sub
 from pawl.domain.errors import UsageError
 
 if TYPE_CHECKING:
+    from pawl.domain.receipts import Effect
     from pawl.domain.reports import Report
     from pawl.orchestrator.session import Approver
     from pawl.service.options import Options
-    from pawl.service.steering.receipts import Receipt
+    from pawl.service.steering.documents import ComparisonView, ReceiptView, RunView, StepView, TreeView
+    from pawl.service.steering.receipts import ForkReceipt
     from pawl.service.steering.workbench import ForkContext
 
 app = typer.Typer()
 branch = typer.Typer(help="Look at branches, and clear what keeps one from starting.", no_args_is_help=True)
 Branch = Annotated[str, typer.Argument(metavar="BRANCH")]
 
+GATE_RESULTS = {True: ("holds", ""), False: ("fails", "bold red"), None: ("open", "dim")}
+NEXT_STEPS = {
+    "invalid_lineage": "`pawl checkpoints {parent}` lists the checkpoints.",
+    "restore_uncertain": "Fork from another checkpoint, or have Pawl look again.",
+    "effects_unreconciled": "Check each, and then run `pawl branch reconcile {branch} EFFECT`.",
+    "needs_approval": "An approver can run `pawl branch authorise {branch}`.",
+    "config_unpinned": "If the difference is meant, run `pawl branch pin {branch}`.",
+    "resume_ready": "Nothing is verified yet. Run `pawl run --branch {branch}` or `pawl step {branch}`.",
+}
+"""By ReceiptState, which is not imported here because pydantic would slow `--help` down."""
+
 
 @app.command()
 def checkpoints(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> None:
     """List an incident's run node by node, with the checkpoints to fork from."""
     from pawl.cli.bookkeeping import report
-    from pawl.cli.receipts import print_run
-    from pawl.service.steering.documents import run_document
+    from pawl.service.steering.documents import RunView
 
-    report(lambda ledger: run_document(ledger, subject), print_run, as_json)
+    report(lambda ledger: RunView.read(ledger, subject), _print_run, as_json)
 
 
 @app.command()
@@ -101,8 +113,8 @@ def pause(subject: Subject, config: NoConfig = None, as_json: AsJson = False) ->
     from pawl.service.steering import driving
 
     confirm(
-        lambda ledger: driving.pause(ledger, subject, invoking_user()).model_dump(mode="json"),
-        lambda done: f"{done['incident']} is paused until {short_time(done['until'])}, or until `pawl continue`.",
+        lambda ledger: driving.pause(ledger, subject, invoking_user()),
+        lambda done: f"{done.incident} is paused until {short_time(done.until)}, or until `pawl continue`.",
         as_json,
     )
 
@@ -150,21 +162,19 @@ def carry_on(
 def list_branches(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> None:
     """Show an incident and its branches as a tree."""
     from pawl.cli.bookkeeping import report
-    from pawl.cli.receipts import print_tree
-    from pawl.service.steering.documents import tree_document
+    from pawl.service.steering.documents import TreeView
 
-    report(lambda ledger: tree_document(ledger, subject), print_tree, as_json)
+    report(lambda ledger: TreeView.read(ledger, subject), _print_tree, as_json)
 
 
 @branch.command()
 def compare(left: Subject, right: Subject, config: NoConfig = None, as_json: AsJson = False) -> None:
     """Set two investigations side by side, and mark where they first differ."""
     from pawl.cli.bookkeeping import report
-    from pawl.cli.receipts import print_comparison
     from pawl.service.steering import paths
-    from pawl.service.steering.documents import comparison_document
+    from pawl.service.steering.documents import ComparisonView
 
-    report(lambda ledger: comparison_document(paths.compare(ledger, left, right)), print_comparison, as_json)
+    report(lambda ledger: ComparisonView.of(paths.compare(ledger, left, right)), _print_comparison, as_json)
 
 
 @branch.command()
@@ -211,21 +221,20 @@ def pin(subject: Branch, config: Config = None, context: Context = None, as_json
 
 
 def _show(
-    use_case: Callable[["ForkContext"], "Receipt"],
+    use_case: Callable[["ForkContext"], "ForkReceipt"],
     subject: str,
     config: Path | None,
     context: str | None,
     as_json: bool,
 ) -> NoReturn:
     from pawl.cli.progress import Progress
-    from pawl.cli.receipts import finish_with_receipt
     from pawl.interfaces.slack.inquiry import slack_inquiry
     from pawl.service.options import Options
     from pawl.service.steering.workbench import open_fork_context
 
     with Progress() as progress, open_fork_context(Options(config, context, progress), subject, slack_inquiry) as ctx:
         found = use_case(ctx)
-    finish_with_receipt(found, as_json)
+    _finish_with_receipt(found, as_json)
 
 
 def _drive(
@@ -256,3 +265,98 @@ def _prompt(setting: str) -> tuple[str, str]:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text: save it as UTF-8") from error
+
+
+def _finish_with_receipt(receipt: "ForkReceipt", as_json: bool) -> NoReturn:
+    from pawl.cli.terminal import err, plain, print_json
+    from pawl.domain.receipts import ReceiptState
+    from pawl.service.steering.documents import ReceiptView
+
+    (print_json if as_json else _print_receipt)(ReceiptView.of(receipt))
+    for note in receipt.notes:
+        err.print(plain(note, "yellow"))
+    passes = receipt.state in (ReceiptState.RESUME_READY, ReceiptState.VERIFIED)
+    raise typer.Exit(0 if passes else 3 if receipt.branch else 2)
+
+
+def _print_receipt(receipt: "ReceiptView") -> None:
+    from pawl.cli.tables import print_table
+    from pawl.cli.terminal import out, plain, state
+
+    if receipt.edit:
+        edited = ", ".join(receipt.edit.classes) or "unchanged"
+        out.print(plain(receipt.branch, "bold") + plain(f" forks {receipt.parent} at {receipt.checkpoint}: {edited}"))
+    print_table("Gates", [(f"{g.number} {g.name}", plain(*GATE_RESULTS[g.holds]), g.detail) for g in receipt.gates])
+    print_table(
+        "Effects since the checkpoint", [(e.id, e.kind, e.transaction or "", e.state, _why(e)) for e in receipt.effects]
+    )
+    out.print(plain("\n") + state(receipt.state) + plain(f": {receipt.state.meaning}"))
+    if receipt.branch and receipt.fidelity.level != "full":
+        out.print(plain(f"{receipt.fidelity.level.capitalize()} fidelity: {receipt.fidelity.detail}.", "yellow"))
+    if receipt.started:
+        out.print(plain(f"The branch is {receipt.outcome}: `pawl show {receipt.branch}` tells its story."))
+    elif advice := NEXT_STEPS.get(receipt.state):
+        out.print(plain(advice.format(parent=receipt.parent, branch=receipt.branch)))
+
+
+def _print_run(run: "RunView") -> None:
+    from pawl.cli.tables import print_table, short_time
+    from pawl.cli.terminal import out, plain
+
+    rows = [
+        (
+            each.id,
+            short_time(each.at),
+            f"after {each.node}" if each.node else "at the start",
+            f"before {each.next}" if each.next else "at the end",
+            _cost(each),
+            each.gist[:100],
+        )
+        for each in run.items
+    ]
+    print_table(f"Checkpoints of {run.incident}", rows)
+    if run.pause:
+        out.print(plain(f"\nPaused by {run.pause.actor} until {short_time(run.pause.until)}."))
+
+
+def _print_tree(tree: "TreeView") -> None:
+    from pawl.cli.tables import print_table
+    from pawl.cli.terminal import plain, state
+
+    rows = [
+        (
+            f"{'  ' * (each.depth - 1)}└ {each.id}" if each.depth else each.id,
+            state(each.outcome) if each.outcome else plain("not started", "dim"),
+            state(each.state) if each.state else "",
+            f"{', '.join(each.edit) or 'unchanged'}, by {each.made_by}" if each.parent else "",
+        )
+        for each in tree.items
+    ]
+    print_table("Branches", rows)
+
+
+def _print_comparison(comparison: "ComparisonView") -> None:
+    from pawl.cli.tables import print_table
+    from pawl.cli.terminal import out, plain
+
+    first = comparison.first_difference
+    rows = [
+        (plain(">" if n == first else "", "bold yellow"), plain(_cell(row.left)), plain(_cell(row.right)))
+        for n, row in enumerate(comparison.rows)
+    ]
+    print_table("Node by node", [("", plain(comparison.left, "bold"), plain(comparison.right, "bold")), *rows])
+    out.print("\nThey do not differ." if first is None else "\n> marks where they first differ.")
+
+
+def _why(effect: "Effect") -> str:
+    return f"on the word of {effect.decided_by}: {effect.detail}" if effect.decided_by else effect.detail
+
+
+def _cost(step: "StepView") -> str:
+    seconds = f"{step.seconds:.1f} s" if step.seconds else ""
+    tokens = f"{step.tokens:,} tokens" if step.tokens else ""
+    return ", ".join(filter(None, [seconds, tokens]))
+
+
+def _cell(step: "StepView | None") -> str:
+    return f"{step.node}: {step.gist}"[:60] if step else ""

@@ -10,6 +10,9 @@ STATE_KEYS = ("memory", "evidence", "registry", "approvals", "journal")
 PINS = ("model", "prompts", "tools", "routing")
 """The parts of the configuration that each checkpoint has a hash of."""
 
+Widening = Literal["target", "scope", "budget"]
+HintUse = Literal["used", "partly unused", "unused", "unread"]
+
 
 class ReceiptState(StrEnum):
     INVALID_LINEAGE = "invalid_lineage"
@@ -48,8 +51,9 @@ class EffectState(StrEnum):
         return self in (EffectState.PENDING, EffectState.IRREVERSIBLE)
 
 
-# A write or a message since the fork point, which going back to that checkpoint does not take back.
 class Effect(Value):
+    """A write or a message since the fork point, which going back to that checkpoint does not take back."""
+
     id: str
     kind: Literal["cluster write", "slack message", "webhook notice"]
     state: EffectState
@@ -75,8 +79,9 @@ class Pin(Value):
     """A person has made it differ from the checkpoint's, by an edit or by pinning."""
 
 
-# How closely the namespace still matches what the run saw at the fork point.
 class Fidelity(Value):
+    """How closely the namespace still matches what the run saw at the fork point."""
+
     level: Literal["full", "partial", "unknown"] = "unknown"
     detail: str = ""
 
@@ -87,8 +92,8 @@ class Findings(Value):
     fork_point_exists: bool = False
     keys: dict[str, Restoration] = {}
     effects: list[Effect] = []
-    widens: list[Literal["target", "scope", "budget"]] = []
+    widens: list[Widening] = []
     authorised_by: str | None = None
     pins: dict[str, Pin] = {}
     fidelity: Fidelity = Fidelity()
-    hint: Literal["used", "partly unused", "unused", "unread"] | None = None
+    hint: HintUse | None = None

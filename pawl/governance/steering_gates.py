@@ -20,8 +20,9 @@ class BranchResult(Value):
     """Those that were kept, and have been undone or reverted since."""
 
 
-# The result of one gate. `otherwise` is the receipt's state if this is the first to fail.
 class Gate(Value):
+    """The result of one gate. `otherwise` is the receipt's state if this is the first to fail."""
+
     number: int
     name: str
     holds: bool | None

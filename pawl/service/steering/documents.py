@@ -1,167 +1,325 @@
-"""The JSON of receipts, checkpoints, trees and comparisons. Credentials are masked here."""
+"""What the interfaces show of receipts, runs, trees of branches and comparisons, with credentials masked."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, Self, TypeVar
+
+from pydantic import ConfigDict, Field, PlainSerializer
 
 from pawl.agents.hints import masked
-from pawl.domain.objects import Json
-from pawl.domain.plans import Cause, Plan, digest
-from pawl.domain.receipts import ReceiptState
+from pawl.domain.advice import Exchange, Task
+from pawl.domain.objects import Json, Value
+from pawl.domain.plans import Call, Cause, Plan, digest
+from pawl.domain.receipts import Effect, Fidelity, HintUse, Pin, ReceiptState, Restoration, Widening
 from pawl.domain.redaction import redact, redact_text
+from pawl.domain.states import Outcome
 from pawl.domain.steering import Steering
+from pawl.governance.steering_gates import Gate
 from pawl.ledger.branches import Branch
 from pawl.ledger.ledger import Ledger
+from pawl.ledger.pauses import Pause
 from pawl.orchestrator.graph import ROUTES
 from pawl.orchestrator.investigation import Investigation
-from pawl.service.documents import call_documents, cause_document
 from pawl.service.lookup import incident_of
 from pawl.service.steering.paths import RunComparison, RunStep, own_steps
-from pawl.service.steering.receipts import Receipt, receipt_of_started
+from pawl.service.steering.receipts import ForkReceipt, receipt_of_started
+from pawl.service.views import CauseView, redacted_calls
+
+T = TypeVar("T")
+
+Omittable = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
+"""Left out of the JSON if it is None."""
+OffsetTime = Annotated[datetime, PlainSerializer(datetime.isoformat, return_type=str, when_used="json")]
+"""Printed with +00:00, where pydantic would print Z."""
 
 
-def receipt_document(receipt: Receipt) -> Json:
-    branch, findings = receipt.branch, receipt.findings.model_dump(mode="json")
-    return {
-        "parent": receipt.parent,
-        "branch": branch and branch.id,
-        "state": receipt.state,
-        "gates": [gate.model_dump(mode="json") for gate in receipt.gates],
-        "checkpoint": receipt.checkpoint,
-        "parent_run": branch and branch.parent_run,
-        "run": branch and branch.run,
-        "made_by": branch and branch.made_by,
-        "started": bool(branch and branch.started_at),
-        "outcome": receipt.result.outcome,
-        "edit": branch
-        and {
-            "classes": branch.edit.classes,
-            "hash": digest([branch.id, branch.edit.model_dump(mode="json", exclude_none=True)]),
-            "hint": findings["hint"],
-            "widens": findings["widens"],
-        },
-        "fidelity": findings["fidelity"],
-        "fingerprints": findings["keys"],
-        "effects": findings["effects"],
-        "pins": findings["pins"],
-        "pinned_by": branch and branch.pinned_by,
-    }
+class EditDigestView(Value):
+    """What a receipt says of an edit: never its text."""
+
+    classes: list[str]
+    hash: str
+    hint: HintUse | None
+    widens: list[Widening]
 
 
-def edit_document(edit: Steering) -> Json:
-    shown = {
-        "hint": masked(edit.hint or ""),
-        "only": [str(ref) for ref in edit.only or []],
-        "cause": edit.cause and str(edit.cause),
-        "plan": edit.plan and _plan(edit.plan),
-    }
-    document: Json = redact(edit.model_dump(mode="json"))
-    return {name: shown.get(name, document[name]) for name in edit.classes}
+class ReceiptView(Value):
+    """How far a branch can be trusted. The fields about the branch are null if there was nothing to fork from."""
+
+    parent: str
+    branch: str | None
+    state: ReceiptState
+    gates: list[Gate]
+    checkpoint: str
+    parent_run: str | None
+    run: str | None
+    made_by: str | None
+    started: bool
+    outcome: Outcome | None
+    edit: EditDigestView | None
+    fidelity: Fidelity
+    fingerprints: dict[str, Restoration]
+    effects: list[Effect]
+    pins: dict[str, Pin]
+    pinned_by: str | None
+
+    @classmethod
+    def of(cls, receipt: ForkReceipt) -> Self:
+        branch, findings, edit = receipt.branch, receipt.findings, None
+        if branch:
+            hashed = digest([branch.id, branch.edit.model_dump(mode="json", exclude_none=True)])
+            edit = EditDigestView(classes=branch.edit.classes, hash=hashed, hint=findings.hint, widens=findings.widens)
+        return cls(
+            parent=receipt.parent,
+            branch=branch.id if branch else None,
+            state=receipt.state,
+            gates=receipt.gates,
+            checkpoint=receipt.checkpoint,
+            parent_run=branch.parent_run if branch else None,
+            run=branch.run if branch else None,
+            made_by=branch.made_by if branch else None,
+            started=bool(branch and branch.started_at),
+            outcome=receipt.result.outcome,
+            edit=edit,
+            fidelity=findings.fidelity,
+            fingerprints=findings.keys,
+            effects=findings.effects,
+            pins=findings.pins,
+            pinned_by=branch.pinned_by if branch else None,
+        )
 
 
-def run_document(ledger: Ledger, subject: str) -> Json:
-    """Each checkpoint, with the input, output and cost of the node that led to it."""
-    incident = incident_of(ledger, subject)
-    running = [run for run in ledger.incidents.unfinished(incident.cluster) if run.incident == incident.id]
-    pause = ledger.pauses.of(running[0].id) if running else None
-    return {
-        "incident": incident.id,
-        "running": bool(running),
-        "pause": pause and pause.model_dump(mode="json"),
-        "graph": ROUTES,
-        "items": [_waypoint(each) | _details(each) for each in own_steps(ledger, incident.id)],
-    }
+class PlanView(Value):
+    """A plan that has had no dry run."""
+
+    summary: str
+    actions: list[Call]
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        return cls(summary=redact_text(plan.summary), actions=redacted_calls(plan))
 
 
-def tree_document(ledger: Ledger, subject: str) -> Json:
-    """Depth first, so that each branch follows its parent. Judging one that has not started takes its own receipt."""
-    root = incident_of(ledger, incident_of(ledger, subject).family)
-    branches = ledger.branches.of(root.id)
+class EditView(Value):
+    """What a person changed in a fork."""
 
-    def below(parent: str, depth: int) -> list[Json]:
-        children = (branch for branch in branches if branch.parent == parent)
-        return [row for child in children for row in (_twig(ledger, child, depth), *below(child.id, depth + 1))]
+    hint: Omittable[str]
+    only: Omittable[list[str]]
+    cause: Omittable[str]
+    plan: Omittable[PlanView]
+    message: Omittable[str]
+    reply: Omittable[str]
+    model: Omittable[str]
+    prompts: Omittable[dict[Task, str]]
+    max_attempts: Omittable[int]
 
-    trunk: Json = {"id": root.id, "parent": None, "depth": 0, "outcome": root.outcome, "state": None, "edit": []}
-    return {"root": root.id, "items": [trunk, *below(root.id, 1)]}
-
-
-def comparison_document(comparison: RunComparison) -> Json:
-    rows = [{"left": left and _waypoint(left), "right": right and _waypoint(right)} for left, right in comparison.rows]
-    return {
-        "left": comparison.left,
-        "right": comparison.right,
-        "first_difference": comparison.first_difference,
-        "rows": rows,
-    }
-
-
-def _twig(ledger: Ledger, branch: Branch, depth: int) -> Json:
-    receipt = receipt_of_started(ledger, branch)
-    state: ReceiptState | None = receipt.state if receipt else None
-    return {
-        "id": branch.id,
-        "parent": branch.parent,
-        "depth": depth,
-        "outcome": incident_of(ledger, branch.id).outcome if receipt else None,
-        "state": state,
-        "edit": branch.edit.classes,
-        "checkpoint": branch.checkpoint,
-        "made_by": branch.made_by,
-        "made_at": branch.made_at.isoformat(),
-    }
+    @classmethod
+    def of(cls, edit: Steering) -> Self:
+        return cls(
+            hint=None if edit.hint is None else masked(edit.hint),
+            only=None if edit.only is None else list(map(str, edit.only)),
+            cause=str(edit.cause) if edit.cause else None,
+            plan=PlanView.of(edit.plan) if edit.plan else None,
+            **redact(edit.model_dump(mode="json", exclude={"hint", "only", "cause", "plan"})),
+        )
 
 
-def _waypoint(step: RunStep) -> Json:
-    checkpoint = step.checkpoint
-    exchanges = checkpoint.stamp.exchanges
-    return {
-        "id": checkpoint.id,
-        "incident": step.incident,
-        "run": checkpoint.run,
-        "at": checkpoint.stamp.at.isoformat(),
-        "node": checkpoint.after,
-        "edge": checkpoint.state.edge,
-        "next": checkpoint.next,
-        "gist": step.gist,
-        "seconds": checkpoint.stamp.seconds,
-        "tokens": sum(each.prompt_tokens + each.reply_tokens for each in exchanges),
-    }
+class CauseWithRepairsView(CauseView):
+    """A cause, and the summaries of its repairs."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    repair_summaries: list[str] = Field(default=[], serialization_alias="repairs")
+
+    @classmethod
+    def of(cls, cause: Cause) -> Self:
+        return super().of(cause).model_copy(update={"repair_summaries": [plan.summary for plan in cause.repairs]})
 
 
-def _details(step: RunStep) -> Json:
-    """The output is what the node changed."""
-    stamp, after = step.checkpoint.stamp, _state(step.checkpoint.state)
-    before = _state(step.before.state if step.before else Investigation())
-    return {
-        "previous": step.before and step.before.id,
-        "input": {key: value for key, value in before.items() if value},
-        "output": {key: value for key, value in after.items() if value != before[key]},
-        "model_calls": [
-            each.model_dump(mode="json")
-            | {text: redact_text(getattr(each, text)) for text in ("sent", "reply", "error")}
-            for each in stamp.exchanges
-        ],
-    }
+class StateView(Value):
+    """The graph's state at one checkpoint."""
+
+    request: PlanView | None
+    edit: EditView
+    severity: float
+    symptoms: list[str]
+    causes: list[CauseWithRepairsView]
+    model_causes: list[CauseWithRepairsView]
+    plan: PlanView | None
+    proposal: str
+    transactions: list[str]
+    refusals: list[str]
+    notes: list[str]
+    reason: str
+
+    @classmethod
+    def of(cls, state: Investigation) -> Self:
+        found = state.detection
+        return cls(
+            request=PlanView.of(state.request) if state.request else None,
+            edit=EditView.of(state.steering),
+            severity=found.severity,
+            symptoms=[redact_text(symptom.summary) for symptom in found.symptoms],
+            causes=list(map(CauseWithRepairsView.of, state.causes)),
+            model_causes=list(map(CauseWithRepairsView.of, state.advice.causes)),
+            plan=PlanView.of(state.plan) if state.plan else None,
+            proposal=state.proposal,
+            transactions=state.transactions,
+            refusals=[redact_text(refusal.reason) for refusal in state.refusals],
+            notes=list(map(redact_text, [*state.steering_notes, *found.notes, *state.advice.notes])),
+            reason=redact_text(state.reason),
+        )
 
 
-def _state(state: Investigation) -> Json:
-    found = state.detection
-    return {
-        "request": state.request and _plan(state.request),
-        "edit": edit_document(state.steering),
-        "severity": found.severity,
-        "symptoms": [redact_text(symptom.summary) for symptom in found.symptoms],
-        "causes": list(map(_cause, state.causes)),
-        "model_causes": list(map(_cause, state.advice.causes)),
-        "plan": state.plan and _plan(state.plan),
-        "proposal": state.proposal,
-        "transactions": state.transactions,
-        "refusals": [redact_text(refusal.reason) for refusal in state.refusals],
-        "notes": list(map(redact_text, [*state.steering_notes, *found.notes, *state.advice.notes])),
-        "reason": redact_text(state.reason),
-    }
+class StepView(Value):
+    """A checkpoint, and what the node that led to it concluded and cost."""
+
+    id: str
+    incident: str
+    run: str
+    at: OffsetTime
+    node: str | None
+    edge: str
+    next: str | None
+    gist: str
+    seconds: float
+    tokens: int
+
+    @staticmethod
+    def of(step: RunStep) -> "StepView":
+        checkpoint, stamp = step.checkpoint, step.checkpoint.stamp
+        return StepView(
+            id=checkpoint.id,
+            incident=step.incident,
+            run=checkpoint.run,
+            at=stamp.at,
+            node=checkpoint.after,
+            edge=checkpoint.state.edge,
+            next=checkpoint.next,
+            gist=step.gist,
+            seconds=stamp.seconds,
+            tokens=sum(each.prompt_tokens + each.reply_tokens for each in stamp.exchanges),
+        )
 
 
-def _cause(cause: Cause) -> Json:
-    return cause_document(cause) | {"repairs": [plan.summary for plan in cause.repairs]}
+class StepDetailView(StepView):
+    """A step with its node's input, output and model calls."""
+
+    previous: str | None
+    input: Json
+    """The fields of a StateView that were not empty before the node."""
+    output: Json
+    """The fields of a StateView that the node changed."""
+    model_calls: list[Exchange]
+
+    @staticmethod
+    def of(step: RunStep) -> "StepDetailView":
+        before = StateView.of(step.before.state if step.before else Investigation()).model_dump(mode="json")
+        after = StateView.of(step.checkpoint.state).model_dump(mode="json")
+        return StepDetailView(
+            **dict(StepView.of(step)),
+            previous=step.before.id if step.before else None,
+            input={name: value for name, value in before.items() if value},
+            output={name: value for name, value in after.items() if value != before[name]},
+            model_calls=[
+                each.model_copy(update={text: redact_text(getattr(each, text)) for text in ("sent", "reply", "error")})
+                for each in step.checkpoint.stamp.exchanges
+            ],
+        )
 
 
-def _plan(plan: Plan) -> Json:
-    return {"summary": redact_text(plan.summary), "actions": call_documents(plan)}
+class RunView(Value):
+    """An incident's own steps, oldest first, and the graph that they ran in."""
+
+    incident: str
+    running: bool
+    pause: Pause | None
+    graph: dict[str, dict[str, str]]
+    items: list[StepDetailView]
+
+    @classmethod
+    def read(cls, ledger: Ledger, subject: str) -> Self:
+        incident = incident_of(ledger, subject)
+        running = [run for run in ledger.incidents.unfinished(incident.cluster) if run.incident == incident.id]
+        return cls(
+            incident=incident.id,
+            running=bool(running),
+            pause=ledger.pauses.of(running[0].id) if running else None,
+            graph=ROUTES,
+            items=list(map(StepDetailView.of, own_steps(ledger, incident.id))),
+        )
+
+
+class BranchView(Value):
+    """A branch, or with no parent the original incident."""
+
+    id: str
+    parent: str | None = None
+    depth: int = 0
+    outcome: Outcome | None
+    state: ReceiptState | None = None
+    """None until the branch starts: before that, a receipt has to query the cluster."""
+    edit: list[str] = []
+    checkpoint: Omittable[str] = None
+    made_by: Omittable[str] = None
+    made_at: Omittable[OffsetTime] = None
+
+    @classmethod
+    def read(cls, ledger: Ledger, branch: Branch, depth: int) -> Self:
+        receipt = receipt_of_started(ledger, branch)
+        return cls(
+            id=branch.id,
+            parent=branch.parent,
+            depth=depth,
+            outcome=incident_of(ledger, branch.id).outcome if receipt else None,
+            state=receipt.state if receipt else None,
+            edit=branch.edit.classes,
+            checkpoint=branch.checkpoint,
+            made_by=branch.made_by,
+            made_at=branch.made_at,
+        )
+
+
+class TreeView(Value):
+    """An original incident and all its branches, depth first, so that each follows its parent."""
+
+    root: str
+    items: list[BranchView]
+
+    @classmethod
+    def read(cls, ledger: Ledger, subject: str) -> Self:
+        root = incident_of(ledger, incident_of(ledger, subject).family)
+        branches = ledger.branches.of(root.id)
+
+        def below(parent: str, depth: int) -> Iterator[BranchView]:
+            for branch in branches:
+                if branch.parent == parent:
+                    yield BranchView.read(ledger, branch, depth)
+                    yield from below(branch.id, depth + 1)
+
+        return cls(root=root.id, items=[BranchView(id=root.id, outcome=root.outcome), *below(root.id, 1)])
+
+
+class StepPairView(Value):
+    """One row of a comparison. A side is None once its incident has no more steps."""
+
+    left: StepView | None
+    right: StepView | None
+
+
+class ComparisonView(Value):
+    """Two incidents, step by step. `first_difference` is the index of a row."""
+
+    left: str
+    right: str
+    first_difference: int | None
+    rows: list[StepPairView]
+
+    @classmethod
+    def of(cls, comparison: RunComparison) -> Self:
+        rows = [
+            StepPairView(left=StepView.of(left) if left else None, right=StepView.of(right) if right else None)
+            for left, right in comparison.rows
+        ]
+        return cls(
+            left=comparison.left, right=comparison.right, first_difference=comparison.first_difference, rows=rows
+        )

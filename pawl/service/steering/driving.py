@@ -11,7 +11,7 @@ from pawl.ledger.pauses import Pause
 from pawl.ledger.proposals import Proposal
 from pawl.orchestrator.threads import checkpoint_at
 from pawl.service.lookup import incident_of
-from pawl.service.steering.receipts import Receipt, branch_of, receipt_of
+from pawl.service.steering.receipts import ForkReceipt, branch_of, receipt_of
 from pawl.service.steering.workbench import ForkContext
 
 
@@ -87,7 +87,7 @@ def _queue(ledger: Ledger, run: Run, task: Task, actor: str) -> Run:
     return run
 
 
-def _heritage(ledger: Ledger, branch: Branch, receipt: Receipt) -> Heritage:
+def _heritage(ledger: Ledger, branch: Branch, receipt: ForkReceipt) -> Heritage:
     """What a branch must not repeat: plans tried or rejected before the fork point, and changes kept since."""
     point = checkpoint_at(ledger.database, branch.parent_run, branch.checkpoint)
     parent, episode = ledger.branches.get(branch.parent), incident_of(ledger, branch.id).episode

@@ -2,7 +2,7 @@
 
 import shlex
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -12,6 +12,7 @@ from pawl.domain.advice import Task
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import MAX_ACTIONS, Plan
+from pawl.domain.receipts import Widening
 from pawl.domain.redaction import printable
 from pawl.domain.steering import Steering
 from pawl.service.by_hand import parameters_by_hand, plan_by_hand, ref_by_hand
@@ -79,12 +80,12 @@ class ForkEdit(BaseModel):
 
 def widenings(
     edit: Steering, before: Steering, hinted: list[Ref] | None, known: set[Ref], max_attempts: int
-) -> list[Literal["target", "scope", "budget"]]:
+) -> list[Widening]:
     """The ways in which an edit goes beyond what the parent run was allowed. Each needs an approver.
 
     `hinted` is None if the hint could not be read, and so might name anything.
     """
-    wider: dict[Literal["target", "scope", "budget"], bool] = {
+    wider: dict[Widening, bool] = {
         "target": hinted is None or not {*_targets_of(edit), *hinted} <= known,
         "scope": edit.only is not None
         and bool(before.only)

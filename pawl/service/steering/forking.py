@@ -18,14 +18,14 @@ from pawl.orchestrator.pins import pins_of
 from pawl.orchestrator.threads import Checkpoint, checkpoint_at, checkpoints_of
 from pawl.service.lookup import incident_of
 from pawl.service.steering.edits import ForkAuthor, ForkEdit
-from pawl.service.steering.receipts import Receipt, branch_of, receipt_of
+from pawl.service.steering.receipts import ForkReceipt, branch_of, receipt_of
 from pawl.service.steering.workbench import ForkContext
 
 ASKS_A_MODEL = ("review", "consult")
 HAS_A_PLAN = ("propose", "approve", "gates", "execute", "verify", "reconsider", "commit", "undo")
 
 
-def fork(context: ForkContext, subject: str, checkpoint: str | None, edit: ForkEdit, author: ForkAuthor) -> Receipt:
+def fork(context: ForkContext, subject: str, checkpoint: str | None, edit: ForkEdit, author: ForkAuthor) -> ForkReceipt:
     """Creates a branch of an incident. Nothing runs, and nothing is written to the cluster or to the parent."""
     ledger, parent = context.ledger, incident_of(context.ledger, subject)
     steering, wanted = edit.steering(parent.namespace), checkpoint and printable(checkpoint.strip())[:100]
@@ -36,7 +36,7 @@ def fork(context: ForkContext, subject: str, checkpoint: str | None, edit: ForkE
     if len(ledger.branches.of(parent.family)) >= MAX_BRANCHES:
         raise RefusedError(f"{parent.family} has {MAX_BRANCHES} branches, which is the limit")
     if (point := fork_point(ledger, parent, wanted)) is None:
-        return Receipt(parent.id, wanted or "", None, Findings())
+        return ForkReceipt(parent.id, wanted or "", None, Findings())
     if steering.rewrites_a_message and point.next not in ASKS_A_MODEL:
         raise UsageError("a message can be edited only at a checkpoint whose next node is consult or review")
     made = Fork(
@@ -70,20 +70,20 @@ def fork_point(ledger: Ledger, incident: Incident, checkpoint: str | None) -> Ch
     return None
 
 
-def authorise(context: ForkContext, subject: str, actor: str) -> Receipt:
+def authorise(context: ForkContext, subject: str, actor: str) -> ForkReceipt:
     """Allows an edit that widens the target, scope or budget. Each change still needs its own approval."""
     context.ledger.branches.authorise(branch_of(context.ledger, subject).id, actor)
     return receipt_of(context, subject)
 
 
-def pin(context: ForkContext, subject: str, actor: str) -> Receipt:
+def pin(context: ForkContext, subject: str, actor: str) -> ForkReceipt:
     """Records that the present configuration differs from the checkpoint's on purpose."""
     namespace = incident_of(context.ledger, subject).namespace
     context.ledger.branches.pin(branch_of(context.ledger, subject).id, pins_of(context.config, namespace), actor)
     return receipt_of(context, subject)
 
 
-def reconcile(context: ForkContext, subject: str, effect: str, reverted: bool, actor: str, reason: str) -> Receipt:
+def reconcile(context: ForkContext, subject: str, effect: str, reverted: bool, actor: str, reason: str) -> ForkReceipt:
     """Records a person's decision on a blocking effect: it is gone, or it remains and the branch may run anyway."""
     receipt = receipt_of(context, subject)
     found = next((each for each in receipt.findings.effects if each.id == effect.strip()), None)

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
 
 from pydantic import ValidationError
 
@@ -13,7 +12,7 @@ from pawl.agents.hints import Hint
 from pawl.agents.steering import hint_in, notes_on
 from pawl.domain.errors import ClusterError, NotFoundError, TelemetryError, UsageError
 from pawl.domain.objects import Json, Ref
-from pawl.domain.receipts import STATE_KEYS, Fidelity, Findings, Pin, ReceiptState, Restoration
+from pawl.domain.receipts import STATE_KEYS, Fidelity, Findings, HintUse, Pin, ReceiptState, Restoration
 from pawl.domain.states import State
 from pawl.governance.steering_gates import BranchResult, Gate, judge, state_of
 from pawl.ledger.branches import Branch, Fork
@@ -35,7 +34,7 @@ PINS_EDITED = {"model": "model", "prompts": "prompts", "max_attempts": "routing"
 
 
 @dataclass(frozen=True)
-class Receipt:
+class ForkReceipt:
     """How far a branch can be trusted: the facts about it, and the gates that they pass or fail."""
 
     parent: str
@@ -63,12 +62,12 @@ def branch_of(ledger: Ledger, subject: str) -> Branch:
     return branch
 
 
-def receipt_of(context: ForkContext, subject: str) -> Receipt:
+def receipt_of(context: ForkContext, subject: str) -> ForkReceipt:
     branch = branch_of(context.ledger, subject)
     return receipt_of_started(context.ledger, branch) or _receipt_of_unstarted(context, branch)
 
 
-def receipt_of_started(ledger: Ledger, branch: Branch) -> Receipt | None:
+def receipt_of_started(ledger: Ledger, branch: Branch) -> ForkReceipt | None:
     """The receipt from the findings that were stored when the branch started. None if it has not."""
     if branch.findings is None:
         return None
@@ -80,15 +79,15 @@ def receipt_of_started(ledger: Ledger, branch: Branch) -> Receipt | None:
         commits=commits,
         taken_back=[transaction for transaction in once_kept if transaction not in commits],
     )
-    return Receipt(branch.parent, branch.checkpoint, branch, branch.findings, result)
+    return ForkReceipt(branch.parent, branch.checkpoint, branch, branch.findings, result)
 
 
-def _receipt_of_unstarted(context: ForkContext, branch: Branch) -> Receipt:
+def _receipt_of_unstarted(context: ForkContext, branch: Branch) -> ForkReceipt:
     """Gathers the findings afresh, from the ledger, the cluster and Slack."""
     ledger, incident = context.ledger, incident_of(context.ledger, branch.id)
     point = checkpoint_at(ledger.database, branch.parent_run, branch.checkpoint)
     if point is None:
-        return Receipt(branch.parent, branch.checkpoint, branch, Findings())
+        return ForkReceipt(branch.parent, branch.checkpoint, branch, Findings())
     copy = checkpoint_at(ledger.database, branch.run, branch.checkpoint)
     stamp, site = point.stamp, context.site_for(incident)
     evidence, before = _evidence(site, incident.namespace), _state_at(point)
@@ -110,7 +109,7 @@ def _receipt_of_unstarted(context: ForkContext, branch: Branch) -> Receipt:
         hint=_use_of(hint, context.config.model is not None) if branch.edit.hint else None,
     )
     notes = notes_on(hint, context.config.model is not None) if hint else []
-    return Receipt(branch.parent, branch.checkpoint, branch, findings, notes=tuple(notes))
+    return ForkReceipt(branch.parent, branch.checkpoint, branch, findings, notes=tuple(notes))
 
 
 def _restorations(stamp: Stamp, state: Json, position: Position) -> dict[str, Restoration]:
@@ -168,7 +167,7 @@ def _hint(context: ForkContext, fork: Fork, before: Investigation, evidence: Evi
     )
 
 
-def _use_of(hint: Hint | None, has_model: bool) -> Literal["used", "partly unused", "unused", "unread"]:
+def _use_of(hint: Hint | None, has_model: bool) -> HintUse:
     if hint is None:
         return "unread"
     if not notes_on(hint, has_model):

@@ -13,13 +13,7 @@ from pawl.interfaces.console.visits import Approver, Viewer, Visit
 from pawl.interfaces.workbench import fork_context
 from pawl.service.lookup import incident_of
 from pawl.service.steering import driving, forking, paths
-from pawl.service.steering.documents import (
-    comparison_document,
-    edit_document,
-    receipt_document,
-    run_document,
-    tree_document,
-)
+from pawl.service.steering.documents import ComparisonView, EditView, ReceiptView, RunView, TreeView
 from pawl.service.steering.edits import LONGEST_MESSAGE, ForkAuthor, ForkEdit
 from pawl.service.steering.receipts import receipt_of
 
@@ -30,30 +24,30 @@ router = APIRouter(prefix="/incidents/{incident}")
 
 @router.get("/run")
 def run_page(visit: Viewer, incident: str, at: str = "") -> Response:
-    run = run_document(visit.ledger, incident)
-    steps = [each for each in run["items"] if each["node"]]
-    selected = next((each for each in steps if each["id"] == at), steps[-1] if steps else None)
+    run = RunView.read(visit.ledger, incident)
+    steps = [each for each in run.items if each.node]
+    selected = next((each for each in steps if each.id == at), steps[-1] if steps else None)
     context = {"run": run, "steps": steps, "selected": selected, "drawing": run_drawing(run, selected)}
     return incident_page(visit, story_for(visit, incident), "run.html", "/run", **context)
 
 
 @router.get("/branches")
 def branches_page(visit: Viewer, incident: str) -> Response:
-    tree = tree_document(visit.ledger, incident)["items"]
+    tree = TreeView.read(visit.ledger, incident).items
     return incident_page(visit, story_for(visit, incident), "branches.html", "/branches", tree=tree)
 
 
 @router.get("/compare")
 def compare_page(visit: Viewer, incident: str, other: str) -> Response:
-    comparison = comparison_document(paths.compare(visit.ledger, other, incident))
+    comparison = ComparisonView.of(paths.compare(visit.ledger, other, incident))
     return incident_page(visit, story_for(visit, incident), "compare.html", "/branches", comparison=comparison)
 
 
 @router.get("/receipt")
 def receipt_page(visit: Viewer, incident: str) -> Response:
     receipt = receipt_of(fork_context(visit.station), incident)
-    edit = edit_document(receipt.branch.edit) if receipt.branch else {}
-    context = {"receipt": receipt_document(receipt), "meaning": receipt.state.meaning, "edit": edit}
+    edit = EditView.of(receipt.branch.edit).model_dump(mode="json") if receipt.branch else {}
+    context = {"receipt": ReceiptView.of(receipt), "meaning": receipt.state.meaning, "edit": edit}
     # Until the branch starts, each load of its receipt queries the cluster and Slack, so it is not refreshed.
     live = bool(receipt.branch and receipt.branch.started_at)
     story = story_for(visit, incident)
@@ -70,7 +64,7 @@ def fork_form(visit: Viewer, incident: str) -> Response:
     checkpoint, author = visit.field("checkpoint"), ForkAuthor(visit.actor, visit.may("approver"))
     typed = {name: visit.field(name, 2 * LONGEST_MESSAGE) for name in FIELDS}
     try:
-        edit = _edit(typed, _next_message(run_document(visit.ledger, incident), checkpoint))
+        edit = _edit(typed, _next_message(RunView.read(visit.ledger, incident), checkpoint))
         receipt = forking.fork(fork_context(visit.station), incident, checkpoint, edit, author)
     except NotFoundError:
         raise
@@ -128,7 +122,7 @@ def _fork_page(visit: Visit, subject: str, checkpoint: str, typed: dict[str, str
     point = forking.fork_point(visit.ledger, incident, checkpoint or None)
     if point is None:
         raise NotFoundError(f"{incident.id} has no such checkpoint. Old ones are pruned")
-    message = _next_message(run_document(visit.ledger, incident.id), point.id)
+    message = _next_message(RunView.read(visit.ledger, incident.id), point.id)
     page = incident_page(
         visit,
         story_for(visit, incident.id),
@@ -145,10 +139,10 @@ def _fork_page(visit: Visit, subject: str, checkpoint: str, typed: dict[str, str
     return page
 
 
-def _next_message(run: Json, checkpoint: str) -> str:
+def _next_message(run: RunView, checkpoint: str) -> str:
     """The message that the parent run sent to the model after this checkpoint, if any."""
-    following = (each for each in run["items"] if each["previous"] == checkpoint)
-    return next((str(call["sent"]).strip() for each in following for call in each["model_calls"]), "")
+    following = (each for each in run.items if each.previous == checkpoint)
+    return next((call.sent.strip() for each in following for call in each.model_calls), "")
 
 
 def _edit(typed: dict[str, str], message_as_sent: str) -> ForkEdit:
