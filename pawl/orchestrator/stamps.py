@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from pawl.actions.registry import registry
-from pawl.agents.detection import detect
+from pawl.agents.pipeline import detect
 from pawl.config import Config
 from pawl.domain.advice import Exchange
 from pawl.domain.objects import Json, Value

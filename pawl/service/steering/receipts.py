@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from pawl.actions.registry import action_for, registry
-from pawl.agents.detection import detect
-from pawl.agents.diagnosis import diagnose
 from pawl.agents.hints import Hint
-from pawl.agents.steering import hint_in, notes_on
+from pawl.agents.pipeline import Priors, assess
+from pawl.agents.steering import notes_on
 from pawl.domain.errors import ClusterError, NotFoundError, TelemetryError, UsageError
 from pawl.domain.objects import Json, Ref
 from pawl.domain.receipts import STATE_KEYS, Fidelity, Findings, HintUse, Pin, ReceiptState, Restoration
@@ -161,10 +160,7 @@ def _hint(context: ForkContext, fork: Fork, before: Investigation, evidence: Evi
         return Hint()
     if evidence is None:
         return None
-    symptoms = detect(evidence, context.config.weights).symptoms
-    return hint_in(
-        before.steering.after(fork.edit), evidence, symptoms, diagnose(evidence, symptoms) if symptoms else []
-    )
+    return assess(evidence, context.config.weights, Priors(steering=before.steering.after(fork.edit))).hint
 
 
 def _use_of(hint: Hint | None, has_model: bool) -> HintUse:
