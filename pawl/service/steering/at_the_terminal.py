@@ -17,7 +17,12 @@ from pawl.service.steering.workbench import ForkContext, LookupFactory, latest_r
 
 
 def run_branch_here(
-    options: Options, subject: str, lookup: LookupFactory, actor: str, approver: Approver | None, namespace: str | None
+    options: Options,
+    subject: str,
+    check_for: LookupFactory,
+    actor: str,
+    approver: Approver | None,
+    namespace: str | None,
 ) -> Report:
     def ready(context: ForkContext) -> Run:
         if namespace not in (None, actual := incident_of(context.ledger, subject).namespace):
@@ -26,29 +31,31 @@ def run_branch_here(
         context.ledger.pauses.end(run.id, actor)
         return run
 
-    return _advance_here(options, subject, lookup, ready, approver)
+    return _advance_here(options, subject, check_for, ready, approver)
 
 
-def step_here(options: Options, subject: str, lookup: LookupFactory, actor: str, approver: Approver | None) -> Report:
+def step_here(
+    options: Options, subject: str, check_for: LookupFactory, actor: str, approver: Approver | None
+) -> Report:
     def ready(context: ForkContext) -> Run:
         return prepare_step(context, subject, actor, unattended=False)
 
-    return _advance_here(options, subject, lookup, ready, approver, steps=1)
+    return _advance_here(options, subject, check_for, ready, approver, steps=1)
 
 
 def continue_here(
-    options: Options, subject: str, lookup: LookupFactory, actor: str, approver: Approver | None
+    options: Options, subject: str, check_for: LookupFactory, actor: str, approver: Approver | None
 ) -> Report:
     def ready(context: ForkContext) -> Run:
         return unpause(context.ledger, subject, actor)
 
-    return _advance_here(options, subject, lookup, ready, approver)
+    return _advance_here(options, subject, check_for, ready, approver)
 
 
 def _advance_here(
     options: Options,
     subject: str,
-    lookup: LookupFactory,
+    check_for: LookupFactory,
     ready: Callable[[ForkContext], Run],
     approver: Approver | None,
     steps: int = 0,
@@ -62,5 +69,5 @@ def _advance_here(
         site = site_of(options, ledger, earlier)
         with claim(site, earlier.namespace) as held:
             settle_namespace(site, earlier.namespace)
-            run = ready(ForkContext(ledger, site.config, site, lookup(ledger, site.config)))
+            run = ready(ForkContext(ledger, site.config, site, check_for(ledger, site.config)))
             return advance(Session(site, run, held, approver, steps=steps))

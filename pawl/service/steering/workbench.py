@@ -35,12 +35,12 @@ class ForkContext:
 
 
 @contextmanager
-def open_fork_context(options: Options, subject: str, lookup: LookupFactory) -> Iterator[ForkContext]:
+def open_fork_context(options: Options, subject: str, check_for: LookupFactory) -> Iterator[ForkContext]:
     """Connects as the incident's latest run did, and goes on without the cluster if that fails."""
     with open_ledger() as ledger:
         run = latest_run(ledger, subject)
         config = config_of(options, run)
-        context = ForkContext(ledger, config, None, lookup(ledger, config))
+        context = ForkContext(ledger, config, None, check_for(ledger, config))
         try:
             context = replace(context, site=site_of(options, ledger, run))
         except (ClusterError, UsageError) as error:
