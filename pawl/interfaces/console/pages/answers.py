@@ -83,7 +83,7 @@ def hand_back_form(visit: Approver, incident: str) -> Response:
 def mark_form(visit: Approver, diagnosis: str, verdict: Literal["right", "wrong"]) -> Response:
     cause, note = visit.field("cause") or None, visit.field("note")
     marked = teaching.mark(visit.ledger, diagnosis, verdict == "right", visit.actor, cause, note)
-    return _back_to(visit, marked["incident"], f"You marked the diagnosis {verdict}.")
+    return _back_to(visit, marked.incident, f"You marked the diagnosis {verdict}.")
 
 
 def _proposal_by_id(visit: Visit, proposal: str) -> Proposal:

@@ -20,7 +20,7 @@ def controls_page(visit: Viewer) -> Response:
     ledger, rules = visit.ledger, visit.station.config.autonomy
     return visit.page(
         "controls.html",
-        breakers=governing.open_breakers(ledger)["items"],
+        breakers=governing.open_breakers(ledger).items,
         autonomy=governing.autonomy(ledger, rules),
         rules=rules,
         actions=[name for name, action in registry().items() if action.reversible],
@@ -54,7 +54,7 @@ def allow_writes_form(visit: Admin) -> Response:
 @router.post("/breakers/{breaker}/reset")
 def reset_form(visit: Admin, breaker: str) -> Response:
     reset = governing.reset_breaker(visit.ledger, breaker, visit.actor, visit.field("reason"))
-    return visit.done(f"You reset the breaker on {reset['target']}.", "/controls")
+    return visit.done(f"You reset the breaker on {reset.target}.", "/controls")
 
 
 @router.post("/namespaces/{namespace}/hand-back")

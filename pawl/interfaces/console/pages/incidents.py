@@ -64,12 +64,12 @@ def incidents_page(
     asked = {"q": q, "outcome": outcome, "kind": kind}
     return visit.page(
         "incidents.html",
-        incidents=found["items"],
+        incidents=found.items,
         asked=asked,
         outcomes=list(Outcome),
         max_length=searching.MAX_LENGTH,
         newest=before and urlencode(asked),
-        older=found["next"] and urlencode({**asked, "before": found["next"]}),
+        older=found.next and urlencode({**asked, "before": found.next}),
     )
 
 
