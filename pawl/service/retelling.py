@@ -115,8 +115,8 @@ def decision_on(proposal: ProposalView) -> str:
     return f"{words.get(state, in_words(state))} by {proposal.decided_by}{when}{note}"
 
 
-def in_utc(at: str | datetime, form: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
-    return (datetime.fromisoformat(at) if isinstance(at, str) else at).astimezone(UTC).strftime(form)
+def in_utc(at: datetime, form: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
+    return at.astimezone(UTC).strftime(form)
 
 
 def in_words(name: str) -> str:
