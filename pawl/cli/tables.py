@@ -42,5 +42,5 @@ def print_table(title: str, rows: Sequence[Iterable[str | Text]]) -> None:
         out.print(text)
 
 
-def short_time(at: datetime | str) -> str:
-    return (datetime.fromisoformat(at) if isinstance(at, str) else at).astimezone(UTC).strftime("%m-%d %H:%M:%SZ")
+def short_time(at: datetime) -> str:
+    return at.astimezone(UTC).strftime("%m-%d %H:%M:%SZ")

@@ -12,7 +12,7 @@ from pawl.governance.autonomy import standing_of
 from pawl.ledger.breakers import Breaker, Visit
 from pawl.ledger.ledger import Ledger
 from pawl.ledger.trust import Remit, TrackRecord
-from pawl.service.views import Hidden, Indexable, ItemList, NullIfEmpty, Number
+from pawl.service.views import Hidden, ItemList, NullIfEmpty, Number
 from pawl.tools.resources import checked_name
 
 
@@ -32,7 +32,7 @@ class BreakerOpeningView(Value):
     reset_by: str | None
 
 
-class BreakerView(Breaker, Indexable):
+class BreakerView(Breaker):
     """A circuit breaker, with the changes that opened it."""
 
     drill: NullIfEmpty

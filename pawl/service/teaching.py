@@ -9,10 +9,10 @@ from pawl.ledger.diagnoses import Diagnosis
 from pawl.ledger.ledger import Ledger
 from pawl.service.by_hand import ref_by_hand
 from pawl.service.lookup import incident_of
-from pawl.service.views import DiagnosisView, Indexable
+from pawl.service.views import DiagnosisView
 
 
-class MarkedDiagnosisView(DiagnosisView, Indexable):
+class MarkedDiagnosisView(DiagnosisView):
     """A diagnosis that a person has just marked, and the kind of run that made it."""
 
     kind: RunKind

@@ -75,14 +75,7 @@ def to_the_second(epoch_seconds: float | None) -> datetime | None:
     return None if epoch_seconds is None else datetime.fromtimestamp(epoch_seconds, UTC).replace(microsecond=0)
 
 
-class Indexable(Value):
-    """For the console's pages that still read a field by key."""
-
-    def __getitem__(self, field: str) -> Any:
-        return getattr(self, field)
-
-
-class ItemList(Indexable, Generic[T]):
+class ItemList(Value, Generic[T]):
     """A list, inside an object so that fields can be added."""
 
     items: list[T]

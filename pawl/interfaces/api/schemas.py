@@ -1,6 +1,6 @@
 """Request bodies and parameters, and the responses that only the API has. The others are the service's views."""
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Path, Query
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -14,7 +14,6 @@ from pawl.service.governing import AutonomyView
 from pawl.service.handing_over import LONGEST_SNOOZE
 from pawl.service.views import AlertView, IncidentView, Paginated, ProposalView
 
-T = TypeVar("T")
 Listed = TypeVar("Listed", AlertView, IncidentView, ProposalView)
 
 
@@ -73,24 +72,13 @@ class DrillEnd(Asking):
     ruling: Ruling | None = None
 
 
-class Answer(BaseModel):
-    """Later releases add fields."""
-
-    model_config = ConfigDict(extra="allow")
-
-
-class Problem(Answer):
+class Problem(Value):
     detail: str
 
 
 class Stored(Value):
     received: int
     new: int
-
-
-class Page(Answer, Generic[T]):
-    items: list[T]
-    next: str | None = Field(default=None, description="Give this as `before` for the next page.")
 
 
 class QueuedUndo(Value):
