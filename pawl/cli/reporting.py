@@ -9,7 +9,6 @@ from rich.text import Text
 
 from pawl.cli.terminal import out, plain, print_json, state
 from pawl.domain.cases import PastCases, RunKind
-from pawl.domain.objects import Json
 from pawl.domain.plans import Cause
 from pawl.domain.reports import Report
 from pawl.domain.risk import RiskClass
@@ -28,8 +27,8 @@ def finish(report: Report, as_json: bool) -> NoReturn:
     raise typer.Exit(report.outcome.exit_code)
 
 
-def print_report(report: ReportView | Json) -> None:
-    for line in _report_lines(ReportView.model_validate(report)):
+def print_report(report: ReportView) -> None:
+    for line in _report_lines(report):
         out.print(line)
 
 

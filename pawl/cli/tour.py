@@ -12,7 +12,6 @@ from pawl.cli.progress import Progress
 from pawl.cli.reporting import print_report
 from pawl.cli.terminal import err, out, plain, print_json
 from pawl.domain.errors import PawlError, UsageError
-from pawl.domain.objects import Json
 from pawl.domain.reports import Report
 from pawl.domain.states import Outcome, State
 from pawl.drills import lab, shop
@@ -21,9 +20,9 @@ from pawl.ledger.ledger import open_ledger
 from pawl.orchestrator.session import Approver
 from pawl.service import repairing
 from pawl.service.by_hand import plan_by_hand
-from pawl.service.documents import report_document
 from pawl.service.options import Options
 from pawl.service.sites import cluster_of
+from pawl.service.views import ReportView
 from pawl.tools.resources import checked_name
 
 APPROVER = Approver("the demo")
@@ -40,10 +39,10 @@ class Demo:
     config: Path
     as_json: bool
 
-    def perform(self, command: str, use_case: Callable[[Options], Report]) -> Json:
+    def perform(self, command: str, use_case: Callable[[Options], Report]) -> ReportView:
         err.print(plain(f"$ pawl {command}", "bold"))
         with Progress() as progress:
-            report = report_document(use_case(Options(self.config, None, progress)))
+            report = ReportView.of(use_case(Options(self.config, None, progress)))
         if not self.as_json:
             print_report(report)
         return report
@@ -78,7 +77,7 @@ def _perform(demo: Demo, fault_name: str) -> None:
 
     chapter(4, "Pawl finds the fault, repairs it, and measures the result")
     repair = demo.perform(f"run -n {namespace} --yes", lambda options: repairing.run(options, namespace, APPROVER))
-    if not demo.purchases_succeed() or repair["outcome"] != Outcome.RESOLVED:
+    if not demo.purchases_succeed() or repair.outcome is not Outcome.RESOLVED:
         raise PawlError("the demo failed: the shop was not repaired")
 
     chapter(5, "The demo now makes a wrong change of its own. Pawl measures it, and takes it back")
@@ -88,13 +87,14 @@ def _perform(demo: Demo, fault_name: str) -> None:
         f"act k8s.scale deployment/cart -n {namespace} --set replicas=0 --yes",
         lambda options: repairing.act(options, namespace, plan, APPROVER),
     )
-    if not demo.purchases_succeed() or [attempt["state"] for attempt in mistake["attempts"]] != [State.UNDONE]:
+    if not demo.purchases_succeed() or [attempt.state for attempt in mistake.attempts] != [State.UNDONE]:
         raise PawlError("the demo failed: the wrong change was not undone")
 
     if demo.as_json:
-        print_json({"provider": demo.cluster.provider, "repair": repair, "wrong_change": mistake})
+        reports = {"repair": repair.model_dump(mode="json"), "wrong_change": mistake.model_dump(mode="json")}
+        print_json({"provider": demo.cluster.provider, **reports})
     else:
-        _print_next_steps(demo, repair["incident"])
+        _print_next_steps(demo, repair.incident or "")
 
 
 def set_up(fault_name: str, namespace: str, as_json: bool) -> Demo:

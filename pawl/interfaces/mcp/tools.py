@@ -88,7 +88,7 @@ class Tools:
         """Show the diff, blast radius and warnings of some actions, or why `propose` would refuse them.
 
         Nothing is changed or stored, and nobody is asked."""
-        return DryRunResult(**proposing.dry_run(self.options, namespace, [*actions], _caller(context, "")))
+        return proposing.dry_run(self.options, namespace, [*actions], _caller(context, ""))
 
     def propose(self, namespace: Namespace, actions: Actions, reason: Reason, context: Context) -> ProposeResult:
         """Ask a person to approve some actions. This changes nothing in the cluster, and may wake whoever is on call.
@@ -96,7 +96,7 @@ class Tools:
         Tell your user the proposal's id. If a person approves, Pawl applies the actions, measures, and undoes them
         unless a symptom got better. So a change to a healthy namespace is not kept. Read the result with `outcome`.
         Sending the same change again gives the same proposal."""
-        return ProposeResult(**proposing.propose(self.options, namespace, [*actions], _caller(context, reason)))
+        return proposing.propose(self.options, namespace, [*actions], _caller(context, reason))
 
     def outcome(
         self,

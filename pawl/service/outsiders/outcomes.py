@@ -4,7 +4,6 @@ import time
 from datetime import UTC
 
 from pawl.domain.errors import NotFoundError
-from pawl.domain.objects import Json
 from pawl.domain.states import ProposalState
 from pawl.ledger.ledger import Ledger, open_ledger
 from pawl.ledger.proposals import WAITING, Proposal
@@ -57,7 +56,3 @@ def outcome_of(ledger: Ledger, proposal: Proposal) -> ProposalOutcome:
         note=proposal.note,
         transaction=TransactionOutcome(id=record.id, **dict(record.result)) if record else None,
     )
-
-
-def outcome_document(ledger: Ledger, proposal: Proposal) -> Json:
-    return outcome_of(ledger, proposal).model_dump()

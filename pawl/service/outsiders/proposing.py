@@ -8,7 +8,6 @@ from pawl.agents.model.answers import Order
 from pawl.agents.model.checks import FaultyAnswerError, checked_call
 from pawl.agents.model.sitting import Sitting
 from pawl.domain.errors import OverloadedError, RefusedError
-from pawl.domain.objects import Json
 from pawl.domain.plans import Outsider, Plan, Preview
 from pawl.domain.redaction import redact_text
 from pawl.domain.states import ProposalState
@@ -21,13 +20,14 @@ from pawl.orchestrator.proposing import worked_out
 from pawl.orchestrator.runner import advance
 from pawl.orchestrator.session import Session
 from pawl.service.by_hand import plan_by_hand
-from pawl.service.documents import preview_document
 from pawl.service.lookup import waiting_proposal
 from pawl.service.options import Options
-from pawl.service.outsiders.disclosure import disclosed, errors_through
-from pawl.service.outsiders.outcomes import outcome_document
+from pawl.service.outsiders.disclosure import errors_through
+from pawl.service.outsiders.outcomes import outcome_of
+from pawl.service.outsiders.results import DryRunResult, ProposeResult
 from pawl.service.repairing import start_run
 from pawl.service.sites import open_site
+from pawl.service.views import DryRunView
 from pawl.transaction.recovery import scope_for
 from pawl.transaction.site import Site
 
@@ -46,16 +46,16 @@ def outsider_called(client: str, reason: str) -> Outsider:
     return Outsider(client=redact_text(name) or "unnamed", reason=" ".join(redact_text(reason).split()))
 
 
-def dry_run(options: Options, namespace: str, orders: list[Order], outsider: Outsider) -> Json:
+def dry_run(options: Options, namespace: str, orders: list[Order], outsider: Outsider) -> DryRunResult:
     """Dry-runs the plan, and stores nothing. It refuses what `propose` would, except for the limit on proposals."""
     with open_site(options, namespace) as site:
         sitting = _sitting(site, namespace)
         with errors_through(sitting.clerk):
             change = _admissible(site, sitting, _plan(namespace, orders, outsider), orders)
-        return disclosed({"change": _change_document(change)}, [sitting.clerk])
+        return DryRunResult(change=DryRunView.of(change)).disclosed([sitting.clerk])
 
 
-def propose(options: Options, namespace: str, orders: list[Order], outsider: Outsider) -> Json:
+def propose(options: Options, namespace: str, orders: list[Order], outsider: Outsider) -> ProposeResult:
     """Stores the plan as a proposal for a person to approve, or returns the same one if it exists."""
     with open_site(options, namespace) as site:
         sitting, plan = _sitting(site, namespace), _plan(namespace, orders, outsider)
@@ -63,8 +63,8 @@ def propose(options: Options, namespace: str, orders: list[Order], outsider: Out
             proposal, is_new = _under_way(site, namespace, plan), False
             if proposal is None:
                 proposal, is_new = _submit(site, options, namespace, _admissible(site, sitting, plan, orders))
-        answer = {**outcome_document(site.ledger, proposal), "change": _change_document(proposal.preview)}
-        return disclosed({**answer, "duplicate": not is_new}, [sitting.clerk])
+        outcome, change = outcome_of(site.ledger, proposal), DryRunView.of(proposal.preview)
+        return ProposeResult(**dict(outcome), change=change, duplicate=not is_new).disclosed([sitting.clerk])
 
 
 def _sitting(site: Site, namespace: str) -> Sitting:
@@ -168,8 +168,3 @@ def _lock(site: Site, scope: str, work: str) -> Lock:
 
 def _is_here(site: Site, proposal: Proposal) -> bool:
     return site.ledger.incidents.run(proposal.run).cluster == site.cluster
-
-
-def _change_document(change: Preview) -> Json:
-    """Without the kubectl commands, which would be a way around the approval."""
-    return {key: value for key, value in preview_document(change).items() if key not in ("kubectl", "confidence")}

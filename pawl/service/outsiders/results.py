@@ -74,6 +74,7 @@ class ActionsResult(Value):
 
 
 class DryRunResult(ToolResult):
+    # A ChangeView has no kubectl commands, which would be a way around the approval.
     change: ChangeView
 
 
