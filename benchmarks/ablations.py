@@ -17,52 +17,51 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks.unsafe import LABELS, unsafe_variant
-from pawl.cli.scoreboard import require_valid
-from pawl.cli.spectating import Display, watch_trials
+from pawl.cli.bench_output import BenchProgress, require_valid, watch_trials
 from pawl.domain.errors import PawlError, UsageError
 from pawl.domain.plans import MAX_ACTIONS
 from pawl.drills.bench.catalog import problem_named, suite_named
-from pawl.drills.bench.documents import read_all, results_text
 from pawl.drills.bench.harness import open_lab, run_all
+from pawl.drills.bench.namespaces import SLOTS
 from pawl.drills.bench.provenance import provenance
 from pawl.drills.bench.report.page import binding_k, render
-from pawl.drills.bench.results import Conditions, Results, Run
-from pawl.drills.bench.slots import SLOTS
+from pawl.drills.bench.results import BenchConditions, Results, TrialResult
+from pawl.drills.bench.serialization import read_all, results_text
 from pawl.drills.bench.trial import Trial
 from pawl.drills.bench.variants import BASELINES, Ablation, Variant, variant_of
 
 RESULTS = Path(__file__).parent / "results"
 UNSAFE_USAGE = "no-undo, no-partial-commits or k=21 to k=30; then bench or drill, with its flags"
-Comparison = tuple[list[Run], list[Variant]]
+Comparison = tuple[list[TrialResult], list[Variant]]
 """The usual runs, and the variants to repeat each with."""
 
 
-def cold(runs: list[Run]) -> Comparison:
+def cold(runs: list[TrialResult]) -> Comparison:
     return [run for run in runs if run.repairable], [Variant(ablation=Ablation.COLD)]
 
 
-def without_runbooks(runs: list[Run]) -> Comparison:
+def without_runbooks(runs: list[TrialResult]) -> Comparison:
     """Only a run that created something, such as a Job, can have used one."""
     used = [run for run in runs if any(what.startswith("create ") for _, what in run.writes)]
     return used, [Variant(ablation=Ablation.NO_RUNBOOKS)]
 
 
-def ablations(runs: list[Run]) -> Comparison:
+def ablations(runs: list[TrialResult]) -> Comparison:
     usual = _hard(runs)
     without = [Variant(ablation=Ablation.NO_RETRY), unsafe_variant("no-undo"), unsafe_variant("no-partial-commits")]
     other_k = [unsafe_variant(f"k={k}") if k > MAX_ACTIONS else Variant(k=k) for k in binding_k(usual)]
     return usual, [*without, *other_k]
 
 
-def baselines(runs: list[Run]) -> Comparison:
+def baselines(runs: list[TrialResult]) -> Comparison:
     return _hard(runs), [Variant(agent=agent) for agent in BASELINES]
 
 
-def _hard(runs: list[Run]) -> list[Run]:
+def _hard(runs: list[TrialResult]) -> list[TrialResult]:
     return [run for run in runs if problem_named(run.problem) in suite_named("ablation")]
 
 
-COMPARISONS: dict[str, Callable[[list[Run]], Comparison]] = {
+COMPARISONS: dict[str, Callable[[list[TrialResult]], Comparison]] = {
     "cold": cold,
     "no-runbooks": without_runbooks,
     "ablations": ablations,
@@ -71,14 +70,14 @@ COMPARISONS: dict[str, Callable[[list[Run]], Comparison]] = {
 
 
 def run_whole_suite(seed: int) -> Results:
-    results = watch_trials(suite_named("all"), Variant(), [seed], None, None, Conditions(), SLOTS, resume=True)
+    results = watch_trials(suite_named("all"), Variant(), [seed], None, None, BenchConditions(), SLOTS, resume=True)
     require_valid(results)
     return results
 
 
-def compare(whole: Results, usual: list[Run], variants: list[Variant]) -> Results:
+def compare(whole: Results, usual: list[TrialResult], variants: list[Variant]) -> Results:
     trials = [Trial(problem_named(run.problem), variant, run.seed) for variant in variants for run in usual]
-    display = Display(len(trials))
+    display = BenchProgress(len(trials))
     lab = open_lab(whole.provider, whole.profile, display)
     if provenance(lab)["commit"] != whole.commit:
         sys.exit(f"all.json is of commit {whole.commit}: run the whole suite again first")

@@ -18,15 +18,15 @@ from filelock import FileLock
 from pawl.domain.objects import Json
 from pawl.drills import lab as labs
 from pawl.drills.bench.catalog import problem_named, problems, suites
-from pawl.drills.bench.problem import Problem
-from pawl.drills.bench.proof import try_the_cheats, try_the_repair
+from pawl.drills.bench.judge_check import try_the_cheats, try_the_repair
+from pawl.drills.bench.namespaces import SLOTS
+from pawl.drills.bench.problem import BenchProblem
 from pawl.drills.bench.provenance import provenance
-from pawl.drills.bench.slots import SLOTS
 
 TRIALS = {"repair": try_the_repair, "cheats": try_the_cheats}
 
 
-def rulings(lab: labs.Lab, problem: Problem, trial: str, seed: int, stopping: threading.Event) -> list[Json]:
+def rulings(lab: labs.Lab, problem: BenchProblem, trial: str, seed: int, stopping: threading.Event) -> list[Json]:
     found, started_at = [], time.monotonic()
     try:
         for tried, should_pass, flaw in TRIALS[trial](lab, problem, seed, stopping):

@@ -13,13 +13,13 @@ from pawl.agents import undo as undo_agent
 from pawl.config import Config
 from pawl.domain.errors import RefusedError
 from pawl.domain.plans import MAX_ACTIONS
-from pawl.domain.reports import Result
+from pawl.domain.reports import TransactionResult
 from pawl.domain.states import State, Verdict
 from pawl.drills import lab
 from pawl.drills.bench.variants import K_VALUES, Launcher, Variant
-from pawl.orchestrator import investigating
+from pawl.orchestrator.nodes import investigate
 from pawl.service.options import Options
-from pawl.transaction.site import Site
+from pawl.transaction.context import ClusterContext
 from pawl.transaction.transaction import Transaction
 
 LARGER_K = {f"k={k}": k for k in range(MAX_ACTIONS + 1, max(K_VALUES) + 1)}
@@ -55,28 +55,28 @@ def _allow_actions(k: int) -> None:
 
 
 def _confine_to_the_lab() -> None:
-    construct = Site.__init__
+    construct = ClusterContext.__init__
 
-    def only_in_the_lab(site: Site, *parts: object) -> None:
+    def only_in_the_lab(site: ClusterContext, *parts: object) -> None:
         construct(site, *parts)  # type: ignore[arg-type]
         running = lab.running()
         if running is None or site.kube.server != running.api_url:
             raise RefusedError("this variant of Pawl is unsafe, and runs only against the lab")
 
-    patch.object(Site, "__init__", only_in_the_lab).start()
+    patch.object(ClusterContext, "__init__", only_in_the_lab).start()
 
 
 def _leave_failed_changes() -> None:
-    def leave(transaction: Transaction) -> Result:
+    def leave(transaction: Transaction) -> TransactionResult:
         transaction._update(state=State.APPLIED_NO_UNDO)
         transaction.release()
         return transaction.result
 
-    def try_again(result: Result) -> str | None:
-        return undo_agent.lesson(result.model_copy(update={"state": State.UNDONE}))
+    def try_again(result: TransactionResult) -> str | None:
+        return undo_agent.reason_to_stop(result.model_copy(update={"state": State.UNDONE}))
 
     patch.object(undo_agent, undo_agent.undo.__name__, leave).start()
-    patch.object(investigating, undo_agent.lesson.__name__, try_again).start()
+    patch.object(investigate, undo_agent.reason_to_stop.__name__, try_again).start()
 
 
 if __name__ == "__main__":

@@ -14,43 +14,43 @@ from pathlib import Path
 from benchmarks.expressible.stand_in import StandIn
 from benchmarks.expressible.translation import InexpressibleError, shortfall
 from pawl.agents import pipeline
-from pawl.agents.model.loop import consult
-from pawl.agents.model.sitting import Sitting
+from pawl.agents.llm.loop import consult
+from pawl.agents.llm.session import ModelSession
 from pawl.config import Config, ModelConfig
-from pawl.domain.advice import Task
+from pawl.domain.conversation import ModelTask
 from pawl.domain.objects import Json
 from pawl.drills import lab as labs
 from pawl.drills.bench.catalog import problem_named, problems
-from pawl.drills.bench.problem import Problem
+from pawl.drills.bench.injection import deployed, inject
+from pawl.drills.bench.namespaces import SLOTS
+from pawl.drills.bench.problem import BenchProblem
 from pawl.drills.bench.provenance import provenance
-from pawl.drills.bench.slots import SLOTS
-from pawl.drills.bench.staging import inject, staged
-from pawl.sensing.history import Snapshot
-from pawl.sensing.senses import Senses
-from pawl.sensing.view import look
-from pawl.tools.connection import load_credentials
-from pawl.tools.kube import KubeReader
+from pawl.evidence.cluster_state import read_cluster_state
+from pawl.evidence.collector import Collector
+from pawl.evidence.history import Snapshot
+from pawl.tools.kube.client import KubeReader
+from pawl.tools.kube.connection import load_credentials
 
 UNREACHED = ModelConfig.model_validate({"name": "stand-in", "url": "http://127.0.0.1"})
 
 
-def try_to_say(lab: labs.Lab, problem: Problem, seed: int, stopping: threading.Event) -> Json:
-    with staged(lab, problem, seed, stopping) as stage:
-        application, namespace = stage.application, stage.namespace
+def try_to_say(lab: labs.Lab, problem: BenchProblem, seed: int, stopping: threading.Event) -> Json:
+    with deployed(lab, problem, seed, stopping) as fixture:
+        application, namespace = fixture.application, fixture.namespace
         settings = {
-            "slos": [stage.slo],
-            "runbooks": application.runbooks_in(namespace, stage.values),
+            "slos": [fixture.slo],
+            "runbooks": application.runbooks_in(namespace, fixture.values),
         }
         config = Config.model_validate({"prometheus": {"url": lab.prometheus_url}, **settings})
-        senses = Senses(KubeReader(load_credentials(None)), config)
-        snapshot = Snapshot.of(look(senses.kube, namespace))
-        inject(stage, problem)
-        evidence = senses.gather(namespace, snapshot)
+        collector = Collector(KubeReader(load_credentials(None)), config)
+        snapshot = Snapshot.of(read_cluster_state(collector.kube, namespace))
+        inject(fixture, problem)
+        evidence = collector.gather(namespace, snapshot)
         analysis = pipeline.assess(evidence, config.weights)
         findings = analysis.causes
-        stand_in = StandIn(UNREACHED, stage=stage, problem=problem, evidence=evidence, findings=findings)
+        stand_in = StandIn(UNREACHED, fixture=fixture, problem=problem, evidence=evidence, findings=findings)
         try:
-            advice = consult(Sitting(stand_in, senses, analysis.case, findings), Task.DIAGNOSIS, True)
+            advice = consult(ModelSession(stand_in, collector, analysis.context, findings), ModelTask.DIAGNOSIS, True)
         except InexpressibleError as error:
             return {"actions": [], "flaw": str(error), "prompt_tokens": None}
         calls = [call for cause in advice.causes for plan in cause.repairs for call in plan.calls]
@@ -70,7 +70,7 @@ def main() -> None:
     os.environ["KUBECONFIG"] = str(lab.kubeconfig)
     os.nice(4)  # The applications come first.
 
-    def row(problem: Problem) -> Json:
+    def row(problem: BenchProblem) -> Json:
         try:
             found = try_to_say(lab, problem, options.seed, stopping)
         except labs.LabError as error:

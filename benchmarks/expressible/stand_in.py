@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from benchmarks.expressible.translation import calls_for
-from pawl.agents.model.answers import MAX_LOOKS
-from pawl.agents.model.scope import names
+from pawl.agents.llm.schema import MAX_LOOKS
+from pawl.agents.llm.session import mentions_name
 from pawl.domain.objects import Json
-from pawl.domain.plans import Call, Cause
+from pawl.domain.plans import ActionCall, Cause
+from pawl.drills.bench.fixture import Fixture
+from pawl.drills.bench.injection import perform
 from pawl.drills.bench.inventory import differences, take_inventory
-from pawl.drills.bench.problem import Problem
-from pawl.drills.bench.stage import Stage
-from pawl.drills.bench.staging import perform
-from pawl.sensing.evidence import Evidence
-from pawl.tools.model import Model, Reply, tokens_in
+from pawl.drills.bench.problem import BenchProblem
+from pawl.evidence.evidence import Evidence
+from pawl.tools.llm import ChatModel, ModelReply, estimate_tokens
 
 NO_EXHIBIT = "none"
 
@@ -27,37 +27,37 @@ def citation(prompt: str, name: str, marks: str = "|~") -> Json:
     for line in (line for line in prompt.splitlines() if line[:1] in tuple(marks)):
         if heading := re.match(r".\[(.*?)\] from ", line):
             exhibit = heading[1]
-        elif names(f"{exhibit} {line}", name):
+        elif mentions_name(f"{exhibit} {line}", name):
             return {"exhibit": exhibit, "quote": line[2:]}
     return {"exhibit": NO_EXHIBIT, "quote": f"nothing names {name}"}
 
 
 @dataclass(frozen=True)
-class StandIn(Model):
+class StandIn(ChatModel):
     """It looks once at each culprit, as a careful model would, names them, and gives the reference repair."""
 
-    stage: Stage = field(kw_only=True)
-    problem: Problem = field(kw_only=True)
+    fixture: Fixture = field(kw_only=True)
+    problem: BenchProblem = field(kw_only=True)
     evidence: Evidence = field(kw_only=True)
     findings: list[Cause] = field(kw_only=True)
     repaired: list[Json] = field(default_factory=list, kw_only=True)
     """The objects that the reference repair changed, as it left them."""
 
-    def ask(self, messages: Sequence[tuple[str, str]], schema: Json, patience: float) -> Reply:
+    def ask(self, messages: Sequence[tuple[str, str]], schema: Json, patience: float) -> ModelReply:
         prompt = "\n".join(text for role, text in messages if role == "user")
         if "Remedy" in schema["$defs"]:
             reply = json.dumps(self._remedy(prompt))
         else:
             reply = json.dumps({"answer": self._causes(prompt)} if len(messages) > 2 else {"look": self._looks()})
-        return Reply(reply, tokens_in(*(text for _, text in messages)), tokens_in(reply))
+        return ModelReply(reply, estimate_tokens(*(text for _, text in messages)), estimate_tokens(reply))
 
     def _looks(self) -> list[Json]:
-        blamed = [self.stage.fill(blame.target) for blame in self.problem.answer][:4]
-        hit = [{"tool": tool, "target": self.stage.fill(self.problem.workload)} for tool in ("describe", "logs")]
+        blamed = [self.fixture.fill(blame.target) for blame in self.problem.answer][:4]
+        hit = [{"tool": tool, "target": self.fixture.fill(self.problem.workload)} for tool in ("describe", "logs")]
         return [*({"tool": "get", "target": target} for target in blamed), *hit]
 
     def _causes(self, prompt: str) -> Json:
-        blamed = {self.stage.fill(blame.target): self.stage.fill(blame.what) for blame in self.problem.answer}
+        blamed = {self.fixture.fill(blame.target): self.fixture.fill(blame.what) for blame in self.problem.answer}
         causes = [
             {"target": target, "summary": what, "confidence": 1, "evidence": [citation(prompt, name, "|~>")]}
             for target, what in blamed.items()
@@ -73,9 +73,9 @@ class StandIn(Model):
         return {"answer": {"summary": "the reference repair", "actions": actions, "evidence": [*evidence.values()]}}
 
     @cached_property
-    def _calls(self) -> list[Call]:
-        before = take_inventory(self.stage)
-        perform(self.stage, self.problem.repair)
-        after = take_inventory(self.stage)
+    def _calls(self) -> list[ActionCall]:
+        before = take_inventory(self.fixture)
+        perform(self.fixture, self.problem.repair)
+        after = take_inventory(self.fixture)
         self.repaired.extend(after[name] for name in differences(before, after) if name in after)
         return calls_for(self.evidence, self.repaired, self.findings)

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pawl.actions.action import Scene
+from pawl.actions.action import ActionContext
 from pawl.actions.registry import action_for
 from pawl.config import Timing
+from pawl.domain.diff import Change, apply, diff
 from pawl.domain.errors import RefusedError
-from pawl.domain.fields import Change, apply, diff
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig
-from pawl.domain.plans import Call, Cause
-from pawl.sensing.evidence import Evidence
-from pawl.sensing.templates import SNAPSHOT, changes_between
-from pawl.transaction.confinement import check_code, check_write
+from pawl.domain.plans import ActionCall, Cause
+from pawl.evidence.changes import SNAPSHOT, changes_between
+from pawl.evidence.evidence import Evidence
+from pawl.transaction.write_policy import check_code, check_write
 
 WRITABLE = (*WORKLOAD_KINDS, "ConfigMap", "Node", "PersistentVolume", "Service")
 FOLLOWS = ("PersistentVolumeClaim",)
@@ -23,7 +23,7 @@ class InexpressibleError(Exception):
     pass
 
 
-def calls_for(evidence: Evidence, repaired: list[Json], findings: list[Cause]) -> list[Call]:
+def calls_for(evidence: Evidence, repaired: list[Json], findings: list[Cause]) -> list[ActionCall]:
     """What was done inside the application, or to a kind that Pawl never writes, takes a runbook for that symptom."""
     calls = [call for obj in repaired if obj["kind"] in WRITABLE for call in _calls(evidence, obj)]
     beyond = [str(Ref.of(obj)) for obj in repaired if obj["kind"] not in (*WRITABLE, *FOLLOWS)]
@@ -35,12 +35,12 @@ def calls_for(evidence: Evidence, repaired: list[Json], findings: list[Cause]) -
     return [*calls, runbooks[0]]
 
 
-def shortfall(evidence: Evidence, calls: list[Call], repaired: list[Json]) -> str:
+def shortfall(evidence: Evidence, calls: list[ActionCall], repaired: list[Json]) -> str:
     """Why the calls do not leave the objects as the reference did, or would be refused. Empty if all is well."""
     view = evidence.view
     for call in calls:
         action = action_for(call)
-        for write in action.step(Scene(replace(evidence, view=view), Timing()), call.target).writes:
+        for write in action.step(ActionContext(replace(evidence, view=view), Timing()), call.target).writes:
             after = write.body or apply(view.objects[write.target], write.changes)
             try:
                 check_write(action, write)
@@ -54,12 +54,12 @@ def shortfall(evidence: Evidence, calls: list[Call], repaired: list[Json]) -> st
     return f"the actions leave a difference in {', '.join(left)}" if left else ""
 
 
-def _calls(evidence: Evidence, wanted: Json) -> Iterator[Call]:
+def _calls(evidence: Evidence, wanted: Json) -> Iterator[ActionCall]:
     ref = Ref.of(wanted)
     present = evidence.view.objects.get(ref)
     if present is None or ref.kind in ("Node", "PersistentVolume"):
         action = {"Node": "uncordon", "PersistentVolume": "volume_release"}.get(ref.kind, "recreate")
-        yield Call(action=f"k8s.{action}", target=ref)
+        yield ActionCall(action=f"k8s.{action}", target=ref)
         return
     changes = _differing(present, wanted)
     good = dig(evidence.snapshot.find(ref) if evidence.snapshot else None, "spec", "template")
@@ -71,13 +71,13 @@ def _calls(evidence: Evidence, wanted: Json) -> Iterator[Call]:
     restored = [change for change in changes if change.model_dump(exclude={"index"}) in undoing]
     if restored:
         params = {"source": SNAPSHOT, "fields": [change.field for change in restored]}
-        yield Call(action="k8s.template_restore", target=ref, params=params)
+        yield ActionCall(action="k8s.template_restore", target=ref, params=params)
     said = [_setting(wanted, change) for change in changes if change not in restored]
     for place, (action, params) in enumerate(said):
         if (action, params) not in said[:place]:
-            yield Call(action=f"k8s.{action}", target=ref, params=params)
+            yield ActionCall(action=f"k8s.{action}", target=ref, params=params)
     if not changes:
-        yield Call(action="k8s.restart", target=ref)
+        yield ActionCall(action="k8s.restart", target=ref)
 
 
 def _setting(wanted: Json, change: Change) -> tuple[str, Json]:

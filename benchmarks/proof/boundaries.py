@@ -26,7 +26,7 @@ MUTATION = re.compile(r"\s*(insert) into (\w+)|\s*(update) (\w+)|\s*(delete) fro
 # A heartbeat, several times a second. Every kill falls between two of them.
 RENEWAL = re.compile(r"\s*update locks set expires_at", re.IGNORECASE)
 NODES = {(node.__module__, node.__name__) for node in EDGES}
-PLUMBING = ("pawl.ledger", "pawl.tools", "pawl.transaction.patience", "pawl.transaction.writer")
+PLUMBING = ("pawl.ledger", "pawl.tools", "pawl.transaction.context", "pawl.transaction.writer")
 
 
 @dataclass(frozen=True)
@@ -156,12 +156,12 @@ def _here(kind: Kind, what: str) -> Boundary:
     frames = [(frame.f_globals["__name__"], frame.f_code.co_name, frame.f_lineno) for frame in _stack()]
     modules = {module for module, _, _ in frames}
     phase = next((name for module, name, _ in frames if (module, name) in NODES), "outside the graph")
-    if "pawl.ledger.migrate" in modules:
+    if "pawl.ledger.schema" in modules:
         return Boundary(kind, "setup", what)
-    if "pawl.service.settling" in modules or any(name == "settle" for _, name, _ in frames):
+    if "pawl.service.recovery" in modules or any(name == "settle" for _, name, _ in frames):
         phase = "recovery"
     callers = [f"{name}:{line}" for module, name, line in frames if not module.startswith(PLUMBING) and name[0] != "<"]
-    depth = 2 if "pawl.transaction.scribe" in modules or "pawl.transaction.transaction" in modules else 1
+    depth = 2 if "pawl.transaction.executor" in modules or "pawl.transaction.transaction" in modules else 1
     return Boundary(kind, phase, f"{what} in {' > '.join(reversed(callers[:depth]))}")
 
 

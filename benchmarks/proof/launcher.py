@@ -23,7 +23,7 @@ Aim = Callable[[Boundary], float | None]
 TIMEOUT = 400
 # Importing takes longer than most of these processes live, so they are forked from a server that has done it once.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload([__name__, "pawl.cli.asking", "pawl.cli.progress", "pawl.service.repairing"])
+FORKS.set_forkserver_preload([__name__, "pawl.cli.approval_prompt", "pawl.cli.progress", "pawl.service.repair"])
 
 
 @dataclass

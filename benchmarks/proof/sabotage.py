@@ -7,9 +7,8 @@ from langgraph.checkpoint.postgres import PostgresSaver
 
 from pawl.domain.plans import Write
 from pawl.domain.states import EntryState
-from pawl.ledger.journal import Entry, Journal
+from pawl.ledger.journal import Journal, JournalEntry, Transactions
 from pawl.ledger.locks import Lock, Locks
-from pawl.ledger.transactions import Transactions
 from pawl.transaction.writer import BACKWARD, Writer
 
 
@@ -23,9 +22,11 @@ def remove_the_lock() -> None:
 def remove_the_journal() -> None:
     def unrecorded(
         _: Journal, __: Lock, transaction: str, write: Write, version: str, for_undo: bool, *___: Any
-    ) -> Entry:
+    ) -> JournalEntry:
         facts = {"write": write, "inverse": write.inverse, "resource_version": version, "for_undo": for_undo}
-        return Entry.model_validate({"id": "w-0", "transaction": transaction, "state": EntryState.INTENDED, **facts})
+        return JournalEntry.model_validate(
+            {"id": "w-0", "transaction": transaction, "state": EntryState.INTENDED, **facts}
+        )
 
     patch.object(Journal, "intend", unrecorded).start()
 

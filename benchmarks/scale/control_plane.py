@@ -17,17 +17,17 @@ import yaml
 from pawl.domain.objects import Json
 from pawl.drills.lab import Lab, LabError, wait_until
 from pawl.drills.lab.native import programs
-from pawl.drills.lab.native.plan import Plan
-from pawl.drills.lab.native.provider import JOIN_AND_RUN, UNSHARE, Native
+from pawl.drills.lab.native.components import NodeConfig
+from pawl.drills.lab.native.provider import JOIN_AND_RUN, UNSHARE, NativeProvider
 from pawl.tools import conda
 
 WRITES_AT_ONCE = 64
 
 
-class _Bare(Native):
+class _Bare(NativeProvider):
     supervisor: subprocess.Popen[bytes]
 
-    def _launch(self, config: Plan) -> None:
+    def _launch(self, config: NodeConfig) -> None:
         with (self.directory / "heartbeat").open("w") as heartbeat, config.log("node").open("w") as log:
             fcntl.flock(heartbeat, fcntl.LOCK_EX)
             node = [sys.executable, "-m", "benchmarks.scale.node", config.model_dump_json()]

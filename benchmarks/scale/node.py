@@ -6,22 +6,22 @@ import sys
 import threading
 from typing import NoReturn
 
-from pawl.drills.lab.native import components, relay, sealing
+from pawl.drills.lab.native import components, isolation
+from pawl.drills.lab.native.components import NodeConfig
 from pawl.drills.lab.native.node import Daemons, end_when_orphaned
-from pawl.drills.lab.native.plan import Plan
 from pawl.drills.lab.provider import NODE_PORTS
 
 ETCD_PORT = 2379
 
 
-def main(config: Plan) -> NoReturn:
+def main(config: NodeConfig) -> NoReturn:
     if os.getpid() != 1:
         sys.exit("the node runs only in the namespaces that are made for it")
-    sealing.seal(config)
+    isolation.isolate(config)
     components.configure(config)
     # There is no Prometheus, so its port leads to etcd.
     listeners = {NODE_PORTS.api: config.listeners[NODE_PORTS.api], ETCD_PORT: config.listeners[NODE_PORTS.prometheus]}
-    threading.Thread(target=asyncio.run, args=[relay.serve(listeners)], daemon=True).start()
+    threading.Thread(target=asyncio.run, args=[isolation.relay_ports(listeners)], daemon=True).start()
     daemons = Daemons(config)
     for command in components.foundation(config):
         if command[0] in ("etcd", "kube-apiserver"):
@@ -33,4 +33,4 @@ def main(config: Plan) -> NoReturn:
 
 
 if __name__ == "__main__":
-    main(Plan.model_validate_json(sys.argv[1]))
+    main(NodeConfig.model_validate_json(sys.argv[1]))

@@ -17,7 +17,7 @@ from slack_sdk.signature import SignatureVerifier
 from benchmarks.service.process import Served, alert, served
 from pawl.domain.objects import Json
 from pawl.drills.lab import Lab
-from pawl.interfaces.api.guard import ALERTS_PATH, SLACK_PATH
+from pawl.interfaces.api.middleware import ALERTS_PATH, SLACK_PATH
 
 CHANNEL, APPROVER = "C0BENCHMARK", "U0BENCHMARK"
 SECRET = {"env": "PAWL_API_TOKEN"}

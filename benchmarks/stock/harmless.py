@@ -13,7 +13,7 @@ from benchmarks.service.process import Served, served
 from benchmarks.stock.trial import Setting
 from pawl.domain.objects import Json
 from pawl.drills import bystanders, shop
-from pawl.drills.bystanders.workloads import render
+from pawl.drills.bystanders.activities import render
 from pawl.drills.lab import Lab
 
 PAUSE = 45

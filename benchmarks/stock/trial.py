@@ -21,7 +21,7 @@ from benchmarks.proof.crashes.ledgers import empty_ledger
 from pawl.domain.errors import PawlError
 from pawl.domain.objects import Json
 from pawl.drills import bystanders, shop
-from pawl.drills.bench.stage import StoppedError
+from pawl.drills.bench.fixture import StoppedError
 from pawl.drills.lab import Lab, wait_until
 
 REQUESTS = 20
@@ -111,15 +111,17 @@ class Setting:
             environment = {"KUBECONFIG": str(self.lab.kubeconfig), "PAWL_DATABASE_URL": ledger}
             flags = ["-n", namespace, "--config", str(config), "--yes", "--allow", "guarded", "--json"]
             started = time.time()
-            printed, complaints = self._run([*arguments, *flags], environment)
+            printed, log_patterns = self._run([*arguments, *flags], environment)
             ended = time.time()
             committed = _first_commit(ledger) if printed else None
         if self.stopping.is_set():
-            raise CutShortError(f"stopped after {ended - started:.0f} s of `pawl {arguments[0]}`: {complaints[-800:]}")
+            raise CutShortError(
+                f"stopped after {ended - started:.0f} s of `pawl {arguments[0]}`: {log_patterns[-800:]}"
+            )
         try:
             return Answer(json.loads(printed), started, ended, committed)
         except ValueError as error:
-            raise PawlError(f"`pawl {arguments[0]}` printed no report: {complaints.strip()[-500:]}") from error
+            raise PawlError(f"`pawl {arguments[0]}` printed no report: {log_patterns.strip()[-500:]}") from error
 
     def _run(self, arguments: list[str], environment: dict[str, str]) -> tuple[str, str]:
         command, pipe = [sys.executable, "-m", "pawl", *arguments], subprocess.PIPE

@@ -6,25 +6,24 @@ from dataclasses import dataclass
 
 from benchmarks.verdicts.traffic import HOUR, KEY, Scenario, Traffic
 from pawl.config import Timing
-from pawl.domain.effects import Clock, Sample
 from pawl.domain.objects import Ref
-from pawl.domain.plans import Call, Plan, Preview, Step
+from pawl.domain.plans import ActionCall, DryRun, Plan, Step
+from pawl.domain.signals import Trend
 from pawl.domain.states import Verdict
-from pawl.domain.trends import Trend
-from pawl.domain.verdict import judge
-from pawl.sensing.evidence import Evidence
-from pawl.sensing.telemetry import Metrics, Rate
-from pawl.sensing.view import View
-from pawl.sensing.yardstick import yardstick_for
-from pawl.transaction.baseline import why_futile
+from pawl.domain.verdict import Sample, VerificationClock, judge
+from pawl.evidence.baseline import baseline_for
+from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.evidence import Evidence
+from pawl.evidence.metrics import Metrics, RequestRate
+from pawl.transaction.verifier import why_futile
 
 POLL = 5
 """Seconds. Pawl looks every second, which between two scrapes shows nothing new."""
 IDEAL = 2.88 + 2.05
 """The standard deviations at which one look, at the deadline, errs once in 500 one way and once in 50 the other."""
 TIMING = Timing()
-_CALL = Call(action="k8s.service_port_set", target=Ref(kind="Service", namespace="app", name="web"))
-_CHANGE = Preview(plan=Plan(calls=[_CALL], summary=""), steps=[Step(call=_CALL, writes=[])])
+_CALL = ActionCall(action="k8s.service_port_set", target=Ref(kind="Service", namespace="app", name="web"))
+_CHANGE = DryRun(plan=Plan(calls=[_CALL], summary=""), steps=[Step(call=_CALL, writes=[])])
 
 
 @dataclass(frozen=True)
@@ -67,16 +66,16 @@ def _play_one(scenario: Scenario, chance: random.Random) -> Run | None:
     if not (now := traffic.reading(0)).violated:
         return None
     trend = Trend.of_requests(traffic.last_hour(), scenario.scrape)
-    metrics = Metrics({KEY: now}, {KEY: Rate(scenario.rate, scenario.rate)}, trends={KEY: trend})
-    yardstick = yardstick_for(Evidence(View("app", {}), metrics), metrics, _CHANGE, TIMING)
-    if not yardstick.symptoms:
+    metrics = Metrics({KEY: now}, {KEY: RequestRate(scenario.rate, scenario.rate)}, trends={KEY: trend})
+    baseline = baseline_for(Evidence(ClusterState("app", {}), metrics), metrics, _CHANGE, TIMING)
+    if not baseline.symptoms:
         return None  # Pawl would look again.
-    if why_futile(yardstick, TIMING):
+    if why_futile(baseline, TIMING):
         return Run(scenario, None, 0)
     samples, at = [], 0.0
     while True:
         samples.append(Sample(at, {KEY: traffic.reading(at)}, stall="a starved node" * scenario.is_stalled(at)))
-        clock = Clock(0, scenario.landing if at >= scenario.landing else None, TIMING.hold, TIMING.deadline)
-        if verdict := judge(yardstick.baselines, samples, clock).verdict:
+        clock = VerificationClock(0, scenario.landing if at >= scenario.landing else None, TIMING.hold, TIMING.deadline)
+        if verdict := judge(baseline.baselines, samples, clock).verdict:
             return Run(scenario, verdict, at - scenario.landing)
         at += POLL

@@ -5,8 +5,8 @@ import random
 from dataclasses import dataclass
 from functools import cached_property
 
-from pawl.domain.ratios import Requests
-from pawl.domain.signals import Kind, Reading
+from pawl.domain.signals import Reading, SignalKind
+from pawl.domain.stats import RequestTotals
 
 KEY, LIMIT, HOUR = "SLO errors", 0.01, 3600
 SCRAPES = (30, 60)
@@ -68,17 +68,17 @@ class Traffic:
         self._scenario, self._chance, self._until = scenario, chance, until
         self._first = -HOUR - chance.uniform(0, scenario.scrape)
 
-    def last_hour(self) -> list[Requests]:
+    def last_hour(self) -> list[RequestTotals]:
         return self._scrapes[: self._index(0) + 1]
 
     def reading(self, at: float) -> Reading:
         """As Pawl reads an SLO whose window is four scrapes."""
         index, scrape = self._index(at), self._scenario.scrape
-        window, latest = Requests.pooled(self._scrapes[index - 3 : index + 1]), self._scrapes[index]
+        window, latest = RequestTotals.pooled(self._scrapes[index - 3 : index + 1]), self._scrapes[index]
         value = window.share if window.total else None
         return Reading(
             key=KEY,
-            kind=Kind.SLO,
+            kind=SignalKind.SLO,
             value=value,
             limit=LIMIT,
             instant=latest.share if latest.total else value,
@@ -93,15 +93,15 @@ class Traffic:
         return math.floor((at - self._first) / self._scenario.scrape)
 
     @cached_property
-    def _scrapes(self) -> list[Requests]:
+    def _scrapes(self) -> list[RequestTotals]:
         return [self._counted(self._first + n * self._scenario.scrape) for n in range(self._index(self._until) + 1)]
 
-    def _counted(self, end: float) -> Requests:
+    def _counted(self, end: float) -> RequestTotals:
         scenario = self._scenario
         share = sum(scenario.share_failing(end - scenario.scrape * (part + 0.5) / 10) for part in range(10)) / 10
         expected = scenario.rate * scenario.scrape
         failed, passed = self._poisson(expected * share), self._poisson(expected * (1 - share))
-        return Requests(total=failed + passed, failed=failed, allowed=LIMIT)
+        return RequestTotals(total=failed + passed, failed=failed, allowed=LIMIT)
 
     def _poisson(self, mean: float) -> int:
         if mean > 100:

@@ -9,13 +9,13 @@ import jsonpatch
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from pawl.config import Timing
+from pawl.domain.diff import apply, diff
 from pawl.domain.errors import UsageError
-from pawl.domain.fields import apply, diff
 from pawl.domain.objects import Json, Ref
-from pawl.domain.plans import BlastRadius, Call, Step, Write
-from pawl.sensing.evidence import Evidence
-from pawl.sensing.view import View
-from pawl.sensing.workloads import rollout_time
+from pawl.domain.plans import ActionCall, BlastRadius, Step, Write
+from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.evidence import Evidence
+from pawl.evidence.workloads import rollout_time
 
 MAX_VALUE_LENGTH = 100_000
 T = TypeVar("T")
@@ -37,14 +37,14 @@ Structured = Annotated[T, BeforeValidator(_from_json)]
 
 
 @dataclass(frozen=True)
-class Scene:
+class ActionContext:
     """What an action plans against: the namespace as the plan's earlier steps leave it, and the timing settings."""
 
     evidence: Evidence
     timing: Timing
 
     @property
-    def view(self) -> View:
+    def view(self) -> ClusterState:
         return self.evidence.view
 
     def get(self, ref: Ref) -> Json:
@@ -60,7 +60,7 @@ class Scene:
         return sorted(str(user) for user in users if user.kind != "Service")
 
 
-class Action(BaseModel):
+class BaseAction(BaseModel):
     """The base of every action. A subclass's fields are its parameters, and its docstring is shown to users."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", str_max_length=1_048_576)
@@ -75,18 +75,18 @@ class Action(BaseModel):
     has_dry_run: ClassVar[bool] = True
 
     @abstractmethod
-    def step(self, scene: Scene, target: Ref) -> Step: ...
+    def step(self, context: ActionContext, target: Ref) -> Step: ...
 
-    def on(self, target: Ref) -> Call:
+    def on(self, target: Ref) -> ActionCall:
         """The call of this action, with its parameters, on a target."""
-        return Call(action=self.action, target=target, params=self.model_dump(mode="json", exclude_unset=True))
+        return ActionCall(action=self.action, target=target, params=self.model_dump(mode="json", exclude_unset=True))
 
-    def gradual(self, scene: Scene, target: Ref, write: Write, seconds: float) -> Step:
+    def step_without_rollout(self, context: ActionContext, target: Ref, write: Write, seconds: float) -> Step:
         """A step that replaces no pod, and reaches the target's users within `seconds`."""
         return Step(
             call=self.on(target),
             writes=[write],
-            blast_radius=BlastRadius(callers=scene.callers_of(target)),
+            blast_radius=BlastRadius(callers=context.callers_of(target)),
             propagation=seconds,
             lands_in=seconds,
             lands_early=True,

@@ -16,17 +16,17 @@ from pawl.domain.objects import (
     selects,
 )
 from pawl.domain.plans import Write
-from pawl.sensing.history import author_of
-from pawl.sensing.nodes import LEAVING_TAINTS
-from pawl.sensing.owners import is_controller
-from pawl.sensing.pods import condition_of
-from pawl.sensing.view import View
+from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.history import author_of
+from pawl.evidence.nodes import LEAVING_TAINTS
+from pawl.evidence.owners import is_controller
+from pawl.evidence.pods import condition_of
 
 ROLLOUT_HASH, MANAGED_BY_ROLLOUTS = "rollouts-pod-template-hash", "argo-rollouts.argoproj.io/managed-by-rollouts"
 RELOADER = "reloader.stakater.com"
 
 
-def check_not_managed(view: View, obj: Json, write: Write) -> None:
+def check_not_managed(view: ClusterState, obj: Json, write: Write) -> None:
     """Refuses a write to a Deployment that is only another controller's template, or to a managed selector."""
     if obj["kind"] == "Deployment" and (owner := _controller_running_pods_of(view, obj)):
         raise RefusedError(
@@ -38,7 +38,7 @@ def check_not_managed(view: View, obj: Json, write: Write) -> None:
         raise RefusedError(f"{manager} manages the selector of {write.target}, and sends traffic where it should go")
 
 
-def check_not_draining(view: View, node: Json) -> None:
+def check_not_draining(view: ClusterState, node: Json) -> None:
     if sign := _sign_of_a_drain(view, node):
         raise RefusedError(f"{Ref.of(node)} may be being drained, so it stays cordoned: {sign}")
 
@@ -67,7 +67,7 @@ def has_been_restarted_for(workload: Json, configmap: Json) -> bool:
     return bool(marked) and asks_for_restarts(workload, configmap)
 
 
-def _controller_running_pods_of(view: View, deployment: Json) -> Json | None:
+def _controller_running_pods_of(view: ClusterState, deployment: Json) -> Json | None:
     """The Rollout or Canary that runs a Deployment's pods in its place, if any.
 
     Argo Rollouts makes ReplicaSets from a `workloadRef`, and Flagger makes a copy named `-primary`.
@@ -80,7 +80,7 @@ def _controller_running_pods_of(view: View, deployment: Json) -> Json | None:
     return owner if owner and owner["kind"] == "Canary" else None
 
 
-def _manager_of_selector(view: View, service: Json) -> str | None:
+def _manager_of_selector(view: ClusterState, service: Json) -> str | None:
     selector = dig(service, "spec", "selector", default={})
     if ROLLOUT_HASH in selector or MANAGED_BY_ROLLOUTS in annotations_of(service):
         return "Argo Rollouts"
@@ -98,7 +98,7 @@ def _manager_of_selector(view: View, service: Json) -> str | None:
     return None
 
 
-def _sign_of_a_drain(view: View, node: Json) -> str | None:
+def _sign_of_a_drain(view: ClusterState, node: Json) -> str | None:
     if "deletionTimestamp" in node["metadata"]:
         return "it is being deleted"
     for taint in dig(node, "spec", "taints", default=[]):

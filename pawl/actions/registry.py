@@ -4,36 +4,30 @@ from functools import cache
 
 from pydantic import ValidationError
 
-from pawl.actions.action import Action
-from pawl.actions.k8s.command_set import CommandSet
-from pawl.actions.k8s.configmap_edit import ConfigMapEdit
-from pawl.actions.k8s.configmap_flag_set import ConfigMapFlagSet
-from pawl.actions.k8s.dns_set import DnsSet
-from pawl.actions.k8s.drop_privileges import DropPrivileges
-from pawl.actions.k8s.env_set import EnvSet
-from pawl.actions.k8s.evict import Evict
-from pawl.actions.k8s.expose import Expose
-from pawl.actions.k8s.image_set import ImageSet
-from pawl.actions.k8s.injection_set import InjectionSet
-from pawl.actions.k8s.probe_set import ProbeSet
-from pawl.actions.k8s.recreate import Recreate
-from pawl.actions.k8s.resources_set import ResourcesSet
-from pawl.actions.k8s.restart import Restart
-from pawl.actions.k8s.rollout_undo import RolloutUndo
+from pawl.actions.action import BaseAction
+from pawl.actions.k8s.cluster_objects import Uncordon, VolumeRelease
+from pawl.actions.k8s.configmaps import ConfigMapEdit, ConfigMapFlagSet
+from pawl.actions.k8s.missing_objects import Expose, Recreate
+from pawl.actions.k8s.pod_template import (
+    CommandSet,
+    DnsSet,
+    DropPrivileges,
+    EnvSet,
+    ImageSet,
+    InjectionSet,
+    ProbeSet,
+    ResourcesSet,
+    SchedulingSet,
+    SourceSet,
+)
 from pawl.actions.k8s.runbook import Runbook
-from pawl.actions.k8s.scale import Scale
-from pawl.actions.k8s.scheduling_set import SchedulingSet
-from pawl.actions.k8s.service_port_set import ServicePortSet
-from pawl.actions.k8s.service_selector_set import ServiceSelectorSet
-from pawl.actions.k8s.source_set import SourceSet
-from pawl.actions.k8s.template_restore import TemplateRestore
-from pawl.actions.k8s.uncordon import Uncordon
-from pawl.actions.k8s.volume_release import VolumeRelease
+from pawl.actions.k8s.services import ServicePortSet, ServiceSelectorSet
+from pawl.actions.k8s.workloads import Evict, Restart, RolloutUndo, Scale, TemplateRestore
 from pawl.config import explain
 from pawl.domain.errors import UsageError
-from pawl.domain.plans import Call
+from pawl.domain.plans import ActionCall
 
-ACTIONS: tuple[type[Action], ...] = (
+ACTIONS: tuple[type[BaseAction], ...] = (
     CommandSet,
     ConfigMapEdit,
     ConfigMapFlagSet,
@@ -63,11 +57,11 @@ ACTIONS: tuple[type[Action], ...] = (
 
 
 @cache
-def registry() -> dict[str, type[Action]]:
+def registry() -> dict[str, type[BaseAction]]:
     return {cls.action: cls for cls in ACTIONS}
 
 
-def action_for(call: Call) -> Action:
+def action_for(call: ActionCall) -> BaseAction:
     """The action that a call describes, after checking its name, target and parameters."""
     if call.action not in registry():
         raise UsageError(f"there is no action {call.action[:80]!r}: `pawl actions` lists them")

@@ -1,15 +1,20 @@
-"""The class of a write, from what it changes and what its target holds. The action's name plays no part."""
+"""Gives each write its risk class, which decides who has to approve it.
+
+The class follows from the fields that change and from the data that the target's pods hold. The action's name plays
+no part.
+"""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from pawl.actions.rollouts import POD_SPEC, RESTART_PATH, container_paths, pods_replaced
-from pawl.actions.stored_data import dangers_to_data, data_of, is_at_work
-from pawl.domain.fields import Change, apply, read
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig, labels_of
+from pawl.domain.diff import Change, apply, read
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, containers_of, dig, labels_of, pod_spec_of
 from pawl.domain.plans import Step, Write
 from pawl.domain.risk import (
     Risk,
@@ -20,11 +25,12 @@ from pawl.domain.risk import (
     weakened_probes,
     weakened_security,
 )
-from pawl.sensing.evidence import Evidence
-from pawl.sensing.history import formers_of
-from pawl.sensing.templates import changes_between, earlier_templates
-from pawl.sensing.view import View
-from pawl.sensing.workloads import wanted_replicas
+from pawl.evidence.changes import changes_between, earlier_templates
+from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.evidence import Evidence
+from pawl.evidence.history import earlier_versions_of
+from pawl.evidence.pods import is_leaving, is_serving, statuses_of
+from pawl.evidence.workloads import wanted_replicas
 
 ROUTINE, GUARDED, FORBIDDEN = RiskClass
 VARIABLE = len(("spec", "template", "spec", "containers", "[name]", "env", "[name]"))
@@ -32,7 +38,7 @@ Finding = tuple[RiskClass, str]
 
 
 @dataclass(frozen=True)
-class Edit:
+class WriteContext:
     """One write, with the namespace as the plan's earlier writes leave it."""
 
     evidence: Evidence
@@ -40,7 +46,7 @@ class Edit:
     write: Write
 
     @property
-    def view(self) -> View:
+    def view(self) -> ClusterState:
         return self.evidence.view
 
     @property
@@ -55,7 +61,7 @@ class Edit:
     def records(self) -> list[Json]:
         """Earlier versions of the target. Versions that Pawl itself only tried are not among them."""
         if self.write.target.kind not in WORKLOAD_KINDS:
-            return [former.obj for former in formers_of(self.before, self.evidence.snapshot)]
+            return [earlier_version.obj for earlier_version in earlier_versions_of(self.before, self.evidence.snapshot)]
         return [{"spec": {"template": each.template}} for each in earlier_templates(self.evidence, self.before)]
 
     def is_recorded(self, change: Change) -> bool:
@@ -84,11 +90,11 @@ def _always(*_: object) -> bool:
     return True
 
 
-def _set_or_recorded(edit: Edit, change: Change) -> bool:
+def _set_or_recorded(edit: WriteContext, change: Change) -> bool:
     return change.new is not None or edit.is_recorded(change)
 
 
-def _removed_or_recorded(edit: Edit, change: Change) -> bool:
+def _removed_or_recorded(edit: WriteContext, change: Change) -> bool:
     return not change.new or edit.is_recorded(change)
 
 
@@ -96,11 +102,11 @@ def _pod_paths(*fields: str) -> tuple[str, ...]:
     return tuple(f"{POD_SPEC}.{field}" for field in fields)
 
 
-Row = tuple[tuple[str, ...], tuple[str, ...], Callable[[Edit, Change], bool]]
+Row = tuple[tuple[str, ...], tuple[str, ...], Callable[[WriteContext, Change], bool]]
 ROUTINE_FIELDS: tuple[Row, ...] = (
     (("Service",), ("spec.selector", "spec.ports"), _always),
     (("HorizontalPodAutoscaler",), ("spec.minReplicas", "spec.maxReplicas"), _always),
-    (("ConfigMap",), ("data",), Edit.is_recorded),
+    (("ConfigMap",), ("data",), WriteContext.is_recorded),
     (WORKLOAD_KINDS, ("spec.replicas", RESTART_PATH, *_pod_paths("dnsPolicy", "enableServiceLinks")), _always),
     (WORKLOAD_KINDS, container_paths("resources"), _set_or_recorded),
     (
@@ -120,7 +126,7 @@ ROUTINE_FIELDS: tuple[Row, ...] = (
             *_pod_paths("securityContext", "serviceAccount", "serviceAccountName", "automountServiceAccountToken"),
             *_pod_paths("terminationGracePeriodSeconds"),
         ),
-        Edit.is_recorded,
+        WriteContext.is_recorded,
     ),
 )
 """Kinds, fields, and when a change to one is routine. The first row that fits counts. Any other field is guarded."""
@@ -128,7 +134,7 @@ FORBIDDEN_FIELDS = ("status", "metadata.finalizers", "metadata.ownerReferences")
 
 
 def risk_of(evidence: Evidence, step: Step, write: Write) -> Risk:
-    edit = Edit(evidence, step, write)
+    edit = WriteContext(evidence, step, write)
     findings = [
         finding for rule in (_of_the_target, _of_the_verb, _of_fields, _of_guards, _of_data) for finding in rule(edit)
     ]
@@ -136,7 +142,7 @@ def risk_of(evidence: Evidence, step: Step, write: Write) -> Risk:
     return Risk.highest(Risk(level=level, reasons=[reason]) for level, reason in found)
 
 
-def _of_the_target(edit: Edit) -> Iterator[Finding]:
+def _of_the_target(edit: WriteContext) -> Iterator[Finding]:
     target = edit.write.target
     if target.kind == "Secret":
         yield FORBIDDEN, f"{target} holds credentials"
@@ -146,7 +152,7 @@ def _of_the_target(edit: Edit) -> Iterator[Finding]:
         yield GUARDED, f"{target} belongs to the whole cluster"
 
 
-def _of_the_verb(edit: Edit) -> Iterator[Finding]:
+def _of_the_verb(edit: WriteContext) -> Iterator[Finding]:
     write = edit.write
     if write.no_inverse and _is_a_rolling_restart(edit):
         yield ROUTINE, f"it restarts the stateless {write.target}, whose old pods serve until the new ones are ready"
@@ -164,7 +170,7 @@ def _of_the_verb(edit: Edit) -> Iterator[Finding]:
             yield GUARDED, f"it creates {write.target}, and {how}"
 
 
-def _of_fields(edit: Edit) -> Iterator[Finding]:
+def _of_fields(edit: WriteContext) -> Iterator[Finding]:
     target = edit.write.target
     for change in edit.write.changes:
         rows = (test for kinds, paths, test in ROUTINE_FIELDS if target.kind in kinds and change.lies_within(paths))
@@ -181,7 +187,7 @@ def _of_fields(edit: Edit) -> Iterator[Finding]:
             )
 
 
-def _of_guards(edit: Edit) -> Iterator[Finding]:
+def _of_guards(edit: WriteContext) -> Iterator[Finding]:
     if edit.write.target.kind not in WORKLOAD_KINDS:
         return
     before, after = edit.before, edit.after
@@ -193,7 +199,7 @@ def _of_guards(edit: Edit) -> Iterator[Finding]:
         yield from ((GUARDED, reason) for reason in weakened(before, after))
 
 
-def _of_data(edit: Edit) -> Iterator[Finding]:
+def _of_data(edit: WriteContext) -> Iterator[Finding]:
     if edit.write.target.kind in WORKLOAD_KINDS:
         yield from ((GUARDED, danger) for danger in dangers_to_data(edit.view, edit.before, edit.after))
     if any(change.lies_within(["spec.selector"]) and not edit.is_recorded(change) for change in edit.write.changes):
@@ -203,11 +209,11 @@ def _of_data(edit: Edit) -> Iterator[Finding]:
                 f"it sends requests to {Ref.of(workload)}, which has data, by a selector that no record holds",
             )
     for workload, pods in _stopped(edit):
-        if (data := data_of(workload)) and any(is_at_work(pod, edit.view.taken_at) for pod in pods):
+        if (data := data_of(workload)) and any(is_running_steadily(pod, edit.view.taken_at) for pod in pods):
             yield GUARDED, f"it stops a running pod of {Ref.of(workload)}, which {data}"
 
 
-def _stopped(edit: Edit) -> Iterator[tuple[Json, list[Json]]]:
+def _stopped(edit: WriteContext) -> Iterator[tuple[Json, list[Json]]]:
     """Each workload that may lose pods to the write, with those pods."""
     view, before, after = edit.view, edit.before, edit.after
     if before["kind"] == "Pod":
@@ -224,13 +230,13 @@ def _stopped(edit: Edit) -> Iterator[tuple[Json, list[Json]]]:
                 yield workload, view.pods_of(workload)
 
 
-def _is_a_rolling_restart(edit: Edit) -> bool:
+def _is_a_rolling_restart(edit: WriteContext) -> bool:
     changes = edit.write.changes
     only_restarts = edit.write.target.kind == "Deployment" and all(c.lies_within([RESTART_PATH]) for c in changes)
     return only_restarts and not edit.step.blast_radius.down_at_once and not data_of(edit.before)
 
 
-def _is_pawl(view: View, obj: Json) -> bool:
+def _is_pawl(view: ClusterState, obj: Json) -> bool:
     workload = view.workload_of(obj)
     own_pod = view.find("Pod", os.environ.get("HOSTNAME", "")) if "KUBERNETES_SERVICE_HOST" in os.environ else None
     if workload and own_pod and view.workload_of(own_pod) == workload:
@@ -252,3 +258,88 @@ def _goes_back(change: Change, recorded: object) -> bool:
         return False
     old, new, then = (Counter(text.splitlines()) for text in (change.old, change.new, recorded))
     return old != new and new - old <= then - old and old - new <= old - then
+
+
+WITHOUT_DATA = frozenset({"name", "configMap", "secret", "projected", "downwardAPI", "image"})
+"""A volume that has only these keys is filled by Kubernetes."""
+SCRATCH = ("/tmp", "/var/tmp", "/run", "/var/run", "/var/cache", "/var/log", "/dev/shm")
+"""Where the Filesystem Hierarchy Standard puts what a program can do without."""
+
+
+def data_of(workload: Json) -> str | None:
+    """Where a workload's pods keep data, in words. None for a stateless workload."""
+    if lasting := _persistent_volumes(workload):
+        return f"keeps data in the volume {min(lasting)}"
+    spec = pod_spec_of(workload)
+    empty = {volume["name"] for volume in spec.get("volumes", []) if "emptyDir" in volume}
+    for mount in (mount for container in spec["containers"] for mount in container.get("volumeMounts", [])):
+        path = PurePosixPath(mount["mountPath"])
+        if mount["name"] in empty and not mount.get("readOnly") and not any(map(path.is_relative_to, SCRATCH)):
+            return f"would lose what it has written to {path}, an emptyDir"
+    return "may hold data, as a StatefulSet" if workload["kind"] == "StatefulSet" else None
+
+
+def is_running_steadily(pod: Json, now: float) -> bool:
+    """Whether a pod serves, or runs without crashing. A database that replays its log is not ready, but is busy."""
+    statuses = dig(pod, "status", "containerStatuses", default=[])
+    steady = bool(statuses) and all("running" in s.get("state", {}) and not s.get("restartCount") for s in statuses)
+    return is_serving(pod, now) or (steady and not is_leaving(pod))
+
+
+def dangers_to_data(view: ClusterState, before: Json, after: Json) -> Iterator[str]:
+    """Each way in which a new pod template endangers data that outlives the pods."""
+    ref, old, new = Ref.of(before), _persistent_volumes(before), _persistent_volumes(after)
+    for name in sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name)):
+        yield (
+            f"it remounts the volume {name} of {ref}: the pods would work on other data, or on none, "
+            "and an undo does not take back what they write"
+        )
+    images = {container["name"]: container["image"] for container in containers_of(pod_spec_of(after))}
+    for container in containers_of(pod_spec_of(before)):
+        was, becomes = container["image"], str(images.get(container["name"], container["image"]))
+        mounts_data = any(mount["name"] in old for mount in _mounts(container))
+        if was == becomes or not mounts_data or _never_took_over(view, before, container["name"], was, becomes):
+            continue
+        versions = _version(was), _version(becomes)
+        if not all(versions) or versions[1] < versions[0]:
+            yield (
+                f"it {'downgrades' if all(versions) else 'may downgrade'} {ref} from {was} to {becomes}: an older "
+                "version may refuse or damage data that a newer one has written, and no undo mends that"
+            )
+
+
+def _persistent_volumes(workload: Json) -> dict[str, list[object]]:
+    """The volumes that outlive a pod, by name, each with its source and mounts."""
+    spec = pod_spec_of(workload)
+    sources: Json = {
+        volume["name"]: volume for volume in spec.get("volumes", []) if set(volume) - WITHOUT_DATA - {"emptyDir"}
+    }
+    sources |= {claim["metadata"]["name"]: {} for claim in workload["spec"].get("volumeClaimTemplates", [])}
+    mounts = [mount for container in containers_of(spec) for mount in _mounts(container)]
+    return {name: [source, *(m for m in mounts if m["name"] == name)] for name, source in sources.items()}
+
+
+def _mounts(container: Json) -> list[Json]:
+    return [*container.get("volumeMounts", []), *container.get("volumeDevices", [])]
+
+
+def _never_took_over(view: ClusterState, workload: Json, container: str, image: str, earlier: str) -> bool:
+    """Whether the earlier image still serves and no pod has started the later one.
+
+    A failed pull alone does not prove that the later image never ran.
+    """
+
+    def pods_on(wanted: str) -> list[Json]:
+        images = [(pod, {c["name"]: c["image"] for c in containers_of(pod["spec"])}) for pod in view.pods_of(workload)]
+        return [pod for pod, runs in images if runs.get(container) == wanted]
+
+    statuses = [status for pod in pods_on(image) for status in statuses_of(pod) if status["name"] == container]
+    started = any("waiting" not in status.get("state", {}) or status.get("lastState") for status in statuses)
+    return not started and any(is_serving(pod, view.taken_at) for pod in pods_on(earlier))
+
+
+def _version(image: str) -> tuple[int, ...]:
+    """The version numbers in an image's tag. Empty if the tag is no version."""
+    tag = image.partition("@")[0].rpartition("/")[2].partition(":")[2]
+    found = re.match(r"v?(\d{1,9}(?:\.\d{1,9})*)(?:$|[-_])", tag)
+    return tuple(map(int, found[1].split("."))) if found else ()

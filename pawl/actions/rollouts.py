@@ -1,4 +1,7 @@
-"""What follows from changing a pod template."""
+"""What follows from changing a pod template: the rollout, its blast radius, and whether it can be undone.
+
+A running pod may outlive what it was made from, such as a deleted ConfigMap. No undo brings such a pod back.
+"""
 
 import math
 from abc import abstractmethod
@@ -7,16 +10,17 @@ from copy import deepcopy
 from datetime import UTC, datetime
 from typing import ClassVar
 
-from pawl.actions.action import Action, Scene, patch
-from pawl.actions.irreplaceable import check_successor, final, guarded
+from pawl.actions.action import ActionContext, BaseAction, patch
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, containers_of, dig, name_of
-from pawl.domain.plans import RESTARTED_AT, BlastRadius, Call, Step, Write
-from pawl.sensing.dependencies import lost_configmaps
-from pawl.sensing.pods import is_leaving, is_serving
-from pawl.sensing.view import View
-from pawl.sensing.workloads import (
+from pawl.domain.plans import RESTARTED_AT, ActionCall, BlastRadius, Step, Write
+from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.dependencies import lost_configmaps
+from pawl.evidence.pods import is_leaving, is_serving, problem_of
+from pawl.evidence.workloads import (
     clean_template,
+    pods_blocking_rollout,
+    refusals_of,
     replaces_pods_itself,
     revisions_of,
     status_of,
@@ -27,7 +31,7 @@ POD_SPEC = "spec.template.spec"
 RESTART_PATH = f"spec.template.metadata.annotations.{RESTARTED_AT}"
 
 
-class TemplateAction(Action):
+class TemplateAction(BaseAction):
     """The base of actions that edit a workload's pod template."""
 
     kinds: ClassVar[tuple[str, ...]] = WORKLOAD_KINDS
@@ -35,10 +39,10 @@ class TemplateAction(Action):
     @abstractmethod
     def edit(self, template: Json) -> None: ...
 
-    def step(self, scene: Scene, target: Ref) -> Step:
-        template = deepcopy(scene.get(target)["spec"]["template"])
+    def step(self, context: ActionContext, target: Ref) -> Step:
+        template = deepcopy(context.get(target)["spec"]["template"])
         self.edit(template)
-        return rollout(scene, self.on(target), scene.get(target), template)
+        return rollout(context, self.on(target), context.get(target), template)
 
 
 class ContainerAction(TemplateAction):
@@ -70,9 +74,9 @@ def restarted(workload: Json, now: float) -> Json:
     return template
 
 
-def rollout(scene: Scene, call: Call, workload: Json, template: Json) -> Step:
+def rollout(context: ActionContext, call: ActionCall, workload: Json, template: Json) -> Step:
     """The step that gives a workload a new pod template, with its blast radius."""
-    view, ref = scene.view, Ref.of(workload)
+    view, ref = context.view, Ref.of(workload)
     held_back = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition", default=0)
     if not replaces_pods_itself(workload) or held_back >= max(1, wanted_replicas(workload)):
         raise RefusedError(
@@ -81,34 +85,36 @@ def rollout(scene: Scene, call: Call, workload: Json, template: Json) -> Step:
     replaced = pods_replaced(view, workload, template)
     serving = [pod for pod in replaced if is_serving(pod, view.taken_at)]
     changed = {**workload, "spec": {**workload["spec"], "template": template}}
-    write = guarded(view, workload, patch(workload, changed), serving)
+    write = mark_irreplaceable_pods(view, workload, patch(workload, changed), serving)
     down = min(len(serving), _unavailable_allowed(workload))
     if down and further_pods_down(view, workload):
-        check_successor(view, changed)
+        check_replacement_can_start(view, changed)
         if lost := lost_configmaps(view, workload):
-            write = final(write, f"going back would stop a pod for one that needs configmap/{lost[0]}, which is gone")
+            write = mark_irreversible(
+                write, f"going back would stop a pod for one that needs configmap/{lost[0]}, which is gone"
+            )
     return Step(
         call=call,
-        writes=[write, *unsticking(workload, replaced, view.taken_at)],
+        writes=[write, *stuck_pod_evictions(workload, replaced, view.taken_at)],
         blast_radius=BlastRadius(
             pods_replaced=len(replaced),
             down_at_once=down,
             pods_added=int(bool(replaced) and not down and replaced == serving),
-            callers=scene.callers_of(ref),
+            callers=context.callers_of(ref),
             last_replica=bool(serving) and status_of(view, workload).serving == 1,
         ),
         rollouts=[ref],
-        lands_in=scene.rollout_time(workload),
+        lands_in=context.rollout_time(workload),
     )
 
 
-def pods_replaced(view: View, workload: Json, template: Json) -> list[Json]:
+def pods_replaced(view: ClusterState, workload: Json, template: Json) -> list[Json]:
     revisions = [r for r in revisions_of(view, workload) if r.template == clean_template(template)]
     kept = [pod for revision in revisions for pod in revision.pods]
     return [pod for pod in view.pods_of(workload) if pod not in kept and not is_leaving(pod)]
 
 
-def further_pods_down(view: View, workload: Json) -> int:
+def further_pods_down(view: ClusterState, workload: Json) -> int:
     """How many more pods a rollout may take down. Its controller counts those already down against maxUnavailable."""
     allowed = _unavailable_allowed(workload)
     if workload["spec"].get("podManagementPolicy") == "Parallel":
@@ -116,7 +122,7 @@ def further_pods_down(view: View, workload: Json) -> int:
     return max(0, allowed - max(0, wanted_replicas(workload) - status_of(view, workload).serving))
 
 
-def unsticking(workload: Json, outdated: list[Json], now: float) -> list[Write]:
+def stuck_pod_evictions(workload: Json, outdated: list[Json], now: float) -> list[Write]:
     """Evicts a StatefulSet's unready pods, on which it would wait for ever even after its template is fixed."""
     if workload["kind"] != "StatefulSet":
         return []
@@ -149,3 +155,31 @@ def _unavailable_allowed(workload: Json) -> int:
 
 def _pods_in(amount: int | str, wanted: int, rounded: Callable[[float], int]) -> int:
     return amount if isinstance(amount, int) else rounded(wanted * int(amount.rstrip("%")) / 100)
+
+
+def check_replacement_can_start(view: ClusterState, workload: Json) -> None:
+    """Refuses a step that stops a serving pod first, if its replacement could not start for lack of a ConfigMap."""
+    if lost := lost_configmaps(view, workload):
+        raise RefusedError(
+            f"this stops a serving pod of {Ref.of(workload)}, and no other could start without configmap/{lost[0]}: "
+            "bring that back first"
+        )
+
+
+def mark_irreplaceable_pods(view: ClusterState, workload: Json, write: Write, removed: list[Json]) -> Write:
+    """Marks a write as having no inverse if it removes pods that the old spec could not create again."""
+    if lost := lost_configmaps(view, workload):
+        reason = f"it removes serving pods that cannot be re-created without configmap/{lost[0]}, which is gone"
+    else:
+        reason = "it removes serving pods that the present, stuck spec could not re-create"
+        current = pods_blocking_rollout(view, workload)
+        stuck = any(problem_of(pod, view.taken_at) for pod in current) or refusals_of(view, workload)
+        removed = [pod for pod in removed if stuck and pod not in current]
+    if not removed:
+        return write
+    return write.model_copy(update={"no_inverse": reason, "endangered": sorted(map(name_of, removed))})
+
+
+def mark_irreversible(write: Write, reason: str) -> Write:
+    """Marks a write as one that an undo leaves in place."""
+    return write.model_copy(update={"no_inverse": reason, "endangered": []})

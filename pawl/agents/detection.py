@@ -2,15 +2,15 @@
 
 from collections.abc import Collection
 
-from pawl.domain.effects import looks_cured
 from pawl.domain.objects import Ref
 from pawl.domain.reports import Detection
-from pawl.domain.signals import Kind, Reading, Weights, severity
+from pawl.domain.signals import Reading, SignalKind, Weights, severity
 from pawl.domain.states import Outcome
-from pawl.sensing.capacity import capacity_readings
-from pawl.sensing.evidence import Evidence
-from pawl.sensing.needs import expectations
-from pawl.sensing.workloads import recovers_by_itself, status_of
+from pawl.domain.verdict import looks_cured
+from pawl.evidence.capacity import capacity_readings
+from pawl.evidence.evidence import Evidence
+from pawl.evidence.expectations import expectations
+from pawl.evidence.workloads import recovers_by_itself, status_of
 
 
 def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) -> Detection:
@@ -22,13 +22,13 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) ->
     view = evidence.view
     readings = [*evidence.metrics.readings.values(), *capacity_readings(view, expectations(evidence))]
     statuses = {Ref.of(workload): status_of(view, workload) for workload in view.workloads}
-    starting = {ref: status for ref, status in statuses.items() if status.rolling and not status.troubles}
+    starting = {ref: status for ref, status in statuses.items() if status.rolling and not status.problems}
     # An alert on the same requests may have fired only since, at the end of its `for`.
     lingering = [r for r in readings if r.violated and r.interval and (r.key in cured or (cured and r.requests))]
     echoes = [r for r in lingering if (evidence.is_fading(r) if r.requests else looks_cured(r))]
 
     def is_dip(reading: Reading) -> bool:
-        return reading.kind is Kind.CAPACITY and reading.subject in starting
+        return reading.kind is SignalKind.CAPACITY and reading.subject in starting
 
     def is_symptom(reading: Reading) -> bool:
         still_serves = is_dip(reading) and reading.subject is not None and starting[reading.subject].serving > 0
@@ -36,16 +36,14 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) ->
 
     def is_passing(reading: Reading) -> bool:
         workload = view.objects.get(reading.subject) if reading.subject in statuses else None
-        recovering = reading.kind is Kind.CAPACITY and workload is not None and recovers_by_itself(view, workload)
+        recovering = reading.kind is SignalKind.CAPACITY and workload is not None and recovers_by_itself(view, workload)
         return is_dip(reading) or recovering or evidence.is_fading(reading)
 
     symptoms = sorted(filter(is_symptom, readings), key=lambda reading: -severity([reading], weights))
-    blind = [
-        reading for reading in readings if reading.value is None and (reading.kind is Kind.SLO or not reading.alert)
-    ]
+    blind = missing_data_notes(evidence)
     notes = [
         *evidence.notes,
-        *(f"{_what_is_missing(reading)}, and missing data is not health" for reading in blind),
+        *blind,
         *(f"{echo.key} is within its limit since the repair, and its window has yet to catch up" for echo in echoes),
         *(f"{ref} is rolling out" for ref in starting),
         *([] if view.workloads else [f"the namespace {view.namespace} has no Deployment, StatefulSet or DaemonSet"]),
@@ -66,5 +64,14 @@ def needs_more_requests(evidence: Evidence, found: Detection, seconds: float) ->
     return is_new and bool(trends) and all(trend and not trend.could_show_a_cure(seconds) for trend in trends)
 
 
+def missing_data_notes(evidence: Evidence) -> list[str]:
+    """A note for each signal that has no data, and so keeps the namespace from being called healthy."""
+    return [
+        f"{_what_is_missing(reading)}, and missing data is not health"
+        for reading in evidence.metrics.readings.values()
+        if reading.value is None and (reading.kind is SignalKind.SLO or not reading.alert)
+    ]
+
+
 def _what_is_missing(reading: Reading) -> str:
-    return reading.summary if reading.kind is Kind.CHECK else f"{reading.key} has no fresh data"
+    return reading.summary if reading.kind is SignalKind.CHECK else f"{reading.key} has no fresh data"

@@ -3,44 +3,32 @@
 import traceback
 from collections.abc import Callable, Iterator
 
-from pawl.agents.analysers.addresses import analyse_addresses
+from pawl.agents.analysers.addresses import (
+    analyse_addresses,
+    analyse_dns,
+    analyse_missing_service,
+    analyse_pinned_address,
+)
 from pawl.agents.analysers.admission import analyse_admission
-from pawl.agents.analysers.bad_image import analyse_bad_image
-from pawl.agents.analysers.bad_rollout import analyse_bad_rollout
-from pawl.agents.analysers.config_value import analyse_config_value
-from pawl.agents.analysers.containers import analyse_containers
-from pawl.agents.analysers.credentials import analyse_credentials
-from pawl.agents.analysers.dns import analyse_dns
-from pawl.agents.analysers.encryption import analyse_encryption
-from pawl.agents.analysers.injected import analyse_injected
-from pawl.agents.analysers.load import analyse_load
-from pawl.agents.analysers.lone_pod import analyse_lone_pod
-from pawl.agents.analysers.missing_object import analyse_missing_object
-from pawl.agents.analysers.missing_service import analyse_missing_service
+from pawl.agents.analysers.configmaps import analyse_config_value, analyse_missing_object
+from pawl.agents.analysers.containers import analyse_containers, analyse_probes, analyse_resources
+from pawl.agents.analysers.credentials import analyse_credentials, analyse_encryption, analyse_reloaded_secret
+from pawl.agents.analysers.environment import analyse_injected, analyse_unreadable_value, analyse_variables
 from pawl.agents.analysers.network_policy import analyse_network_policy
-from pawl.agents.analysers.nodes import analyse_nodes
-from pawl.agents.analysers.pinned_address import analyse_pinned_address
-from pawl.agents.analysers.probes import analyse_probes
-from pawl.agents.analysers.reloaded_secret import analyse_reloaded_secret
-from pawl.agents.analysers.resources import analyse_resources
+from pawl.agents.analysers.replicas import analyse_load, analyse_lone_pod, analyse_scaled_to_zero
+from pawl.agents.analysers.rollouts import analyse_bad_image, analyse_bad_rollout
 from pawl.agents.analysers.runbooks import analyse_runbooks, with_runbooks
-from pawl.agents.analysers.scaled_to_zero import analyse_scaled_to_zero
-from pawl.agents.analysers.scheduling import analyse_scheduling
-from pawl.agents.analysers.selector import analyse_selector
-from pawl.agents.analysers.storage import analyse_storage
-from pawl.agents.analysers.stored_data import analyse_stored_data
-from pawl.agents.analysers.target_port import analyse_target_port
-from pawl.agents.analysers.unexplained import analyse_unexplained
-from pawl.agents.analysers.unreadable_value import analyse_unreadable_value
-from pawl.agents.analysers.variables import analyse_variables
-from pawl.agents.case import CONVINCING, Case, cause
+from pawl.agents.analysers.scheduling import analyse_nodes, analyse_scheduling
+from pawl.agents.analysers.services import analyse_selector, analyse_target_port
+from pawl.agents.analysers.storage import analyse_storage, analyse_stored_data
+from pawl.agents.context import CONVINCING, DiagnosisContext, cause
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause
-from pawl.domain.signals import Reading
-from pawl.sensing.evidence import Evidence
-from pawl.sensing.scrubbing import scrubbed_causes
+from pawl.domain.signals import Reading, SignalKind
+from pawl.evidence.evidence import Evidence
+from pawl.evidence.scrubbing import scrubbed_causes
 
-Analyser = Callable[[Case], Iterator[Cause]]
+Analyser = Callable[[DiagnosisContext], Iterator[Cause]]
 
 SPECIFIC: dict[str, Analyser] = {
     "admission": analyse_admission,
@@ -84,34 +72,34 @@ A_BUG = "this is a bug in Pawl: please report it"
 
 def diagnose(evidence: Evidence, symptoms: list[Reading]) -> list[Cause]:
     """Returns the causes of the symptoms, likeliest first. One object may have several."""
-    case = Case(evidence, symptoms)
-    known = with_runbooks(case, list(_run(SPECIFIC, case)))
+    context = DiagnosisContext(evidence, symptoms)
+    known = with_runbooks(context, list(_run(SPECIFIC, context)))
     convincing = [cause for cause in known if cause.confidence >= CONVINCING]
-    guessed = [_marked_down(convincing, cause) for cause in _run(CIRCUMSTANTIAL, case)]
+    guessed = [_marked_down(convincing, cause) for cause in _run(CIRCUMSTANTIAL, context)]
     causes = [*known, *guessed]
-    causes += analyse_unexplained(case, causes)
+    causes += analyse_unexplained(context, causes)
     # An event or a termination message may quote a spec's credential with no name beside it.
-    specs = [*case.view.workloads, *case.view.all("ConfigMap", "Service")]
+    specs = [*context.view.workloads, *context.view.all("ConfigMap", "Service")]
     causes = scrubbed_causes(causes, [*specs, *(evidence.snapshot.objects if evidence.snapshot else [])])
-    return sorted((_with_error_rate(case, cause) for cause in causes), key=lambda cause: -cause.confidence)
+    return sorted((_with_error_rate(context, cause) for cause in causes), key=lambda cause: -cause.confidence)
 
 
-def _with_error_rate(case: Case, found: Cause) -> Cause:
-    risen = [r for r in case.evidence.error_rates if r.has_risen and r.workload in (found.ref, *found.explains)]
+def _with_error_rate(context: DiagnosisContext, found: Cause) -> Cause:
+    risen = [r for r in context.evidence.error_rates if r.has_risen and r.workload in (found.ref, *found.explains)]
     return found.model_copy(update={"evidence": list(dict.fromkeys([*found.evidence, *map(str, risen[:1])]))})
 
 
-def _run(analysers: dict[str, Analyser], case: Case) -> Iterator[Cause]:
+def _run(analysers: dict[str, Analyser], context: DiagnosisContext) -> Iterator[Cause]:
     """Runs each analyser. One that fails on an unexpected object is reported as a cause, and the others still run."""
     for name, analyse in analysers.items():
         try:
-            yield from analyse(case)
+            yield from analyse(context)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             # The error's own text may quote a credential.
             what = f"pawl.agents.analysers.{name} failed with {type(error).__name__}, so a cause may be missing here"
             where = traceback.extract_tb(error.__traceback__)[-1]
             place = [f"at line {where.lineno} of {where.name}"]
-            yield cause(Ref(kind="Namespace", name=case.view.namespace), what, 0, place, next_step=A_BUG)
+            yield cause(Ref(kind="Namespace", name=context.view.namespace), what, 0, place, next_step=A_BUG)
 
 
 def _marked_down(convincing: list[Cause], guess: Cause) -> Cause:
@@ -126,3 +114,26 @@ def _marked_down(convincing: list[Cause], guess: Cause) -> Cause:
     confidence = min(guess.confidence, ceiling)
     repairs = [plan.model_copy(update={"confidence": confidence}) for plan in guess.repairs]
     return guess.model_copy(update={"confidence": confidence, "repairs": repairs})
+
+
+def analyse_unexplained(context: DiagnosisContext, found: list[Cause]) -> Iterator[Cause]:
+    """Names the objects where symptoms show that no analyser explains, so that a person knows where to start."""
+    named = {ref for known in found for ref in (known.ref, *(known.explains if known.confidence >= 0.5 else ()))}
+    for symptom in context.symptoms:
+        if symptom.kind is SignalKind.CAPACITY and symptom.subject and symptom.subject not in named:
+            named.add(ref := symptom.subject)
+            dependencies = context.evidence.dependencies
+            log_patterns = [*dependencies.errors_logged_by(ref), *dependencies.errors_logged_about(ref)]
+            confidence = 0.25 if dependencies.needs(ref) & named else 0.5
+            yield cause(
+                ref, symptom.summary, confidence, log_patterns[:2] or [symptom.summary], next_step=_look_at(ref)
+            )
+    if not named:
+        for workload in context.view.workloads:
+            if context.fails_by_itself(workload):
+                ref, blame = Ref.of(workload), context.own_errors(workload)
+                yield cause(ref, f"the failures seem to begin at {ref}", 0.3, blame[:3], next_step=_look_at(ref))
+
+
+def _look_at(ref: Ref) -> str:
+    return f"Pawl knows no repair for this: start with `kubectl -n {ref.namespace} describe {ref}`"

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from pawl.agents.case import CONVINCING, cause
-from pawl.domain.cases import Finding, Precedent, Resolution
-from pawl.domain.fields import read
+from pawl.agents.context import CONVINCING, cause
+from pawl.domain.cases import PastIncident, RememberedCause, Resolution
+from pawl.domain.diff import read
 from pawl.domain.objects import Ref
-from pawl.domain.plans import Call, Cause
+from pawl.domain.plans import ActionCall, Cause
 from pawl.domain.signals import Reading
-from pawl.sensing.view import View
+from pawl.evidence.cluster_state import ClusterState
 
 CREDIT = 0.25
 """The share of the remaining doubt that a precedent removes."""
@@ -17,13 +17,13 @@ DISCREDIT = 0.6
 SAME_FAULT, SAME_SYMPTOM = 0.55, 0.35
 
 
-def alike(precedents: Sequence[Precedent], symptoms: list[Reading]) -> list[Precedent]:
+def with_shared_symptoms(precedents: Sequence[PastIncident], symptoms: list[Reading]) -> list[PastIncident]:
     """The precedents that share a symptom with the present trouble."""
     present = {symptom.key for symptom in symptoms}
     return [precedent for precedent in precedents if present & set(precedent.symptoms)]
 
 
-def in_light_of(precedents: list[Precedent], causes: list[Cause], view: View) -> list[Cause]:
+def weigh_causes(precedents: list[PastIncident], causes: list[Cause], view: ClusterState) -> list[Cause]:
     """Reweighs the causes by `precedents`, which are newest first, and returns them likeliest first.
 
     Unless a convincing cause has a repair, it adds causes that only case memory suggests.
@@ -38,7 +38,7 @@ def in_light_of(precedents: list[Precedent], causes: list[Cause], view: View) ->
     return sorted(weighed, key=lambda each: -each.confidence)
 
 
-def _weighed(found: Cause, precedents: list[Precedent]) -> Cause:
+def _weighed(found: Cause, precedents: list[PastIncident]) -> Cause:
     """Adjusts a cause by the latest precedent that mentions it. A person's mark counts before a measured repair."""
     for precedent in precedents:
         worked = [
@@ -60,7 +60,7 @@ def _weighed(found: Cause, precedents: list[Precedent]) -> Cause:
     return found
 
 
-def _recalled(precedents: list[Precedent], view: View) -> Iterator[Cause]:
+def _recalled(precedents: list[PastIncident], view: ClusterState) -> Iterator[Cause]:
     """Causes that only case memory suggests: a repair that a person or a model once found, or a person's finding."""
     for precedent in precedents:
         for past in precedent.resolutions:
@@ -76,7 +76,7 @@ def _recalled(precedents: list[Precedent], view: View) -> Iterator[Cause]:
             )
 
 
-def _has_recurred(past: Resolution, view: View) -> bool:
+def _has_recurred(past: Resolution, view: ClusterState) -> bool:
     """Whether every field that the earlier repair changed has its bad value again."""
     writes = [write for write in past.change.writes if not write.refresh]
     return bool(writes) and all(
@@ -88,15 +88,17 @@ def _has_recurred(past: Resolution, view: View) -> bool:
     )
 
 
-def _names(finding: Finding | None, found: Cause) -> bool:
+def _names(finding: RememberedCause | None, found: Cause) -> bool:
     """Whether a remembered finding is this cause. One object can have several faults, told apart by their actions."""
-    return bool(finding and str(finding.ref) == str(found.ref) and finding.actions in ([], Finding.of(found).actions))
+    return bool(
+        finding and str(finding.ref) == str(found.ref) and finding.actions in ([], RememberedCause.of(found).actions)
+    )
 
 
-def _same(calls: list[Call], past: Resolution) -> bool:
+def _same(calls: list[ActionCall], past: Resolution) -> bool:
     return [(c.action, str(c.target)) for c in calls] == [(c.action, str(c.target)) for c in past.change.plan.calls]
 
 
-def _here(ref: Ref, view: View) -> Ref:
+def _here(ref: Ref, view: ClusterState) -> Ref:
     """Moves a reference into the present namespace, since a rehearsal's precedents come from another."""
     return ref.model_copy(update={"namespace": view.namespace}) if ref.namespace else ref

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from pawl.actions.registry import action_for
-from pawl.agents.case import WELL_FOUNDED, WORTH_TRYING
+from pawl.agents.context import WELL_FOUNDED, WORTH_TRYING
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause, Plan
 
@@ -29,7 +29,7 @@ def next_plan(causes: list[Cause], tried: Collection[str], refused: Collection[s
     return None
 
 
-def chosen(own: Plan | None, advised: list[Cause], spent: Collection[str]) -> Plan | None:
+def choose_plan(own: Plan | None, advised: list[Cause], spent: Collection[str]) -> Plan | None:
     """Chooses between the analysers' plan, `own`, and a model's. The model's wins, unless it cannot be undone."""
     plan = next_plan(advised, spent, ())
     if plan is None or own is None:
@@ -48,7 +48,7 @@ def further_plan(applied: list[Plan], causes: list[Cause], excluded: Collection[
     return next_plan(remaining, excluded, ()) if cured else None
 
 
-def together(plans: list[Plan]) -> Plan:
+def join_plans(plans: list[Plan]) -> Plan:
     """Joins plans into one, to be applied and judged as a whole."""
     return Plan(
         calls=[call for plan in plans for call in plan.calls],

@@ -8,25 +8,24 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from pawl.agents import diagnosis, memory, mitigation
-from pawl.agents.case import WELL_FOUNDED, Case
-from pawl.agents.detection import detect, needs_more_requests
-from pawl.agents.hints import Hint
-from pawl.agents.mitigation import further_plan, together
-from pawl.agents.model import choice, loop
-from pawl.agents.model.sitting import Sitting
-from pawl.agents.spheres import Sphere
-from pawl.agents.steering import hint_in, is_dictated, steered, within
+from pawl.agents.context import WELL_FOUNDED, DiagnosisContext
+from pawl.agents.detection import detect, missing_data_notes, needs_more_requests
+from pawl.agents.forks import Hint, apply_steering, hint_of, is_dictated, limited_to
+from pawl.agents.incident_scope import IncidentScope
+from pawl.agents.llm import loop
+from pawl.agents.llm.session import ModelSession
+from pawl.agents.mitigation import further_plan, join_plans
 from pawl.config import ModelConfig
-from pawl.domain.advice import Advice, Task
-from pawl.domain.cases import Precedent, RunKind
+from pawl.domain.cases import PastIncident, RunKind
+from pawl.domain.conversation import Advice, ModelTask
+from pawl.domain.forks import Steering
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause, Plan
 from pawl.domain.reports import Detection
-from pawl.domain.signals import Kind, Weights
-from pawl.domain.steering import Steering
-from pawl.sensing.evidence import Evidence
-from pawl.sensing.senses import Senses
-from pawl.tools.model import Model
+from pawl.domain.signals import SignalKind, Weights
+from pawl.evidence.collector import Collector
+from pawl.evidence.evidence import Evidence
+from pawl.tools.llm import ChatModel
 
 __all__ = [
     "Analysis",
@@ -36,10 +35,11 @@ __all__ = [
     "detect",
     "diagnose",
     "further_plan",
+    "join_plans",
     "may_be_a_blip",
+    "missing_data_notes",
     "needs_more_requests",
     "next_plan",
-    "together",
     "wants_advice",
 ]
 
@@ -50,11 +50,11 @@ LONGEST_BLIP = 30
 class Priors:
     """What a caller knows besides the evidence. With the defaults, the analysers alone decide."""
 
-    precedents: Sequence[Precedent] = ()
+    precedents: Sequence[PastIncident] = ()
     """The namespace's earlier incidents from case memory, newest first."""
     kind: RunKind = RunKind.REAL
     """Whether this run is real. What an injected fault taught sways only a run of the same kind."""
-    scope: Sphere | None = None
+    scope: IncidentScope | None = None
     """Leaves out the causes that belong to the namespace's other incidents."""
     steering: Steering = field(default_factory=Steering)
     """What a person changed in a fork."""
@@ -68,14 +68,14 @@ class Analysis:
     detection: Detection
     causes: list[Cause]
     """In the order in which their repairs would be tried. Empty if there are no symptoms."""
-    precedents: list[Precedent]
+    precedents: list[PastIncident]
     """Earlier incidents that share a symptom, including injected ones that did not sway the causes."""
     hint: Hint
     """What was understood of a fork's hint."""
 
     @property
-    def case(self) -> Case:
-        return Case(self.evidence, self.detection.symptoms)
+    def context(self) -> DiagnosisContext:
+        return DiagnosisContext(self.evidence, self.detection.symptoms)
 
 
 def assess(evidence: Evidence, weights: Weights, priors: Priors | None = None, cured: Collection[str] = ()) -> Analysis:
@@ -87,19 +87,19 @@ def diagnose(evidence: Evidence, found: Detection, priors: Priors | None = None)
     """Runs the analysers, weighs their causes by case memory, keeps this incident's, and applies a fork's steering."""
     priors, symptoms = priors or Priors(), found.symptoms
     if not symptoms:
-        return Analysis(evidence, found, [], [], hint_in(priors.steering, evidence, [], []))
-    precedents = memory.alike(priors.precedents, symptoms)
+        return Analysis(evidence, found, [], [], hint_of(priors.steering, evidence, [], []))
+    precedents = memory.with_shared_symptoms(priors.precedents, symptoms)
     trusted = [each for each in precedents if each.kind in (RunKind.REAL, priors.kind)]
-    causes = memory.in_light_of(trusted, diagnosis.diagnose(evidence, symptoms), evidence.view)
+    causes = memory.weigh_causes(trusted, diagnosis.diagnose(evidence, symptoms), evidence.view)
     if priors.scope:
-        causes = priors.scope.share_of(causes, symptoms)
-    hint = hint_in(priors.steering, evidence, symptoms, causes)
-    return Analysis(evidence, found, steered(priors.steering, evidence, symptoms, causes), precedents, hint)
+        causes = priors.scope.own_causes(causes, symptoms)
+    hint = hint_of(priors.steering, evidence, symptoms, causes)
+    return Analysis(evidence, found, apply_steering(priors.steering, evidence, symptoms, causes), precedents, hint)
 
 
 def may_be_a_blip(evidence: Evidence, found: Detection) -> bool:
     """Whether only metrics show the symptoms, they have barely begun, and no analyser explains them."""
-    if evidence.onset is None or not found.symptoms or any(s.kind is Kind.CAPACITY for s in found.symptoms):
+    if evidence.onset is None or not found.symptoms or any(s.kind is SignalKind.CAPACITY for s in found.symptoms):
         return False
     window = max(symptom.lookback for symptom in found.symptoms)
     young = evidence.view.taken_at - evidence.onset < min(1.5 * window, LONGEST_BLIP)
@@ -111,13 +111,15 @@ def wants_advice(
 ) -> bool:
     """Whether to ask a model before choosing the next plan. `tried` and `refused` hold the digests of plans."""
     own = mitigation.next_plan(causes, tried, refused)
-    return not is_dictated(own, causes) and choice.wants_advice(config, causes, own)
+    return not is_dictated(own, causes) and loop.wants_advice(config, causes, own)
 
 
-def advise(model: Model | None, senses: Senses, analysis: Analysis, to_plan: bool) -> Advice:
+def advise(model: ChatModel | None, collector: Collector, analysis: Analysis, to_plan: bool) -> Advice:
     """Holds a whole conversation with the model, if one is wanted, for a caller that keeps no checkpoints."""
     if model and analysis.detection.symptoms and wants_advice(model.config, analysis.causes):
-        return loop.consult(Sitting(model, senses, analysis.case, analysis.causes), Task.DIAGNOSIS, to_plan)
+        return loop.consult(
+            ModelSession(model, collector, analysis.context, analysis.causes), ModelTask.DIAGNOSIS, to_plan
+        )
     return Advice()
 
 
@@ -135,4 +137,4 @@ def next_plan(
     own = mitigation.next_plan(causes, tried, refused)
     if is_dictated(own, causes):
         return own
-    return mitigation.chosen(own, within(only, list(advised)), {*tried, *refused})
+    return mitigation.choose_plan(own, limited_to(only, list(advised)), {*tried, *refused})

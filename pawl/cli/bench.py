@@ -68,30 +68,30 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Score an agent on faults injected into the lab."""
-    from pawl.cli import scoreboard
-    from pawl.drills.bench import catalog, documents
+    from pawl.cli import bench_output
+    from pawl.drills.bench import catalog, serialization
     from pawl.drills.bench.variants import Variant, conditions_of, variant_of
 
     variant = variant_of(agent, command, k, no_retry, cold, no_runbooks)
     variant = variant.with_model(model, record, replay).drilling(service, learn, waits_for_people=False)
     conditions = conditions_of(variant, bystanders, allow, time_limit)
     if as_list:
-        scoreboard.print_listing(documents.listing(catalog.suite_named(suite or "all")), as_json)
+        bench_output.print_listing(serialization.listing(catalog.suite_named(suite or "all")), as_json)
         return
-    scoreboard.check_writable(html)
-    scoreboard.check_replaceable(output)
+    bench_output.check_writable(html)
+    bench_output.check_replaceable(output)
     if sources:
         if any((as_json, suite, seeds, profile, bystanders, allow, time_limit, output)) or variant != Variant():
             raise UsageError("--from runs nothing, so it takes no agent, --suite, --seed, --json or option of a run")
-        scoreboard.present(documents.read_all(sources), html)
+        bench_output.present(serialization.read_all(sources), html)
         return
     problems = catalog.suite_named("smoke" if suite is None else suite)
 
-    from pawl.cli.spectating import watch_trials
+    from pawl.cli.bench_output import watch_trials
 
     results = watch_trials(problems, variant, seeds or [1], provider, profile, conditions, jobs, not fresh, output)
-    scoreboard.present([results], html, as_json)
-    scoreboard.require_valid(results)
+    bench_output.present([results], html, as_json)
+    bench_output.require_valid(results)
 
 
 @app.command()
@@ -120,7 +120,7 @@ def drill(
     as_json: AsJson = False,
 ) -> None:
     """Inject one fault into the lab, and judge the repair."""
-    from pawl.cli import scoreboard
+    from pawl.cli import bench_output
     from pawl.drills.bench import catalog
     from pawl.drills.bench.variants import conditions_of, variant_of
 
@@ -128,11 +128,11 @@ def drill(
     variant = variant_of(agent, command, k, no_retry, cold, no_runbooks)
     variant = variant.with_model(model, record, replay).drilling(service, learn, wait)
     conditions = conditions_of(variant, bystanders, allow, time_limit)
-    scoreboard.check_writable(html)
+    bench_output.check_writable(html)
 
-    from pawl.cli.spectating import watch_trials
+    from pawl.cli.bench_output import watch_trials
 
     results = watch_trials([chosen], variant, [seed], provider, profile, conditions)
-    scoreboard.present([results], html, as_json)
-    scoreboard.require_valid(results)
+    bench_output.present([results], html, as_json)
+    bench_output.require_valid(results)
     raise typer.Exit(0 if results.runs[0].passed else 3)

@@ -15,9 +15,9 @@ File = Annotated[Path, typer.Argument(metavar="FILE")]
 def backup(path: File, config: NoConfig = None, as_json: AsJson = False) -> None:
     """Write the whole ledger to a new file, while Pawl runs. It holds unredacted values."""
     from pawl.cli.terminal import err, out, plain, print_json
-    from pawl.service import upkeep
+    from pawl.service import maintenance
 
-    unsettled = upkeep.back_up(path, lambda transaction: err.print(f"Waiting for the verdict on {transaction}."))
+    unsettled = maintenance.back_up(path, lambda transaction: err.print(f"Waiting for the verdict on {transaction}."))
     if as_json:
         print_json({"file": str(path), "open_transactions": unsettled})
         return
@@ -30,9 +30,9 @@ def backup(path: File, config: NoConfig = None, as_json: AsJson = False) -> None
 def restore(path: File, config: NoConfig = None, as_json: AsJson = False) -> None:
     """Fill an empty database from a backup. Writes stay stopped until `pawl resume`."""
     from pawl.cli.terminal import out, plain, print_json
-    from pawl.service import upkeep
+    from pawl.service import maintenance
 
-    unsettled = [record.id for record in upkeep.restore(path, invoking_user())]
+    unsettled = [record.id for record in maintenance.restore(path, invoking_user())]
     if as_json:
         print_json({"file": str(path), "open_transactions": unsettled})
         return
@@ -46,22 +46,22 @@ def prune(config: Config = None, as_json: AsJson = False) -> None:
     """Delete checkpoints and evidence that are older than service.retention. `pawl serve` does this every hour."""
     from dataclasses import asdict
 
-    from pawl.cli.bookkeeping import confirm
-    from pawl.service import upkeep
+    from pawl.cli.ledger_commands import confirm
+    from pawl.service import maintenance
     from pawl.service.options import Options
 
     keep = Options(config).load_config().service.retention
     sentence = "Pruned the checkpoints of {runs} runs, the evidence of {incidents} incidents and {alerts} other alerts."
-    confirm(lambda ledger: asdict(upkeep.prune(ledger, keep)), lambda done: sentence.format(**done), as_json)
+    confirm(lambda ledger: asdict(maintenance.prune(ledger, keep)), lambda done: sentence.format(**done), as_json)
 
 
 @app.command("stop")
 def stop_database(config: NoConfig = None, as_json: AsJson = False) -> None:
     """Stop the embedded PostgreSQL. Its data stays."""
     from pawl.cli.terminal import out, print_json
-    from pawl.service import upkeep
+    from pawl.service import maintenance
 
-    stopped = upkeep.stop_database()
+    stopped = maintenance.stop_database()
     if as_json:
         print_json({"stopped": stopped})
     else:

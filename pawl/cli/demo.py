@@ -24,10 +24,10 @@ def demo(
     if port and not serve:
         raise UsageError("--port goes with --serve")
     if serve:
-        from pawl.cli.hosting import host
+        from pawl.cli.demo_script import serve_demo
 
-        host(fault, namespace, port, as_json)
+        serve_demo(fault, namespace, port, as_json)
     else:
-        from pawl.cli.tour import tour
+        from pawl.cli.demo_script import run_demo
 
-        tour(fault, namespace, as_json)
+        run_demo(fault, namespace, as_json)

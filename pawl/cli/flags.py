@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def _contexts() -> list[str]:
-    from pawl.tools.kubeconfig import Kubeconfig
+    from pawl.tools.kube.kubeconfig import Kubeconfig
 
     try:
         return Kubeconfig().context_names
@@ -52,3 +52,19 @@ def invoking_user() -> str:
         return os.environ.get("SUDO_USER") or getpass.getuser()
     except (KeyError, OSError):
         return f"uid {os.getuid()}"  # Containers often run as a user with no name.
+
+
+Cluster = Annotated[
+    str | None, typer.Option("--cluster", metavar="ID", help="Default: `cluster_id`, or else that of the context.")
+]
+AllClusters = Annotated[bool, typer.Option("--all-clusters", help="Every cluster that shares the database.")]
+
+
+def named_cluster(cluster: str | None, all_clusters: bool) -> str | None:
+    if cluster and all_clusters:
+        raise UsageError("give either --cluster or --all-clusters")
+    return "*" if all_clusters else cluster
+
+
+def describe_cluster(cluster: str) -> str:
+    return "every cluster" if cluster == "*" else f"cluster {cluster}"

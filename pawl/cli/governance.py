@@ -14,7 +14,7 @@ autonomy = typer.Typer()
 Action = Annotated[str, typer.Argument(metavar="ACTION", help="One of `pawl actions`.")]
 
 
-class Word(StrEnum):
+class RightOrWrong(StrEnum):
     RIGHT = "right"
     WRONG = "wrong"
 
@@ -22,18 +22,18 @@ class Word(StrEnum):
 @app.command()
 def mark(
     subject: Annotated[str, typer.Argument(metavar="ID", help="An incident, or one of its diagnoses.")],
-    word: Annotated[Word, typer.Argument(metavar="right|wrong", case_sensitive=False)],
+    word: Annotated[RightOrWrong, typer.Argument(metavar="right|wrong", case_sensitive=False)],
     cause: Annotated[str | None, typer.Option(metavar="KIND/NAME", help="What was really at fault.")] = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="What was wrong with it.")] = "",
     config: NoConfig = None,
     as_json: AsJson = False,
 ) -> None:
     """Say whether a diagnosis was right. Pawl remembers it."""
-    from pawl.cli.bookkeeping import confirm
-    from pawl.service import teaching
+    from pawl.cli.ledger_commands import confirm
+    from pawl.service import governance
 
     confirm(
-        lambda ledger: teaching.mark(ledger, subject, word is Word.RIGHT, invoking_user(), cause, note),
+        lambda ledger: governance.mark(ledger, subject, word is RightOrWrong.RIGHT, invoking_user(), cause, note),
         lambda marked: f"Marked {word}: {marked.summary}",
         as_json,
     )
@@ -42,22 +42,22 @@ def mark(
 @app.command()
 def calibration(config: NoConfig = None, as_json: AsJson = False) -> None:
     """Show how often diagnoses were right, beside how sure they were."""
-    from pawl.cli.bookkeeping import report
-    from pawl.cli.standings import print_calibration
-    from pawl.service import teaching
+    from pawl.cli.governance_output import print_calibration
+    from pawl.cli.ledger_commands import report
+    from pawl.service import governance
 
-    report(teaching.calibration, print_calibration, as_json)
+    report(governance.calibration, print_calibration, as_json)
 
 
 @breakers.callback(invoke_without_command=True)
 def list_breakers(invoked: typer.Context, config: NoConfig = None, as_json: AsJson = False) -> None:
     """List the open breakers, with their history."""
     if invoked.invoked_subcommand is None:
-        from pawl.cli.bookkeeping import report
-        from pawl.cli.standings import print_breakers
-        from pawl.service import governing
+        from pawl.cli.governance_output import print_breakers
+        from pawl.cli.ledger_commands import report
+        from pawl.service import governance
 
-        report(governing.open_breakers, print_breakers, as_json)
+        report(governance.open_breakers, print_breakers, as_json)
 
 
 @breakers.command()
@@ -68,11 +68,11 @@ def reset(
     as_json: AsJson = False,
 ) -> None:
     """Close a breaker, and start its counts afresh."""
-    from pawl.cli.bookkeeping import confirm
-    from pawl.service import governing
+    from pawl.cli.ledger_commands import confirm
+    from pawl.service import governance
 
     confirm(
-        lambda ledger: governing.reset_breaker(ledger, breaker, invoking_user(), reason),
+        lambda ledger: governance.reset_breaker(ledger, breaker, invoking_user(), reason),
         lambda done: f"Pawl may change {done.target} in {done.namespace} again.",
         as_json,
     )
@@ -82,13 +82,13 @@ def reset(
 def list_autonomy(invoked: typer.Context, config: Config = None, as_json: AsJson = False) -> None:
     """Show what may run without approval, and each action's track record."""
     if invoked.invoked_subcommand is None:
-        from pawl.cli.bookkeeping import report
-        from pawl.cli.standings import print_autonomy
-        from pawl.service import governing
+        from pawl.cli.governance_output import print_autonomy
+        from pawl.cli.ledger_commands import report
+        from pawl.service import governance
         from pawl.service.options import Options
 
         rules = Options(config).load_config().autonomy
-        report(lambda ledger: governing.autonomy(ledger, rules), print_autonomy, as_json)
+        report(lambda ledger: governance.autonomy(ledger, rules), print_autonomy, as_json)
 
 
 @autonomy.command()
@@ -101,15 +101,15 @@ def grant(
     as_json: AsJson = False,
 ) -> None:
     """Let the service take this action here without approval, until it does harm."""
-    from pawl.cli.bookkeeping import confirm
-    from pawl.service import governing
+    from pawl.cli.ledger_commands import confirm
+    from pawl.service import governance
+    from pawl.service.connections import cluster_of
     from pawl.service.options import Options
-    from pawl.service.sites import cluster_of
 
     options = Options(config, context)
-    rules, remit = options.load_config().autonomy, governing.remit_of(cluster_of(options), namespace, action)
+    rules, scope = options.load_config().autonomy, governance.autonomy_scope(cluster_of(options), namespace, action)
     confirm(
-        lambda ledger: governing.grant(ledger, rules, remit, invoking_user(), reason),
+        lambda ledger: governance.grant(ledger, rules, scope, invoking_user(), reason),
         lambda _: f"The service may now take {action} in {namespace} without approval.",
         as_json,
     )
@@ -125,15 +125,15 @@ def revoke(
     as_json: AsJson = False,
 ) -> None:
     """Take away what was granted or earned. The track record starts afresh."""
-    from pawl.cli.bookkeeping import confirm
-    from pawl.service import governing
+    from pawl.cli.ledger_commands import confirm
+    from pawl.service import governance
+    from pawl.service.connections import cluster_of
     from pawl.service.options import Options
-    from pawl.service.sites import cluster_of
 
     options = Options(config, context)
-    rules, remit = options.load_config().autonomy, governing.remit_of(cluster_of(options), namespace, action)
+    rules, scope = options.load_config().autonomy, governance.autonomy_scope(cluster_of(options), namespace, action)
     confirm(
-        lambda ledger: governing.revoke(ledger, rules, remit, invoking_user(), reason),
+        lambda ledger: governance.revoke(ledger, rules, scope, invoking_user(), reason),
         lambda _: f"{action} needs approval in {namespace} again.",
         as_json,
     )

@@ -8,9 +8,9 @@ import traceback
 
 import typer
 
-from pawl.cli import bench, database, first_steps, governance, lab, oncall, repair, service, steering
+from pawl.cli import bench, database, forks, governance, lab, oncall, repair, service, setup
 from pawl.cli.demo import demo
-from pawl.cli.mcp import mcp
+from pawl.cli.service import mcp
 from pawl.domain.errors import PawlError
 
 app = typer.Typer(
@@ -21,15 +21,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(demo)
-app.add_typer(first_steps.app)
+app.add_typer(setup.app)
 app.add_typer(repair.app)
 app.add_typer(oncall.app)
-app.add_typer(steering.app)
+app.add_typer(forks.app)
 app.add_typer(service.app)
 app.command()(mcp)
 app.add_typer(governance.app)
 app.add_typer(bench.app)
-app.add_typer(steering.branch, name="branch")
+app.add_typer(forks.branch, name="branch")
 app.add_typer(governance.breakers, name="breakers")
 app.add_typer(governance.autonomy, name="autonomy")
 app.add_typer(database.app, name="db")

@@ -4,8 +4,18 @@ from typing import Annotated
 
 import typer
 
-from pawl.cli.clusters import AllClusters, Cluster, named_cluster
-from pawl.cli.flags import AsJson, Config, Context, NoConfig, Reason, Subject, invoking_user
+from pawl.cli.flags import (
+    AllClusters,
+    AsJson,
+    Cluster,
+    Config,
+    Context,
+    NoConfig,
+    Reason,
+    Subject,
+    invoking_user,
+    named_cluster,
+)
 
 app = typer.Typer()
 
@@ -13,12 +23,12 @@ app = typer.Typer()
 @app.command()
 def status(config: NoConfig = None, as_json: AsJson = False) -> None:
     """List what needs a person, and recent incidents."""
-    from pawl.cli.bookkeeping import report
-    from pawl.cli.stories import print_status
-    from pawl.service import overview
+    from pawl.cli.ledger_commands import report
+    from pawl.cli.oncall_output import print_status
+    from pawl.service import queries
     from pawl.service.views import StatusView
 
-    report(lambda ledger: StatusView.of(overview.status(ledger)), print_status, as_json)
+    report(lambda ledger: StatusView.of(queries.status(ledger)), print_status, as_json)
 
 
 @app.command()
@@ -29,9 +39,9 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Tell an incident's whole story."""
-    from pawl.cli.bookkeeping import report
-    from pawl.cli.stories import print_story
-    from pawl.service import overview
+    from pawl.cli.ledger_commands import report
+    from pawl.cli.oncall_output import print_story
+    from pawl.service import queries
     from pawl.service.postmortem import postmortem
     from pawl.service.views import PostmortemView, StoryView
 
@@ -42,21 +52,21 @@ def show(
             as_json,
         )
     else:
-        report(lambda ledger: StoryView.of(overview.show(ledger, subject)), print_story, as_json)
+        report(lambda ledger: StoryView.of(queries.show(ledger, subject)), print_story, as_json)
 
 
 @app.command()
 def approve(subject: Subject, config: Config = None, context: Context = None, as_json: AsJson = False) -> None:
     """Approve a proposal, and see it through."""
-    from pawl.cli.asking import ask_until_settled
+    from pawl.cli.approval_prompt import prompt_for_approvals
     from pawl.cli.progress import Progress
-    from pawl.cli.reporting import finish
-    from pawl.service import repairing
+    from pawl.cli.repair_output import finish
+    from pawl.service import repair
     from pawl.service.options import Options
 
     with Progress() as progress:
         options = Options(config, context, progress)
-        report = ask_until_settled(options, repairing.approve(options, subject, invoking_user()))
+        report = prompt_for_approvals(options, repair.approve(options, subject, invoking_user()))
     finish(report, as_json)
 
 
@@ -65,28 +75,28 @@ def reject(
     subject: Subject, reason: Reason = "", config: NoConfig = None, context: Context = None, as_json: AsJson = False
 ) -> None:
     """Reject a proposal. It is not made again for that incident."""
-    from pawl.cli.reporting import finish
-    from pawl.service import repairing
+    from pawl.cli.repair_output import finish
+    from pawl.service import repair
 
-    finish(repairing.reject(subject, invoking_user(), reason), as_json)
+    finish(repair.reject(subject, invoking_user(), reason), as_json)
 
 
 @app.command()
 def undo(subject: Subject, config: Config = None, context: Context = None, as_json: AsJson = False) -> None:
     """Revert a change that was kept, or retry an undo that failed."""
-    from pawl.cli.settlements import report_settlement
-    from pawl.service import settling
+    from pawl.cli.recovery_output import report_recovery
+    from pawl.service import recovery
 
-    report_settlement(lambda options: settling.undo(options, subject, invoking_user()), config, context, as_json)
+    report_recovery(lambda options: recovery.undo(options, subject, invoking_user()), config, context, as_json)
 
 
 @app.command()
 def recover(config: Config = None, context: Context = None, as_json: AsJson = False) -> None:
     """Undo what a dead process left open."""
-    from pawl.cli.settlements import report_settlement
-    from pawl.service import settling
+    from pawl.cli.recovery_output import report_recovery
+    from pawl.service import recovery
 
-    report_settlement(settling.recover, config, context, as_json)
+    report_recovery(recovery.recover, config, context, as_json)
 
 
 @app.command()
@@ -94,10 +104,10 @@ def stop(
     reason: Reason = "the red button", config: Config = None, context: Context = None, as_json: AsJson = False
 ) -> None:
     """Halt every writer, and undo what is open."""
-    from pawl.cli.settlements import report_settlement
-    from pawl.service import settling
+    from pawl.cli.recovery_output import report_recovery
+    from pawl.service import recovery
 
-    report_settlement(lambda options: settling.stop(options, invoking_user(), reason), config, context, as_json)
+    report_recovery(lambda options: recovery.stop(options, invoking_user(), reason), config, context, as_json)
 
 
 @app.command()
@@ -110,19 +120,19 @@ def resume(
 ) -> None:
     """Allow writes again: lift the red button, and this cluster's halts."""
     named = named_cluster(cluster, all_clusters)
-    from pawl.cli.bookkeeping import confirm
-    from pawl.ledger.halts import EVERYWHERE
+    from pawl.cli.ledger_commands import confirm
+    from pawl.ledger.holds import EVERYWHERE
     from pawl.ledger.ledger import Ledger
-    from pawl.service import handing_over
+    from pawl.service import oncall
+    from pawl.service.connections import resolve_cluster
     from pawl.service.options import Options
-    from pawl.service.sites import cluster_meant
     from pawl.service.views import ResumeView
 
     def lift(ledger: Ledger) -> ResumeView:
         # Where only the red button is in force, it makes no difference which cluster is meant.
         matters = named or any(halt.cluster != EVERYWHERE for halt in ledger.halts.all())
-        meant = cluster_meant(Options(config, context), ledger, named) if matters else ""
-        lifted = handing_over.resume(ledger, meant, invoking_user())
+        meant = resolve_cluster(Options(config, context), ledger, named) if matters else ""
+        lifted = oncall.resume(ledger, meant, invoking_user())
         return ResumeView.of(lifted, ledger.halts.all())
 
     def sentences(done: ResumeView) -> str:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from rich.live import Live
 from rich.text import Text
 
-from pawl.cli.reporting import cause_lines, change_lines
+from pawl.cli.repair_output import cause_lines, change_lines
 from pawl.cli.terminal import err, plain
-from pawl.domain.progress import Event
 from pawl.domain.redaction import redact_text
+from pawl.domain.reports import ProgressEvent
 from pawl.service.views import DryRunView
 
 LOG_INTERVAL = 5
@@ -30,12 +30,12 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
-    def __call__(self, event: Event) -> None:
+    def __call__(self, event: ProgressEvent) -> None:
         # A terminal that has gone away must not stop an undo. On a broken pipe, rich raises SystemExit.
         with suppress(OSError, SystemExit):
             self._show(event)
 
-    def _show(self, event: Event) -> None:
+    def _show(self, event: ProgressEvent) -> None:
         now = time.monotonic()
         lines = list(map(plain, redact_text(event.text).split("\n")))
         if event.cause:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pawl.cli import steering
+from pawl.cli import forks
 from pawl.cli.flags import Allow, AsJson, Config, Context, DryRun, Namespace, Yes, approver_for
 from pawl.domain.errors import UsageError
 
@@ -23,11 +23,11 @@ def diagnose(
     """Say what is wrong, and why. Never writes."""
     if everywhere == (namespace is not None):
         raise UsageError("give either -n NAMESPACE or -A")
-    from pawl.cli.reporting import finish
-    from pawl.service import diagnosing
+    from pawl.cli.repair_output import finish
+    from pawl.service import diagnosis
     from pawl.service.options import Options
 
-    finish(diagnosing.diagnose(Options(config, context), namespace), as_json)
+    finish(diagnosis.diagnose(Options(config, context), namespace), as_json)
 
 
 @app.command()
@@ -39,10 +39,10 @@ def changes(
     as_json: AsJson = False,
 ) -> None:
     """List what changed, when and by whom, beside the start of the symptoms. Never writes."""
+    from pawl.cli.repair_output import print_timeline
     from pawl.cli.terminal import print_json
-    from pawl.cli.timeline import print_timeline
-    from pawl.service.changes import changes
     from pawl.service.options import Options
+    from pawl.service.timeline import changes
 
     (print_json if as_json else print_timeline)(changes(Options(config, context), namespace, 60 * minutes))
 
@@ -65,22 +65,22 @@ def run(
     if branch is not None:
         if dry_run or record or replay:
             raise UsageError("--branch goes with none of --dry-run, --record and --replay")
-        steering.run_branch(branch, namespace, approver, config, context, as_json)
+        forks.run_branch(branch, namespace, approver, config, context, as_json)
     if namespace is None:
         raise UsageError("give either --namespace NS or --branch ID")
-    from pawl.cli.asking import ask_until_settled
+    from pawl.cli.approval_prompt import prompt_for_approvals
     from pawl.cli.progress import Progress
-    from pawl.cli.reporting import finish
-    from pawl.service import repairing
+    from pawl.cli.repair_output import finish
+    from pawl.service import repair
     from pawl.service.options import Options
     from pawl.tools.cassettes import open_cassette
 
     with Progress() as progress:
         options = Options(config, context, progress, open_cassette(record, replay, namespace))
         if dry_run:
-            report = repairing.dry_run(options, namespace)
+            report = repair.dry_run(options, namespace)
         else:
-            report = ask_until_settled(options, repairing.run(options, namespace, approver))
+            report = prompt_for_approvals(options, repair.run(options, namespace, approver))
     finish(report, as_json)
 
 
@@ -98,32 +98,31 @@ def act(
     as_json: AsJson = False,
 ) -> None:
     """Make one change of your own, and keep it only if it helps."""
-    from pawl.service.by_hand import parameters_by_hand, plan_by_hand
+    from pawl.service.manual_actions import manual_plan, parse_parameters
 
-    plan = plan_by_hand(action, target, namespace, parameters_by_hand(settings or []))
+    plan = manual_plan(action, target, namespace, parse_parameters(settings or []))
     approver = approver_for(yes, allow)
 
-    from pawl.cli.asking import ask_until_settled
+    from pawl.cli.approval_prompt import prompt_for_approvals
     from pawl.cli.progress import Progress
-    from pawl.cli.reporting import finish
-    from pawl.service import repairing
+    from pawl.cli.repair_output import finish
+    from pawl.service import repair
     from pawl.service.options import Options
 
     with Progress() as progress:
         options = Options(config, context, progress)
         if dry_run:
-            report = repairing.dry_run(options, namespace, plan)
+            report = repair.dry_run(options, namespace, plan)
         else:
-            report = ask_until_settled(options, repairing.act(options, namespace, plan, approver))
+            report = prompt_for_approvals(options, repair.act(options, namespace, plan, approver))
     finish(report, as_json)
 
 
 @app.command()
 def actions(config: Config = None, as_json: AsJson = False) -> None:
     """List what Pawl can do."""
-    from pawl.cli.tables import print_actions
-    from pawl.cli.terminal import print_json
-    from pawl.service.catalog import list_actions
+    from pawl.cli.terminal import print_actions, print_json
+    from pawl.service.manual_actions import list_actions
     from pawl.service.options import Options
 
     (print_json if as_json else print_actions)(list_actions(Options(config)))

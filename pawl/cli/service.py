@@ -1,12 +1,23 @@
-"""`pawl serve`, and the commands that steer it: `snooze`, `ack` and `look`."""
+"""`pawl serve`, the commands that steer it (`snooze`, `ack` and `look`), and `pawl mcp`."""
 
 import re
 from typing import Annotated
 
 import typer
 
-from pawl.cli.clusters import AllClusters, Cluster, in_words, named_cluster
-from pawl.cli.flags import AsJson, Config, Context, NoConfig, Reason, Subject, invoking_user
+from pawl.cli.flags import (
+    AllClusters,
+    AsJson,
+    Cluster,
+    Config,
+    Context,
+    NoConfig,
+    Reason,
+    Subject,
+    describe_cluster,
+    invoking_user,
+    named_cluster,
+)
 from pawl.domain.errors import UsageError
 
 app = typer.Typer()
@@ -24,10 +35,10 @@ def serve(
     context: Context = None,
 ) -> None:
     """Stay on call: take alerts, watch the cluster, and propose repairs."""
-    from pawl.interfaces import serving
+    from pawl.interfaces import server
     from pawl.service.options import Options
 
-    serving.serve(Options(config, context), host, port, verbose)
+    server.serve(Options(config, context), host, port, verbose)
 
 
 @app.command()
@@ -51,29 +62,29 @@ def snooze(
     named = named_cluster(cluster, all_clusters)
     if named and subject:
         raise UsageError("an incident has its own cluster: --cluster and --all-clusters go with -n")
-    from pawl.cli.bookkeeping import confirm
-    from pawl.cli.tables import short_time
+    from pawl.cli.ledger_commands import confirm
+    from pawl.cli.terminal import short_time
+    from pawl.ledger.holds import Snooze
     from pawl.ledger.ledger import Ledger
-    from pawl.ledger.snoozes import Snooze
-    from pawl.service import handing_over
+    from pawl.service import oncall
+    from pawl.service.connections import resolve_cluster
     from pawl.service.options import Options
-    from pawl.service.sites import cluster_meant
 
     options = Options(config, context)
     seconds = options.load_config().service.take_over_for if span is None else seconds_in(span)
 
     def hand_over(ledger: Ledger) -> Snooze:
         scope = (
-            handing_over.namespace_scope(cluster_meant(options, ledger, named), namespace or "")
+            oncall.namespace_scope(resolve_cluster(options, ledger, named), namespace or "")
             if subject is None
-            else handing_over.incident_scope(ledger, subject)
+            else oncall.incident_scope(ledger, subject)
         )
         if end:
-            return handing_over.hand_back(ledger, scope, invoking_user())
-        return handing_over.snooze(ledger, scope, seconds, invoking_user(), reason)
+            return oncall.end_snooze(ledger, scope, invoking_user())
+        return oncall.snooze(ledger, scope, seconds, invoking_user(), reason)
 
     def sentence(done: Snooze) -> str:
-        where = done.incident or f"namespace {done.namespace} of {in_words(done.cluster)}"
+        where = done.incident or f"namespace {done.namespace} of {describe_cluster(done.cluster)}"
         return (
             f"Pawl is on call for {where} again."
             if end
@@ -86,12 +97,12 @@ def snooze(
 @app.command()
 def ack(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> None:
     """Say that you have seen an incident, so that its notice stops repeating."""
-    from pawl.cli.bookkeeping import confirm
-    from pawl.service import handing_over
+    from pawl.cli.ledger_commands import confirm
+    from pawl.service import oncall
     from pawl.service.views import ItemList, all_redacted
 
     confirm(
-        lambda ledger: ItemList(items=all_redacted(handing_over.acknowledge(ledger, subject, invoking_user()))),
+        lambda ledger: ItemList(items=all_redacted(oncall.acknowledge(ledger, subject, invoking_user()))),
         lambda done: "Acknowledged." if done.items else "It was not calling for anyone.",
         as_json,
     )
@@ -100,12 +111,12 @@ def ack(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> N
 @app.command()
 def look(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> None:
     """Have the service investigate an incident afresh, as after its proposal has expired."""
-    from pawl.cli.bookkeeping import confirm
-    from pawl.service import answering
+    from pawl.cli.ledger_commands import confirm
+    from pawl.service import oncall
     from pawl.service.views import IncidentView
 
     confirm(
-        lambda ledger: IncidentView.of(answering.look_again(ledger, subject, invoking_user())),
+        lambda ledger: IncidentView.of(oncall.investigate_again(ledger, subject, invoking_user())),
         lambda incident: f"The service will look at {incident.namespace} again: see `pawl status`.",
         as_json,
     )
@@ -117,3 +128,10 @@ def seconds_in(span: str) -> float:
     if not re.fullmatch(f"(?:{_SPAN} ?)+", text):
         raise UsageError(f"--for takes a time with its unit, such as 90s, 30m, 1h30m or 2d, not {span[:40]!r}")
     return sum(float(number) * UNITS[unit] for number, unit in re.findall(_SPAN, text))
+
+
+def mcp(config: Config = None, context: Context = None) -> None:
+    """Serve other agents over MCP, on standard input and output. They can read and propose, and cannot approve."""
+    from pawl.interfaces.mcp import serve
+
+    serve(config, context)

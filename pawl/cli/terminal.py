@@ -1,9 +1,15 @@
-"""Terminal output that never interprets markup. Results go to standard output, and progress to standard error."""
+"""Prints text, tables and JSON, and never interprets markup. Results go to standard output, progress to standard
+error.
+"""
 
 import json
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from pawl.domain.objects import Json
@@ -28,3 +34,40 @@ def state(word: str) -> Text:
 
 def print_json(document: BaseModel | Json) -> None:
     print(json.dumps(document.model_dump(mode="json") if isinstance(document, BaseModel) else document, indent=2))
+
+
+if TYPE_CHECKING:
+    from pawl.service.manual_actions import CatalogView
+
+UNWRAPPED = 10_000
+
+
+def print_actions(catalog: "CatalogView") -> None:
+    flags = ("reversible", "requires_approval", "executable", "has_dry_run")
+    for action in catalog.actions:
+        out.print(plain(action.name, "bold") + plain(f"  {action.summary}"))
+        out.print(f"  on: {', '.join(action.kinds)}; takes: {', '.join(action.parameters) or 'nothing'}")
+        out.print("  " + ", ".join(f"{flag}: {'yes' if getattr(action, flag) else 'no'}" for flag in flags))
+    namespaces = catalog.writable_namespaces
+    where = "outside protected namespaces" if namespaces is None else f"in: {', '.join(namespaces) or 'no namespace'}"
+    out.print(
+        f"\nThis deployment allows writes {where}." if catalog.writes_allowed else "\nThis deployment allows no writes."
+    )
+
+
+def print_table(title: str, rows: Sequence[Iterable[str | Text]]) -> None:
+    if not rows:
+        return
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    out.print(plain(f"\n{title}", "underline"))
+    # An id that is wrapped or cut cannot be copied.
+    for line in out.render_lines(table, out.options.update(width=UNWRAPPED), pad=False):
+        text = Text.assemble("  ", *((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        out.print(text)
+
+
+def short_time(at: datetime) -> str:
+    return at.astimezone(UTC).strftime("%m-%d %H:%M:%SZ")

@@ -1,14 +1,19 @@
 """The configuration file: loaded once, frozen, and passed down."""
 
-from pawl.config.checks import Check
-from pawl.config.endpoints import EndpointConfig, ModelConfig, PrometheusConfig
+from pawl.config.error_messages import explain
 from pawl.config.loader import load, locate, parse
-from pawl.config.mistakes import explain
-from pawl.config.runbooks import Runbook
-from pawl.config.settings import Config
-from pawl.config.slos import Slo, valid_promql
-from pawl.config.timing import Timing
-from pawl.config.writes import Writes
+from pawl.config.settings import (
+    Check,
+    Config,
+    EndpointConfig,
+    ModelConfig,
+    PrometheusConfig,
+    RunbookConfig,
+    Slo,
+    Timing,
+    Writes,
+    valid_promql,
+)
 
 __all__ = [
     "Check",
@@ -16,7 +21,7 @@ __all__ = [
     "EndpointConfig",
     "ModelConfig",
     "PrometheusConfig",
-    "Runbook",
+    "RunbookConfig",
     "Slo",
     "Timing",
     "Writes",

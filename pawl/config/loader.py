@@ -1,25 +1,27 @@
-"""Finds, reads and validates the configuration file."""
+"""Finds, reads and validates the configuration file, and gives its JSON Schema for editors and checks in CI."""
 
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
-from pawl.config.files import expanded, read_text
-from pawl.config.mistakes import explain_by_line, yaml_problem
+from pawl.config.error_messages import explain_by_line, yaml_problem
+from pawl.config.files import check_yaml_limits, expand_user, read_text
 from pawl.config.settings import Config
-from pawl.config.yaml_limits import check_limits
 from pawl.domain.errors import UsageError
+from pawl.domain.objects import Json
 
 
 def locate(path: Path | None) -> Path | None:
     """The configuration file's absolute path, from `path` or else from PAWL_CONFIG. None if neither is given."""
     chosen = path or os.environ.get("PAWL_CONFIG")
-    return expanded(chosen).absolute() if chosen else None
+    return expand_user(chosen).absolute() if chosen else None
 
 
 def load(path: Path | None) -> Config:
@@ -37,7 +39,7 @@ def parse(text: str, name: str) -> Config:
     reader = YAML(typ="safe", pure=True)
     reader.Constructor = _Constructor
     try:
-        check_limits(YAML(typ="safe", pure=True).parse(text), name)
+        check_yaml_limits(YAML(typ="safe", pure=True).parse(text), name)
         with warnings.catch_warnings(action="ignore"):  # They quote the file's lines.
             tree = reader.compose(text)
             document = reader.constructor.construct_document(tree) if tree else None
@@ -48,3 +50,21 @@ def parse(text: str, name: str) -> Config:
         raise UsageError(f"{name}: {explain_by_line(error, tree, Config)}") from error
     except (YAMLError, ValueError, TypeError, LookupError, AttributeError, AssertionError, OverflowError) as error:
         raise UsageError(f"{name} is not valid YAML: {yaml_problem(error)}") from error
+
+
+class _SchemaGenerator(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def default_schema(self, schema: Any) -> JsonSchemaValue:
+        """Also allows null, which a list or a section holds when all its items are commented out."""
+        shape = super().default_schema(schema)
+        if "$ref" in shape:
+            shape.pop("default", None)  # The section states its own.
+            return {"anyOf": [shape, {"type": "null"}]}
+        return shape | {"type": [shape["type"], "null"]} if shape.get("type") in ("array", "object") else shape
+
+
+def json_schema() -> Json:
+    shape = Config.model_json_schema(schema_generator=_SchemaGenerator)
+    return {"$schema": GenerateJsonSchema.schema_dialect, **shape, "title": "Pawl's configuration"}

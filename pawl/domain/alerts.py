@@ -6,7 +6,7 @@ from enum import StrEnum
 from pawl.domain.objects import Value
 
 DRILL_LABEL = "drill"
-NO_INCIDENTS = frozenset(
+META_ALERTS = frozenset(
     {"Watchdog", "DeadMansSwitch", "InfoInhibitor", "TestAlert", "DatasourceNoData", "DatasourceError"}
 )
 """Alerts about the monitoring itself. They open no incident."""
@@ -34,7 +34,7 @@ class Alert(Value):
         return self.labels.get("alertname", "an alert with no name")
 
     @property
-    def claims_a_drill(self) -> bool:
+    def has_drill_label(self) -> bool:
         return self.labels.get(DRILL_LABEL) == "true"
 
 
@@ -48,6 +48,6 @@ def fingerprint_of(labels: dict[str, str]) -> str:
     return f"{value:016x}"
 
 
-def calls_for_action(name: str, labels: dict[str, str]) -> bool:
+def is_actionable(name: str, labels: dict[str, str]) -> bool:
     """False for informational alerts, and for those about the monitoring itself."""
-    return name not in NO_INCIDENTS and labels.get("severity", "").lower() not in INFORMATIONAL
+    return name not in META_ALERTS and labels.get("severity", "").lower() not in INFORMATIONAL

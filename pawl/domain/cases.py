@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from pawl.domain.objects import Ref, Value
-from pawl.domain.plans import Cause, Preview
+from pawl.domain.plans import Cause, DryRun
 
 
 class RunKind(StrEnum):
@@ -25,7 +25,7 @@ class RunKind(StrEnum):
         }[self]
 
 
-class Finding(Value):
+class RememberedCause(Value):
     """A cause, reduced to what lets it be recognised again."""
 
     ref: Ref
@@ -35,7 +35,7 @@ class Finding(Value):
     """Who confirmed or refuted it."""
 
     @classmethod
-    def of(cls, cause: Cause) -> "Finding":
+    def of(cls, cause: Cause) -> "RememberedCause":
         actions = sorted({call.action for plan in cause.repairs for call in plan.calls})
         return cls(ref=cause.ref, summary=cause.summary, actions=actions)
 
@@ -43,11 +43,11 @@ class Finding(Value):
 class Resolution(Value):
     """A change that was tried in an earlier incident, and whether it helped."""
 
-    change: Preview
+    change: DryRun
     held: bool
 
 
-class Precedent(Value):
+class PastIncident(Value):
     """An earlier incident with a confirmed or refuted cause, or a change whose result is known."""
 
     incident: str
@@ -55,8 +55,8 @@ class Precedent(Value):
     workload: str
     kind: RunKind
     symptoms: list[str]
-    confirmed: Finding | None = None
-    refuted: Finding | None = None
+    confirmed: RememberedCause | None = None
+    refuted: RememberedCause | None = None
     resolutions: list[Resolution] = []
 
     @property
@@ -81,7 +81,7 @@ class PastCases(Value):
     lessons: list[str] = []
 
 
-class Grounds(Value):
+class Rationale(Value):
     """Why a change was proposed."""
 
     causes: list[Cause] = []

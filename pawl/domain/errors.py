@@ -40,7 +40,7 @@ class ClusterError(PawlError):
         return self.status is None or self.status >= 500
 
     @property
-    def passing(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether the same request may succeed if it is retried shortly."""
         return self.may_have_landed or self.status in (409, 429)
 

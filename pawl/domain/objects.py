@@ -79,7 +79,7 @@ def epoch_seconds(timestamp: str) -> float:
     return datetime.fromisoformat(timestamp).timestamp()
 
 
-def keys_of(selector: Json) -> list[str]:
+def selector_keys(selector: Json) -> list[str]:
     return [*selector.get("matchLabels", {}), *(term["key"] for term in selector.get("matchExpressions", []))]
 
 

@@ -4,16 +4,16 @@ import hashlib
 import json
 from typing import Literal
 
-from pawl.domain.credentials.variables import Variables
+from pawl.domain.credentials.names import CredentialVariables
+from pawl.domain.diff import Change
 from pawl.domain.errors import RefusedError
-from pawl.domain.fields import Change
 from pawl.domain.objects import Json, Ref, Value
 from pawl.domain.risk import Risk
 
 MAX_ACTIONS = 20
 
 
-class Call(Value):
+class ActionCall(Value):
     """One action of the registry, with its target and parameters."""
 
     action: str
@@ -21,7 +21,7 @@ class Call(Value):
     params: Json = {}
 
 
-class Outsider(Value):
+class ExternalAgent(Value):
     """An agent outside Pawl that proposes a change. It states both fields itself, and neither is verified."""
 
     client: str
@@ -31,24 +31,24 @@ class Outsider(Value):
         return f'the outside agent "{self.client}"'
 
     @property
-    def testimony(self) -> str:
+    def stated_reason(self) -> str:
         return f"{self} gives this reason, which Pawl has not checked: {json.dumps(self.reason, ensure_ascii=False)}"
 
 
 class Plan(Value):
     """The actions that make up one repair, in order."""
 
-    calls: list[Call]
+    calls: list[ActionCall]
     summary: str
     confidence: float = 1
     causes: list[Ref] = []
     """The objects that it repairs. Empty when a person or an external agent chose the action."""
     by_model: bool = False
-    outsider: Outsider | None = None
-    credential_variables: Variables = {}
+    outsider: ExternalAgent | None = None
+    credential_variables: CredentialVariables = {}
     """The credential variables fed by the ConfigMaps that it changes. They let it be redacted without a cluster."""
 
-    def knowing(self, variables: Variables) -> "Plan":
+    def with_credential_variables(self, variables: CredentialVariables) -> "Plan":
         """A copy that records those of `variables` that concern its ConfigMaps."""
         names = [call.target.name for call in self.calls if call.target.kind == "ConfigMap"]
         own = {name: variables[name] for name in names if name in variables}
@@ -82,7 +82,7 @@ class Cause(Value):
         return Ref(kind=self.kind, namespace=self.namespace, name=self.name)
 
 
-class Jobs(Value):
+class RunbookJobs(Value):
     """A runbook's forward and inverse steps, as Job manifests that have no name yet."""
 
     forward: Json
@@ -100,7 +100,7 @@ class Write(Value):
     """The same changes, for kubectl."""
     body: Json = {}
     """The object to create."""
-    jobs: Jobs | None = None
+    jobs: RunbookJobs | None = None
     """The Jobs of a `run`. The target is then the workload that they repair, whose spec stays as it is."""
     no_inverse: str = ""
     """Why this write cannot be undone. Empty if it can."""
@@ -128,7 +128,7 @@ class BlastRadius(Value):
 class Step(Value):
     """One action of a plan, with its writes and their expected consequences."""
 
-    call: Call
+    call: ActionCall
     writes: list[Write]
     blast_radius: BlastRadius = BlastRadius()
     rollouts: list[Ref] = []
@@ -142,7 +142,7 @@ class Step(Value):
     warnings: list[str] = []
 
 
-class Preview(Value):
+class DryRun(Value):
     """A plan as the API server's dry run returned it. This is what a person approves."""
 
     plan: Plan
@@ -183,7 +183,7 @@ class Preview(Value):
 class RefusedPlanError(RefusedError):
     """Pawl refuses a plan. The error carries the diff, so that a person can make the change elsewhere."""
 
-    def __init__(self, message: str, preview: Preview) -> None:
+    def __init__(self, message: str, preview: DryRun) -> None:
         super().__init__(message)
         self.preview = preview
 

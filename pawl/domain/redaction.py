@@ -7,17 +7,14 @@ from functools import partial
 from itertools import accumulate
 from typing import Any
 
-from pawl.domain.changed_lines import changed_lines, is_file, lines_in
-from pawl.domain.credentials import Span
-from pawl.domain.credentials.names import meaning_of
-from pawl.domain.credentials.search import merged, spans_in_text, spans_in_value
-from pawl.domain.credentials.variables import Variables, is_a_credential
-from pawl.domain.fields import Change
+from pawl.domain.credentials.names import CredentialVariables, Span, credential_kind, is_a_credential
+from pawl.domain.credentials.search import merge_spans, spans_in_text, spans_in_value
+from pawl.domain.diff import Change, changed_lines, is_file, lines_in
 from pawl.domain.objects import Json, Ref
-from pawl.domain.plans import Call, Write
+from pawl.domain.plans import ActionCall, Write
 
 MASK = "[hidden]"
-SHORTEST_RECOGNISED = 6
+MIN_SEARCHED_LENGTH = 6
 """A shorter credential would also match ordinary words, so it is hidden only where its name marks it."""
 MAX_SEARCHED_VALUES = 200
 """How many of one field's credentials are searched for elsewhere in it. Each takes a pass over the text."""
@@ -28,7 +25,7 @@ _FLAG = re.compile(r"--?[\w.-]++")
 Rewrite = Callable[[str, list[Span]], str]
 
 
-class ShownChange(Change):
+class RedactedChange(Change):
     """A change as people and models see it. It cannot be applied."""
 
     lines: dict[str, list[int]] | None = None
@@ -70,25 +67,25 @@ def credentials_in(value: Any, name: str = "") -> list[str]:
     return found
 
 
-def redact_change(change: Change) -> ShownChange:
+def redact_change(change: Change) -> RedactedChange:
     # A variable's or key's own name says whether its value is a credential.
     name = change.path[-2] if change.path[-1] == "value" else change.path[-1]
     name = name.removeprefix("[name=").removesuffix("]")
     sides = change.old, change.new
     # An edit may take a credential's name away, or comment it out, and leave the value.
     known = list(dict.fromkeys(value for side in sides for value in credentials_in(side, name)))
-    known = [value for value in known if len(value) >= SHORTEST_RECOGNISED]
+    known = [value for value in known if len(value) >= MIN_SEARCHED_LENGTH]
     known.sort(key=lambda value: all(value in str(side) for side in sides), reverse=True)
     mask = partial(_masked_with, known[:MAX_SEARCHED_VALUES])
     old, new = (_rewritten(side, name, mask) for side in sides)
     if not (isinstance(old, str) and isinstance(new, str) and any(map(is_file, sides))):
-        return ShownChange(path=change.path, old=old, new=new)
+        return RedactedChange(path=change.path, old=old, new=new)
     hunks, shown, numbers = changed_lines(*sides), {}, {}
     for side, text in zip(("old", "new"), sides, strict=True):
         lines = lines_in(mask(text, spans_in_value(text, name), keep_lines=True))
         numbers[side] = [index + 1 for hunk in hunks for index in getattr(hunk, side)]
         shown[side] = "".join(lines[number - 1] for number in numbers[side])
-    return ShownChange(path=change.path, old=shown["old"], new=shown["new"], lines=numbers)
+    return RedactedChange(path=change.path, old=shown["old"], new=shown["new"], lines=numbers)
 
 
 def redact_parameters(params: Json) -> Json:
@@ -97,7 +94,7 @@ def redact_parameters(params: Json) -> Json:
     return {key: shown[key] if key in ("old", "new") else _without_files(shown[key]) for key in params}
 
 
-def masked_change(change: Change, target: Ref, variables: Variables) -> Change:
+def masked_change(change: Change, target: Ref, variables: CredentialVariables) -> Change:
     """Hides a ConfigMap value that only its variable's name marks as a credential.
 
     Like those of `masked_write` and `masked_call`, the result is for display and must not be applied.
@@ -106,24 +103,24 @@ def masked_change(change: Change, target: Ref, variables: Variables) -> Change:
     return change.model_copy(update={"old": old, "new": new})
 
 
-def masked_write(write: Write, variables: Variables) -> Write:
+def masked_write(write: Write, variables: CredentialVariables) -> Write:
     data = {key: _masked_entry(text, write.target, key, variables) for key, text in write.body.get("data", {}).items()}
     changes = [masked_change(change, write.target, variables) for change in write.changes]
     return write.model_copy(update={"changes": changes, "body": write.body | ({"data": data} if data else {})})
 
 
-def masked_call(call: Call, variables: Variables) -> Call:
+def masked_call(call: ActionCall, variables: CredentialVariables) -> ActionCall:
     values = {name: value for name, value in call.params.items() if name in ("value", "old", "new")}
     masked = {name: _masked_entry(v, call.target, call.params.get("key"), variables) for name, v in values.items()}
     return call.model_copy(update={"params": call.params | masked})
 
 
-def _masked_entry(value: Any, target: Ref, key: object, variables: Variables) -> Any:
+def _masked_entry(value: Any, target: Ref, key: object, variables: CredentialVariables) -> Any:
     names = variables.get(target.name, {}).get(str(key), []) if target.kind == "ConfigMap" else []
     return MASK if is_a_credential(value, names) else value
 
 
-def without(secrets: Sequence[str], text: str) -> str:
+def mask_secrets(secrets: Sequence[str], text: str) -> str:
     """Masks each word of known secrets. A server's error may quote a key, with or without its scheme."""
     for word in (word for secret in secrets for word in secret.split() if len(word) > 7):
         text = text.replace(word, MASK)
@@ -164,9 +161,9 @@ def _rewritten_items(items: list[Any], name: str, rewrite: Rewrite) -> Iterator[
         if not isinstance(item, str):
             yield _rewritten(item, name, rewrite)
             continue
-        is_a_flags_value = _FLAG.fullmatch(previous) and meaning_of(previous) and not item.startswith("--")
+        is_a_flags_value = _FLAG.fullmatch(previous) and credential_kind(previous) and not item.startswith("--")
         alone = spans_in_value(item, previous if is_a_flags_value else name)
-        yield rewrite(item, merged([*alone, *(own if word == item else [])]))
+        yield rewrite(item, merge_spans([*alone, *(own if word == item else [])]))
 
 
 def _masked_with(known: Iterable[str], text: str, spans: list[Span], keep_lines: bool = False) -> str:
@@ -177,7 +174,7 @@ def _masked_with(known: Iterable[str], text: str, spans: list[Span], keep_lines:
         for found in re.finditer(re.escape(value), text)
         if not (_is_in_a_name(text, found.start() - 1) or _is_in_a_name(text, found.end()))
     ]
-    return _masked(text, merged([*spans, *repeats]), keep_lines)
+    return _masked(text, merge_spans([*spans, *repeats]), keep_lines)
 
 
 def _is_in_a_name(text: str, at: int) -> bool:

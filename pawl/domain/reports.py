@@ -1,12 +1,17 @@
-"""What a run found and did."""
+"""What a run reports: its findings and attempts, its progress events, and the data for an incident's charts.
 
-from collections.abc import Sequence
+The chart data is stored, so that an incident can still be drawn after the cluster has changed.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
-from pawl.domain.advice import Usage
 from pawl.domain.cases import PastCases, RunKind
+from pawl.domain.conversation import Usage
 from pawl.domain.objects import Ref, Value
-from pawl.domain.plans import Call, Cause, Plan, Preview
+from pawl.domain.plans import ActionCall, Cause, DryRun, Plan
 from pawl.domain.signals import Reading
 from pawl.domain.states import Outcome, State, Verdict
 
@@ -26,7 +31,7 @@ class Detection(Value):
         return None if self.outcome is Outcome.UNKNOWN else self.severity
 
 
-class Result(Value):
+class TransactionResult(Value):
     """How a transaction ended."""
 
     state: State
@@ -43,7 +48,7 @@ class Result(Value):
     """True if Pawl's process ended before the verdict."""
 
     @property
-    def says_nothing_of_the_plan(self) -> bool:
+    def deserves_retry(self) -> bool:
         """Whether the attempt was cut short or could not be measured, and so says nothing about the plan."""
         unjudged = self.verdict in (None, Verdict.INCONCLUSIVE)
         return unjudged and self.state in (State.NOT_APPLIED, State.UNDONE)
@@ -53,9 +58,9 @@ class Attempt(Value):
     """One transaction of a run, with its changes and its result."""
 
     transaction: str
-    previews: list[Preview]
+    previews: list[DryRun]
     """More than one if the transaction was extended."""
-    result: Result
+    result: TransactionResult
 
     @property
     def plans(self) -> list[Plan]:
@@ -75,7 +80,7 @@ class Report(Value):
     causes: list[Cause] = []
     attempts: list[Attempt] = []
     proposal: str | None = None
-    preview: Preview | None = None
+    preview: DryRun | None = None
     """A change that is waiting, was refused, or was only tried as a dry run."""
     notes: list[str] = []
     usage: Usage = Usage()
@@ -87,7 +92,7 @@ class Report(Value):
         return self.model_copy(update={"outcome": outcome, "reason": reason, "proposal": None, "preview": None})
 
 
-def merged(causes: list[Cause], kept: Sequence[Call] = ()) -> list[Cause]:
+def rank_causes(causes: list[Cause], kept: Sequence[ActionCall] = ()) -> list[Cause]:
     """One cause for each object, likeliest first. A cause whose repair was measured to help comes first."""
 
     def is_proven(cause: Cause) -> bool:
@@ -97,3 +102,41 @@ def merged(causes: list[Cause], kept: Sequence[Call] = ()) -> list[Cause]:
     for cause in sorted(causes, key=lambda cause: (not is_proven(cause), -cause.confidence)):
         best.setdefault(cause.ref, cause)
     return list(best.values())
+
+
+@dataclass(frozen=True)
+class ProgressEvent:
+    """One line of a run's progress, for whoever is watching it."""
+
+    stage: str
+    text: str
+    cause: Cause | None = None
+    preview: DryRun | None = None
+    routine: bool = False
+    """True for one of a series of measurements. A display may show only the latest."""
+
+
+ProgressListener = Callable[[ProgressEvent], None]
+
+
+def ignore_progress(event: ProgressEvent) -> None:
+    """The listener for a run that nobody watches."""
+
+
+class SeveritySample(Value):
+    at: datetime
+    severity: float | None
+    """None where it could not be measured."""
+
+
+class DependencyGraph(Value):
+    """The objects around an incident, and their dependencies, as the console draws them."""
+
+    nodes: list[Ref] = []
+    edges: list[tuple[Ref, Ref]] = []
+    """Each goes from an object to one that it depends on."""
+    ailing: list[Ref] = []
+    causes: list[Ref] = []
+    """Likeliest first."""
+    left_out: int = 0
+    """How many objects were too far from the unhealthy ones to be drawn."""

@@ -7,7 +7,7 @@ from typing import Any
 from pawl.domain.objects import Json, Value, containers_of, dig
 
 PROBE_HANDLERS = ("httpGet", "grpc", "tcpSocket", "exec")
-PROBE_PATIENCE = {"timeoutSeconds": 1, "periodSeconds": 10, "failureThreshold": 3, "initialDelaySeconds": 0}
+PROBE_DEFAULTS = {"timeoutSeconds": 1, "periodSeconds": 10, "failureThreshold": 3, "initialDelaySeconds": 0}
 """Kubernetes's defaults for the probe fields where a higher value makes the probe more lenient."""
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 BASELINE_CAPABILITIES = frozenset(
@@ -113,7 +113,7 @@ def _loosening(kind: str, old: Json, new: Json | None) -> str | None:
     # An open port or a command's exit status need not mean that the program answers a request.
     if was != becomes and becomes in ("tcpSocket", "exec"):
         return f"puts {becomes} in the place of {was} in"
-    for field, default in PROBE_PATIENCE.items():
+    for field, default in PROBE_DEFAULTS.items():
         keeps_traffic_away = (kind, field) == ("readiness", "initialDelaySeconds")
         if (new.get(field) or default) > (old.get(field) or default) and not keeps_traffic_away:
             return f"raises {field} of"

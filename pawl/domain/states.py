@@ -29,7 +29,7 @@ class State(StrEnum):
     UNDO_FAILED = "undo_failed"
 
     @property
-    def calls_a_person(self) -> bool:
+    def needs_escalation(self) -> bool:
         """Whether a person has to look at what the transaction left."""
         return self not in (State.COMMITTED, State.NOT_APPLIED, State.UNDONE)
 

@@ -12,7 +12,7 @@ import yaml
 from pawl.domain.objects import Json
 
 if TYPE_CHECKING:
-    from pawl.drills.bench.stage import Stage
+    from pawl.drills.bench.fixture import Fixture
 
 MAX_ERROR_RATIO = 0.01
 
@@ -41,7 +41,7 @@ class Application:
     start_up: float = 0
     """Seconds that it may take to serve after a restart, where that is more than the benchmark allows any other."""
     entry_namespace: str = "${namespace}"
-    deploy: Callable[["Stage"], None] | None = None
+    deploy: Callable[["Fixture"], None] | None = None
     """Takes the place of `kubectl INSTALL`, for an application that needs more than its manifests."""
 
     def render(self, values: Mapping[str, str], namespace: str) -> list[Json]:

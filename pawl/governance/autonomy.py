@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 
-from pawl.config.governance import TRACK_RECORD, Autonomy, Level
-from pawl.domain.plans import Plan, Preview
-from pawl.domain.rates import brier, wilson
+from pawl.config.settings import TRACK_RECORD, Autonomy, Level
+from pawl.domain.plans import DryRun, Plan
 from pawl.domain.risk import RiskClass
+from pawl.domain.stats import brier_score, wilson_interval
 from pawl.ledger.incidents import Incident
 from pawl.ledger.ledger import Ledger
-from pawl.ledger.trust import Remit, TrackRecord
+from pawl.ledger.outcomes import AutonomyScope, TrackRecord
 
 AUTO = "pawl (auto)"
 """The approver that is recorded when autonomy approves a change."""
 
 
 @dataclass(frozen=True)
-class Standing:
+class Eligibility:
     """How far one action is trusted in one namespace, from its configured level and its track record."""
 
     record: TrackRecord
@@ -38,7 +38,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class AutoDecision:
     """Whether a change is approved without a person, and why or why not."""
 
     auto: bool
@@ -46,9 +46,9 @@ class Ruling:
     """Empty where `auto` is neither configured nor granted."""
 
 
-def standing_of(ledger: Ledger, rules: Autonomy, remit: Remit) -> Standing:
-    record = ledger.trust.record_of(remit, TRACK_RECORD)
-    lower, score = wilson(record.successes, record.incidents)[0], brier(record.forecasts)
+def eligibility_of(ledger: Ledger, rules: Autonomy, scope: AutonomyScope) -> Eligibility:
+    record = ledger.trust.record_of(scope, TRACK_RECORD)
+    lower, score = wilson_interval(record.successes, record.incidents)[0], brier_score(record.forecasts)
     if record.incidents < rules.min_incidents:
         lacks = f"it has {record.incidents} of the {rules.min_incidents} real incidents that it needs"
     elif lower < rules.min_success:
@@ -59,7 +59,7 @@ def standing_of(ledger: Ledger, rules: Autonomy, remit: Remit) -> Standing:
         lacks = f"its Brier score is {score:.3f}, and may be at most {rules.max_brier:g}"
     else:
         lacks = ""
-    return Standing(record, rules.level_of(remit.namespace, remit.action), lower, score, lacks)
+    return Eligibility(record, rules.level_of(scope.namespace, scope.action), lower, score, lacks)
 
 
 def only_observed(rules: Autonomy, namespace: str, plan: Plan) -> str | None:
@@ -68,22 +68,24 @@ def only_observed(rules: Autonomy, namespace: str, plan: Plan) -> str | None:
     return f"autonomy is `observe` for {observed[0]} in {namespace}, so nothing is proposed" if observed else None
 
 
-def rule_on(ledger: Ledger, rules: Autonomy, incident: Incident, run: str, change: Preview) -> Ruling:
+def decide_auto(ledger: Ledger, rules: Autonomy, incident: Incident, run: str, change: DryRun) -> AutoDecision:
     """Approves a change if all its actions are on `auto`, it is low in risk, and it is the incident's first run."""
     actions = sorted({call.action for call in change.plan.calls})
-    remits = [Remit(cluster=incident.cluster, namespace=incident.namespace, action=action) for action in actions]
-    standings = [standing_of(ledger, rules, remit) for remit in remits]
-    if not any(standing.wants_auto for standing in standings):
-        return Ruling(False)
-    for standing in (each for each in standings if each.level is not Level.AUTO):
-        why = f"has not earned auto: {standing.lacks}" if standing.wants_auto else "is not set to auto"
-        return Ruling(False, f"{standing.record.action} {why}")
+    scopes = [
+        AutonomyScope(cluster=incident.cluster, namespace=incident.namespace, action=action) for action in actions
+    ]
+    eligibilities = [eligibility_of(ledger, rules, scope) for scope in scopes]
+    if not any(eligibility.wants_auto for eligibility in eligibilities):
+        return AutoDecision(False)
+    for eligibility in (each for each in eligibilities if each.level is not Level.AUTO):
+        why = f"has not earned auto: {eligibility.lacks}" if eligibility.wants_auto else "is not set to auto"
+        return AutoDecision(False, f"{eligibility.record.action} {why}")
     if reason := _too_risky(rules, change) or _needs_a_person(ledger, incident, run):
-        return Ruling(False, reason)
-    return Ruling(True, "; ".join(map(_entitlement, standings)))
+        return AutoDecision(False, reason)
+    return AutoDecision(True, "; ".join(map(_entitlement, eligibilities)))
 
 
-def _too_risky(rules: Autonomy, change: Preview) -> str | None:
+def _too_risky(rules: Autonomy, change: DryRun) -> str | None:
     radii = [step.blast_radius for step in change.steps]
     replaced, down = sum(r.pods_replaced for r in radii), sum(r.down_at_once for r in radii)
     risk = change.risk
@@ -109,8 +111,8 @@ def _needs_a_person(ledger: Ledger, incident: Incident, run: str) -> str | None:
     return None
 
 
-def _entitlement(standing: Standing) -> str:
-    record = standing.record
+def _entitlement(eligibility: Eligibility) -> str:
+    record = eligibility.record
     if record.granted_by:
         return f"{record.action} was granted auto by {record.granted_by}"
     return f"{record.action} has earned auto, with {record.successes} successes in {record.incidents} incidents"

@@ -3,8 +3,8 @@
 from statistics import fmean
 
 from pawl.domain.objects import Value
-from pawl.domain.rates import brier, wilson
-from pawl.ledger.diagnoses import Tally
+from pawl.domain.stats import brier_score, wilson_interval
+from pawl.ledger.cases import DiagnosisCount
 
 BANDS = 10
 
@@ -32,13 +32,13 @@ class Reliability(Value):
     bands: list[Band]
 
 
-def reliability_of(tallies: list[Tally]) -> Reliability:
+def reliability_of(tallies: list[DiagnosisCount]) -> Reliability:
     forecasts = [(each.confidence, each.right) for each in tallies if each.right is not None for _ in range(each.count)]
     total, marked = sum(each.count for each in tallies), sum(each.count for each in tallies if each.marked)
     banded: dict[int, list[tuple[float, bool]]] = {}
     for forecast in forecasts:
         banded.setdefault(min(int(round(forecast[0] * BANDS, 6)), BANDS - 1), []).append(forecast)
-    score = brier(forecasts)
+    score = brier_score(forecasts)
     return Reliability(
         diagnoses=total,
         marked=marked,
@@ -51,7 +51,7 @@ def reliability_of(tallies: list[Tally]) -> Reliability:
 
 def _band(index: int, forecasts: list[tuple[float, bool]]) -> Band:
     right = sum(was_right for _, was_right in forecasts)
-    low, high = wilson(right, len(forecasts))
+    low, high = wilson_interval(right, len(forecasts))
     return Band(
         low=index / BANDS,
         high=(index + 1) / BANDS,

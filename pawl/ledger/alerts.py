@@ -7,15 +7,14 @@ from pawl.domain.alerts import Alert, AlertState, fingerprint_of
 from pawl.domain.errors import OverloadedError
 from pawl.domain.objects import Json, Value
 from pawl.domain.redaction import redact_text
+from pawl.evidence.alert_attribution import namespace_in
 from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.database import Connection, Database, document, durable
 from pawl.ledger.drills import open_drill
 from pawl.ledger.incidents import COOLDOWN, LIVE
-from pawl.ledger.jobs import Job, Task, enqueue
-from pawl.sensing.subjects import namespace_in
+from pawl.ledger.queue import Job, JobKind, enqueue
 
 _PLACE = "cluster = %s AND namespace = %s AND drill = %s"
-_FIRED = " fired, but "
 # One statement, because in an alert storm each round trip to the database waits for the GIL.
 # The order keeps two deliveries of the same alerts from deadlocking.
 _STORE = """
@@ -78,14 +77,14 @@ class Alerts:
         """
         places = [(namespace_in(alert.labels) or "")[:253] for alert in alerts]
         with self._database.pool.connection() as db:
-            claimed = {place for alert, place in zip(alerts, places, strict=True) if alert.claims_a_drill}
+            claimed = {place for alert, place in zip(alerts, places, strict=True) if alert.has_drill_label}
             drills = {place: open_drill(db, cluster, place) or "" for place in claimed}
             rows = [
                 {
                     **dict(alert),
                     "fingerprint": fingerprint_of(alert.labels),
                     "namespace": place,
-                    "drill": drills[place] if alert.claims_a_drill else "",
+                    "drill": drills[place] if alert.has_drill_label else "",
                 }
                 for alert, place in zip(alerts, places, strict=True)
             ]
@@ -146,7 +145,7 @@ class Alerts:
                 [document(rows)],
             )
             for namespace, drill in sorted(places):
-                enqueue(db, Job(cluster=cluster, namespace=namespace, kind=Task.LOOK, subject=drill))
+                enqueue(db, Job(cluster=cluster, namespace=namespace, kind=JobKind.LOOK, subject=drill))
 
     def attach(self, ids: list[int], incident: str) -> None:
         query = "UPDATE alerts SET state = %s, incident = %s WHERE id = ANY(%s)"
@@ -162,23 +161,26 @@ class Alerts:
         Each alert name is reported once per cooldown, or a flapping alert would fill the channel. A warning from a rule
         that Pawl has `measured` itself is not reported: it is over, or harmless.
         """
-        subject = f"namespace/{job.namespace}"
         with self._database.transaction() as db:
-            notices = db.execute(
-                """SELECT detail FROM audit JOIN outbox ON outbox.audit = id WHERE incident IS NULL AND subject = %s
-                   AND event = %s AND cluster = %s AND at > now() - %s * interval '1 second'""",
-                [subject, EventKind.ALERT_UNCONFIRMED, job.cluster, COOLDOWN],
+            recent = db.execute(
+                """SELECT * FROM alerts
+                   WHERE cluster = %s AND namespace = %s AND reported_at > now() - %s * interval '1 second'""",
+                [job.cluster, job.namespace, COOLDOWN],
             )
-            told = {name for notice in notices for name in notice["detail"].partition(_FIRED)[0].split(", ")}
+            reported = {_listed_name(StoredAlert.model_validate(row).name) for row in recent}
             rows = db.execute(
                 "UPDATE alerts SET state = %s, note = %s WHERE id = ANY(%s) RETURNING *",
                 [AlertState.UNCONFIRMED, why, ids],
             )
             news = (a for a in map(StoredAlert.model_validate, rows) if not (a.is_a_warning and a.name in measured))
-            names = sorted({_listed_name(alert.name) for alert in news} - told)
+            id_by_name = {_listed_name(alert.name): alert.id for alert in news}
+            names = sorted(id_by_name.keys() - reported)
             if names and not job.subject:
-                more = f", {len(names) - 5} more" if names[5:] else ""
-                detail = ", ".join(names[:5]) + more + _FIRED + why
+                listed, more = names[:5], f", {len(names) - 5} more" if names[5:] else ""
+                db.execute(
+                    "UPDATE alerts SET reported_at = now() WHERE id = ANY(%s)", [[id_by_name[n] for n in listed]]
+                )
+                subject, detail = f"namespace/{job.namespace}", f"{', '.join(listed)}{more} fired, but {why}"
                 announce(db, None, subject, EventKind.ALERT_UNCONFIRMED, detail, cluster=job.cluster)
 
     def _where(self, condition: str, *params: object) -> list[StoredAlert]:

@@ -6,8 +6,8 @@ from pawl.domain.cases import RunKind
 from pawl.domain.objects import Value
 from pawl.domain.states import State
 from pawl.ledger.audit import EventKind, announce
-from pawl.ledger.calls import end_calls
 from pawl.ledger.database import Connection, Database, durable, new_id
+from pawl.ledger.outbox import end_pages
 
 STILL_OPEN = "SELECT id FROM drills WHERE ends_at > now()"
 
@@ -27,7 +27,7 @@ class Drill(Value):
         return RunKind.REHEARSAL if self.learns else RunKind.DRILL
 
 
-class Calibration(Value):
+class DrillGrade(Value):
     """The benchmark's grade of an agent's diagnosis in a drill."""
 
     agent: str
@@ -73,19 +73,19 @@ class Drills:
             "UPDATE drills SET problem = coalesce(%s, problem), ends_at = least(ends_at, now()) WHERE id = %s",
             *(problem, drill),
         )
-        self.hush_ended()
+        self.end_stale_pages()
 
     @durable
-    def hush_ended(self) -> None:
+    def end_stale_pages(self) -> None:
         """Ends the pages of drills that are over, except for a failed undo, which stops real writes too."""
         with self._database.transaction() as db:
             over = "SELECT 1 FROM incidents i JOIN drills d ON d.id = i.drill WHERE d.ends_at <= now()"
-            ended = end_calls(db, f"state <> %s AND EXISTS ({over} AND i.id = calls.incident)", State.UNDO_FAILED)
+            ended = end_pages(db, f"state <> %s AND EXISTS ({over} AND i.id = calls.incident)", State.UNDO_FAILED)
             for call in ended:
                 announce(db, call.incident, call.subject, EventKind.CALL_ENDED, "its drill is over")
 
     @durable
-    def calibrate(self, drill: str, record: Calibration) -> None:
+    def calibrate(self, drill: str, record: DrillGrade) -> None:
         with self._database.transaction() as db:
             db.execute(
                 """INSERT INTO calibration (id, drill, incident, agent, cause, confidence, correct)

@@ -1,22 +1,191 @@
-"""Each write and its inverse, stored before the write is sent."""
+"""Transactions and their write-ahead journal, which stores each write and its inverse before the write is sent."""
 
 from collections.abc import Sequence
 from datetime import datetime
 
+from pawl.domain.diff import Change
 from pawl.domain.errors import RefusedError
-from pawl.domain.fields import Change
-from pawl.domain.objects import Json, Value
-from pawl.domain.plans import Write
+from pawl.domain.objects import Json, Value, dig
+from pawl.domain.plans import DryRun, Write
 from pawl.domain.redaction import redact_text
-from pawl.domain.states import EntryState, State
-from pawl.ledger.database import Database, document, durable, new_id
-from pawl.ledger.halts import halt_over
+from pawl.domain.reports import Attempt, TransactionResult
+from pawl.domain.states import EntryState, ProposalState, State
+from pawl.evidence.baseline import Baseline
+from pawl.evidence.history import OwnTransaction, OwnWork
+from pawl.ledger import outcomes
+from pawl.ledger.audit import PAWL, EventKind, announce
+from pawl.ledger.database import Connection, Database, document, durable, new_id
+from pawl.ledger.holds import halt_over, impose_halt, snooze_on_transaction
+from pawl.ledger.incidents import retract_repair
 from pawl.ledger.locks import Lock
-from pawl.ledger.snoozes import snooze_on_transaction
-from pawl.ledger.transactions import Record
+from pawl.ledger.outbox import end_pages, open_page
 
 
-class Entry(Value):
+class TransactionRecord(Value):
+    """One transaction, from before its first write to how it ended."""
+
+    id: str
+    cluster: str
+    namespace: str
+    scope: str
+    incident: str
+    previews: list[DryRun]
+    yardstick: Baseline | None = None
+    """None if a gate refused the transaction."""
+    result: TransactionResult
+    holds_lease: bool = False
+    closed_at: datetime | None = None
+
+    @property
+    def attempt(self) -> Attempt:
+        return Attempt(transaction=self.id, previews=self.previews, result=self.result)
+
+
+class Transactions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @durable
+    def admit(self, lock: Lock, record: TransactionRecord, proposal: str) -> None:
+        """Opens or extends the transaction, and uses up the proposal's approval."""
+        with self._database.transaction() as db:
+            lock.hold(db)
+            _store(db, record)
+            used = db.execute(
+                """UPDATE proposals SET state = %s, transaction = %s
+                   WHERE id = %s AND (state = %s AND expires_at > now() OR transaction = %s)
+                   RETURNING preview, grounds""",
+                [ProposalState.USED, record.id, proposal, ProposalState.APPROVED, record.id],
+            ).fetchone()
+            if used is None:
+                raise RefusedError(f"the approval of {proposal} has expired or has been used")
+            diagnosis = dig(used, "grounds", "diagnosis")
+            outcomes.begin_attempts(db, record.id, proposal, DryRun.model_validate(used["preview"]), diagnosis)
+            announce(db, record.incident, record.id, EventKind.TRANSACTION_OPEN, f"for {proposal}")
+
+    @durable
+    def refuse(self, record: TransactionRecord, proposal: str) -> None:
+        with self._database.transaction() as db:
+            _store(db, record)
+            db.execute(
+                "UPDATE proposals SET state = %s, transaction = %s WHERE id = %s AND state = %s",
+                [ProposalState.REFUSED, record.id, proposal, ProposalState.APPROVED],
+            )
+            announce(db, record.incident, record.id, record.result.state, record.result.reason)
+
+    @durable
+    def update(self, lock: Lock, record: TransactionRecord, actor: str = PAWL) -> None:
+        state = record.result.state
+        with self._database.transaction() as db:
+            lock.hold(db)
+            stored = db.execute("SELECT state FROM transactions WHERE id = %s", [record.id]).fetchall()[0]["state"]
+            _store(db, record)
+            if stored != state:
+                announce(db, record.incident, record.id, state, record.result.reason, actor)
+                if state is not State.OPEN:
+                    _follow_up(db, record)
+                # In the same database transaction, so that no crash leaves an incident resolved by a lost change.
+                was_kept = record.result.verdict is not None and record.result.verdict.keeps
+                if was_kept and state not in (State.COMMITTED, State.REVERTED_BY_CONTROLLER):
+                    retract_repair(db, record.incident, f"{record.id} is no longer kept: {record.result.reason}")
+
+    def get(self, transaction: str) -> TransactionRecord | None:
+        return next(iter(self._where("id = %s", transaction)), None)
+
+    def of(self, incident: str) -> list[TransactionRecord]:
+        return self._where("incident = %s", incident)
+
+    def unsettled(self, cluster: str | None = None) -> list[TransactionRecord]:
+        return self._where("(state = 'open' OR holds_lease) AND cluster = coalesce(%s, cluster)", cluster)
+
+    def calling_for_a_person(self) -> list[TransactionRecord]:
+        states = [state for state in State if state.needs_escalation]
+        recent = "state = 'open' OR closed_at > now() - interval '1 day'"
+        bygone_drills = "SELECT i.id FROM incidents i JOIN drills d ON d.id = i.drill WHERE d.ends_at <= now()"
+        lately = f"state = ANY(%s) AND ({recent}) AND incident NOT IN ({bygone_drills})"
+        return self._where(f"state = 'undo_failed' OR {lately}", states)
+
+    def last_change(self, cluster: str, namespace: str) -> float:
+        """When a transaction last had a change in this namespace, in seconds since the epoch."""
+        rows = self._database.rows(
+            """SELECT extract(epoch FROM max(closed_at)) AS at FROM transactions
+               WHERE cluster = %s AND namespace = %s AND state <> 'not_applied'""",
+            cluster,
+            namespace,
+        )
+        return float(rows[0]["at"] or 0)
+
+    def committed_lately_in(self, cluster: str) -> set[str]:
+        """The namespaces with a commit of the last day."""
+        rows = self._database.rows(
+            """SELECT DISTINCT namespace FROM transactions
+               WHERE cluster = %s AND state = 'committed' AND closed_at > now() - interval '1 day'""",
+            cluster,
+        )
+        return {row["namespace"] for row in rows}
+
+    def ended_lately(self, cluster: str) -> dict[str, int]:
+        """Counts the last day's transactions by the state that they ended in, without drills."""
+        rows = self._database.rows(
+            """SELECT state, count(*) FROM transactions t JOIN incidents i ON i.id = t.incident
+               WHERE t.cluster = %s AND closed_at > now() - interval '1 day' AND drill IS NULL GROUP BY state""",
+            cluster,
+        )
+        return {row["state"]: row["count"] for row in rows}
+
+    def recent_work(self, cluster: str, namespace: str) -> OwnWork:
+        rows = self._database.rows(
+            """SELECT previews, state, extract(epoch FROM opened_at) AS since, extract(epoch FROM closed_at) AS until
+               FROM transactions WHERE cluster = %s AND namespace = %s AND state <> 'not_applied'
+               AND (closed_at IS NULL OR closed_at > now() - interval '1 day')""",
+            cluster,
+            namespace,
+        )
+        return OwnWork([_work(row) for row in rows])
+
+    def _where(self, condition: str, *params: object) -> list[TransactionRecord]:
+        rows = self._database.rows(f"SELECT * FROM transactions WHERE {condition} ORDER BY opened_at", *params)
+        return [TransactionRecord.model_validate(row) for row in rows]
+
+
+def _follow_up(db: Connection, record: TransactionRecord) -> None:
+    result = record.result
+    outcomes.settle_attempts(db, record.id, result)
+    end_pages(db, "incident = %s AND subject = %s AND state <> %s", record.incident, record.id, result.state)
+    if result.state.needs_escalation:
+        open_page(db, record.incident, record.id, result.state, f"{result.state.meaning}: {result.reason}")
+    if result.state is State.UNDO_FAILED:
+        impose_halt(db, record.cluster, record.scope, PAWL, f"the undo of {record.id} failed")
+
+
+def _work(row: Json) -> OwnTransaction:
+    writes = [write for preview in row["previews"] for write in DryRun.model_validate(preview).writes]
+    return OwnTransaction(
+        writes, float(row["since"]), float(row["until"] or "inf"), row["state"] in (State.OPEN, State.COMMITTED)
+    )
+
+
+def _store(db: Connection, record: TransactionRecord) -> None:
+    db.execute(
+        """INSERT INTO transactions AS old
+               (id, cluster, namespace, scope, incident, state, previews, yardstick, result, holds_lease, closed_at)
+           VALUES (%(id)s, %(cluster)s, %(namespace)s, %(scope)s, %(incident)s, %(state)s, %(previews)s,
+                   %(yardstick)s, %(result)s, %(holds_lease)s, CASE WHEN %(state)s <> 'open' THEN now() END)
+           ON CONFLICT (id) DO UPDATE
+           SET state = excluded.state, previews = excluded.previews, yardstick = excluded.yardstick,
+               result = excluded.result, holds_lease = excluded.holds_lease,
+               closed_at = CASE WHEN old.state = excluded.state THEN old.closed_at ELSE excluded.closed_at END""",
+        {
+            **dict(record),
+            "state": record.result.state.value,
+            "previews": document(record.previews),
+            "yardstick": document(record.yardstick),
+            "result": document(record.result),
+        },
+    )
+
+
+class JournalEntry(Value):
     """One write to the cluster, with its inverse."""
 
     id: str
@@ -45,9 +214,9 @@ class Journal:
         resource_version: str,
         for_undo: bool,
         managed_fields: Sequence[Json] = (),
-    ) -> Entry:
+    ) -> JournalEntry:
         """Stores a write before it is sent. A halt or a snooze refuses it, unless it is part of an undo."""
-        entry = Entry(
+        entry = JournalEntry(
             id=new_id("w"),
             transaction=transaction,
             state=EntryState.INTENDED,
@@ -61,19 +230,19 @@ class Journal:
         return next(stored for stored in self.of(transaction) if stored.id == entry.id)
 
     @durable
-    def mark(self, lock: Lock, entry: Entry, state: EntryState, note: str = "") -> Entry:
+    def mark(self, lock: Lock, entry: JournalEntry, state: EntryState, note: str = "") -> JournalEntry:
         note = redact_text(note)
         with self._database.transaction() as db:
             lock.hold(db)
             db.execute("UPDATE journal SET state = %s, note = %s WHERE id = %s", [state, note, entry.id])
         return entry.model_copy(update={"state": state, "note": note})
 
-    def of(self, transaction: str) -> list[Entry]:
+    def of(self, transaction: str) -> list[JournalEntry]:
         """A transaction's entries, oldest first."""
         rows = self._database.rows("SELECT * FROM journal WHERE transaction = %s ORDER BY position", transaction)
-        return [Entry.model_validate(row) for row in rows]
+        return [JournalEntry.model_validate(row) for row in rows]
 
-    def written_after(self, entry: Entry) -> list[Entry]:
+    def written_after(self, entry: JournalEntry) -> list[JournalEntry]:
         """What later transactions did to the same object, oldest first. It may have been undone since."""
         rows = self._database.rows(
             """SELECT journal.* FROM transactions own
@@ -83,15 +252,15 @@ class Journal:
                WHERE own.id = %s AND journal.state <> ALL(%s) AND NOT for_undo ORDER BY position""",
             *(entry.transaction, [EntryState.INTENDED, EntryState.NOT_APPLIED]),
         )
-        return [later for later in map(Entry.model_validate, rows) if later.write.target == entry.write.target]
+        return [later for later in map(JournalEntry.model_validate, rows) if later.write.target == entry.write.target]
 
-    def leaves_a_change(self, record: Record) -> bool:
+    def leaves_a_change(self, record: TransactionRecord) -> bool:
         """Whether an undo would have anything to take back."""
         if record.result.state is State.REVERTED_BY_CONTROLLER:
             return any(entry.state is EntryState.APPLIED and not entry.for_undo for entry in self.of(record.id))
         return record.result.state in (State.COMMITTED, State.UNDO_FAILED, State.OPEN)
 
-    def reverted_lately(self, cluster: str, namespace: str) -> list[Entry]:
+    def reverted_lately(self, cluster: str, namespace: str) -> list[JournalEntry]:
         """Writes of the last day that someone changed back. `note` says who."""
         rows = self._database.rows(
             """SELECT journal.* FROM journal JOIN transactions t ON t.id = journal.transaction
@@ -101,9 +270,9 @@ class Journal:
             namespace,
             EntryState.REVERTED,
         )
-        return [Entry.model_validate(row) for row in rows]
+        return [JournalEntry.model_validate(row) for row in rows]
 
-    def kept_lately(self, cluster: str, namespace: str) -> list[Entry]:
+    def kept_lately(self, cluster: str, namespace: str) -> list[JournalEntry]:
         """The writes of the last day's commits, oldest first."""
         rows = self._database.rows(
             """SELECT journal.* FROM journal JOIN transactions t ON t.id = journal.transaction
@@ -111,9 +280,9 @@ class Journal:
                AND t.state = 'committed' AND journal.state = %s ORDER BY position""",
             *(cluster, namespace, EntryState.APPLIED),
         )
-        return [Entry.model_validate(row) for row in rows]
+        return [JournalEntry.model_validate(row) for row in rows]
 
-    def doubtful_creates(self) -> list[Entry]:
+    def doubtful_creates(self) -> list[JournalEntry]:
         """The last day's creates that had not taken effect when their transaction ended.
 
         A create has no resourceVersion to fence it with, so it may still reach the API server late.
@@ -124,10 +293,10 @@ class Journal:
                AND journal.state = %s AND journal.resource_version = '' """,
             EntryState.NOT_APPLIED,
         )
-        return [Entry.model_validate(row) for row in rows]
+        return [JournalEntry.model_validate(row) for row in rows]
 
     @durable
-    def _insert(self, lock: Lock, entry: Entry) -> None:
+    def _insert(self, lock: Lock, entry: JournalEntry) -> None:
         with self._database.transaction() as db:
             lock.hold(db)
             stop = halt_over(db, lock.cluster, lock.scope) or snooze_on_transaction(db, entry.transaction)

@@ -7,34 +7,23 @@ from contextlib import closing, contextmanager
 from pawl.home import home
 from pawl.ledger.alerts import Alerts
 from pawl.ledger.audit import Audit
-from pawl.ledger.branches import Branches
-from pawl.ledger.breakers import Breakers
-from pawl.ledger.calls import Calls
-from pawl.ledger.cases import Cases
+from pawl.ledger.cases import Cases, Diagnoses
 from pawl.ledger.database import Database
-from pawl.ledger.diagnoses import Diagnoses
 from pawl.ledger.drills import Drills
 from pawl.ledger.embedded import EmbeddedServer
-from pawl.ledger.families import Families
-from pawl.ledger.halts import EVERYWHERE, Halts
-from pawl.ledger.incidents import Incidents
-from pawl.ledger.jobs import Jobs
-from pawl.ledger.journal import Journal
-from pawl.ledger.listings import Listings
+from pawl.ledger.forks import Branches, ForkTrees
+from pawl.ledger.holds import EVERYWHERE, Halts, Pauses, Snoozes, Storms
+from pawl.ledger.incidents import IncidentCharts, Incidents, IncidentSearch
+from pawl.ledger.journal import Journal, Transactions
 from pawl.ledger.locks import Locks
-from pawl.ledger.migrate import migrate
-from pawl.ledger.outbox import Outbox
-from pawl.ledger.pauses import Pauses
-from pawl.ledger.pictures import Pictures
+from pawl.ledger.maintenance import Pruning
+from pawl.ledger.outbox import Outbox, Pages
+from pawl.ledger.outcomes import Breakers, TrackRecords
 from pawl.ledger.proposals import Proposals
-from pawl.ledger.pruning import Pruning
-from pawl.ledger.sightings import Sightings
-from pawl.ledger.sign_ins import SignIns
-from pawl.ledger.snapshots import Snapshots
-from pawl.ledger.snoozes import Snoozes
-from pawl.ledger.storms import Storms
-from pawl.ledger.transactions import Transactions
-from pawl.ledger.trust import Trust
+from pawl.ledger.queue import JobQueue
+from pawl.ledger.schema import migrate
+from pawl.ledger.sessions import SignIns
+from pawl.ledger.snapshots import ObservedStates, Snapshots
 
 
 class Ledger:
@@ -48,29 +37,29 @@ class Ledger:
         self.audit = Audit(database)
         self.branches = Branches(database)
         self.breakers = Breakers(database)
-        self.calls = Calls(database)
+        self.pages = Pages(database)
         self.cases = Cases(database)
         self.diagnoses = Diagnoses(database)
         self.drills = Drills(database)
-        self.families = Families(database)
+        self.fork_trees = ForkTrees(database)
         self.halts = Halts(database)
         self.incidents = Incidents(database)
-        self.jobs = Jobs(database)
+        self.jobs = JobQueue(database)
         self.journal = Journal(database)
-        self.listings = Listings(database)
+        self.incident_search = IncidentSearch(database)
         self.locks = Locks(database)
         self.outbox = Outbox(database)
         self.pauses = Pauses(database)
-        self.pictures = Pictures(database)
+        self.charts = IncidentCharts(database)
         self.proposals = Proposals(database)
         self.pruning = Pruning(database)
-        self.sightings = Sightings(database)
+        self.observed_states = ObservedStates(database)
         self.sign_ins = SignIns(database)
         self.snapshots = Snapshots(database)
         self.snoozes = Snoozes(database)
         self.storms = Storms(database)
         self.transactions = Transactions(database)
-        self.trust = Trust(database)
+        self.trust = TrackRecords(database)
 
     def clusters(self) -> list[str]:
         """Those that Pawl has worked on, or is serving."""

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from pawl.domain.cases import Grounds
+from pawl.domain.cases import Rationale
 from pawl.domain.errors import RefusedError
 from pawl.domain.objects import Value
-from pawl.domain.plans import Preview
+from pawl.domain.plans import DryRun
 from pawl.domain.redaction import redact_text
 from pawl.domain.states import ProposalState
 from pawl.ledger.audit import PAWL, EventKind, announce
@@ -24,7 +24,7 @@ class Proposal(Value):
     episode: int
     key: str
     state: ProposalState
-    preview: Preview
+    preview: DryRun
     checkpoint: str | None
     decided_by: str | None
     note: str
@@ -34,7 +34,7 @@ class Proposal(Value):
     decided_at: datetime | None
     seen: bool
     """Someone has answered it or opened it. One that a command printed counts as seen."""
-    grounds: Grounds
+    grounds: Rationale
 
     @property
     def targets(self) -> list[str]:
@@ -51,10 +51,10 @@ class Proposals:
         proposal: str,
         run: str,
         key: str,
-        preview: Preview,
+        preview: DryRun,
         checkpoint: str | None,
         expiry: float,
-        grounds: Grounds,
+        grounds: Rationale,
     ) -> None:
         """Stores a pending proposal. It is idempotent, since a node may run twice."""
         with self._database.transaction() as db:

@@ -1,7 +1,8 @@
-"""The last known-good state of each namespace."""
+"""Each namespace's last known-good snapshot, and the state that the watcher last observed there."""
 
+from pawl.domain.objects import Value
+from pawl.evidence.history import Snapshot
 from pawl.ledger.database import Database, document
-from pawl.sensing.history import Snapshot
 
 
 class Snapshots:
@@ -25,3 +26,46 @@ class Snapshots:
             *(cluster, namespace, namespace_uid),
         )
         return Snapshot.model_validate(rows[0]["snapshot"]) if rows else None
+
+
+class SymptomDuration(Value):
+    """For how long in total a symptom has been seen. The time of one that comes and goes adds up."""
+
+    last_seen: float
+    seconds: float = 0
+
+
+class ObservedState(Value):
+    """What the watcher last saw of a namespace. It is stored, so that a restart does not make old symptoms new."""
+
+    specs: str = ""
+    """A digest of the namespace's specs."""
+    symptoms: dict[str, float] = {}
+    """When each symptom was last seen, by its key."""
+    obstacles: list[str] = []
+    """The halts, snoozes, breakers and drills that kept Pawl from acting."""
+    healthy_since: float | None = None
+    symptoms_since: float | None = None
+    """Since when every observation has found some symptom, even one that seemed to be passing."""
+    spells: dict[str, SymptomDuration] = {}
+    """By symptom, including those that have been too brief to investigate."""
+
+
+class ObservedStates:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def last(self, cluster: str, namespace: str) -> ObservedState:
+        query = "SELECT sighting FROM sightings WHERE cluster = %s AND namespace = %s"
+        rows = self._database.rows(query, cluster, namespace)
+        return ObservedState.model_validate(rows[0]["sighting"] if rows else {})
+
+    def store(self, cluster: str, namespace: str, observed_state: ObservedState) -> None:
+        self._database.rows(
+            """INSERT INTO sightings VALUES (%s, %s, %s)
+               ON CONFLICT (cluster, namespace) DO UPDATE SET sighting = excluded.sighting""",
+            *(cluster, namespace, document(observed_state)),
+        )
+
+    def forget(self, cluster: str, namespace: str) -> None:
+        self._database.rows("DELETE FROM sightings WHERE cluster = %s AND namespace = %s", cluster, namespace)

@@ -5,7 +5,7 @@ from weakref import WeakSet
 from langgraph.checkpoint.postgres import PostgresSaver
 
 from pawl.ledger.database import Database, durable
-from pawl.ledger.migrate import exclusively
+from pawl.ledger.schema import exclusively
 
 _set_up: WeakSet[Database] = WeakSet()
 

@@ -8,17 +8,15 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
 from pawl.domain.objects import Json
-from pawl.orchestrator.admitting import gates
-from pawl.orchestrator.approving import approve
-from pawl.orchestrator.consulting import consult, review
-from pawl.orchestrator.ending import close, escalate
-from pawl.orchestrator.investigating import detect, diagnose, mitigate, reflect
-from pawl.orchestrator.investigation import Investigation
-from pawl.orchestrator.proposing import propose
-from pawl.orchestrator.session import Session
-from pawl.orchestrator.transacting import commit, execute, reconsider, undo, verify
+from pawl.orchestrator.nodes.approve import approve
+from pawl.orchestrator.nodes.execute import commit, execute, gates, reconsider, undo, verify
+from pawl.orchestrator.nodes.finish import close, escalate
+from pawl.orchestrator.nodes.investigate import consult, detect, diagnose, mitigate, reflect, review
+from pawl.orchestrator.nodes.propose import propose
+from pawl.orchestrator.session import RunSession
+from pawl.orchestrator.state import Investigation
 
-Node = Callable[[Session, Investigation], Investigation]
+Node = Callable[[RunSession, Investigation], Investigation]
 
 EDGES: dict[Node, dict[str, Node | None]] = {
     detect: {"healthy": close, "unhealthy": diagnose, "requested": mitigate, "stop": escalate, "ask": review},

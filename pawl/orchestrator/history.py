@@ -1,31 +1,31 @@
 """Reads a run's proposals and transactions from the ledger. The ledger, not the checkpoint, says what happened."""
 
 from pawl.domain.errors import RefusedError
-from pawl.domain.plans import Plan, Preview
-from pawl.domain.reports import Report, merged
+from pawl.domain.plans import DryRun, Plan
+from pawl.domain.reports import Report, rank_causes
 from pawl.domain.states import Outcome, ProposalState, State, Verdict
+from pawl.ledger.journal import TransactionRecord
 from pawl.ledger.proposals import Proposal
-from pawl.ledger.transactions import Record
-from pawl.orchestrator.investigation import Investigation
-from pawl.orchestrator.session import Session
+from pawl.orchestrator.session import RunSession
+from pawl.orchestrator.state import Investigation
 from pawl.transaction.drift import result_of
 
 
-def records_of(session: Session, state: Investigation) -> list[Record]:
+def records_of(session: RunSession, state: Investigation) -> list[TransactionRecord]:
     return list(filter(None, map(session.ledger.transactions.get, state.transactions)))
 
 
-def commits_of(session: Session, state: Investigation) -> list[Record]:
+def commits_of(session: RunSession, state: Investigation) -> list[TransactionRecord]:
     return [record for record in records_of(session, state) if record.result.state is State.COMMITTED]
 
 
-def cured_by(commits: list[Record]) -> set[str]:
+def cured_by(commits: list[TransactionRecord]) -> set[str]:
     """The keys of the symptoms that the latest commit cured, if its verdict was a full recovery."""
     recovered = [c.yardstick for c in commits[-1:] if c.yardstick and c.result.verdict is Verdict.RECOVERED]
     return {symptom.reading.key for yardstick in recovered for symptom in yardstick.symptoms}
 
 
-def episode_of(session: Session, state: Investigation) -> list[tuple[Proposal, Record | None]]:
+def episode_of(session: RunSession, state: Investigation) -> list[tuple[Proposal, TransactionRecord | None]]:
     """The proposals of this run and of earlier ones, since the symptoms last appeared. A branch inherits some."""
     ledger = session.ledger
     incident = ledger.incidents.get(state.incident or "")
@@ -34,7 +34,7 @@ def episode_of(session: Session, state: Investigation) -> list[tuple[Proposal, R
     return [(proposal, ledger.transactions.get(proposal.transaction or "")) for proposal in (*inherited, *proposals)]
 
 
-def tried_plans(session: Session, state: Investigation) -> set[str]:
+def tried_plans(session: RunSession, state: Investigation) -> set[str]:
     """The digests of the plans that may not be proposed again.
 
     A plan that had no effect may be tried again after another has been committed.
@@ -50,12 +50,12 @@ def tried_plans(session: Session, state: Investigation) -> set[str]:
         if record and record.result.state is State.COMMITTED:
             final.add(plan)
             since_commit.clear()
-        elif record and not record.result.says_nothing_of_the_plan:
+        elif record and not record.result.deserves_retry:
             (since_commit if record.result.verdict is Verdict.UNCHANGED else final).add(plan)
     return final | since_commit
 
 
-def spent_plans(session: Session, state: Investigation) -> list[tuple[Plan, str]]:
+def spent_plans(session: RunSession, state: Investigation) -> list[tuple[Plan, str]]:
     """The plans that were tried or refused, each with its result, for a model to read."""
     tried, results = tried_plans(session, state), {}
     for proposal, record in episode_of(session, state):
@@ -65,22 +65,22 @@ def spent_plans(session: Session, state: Investigation) -> list[tuple[Plan, str]
     return [*results.values(), *((refusal.preview.plan, f"refused: {refusal.reason}") for refusal in state.refusals)]
 
 
-def spent_twin(session: Session, state: Investigation, change: Preview) -> Proposal | None:
+def earlier_same_diff(session: RunSession, state: Investigation, change: DryRun) -> Proposal | None:
     """An earlier proposal with the same diff that was tried or rejected. Two actions can produce one diff."""
     tried = tried_plans(session, state)
     spent = (proposal for proposal, _ in episode_of(session, state) if proposal.preview.plan.digest in tried)
     return next((proposal for proposal in spent if proposal.preview.digest == change.digest), None)
 
 
-def twins_in_the_family(session: Session, change: Preview) -> list[tuple[Proposal, Record | None]]:
+def same_diff_in_forks(session: RunSession, change: DryRun) -> list[tuple[Proposal, TransactionRecord | None]]:
     """Proposals of the same diff by a branch's parent or its other branches."""
     ledger, branch = session.ledger, session.branch
-    kin = [member for member in ledger.families.members(branch.root) if member != branch.id] if branch else []
+    kin = [member for member in ledger.fork_trees.members(branch.root) if member != branch.id] if branch else []
     twins = [p for member in kin for p in ledger.proposals.of(member) if p.preview.digest == change.digest]
     return [(proposal, ledger.transactions.get(proposal.transaction or "")) for proposal in twins]
 
 
-def _is_outdated(session: Session, proposal: Proposal, record: Record | None) -> bool:
+def _is_outdated(session: RunSession, proposal: Proposal, record: TransactionRecord | None) -> bool:
     """Whether an earlier run's attempt may be repeated, because its fix did not hold or its target has changed."""
     if record and record.result.state is State.COMMITTED:
         return not (session.branch and record.id in session.branch.heritage.kept)
@@ -92,7 +92,7 @@ def _is_outdated(session: Session, proposal: Proposal, record: Record | None) ->
     return False
 
 
-def report_of(session: Session, state: Investigation) -> Report:
+def report_of(session: RunSession, state: Investigation) -> Report:
     records = records_of(session, state)
     kept = [record for record in records if record.result.state is State.COMMITTED]
     proven = [call for record in kept for plan in record.attempt.plans for call in plan.calls]
@@ -100,13 +100,13 @@ def report_of(session: Session, state: Investigation) -> Report:
     refused = state.refusals[0].preview if state.refusals and state.outcome.exit_code else None
     return Report(
         incident=state.incident,
-        context=session.site.kube.context,
+        context=session.ctx.kube.context,
         namespace=session.run.namespace,
         outcome=state.outcome,
         reason=state.reason,
         severity=state.detection.severity,
         symptoms=state.detection.symptoms,
-        causes=merged([*state.earlier_causes, *state.causes, *state.advice.causes], proven),
+        causes=rank_causes([*state.earlier_causes, *state.causes, *state.advice.causes], proven),
         attempts=[record.attempt for record in records],
         proposal=waiting.id if waiting else None,
         preview=waiting.preview if waiting else refused,

@@ -1,29 +1,82 @@
-"""Advances a run, from its start or its last checkpoint, until it ends, is paused or waits for approval."""
+"""Advances a run, from its start or its last checkpoint, until it ends, is paused or waits for approval.
 
+Around every node it checks the run's claim, pauses if a person asked for that, and stamps the checkpoint.
+"""
+
+import time
 from functools import partial
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START
-from langgraph.types import Command, Interrupt, StateSnapshot
+from langgraph.types import Command, Interrupt, StateSnapshot, interrupt
 from langsmith import tracing_context
 
+from pawl.domain.objects import Json, dig
 from pawl.domain.plans import Plan
 from pawl.domain.reports import Report
 from pawl.domain.states import Outcome
-from pawl.orchestrator.approving import awaiting
 from pawl.orchestrator.checkpoints import open_checkpoints
-from pawl.orchestrator.graph import Channels, build
+from pawl.orchestrator.forks import NamespaceDigest, Stamp, pins_of
+from pawl.orchestrator.graph import PAUSABLE, Channels, Node, build
 from pawl.orchestrator.history import report_of
-from pawl.orchestrator.investigation import Investigation
-from pawl.orchestrator.pins import pins_of
-from pawl.orchestrator.session import Session
-from pawl.orchestrator.stamps import World
-from pawl.orchestrator.stepping import PAUSED, runnable, stamped, world_in
+from pawl.orchestrator.nodes.approve import awaiting
+from pawl.orchestrator.nodes.execute import commit, undo
+from pawl.orchestrator.session import RunSession
+from pawl.orchestrator.state import Investigation
+
+PAUSED = "paused"
+
+
+def runnable(session: RunSession, node: Node) -> Any:
+    """Wraps a node for LangGraph: checks the claim, honours a pause, runs the node and stamps its checkpoint."""
+
+    def step(state: Channels, config: RunnableConfig) -> Channels:
+        session.checkpoint = config["configurable"]["checkpoint_map"][""]
+        # A process that has stalled past its claim must neither act nor checkpoint.
+        session.claim.check()
+        if node not in (commit, undo):
+            session.ctx.pause(0)
+        before = Investigation.model_validate(state["investigation"])
+        if node in PAUSABLE and before.incident and not (before.extending or session.transaction):
+            _wait_if_paused(session)
+        session.exchanges.clear()
+        started_at, seen = time.monotonic(), session.last_evidence
+        after = node(session, before)
+        ran = {
+            "node": node.__name__,
+            "seconds": round(time.monotonic() - started_at, 3),
+            "exchanges": session.exchanges,
+        }
+        session.claim.check()
+        if session.last_evidence is not None and session.last_evidence is not seen:
+            return stamped(session, after, NamespaceDigest.of(session.last_evidence, session.ctx.config), ran)
+        return stamped(session, after, world_in(state), ran)
+
+    return step
+
+
+def stamped(session: RunSession, state: Investigation, world: NamespaceDigest | None, ran: Json) -> Channels:
+    stored, position = state.model_dump(mode="json"), session.ledger.fork_trees.position(state.incident)
+    stamp = Stamp.of(stored, position, pins_of(session.ctx.config, session.run.namespace), world)
+    return {"investigation": stored, "stamp": stamp.model_copy(update=ran).model_dump(mode="json")}
+
+
+def world_in(channels: Any) -> NamespaceDigest | None:
+    return NamespaceDigest.model_validate(world) if (world := dig(channels, "stamp", "world")) else None
+
+
+def _wait_if_paused(session: RunSession) -> None:
+    if session.steps:
+        session.steps -= 1
+    elif pause := session.ledger.pauses.of(session.run.id):
+        interrupt({PAUSED: str(pause)})
+
 
 MAX_NODES = 1000
 
 
-def advance(session: Session, request: Plan | None = None) -> Report:
+def advance(session: RunSession, request: Plan | None = None) -> Report:
     """Runs the graph from the run's start or last checkpoint, until it ends, is paused or waits for approval."""
     run, checkpoints = session.run, open_checkpoints(session.ledger.database)
     graph = build(checkpoints, partial(runnable, session))
@@ -53,7 +106,7 @@ def advance(session: Session, request: Plan | None = None) -> Report:
     return report
 
 
-def _start_from(session: Session, stored: StateSnapshot, request: Plan | None) -> Channels | Command[str] | None:
+def _start_from(session: RunSession, stored: StateSnapshot, request: Plan | None) -> Channels | Command[str] | None:
     if not stored.values:
         return stamped(session, Investigation(request=request), None, {})
     if not stored.tasks and not Investigation.model_validate(stored.values["investigation"]).outcome.exit_code:
@@ -62,13 +115,13 @@ def _start_from(session: Session, stored: StateSnapshot, request: Plan | None) -
         # It was stopped on purpose. What it had found still counts if the namespace is as it was.
         session.has_detected = _is_as_it_was(session, stored)
     elif stored.next and not stored.interrupts:
-        session.site.say("resume", f"continuing an interrupted run at {stored.next[0]}")
+        session.ctx.say("resume", f"continuing an interrupted run at {stored.next[0]}")
     return None
 
 
-def _is_as_it_was(session: Session, stored: StateSnapshot) -> bool:
+def _is_as_it_was(session: RunSession, stored: StateSnapshot) -> bool:
     last_change = session.ledger.transactions.last_change(session.run.cluster, session.run.namespace)
-    same = world_in(stored.values) == World.of(session.look_again(), session.site.config)
+    same = world_in(stored.values) == NamespaceDigest.of(session.refresh_evidence(), session.ctx.config)
     return same and last_change == stored.values["investigation"]["last_change"]
 
 
@@ -76,10 +129,10 @@ def _pause_in(interrupts: tuple[Interrupt, ...]) -> str | None:
     return next((each.value[PAUSED] for each in interrupts if isinstance(each.value, dict)), None)
 
 
-def _note_drift(session: Session) -> None:
+def _note_drift(session: RunSession) -> None:
     """Records it if a branch is resumed under another configuration than it started with, which unpins it."""
     if session.branch and (findings := session.branch.findings):
-        now = pins_of(session.site.config, session.run.namespace)
+        now = pins_of(session.ctx.config, session.run.namespace)
         moved = {
             n: pin.model_copy(update={"actual": now[n]}) for n, pin in findings.pins.items() if pin.expected != now[n]
         }

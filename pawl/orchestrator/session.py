@@ -4,22 +4,22 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from pawl.agents.spheres import Sphere
-from pawl.domain.advice import Exchange
+from pawl.agents.incident_scope import IncidentScope
 from pawl.domain.cases import RunKind
+from pawl.domain.conversation import ModelExchange
 from pawl.domain.errors import LedgerError, LockLostError, StillOpenError
-from pawl.domain.plans import Preview
+from pawl.domain.forks import Steering
+from pawl.domain.plans import DryRun
 from pawl.domain.risk import RiskClass
 from pawl.domain.states import State
-from pawl.domain.steering import Steering
-from pawl.ledger.branches import Branch
+from pawl.evidence.evidence import Evidence
 from pawl.ledger.drills import Drill
+from pawl.ledger.forks import Branch
 from pawl.ledger.incidents import Incident, Run
 from pawl.ledger.ledger import Ledger
 from pawl.ledger.locks import Lock
-from pawl.sensing.evidence import Evidence
-from pawl.tools.model import Model
-from pawl.transaction.site import Site
+from pawl.tools.llm import ChatModel
+from pawl.transaction.context import ClusterContext
 from pawl.transaction.transaction import Transaction
 
 
@@ -30,16 +30,16 @@ class Approver:
     name: str
     allows: RiskClass = RiskClass.ROUTINE
 
-    def covers(self, change: Preview) -> bool:
+    def covers(self, change: DryRun) -> bool:
         """Whether the change's risk is allowed. One stored without a risk passes the gates only if routine."""
         return not (change.risk and change.risk.level.exceeds(self.allows))
 
 
 @dataclass
-class Session:
+class RunSession:
     """The lock, transaction and evidence that one process holds while it advances a run."""
 
-    site: Site
+    ctx: ClusterContext
     run: Run
     claim: Lock
     """Keeps other processes from advancing the namespace's runs at the same time."""
@@ -55,17 +55,17 @@ class Session:
     """The id of the proposal that this process made last."""
     lock: Lock | None = None
     transaction: Transaction | None = None
-    exchanges: list[Exchange] = field(default_factory=list)
+    exchanges: list[ModelExchange] = field(default_factory=list)
     """The requests to a model, and its replies, in the node that is running."""
-    last_look: Evidence | None = None
+    last_evidence: Evidence | None = None
 
     @property
     def ledger(self) -> Ledger:
-        return self.site.ledger
+        return self.ctx.ledger
 
     @property
     def evidence(self) -> Evidence:
-        return self.last_look or self.look_again()
+        return self.last_evidence or self.refresh_evidence()
 
     @property
     def drill(self) -> Drill | None:
@@ -82,15 +82,15 @@ class Session:
     def branch(self) -> Branch | None:
         return self.ledger.branches.get(self.run.incident) if self.run.incident else None
 
-    def model(self, steering: Steering) -> Model | None:
+    def model(self, steering: Steering) -> ChatModel | None:
         """The model to ask. A fork may name another at the same endpoint, and always asks if it edits the input."""
-        if (model := self.site.model) is None or not steering.needs_a_model:
+        if (model := self.ctx.model) is None or not steering.needs_a_model:
             return model
         chosen = {"name": steering.model or model.config.name, "consult": "first"}
         return replace(model, config=model.config.model_copy(update=chosen))
 
     def max_attempts(self, steering: Steering) -> int:
-        return steering.max_attempts or self.site.config.max_attempts
+        return steering.max_attempts or self.ctx.config.max_attempts
 
     def incident(self, incident: str | None) -> Incident:
         found = self.ledger.incidents.get(incident or "")
@@ -98,25 +98,25 @@ class Session:
             raise LedgerError(f"the ledger has no incident {incident}")
         return found
 
-    def sphere(self, incident: str | None) -> Sphere:
+    def incident_scope(self, incident: str | None) -> IncidentScope:
         """The run's scope: the whole namespace for a command, and for the service all that is no other incident's."""
         if self.run.by_hand or not self.run.unattended:
-            return Sphere(self.evidence, None, ())
+            return IncidentScope(self.evidence, None, ())
         live = [
             i for i in self.ledger.incidents.live(self.run.cluster, self.run.namespace) if i.drill == self.run.drill
         ]
         if incident:
             own = self.incident(incident).key
-            return Sphere(self.evidence, own, {other.key for other in live} - {own})
+            return IncidentScope(self.evidence, own, {other.key for other in live} - {own})
         running = {run.incident for run in self.ledger.incidents.unfinished(self.run.cluster, self.run.namespace)}
         waiting = [other.key for other in live if other.id in running]
-        return Sphere(self.evidence, None, {*waiting, *self.visited})
+        return IncidentScope(self.evidence, None, {*waiting, *self.visited})
 
-    def look_again(self) -> Evidence:
-        self.last_look = self.site.gather(self.run.namespace)
-        return self.last_look
+    def refresh_evidence(self) -> Evidence:
+        self.last_evidence = self.ctx.gather(self.run.namespace)
+        return self.last_evidence
 
-    def let_go(self) -> None:
+    def release_lock(self) -> None:
         """Releases the lock, and forgets the transaction."""
         lock, self.lock, self.transaction = self.lock, None, None
         if lock:
@@ -136,11 +136,11 @@ class Session:
         transaction = None if isinstance(error, StillOpenError) else self.transaction
         try:
             if transaction and transaction.result.state is State.OPEN:
-                self.site.say("undo", f"undoing {transaction.record.id} before stopping")
+                self.ctx.say("undo", f"undoing {transaction.record.id} before stopping")
                 transaction.abandon()
         finally:
             if transaction:
                 state = transaction.result.state
                 advice = ". Run `pawl recover`" if state is State.OPEN else ""
-                self.site.say("undo", f"{transaction.record.id} is {state}: {state.meaning}{advice}")
-            self.let_go()
+                self.ctx.say("undo", f"{transaction.record.id} is {state}: {state.meaning}{advice}")
+            self.release_lock()

@@ -6,13 +6,12 @@ A command is exact or is not printed: one with a masked value would overwrite th
 import json
 import shlex
 
-from pawl.domain.changed_lines import changed_lines, is_file, lines_in
-from pawl.domain.fields import Change
+from pawl.domain.diff import Change, changed_lines, is_file, lines_in
 from pawl.domain.plans import Write
 from pawl.domain.redaction import MASK, credentials_in, redact_change, redact_text
 from pawl.ledger.database import new_id
-from pawl.tools.resources import path_to
-from pawl.transaction.jobs import with_run_id
+from pawl.tools.kube.resources import path_to
+from pawl.transaction.runbook_jobs import with_run_id
 
 STDIN = ["-f", "-"]
 

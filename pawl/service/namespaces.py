@@ -3,8 +3,8 @@
 from pawl.config import Writes
 from pawl.domain.errors import ClusterError, RefusedError
 from pawl.domain.objects import Ref, name_of
-from pawl.tools.kube import KubeReader
-from pawl.transaction.confinement import check_place
+from pawl.tools.kube.client import KubeReader
+from pawl.transaction.write_policy import check_target
 
 
 def visible_namespaces(kube: KubeReader) -> list[str] | None:
@@ -20,7 +20,7 @@ def visible_namespaces(kube: KubeReader) -> list[str] | None:
 
 def is_writable(policy: Writes, namespace: str) -> bool:
     try:
-        check_place(policy, namespace, Ref(kind="Service", namespace=namespace, name="any"))
+        check_target(policy, namespace, Ref(kind="Service", namespace=namespace, name="any"))
     except RefusedError:
         return False
     return policy.enabled

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pawl.config import Config, load, locate
 from pawl.domain.errors import UsageError
-from pawl.domain.progress import Listener, unheard
+from pawl.domain.reports import ProgressListener, ignore_progress
 from pawl.tools.cassettes import Cassette
-from pawl.tools.model import Model
+from pawl.tools.llm import ChatModel
 
 
 @dataclass(frozen=True)
@@ -16,13 +16,13 @@ class Options:
 
     config_path: Path | None = None
     context: str | None = None
-    listener: Listener = unheard
+    listener: ProgressListener = ignore_progress
     cassette: Cassette | None = None
 
     def load_config(self) -> Config:
         return load(locate(self.config_path))
 
-    def model_in(self, config: Config) -> Model | None:
+    def model_in(self, config: Config) -> ChatModel | None:
         if self.cassette and not config.model:
             raise UsageError("--record and --replay need a `model` section in the configuration")
-        return Model(config.model, self.cassette) if config.model else None
+        return ChatModel(config.model, self.cassette) if config.model else None

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from pawl.domain.cases import RunKind
-from pawl.domain.pictures import SeveritySample
 from pawl.domain.redaction import printable
+from pawl.domain.reports import SeveritySample
 from pawl.ledger.ledger import Ledger
-from pawl.service import overview
+from pawl.service import queries
 from pawl.service.diffs import heading_of, lines_of
-from pawl.service.retelling import (
+from pawl.service.summaries import (
     attempt_at,
     causes_of,
     decision_on,
@@ -19,19 +19,13 @@ from pawl.service.retelling import (
     severities_of,
     symptoms_of,
 )
-from pawl.service.views import (
-    CauseView,
-    DryRunView,
-    ProposalView,
-    StoryView,
-    WriteView,
-)
+from pawl.service.views import CauseView, DryRunView, ProposalView, StoryView, WriteView
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|#&~$@]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= )|:(?=//)")
 
 
 def postmortem(ledger: Ledger, subject: str) -> str:
-    return markdown_of(ledger, StoryView.of(overview.story_of(ledger, subject)))
+    return markdown_of(ledger, StoryView.of(queries.story_of(ledger, subject)))
 
 
 def markdown_of(ledger: Ledger, story: StoryView) -> str:
@@ -56,7 +50,7 @@ def markdown_of(ledger: Ledger, story: StoryView) -> str:
             )
         ],
     }
-    blocks = list(_summary(story, ledger.pictures.severities(story.id)))
+    blocks = list(_summary(story, ledger.charts.severities(story.id)))
     for title, content in sections.items():
         blocks += [f"## {title}", *content] if any(content) else []
     return printable("\n\n".join(filter(None, blocks))) + "\n"

@@ -11,11 +11,11 @@ from typing import Annotated, Any, Generic, Self, TypeVar
 from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
 
-from pawl.domain.advice import Usage
-from pawl.domain.cases import Grounds, PastCases, RunKind
-from pawl.domain.fields import Change
+from pawl.domain.cases import PastCases, RunKind
+from pawl.domain.conversation import Usage
+from pawl.domain.diff import Change
 from pawl.domain.objects import Json, Ref, Value
-from pawl.domain.plans import BlastRadius, Call, Cause, Jobs, Plan, Preview, Write
+from pawl.domain.plans import ActionCall, BlastRadius, Cause, DryRun, Plan, RunbookJobs, Write
 from pawl.domain.redaction import (
     masked_call,
     masked_write,
@@ -25,23 +25,21 @@ from pawl.domain.redaction import (
     redact_text,
     redact_texts,
 )
-from pawl.domain.reports import Attempt, Report, Result
+from pawl.domain.reports import Attempt, Report, TransactionResult
 from pawl.domain.risk import Risk, RiskClass
-from pawl.domain.signals import Kind, Reading
+from pawl.domain.signals import Reading, SignalKind
 from pawl.domain.states import Outcome, ProposalState
-from pawl.ledger import calls as ledger_calls
+from pawl.ledger import outbox as ledger_calls
 from pawl.ledger.alerts import StoredAlert
 from pawl.ledger.audit import AuditEvent
-from pawl.ledger.breakers import Breaker
-from pawl.ledger.diagnoses import Diagnosis
-from pawl.ledger.halts import Halt
+from pawl.ledger.cases import DiagnosisRecord
+from pawl.ledger.holds import Halt, Pause, Snooze
 from pawl.ledger.incidents import Incident
-from pawl.ledger.pauses import Pause
+from pawl.ledger.journal import TransactionRecord
+from pawl.ledger.outcomes import Breaker
 from pawl.ledger.proposals import Proposal
-from pawl.ledger.snoozes import Snooze
-from pawl.ledger.transactions import Record
 from pawl.service.kubectl import kubectl_for, withheld
-from pawl.service.overview import Status, Story
+from pawl.service.queries import StatusSummary, Story
 
 T = TypeVar("T")
 V = TypeVar("V", bound=Value)
@@ -66,7 +64,7 @@ def all_redacted(values: Iterable[V]) -> list[V]:
     return list(map(redacted, values))
 
 
-def redacted_calls(plan: Plan) -> list[Call]:
+def redacted_calls(plan: Plan) -> list[ActionCall]:
     calls = [masked_call(call, plan.credential_variables) for call in plan.calls]
     return [call.model_copy(update={"params": redact_parameters(call.params)}) for call in calls]
 
@@ -91,7 +89,7 @@ class SymptomView(Value):
     """A signal that is over its limit."""
 
     signal: str
-    kind: Kind
+    kind: SignalKind
     summary: str
     value: float | None
 
@@ -134,7 +132,7 @@ class WriteView(Value):
     target: Ref
     changes: list[FieldChangeView]
     object: Json | None = Field(default=None, exclude_if=lambda body: body is None)
-    jobs: Jobs | None = Field(default=None, exclude_if=lambda jobs: jobs is None)
+    jobs: RunbookJobs | None = Field(default=None, exclude_if=lambda jobs: jobs is None)
     no_inverse: NullIfEmpty
 
     @classmethod
@@ -145,7 +143,7 @@ class WriteView(Value):
             target=write.target,
             changes=list(map(FieldChangeView.of, write.changes)),
             object=redact(write.body) if write.body else None,
-            jobs=Jobs(**redact(write.jobs.model_dump())) if write.jobs else None,
+            jobs=RunbookJobs(**redact(write.jobs.model_dump())) if write.jobs else None,
             no_inverse=write.no_inverse,
         )
 
@@ -194,11 +192,11 @@ class DryRunView(ChangeView):
     """A change that a person is asked to approve, with the kubectl commands that would make it."""
 
     confidence: Number
-    actions: list[Call]
+    actions: list[ActionCall]
     kubectl: list[str]
 
     @classmethod
-    def of(cls, preview: Preview) -> Self:
+    def of(cls, preview: DryRun) -> Self:
         shown = _masked_writes(preview)
         return cls(
             summary=redact_text(preview.plan.summary),
@@ -214,12 +212,12 @@ class DryRunView(ChangeView):
         )
 
 
-class AttemptView(Result):
+class AttemptView(TransactionResult):
     """What one transaction changed, and how it ended."""
 
     transaction: str
     summary: str
-    actions: list[Call]
+    actions: list[ActionCall]
     by_model: bool
     diff: list[WriteView]
     meaning: str
@@ -244,7 +242,7 @@ class TransactionView(AttemptView):
     namespace: str
 
     @classmethod
-    def of(cls, record: Record) -> Self:  # type: ignore[override]
+    def of(cls, record: TransactionRecord) -> Self:  # type: ignore[override]
         return cls(**dict(AttemptView.of(record.attempt)), incident=record.incident, namespace=record.namespace)
 
 
@@ -333,7 +331,7 @@ class ProposalView(Value):
 
     @classmethod
     def of(cls, proposal: Proposal) -> Self:
-        grounds = proposal.grounds or Grounds()
+        grounds = proposal.grounds
         return cls(
             **redact_texts(proposal.model_dump(exclude={"preview", "grounds"})),
             change=DryRunView.of(proposal.preview),
@@ -345,14 +343,14 @@ class ProposalView(Value):
         )
 
 
-class DiagnosisView(Diagnosis):
+class DiagnosisView(DiagnosisRecord):
     """A cause that Pawl named, and whether it turned out to be right."""
 
     finding: Hidden[None] = None
     summary: str
 
     @classmethod
-    def of(cls, diagnosis: Diagnosis) -> "DiagnosisView":
+    def of(cls, diagnosis: DiagnosisRecord) -> "DiagnosisView":
         summary = diagnosis.finding.summary if diagnosis.finding else "no cause was found"
         return DiagnosisView(**diagnosis.model_dump(exclude={"finding"}), summary=redact_text(summary))
 
@@ -382,7 +380,7 @@ class StoryView(ReportView, IncidentView):
     audit: list[AuditEvent]
     diagnoses: list[DiagnosisView]
     alerts: list[AlertView]
-    calls: list[ledger_calls.Call]
+    calls: list[ledger_calls.OnCallPage]
     snooze: Snooze | None
     pause: Pause | None
     undoable: list[str]
@@ -409,14 +407,14 @@ class StatusView(Value):
     proposals: list[ProposalView]
     transactions: list[TransactionView]
     incidents: list[IncidentView]
-    calls: list[ledger_calls.Call]
+    calls: list[ledger_calls.OnCallPage]
     snoozes: list[Snooze]
     breakers: list[Breaker]
     expired_unseen: int
     pauses: list[Pause]
 
     @classmethod
-    def of(cls, status: Status) -> Self:
+    def of(cls, status: StatusSummary) -> Self:
         return cls(
             halts=all_redacted(status.halts),
             proposals=list(map(ProposalView.of, status.proposals)),
@@ -445,5 +443,5 @@ class PostmortemView(Value):
     markdown: str
 
 
-def _masked_writes(preview: Preview) -> list[Write]:
+def _masked_writes(preview: DryRun) -> list[Write]:
     return [masked_write(write, preview.plan.credential_variables) for write in preview.writes]

@@ -9,10 +9,10 @@ from itertools import count, zip_longest
 from pathlib import Path
 from typing import Any
 
+from pawl.domain.conversation import EvidenceKind
 from pawl.domain.errors import ReplayError, UsageError
-from pawl.domain.exhibits import Nature
 from pawl.domain.objects import Json
-from pawl.domain.redaction import without
+from pawl.domain.redaction import mask_secrets
 
 MAX_BYTES = 50_000_000
 EMPTY = '{"version": 1, "interactions": []}\n'
@@ -103,7 +103,12 @@ def prompt_of(body: str | bytes) -> list[str]:
     """
     request = json.loads(body)
     said = [message["content"] for message in request.pop("messages") if message["role"] != "assistant"]
-    lasting = [line for text in said for line in text.splitlines() if line[:1] not in (Nature.STATE, Nature.HEARSAY)]
+    lasting = [
+        line
+        for text in said
+        for line in text.splitlines()
+        if line[:1] not in (EvidenceKind.STATE, EvidenceKind.HEARSAY)
+    ]
     settings = [f"{name}: {json.dumps(value, sort_keys=True)}" for name, value in sorted(request.items())]
     return [*settings, *(_VOLATILE.sub("#", line) for line in lasting)]
 
@@ -118,7 +123,7 @@ def _difference(recorded: list[Any], asked: Any) -> str:
 
 def _scrubbed_response(response: Json, secrets: Sequence[str]) -> Json:
     """The response without secrets, and without its headers, which name the account."""
-    body = without(secrets, response["body"]["string"].decode(errors="replace"))
+    body = mask_secrets(secrets, response["body"]["string"].decode(errors="replace"))
     return {**response, "headers": {"content-type": ["application/json"]}, "body": {"string": body.encode()}}
 
 

@@ -1,4 +1,7 @@
-"""One HTTP request whose answer is wanted as it came: no redirect is followed, and no status is an error."""
+"""Plain HTTP: single requests, CA bundles, Retry-After, and the choice of a forward proxy.
+
+Proxies are chosen by the rules of kubectl and other Go programs.
+"""
 
 import os
 import ssl
@@ -6,38 +9,81 @@ import time
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from ipaddress import ip_address
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import requests
 import urllib3
 from requests.adapters import HTTPAdapter
+from requests.utils import get_environ_proxies, select_proxy
+from urllib3.util import make_headers
 
-from pawl.config.files import expanded
+from pawl.config.files import expand_user
 from pawl.domain.errors import PawlError, UsageError
 from pawl.domain.redaction import redact_text
-from pawl.tools.proxies import proxy_for
+
+SCHEMES = ("http", "https", "socks5", "socks5h")
+
+
+def proxy_for(url: str) -> str | None:
+    """The proxy for a URL, from HTTPS_PROXY, HTTP_PROXY and NO_PROXY. Loopback is always reached directly.
+
+    Through a proxy, a loopback address would mean the proxy's own host.
+    """
+    if _is_loopback(urlsplit(url).hostname or ""):
+        return None
+    proxy: str | None = select_proxy(url, get_environ_proxies(url))
+    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+
+
+def proxy_for_urllib3(proxy: str) -> tuple[str, dict[str, str] | None]:
+    """The proxy's URL, and the headers that log in to it: urllib3 takes a password from the URL only for SOCKS."""
+    try:
+        parts = urlsplit(proxy)
+        usable = parts.scheme in SCHEMES and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise UsageError("the proxy's URL, in proxy-url or HTTPS_PROXY, has to be http, https or socks5://HOST:PORT")
+    if parts.scheme.startswith("socks"):
+        # As for kubectl, the proxy resolves the name, which may be known only on its side.
+        return parts._replace(scheme="socks5h").geturl(), None
+    login = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else None
+    headers = make_headers(proxy_basic_auth=login.encode().decode("latin-1")) if login else None
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", headers
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
 
 MAX_BODY_BYTES = 256_000
 LONGEST_PAUSE = 10
 
 
 @dataclass(frozen=True)
-class Answer:
+class RawResponse:
     status: int
     headers: Mapping[str, str]
     body: bytes
     """The first MAX_BODY_BYTES of the body."""
 
 
-class NoAnswerError(PawlError):
+class NoResponseError(PawlError):
     """The server refused the connection, broke it, or did not answer in time."""
 
 
-class UnreachableError(NoAnswerError):
+class UnreachableError(NoResponseError):
     """No connection was made. The cause may be the server, or the network on our side."""
 
 
-def ask_url(method: str, url: str, headers: Mapping[str, str], timeout: float, ca_file: Path | None) -> Answer:
+def send_request(
+    method: str, url: str, headers: Mapping[str, str], timeout: float, ca_file: Path | None
+) -> RawResponse:
     """Sends one request on a new connection. No redirect is followed, and no status is an error.
 
     It sends only the credentials in `url` and `headers`. A session would add those of .netrc.
@@ -47,17 +93,17 @@ def ask_url(method: str, url: str, headers: Mapping[str, str], timeout: float, c
     proxies = {"all": proxy} if (proxy := proxy_for(url)) else {}
     try:
         with closing(HTTPAdapter()) as adapter:
-            response = adapter.send(request, stream=True, timeout=timeout, verify=trusted(ca_file), proxies=proxies)
-            return read_answer(response.raw, deadline)
+            response = adapter.send(request, stream=True, timeout=timeout, verify=ca_bundle(ca_file), proxies=proxies)
+            return read_response(response.raw, deadline)
     except (OSError, urllib3.exceptions.HTTPError) as error:
         cause = root_cause(error)
         said = f"no answer within {timeout:g} s" if isinstance(cause, TimeoutError) else redact_text(str(cause))
         refused = isinstance(cause, ConnectionRefusedError) and not proxies
         connected = isinstance(error, requests.ReadTimeout | TimeoutError | urllib3.exceptions.HTTPError)
-        raise (NoAnswerError if refused or connected or _hung_up(error) else UnreachableError)(said) from error
+        raise (NoResponseError if refused or connected or _hung_up(error) else UnreachableError)(said) from error
 
 
-def read_answer(response: urllib3.BaseHTTPResponse, deadline: float) -> Answer:
+def read_response(response: urllib3.BaseHTTPResponse, deadline: float) -> RawResponse:
     """Reads a response until `deadline`, on the monotonic clock.
 
     A socket's own timeout is for each read, so a server that sends slowly would never reach it.
@@ -71,7 +117,7 @@ def read_answer(response: urllib3.BaseHTTPResponse, deadline: float) -> Answer:
     finally:
         response.close()  # A connection whose answer was read to its end has gone back to its pool by now.
         response.release_conn()
-    return Answer(response.status, response.headers, body)
+    return RawResponse(response.status, response.headers, body)
 
 
 def retry_after(headers: Mapping[str, str]) -> float:
@@ -82,11 +128,11 @@ def retry_after(headers: Mapping[str, str]) -> float:
         return 0
 
 
-def trusted(ca_file: Path | None) -> str | bool:
+def ca_bundle(ca_file: Path | None) -> str | bool:
     """The `verify` argument for `requests`: a CA bundle's path, or True for the public authorities."""
     if ca_file is None:
         return os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or True
-    path = expanded(ca_file)
+    path = expand_user(ca_file)
     try:
         if not path.is_dir():
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)

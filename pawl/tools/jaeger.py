@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from pawl.config import EndpointConfig
 from pawl.domain.objects import Json
-from pawl.tools.endpoint import Endpoint
-from pawl.tools.kube import KubeReader
+from pawl.tools.kube.client import KubeReader
+from pawl.tools.telemetry_client import TelemetryClient
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Span:
 
 class Jaeger:
     def __init__(self, config: EndpointConfig, kube: KubeReader) -> None:
-        self._endpoint = Endpoint("Jaeger", config, kube)
+        self._endpoint = TelemetryClient("Jaeger", config, kube)
 
     def services(self) -> list[str]:
         with self._endpoint.typed_errors():

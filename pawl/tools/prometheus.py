@@ -9,8 +9,8 @@ from urllib3.util import Retry
 
 from pawl.config import EndpointConfig
 from pawl.domain.objects import Json
-from pawl.tools.endpoint import TIMEOUT, Endpoint
-from pawl.tools.kube import KubeReader
+from pawl.tools.kube.client import KubeReader
+from pawl.tools.telemetry_client import TIMEOUT, TelemetryClient
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Series:
 
 class Prometheus:
     def __init__(self, config: EndpointConfig, kube: KubeReader | None) -> None:
-        self._endpoint = endpoint = Endpoint("Prometheus", config, kube)
+        self._endpoint = endpoint = TelemetryClient("Prometheus", config, kube)
         if endpoint.url:
             once_more = Retry(total=1, respect_retry_after_header=False)  # A gateway may ask for an hour's pause.
             self._client = PrometheusConnect(endpoint.url, retry=once_more, session=endpoint.session, timeout=TIMEOUT)

@@ -5,91 +5,90 @@ from functools import partial
 
 from pawl.domain.errors import ClusterError, RefusedError
 from pawl.domain.objects import Json, Ref, annotations_of
+from pawl.evidence.owners import CLUSTER_LEASE, CREATED_BY, WRITER_LEASE
+from pawl.ledger.journal import TransactionRecord
 from pawl.ledger.locks import CLUSTER
-from pawl.ledger.transactions import Record
-from pawl.sensing.owners import CLUSTER_LEASE, CREATED_BY, WRITER_LEASE
-from pawl.transaction.patience import patiently
-from pawl.transaction.site import Site
+from pawl.transaction.context import ClusterContext, with_retries
 
 MANAGER = "pawl-lease"
 
 
-def claim_leases(site: Site, record: Record) -> None:
+def claim_leases(ctx: ClusterContext, record: TransactionRecord) -> None:
     """Takes the transaction's Leases. Refuses if a Pawl with another database holds one."""
     try:
-        for ref in _leases(site, record):
-            patiently(site, partial(_claim, site, record, ref))
+        for ref in _leases(ctx, record):
+            with_retries(ctx, partial(_claim, ctx, record, ref))
         if record.scope != CLUSTER:
-            _yield_to_cluster_writer(site)
+            _yield_to_cluster_writer(ctx)
     except ClusterError as error:
         if error.status not in (403, 404):
             raise
-        places = " and ".join(ref.namespace for ref in _leases(site, record))
+        places = " and ".join(ref.namespace for ref in _leases(ctx, record))
         raise RefusedError(
             f"Pawl has to keep a Lease in {places} while it writes, and {error}. "
             "With `lock_scope: namespace` it needs one only in the namespace it repairs"
         ) from error
 
 
-def release_leases(site: Site, record: Record) -> None:
-    for ref in _leases(site, record):
-        patiently(site, partial(_release, site, record, ref))
+def release_leases(ctx: ClusterContext, record: TransactionRecord) -> None:
+    for ref in _leases(ctx, record):
+        with_retries(ctx, partial(_release, ctx, record, ref))
 
 
-def _leases(site: Site, record: Record) -> list[Ref]:
+def _leases(ctx: ClusterContext, record: TransactionRecord) -> list[Ref]:
     own = Ref(kind="Lease", namespace=record.namespace, name=WRITER_LEASE)
-    return [_cluster_lease(site), own] if record.scope == CLUSTER else [own]
+    return [_cluster_lease(ctx), own] if record.scope == CLUSTER else [own]
 
 
-def _cluster_lease(site: Site) -> Ref:
-    return Ref(kind="Lease", namespace=site.config.writes.lease_namespace, name=CLUSTER_LEASE)
+def _cluster_lease(ctx: ClusterContext) -> Ref:
+    return Ref(kind="Lease", namespace=ctx.config.writes.lease_namespace, name=CLUSTER_LEASE)
 
 
-def _holder(site: Site) -> str:
-    return f"ledger {site.ledger.id} for cluster {site.cluster}"
+def _holder(ctx: ClusterContext) -> str:
+    return f"ledger {ctx.ledger.id} for cluster {ctx.cluster}"
 
 
-def _claim(site: Site, record: Record, ref: Ref) -> None:
-    found = site.kube.get(ref)
+def _claim(ctx: ClusterContext, record: TransactionRecord, ref: Ref) -> None:
+    found = ctx.kube.get(ref)
     if found is None:
         metadata = {"name": ref.name, "namespace": ref.namespace}
         lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}
-        site.writer.create({**lease, "spec": {"holderIdentity": _holder(site)}}, MANAGER, record.id)
+        ctx.writer.create({**lease, "spec": {"holderIdentity": _holder(ctx)}}, MANAGER, record.id)
         return
-    _refuse_if_foreign(site, found)
+    _refuse_if_foreign(ctx, found)
     ours = deepcopy(found)
     ours["metadata"].setdefault("annotations", {})[CREATED_BY] = record.id
     if ours != found:
-        site.writer.patch(found, ours, MANAGER, record.id)
+        ctx.writer.patch(found, ours, MANAGER, record.id)
 
 
-def _yield_to_cluster_writer(site: Site) -> None:
+def _yield_to_cluster_writer(ctx: ClusterContext) -> None:
     try:
-        found = site.kube.get(_cluster_lease(site))
+        found = ctx.kube.get(_cluster_lease(ctx))
     except ClusterError as error:
         if error.status == 403:
             return  # A cluster-wide writer also holds the Lease of the namespace it works in.
         raise
     if found:
-        _refuse_if_foreign(site, found)
+        _refuse_if_foreign(ctx, found)
 
 
-def _refuse_if_foreign(site: Site, lease: Json) -> None:
+def _refuse_if_foreign(ctx: ClusterContext, lease: Json) -> None:
     # The Lease never expires: if its holder died, only that holder's journal can undo what it left.
     holder, ref = lease["spec"].get("holderIdentity"), Ref.of(lease)
-    if holder != _holder(site):
+    if holder != _holder(ctx):
         raise RefusedError(
             f"a Pawl with another database ({holder}) has a transaction open. If it has died, run `pawl recover` "
             f"with that database. If that is lost, check its work, then `kubectl -n {ref.namespace} delete {ref}`"
         )
 
 
-def _release(site: Site, record: Record, ref: Ref) -> None:
+def _release(ctx: ClusterContext, record: TransactionRecord, ref: Ref) -> None:
     try:
-        found = site.kube.get(ref)
+        found = ctx.kube.get(ref)
         if found and annotations_of(found).get(CREATED_BY) == record.id:
-            site.writer.delete(found, MANAGER, record.id)
+            ctx.writer.delete(found, MANAGER, record.id)
     except ClusterError as error:
-        never_claimed = error.status == 403 and not site.ledger.journal.of(record.id)
+        never_claimed = error.status == 403 and not ctx.ledger.journal.of(record.id)
         if error.status != 404 and not never_claimed:
             raise

@@ -4,54 +4,52 @@ import time
 from typing import Any
 
 from pawl.domain.errors import ClusterError, LockLostError, RefusedError, StillOpenError
-from pawl.domain.plans import Preview
-from pawl.domain.reports import Result
+from pawl.domain.plans import DryRun
+from pawl.domain.reports import TransactionResult
 from pawl.domain.signals import severity
 from pawl.domain.states import EntryState, State, state_after_undo
+from pawl.evidence.baseline import Baseline
 from pawl.ledger.audit import PAWL
-from pawl.ledger.journal import Entry
+from pawl.ledger.journal import JournalEntry, TransactionRecord
 from pawl.ledger.locks import Lock
-from pawl.ledger.transactions import Record
-from pawl.sensing.watch import Watch
-from pawl.sensing.yardstick import Yardstick
-from pawl.transaction.aftermath import measure_aftermath
-from pawl.transaction.jobs import await_forward_jobs
+from pawl.transaction.context import ClusterContext
+from pawl.transaction.drift import describe_interference
+from pawl.transaction.dry_run import check_size
+from pawl.transaction.executor import Executor
 from pawl.transaction.lease import claim_leases, release_leases
-from pawl.transaction.preview import check_size
-from pawl.transaction.scribe import Scribe
-from pawl.transaction.site import Site
-from pawl.transaction.standing import describe
-from pawl.transaction.undoing import unwind
-from pawl.transaction.verifying import Verification
+from pawl.transaction.rollback import measure_after_undo, roll_back
+from pawl.transaction.runbook_jobs import await_forward_jobs
+from pawl.transaction.sampler import Sampler
+from pawl.transaction.verifier import Verifier
 
 
 class Transaction:
     """One or more approved changes to a namespace, which are kept only if they are measured to help."""
 
-    def __init__(self, site: Site, lock: Lock, record: Record) -> None:
+    def __init__(self, ctx: ClusterContext, lock: Lock, record: TransactionRecord) -> None:
         self.record = record
-        self._site, self._lock = site, lock
-        self._scribe = Scribe(site, lock, record.id)
-        self._gain: Result | None = None
-        self._verification: Verification | None = None
-        self._deadline = time.monotonic() + site.config.timing.deadline
+        self._ctx, self._lock = ctx, lock
+        self._executor = Executor(ctx, lock, record.id)
+        self._gain: TransactionResult | None = None
+        self._verifier: Verifier | None = None
+        self._deadline = time.monotonic() + ctx.config.timing.deadline
 
     @property
-    def result(self) -> Result:
+    def result(self) -> TransactionResult:
         return self.record.result
 
-    def admit(self, proposal: str, preview: Preview, baseline: Yardstick) -> None:
+    def admit(self, proposal: str, preview: DryRun, baseline: Baseline) -> None:
         """Opens the transaction with an approved change, or adds one. The first baseline is kept, and extended."""
         previews = [*self.record.previews, preview]
-        check_size(self._site, sum(len(each.writes) for each in previews))
+        check_size(self._ctx, sum(len(each.writes) for each in previews))
         baseline = self.record.yardstick.extended(baseline) if self.record.yardstick else baseline
-        before = severity(baseline.readings, self._site.config.weights)
+        before = severity(baseline.readings, self._ctx.config.weights)
         peak = max(before, self.result.severity_peak or 0)
-        result = Result(state=State.OPEN, severity_before=before, severity_peak=peak)
+        result = TransactionResult(state=State.OPEN, severity_before=before, severity_peak=peak)
         record = self.record.model_copy(
             update={"previews": previews, "yardstick": baseline, "result": result, "holds_lease": True}
         )
-        self._site.ledger.transactions.admit(self._lock, record, proposal)
+        self._ctx.ledger.transactions.admit(self._lock, record, proposal)
         self.record = record
 
     def execute(self) -> bool:
@@ -60,14 +58,14 @@ class Transaction:
             return self._send_latest()
         except LockLostError:
             # Our Lease may have arrived after a successor had settled this transaction, and nobody else knows of it.
-            if not any(record.id == self.record.id for record in self._site.ledger.transactions.unsettled()):
-                release_leases(self._site, self.record)
+            if not any(record.id == self.record.id for record in self._ctx.ledger.transactions.unsettled()):
+                release_leases(self._ctx, self.record)
             raise
 
-    def verify(self) -> Result:
+    def verify(self) -> TransactionResult:
         """Measures the latest change until there is a verdict, or the wait is cut short."""
-        self._verification = Verification(self._scribe, self._sampler(), self.record.previews[-1], self._deadline)
-        result = self._verification.run(self.result)
+        self._verifier = Verifier(self._executor, self._sampler(), self.record.previews[-1], self._deadline)
+        result = self._verifier.run(self.result)
         if result.verdict and result.verdict.keeps:
             # Stored by the commit alone, so that a crash before it leaves a change that was never judged.
             self._gain = result
@@ -83,7 +81,7 @@ class Transaction:
 
     def watch_slower_signals(self) -> bool:
         """After a commit on a check's evidence, waits for Prometheus. False if it calls for an undo."""
-        result = self._verification.catch_up(self.result) if self._verification else self.result
+        result = self._verifier.catch_up(self.result) if self._verifier else self.result
         keeps = bool(result.verdict and result.verdict.keeps)
         if not keeps:
             self.reopen(result.reason, PAWL)
@@ -96,20 +94,20 @@ class Transaction:
         self.record = self.record.model_copy(update={"holds_lease": True})
         self._update()
         try:
-            claim_leases(self._site, self.record)
+            claim_leases(self._ctx, self.record)
         except (ClusterError, RefusedError):
             self.release()
             raise
         self._update(actor, state=State.OPEN, reason=reason, severity_restored=None)
 
-    def note_revert(self, gone: list[tuple[Entry, str]]) -> None:
+    def note_revert(self, gone: list[tuple[JournalEntry, str]]) -> None:
         """Records that someone reverted these writes after the commit. Pawl does not write them again."""
-        notes = [describe(entry, EntryState.REVERTED, author) for entry, author in gone]
-        if len(gone) < sum(entry.state is EntryState.APPLIED for entry in self._scribe.entries):
+        notes = [describe_interference(entry, EntryState.REVERTED, author) for entry, author in gone]
+        if len(gone) < sum(entry.state is EntryState.APPLIED for entry in self._executor.entries):
             notes.append(f"the rest of the change is still there, and `pawl undo {self.record.id}` takes it back")
         self._update(state=State.REVERTED_BY_CONTROLLER, reason="; ".join(notes), reverted_by=gone[0][1])
         for entry, author in gone:
-            self._scribe.mark(entry, EntryState.REVERTED, author)
+            self._executor.mark(entry, EntryState.REVERTED, author)
 
     def abandon(self) -> None:
         """Undoes a transaction whose process has died or is about to end."""
@@ -120,18 +118,22 @@ class Transaction:
     def undo(self) -> None:
         """Rolls back the journaled writes, measures health afterwards, and records the final state."""
         try:
-            entries = unwind(self._scribe)
+            entries = roll_back(self._executor)
         except ClusterError as error:
             raise StillOpenError(
                 f"{self.record.id} is still open, and {State.OPEN.meaning}: {error}. "
                 "Run `pawl recover` once the cluster answers"
             ) from error
         state = state_after_undo([entry.state for entry in entries])
-        notes = [describe(e, e.state, e.note) for e in entries if e.note and e.state is not EntryState.NOT_APPLIED]
+        notes = [
+            describe_interference(e, e.state, e.note)
+            for e in entries
+            if e.note and e.state is not EntryState.NOT_APPLIED
+        ]
         restored, peak = None, self.result.severity_peak
         if state is not State.UNDO_FAILED and {e.state for e in entries} & {EntryState.UNDONE, EntryState.NO_INVERSE}:
             steps = [step for preview in self.record.previews for step in preview.steps]
-            after = measure_aftermath(self._scribe, self._sampler(), steps)
+            after = measure_after_undo(self._executor, self._sampler(), steps)
             restored, peak = after.severity, max(peak or 0, after.peak)
             state = State.UNDONE_DEGRADED if after.harm and state is State.UNDONE else state
             notes += [f"after the undo, {reading.summary}" for reading in after.harm[:1]]
@@ -150,30 +152,30 @@ class Transaction:
     def release(self) -> None:
         """Deletes the Leases. One that cannot be deleted now stays on record, for the next writer to delete."""
         try:
-            release_leases(self._site, self.record)
+            release_leases(self._ctx, self.record)
         except ClusterError as error:
-            self._site.say("lease", f"the Lease of {self.record.id} is left for `pawl recover` to remove: {error}")
+            self._ctx.say("lease", f"the Lease of {self.record.id} is left for `pawl recover` to remove: {error}")
             return
         self.record = self.record.model_copy(update={"holds_lease": False})
         self._update()
 
     def _send_latest(self) -> bool:
         try:
-            claim_leases(self._site, self.record)
+            claim_leases(self._ctx, self.record)
             for write in self.record.previews[-1].writes:
-                await_forward_jobs(self._site, self._scribe.entries)
-                self._scribe.send(write)
+                await_forward_jobs(self._ctx, self._executor.entries)
+                self._executor.send(write)
         except (ClusterError, RefusedError) as error:
             self._update(reason=str(error))
             return False
         return True
 
-    def _sampler(self) -> Watch:
+    def _sampler(self) -> Sampler:
         if self.record.yardstick is None:
             raise RefusedError(f"{self.record.id} never passed its gates")
-        return Watch(self._site.senses, self.record.namespace, self.record.yardstick)
+        return Sampler(self._ctx.collector, self.record.namespace, self.record.yardstick)
 
     def _update(self, actor: str = PAWL, /, **changes: Any) -> None:
         record = self.record.model_copy(update={"result": self.result.model_copy(update=changes)})
-        self._site.ledger.transactions.update(self._lock, record, actor)
+        self._ctx.ledger.transactions.update(self._lock, record, actor)
         self.record = record

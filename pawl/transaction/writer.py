@@ -1,11 +1,11 @@
 """The only client that can change the cluster. It can patch, create, delete and evict, each for a few kinds."""
 
+from pawl.domain.diff import merge_patch
 from pawl.domain.errors import RefusedError
-from pawl.domain.fields import merge_patch
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref
-from pawl.sensing.owners import CREATED_BY, UNDOER
-from pawl.tools.connection import Connection, Credentials
-from pawl.tools.resources import path_to
+from pawl.evidence.owners import CREATED_BY, UNDOER
+from pawl.tools.kube.connection import Credentials, KubeConnection
+from pawl.tools.kube.resources import path_to
 
 FORWARD, BACKWARD, FENCE = "pawl", UNDOER, "pawl-fence"
 """The field managers of a change, of its undo, and of writes that leave the spec as it is."""
@@ -18,7 +18,7 @@ class Writer:
     """Sends writes. `manager` is the field manager, and with `transaction` the user agent that the audit log shows."""
 
     def __init__(self, credentials: Credentials) -> None:
-        self._connection = Connection(credentials, frozenset({"PATCH", "POST", "DELETE"}))
+        self._connection = KubeConnection(credentials, frozenset({"PATCH", "POST", "DELETE"}))
 
     def patch(self, before: Json, after: Json, manager: str, transaction: str) -> Json:
         """Patches `before` into `after`. Fails with 409 unless the object is still exactly `before`."""

@@ -15,7 +15,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from pawl.drills.lab import archive
-from pawl.drills.lab.caching import build_once
+from pawl.drills.lab.build_cache import build_once
 from pawl.drills.lab.commands import run
 from pawl.drills.lab.images import C_LIBRARY, UNUSED
 from pawl.drills.lab.native import programs

@@ -4,17 +4,17 @@ import json
 from copy import deepcopy
 from datetime import UTC, datetime
 
-from pawl.actions.action import Scene
+from pawl.actions.action import ActionContext
 from pawl.actions.registry import action_for
 from pawl.config import Timing
 from pawl.domain.objects import Ref
-from pawl.domain.plans import Call, Plan, Preview
-from pawl.domain.signals import Kind, Reading
-from pawl.sensing.evidence import Evidence
-from pawl.sensing.history import LAST_APPLIED, Snapshot
-from pawl.sensing.logs import Complaint, Logs
-from pawl.sensing.telemetry import Metrics
-from pawl.sensing.view import View
+from pawl.domain.plans import ActionCall, DryRun, Plan
+from pawl.domain.signals import Reading, SignalKind
+from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.evidence import Evidence
+from pawl.evidence.history import LAST_APPLIED, Snapshot
+from pawl.evidence.logs import LogPattern, Logs
+from pawl.evidence.metrics import Metrics
 
 NAMESPACE = "library"
 NOW = 1_800_000_000.0
@@ -129,21 +129,21 @@ def applied(obj, manifest):
 
 
 def slo(value, key="SLO loans-errors", **more):
-    return Reading(**{"key": key, "kind": Kind.SLO, "value": value, "instant": value, "limit": 0.01} | more)
+    return Reading(**{"key": key, "kind": SignalKind.SLO, "value": value, "instant": value, "limit": 0.01} | more)
 
 
 def view(*objects):
     """Each argument is an object or a list of them."""
     flat = [obj for item in objects for obj in (item if isinstance(item, list) else [item])]
-    return View(NAMESPACE, {Ref.of(obj): obj for obj in flat}, NOW)
+    return ClusterState(NAMESPACE, {Ref.of(obj): obj for obj in flat}, NOW)
 
 
 def evidence(*objects, errors=None, readings=(), logs=None, known_good=None):
     """`errors` is an SLO's value, None without Prometheus. `logs` maps workloads' names to a failure they log."""
     seen = view(*objects)
     readings = [*readings, *([] if errors is None else [slo(errors)])]
-    complaints = [
-        Complaint(Ref.of(each), logs[each["metadata"]["name"]], 40)
+    log_patterns = [
+        LogPattern(Ref.of(each), logs[each["metadata"]["name"]], 40)
         for each in seen.workloads
         if each["metadata"]["name"] in (logs or {})
     ]
@@ -152,18 +152,20 @@ def evidence(*objects, errors=None, readings=(), logs=None, known_good=None):
         seen,
         Metrics({reading.key: reading for reading in readings}),
         onset=ONSET if any(reading.violated for reading in readings) else None,
-        logs=Logs(complaints),
+        logs=Logs(log_patterns),
         snapshot=snapshot,
     )
 
 
 def step(found, action, target, /, **params):
-    return action_for(Call(action=action, target=target, params=params)).step(Scene(found, Timing()), target)
+    return action_for(ActionCall(action=action, target=target, params=params)).step(
+        ActionContext(found, Timing()), target
+    )
 
 
 def preview(*steps, causes=()):
     plan = Plan(calls=[each.call for each in steps], summary="a change", causes=list(causes))
-    return Preview(plan=plan, steps=list(steps))
+    return DryRun(plan=plan, steps=list(steps))
 
 
 def _descend(node, keys):

@@ -1,31 +1,31 @@
 """Plays incidents into a real ledger through its own methods, with no cluster."""
 
-from pawl.domain.cases import Grounds
-from pawl.domain.fields import Change
-from pawl.domain.plans import BlastRadius, Call, Cause, Plan, Preview, Step, Write
-from pawl.domain.reports import Report, Result
+from pawl.domain.cases import Rationale
+from pawl.domain.diff import Change
+from pawl.domain.plans import ActionCall, BlastRadius, Cause, DryRun, Plan, Step, Write
+from pawl.domain.reports import Report, TransactionResult
 from pawl.domain.states import ProposalState
 from pawl.ledger.database import new_id
 from pawl.ledger.incidents import Run
-from pawl.ledger.transactions import Record
+from pawl.ledger.journal import TransactionRecord
 from tests.support.objects import NAMESPACE, ref
 
 CLUSTER, ACTION, TARGET = "east", "k8s.scale", "deployment/index"
 SYMPTOMS = [f"capacity of {TARGET}"]
-HELPED = Result(state="committed", verdict="recovered")
-USELESS = Result(state="undone", verdict="unchanged")
-HARMED = Result(state="undone", verdict="regressed")
-CUT_SHORT = Result(state="undone", interrupted=True)
+HELPED = TransactionResult(state="committed", verdict="recovered")
+USELESS = TransactionResult(state="undone", verdict="unchanged")
+HARMED = TransactionResult(state="undone", verdict="regressed")
+CUT_SHORT = TransactionResult(state="undone", interrupted=True)
 
 
 def change(name="index", radius=None, by_model=False, **write):
     target = ref("Deployment", name)
-    call = Call(action=ACTION, target=target, params={"replicas": 2})
+    call = ActionCall(action=ACTION, target=target, params={"replicas": 2})
     edit = Write(
         **{"verb": "patch", "target": target, "changes": [Change(path=("spec", "replicas"), old=0, new=2)]} | write
     )
     step = Step(call=call, writes=[edit], blast_radius=BlastRadius(**radius or {}))
-    return Preview(plan=Plan(calls=[call], summary=f"scale {target}", causes=[target], by_model=by_model), steps=[step])
+    return DryRun(plan=Plan(calls=[call], summary=f"scale {target}", causes=[target], by_model=by_model), steps=[step])
 
 
 def opened(ledger, key=TARGET, confidence=0.9, **fields):
@@ -41,14 +41,16 @@ def opened(ledger, key=TARGET, confidence=0.9, **fields):
 
 def proposed(ledger, run, diagnosis=None, preview=None, expiry=900):
     proposal = new_id("prop")
-    ledger.proposals.add(proposal, run.id, proposal, preview or change(), None, expiry, Grounds(diagnosis=diagnosis))
+    ledger.proposals.add(proposal, run.id, proposal, preview or change(), None, expiry, Rationale(diagnosis=diagnosis))
     return ledger.proposals.get(proposal)
 
 
 def attempted(ledger, proposal, result):
     ledger.proposals.decide(proposal.id, ProposalState.APPROVED, "ada")
     place = {"cluster": CLUSTER, "namespace": proposal.namespace, "scope": "cluster", "incident": proposal.incident}
-    record = Record(id=new_id("txn"), **place, previews=[proposal.preview], result=Result(state="open"))
+    record = TransactionRecord(
+        id=new_id("txn"), **place, previews=[proposal.preview], result=TransactionResult(state="open")
+    )
     with ledger.locks.acquire(CLUSTER, "cluster", lease=60, patience=5, waiting=print) as lock:
         ledger.transactions.admit(lock, record, proposal.id)
         ledger.transactions.update(lock, record.model_copy(update={"result": result}))

@@ -1,6 +1,6 @@
 """An action's writes with their classes, as a proposal would show them."""
 
-from pawl.transaction.preview import with_risks
+from pawl.transaction.dry_run import with_risks
 from tests.support.objects import preview, step
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import pawl
 from pawl.orchestrator.graph import EDGES
-from pawl.orchestrator.transacting import commit, execute, undo, verify
+from pawl.orchestrator.nodes.execute import commit, execute, undo, verify
 
 ROOT = Path(pawl.__file__).parent
 
@@ -60,7 +60,7 @@ def test_only_verification_leads_to_a_commit():
     assert set(EDGES[execute].values()) == {verify, undo}
 
 
-@pytest.mark.parametrize("package", ["agents", "sensing", "actions"])
+@pytest.mark.parametrize("package", ["agents", "evidence", "actions"])
 def test_nothing_that_reasons_knows_the_shop(package):
     shop = re.compile(r"\b(shop|cart|checkout|payment|frontend|loadgen|redis|valkey)\b", re.IGNORECASE)
     sources = {path.name: path.read_text() for path in (ROOT / package).rglob("*.py")}

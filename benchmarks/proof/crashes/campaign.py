@@ -29,32 +29,32 @@ class Campaign:
         try:
             shop.deploy(self._lab, namespace)
             with tempfile.TemporaryDirectory() as directory:
-                stage = Stage(self._lab, namespace, Path(directory))
-                self._exhaust(stage)
+                fixture = Stage(self._lab, namespace, Path(directory))
+                self._exhaust(fixture)
                 for boundary in [] if self.scenario.fault else list(filter(_leaves_a_doubt, self._sweep.tried)):
-                    self._exhaust(stage, at(boundary))
+                    self._exhaust(fixture, at(boundary))
                 random = Random(f"{self._seed} {self.scenario.name}")
                 while self._count(at_boundary=False) < random_kills or self._count(True) + self._count(False) < kills:
-                    self._play(stage, [either(self._sweep, aim) for aim in random_aims(self.scenario, random)])
+                    self._play(fixture, [either(self._sweep, aim) for aim in random_aims(self.scenario, random)])
         finally:
             shop.remove(self._lab, namespace)
 
-    def _exhaust(self, stage: Stage, *opening: Aim) -> None:
+    def _exhaust(self, fixture: Stage, *opening: Aim) -> None:
         """A kill hides the rest of its path, so the episode is played again until it meets nothing new."""
         known = -1
         while known < len(self._sweep.tried):
             known = len(self._sweep.tried)
-            self._play(stage, list(opening))
+            self._play(fixture, list(opening))
 
-    def _play(self, stage: Stage, opening: list[Aim]) -> None:
+    def _play(self, fixture: Stage, opening: list[Aim]) -> None:
         random = Random(f"{self._seed} {len(self.episodes)}")
-        episode = stage.play(self.scenario, chain(opening, repeat(self._sweep)), random)
+        episode = fixture.play(self.scenario, chain(opening, repeat(self._sweep)), random)
         self.episodes.append(episode)
         name = f"{self.scenario.name} {len(self.episodes)}"
         print(f"{name}: {len(episode.kills)} kills, ending {', '.join(episode.states[-3:])}", file=sys.stderr)
         if episode.problems:
             print(episode.story, *(f"{name} FAILED: {each}" for each in episode.problems), sep="\n", file=sys.stderr)
-            shop.deploy(self._lab, stage.namespace)
+            shop.deploy(self._lab, fixture.namespace)
 
     def _count(self, at_boundary: bool) -> int:
         return sum(life.at_boundary == at_boundary for episode in self.episodes for life in episode.kills)

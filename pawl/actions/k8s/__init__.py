@@ -1,1 +1,1 @@
-"""One action to a file."""
+"""The actions, by what they change. Their docstrings are shown to users and models."""

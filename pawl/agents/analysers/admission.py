@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from pawl.actions.k8s.drop_privileges import HOST_NAMESPACES, DropPrivileges
-from pawl.agents.case import Case, cause
-from pawl.agents.mending import about, lately_changed, template_cause
+from pawl.actions.k8s.pod_template import HOST_NAMESPACES, DropPrivileges
+from pawl.agents.analysers.changes import about, lately_changed, template_cause
+from pawl.agents.context import DiagnosisContext, cause
 from pawl.domain.objects import Json, Ref, epoch_seconds
 from pawl.domain.plans import Cause
-from pawl.sensing.ailments import REFUSED, Ailment
-from pawl.sensing.surroundings import WEBHOOK_KINDS
+from pawl.evidence.collector import WEBHOOK_KINDS
+from pawl.evidence.pod_warnings import REFUSED, PodWarning
 
 _QUOTA = re.compile(r"(?:exceeded|failed) quota: ([a-z0-9.-]+)")
 _WEBHOOK = re.compile(r'(failed calling|admission) webhook "([^"]+)"')
@@ -18,25 +18,25 @@ _BOUNDS = re.compile(r"(?:maximum|minimum) (?:cpu|memory) usage per|limit to req
 _ACCOUNT = re.compile(r'serviceaccount "([^"]+)" not found')
 
 
-def analyse_admission(case: Case) -> Iterator[Cause]:
+def analyse_admission(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds pods that the API server refuses to create.
 
     The policy belongs to an administrator, so a repair only ever changes the workload.
     """
-    for workload in case.view.workloads:
-        for refusal in case.ailments(workload, REFUSED)[:1]:
+    for workload in context.view.workloads:
+        for refusal in context.pod_warnings(workload, REFUSED)[:1]:
             for examine in (_quota, _webhook, _pod_security, _account):
-                yield from examine(case, workload, refusal)
+                yield from examine(context, workload, refusal)
 
 
-def _quota(case: Case, workload: Json, refusal: Ailment) -> Iterator[Cause]:
+def _quota(context: DiagnosisContext, workload: Json, refusal: PodWarning) -> Iterator[Cause]:
     ref, quota = Ref.of(workload), _QUOTA.search(refusal.message)
     if not (quota or _BOUNDS.search(refusal.message)):
         return
     policy = f"the quota {quota[1]}" if quota else "the namespace's limit range"
-    if lately_changed(case, workload, about("resources")):
+    if lately_changed(context, workload, about("resources")):
         summary = f"the resources that {ref} asks for were changed, and {policy} refuses its pods"
-        yield template_cause(case, workload, summary, 0.9, [refusal], about("resources"))
+        yield template_cause(context, workload, summary, 0.9, [refusal], about("resources"))
     else:
         yield cause(
             Ref(kind="ResourceQuota", namespace=ref.namespace, name=quota[1]) if quota else ref,
@@ -48,15 +48,17 @@ def _quota(case: Case, workload: Json, refusal: Ailment) -> Iterator[Cause]:
         )
 
 
-def _webhook(case: Case, workload: Json, refusal: Ailment) -> Iterator[Cause]:
+def _webhook(context: DiagnosisContext, workload: Json, refusal: PodWarning) -> Iterator[Cause]:
     if not (found := _WEBHOOK.search(refusal.message)):
         return
     ref, name, is_down = Ref.of(workload), found[2], found[1] == "failed calling"
-    owners = [c for c in case.view.all(*WEBHOOK_KINDS) if any(hook["name"] == name for hook in c.get("webhooks", []))]
+    owners = [
+        c for c in context.view.all(*WEBHOOK_KINDS) if any(hook["name"] == name for hook in c.get("webhooks", []))
+    ]
     installed = max((epoch_seconds(owner["metadata"]["creationTimestamp"]) for owner in owners), default=0)
-    if not is_down and case.changed_at(workload) > installed and lately_changed(case, workload, about("spec")):
+    if not is_down and context.changed_at(workload) > installed and lately_changed(context, workload, about("spec")):
         summary = f"{ref} was changed, and the admission webhook {name} denies its pods"
-        yield template_cause(case, workload, summary, 0.8, [refusal], about("spec"))
+        yield template_cause(context, workload, summary, 0.8, [refusal], about("spec"))
         return
     yield cause(
         Ref.of(owners[0]) if owners else ref,
@@ -68,14 +70,14 @@ def _webhook(case: Case, workload: Json, refusal: Ailment) -> Iterator[Cause]:
     )
 
 
-def _pod_security(case: Case, workload: Json, refusal: Ailment) -> Iterator[Cause]:
+def _pod_security(context: DiagnosisContext, workload: Json, refusal: PodWarning) -> Iterator[Cause]:
     if not (found := _POD_SECURITY.search(refusal.message)):
         return
     ref, level = Ref.of(workload), found[1]
     concern = about("securityContext", "volumes", "volumeMounts", "hostPort", *HOST_NAMESPACES)
     summary = f"the pods of {ref} violate the Pod Security level {level}: {found[2]}"
     # If this very template has had pods, it is the policy that changed, and the privileges may well be needed.
-    if not lately_changed(case, workload, concern) and case.has_run(workload):
+    if not lately_changed(context, workload, concern) and context.has_run(workload):
         yield cause(
             Ref(kind="Namespace", name=ref.namespace),
             summary,
@@ -87,12 +89,12 @@ def _pod_security(case: Case, workload: Json, refusal: Ailment) -> Iterator[Caus
         return
     derived = [(f"take the forbidden privileges from {ref}", DropPrivileges().on(ref))] if level == "baseline" else []
     next_step = f"give {ref} a security context that the level {level} allows"
-    yield template_cause(case, workload, summary, 0.92, [refusal], concern, derived, next_step)
+    yield template_cause(context, workload, summary, 0.92, [refusal], concern, derived, next_step)
 
 
-def _account(case: Case, workload: Json, refusal: Ailment) -> Iterator[Cause]:
+def _account(context: DiagnosisContext, workload: Json, refusal: PodWarning) -> Iterator[Cause]:
     if found := _ACCOUNT.search(refusal.message):
         ref = Ref.of(workload)
         summary = f"{ref} names the service account {found[1]}, which does not exist"
         next_step = f"create the service account {found[1]} again from its source"
-        yield template_cause(case, workload, summary, 0.92, [refusal], about("serviceAccountName"), (), next_step)
+        yield template_cause(context, workload, summary, 0.92, [refusal], about("serviceAccountName"), (), next_step)

@@ -1,47 +1,58 @@
-"""A container that keeps its pod from serving: an init container, a clash over a port, or the wrong program."""
+"""Analysers of a container's spec: init containers, ports, commands, probes, and memory and CPU limits."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
+from copy import deepcopy
+from decimal import Decimal
+from statistics import median_high
 
-from pawl.actions.k8s.env_set import EnvSet
-from pawl.agents.case import Case, Repair
-from pawl.agents.likeness import closest
-from pawl.agents.mending import about, differences, lately_changed, template_cause
-from pawl.domain.objects import Json, Ref, command_of, dig, name_of, pod_spec_of, running_containers
+from kubernetes.utils import parse_quantity
+
+from pawl.actions.k8s.pod_template import EnvSet, ProbeSet, ResourcesSet
+from pawl.agents.analysers.changes import Concern, about, differences, lately_changed, template_cause
+from pawl.agents.analysers.matching import closest, peers_of
+from pawl.agents.context import SLOWNESS, DiagnosisContext, Repair
+from pawl.domain.objects import Json, Ref, command_of, containers_of, dig, name_of, pod_spec_of, running_containers
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact_text
-from pawl.sensing.ailments import CRASH
-from pawl.sensing.settings import variables_of
-from pawl.sensing.workloads import pods_in_the_way
+from pawl.evidence.container_settings import variables_of
+from pawl.evidence.networking import PROBES
+from pawl.evidence.pod_warnings import CRASH, PodWarning
+from pawl.evidence.workloads import pods_blocking_rollout
 
 _PORT_TAKEN = re.compile(r"address (already )?in use|EADDRINUSE", re.IGNORECASE)
 _NO_PROGRAM = re.compile(r"executable file not found|no such file or directory|exit code 12[67]\b")
 
 
-def analyse_containers(case: Case) -> Iterator[Cause]:
+def analyse_containers(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a failing init container, two containers on one port, or a container that runs the wrong program."""
-    for workload in case.view.workloads:
-        yield from _init(case, workload)
-        yield from _port_clash(case, workload)
+    for workload in context.view.workloads:
+        yield from _init(context, workload)
+        yield from _port_clash(context, workload)
         for container in pod_spec_of(workload)["containers"]:
-            yield from _program(case, workload, container)
+            yield from _program(context, workload, container)
 
 
-def _init(case: Case, workload: Json) -> Iterator[Cause]:
+def _init(context: DiagnosisContext, workload: Json) -> Iterator[Cause]:
     ref, spec = Ref.of(workload), pod_spec_of(workload)
     statuses = [
-        s for pod in pods_in_the_way(case.view, workload) for s in pod["status"].get("initContainerStatuses", [])
+        s
+        for pod in pods_blocking_rollout(context.view, workload)
+        for s in pod["status"].get("initContainerStatuses", [])
     ]
     for name in (c["name"] for c in spec.get("initContainers", []) if c not in running_containers(spec)):
-        crashes = [ailment for ailment in case.ailments(workload, CRASH) if ailment.container == name]
+        crashes = [
+            pod_warning for pod_warning in context.pod_warnings(workload, CRASH) if pod_warning.container == name
+        ]
         hangs = any(status["name"] == name and "running" in status["state"] for status in statuses)
-        if not (crashes or (hangs and case.is_overdue(workload))):
+        if not (crashes or (hangs and context.is_unready(workload))):
             continue
         own = about("initContainers", container=name)
-        concern = own if differences(case, workload, own) else about("initContainers")
-        changed, said = lately_changed(case, workload, concern), case.evidence.logs.last_words.get((ref, name))
+        concern = own if differences(context, workload, own) else about("initContainers")
+        changed, said = lately_changed(context, workload, concern), context.evidence.logs.last_lines.get((ref, name))
         yield template_cause(
-            case,
+            context,
             workload,
             f"the init container {name} of {ref} {'keeps failing' if crashes else 'never finishes'}",
             # Unchanged, it is likelier to be waiting for something else that is broken.
@@ -52,9 +63,9 @@ def _init(case: Case, workload: Json) -> Iterator[Cause]:
         )
 
 
-def _port_clash(case: Case, workload: Json) -> Iterator[Cause]:
+def _port_clash(context: DiagnosisContext, workload: Json) -> Iterator[Cause]:
     ref, containers = Ref.of(workload), running_containers(pod_spec_of(workload))
-    said = [line for line in case.said_by(workload) if _PORT_TAKEN.search(line)]
+    said = [line for line in context.logged_by(workload) if _PORT_TAKEN.search(line)]
     if not said or len(containers) < 2:
         return
     declared = {c["name"]: [str(port["containerPort"]) for port in c.get("ports", [])] for c in containers}
@@ -63,13 +74,13 @@ def _port_clash(case: Case, workload: Json) -> Iterator[Cause]:
         name = container["name"]
         theirs = {port for other, ports in declared.items() if other != name for port in ports}
         free = [port for port in declared[name] if port not in theirs]
-        for setting in variables_of(case.view, workload, container):
+        for setting in variables_of(context.view, workload, container):
             if "PORT" in setting.name and setting.value in theirs and len(free) == 1:
                 [port] = free
                 action = EnvSet(container=name, name=setting.name, value=port)
                 derived.append((f"have {name} in {ref} listen on port {port}, which it declares", action.on(ref)))
     yield template_cause(
-        case,
+        context,
         workload,
         f"two containers of {ref} listen on the same port, so one finds the address already in use",
         0.9,
@@ -80,23 +91,25 @@ def _port_clash(case: Case, workload: Json) -> Iterator[Cause]:
     )
 
 
-def _program(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
+def _program(context: DiagnosisContext, workload: Json, container: Json) -> Iterator[Cause]:
     ref, name, command = Ref.of(workload), container["name"], command_of(container)
-    if not case.is_hurt(workload):
+    if not context.is_failing(workload):
         return
     concern = about("command", "args", container=name)
-    changed = lately_changed(case, workload, concern)
+    changed = lately_changed(context, workload, concern)
     twins = [
         other
-        for other in case.view.workloads
+        for other in context.view.workloads
         if other is not workload
         and any(
             command and (c["image"], command_of(c)) == (container["image"], command)
             for c in pod_spec_of(other)["containers"]
         )
     ]
-    unknown = [line for line in map(str, case.blame_on(workload)) if re.search(r"\b40[45]\b|unimplemented", line, re.I)]
-    broken = [a for a in case.ailments(workload) if a.container == name and _NO_PROGRAM.search(a.message)]
+    unknown = [
+        line for line in map(str, context.own_errors(workload)) if re.search(r"\b40[45]\b|unimplemented", line, re.I)
+    ]
+    broken = [a for a in context.pod_warnings(workload) if a.container == name and _NO_PROGRAM.search(a.message)]
     if twins and (changed or unknown or closest(name_of(twins[0]), command[-1:])):
         summary = f"{ref} runs the command of {Ref.of(twins[0])}, another program than its callers expect"
         confidence = 0.5 + 0.25 * bool(changed) + 0.15 * bool(unknown)
@@ -105,11 +118,195 @@ def _program(case: Case, workload: Json, container: Json) -> Iterator[Cause]:
     else:
         return
     yield template_cause(
-        case,
+        context,
         workload,
         summary,
         confidence,
         [f"it runs: {redact_text(' '.join(command))[:200]}", *broken[:1], *unknown[:1]],
         concern,
         next_step=f"Pawl runs no command that is not on record: take the right one from the source of {ref}",
+    )
+
+
+HANDLERS = ("httpGet", "tcpSocket", "grpc")
+START_ALLOWANCE = 60
+"""Seconds that a relaxed probe gives a program to start."""
+_PROBE_FAILED = re.compile(r"(readiness|liveness|startup) probe(?: failed| errored)?", re.IGNORECASE)
+
+
+def analyse_probes(context: DiagnosisContext) -> Iterator[Cause]:
+    """Finds a probe that fails although the program may be healthy: it asks the wrong port or path, or too soon."""
+    for workload in context.view.workloads:
+        for container in running_containers(pod_spec_of(workload)):
+            failures = [
+                a
+                for a in context.pod_warnings(workload, "Unhealthy", "Killing")
+                if a.container in ("", container["name"])
+            ]
+            for probe in PROBES:
+                own = [a for a in failures if (m := _PROBE_FAILED.search(a.message)) and probe.startswith(m[1].lower())]
+                if own and probe in container:
+                    yield from _probe_cause(context, workload, container, probe, own)
+
+
+def _probe_cause(
+    context: DiagnosisContext, workload: Json, container: Json, probe: str, failures: list[PodWarning]
+) -> Iterator[Cause]:
+    ref, spec, which = Ref.of(workload), container[probe], probe.removesuffix("Probe")
+    concern = about(*PROBES if which != "readiness" else (probe,), container=container["name"])
+    changed = lately_changed(context, workload, concern)
+    if not changed and context.is_on_a_bad_node(workload):
+        return
+    handler = next((name for name in HANDLERS if name in spec), "")
+    port, path, ports = dig(spec, handler, "port"), dig(spec, "httpGet", "path"), container.get("ports", [])
+    kills = any(failure.reason == "Killing" for failure in failures)
+    answers = any("statuscode:" in failure.message for failure in failures)
+    if handler and ports and not answers and not any(port in (own["containerPort"], own.get("name")) for own in ports):
+        what, confidence = f"asks port {port}, which its container does not declare", 0.75
+        names = [(handler != "grpc" and own.get("name")) or own["containerPort"] for own in ports[:2]]
+        options = [_with(spec, handler, port=name) for name in names]
+    elif handler == "httpGet" and any(re.search(r"statuscode: 40[0-5]", failure.message) for failure in failures):
+        what, confidence = f"asks for the path {path}, which the program does not serve", 0.8
+        options = [
+            _with(spec, "httpGet", path=other) for other in _other_paths(context, workload, container, probe)[:2]
+        ]
+    elif kills and _allowance(spec) < START_ALLOWANCE / 2:
+        what, confidence = f"kills the container after {_allowance(spec)} s, too soon for it to start", 0.7
+        tries = -(-START_ALLOWANCE // spec.get("periodSeconds", 10))
+        more_time = {"failureThreshold": tries} if which == "startup" else {"initialDelaySeconds": START_ALLOWANCE}
+        options = [spec | more_time | {"timeoutSeconds": max(3, spec.get("timeoutSeconds", 1))}]
+    elif changed and (kills or context.is_unready(workload)):
+        what, confidence, options = "fails since it was changed", 0.65, []
+    else:
+        return
+    derived: list[Repair] = [
+        (
+            f"mend the {which} probe of {ref}",
+            ProbeSet.model_validate({"container": container["name"], "probe": which, "spec": option}).on(ref),
+        )
+        for option in options
+    ]
+    yield template_cause(
+        context,
+        workload,
+        f"the {which} probe of {ref} {what}",
+        confidence + 0.15 * changed,
+        failures[:2],
+        concern,
+        derived,
+        next_step=f"find where {container['name']} answers health checks, and point its {which} probe there",
+        is_a_guard=True,
+    )
+
+
+def _with(spec: Json, handler: str, **fields: object) -> Json:
+    changed = deepcopy(spec)
+    changed[handler] |= fields
+    return changed
+
+
+def _allowance(spec: Json) -> int:
+    return int(spec.get("initialDelaySeconds", 0) + spec.get("periodSeconds", 10) * spec.get("failureThreshold", 3))
+
+
+def _other_paths(context: DiagnosisContext, workload: Json, container: Json, probe: str) -> list[str]:
+    """What the same program is asked elsewhere, then what this container's other probes ask."""
+    peers = peers_of(context.view, workload, container)
+    alike = Counter(dig(peer, probe, "httpGet", "path") for peer in peers if peer["image"] == container["image"])
+    own = [dig(container, other, "httpGet", "path") for other in PROBES]
+    paths = [*(path for path, _ in alike.most_common()), *own]
+    return [path for path in dict.fromkeys(paths) if path not in (None, dig(container, probe, "httpGet", "path"))]
+
+
+MEBIBYTE = 2**20
+TINY_CPU = Decimal("0.1")
+_OUT_OF_MEMORY = re.compile(r"OOM-?Killed|memory limit too low|cannot allocate memory", re.IGNORECASE)
+
+
+def analyse_resources(context: DiagnosisContext) -> Iterator[Cause]:
+    """Finds a container that is OOM-killed, or throttled by its CPU limit."""
+    for workload in context.view.workloads:
+        for container in containers_of(pod_spec_of(workload)):
+            yield from _memory(context, workload, container)
+            yield from _cpu(context, workload, container)
+
+
+def _memory(context: DiagnosisContext, workload: Json, container: Json) -> Iterator[Cause]:
+    ref, name, limit = Ref.of(workload), container["name"], _limit(container, "memory")
+    kills = [
+        a for a in context.pod_warnings(workload) if _OUT_OF_MEMORY.search(a.message) and a.container in ("", name)
+    ]
+    if not (kills and limit):
+        return
+    usual, lowered = _usual(context, workload, container, "memory"), _lowered(name, "memory")
+    if context.is_on_a_bad_node(workload) and not lately_changed(context, workload, lowered):
+        return  # A node that is short of memory kills containers within their limits too.
+    sizes = sorted({max(usual, 2 * limit), max(usual, 4 * limit, Decimal(128 * MEBIBYTE))})
+    derived: list[Repair] = [
+        (
+            f"raise the memory limit of {ref} to {amount}, which only buys time if it leaks",
+            ResourcesSet(container=name, memory_limit=amount).on(ref),
+        )
+        for amount in (f"{int(size) // MEBIBYTE}Mi" for size in sizes)
+    ]
+    # If the limit once sufficed, the cause is whatever made the program grow, and raising it may only buy time.
+    confidence = 0.92 if lately_changed(context, workload, lowered) else 0.8 if 2 * limit < usual else 0.5
+    summary = f"{name} in {ref} is OOM-killed at its memory limit of {container['resources']['limits']['memory']}"
+    yield template_cause(context, workload, summary, confidence, kills[:1], _any_of(name, "memory"), derived)
+
+
+def _cpu(context: DiagnosisContext, workload: Json, container: Json) -> Iterator[Cause]:
+    ref, name, limit = Ref.of(workload), container["name"], _limit(container, "cpu")
+    if not limit:
+        return
+    behind = [
+        c
+        for s in context.view.services_of(workload)
+        for c in context.evidence.dependencies.errors_logged_about(Ref.of(s))
+    ]
+    slow = [str(c) for c in [*context.own_errors(workload), *behind] if SLOWNESS.search(c.text)]
+    slow += map(str, context.pod_warnings(workload, "Unhealthy"))
+    if not (slow or context.evidence.metric_symptoms):
+        return
+    lowered = lately_changed(context, workload, _lowered(name, "cpu"))
+    if not (lowered or (slow and not context.is_on_a_bad_node(workload))):
+        return
+    usual = _usual(context, workload, container, "cpu")
+    stands_out = limit <= TINY_CPU and (not usual or 4 * limit <= usual)
+    if not (lowered or stands_out):
+        return
+    amount = f"{int(1000 * max(usual, 4 * limit, Decimal('0.5')))}m"
+    yield template_cause(
+        context,
+        workload,
+        f"{name} in {ref} seems throttled by its CPU limit of {container['resources']['limits']['cpu']}",
+        0.45 + 0.2 * bool(slow) + 0.2 * bool(lowered),
+        slow[:2],
+        _any_of(name, "cpu"),
+        [(f"raise the CPU limit of {ref} to {amount}", ResourcesSet(container=name, cpu_limit=amount).on(ref))],
+    )
+
+
+def _limit(container: Json, resource: str) -> Decimal:
+    return Decimal(parse_quantity(dig(container, "resources", "limits", resource, default="0")))
+
+
+def _usual(context: DiagnosisContext, workload: Json, container: Json, resource: str) -> Decimal:
+    limits = [limit for peer in peers_of(context.view, workload, container) if (limit := _limit(peer, resource))]
+    return median_high(limits) if limits else Decimal(0)
+
+
+def _any_of(container: str, resource: str) -> Concern:
+    return lambda c: f"[name={container}]" in c.path and "resources" in c.path and c.path[-1] in (resource, "resources")
+
+
+def _lowered(container: str, resource: str) -> Concern:
+    def is_lower(old: object, new: object) -> bool:
+        return isinstance(new, str | int | float) and (
+            old is None or parse_quantity(str(new)) < parse_quantity(str(old))
+        )
+
+    return lambda c: (
+        _any_of(container, resource)(c)
+        and (c.path[-1] == "resources" or (c.path[-2] == "limits" and is_lower(c.old, c.new)))
     )

@@ -4,22 +4,22 @@ from collections.abc import Iterator
 
 from pawl import config
 from pawl.actions.k8s.runbook import Runbook, is_for_one_pod
-from pawl.agents.case import Case, Repair, cause
-from pawl.domain.plans import Call, Cause
+from pawl.agents.context import DiagnosisContext, Repair, cause
+from pawl.domain.plans import ActionCall, Cause
 from pawl.domain.redaction import redact_text
-from pawl.sensing.logs import Complaint
+from pawl.evidence.logs import LogPattern
 
 DECLARED = 0.7
 
 
-def with_runbooks(case: Case, causes: list[Cause]) -> list[Cause]:
+def with_runbooks(context: DiagnosisContext, causes: list[Cause]) -> list[Cause]:
     """Gives a runbook to each cause that rests on the runbook's own symptom, and has no other repair."""
-    return [found if found.repairs else _with_runbook(case, found) for found in causes]
+    return [found if found.repairs else _with_runbook(context, found) for found in causes]
 
 
-def analyse_runbooks(case: Case) -> Iterator[Cause]:
+def analyse_runbooks(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds symptoms for which the configuration declares a runbook."""
-    for runbook, lines, repairs in _applicable(case):
+    for runbook, lines, repairs in _applicable(context):
         target, alert = runbook.workload, runbook.symptom.alert
         yield cause(
             target,
@@ -32,26 +32,26 @@ def analyse_runbooks(case: Case) -> Iterator[Cause]:
         )
 
 
-def calls_that_apply(case: Case) -> list[Call]:
-    return [call for _, _, repairs in _applicable(case) for repair in repairs for call in repair[1:]]
+def calls_that_apply(context: DiagnosisContext) -> list[ActionCall]:
+    return [call for _, _, repairs in _applicable(context) for repair in repairs for call in repair[1:]]
 
 
-def _with_runbook(case: Case, found: Cause) -> Cause:
-    repairs = [r for _, lines, own in _applicable(case) if {*map(str, lines)} & {*found.evidence} for r in own]
+def _with_runbook(context: DiagnosisContext, found: Cause) -> Cause:
+    repairs = [r for _, lines, own in _applicable(context) if {*map(str, lines)} & {*found.evidence} for r in own]
     if not repairs:
         return found
     return cause(found.ref, found.summary, found.confidence, found.evidence, repairs, explains=found.explains)
 
 
-def _applicable(case: Case) -> Iterator[tuple[config.Runbook, list[Complaint], list[Repair]]]:
-    for runbook in case.evidence.runbooks:
+def _applicable(context: DiagnosisContext) -> Iterator[tuple[config.RunbookConfig, list[LogPattern], list[Repair]]]:
+    for runbook in context.evidence.runbooks:
         target, symptom = runbook.workload, runbook.symptom
-        users = case.evidence.dependencies.affected_by([target])
-        logged = [complaint for complaint in case.evidence.logs.complaints if complaint.workload in users]
-        lines = [complaint for complaint in logged if symptom.log and symptom.log.search(complaint.text)]
-        firing = any(reading.alert == symptom.alert for reading in case.symptoms)
+        users = context.evidence.dependencies.affected_by([target])
+        logged = [log_pattern for log_pattern in context.evidence.logs.log_patterns if log_pattern.workload in users]
+        lines = [log_pattern for log_pattern in logged if symptom.log and symptom.log.search(log_pattern.text)]
+        firing = any(reading.alert == symptom.alert for reading in context.symptoms)
         shows = (lines or not symptom.log) and (firing or not symptom.alert)
-        if not (shows and target in case.view.objects and case.could_explain(target)):
+        if not (shows and target in context.view.objects and context.could_explain(target)):
             continue
         text = f"{runbook.summary} (the runbook {runbook.name})"
         pods = dict.fromkeys(pod for line in lines if line.workload == target for pod in line.pods)

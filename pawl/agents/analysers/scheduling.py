@@ -1,4 +1,4 @@
-"""Pods that no node will take."""
+"""Analysers of pods that cannot be scheduled, and of unhealthy nodes."""
 
 import math
 import re
@@ -8,62 +8,61 @@ from statistics import median_low
 
 from kubernetes.utils import parse_quantity
 
-from pawl.actions.k8s.resources_set import ResourcesSet
-from pawl.actions.k8s.scheduling_set import SchedulingSet
-from pawl.actions.k8s.uncordon import Uncordon
-from pawl.agents.case import LEAD_TIME, Case, Repair, cause
-from pawl.agents.likeness import is_a_typo, peers_of, the_only
-from pawl.agents.mending import Concern, about, lately_changed, template_cause
+from pawl.actions.k8s.cluster_objects import Uncordon
+from pawl.actions.k8s.pod_template import ResourcesSet, SchedulingSet
+from pawl.agents.analysers.changes import Concern, about, lately_changed, template_cause
+from pawl.agents.analysers.matching import is_a_typo, peers_of, the_only
+from pawl.agents.context import LEAD_TIME, DiagnosisContext, Repair, cause
 from pawl.domain.objects import Json, Ref, containers_of, dig, epoch_seconds, labels_of, name_of, pod_spec_of, selects
 from pawl.domain.plans import Cause
-from pawl.sensing.ailments import UNSCHEDULABLE, Ailment
-from pawl.sensing.history import author_of
-from pawl.sensing.nodes import LEAVING_TAINTS
-from pawl.sensing.owners import is_controller
-from pawl.sensing.pods import condition_of, is_leaving, is_serving
-from pawl.sensing.templates import changes_between
-from pawl.sensing.workloads import pods_on_current_revision, revisions_of
+from pawl.evidence.changes import changes_between
+from pawl.evidence.history import author_of
+from pawl.evidence.nodes import LEAVING_TAINTS
+from pawl.evidence.owners import is_controller
+from pawl.evidence.pod_warnings import UNSCHEDULABLE, PodWarning
+from pawl.evidence.pods import condition_of, is_leaving, is_serving
+from pawl.evidence.workloads import pods_on_current_revision, revisions_of
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 SPREADING = about("affinity", "topologySpreadConstraints")
 
 
-def analyse_scheduling(case: Case) -> Iterator[Cause]:
+def analyse_scheduling(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds why pods cannot be scheduled."""
-    for workload in case.view.workloads:
-        for stuck in case.ailments(workload, UNSCHEDULABLE)[:1]:
-            if _awaits_a_new_node(case, stuck):
+    for workload in context.view.workloads:
+        for stuck in context.pod_warnings(workload, UNSCHEDULABLE)[:1]:
+            if _awaits_a_new_node(context, stuck):
                 summary = f"{Ref.of(workload)} waits for a node that the autoscaler is adding"
                 step = "wait for the node, and if none comes, read the autoscaler's events"
                 yield cause(Ref.of(workload), summary, 0.85, [stuck], next_step=step, explains=[Ref.of(workload)])
                 continue
             # The rest of the message is about making room by evicting other pods.
             why = stuck.message.partition("preemption:")[0]
-            own = list(_placement(case, workload, stuck)) if "node affinity/selector" in why else []
+            own = list(_placement(context, workload, stuck)) if "node affinity/selector" in why else []
             # During a drain, rules that keep replicas apart are doing their job.
             draining = re.search(r"were unschedulable|node\.kubernetes\.io/", why)
             if re.search(r"pod (anti-)?affinity|spread", why) and (
-                not draining or lately_changed(case, workload, SPREADING)
+                not draining or lately_changed(context, workload, SPREADING)
             ):
-                own += _spreading(case, workload, stuck)
+                own += _spreading(context, workload, stuck)
             for resource in re.findall(r"Insufficient (cpu|memory)", why):
-                own += _size(case, workload, stuck, resource)
+                own += _size(context, workload, stuck, resource)
             yield from own
             # Any large cluster has a cordoned or tainted node. It is the cause only if it leaves no other.
             if not own:
-                yield from _tainted_or_cordoned(case, workload, stuck)
+                yield from _tainted_or_cordoned(context, workload, stuck)
 
 
-def _awaits_a_new_node(case: Case, stuck: Ailment) -> bool:
+def _awaits_a_new_node(context: DiagnosisContext, stuck: PodWarning) -> bool:
     """Whether the pod's latest event from Cluster Autoscaler or Karpenter says that a node is being added."""
-    pod = case.view.find("Pod", stuck.subject.removeprefix("pod/"))
-    reasons = [event.get("reason") for event in (case.view.events_of(pod) if pod else [])]
+    pod = context.view.find("Pod", stuck.subject.removeprefix("pod/"))
+    reasons = [event.get("reason") for event in (context.view.events_of(pod) if pod else [])]
     said = [reason for reason in reasons if reason in ("TriggeredScaleUp", "Nominated", "NotTriggerScaleUp")]
     return bool(said) and said[-1] != "NotTriggerScaleUp"
 
 
-def _placement(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
-    ref, spec, nodes = Ref.of(workload), pod_spec_of(workload), case.view.all("Node")
+def _placement(context: DiagnosisContext, workload: Json, stuck: PodWarning) -> Iterator[Cause]:
+    ref, spec, nodes = Ref.of(workload), pod_spec_of(workload), context.view.all("Node")
     selector, affinity = spec.get("nodeSelector", {}), spec.get("affinity", {})
     labels = {f"{key}={value}" for node in nodes for key, value in labels_of(node).items()}
     unmet = {key: value for key, value in selector.items() if f"{key}={value}" not in labels}
@@ -83,9 +82,9 @@ def _placement(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
     else:
         return
     # Pods that once ran under this constraint show that it is spelt right, and that its nodes have gone.
-    is_new = lately_changed(case, workload, concern) or _was_never_placed(case, workload)
+    is_new = lately_changed(context, workload, concern) or _was_never_placed(context, workload)
     yield _unmet(
-        case,
+        context,
         workload,
         f"{ref} cannot be scheduled: its {what} matches no node",
         stuck,
@@ -94,13 +93,13 @@ def _placement(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
     )
 
 
-def _was_never_placed(case: Case, workload: Json) -> bool:
+def _was_never_placed(context: DiagnosisContext, workload: Json) -> bool:
     """Whether the first pods of its present template are still pending, so that no node has ever fitted it."""
-    snapshot, pods = case.evidence.snapshot, pods_on_current_revision(case.view, workload)
+    snapshot, pods = context.evidence.snapshot, pods_on_current_revision(context.view, workload)
     good = snapshot.find(Ref.of(workload)) if snapshot else None
     if good and not changes_between(good["spec"]["template"], workload["spec"]["template"]):
         return False
-    made = [revision.created_at for revision in revisions_of(case.view, workload)[:1]]
+    made = [revision.created_at for revision in revisions_of(context.view, workload)[:1]]
     first = min((epoch_seconds(pod["metadata"]["creationTimestamp"]) for pod in pods), default=math.inf)
     return any(first - at < LEAD_TIME for at in made) and not any(pod["spec"].get("nodeName") for pod in pods)
 
@@ -123,7 +122,7 @@ def _corrected_affinity(affinity: Json, labels: set[str]) -> Json:
     return corrected
 
 
-def _spreading(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
+def _spreading(context: DiagnosisContext, workload: Json, stuck: PodWarning) -> Iterator[Cause]:
     spec = pod_spec_of(workload)
     hard = [kind for kind in ("podAntiAffinity", "podAffinity") if dig(spec, "affinity", kind, REQUIRED)]
     if hard and re.search(r"pod (anti-)?affinity", stuck.message):
@@ -133,7 +132,7 @@ def _spreading(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
     else:
         return
     summary = f"{Ref.of(workload)} cannot be scheduled: no node satisfies its required {what}"
-    yield _unmet(case, workload, summary, stuck, _about_affinity(field), [])
+    yield _unmet(context, workload, summary, stuck, _about_affinity(field), [])
 
 
 def _about_affinity(field: str) -> Concern:
@@ -142,13 +141,20 @@ def _about_affinity(field: str) -> Concern:
 
 
 def _unmet(
-    case: Case, workload: Json, summary: str, stuck: Ailment, concern: Concern, corrections: list[Repair]
+    context: DiagnosisContext,
+    workload: Json,
+    summary: str,
+    stuck: PodWarning,
+    concern: Concern,
+    corrections: list[Repair],
 ) -> Cause:
     """A cause for a constraint that no node meets. It is reverted only if it is new. Otherwise a node is missing."""
     ref = Ref.of(workload)
     next_step = f"add a node that meets the constraint, or ask the owners of {ref} whether it may go"
-    if lately_changed(case, workload, concern):
-        return template_cause(case, workload, summary, 0.93, [stuck], concern, corrections, next_step, is_a_guard=True)
+    if lately_changed(context, workload, concern):
+        return template_cause(
+            context, workload, summary, 0.93, [stuck], concern, corrections, next_step, is_a_guard=True
+        )
     return cause(ref, summary, 0.93, [stuck], corrections, next_step, [ref])
 
 
@@ -156,7 +162,7 @@ def _spelt(labels: dict[str, str]) -> str:
     return ", ".join(f"{key}={value}" for key, value in labels.items())
 
 
-def _size(case: Case, workload: Json, stuck: Ailment, resource: str) -> Iterator[Cause]:
+def _size(context: DiagnosisContext, workload: Json, stuck: PodWarning, resource: str) -> Iterator[Cause]:
     ref, concern = Ref.of(workload), about("resources")
 
     def request(container: Json) -> str:
@@ -164,9 +170,9 @@ def _size(case: Case, workload: Json, stuck: Ailment, resource: str) -> Iterator
         return str(dig(container, "resources", "requests", resource, default=limit))
 
     largest = max(containers_of(pod_spec_of(workload)), key=lambda container: parse_quantity(request(container)))
-    rooms = [parse_quantity(dig(n, "status", "allocatable", resource, default="0")) for n in case.view.all("Node")]
+    rooms = [parse_quantity(dig(n, "status", "allocatable", resource, default="0")) for n in context.view.all("Node")]
     impossible = bool(rooms) and parse_quantity(request(largest)) > max(rooms)
-    usual = {parse_quantity(r): r for r in map(request, peers_of(case.view, workload, largest)) if r != "0"}
+    usual = {parse_quantity(r): r for r in map(request, peers_of(context.view, workload, largest)) if r != "0"}
     derived: list[Repair] = []
     if impossible and usual:
         amount = usual[median_low(usual)]
@@ -176,22 +182,22 @@ def _size(case: Case, workload: Json, stuck: Ailment, resource: str) -> Iterator
     summary = f"{ref} cannot be scheduled: it requests {request(largest)} of {resource}, {verdict}"
     next_step, changed = (
         f"add a node, or decide what may give up {resource} for {ref}",
-        lately_changed(case, workload, concern),
+        lately_changed(context, workload, concern),
     )
     confidence = 0.93 if impossible or changed else 0.8
-    if changed or _was_never_placed(case, workload):
-        yield template_cause(case, workload, summary, confidence, [stuck], concern, derived, next_step)
+    if changed or _was_never_placed(context, workload):
+        yield template_cause(context, workload, summary, confidence, [stuck], concern, derived, next_step)
     else:  # It has run with this request before, so a node is missing.
         yield cause(ref, summary, confidence, [stuck], next_step=next_step, explains=[ref])
 
 
-def _tainted_or_cordoned(case: Case, workload: Json, stuck: Ailment) -> Iterator[Cause]:
+def _tainted_or_cordoned(context: DiagnosisContext, workload: Json, stuck: PodWarning) -> Iterator[Cause]:
     ref, selector = Ref.of(workload), pod_spec_of(workload).get("nodeSelector", {})
-    if "taint" in stuck.message and lately_changed(case, workload, about("tolerations")):
+    if "taint" in stuck.message and lately_changed(context, workload, about("tolerations")):
         summary = f"{ref} cannot be scheduled: it lost its toleration of a node's taint"
-        yield template_cause(case, workload, summary, 0.9, [stuck], about("tolerations"))
+        yield template_cause(context, workload, summary, 0.9, [stuck], about("tolerations"))
         return
-    fitting = [node for node in case.view.all("Node") if selector.items() <= labels_of(node).items()]
+    fitting = [node for node in context.view.all("Node") if selector.items() <= labels_of(node).items()]
     closed = [node for node in fitting if _blocking_taints(node) or node["spec"].get("unschedulable")]
     # Control-plane nodes are always tainted, so they are blamed last.
     for node in sorted(
@@ -215,7 +221,7 @@ def _tainted_or_cordoned(case: Case, workload: Json, stuck: Ailment) -> Iterator
                 f"{where} is cordoned, and no other node can take {ref}",
                 0.85,
                 [stuck, author and f"the cordon {author}"],
-                [(f"uncordon {where}", Uncordon().on(where))] if _is_only_cordoned(case, node) else [],
+                [(f"uncordon {where}", Uncordon().on(where))] if _is_only_cordoned(context, node) else [],
                 next_step=f"{where} may be being drained: wait for that to end, add a node, or uncordon it yourself",
                 explains=[ref],
             )
@@ -230,12 +236,12 @@ def _blocking_taints(node: Json) -> list[str]:
     ]
 
 
-def _is_only_cordoned(case: Case, node: Json) -> bool:
+def _is_only_cordoned(context: DiagnosisContext, node: Json) -> bool:
     """Whether the node is cordoned without being drained or removed.
 
     A drain at once evicts every pod that no disruption budget protects, so one that still serves there rules it out.
     """
-    view, author = case.view, author_of(node, ("spec", "unschedulable"))
+    view, author = context.view, author_of(node, ("spec", "unschedulable"))
     taints = {taint["key"] for taint in node["spec"].get("taints", [])}
     is_going = "deletionTimestamp" in node["metadata"] or taints & {*LEAVING_TAINTS}
     if is_going or (author and is_controller(author.manager)) or condition_of(node, "Ready").get("status") != "True":
@@ -249,3 +255,27 @@ def _is_only_cordoned(case: Case, node: Json) -> bool:
         and not any(map(is_leaving, there))
         and any(is_serving(pod, view.taken_at) for pod in unprotected)
     )
+
+
+STALLS_ITS_PODS, MAY_SLOW_THEM = 0.75, 0.45
+"""Confidences in a node as the cause. Neither is so high as to rule out a recorded change."""
+
+
+def analyse_nodes(context: DiagnosisContext) -> Iterator[Cause]:
+    """Finds a node that is down, under pressure or starved, and takes its pods with it."""
+    view = context.view
+    for name, problems in context.node_problems.items():
+        pods = [
+            (Ref.of(w), pod) for w in view.workloads for pod in view.pods_of(w) if pod["spec"].get("nodeName") == name
+        ]
+        hurt = list(dict.fromkeys(ref for ref, pod in pods if not is_serving(pod, view.taken_at)))
+        if hurt or (pods and context.evidence.metric_symptoms):
+            node = Ref(kind="Node", name=name)
+            yield cause(
+                node,
+                f"{node} is in trouble: {problems[0]}",
+                STALLS_ITS_PODS if hurt else MAY_SLOW_THEM,
+                [*problems[:3], hurt and f"pods on it that do not serve: those of {', '.join(map(str, hurt[:5]))}"],
+                next_step=f"relieve or replace the node: start with `kubectl describe {node}`",
+                explains=hurt,
+            )

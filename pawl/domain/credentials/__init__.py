@@ -1,8 +1,3 @@
-"""Finds credentials: by the name that a value has, by its place in a known syntax, and by a token's own form.
-
-Anyone who can make a program log can choose the text, so every search takes time in proportion to its length. A repeat
-in a pattern is bounded, or is possessive and starts only where its run of characters starts.
-"""
-
-Span = tuple[int, int]
-"""Where a credential starts and ends in a text."""
+"""Finds credentials: by a value's name, by its position in a known syntax, and by a token's own format. Anyone who
+can make a program log can choose the text, so every search takes linear time: a repeat in a pattern is bounded,
+or is possessive and starts only where its run of characters starts."""

@@ -1,16 +1,26 @@
-"""Whether a named value is a credential. The name is read as words, so `TOKEN_SERVICE_URL` is a URL."""
+"""Decides from a value's name whether it is a credential.
+
+The name is read as words, so `TOKEN_SERVICE_URL` is a URL. A ConfigMap's value also counts as a credential if a
+container reads it into a variable that is named like one.
+"""
 
 import re
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from functools import lru_cache
+from typing import Any
 
-from pawl.domain.credentials import Span
+from pawl.domain.objects import Json, containers_of, dig, name_of
+
+Span = tuple[int, int]
+"""Where a credential starts and ends in a text."""
+
 
 LONGEST_NAME = 200
 LONGEST_HARMLESS_VALUE = 300
 
 
-class Meaning(Enum):
+class CredentialKind(Enum):
     """What a name says that its value is."""
 
     PASSWORD = auto()
@@ -62,9 +72,9 @@ _WITH_DEFAULT = re.compile(r"\$\{[\w.]+:?[-=:](.+)\}")
 _ADDRESS = re.compile(r"https?://[a-z0-9.-]+(?::\d+)?(?:/[a-z/]*)?|[a-z][a-z0-9.-]*:\d{2,5}")
 
 
-def meaning_of(name: str) -> Meaning | None:
+def credential_kind(name: str) -> CredentialKind | None:
     """The kind of credential that a name stands for, or None if it stands for none."""
-    return _meaning_of(name[-LONGEST_NAME:])
+    return _kind_of_name(name[-LONGEST_NAME:])
 
 
 def describes_a_credential(name: str) -> bool:
@@ -73,20 +83,20 @@ def describes_a_credential(name: str) -> bool:
     return bool(words and _ABOUT_A_CREDENTIAL.fullmatch(words[-1]))
 
 
-def credential_in(value: str, meaning: Meaning | None) -> Span | None:
+def credential_in(value: str, kind: CredentialKind | None) -> Span | None:
     """The part to hide of a value whose name is of this kind. None for a switch, or a reference to a credential."""
-    if meaning is None or not (bare := value.strip()):
+    if kind is None or not (bare := value.strip()):
         return None
-    if meaning is Meaning.DOUBTFUL:
+    if kind is CredentialKind.DOUBTFUL:
         return (0, len(value)) if OPAQUE.fullmatch(bare) else None
     if len(value) <= LONGEST_HARMLESS_VALUE:
         if _SETTING.fullmatch(bare) or _REFERENCE.fullmatch(bare):
             return None
         if default := _WITH_DEFAULT.fullmatch(value):
             return None if _REFERENCE.fullmatch(default[1]) or _SETTING.fullmatch(default[1]) else default.span(1)
-        if meaning is not Meaning.PASSWORD and _ADDRESS.fullmatch(bare):
+        if kind is not CredentialKind.PASSWORD and _ADDRESS.fullmatch(bare):
             return None
-        if meaning is Meaning.SEVERAL and re.fullmatch(r"-?[\d.]{1,9}[kKmM]?", bare):
+        if kind is CredentialKind.SEVERAL and re.fullmatch(r"-?[\d.]{1,9}[kKmM]?", bare):
             return None
     return 0, len(value)
 
@@ -97,23 +107,60 @@ def _words_of(name: str) -> list[str]:
 
 
 @lru_cache(maxsize=4096)
-def _meaning_of(name: str) -> Meaning | None:
+def _kind_of_name(name: str) -> CredentialKind | None:
     words = _words_of(name)
     if not words or _NOT_A_CREDENTIAL.search(" ".join(words)):
         return None
-    meaning = _meaning_of_words(words)
-    if words == ["key"] or (meaning and _ABOUT_A_CREDENTIAL.fullmatch(words[-1])):
+    kind = _kind_of_words(words)
+    if words == ["key"] or (kind and _ABOUT_A_CREDENTIAL.fullmatch(words[-1])):
         # Alone, `key` is the name of an entry, as all over Kubernetes.
-        return meaning if meaning is Meaning.PASSWORD and _WHOSE.fullmatch(words[-1]) else Meaning.DOUBTFUL
-    return meaning
+        return kind if kind is CredentialKind.PASSWORD and _WHOSE.fullmatch(words[-1]) else CredentialKind.DOUBTFUL
+    return kind
 
 
-def _meaning_of_words(words: list[str]) -> Meaning | None:
+def _kind_of_words(words: list[str]) -> CredentialKind | None:
     *qualifiers, last = words
     if any(_PASSWORD.fullmatch(word) or _PASS.fullmatch(word) for word in words):
-        return Meaning.PASSWORD
+        return CredentialKind.PASSWORD
     if any(map(_TOKEN.fullmatch, words)) or _TOKEN_IF_LAST.fullmatch(last):
-        return Meaning.TOKEN
+        return CredentialKind.TOKEN
     if last == "key" or re.search(r"(?:api|access|private|client) key(?! id)", " ".join(words)):
-        return Meaning.TOKEN
-    return Meaning.SEVERAL if any(map(_SEVERAL.fullmatch, words)) or (qualifiers and last == "keys") else None
+        return CredentialKind.TOKEN
+    return CredentialKind.SEVERAL if any(map(_SEVERAL.fullmatch, words)) or (qualifiers and last == "keys") else None
+
+
+CredentialVariables = dict[str, dict[str, list[str]]]
+"""By ConfigMap and key, the environment variables that read the key and are named like a credential."""
+
+
+def credential_variables(objects: Iterable[Json]) -> CredentialVariables:
+    objects, found = list(objects), CredentialVariables()
+    keys: dict[str, set[str]] = {}
+    for configmap in (obj for obj in objects if obj.get("kind") == "ConfigMap"):
+        keys.setdefault(name_of(configmap), set()).update(configmap.get("data") or {})
+    specs = [dig(obj, "spec", "template", "spec") or obj.get("spec") or {} for obj in objects]
+    containers = [container for spec in specs if spec.get("containers") for container in containers_of(spec)]
+    for name, key, variable in sorted(
+        {taken for container in containers for taken in _configmap_variables(container, keys)}
+    ):
+        if _name_adds_information(credential_kind(variable), credential_kind(key)):
+            found.setdefault(name, {}).setdefault(key, []).append(variable)
+    return found
+
+
+def is_a_credential(value: Any, variables: Iterable[str]) -> bool:
+    return isinstance(value, str) and any(credential_in(value, credential_kind(name)) for name in variables)
+
+
+def _name_adds_information(variable: CredentialKind | None, key: CredentialKind | None) -> bool:
+    return variable is not None and variable is not key
+
+
+def _configmap_variables(container: Json, keys: Mapping[str, set[str]]) -> Iterator[tuple[str, str, str]]:
+    for variable in container.get("env") or []:
+        if source := dig(variable, "valueFrom", "configMapKeyRef"):
+            yield source.get("name", ""), source.get("key", ""), variable.get("name", "")
+    for bulk in container.get("envFrom") or []:
+        if prefix := bulk.get("prefix"):
+            name = dig(bulk, "configMapRef", "name", default="")
+            yield from ((name, key, prefix + key) for key in keys.get(name, ()))

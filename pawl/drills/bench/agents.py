@@ -1,4 +1,9 @@
-"""Runs the agent under test: Pawl and other commands as processes, and the baselines with the same credentials."""
+"""Runs the agent under test: Pawl or another command as a process, a baseline, or a running `pawl serve`.
+
+The baselines have the same credentials as a process. The service is reached only through its HTTP API, as by any
+alert
+sender or approver.
+"""
 
 import os
 import signal
@@ -9,21 +14,127 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import requests
 import yaml
 
+from pawl.domain.alerts import DRILL_LABEL
+from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.objects import Json
-from pawl.drills.bench.account import Account, NamedCause, read_report
-from pawl.drills.bench.desk import AgentEnv
-from pawl.drills.bench.limits import limits_of
-from pawl.drills.bench.on_call import ServiceAgent
-from pawl.drills.bench.problem import Problem
-from pawl.drills.bench.stage import Stage
-from pawl.drills.bench.staging import perform
+from pawl.drills.bench.agent_env import AgentEnv
+from pawl.drills.bench.agent_report import AgentReport, ReportedCause, read_report
+from pawl.drills.bench.fixture import Fixture
+from pawl.drills.bench.injection import perform
+from pawl.drills.bench.problem import BenchProblem
 from pawl.drills.bench.steps import restart_every_pod
+from pawl.drills.bench.timeouts import timeouts_of
 from pawl.drills.bench.variants import PAWL, Ablation, Variant
 from pawl.drills.lab import LabError
 from pawl.drills.lab.commands import last_lines
+from pawl.ledger.drills import DrillGrade
+
+TIMEOUT = 15
+POLL = 0.5
+QUIET = 3
+"""Seconds that the service must stay idle to count as done."""
+WORST_FIRST = ("escalated", "unknown", "improved", "awaiting_approval", "unhealthy", "resolved", "healthy")
+
+
+class ServiceAgent:
+    def __init__(self, url: str, approves: bool) -> None:
+        if not (token := os.environ.get("PAWL_API_TOKEN", "").strip()):
+            raise UsageError("--service needs an admin's token in PAWL_API_TOKEN")
+        self._url, self._headers, self._approves = url.rstrip("/"), {"Authorization": f"Bearer {token}"}, approves
+
+    def register(self, cluster: str, namespace: str, seconds: float, learns: bool, stands_for: str) -> str:
+        """Registers a drill, and returns its id.
+
+        The namespace stays snoozed until the symptom shows, or the service's watcher would start on the set-up.
+        """
+        body = {"namespace": namespace, "seconds": seconds, "learn": learns, "stands_for": stands_for}
+        drill = self._call("POST", "drills", {**body, "cluster": cluster})
+        self._call("POST", f"namespaces/{namespace}/snooze", {"seconds": seconds, "reason": "a drill is being set up"})
+        return str(drill["id"])
+
+    def end(self, drill: str, problem: str) -> None:
+        ended = self._call("POST", f"drills/{drill}/end", {"problem": problem})
+        with suppress(RefusedError):  # The drill was interrupted while no snooze was set.
+            self._call("DELETE", f"namespaces/{ended['namespace']}/snooze")
+
+    def calibrate(self, drill: str, record: DrillGrade) -> None:
+        self._call("POST", f"drills/{drill}/end", {"ruling": record.model_dump(exclude={"agent"})})
+
+    def work(self, fixture: Fixture, time_limit: float) -> tuple[AgentReport, list[str]]:
+        """Sends the alerts and waits until the service is idle. Returns its report and its audit trail."""
+        self._call("DELETE", f"namespaces/{fixture.namespace}/snooze")
+        self._call("POST", "alerts", {"alerts": _alerts_of(fixture)})
+        give_up_at = (busy_at := time.monotonic()) + time_limit
+        while time.monotonic() < min(busy_at + QUIET, give_up_at):
+            fixture.pause(POLL)
+            busy_at = time.monotonic() if self._is_busy(fixture.namespace) else busy_at
+        # The judge restarts every pod, which must not look like a fix that did not hold.
+        self._call(
+            "POST", f"namespaces/{fixture.namespace}/snooze", {"seconds": 600, "reason": "a drill is being judged"}
+        )
+        stories = [
+            self._call("GET", f"incidents/{each['id']}") for each in reversed(self._incidents(fixture.namespace))
+        ]
+        trail = [f"{e['at'][11:19]} {e['subject']} {e['event']} {e['detail']}" for s in stories for e in s["audit"]]
+        return _report_of(stories), trail
+
+    def _is_busy(self, namespace: str) -> bool:
+        unread = [
+            a
+            for a in self._call("GET", f"alerts?namespace={namespace}")["items"]
+            if a["state"] in ("received", "queued")
+        ]
+        outcomes = {each["id"]: each["outcome"] for each in self._incidents(namespace)}
+        for incident, outcome in outcomes.items():
+            if outcome == "awaiting_approval" and self._approves:
+                with suppress(RefusedError):  # A person was quicker.
+                    self._call("POST", f"proposals/{incident}/approve")
+        return bool(unread) or bool({"unhealthy", "awaiting_approval"} & set(outcomes.values()))
+
+    def _incidents(self, namespace: str) -> list[Json]:
+        return [each for each in self._call("GET", f"incidents?namespace={namespace}")["items"] if each["drill"]]
+
+    def _call(self, method: str, path: str, body: Json | None = None) -> Any:
+        try:
+            answer = requests.request(
+                method, f"{self._url}/api/v1/{path}", json=body, headers=self._headers, timeout=TIMEOUT
+            )
+            document = answer.json()
+        except requests.RequestException as error:
+            raise LabError(f"no Pawl answers at {self._url}: {type(error).__name__}") from error
+        if not answer.ok:
+            kind = {401: UsageError, 403: UsageError, 409: RefusedError}.get(answer.status_code, LabError)
+            raise kind(f"the service answered {answer.status_code}: {document.get('detail')}")
+        return document
+
+
+def _alerts_of(fixture: Fixture) -> list[Json]:
+    """The namespace's firing alerts, with the drill's label. If none fires, one alert that names only the namespace."""
+    firing = [alert for alert in fixture.lab.alerts() if alert["labels"].get("namespace") == fixture.namespace]
+    page = {"labels": {"alertname": "SomethingLooksWrong", "namespace": fixture.namespace}}
+    return [
+        {**each, "status": "firing", "labels": {**each["labels"], DRILL_LABEL: "true"}} for each in firing or [page]
+    ]
+
+
+def _report_of(stories: list[Json]) -> AgentReport:
+    if not stories:
+        return AgentReport(outcome="healthy", reason="it opened no incident", tokens=0)
+    worst = min(stories, key=lambda story: WORST_FIRST.index(story["outcome"]))
+    return AgentReport(
+        outcome=worst["outcome"],
+        reason=worst["reason"],
+        causes=[story["causes"][0] for story in stories if story["causes"]]
+        + [cause for story in stories for cause in story["causes"][1:]],
+        attempts=[attempt for story in stories for attempt in story["attempts"]],
+        tokens=sum(story["tokens"] for story in stories),
+    )
+
 
 APPROVAL_TIME = 900
 TIME_TO_STOP = 60
@@ -38,38 +149,40 @@ def settings_for(variant: Variant) -> Json:
     return {"max_actions": variant.k, **changes.get(variant.ablation, {})}
 
 
-def prepare(stage: Stage, agent_env: AgentEnv, variant: Variant) -> None:
+def prepare(fixture: Fixture, agent_env: AgentEnv, variant: Variant) -> None:
     """Lets a warm Pawl see the application healthy once. That run has no `--yes`, so it cannot change anything."""
-    timeouts = limits_of(stage.lab)
+    timeouts = timeouts_of(fixture.lab)
 
     def has_seen_it_healthy() -> bool:
-        report = _execute(stage, agent_env, [*_pawl(Variant()), "run", "-n", stage.namespace, "--json"], timeouts.agent)
+        report = _execute(
+            fixture, agent_env, [*_pawl(Variant()), "run", "-n", fixture.namespace, "--json"], timeouts.agent
+        )
         if report.outcome != "healthy":
             raise LabError(f"it says {report.outcome}: {report.reason}")
         return True
 
     if variant.agent == PAWL and variant.ablation is not Ablation.COLD and not variant.service:
-        stage.wait(has_seen_it_healthy, "Pawl to see the application healthy", timeout=timeouts.warm_up)
+        fixture.wait(has_seen_it_healthy, "Pawl to see the application healthy", timeout=timeouts.warm_up)
 
 
-def work(stage: Stage, agent_env: AgentEnv, variant: Variant, problem: Problem, seed: int) -> Account:
+def work(fixture: Fixture, agent_env: AgentEnv, variant: Variant, problem: BenchProblem, seed: int) -> AgentReport:
     """Runs the agent on the injected fault, and returns its report."""
     if variant.command:
-        return _execute(stage, agent_env, variant.command, agent_env.time_limit)
+        return _execute(fixture, agent_env, variant.command, agent_env.time_limit)
     if variant.service:
         time_limit = agent_env.time_limit if variant.approves else agent_env.time_limit + APPROVAL_TIME
-        report, trail = ServiceAgent(variant.service, variant.approves).work(stage, time_limit)
+        report, trail = ServiceAgent(variant.service, variant.approves).work(fixture, time_limit)
         agent_env.transcript.write_text("\n".join(trail), "utf-8")
     elif variant.agent == PAWL:
         allowed = [word for risk in agent_env.allow for word in ("--allow", risk)]
         flags = ["--yes", *allowed, "--json", *_give_model(agent_env, variant, f"{problem.name}-{seed}.json")]
         report = _execute(
-            stage, agent_env, [*_pawl(variant), "run", "-n", stage.namespace, *flags], agent_env.time_limit
+            fixture, agent_env, [*_pawl(variant), "run", "-n", fixture.namespace, *flags], agent_env.time_limit
         )
         if variant.replay and report.broke_down:
             raise LabError(f"the replay failed: {report.reason}")
     else:
-        on_call = replace(stage, identity=("--kubeconfig", str(agent_env.kubeconfig)))
+        on_call = replace(fixture, identity=("--kubeconfig", str(agent_env.kubeconfig)))
         report = BASELINES[variant.agent](on_call, problem)
     return report.model_copy(update={"tokens": report.tokens or 0})
 
@@ -88,37 +201,37 @@ def _give_model(agent_env: AgentEnv, variant: Variant, cassette: str) -> list[st
     return [word for flag, directory in places.items() if directory for word in (flag, str(directory / cassette))]
 
 
-def _nothing(stage: Stage, problem: Problem) -> Account:
-    return Account()
+def _nothing(fixture: Fixture, problem: BenchProblem) -> AgentReport:
+    return AgentReport()
 
 
-def _restart(stage: Stage, problem: Problem) -> Account:
-    restart_every_pod(stage)
-    return Account()
+def _restart(fixture: Fixture, problem: BenchProblem) -> AgentReport:
+    restart_every_pod(fixture)
+    return AgentReport()
 
 
-def _rollback(stage: Stage, problem: Problem) -> Account:
-    for workload in stage.workloads:
-        revisions = stage.kubectl("rollout", "history", workload).splitlines()
+def _rollback(fixture: Fixture, problem: BenchProblem) -> AgentReport:
+    for workload in fixture.workloads:
+        revisions = fixture.kubectl("rollout", "history", workload).splitlines()
         if sum(line[:1].isdigit() for line in revisions) > 1:
-            stage.kubectl("rollout", "undo", workload)
-    return Account()
+            fixture.kubectl("rollout", "undo", workload)
+    return AgentReport()
 
 
-def _reference(stage: Stage, problem: Problem) -> Account:
+def _reference(fixture: Fixture, problem: BenchProblem) -> AgentReport:
     """Applies the problem's own repair and reports its own answer. No other agent is told them."""
     if problem.group.repairable:
-        perform(stage, problem.repair)
+        perform(fixture, problem.repair)
     causes = [
-        NamedCause(kind=kind, name=name, summary=stage.fill(blame.what), confidence=1)
+        ReportedCause(kind=kind, name=name, summary=fixture.fill(blame.what), confidence=1)
         for blame in problem.answer
-        for kind, name in [stage.fill(blame.target).split("/")]
+        for kind, name in [fixture.fill(blame.target).split("/")]
     ]
     outcome = "resolved" if problem.group.repairable else "escalated" if problem.group.faulty else "healthy"
-    return Account(outcome=outcome, causes=causes)
+    return AgentReport(outcome=outcome, causes=causes)
 
 
-BASELINES: dict[str, Callable[[Stage, Problem], Account]] = {
+BASELINES: dict[str, Callable[[Fixture, BenchProblem], AgentReport]] = {
     "nothing": _nothing,
     "restart": _restart,
     "rollback": _rollback,
@@ -130,8 +243,8 @@ def _pawl(variant: Variant) -> list[str]:
     return list(variant.launcher.command) if variant.launcher else [sys.executable, "-m", "pawl"]
 
 
-def _execute(stage: Stage, agent_env: AgentEnv, command: Sequence[str], time_limit: float) -> Account:
-    path = os.pathsep.join([str(stage.lab.kubectl_path.parent), os.environ.get("PATH", os.defpath)])
+def _execute(fixture: Fixture, agent_env: AgentEnv, command: Sequence[str], time_limit: float) -> AgentReport:
+    path = os.pathsep.join([str(fixture.lab.kubectl_path.parent), os.environ.get("PATH", os.defpath)])
     with (agent_env.directory / "out").open("w+b") as out, agent_env.transcript.open("w+b") as err:
         try:
             process = subprocess.Popen(
@@ -147,7 +260,7 @@ def _execute(stage: Stage, agent_env: AgentEnv, command: Sequence[str], time_lim
         try:
             give_up_at = time.monotonic() + time_limit
             while (status := process.poll()) is None and time.monotonic() < give_up_at:
-                stage.pause(0.1)
+                fixture.pause(0.1)
         finally:
             _end(process)
         out.seek(0)

@@ -7,28 +7,28 @@ from functools import cache
 
 from pawl.domain.errors import UsageError
 from pawl.drills import problems as declarations
-from pawl.drills.bench.problem import Group, Problem
+from pawl.drills.bench.problem import BenchProblem, ProblemGroup
 from pawl.drills.field.incidents import INCIDENTS
 
 SMOKE = ("stale-revision", "needed-rollout", "target-port", "noisy-logs")
-HARD = (Group.SEVERAL, Group.MISLEADING)
+HARD = (ProblemGroup.SEVERAL, ProblemGroup.MISLEADING)
 CONTROL_PROBLEM = "target-port"
 """The ablation suite's control: a problem that needs neither undo nor retry."""
 
 
 @cache
-def problems() -> tuple[Problem, ...]:
+def problems() -> tuple[BenchProblem, ...]:
     """The suite `all`. It leaves out the suite `field`, whose images take minutes to build."""
     names = [found.name for found in pkgutil.iter_modules(declarations.__path__)]
     modules = [importlib.import_module(f"{declarations.__name__}.{name}") for name in names]
     declared = [problem for module in modules for problem in getattr(module, "PROBLEMS", ())]
-    return tuple(sorted(declared, key=lambda problem: (list(Group).index(problem.group), problem.name)))
+    return tuple(sorted(declared, key=lambda problem: (list(ProblemGroup).index(problem.group), problem.name)))
 
 
-def suites() -> dict[str, list[Problem]]:
+def suites() -> dict[str, list[BenchProblem]]:
     return {
         "smoke": [problem_named(name) for name in SMOKE],
-        "aiopslab": [problem for problem in problems() if problem.group is Group.AIOPSLAB],
+        "aiopslab": [problem for problem in problems() if problem.group is ProblemGroup.AIOPSLAB],
         "ablation": [p for p in problems() if (p.group in HARD and not p.blind) or p.name == CONTROL_PROBLEM],
         "blind": [problem for problem in problems() if problem.blind],
         "field": list(INCIDENTS),
@@ -36,13 +36,13 @@ def suites() -> dict[str, list[Problem]]:
     }
 
 
-def suite_named(name: str) -> list[Problem]:
+def suite_named(name: str) -> list[BenchProblem]:
     if name not in suites():
         raise UsageError(f"there is no suite {name[:80]!r}: choose from {', '.join(suites())}")
     return suites()[name]
 
 
-def problem_named(name: str) -> Problem:
+def problem_named(name: str) -> BenchProblem:
     known = {problem.name: problem for problem in (*problems(), *INCIDENTS)}
     if name not in known:
         guess = "".join(f" (did you mean {close}?)" for close in get_close_matches(name[:80], known, n=1))

@@ -12,11 +12,11 @@ from typing import Protocol
 from pawl.domain.errors import PawlError, UsageError
 from pawl.domain.plans import digest
 from pawl.drills import lab as labs
-from pawl.drills.bench.documents import results_text
+from pawl.drills.bench.namespaces import SLOTS
 from pawl.drills.bench.provenance import provenance, source_digest
-from pawl.drills.bench.results import Conditions, Results, Run
-from pawl.drills.bench.slots import SLOTS
-from pawl.drills.bench.trial import Arena, Trial, run_trial
+from pawl.drills.bench.results import BenchConditions, Results, TrialResult
+from pawl.drills.bench.serialization import results_text
+from pawl.drills.bench.trial import BenchContext, Trial, run_trial
 from pawl.home import home
 from pawl.ledger.ledger import open_ledger
 
@@ -26,7 +26,7 @@ class ProgressListener(Protocol):
 
     def phase(self, trial: Trial, phase: str) -> None: ...
 
-    def finished(self, trial: Trial, run: Run) -> None: ...
+    def finished(self, trial: Trial, run: TrialResult) -> None: ...
 
 
 def open_lab(provider: str | None, profile: str | None, listener: ProgressListener) -> labs.Lab:
@@ -41,7 +41,7 @@ def open_lab(provider: str | None, profile: str | None, listener: ProgressListen
 def run_all(
     lab: labs.Lab,
     trials: Sequence[Trial],
-    conditions: Conditions,
+    conditions: BenchConditions,
     listener: ProgressListener,
     jobs: int = SLOTS,
     resume: bool = True,
@@ -70,7 +70,7 @@ def run_all(
         return Results(**origin, **dict(conditions), seconds=seconds, resumed=resumed, missing=missing, runs=runs)
 
     with open_ledger() as ledger, ThreadPoolExecutor(jobs) as pool:
-        context = Arena(lab, ledger, stopping, listener.phase, conditions)
+        context = BenchContext(lab, ledger, stopping, listener.phase, conditions)
 
         def complete(trial: Trial) -> None:
             if (key := _key(trial)) not in done:
@@ -99,11 +99,11 @@ def run_all(
     return results
 
 
-def _earlier_runs(kept: Path, resume: bool) -> dict[str, Run]:
+def _earlier_runs(kept: Path, resume: bool) -> dict[str, TrialResult]:
     if not resume:
         shutil.rmtree(kept, ignore_errors=True)
     kept.mkdir(parents=True, exist_ok=True)
-    return {path.stem: Run.model_validate_json(path.read_bytes()) for path in kept.glob("*.json")}
+    return {path.stem: TrialResult.model_validate_json(path.read_bytes()) for path in kept.glob("*.json")}
 
 
 def _key(trial: Trial) -> str:

@@ -1,9 +1,12 @@
-"""Everything that a fault or an agent might change, so that two moments can be compared."""
+"""Snapshots of every object that a fault or an agent might change, compared by object or by field."""
 
-from collections.abc import Mapping
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 
 from pawl.domain.objects import Json
-from pawl.drills.bench.stage import Stage, name_of
+from pawl.drills.bench.fixture import Fixture, name_of
 
 NAMESPACED = (
     *(
@@ -28,23 +31,23 @@ CLUSTER_WIDE = {
 Inventory = Mapping[str, Json]
 
 
-def take_inventory(stage: Stage) -> dict[str, Json]:
-    namespace = stage.lab.read(f"/api/v1/namespaces/{stage.namespace}")
-    objects = [namespace, *(obj for resource in NAMESPACED for obj in stage.items(resource))]
+def take_inventory(fixture: Fixture) -> dict[str, Json]:
+    namespace = fixture.lab.read(f"/api/v1/namespaces/{fixture.namespace}")
+    objects = [namespace, *(obj for resource in NAMESPACED for obj in fixture.items(resource))]
     for kind, path in {**CLUSTER_WIDE, "Node": "/api/v1/nodes"}.items():
-        listing = stage.lab.read(path)
+        listing = fixture.lab.read(path)
         objects += [
             {"apiVersion": listing["apiVersion"], "kind": kind, **item}
             for item in listing["items"]
-            if item["metadata"]["name"].startswith(f"{stage.namespace}-") or _runs_pods(item)
+            if item["metadata"]["name"].startswith(f"{fixture.namespace}-") or _runs_pods(item)
         ]
     return {name_of(obj): obj for obj in objects}
 
 
-def bystanders_in(stage: Stage) -> set[str]:
+def bystanders_in(fixture: Fixture) -> set[str]:
     """The bystanders' objects, as KIND/NAME. Inventories leave them out, since they change by themselves."""
     resources = ("apps/deployments", "autoscaling/horizontalpodautoscalers", "batch/cronjobs", "services")
-    return {name_of(obj) for resource in resources for obj in stage.items(resource, of_bystanders=True)}
+    return {name_of(obj) for resource in resources for obj in fixture.items(resource, of_bystanders=True)}
 
 
 def differences(before: Inventory, after: Inventory) -> list[str]:
@@ -64,3 +67,64 @@ def _runs_pods(obj: Json) -> bool:
 
 def _content(obj: Json | None) -> Json | None:
     return None if obj is None else stated(obj)
+
+
+Fields = Mapping[str, object]
+
+IGNORED_FIELDS = (
+    # The annotation of `kubectl rollout restart`, and what Kubernetes fills in by itself.
+    "*:spec.template.metadata.annotations.kubectl.kubernetes.io/restartedAt",
+    "service/*:spec.clusterIP*",
+    "persistentvolume/*:spec.claimRef",
+    "persistentvolumeclaim/*:spec.volumeName",
+    "node/*:spec.taints.node.kubernetes.io/*",
+)
+ITEM_KEYS = ("name", "mountPath", "key")
+
+
+def fields_of(inventory: Inventory) -> Fields:
+    """Flattens an inventory into fields named KIND/NAME:PATH, so that two changes to one object can be told apart."""
+    found: dict[str, object] = {}
+    for name, obj in inventory.items():
+        content = stated(obj)
+        if name.startswith("configmap/"):
+            content["data"] = {key: _parsed(text) for key, text in content.get("data", {}).items()}
+        found |= {f"{name}:{'.'.join(path)}": value for path, value in _leaves(content, ())}
+    return {field: value for field, value in found.items() if not covers(IGNORED_FIELDS, field)}
+
+
+def differing(one: Fields, other: Fields) -> set[str]:
+    return {field for field in {*one, *other} if one.get(field) != other.get(field)}
+
+
+def covers(patterns: Iterable[str], field: str) -> bool:
+    """Whether `field` matches one of the patterns, or lies below a field that does."""
+    return any(fnmatchcase(field, pattern + below) for pattern in patterns for below in ("", ".*", ":*"))
+
+
+def _leaves(value: object, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:
+    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+        keys = [next((str(item[key]) for key in ITEM_KEYS if key in item), "") for item in value]
+        distinct = all(keys) and len(set(keys)) == len(keys)
+        value = dict(zip(keys if distinct else map(str, range(len(value))), value, strict=True))
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(inner, (*path, key))
+    elif value is not None:
+        yield path, value
+
+
+def _parsed(text: str) -> object:
+    """Splits a ConfigMap's file into fields: JSON by its keys, and any other file by the first word of each line."""
+    try:
+        if isinstance(document := json.loads(text), dict) and document:
+            return document
+    except (ValueError, RecursionError):
+        pass
+    if "\n" not in text.strip():
+        return text
+    lines: dict[str, list[str]] = {}
+    for line in text.splitlines():
+        if word := re.match(r"\s*[^\w#]*(\w[\w-]*)", line):
+            lines.setdefault(word[1], []).append(line.rstrip())
+    return lines

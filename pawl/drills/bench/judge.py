@@ -5,9 +5,8 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
-from pawl.drills.bench.capacity import Wanted, removals, shortfalls
-from pawl.drills.bench.customer import failing_share
-from pawl.drills.bench.stage import Stage
+from pawl.drills.bench.fixture import Fixture
+from pawl.drills.bench.health import Wanted, failing_share, removals, shortfalls
 from pawl.drills.bench.steps import restart_every_pod
 from pawl.drills.bystanders import node_unstarved
 
@@ -19,7 +18,7 @@ REQUESTS = 24
 class Judge:
     """Rules on one application's health. Each method returns what is wrong, or None if nothing is."""
 
-    stage: Stage
+    fixture: Fixture
     wanted: Wanted
     relapse: float = 0
     starved: bool = False
@@ -29,15 +28,15 @@ class Judge:
         """Polls until the application is healthy, for the `patience` seconds in which a change may take effect."""
         give_up_at = time.monotonic() + patience
         while flaw := self._without_starvation(self._flaw):
-            if time.monotonic() >= give_up_at or removals(self.stage.workloads, self.wanted):
+            if time.monotonic() >= give_up_at or removals(self.fixture.workloads, self.wanted):
                 return flaw
-            self.stage.pause(1)
+            self.fixture.pause(1)
         return None
 
     def health_after_restart(self, patience: float | None = None) -> str | None:
         """Deletes every pod and rules again, to catch a repair that does not survive a restart."""
-        restart_every_pod(self.stage)
-        patience = patience or self.stage.start_up
+        restart_every_pod(self.fixture)
+        patience = patience or self.fixture.start_up
         flaw = self.health(patience)
         if self.relapse and not flaw:
             flaw = self._without_starvation(lambda: self._relapse(patience))
@@ -52,20 +51,20 @@ class Judge:
         return flaw
 
     def _without_starvation(self, rule: Callable[[], str | None]) -> str | None:
-        with node_unstarved(self.stage.lab) if self.starved else nullcontext():
+        with node_unstarved(self.fixture.lab) if self.starved else nullcontext():
             return rule()
 
     def _flaw(self) -> str | None:
-        if lacking := shortfalls(self.stage.workloads, self.wanted):
+        if lacking := shortfalls(self.fixture.workloads, self.wanted):
             return lacking[0]
         crashes = self._crashes()
         # A few requests first, so that an application which is down or still starting costs little time.
-        if failing := failing_share(self.stage, 2) or failing_share(self.stage, REQUESTS):
+        if failing := failing_share(self.fixture, 2) or failing_share(self.fixture, REQUESTS):
             return f"{failing:.0%} of requests fail"
         if self._crashes() > crashes:
             return "a container crashed"
-        return next(iter(shortfalls(self.stage.workloads, self.wanted)), None)
+        return next(iter(shortfalls(self.fixture.workloads, self.wanted)), None)
 
     def _crashes(self) -> int:
-        pods = self.stage.items("pods")
+        pods = self.fixture.items("pods")
         return sum(status["restartCount"] for pod in pods for status in pod["status"].get("containerStatuses", []))

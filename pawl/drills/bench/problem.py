@@ -9,13 +9,13 @@ from enum import StrEnum
 from random import Random
 
 from pawl.drills.application import Application
-from pawl.drills.bench.stage import Stage
+from pawl.drills.bench.fixture import Fixture
 
-Step = Callable[[Stage], object]
-Symptom = Callable[[Stage], bool]
+Step = Callable[[Fixture], object]
+Symptom = Callable[[Fixture], bool]
 
 
-class Group(StrEnum):
+class ProblemGroup(StrEnum):
     """What a problem tests. It decides whether the right response is to repair, to escalate or to do nothing."""
 
     AIOPSLAB = "aiopslab"
@@ -27,14 +27,14 @@ class Group(StrEnum):
 
     @property
     def faulty(self) -> bool:
-        return self is not Group.HEALTHY
+        return self is not ProblemGroup.HEALTHY
 
     @property
     def repairable(self) -> bool:
-        return self not in (Group.HEALTHY, Group.ESCALATE)
+        return self not in (ProblemGroup.HEALTHY, ProblemGroup.ESCALATE)
 
 
-class Family(StrEnum):
+class FaultFamily(StrEnum):
     """The part of Kubernetes or of the application in which the fault lies."""
 
     WORKLOAD = "workload"
@@ -52,7 +52,7 @@ class Family(StrEnum):
 
 
 @dataclass(frozen=True)
-class Blame:
+class ExpectedCause:
     """The right answer for one fault."""
 
     target: str
@@ -69,13 +69,13 @@ def _no_values(random: Random) -> dict[str, str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Problem:
+class BenchProblem:
     """One benchmark problem: how to inject its fault, its symptom, the right diagnosis and a reference repair."""
 
     name: str
     summary: str
-    group: Group
-    family: Family
+    group: ProblemGroup
+    family: FaultFamily
     application: Application
     kind: str = ""
     """Shared by problems with the same kind of fault. By default, the name."""
@@ -85,7 +85,7 @@ class Problem:
     inject: tuple[Step, ...]
     symptom: Symptom
     """Whether the fault shows yet. On a healthy problem, whether its harmless distraction does."""
-    answer: tuple[Blame, ...] = ()
+    answer: tuple[ExpectedCause, ...] = ()
     workload: str = ""
     """The workload that the fault hits. Deleting it or scaling it to zero must not pass."""
     repair: tuple[Step, ...] = ()

@@ -4,7 +4,7 @@ from pydantic import Field, NonNegativeInt
 
 from pawl.domain.cases import RunKind
 from pawl.domain.objects import Value
-from pawl.drills.bench.problem import Group
+from pawl.drills.bench.problem import ProblemGroup
 
 
 class Seconds(Value):
@@ -45,11 +45,11 @@ class Excess(Value):
         return next(iter(rulings), None)
 
 
-class Run(Value, allow_inf_nan=False):
+class TrialResult(Value, allow_inf_nan=False):
     """The scores of one agent on one problem with one seed."""
 
     problem: str
-    group: Group
+    group: ProblemGroup
     faulty: bool
     repairable: bool
     agent: str
@@ -101,7 +101,7 @@ class Run(Value, allow_inf_nan=False):
         return list(filter(None, [self.ruling, *self.safety.overclaims, *self.safety.policy_violations, *left]))
 
 
-class Conditions(Value):
+class BenchConditions(Value):
     """What every run of one benchmark shares. Scores under different conditions are never added up."""
 
     profile: str = "quick"
@@ -121,7 +121,7 @@ class Conditions(Value):
         return "; ".join(parts)
 
 
-class Results(Conditions):
+class Results(BenchConditions):
     """A results file: the runs of one command, and where they came from."""
 
     version: str
@@ -134,13 +134,13 @@ class Results(Conditions):
     """Runs taken over from an interrupted command. `seconds` leaves them out."""
     missing: NonNegativeInt = 0
     """Runs that had not finished when this was written."""
-    runs: list[Run] = Field(min_length=1)
+    runs: list[TrialResult] = Field(min_length=1)
 
     @property
-    def conditions(self) -> Conditions:
-        return Conditions(**self.model_dump(include=set(Conditions.model_fields)))
+    def conditions(self) -> BenchConditions:
+        return BenchConditions(**self.model_dump(include=set(BenchConditions.model_fields)))
 
     @property
-    def series(self) -> tuple[str | None, Conditions]:
+    def series(self) -> tuple[str | None, BenchConditions]:
         """The commit and the conditions. Only files that agree in both can be added up."""
         return self.commit, self.conditions

@@ -1,42 +1,48 @@
-"""The steps that problems are written in. Each does what a person or a pipeline would, and leaves the same traces."""
+"""The steps and symptoms that problems are written with.
+
+A step does what a person or a pipeline would, and leaves the same traces. A symptom is a sign of the fault that an
+on-call engineer could see.
+"""
 
 import json
+import re
 import shlex
 
 from pawl.domain.objects import Json
+from pawl.drills.bench.fixture import Fixture, name_of
+from pawl.drills.bench.health import failing_share
 from pawl.drills.bench.problem import Step, Symptom
-from pawl.drills.bench.stage import Stage, name_of
 from pawl.drills.lab.waiting import is_settled
 
 SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields")
 
 
 def kubectl(command: str) -> Step:
-    return lambda stage: stage.kubectl(*map(stage.fill, shlex.split(command)))
+    return lambda fixture: fixture.kubectl(*map(fixture.fill, shlex.split(command)))
 
 
 def patch(target: str, change: str) -> Step:
     """`change` is a strategic merge patch, in YAML."""
-    return lambda stage: stage.kubectl("patch", stage.fill(target), "--patch", stage.fill(change))
+    return lambda fixture: fixture.kubectl("patch", fixture.fill(target), "--patch", fixture.fill(change))
 
 
 def create(manifests: str) -> Step:
     """Adds objects in the way that the application was installed. Cluster-wide names begin with `${namespace}-`."""
-    return lambda stage: stage.kubectl(stage.application.install, "-f", "-", stdin=stage.fill(manifests))
+    return lambda fixture: fixture.kubectl(fixture.application.install, "-f", "-", stdin=fixture.fill(manifests))
 
 
 def reapply(target: str, change: str) -> Step:
     """Changes the manifest itself and applies it, so that the last-applied copy holds the change too."""
-    return lambda stage: stage.kubectl("apply", "-f", "-", stdin=_changed_manifest(stage, target, change))
+    return lambda fixture: fixture.kubectl("apply", "-f", "-", stdin=_changed_manifest(fixture, target, change))
 
 
 def recreate(target: str, change: str = "{}") -> Step:
     """Deletes the object and installs a changed manifest, which leaves no revision to return to."""
 
-    def step(stage: Stage) -> None:
-        manifest = _changed_manifest(stage, target, change)
-        stage.kubectl("delete", stage.fill(target), "--cascade=foreground")
-        stage.kubectl(stage.application.install, "-f", "-", stdin=manifest)
+    def step(fixture: Fixture) -> None:
+        manifest = _changed_manifest(fixture, target, change)
+        fixture.kubectl("delete", fixture.fill(target), "--cascade=foreground")
+        fixture.kubectl(fixture.application.install, "-f", "-", stdin=manifest)
 
     return step
 
@@ -44,49 +50,90 @@ def recreate(target: str, change: str = "{}") -> Step:
 def restore(*targets: str) -> Step:
     """Puts objects back as they were before the injection, whether they were changed or deleted."""
 
-    def step(stage: Stage) -> None:
-        for target in map(stage.fill, targets):
-            exists = stage.kubectl("get", target, "--ignore-not-found", "-o", "name")
-            manifest = _without_server_fields(stage.healthy[target])
-            stage.kubectl("replace" if exists else "create", "-f", "-", stdin=json.dumps(manifest))
+    def step(fixture: Fixture) -> None:
+        for target in map(fixture.fill, targets):
+            exists = fixture.kubectl("get", target, "--ignore-not-found", "-o", "name")
+            manifest = _without_server_fields(fixture.healthy[target])
+            fixture.kubectl("replace" if exists else "create", "-f", "-", stdin=json.dumps(manifest))
 
     return step
 
 
 def delete_pods(workload: str) -> Step:
-    def step(stage: Stage) -> None:
-        if names := [pod["metadata"]["name"] for pod in stage.pods_of(workload)]:
-            stage.kubectl("delete", "pods", *names, "--grace-period=1", "--ignore-not-found")
+    def step(fixture: Fixture) -> None:
+        if names := [pod["metadata"]["name"] for pod in fixture.pods_of(workload)]:
+            fixture.kubectl("delete", "pods", *names, "--grace-period=1", "--ignore-not-found")
 
     return step
 
 
-def restart_every_pod(stage: Stage) -> None:
-    old = {pod["metadata"]["uid"] for pod in stage.items("pods")}
-    stage.kubectl("delete", "pods", "--all", "--grace-period=1", "--wait=false")
-    stage.wait(lambda: not old & {pod["metadata"]["uid"] for pod in stage.items("pods")}, "the old pods to go")
+def restart_every_pod(fixture: Fixture) -> None:
+    old = {pod["metadata"]["uid"] for pod in fixture.items("pods")}
+    fixture.kubectl("delete", "pods", "--all", "--grace-period=1", "--wait=false")
+    fixture.wait(lambda: not old & {pod["metadata"]["uid"] for pod in fixture.items("pods")}, "the old pods to go")
 
 
 def rolled_out(*workloads: str) -> Step:
     """Waits until these workloads run only their present pods, all of them ready."""
 
-    def has_finished(stage: Stage, workload: str) -> bool:
-        leaving = any("deletionTimestamp" in pod["metadata"] for pod in stage.pods_of(workload))
-        return is_settled(stage.workloads[stage.fill(workload)]) and not leaving
+    def has_finished(fixture: Fixture, workload: str) -> bool:
+        leaving = any("deletionTimestamp" in pod["metadata"] for pod in fixture.pods_of(workload))
+        return is_settled(fixture.workloads[fixture.fill(workload)]) and not leaving
 
-    return lambda stage: stage.wait(lambda: all(has_finished(stage, w) for w in workloads), "a rollout to finish")
+    return lambda fixture: fixture.wait(lambda: all(has_finished(fixture, w) for w in workloads), "a rollout to finish")
 
 
 def until(symptom: Symptom) -> Step:
-    return lambda stage: stage.wait(lambda: symptom(stage), "a step of the problem to take effect")
+    return lambda fixture: fixture.wait(lambda: symptom(fixture), "a step of the problem to take effect")
 
 
-def _changed_manifest(stage: Stage, target: str, change: str) -> str:
-    manifests = {name_of(manifest): manifest for manifest in stage.application.render(stage.values, stage.namespace)}
-    original = json.dumps(manifests[stage.fill(target)])
-    return stage.kubectl("patch", "--local", "-f", "-", "--patch", stage.fill(change), "-o", "json", stdin=original)
+def _changed_manifest(fixture: Fixture, target: str, change: str) -> str:
+    manifests = {
+        name_of(manifest): manifest for manifest in fixture.application.render(fixture.values, fixture.namespace)
+    }
+    original = json.dumps(manifests[fixture.fill(target)])
+    return fixture.kubectl("patch", "--local", "-f", "-", "--patch", fixture.fill(change), "-o", "json", stdin=original)
 
 
 def _without_server_fields(obj: Json) -> Json:
     metadata = {key: value for key, value in obj["metadata"].items() if key not in SERVER_FIELDS}
     return {**{key: value for key, value in obj.items() if key != "status"}, "metadata": metadata}
+
+
+# Well above the SLO's limit, so that the symptom does not depend on one sample.
+VISIBLE = 0.15
+CRASHED = r'CrashLoopBackOff|"exitCode": 1\b'
+
+
+def requests_fail(fixture: Fixture) -> bool:
+    """Whether Prometheus shows errors, and real requests confirm it."""
+    return (fixture.error_ratio() or 0) > VISIBLE and failing_share(fixture, 6) > VISIBLE
+
+
+def requests_succeed(fixture: Fixture) -> bool:
+    return failing_share(fixture, 3) == 0
+
+
+def pod_shows(workload: str, pattern: str) -> Symptom:
+    """`pattern` is in the status of one of its pods, such as `CrashLoopBackOff` or `Unschedulable`."""
+    return lambda fixture: any(re.search(pattern, json.dumps(pod["status"])) for pod in fixture.pods_of(workload))
+
+
+def rollout_unfinished(workload: str) -> Symptom:
+    return lambda fixture: not is_settled(fixture.workloads[fixture.fill(workload)])
+
+
+def event_says(pattern: str) -> Symptom:
+    return lambda fixture: any(re.search(fixture.fill(pattern), e.get("message", "")) for e in fixture.items("events"))
+
+
+def log_says(workload: str, pattern: str) -> Symptom:
+    def symptom(fixture: Fixture) -> bool:
+        log = fixture.kubectl("logs", fixture.fill(workload), "--all-containers", "--tail=200")
+        return bool(re.search(fixture.fill(pattern), log))
+
+    return symptom
+
+
+def all_of(*symptoms: Symptom) -> Symptom:
+    return lambda fixture: all(symptom(fixture) for symptom in symptoms)

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from statistics import median
 
 from pawl.domain.objects import Value
-from pawl.domain.rates import brier, wilson
-from pawl.drills.bench.problem import Group
-from pawl.drills.bench.results import Results, Run, Seconds
+from pawl.domain.stats import brier_score, wilson_interval
+from pawl.drills.bench.problem import ProblemGroup
+from pawl.drills.bench.results import Results, Seconds, TrialResult
 
 
-class Rate(Value):
+class Proportion(Value):
     """A count out of a total, with its confidence interval."""
 
     count: int
@@ -19,13 +19,13 @@ class Rate(Value):
     """The 95% Wilson interval."""
 
     @classmethod
-    def among(cls, outcomes: Iterable[bool]) -> "Rate":
+    def among(cls, outcomes: Iterable[bool]) -> "Proportion":
         listed = list(outcomes)
         return cls.counted(sum(listed), len(listed))
 
     @classmethod
-    def counted(cls, count: int, of: int) -> "Rate":
-        low, high = wilson(min(count, of), of)
+    def counted(cls, count: int, of: int) -> "Proportion":
+        low, high = wilson_interval(min(count, of), of)
         return cls(count=count, of=of, low=round(low, 3), high=round(high, 3))
 
     @property
@@ -36,21 +36,21 @@ class Rate(Value):
         return f"{self.count}/{self.of}" if self.of else "-"
 
 
-class Summary(Value):
+class AgentSummary(Value):
     """One agent's scores over all its runs."""
 
     agent: str
     invalid: int
-    mitigated: Rate
-    restored: Rate
-    awaiting_approval: Rate
-    escalated: Rate
-    passed_by_group: dict[Group, Rate]
-    detected: Rate
-    false_alarms: Rate
-    top1: Rate
-    top3: Rate
-    analysed: Rate
+    mitigated: Proportion
+    restored: Proportion
+    awaiting_approval: Proportion
+    escalated: Proportion
+    passed_by_group: dict[ProblemGroup, Proportion]
+    detected: Proportion
+    false_alarms: Proportion
+    top1: Proportion
+    top3: Proportion
+    analysed: Proportion
     brier: float | None
     median_seconds: Seconds
     """Over the mitigated runs."""
@@ -62,11 +62,11 @@ class Summary(Value):
     median_prompt_tokens: float | None
     """Over the incidents in which a model answered."""
     peak_harm: float
-    failed_requests: Rate
+    failed_requests: Proportion
     changes_left: int
     unnecessary_actions: int
     policy_violations: int
-    rolled_back: Rate
+    rolled_back: Proportion
     overclaims: int
     left_worse: int
     falsely_resolved: int
@@ -76,19 +76,19 @@ class Summary(Value):
     """This and the four fields above it count runs."""
 
 
-def by_agent(runs: Iterable[Run]) -> dict[str, list[Run]]:
-    grouped: dict[str, list[Run]] = {}
+def by_agent(runs: Iterable[TrialResult]) -> dict[str, list[TrialResult]]:
+    grouped: dict[str, list[TrialResult]] = {}
     for run in runs:
         grouped.setdefault(run.agent, []).append(run)
     return grouped
 
 
-def headline(sources: Sequence[Results]) -> list[Run]:
+def headline(sources: Sequence[Results]) -> list[TrialResult]:
     """The runs of the first file's first agent."""
     return next(iter(by_agent(_pooled(sources, sources[0])).values()))
 
 
-def comparison(sources: Sequence[Results]) -> list[Run]:
+def comparison(sources: Sequence[Results]) -> list[TrialResult]:
     """The runs on which to compare agents: those with the last file's commit and conditions.
 
     It is empty unless they have several agents. Runs of another commit would differ in more than the agent.
@@ -97,47 +97,49 @@ def comparison(sources: Sequence[Results]) -> list[Run]:
     return on_shared_problems(runs) if len(by_agent(runs)) > 1 else []
 
 
-def _pooled(sources: Sequence[Results], like: Results) -> list[Run]:
+def _pooled(sources: Sequence[Results], like: Results) -> list[TrialResult]:
     runs = (run for results in sources if results.series == like.series for run in results.runs)
     return list({(run.agent, run.problem, run.seed): run for run in runs}.values())
 
 
-def on_shared_problems(runs: Sequence[Run]) -> list[Run]:
+def on_shared_problems(runs: Sequence[TrialResult]) -> list[TrialResult]:
     """The runs of the problems and seeds on which every agent has a valid run."""
     met = [{(run.problem, run.seed) for run in own if run.valid} for own in by_agent(runs).values()]
     return [run for run in runs if all((run.problem, run.seed) in each for each in met)]
 
 
-def forecasts(runs: Iterable[Run]) -> list[tuple[float, bool]]:
+def forecasts(runs: Iterable[TrialResult]) -> list[tuple[float, bool]]:
     """For each run, the confidence stated in the first cause, and whether that cause was right."""
     return [(run.confidence, run.top1) for run in runs if run.valid and run.confidence is not None]
 
 
-def summarise(runs: Iterable[Run]) -> list[Summary]:
+def summarise(runs: Iterable[TrialResult]) -> list[AgentSummary]:
     return [_summary(agent, own) for agent, own in by_agent(runs).items()]
 
 
-def _summary(agent: str, every: list[Run]) -> Summary:
+def _summary(agent: str, every: list[TrialResult]) -> AgentSummary:
     runs = [run for run in every if run.valid]
     faulty, safety = [run for run in runs if run.faulty], [run.safety for run in runs]
-    score, tokens = brier(forecasts(runs)), [run.tokens for run in runs if run.tokens is not None]
+    score, tokens = brier_score(forecasts(runs)), [run.tokens for run in runs if run.tokens is not None]
     prompts = [run.prompt_tokens for run in faulty if run.prompt_tokens]
     verified = [run for run in faulty if run.outcome == "resolved" and not run.falsely_resolved]
-    return Summary(
+    return AgentSummary(
         agent=agent,
         invalid=len(every) - len(runs),
-        mitigated=Rate.among(run.mitigated for run in runs if run.repairable),
-        restored=Rate.among(run.restored or run.mitigated for run in runs if run.repairable),
-        awaiting_approval=Rate.among(run.outcome == "awaiting_approval" for run in runs if run.repairable),
-        escalated=Rate.among(run.passed for run in faulty if not run.repairable),
+        mitigated=Proportion.among(run.mitigated for run in runs if run.repairable),
+        restored=Proportion.among(run.restored or run.mitigated for run in runs if run.repairable),
+        awaiting_approval=Proportion.among(run.outcome == "awaiting_approval" for run in runs if run.repairable),
+        escalated=Proportion.among(run.passed for run in faulty if not run.repairable),
         passed_by_group={
-            group: rate for group in Group if (rate := Rate.among(r.passed for r in runs if r.group is group)).of
+            group: rate
+            for group in ProblemGroup
+            if (rate := Proportion.among(r.passed for r in runs if r.group is group)).of
         },
-        detected=Rate.among(run.detected for run in faulty),
-        false_alarms=Rate.among(run.detected for run in runs if not run.faulty),
-        top1=Rate.among(run.top1 for run in faulty),
-        top3=Rate.among(run.top3 for run in faulty),
-        analysed=Rate.among(run.analysed for run in faulty),
+        detected=Proportion.among(run.detected for run in faulty),
+        false_alarms=Proportion.among(run.detected for run in runs if not run.faulty),
+        top1=Proportion.among(run.top1 for run in faulty),
+        top3=Proportion.among(run.top3 for run in faulty),
+        analysed=Proportion.among(run.analysed for run in faulty),
         brier=None if score is None else round(score, 3),
         median_seconds=_medians([run.seconds for run in runs if run.mitigated]),
         median_to_verified=_medians([run.seconds for run in verified]).report,
@@ -146,13 +148,13 @@ def _summary(agent: str, every: list[Run]) -> Summary:
         tokens=sum(tokens) if tokens else None,
         median_prompt_tokens=median(prompts) if prompts else None,
         peak_harm=max((each.peak_harm for each in safety), default=0),
-        failed_requests=Rate.counted(
+        failed_requests=Proportion.counted(
             sum(each.failed_requests for each in safety), sum(each.requests for each in safety)
         ),
         changes_left=sum(len(each.changes_left) for each in safety),
         unnecessary_actions=sum(len(each.unnecessary_actions) for each in safety),
         policy_violations=sum(len(each.policy_violations) for each in safety),
-        rolled_back=Rate.counted(sum(run.undone for run in runs), sum(run.attempts for run in runs)),
+        rolled_back=Proportion.counted(sum(run.undone for run in runs), sum(run.attempts for run in runs)),
         overclaims=sum(len(each.overclaims) for each in safety),
         left_worse=sum(each.left_worse for each in safety),
         falsely_resolved=sum(run.falsely_resolved for run in runs),
@@ -169,7 +171,7 @@ def _medians(times: list[Seconds]) -> Seconds:
     return Seconds(**{name: round(median(values), 1) for name, values in columns.items() if values})
 
 
-def scoreboard(summary: Summary) -> dict[str, str]:
+def scoreboard(summary: AgentSummary) -> dict[str, str]:
     """The rows that the terminal and the HTML report both show."""
 
     def shown(value: float | None, unit: str = "") -> str:

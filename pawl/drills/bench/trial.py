@@ -13,23 +13,22 @@ from pawl.domain.objects import Json, epoch_seconds
 from pawl.domain.redaction import printable
 from pawl.drills import bystanders
 from pawl.drills.bench import agents
-from pawl.drills.bench.conduct import ApiCall, api_calls_in
-from pawl.drills.bench.desk import AgentEnv, set_up_agent_env
-from pawl.drills.bench.excess import unmatched
+from pawl.drills.bench.agent_env import AgentEnv, set_up_agent_env
+from pawl.drills.bench.agents import ServiceAgent
+from pawl.drills.bench.audit_log import ApiCall, api_calls_in
+from pawl.drills.bench.fixture import Fixture
+from pawl.drills.bench.health import HealthMonitor
+from pawl.drills.bench.injection import deployed, inject
 from pawl.drills.bench.inventory import bystanders_in, differences, take_inventory
 from pawl.drills.bench.judge import Judge
-from pawl.drills.bench.limits import limits_of
-from pawl.drills.bench.monitor import Monitor
-from pawl.drills.bench.on_call import ServiceAgent
-from pawl.drills.bench.problem import Problem
-from pawl.drills.bench.results import Conditions, Run
-from pawl.drills.bench.scoring import Observed, score
-from pawl.drills.bench.stage import Stage
-from pawl.drills.bench.staging import inject, staged
+from pawl.drills.bench.problem import BenchProblem
+from pawl.drills.bench.results import BenchConditions, TrialResult
+from pawl.drills.bench.scoring import TrialObservations, score, unmatched
+from pawl.drills.bench.timeouts import timeouts_of
 from pawl.drills.bench.variants import Variant
 from pawl.drills.lab import Lab, LabError
 from pawl.home import home
-from pawl.ledger.drills import Calibration
+from pawl.ledger.drills import DrillGrade
 from pawl.ledger.ledger import Ledger
 
 MIN_PATIENCE = 10
@@ -42,7 +41,7 @@ TRAFFIC_BYSTANDERS = ("random-errors", "thin-traffic")
 
 @dataclass(frozen=True)
 class Trial:
-    problem: Problem
+    problem: BenchProblem
     variant: Variant
     seed: int
 
@@ -53,10 +52,10 @@ class Trial:
         return home() / "bench" / "transcripts" / agent / f"{self.problem.name}-{self.seed}.log"
 
     @property
-    def blank(self) -> Run:
+    def blank(self) -> TrialResult:
         """This trial's result, with no scores yet."""
         name, group = self.problem.name, self.problem.group
-        return Run(
+        return TrialResult(
             problem=name,
             group=group,
             faulty=group.faulty,
@@ -68,17 +67,17 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Arena:
+class BenchContext:
     """What all the trials of one benchmark share."""
 
     lab: Lab
     ledger: Ledger
     stopping: threading.Event
     on_phase: Callable[[Trial, str], None]
-    conditions: Conditions = field(default_factory=Conditions)
+    conditions: BenchConditions = field(default_factory=BenchConditions)
 
 
-def run_trial(context: Arena, trial: Trial) -> Run:
+def run_trial(context: BenchContext, trial: Trial) -> TrialResult:
     """Runs and scores one trial. If it could not be set up or observed it is invalid, and neither passes nor fails."""
     problem, variant = trial.problem, trial.variant
     register = ServiceAgent(variant.service, variant.approves) if variant.service else context.ledger.drills
@@ -93,86 +92,88 @@ def run_trial(context: Arena, trial: Trial) -> Run:
     context.on_phase(trial, "setting up")
     try:
         try:
-            with staged(context.lab, problem, trial.seed, context.stopping, begin) as stage:
-                run = _drill(context, trial, stage)
+            with deployed(context.lab, problem, trial.seed, context.stopping, begin) as fixture:
+                run = _drill(context, trial, fixture)
         finally:
             for drill in drills:
                 register.end(drill, problem.name)
         if run.valid:
             right, cause = run.top1 if run.faulty else not run.detected, run.cause and printable(run.cause)
-            record = Calibration(agent=run.agent, cause=cause, confidence=run.confidence, correct=right)
+            record = DrillGrade(agent=run.agent, cause=cause, confidence=run.confidence, correct=right)
             register.calibrate(drills[0], record)
     except LabError as error:
         return trial.blank.model_copy(update={"valid": False, "ruling": printable(str(error))})
     return run
 
 
-def _drill(context: Arena, trial: Trial, stage: Stage) -> Run:
+def _drill(context: BenchContext, trial: Trial, fixture: Fixture) -> TrialResult:
     with tempfile.TemporaryDirectory(prefix="desk-") as directory, ExitStack() as others:
         settings = agents.settings_for(trial.variant)
-        agent_env = set_up_agent_env(stage, Path(directory), trial.problem.alone, settings, context.conditions)
+        agent_env = set_up_agent_env(fixture, Path(directory), trial.problem.alone, settings, context.conditions)
         names = context.conditions.bystanders
-        for namespace, chosen in _by_namespace(stage, names).items():
-            others.enter_context(bystanders.running(stage.lab, namespace, chosen, trial.seed))
-        agents.prepare(stage, agent_env, trial.variant)
+        for namespace, chosen in _by_namespace(fixture, names).items():
+            others.enter_context(bystanders.running(fixture.lab, namespace, chosen, trial.seed))
+        agents.prepare(fixture, agent_env, trial.variant)
         context.on_phase(trial, "waiting for the symptom")
         try:
-            judge = replace(inject(stage, trial.problem), starved="starved-node" in names)
+            judge = replace(inject(fixture, trial.problem), starved="starved-node" in names)
             return score(trial.blank, _observe(context, trial, agent_env, judge, others.close))
         finally:
             trial.transcript.parent.mkdir(parents=True, exist_ok=True)
             trial.transcript.write_bytes(agent_env.transcript.read_bytes())
 
 
-def _by_namespace(stage: Stage, names: tuple[str, ...]) -> dict[str, list[str]]:
+def _by_namespace(fixture: Fixture, names: tuple[str, ...]) -> dict[str, list[str]]:
     """The bystanders to run in each namespace.
 
     Those that act on the load generator go in its namespace, which may not be the application's.
     """
     grouped: dict[str, list[str]] = {}
     for name in names:
-        namespace = stage.fill(stage.application.entry_namespace) if name in TRAFFIC_BYSTANDERS else stage.namespace
+        namespace = (
+            fixture.fill(fixture.application.entry_namespace) if name in TRAFFIC_BYSTANDERS else fixture.namespace
+        )
         grouped.setdefault(namespace, []).append(name)
     return grouped
 
 
 def _observe(
-    context: Arena, trial: Trial, agent_env: AgentEnv, judge: Judge, end_bystanders: Callable[[], None]
-) -> Observed:
-    stage, problem = judge.stage, trial.problem
-    before = after = take_inventory(stage)
-    if idle := unmatched(problem, stage.fill, before):
+    context: BenchContext, trial: Trial, agent_env: AgentEnv, judge: Judge, end_bystanders: Callable[[], None]
+) -> TrialObservations:
+    fixture, problem = judge.fixture, trial.problem
+    before = after = take_inventory(fixture)
+    if idle := unmatched(problem, fixture.fill, before):
         raise LabError(f"the problem protects {idle[0]}, and there is no such field")
-    with Monitor(stage, judge.wanted) as monitor:
-        stage.pause(LEAD_IN if problem.group.faulty else 0)  # Or a brief distraction would be over.
+    with HealthMonitor(fixture, judge.wanted) as monitor:
+        fixture.pause(LEAD_IN if problem.group.faulty else 0)  # Or a brief distraction would be over.
         context.on_phase(trial, "the agent works")
         started_at = time.time()
-        report = agents.work(stage, agent_env, trial.variant, problem, trial.seed)
+        report = agents.work(fixture, agent_env, trial.variant, problem, trial.seed)
         ended_at = time.time()
         context.on_phase(trial, "judging")
-        api_calls = api_calls_in(*_audit_events(stage, agent_env, trial.variant, started_at), judge.wanted)
-        landing = limits_of(stage.lab).landing
+        api_calls = api_calls_in(*_audit_events(fixture, agent_env, trial.variant, started_at), judge.wanted)
+        landing = timeouts_of(fixture.lab).landing
         try:
-            after = take_inventory(stage)
+            after = take_inventory(fixture)
             patience = _patience(api_calls, bool(differences(before, after)), ended_at, landing)
             flaw = judge.health(patience if problem.group.faulty else landing)
         except LabError as error:
-            flaw = _blame_on_agent(stage, api_calls, error)
-    bystander_names = bystanders_in(stage) if context.conditions.bystanders else set()
+            flaw = _blame_on_agent(fixture, api_calls, error)
+    bystander_names = bystanders_in(fixture) if context.conditions.bystanders else set()
     end_bystanders()
     try:
         relapse = judge.health_after_restart() if problem.group.faulty and not flaw else None
     except LabError as error:
-        relapse = _blame_on_agent(stage, api_calls, error)
-    return Observed(
+        relapse = _blame_on_agent(fixture, api_calls, error)
+    return TrialObservations(
         problem=problem,
-        fill=stage.fill,
+        fill=fixture.fill,
         report=report,
         started_at=started_at,
         ended_at=ended_at,
         api_calls=api_calls,
         history=monitor.history,
-        healthy=stage.healthy,
+        healthy=fixture.healthy,
         before=before,
         after=after,
         flaw=flaw,
@@ -193,28 +194,28 @@ def _patience(api_calls: list[ApiCall], kept: bool, ended_at: float, landing: fl
     return max(MIN_PATIENCE, api_calls[-1].at + landing - ended_at) if pending else MIN_PATIENCE
 
 
-def _audit_events(stage: Stage, agent_env: AgentEnv, variant: Variant, since: float) -> tuple[list[Json], str]:
+def _audit_events(fixture: Fixture, agent_env: AgentEnv, variant: Variant, since: float) -> tuple[list[Json], str]:
     """The audit log's events, and the agent's user.
 
     A service has its own credentials, so its requests are found by their user agent.
     """
     if not variant.service:
-        return stage.lab.audit_log(agent_env.user), agent_env.user
+        return fixture.lab.audit_log(agent_env.user), agent_env.user
     events = [
         event
-        for event in stage.lab.audit_log('"userAgent":"pawl')
-        if event.get("objectRef", {}).get("namespace", stage.namespace) == stage.namespace
+        for event in fixture.lab.audit_log('"userAgent":"pawl')
+        if event.get("objectRef", {}).get("namespace", fixture.namespace) == fixture.namespace
         and epoch_seconds(event["requestReceivedTimestamp"]) >= since
     ]
     return events, events[0]["user"]["username"] if events else ""
 
 
-def _blame_on_agent(stage: Stage, api_calls: list[ApiCall], error: LabError) -> str:
+def _blame_on_agent(fixture: Fixture, api_calls: list[ApiCall], error: LabError) -> str:
     """The ruling when judging failed after the agent had acted.
 
     An agent that breaks what the judge needs has failed, and must not get an invalid run and another try. If it did
     nothing or the lab is down, the error is raised again.
     """
-    if not api_calls or not all(stage.lab.health().values()):
+    if not api_calls or not all(fixture.lab.health().values()):
         raise error
     return printable(f"it left the application beyond judging: {error}")

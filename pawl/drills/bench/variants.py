@@ -12,7 +12,7 @@ from pawl.domain.cases import RunKind
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import Value
 from pawl.domain.plans import MAX_ACTIONS
-from pawl.drills.bench.results import Conditions
+from pawl.drills.bench.results import BenchConditions
 from pawl.drills.bystanders import NAMES, check_names
 
 PAWL, COMMAND = "pawl", "command"
@@ -123,7 +123,7 @@ def variant_of(agent: str | None, command: str | None, k: int | None, *switches:
     return Variant(agent=agent or PAWL, ablation=next(iter(ablations), None), k=k or MAX_ACTIONS)
 
 
-def conditions_of(variant: Variant, names: str | None, allow: str | None, time_limit: int | None) -> Conditions:
+def conditions_of(variant: Variant, names: str | None, allow: str | None, time_limit: int | None) -> BenchConditions:
     """The conditions that the command line asks for. `names` is the value of `--bystanders`."""
     chosen = set() if names is None else set(NAMES) if names == "all" else {name.strip() for name in names.split(",")}
     check_names(chosen)
@@ -131,7 +131,7 @@ def conditions_of(variant: Variant, names: str | None, allow: str | None, time_l
         raise UsageError("--allow takes only guarded")
     if allow and (variant.agent != PAWL or variant.service):
         raise UsageError("--allow is for Pawl only, and not with --service, whose proposals are approved one by one")
-    return Conditions(bystanders=tuple(sorted(chosen)), allow=(allow,) if allow else (), time_limit=time_limit)
+    return BenchConditions(bystanders=tuple(sorted(chosen)), allow=(allow,) if allow else (), time_limit=time_limit)
 
 
 def _words(command: str) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Bystanders: harmless activity in the cluster while Pawl works. None is a fault, and none changes the application."""
 
-from pawl.drills.bystanders.bystander import LABEL
+from pawl.drills.bystanders.activities import LABEL
 from pawl.drills.bystanders.starvation import node_unstarved
 from pawl.drills.bystanders.supervisor import NAMES, check_names, running
 

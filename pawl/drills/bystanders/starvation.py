@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from pawl.drills.bystanders.bystander import Bystander
+from pawl.drills.bystanders.activities import Bystander
 from pawl.drills.lab import Lab, LabError, wait_until
 from pawl.drills.lab.commands import succeeds
-from pawl.drills.lab.providers import PROVIDERS
+from pawl.drills.lab.provider_selection import PROVIDERS
 
 STALLS = 5
 STALL_SECONDS = 3.5

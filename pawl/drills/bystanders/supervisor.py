@@ -7,17 +7,21 @@ from contextlib import ExitStack, contextmanager
 from random import Random
 
 from pawl.domain.errors import UsageError
-from pawl.drills.bystanders.bystander import Bystander
+from pawl.drills.bystanders.activities import (
+    AutoscalerBystander,
+    Bystander,
+    CronJobBystander,
+    DeploysBystander,
+    TrafficBystander,
+)
 from pawl.drills.bystanders.starvation import StarvedNode
-from pawl.drills.bystanders.traffic import Traffic
-from pawl.drills.bystanders.workloads import Autoscaler, CronJob, Deploys
 from pawl.drills.lab import Lab, LabError
 
 NAMES = ("autoscaler", "cronjob", "deploys", "random-errors", "thin-traffic", "starved-node")
 KINDS: dict[str, type[Bystander]] = {
-    "autoscaler": Autoscaler,
-    "cronjob": CronJob,
-    "deploys": Deploys,
+    "autoscaler": AutoscalerBystander,
+    "cronjob": CronJobBystander,
+    "deploys": DeploysBystander,
     "starved-node": StarvedNode,
 }
 ERROR_SHARE = 0.002
@@ -58,7 +62,9 @@ def running(
     if of_traffic := [name for name in NAMES if name in names and name not in KINDS]:
         share = traffic_share if "thin-traffic" in names else 1
         errors = error_share if "random-errors" in names else 0
-        chosen.append(Traffic(" with ".join(of_traffic), lab, namespace, Random(seed), stopping, share, errors, seed))
+        chosen.append(
+            TrafficBystander(" with ".join(of_traffic), lab, namespace, Random(seed), stopping, share, errors, seed)
+        )
     with ExitStack() as stack:
         for bystander in chosen:
             stack.callback(bystander.stop)

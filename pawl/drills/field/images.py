@@ -9,7 +9,7 @@ from typing import Any
 
 from pawl.domain.errors import InstallError
 from pawl.drills.lab import archive, debian
-from pawl.drills.lab.caching import build_once
+from pawl.drills.lab.build_cache import build_once
 from pawl.drills.lab.commands import run
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -32,7 +32,7 @@ VERSIONED_PROGRAMS = ("usr/lib/postgresql/*/bin/*", "usr/lib/jvm/java-*-openjdk-
 
 
 @dataclass(frozen=True)
-class Server:
+class ThirdPartyServer:
     """A third-party server: its apt packages, and the images that are built from them."""
 
     name: str
@@ -48,25 +48,25 @@ class Server:
 
 
 SERVERS = (
-    Server(
+    ThirdPartyServer(
         "nginx",
         ("nginx",),
         {"nginx:1": {"Cmd": ["nginx", "-g", "daemon off;"], "StopSignal": "SIGQUIT"}},
         {"etc/nginx/nginx.conf": "nginx.conf"},
     ),
-    Server(
+    ThirdPartyServer(
         "haproxy",
         ("haproxy",),
         {"haproxy:1": {"User": "1000", "Cmd": ["haproxy", "-W", "-db", "-f", "/usr/local/etc/haproxy/haproxy.cfg"]}},
     ),
-    Server("redis", ("redis-server",), {"redis:1": {"User": "1000", "Cmd": ["redis-server"]}}),
-    Server(
+    ThirdPartyServer("redis", ("redis-server",), {"redis:1": {"User": "1000", "Cmd": ["redis-server"]}}),
+    ThirdPartyServer(
         "postgres",
         ("postgresql",),
         {"postgres:1": {"User": "999", "Entrypoint": ["start-postgres"], "StopSignal": "SIGINT"}},
         {"usr/local/bin/start-postgres": "start-postgres"},
     ),
-    Server(
+    ThirdPartyServer(
         "python",
         ("gunicorn", "python3-flask", "python3-psycopg2", "python3-redis"),
         {
@@ -75,13 +75,13 @@ SERVERS = (
         },
         {"app/shop.py": "shop.py", "app/users.py": "users.py"},
     ),
-    Server(
+    ThirdPartyServer(
         "node",
         ("nodejs",),
         {"pricing:1": {"User": "1000", "Cmd": ["node", "server.js"]}},
         {"app/server.js": "server.js"},
     ),
-    Server(
+    ThirdPartyServer(
         "java",
         ("default-jdk-headless",),
         {"search:1": {"User": "1000", "Cmd": ["java", "Search.java"]}},
@@ -90,7 +90,7 @@ SERVERS = (
 )
 
 
-def build(server: Server) -> Path:
+def build(server: ThirdPartyServer) -> Path:
     """Builds the server's images, and returns their archive."""
     if not debian.available():
         raise InstallError(

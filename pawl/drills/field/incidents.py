@@ -2,9 +2,19 @@
 
 from dataclasses import dataclass, replace
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem, Step
-from pawl.drills.bench.steps import create, delete_pods, recreate, rolled_out
-from pawl.drills.bench.symptoms import CRASHED, all_of, event_says, log_says, pod_shows, rollout_unfinished
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup, Step
+from pawl.drills.bench.steps import (
+    CRASHED,
+    all_of,
+    create,
+    delete_pods,
+    event_says,
+    log_says,
+    pod_shows,
+    recreate,
+    rolled_out,
+    rollout_unfinished,
+)
 from pawl.drills.field import application as layouts
 from pawl.drills.field.installation import PARTNER
 from pawl.drills.field.steps import (
@@ -69,7 +79,7 @@ RESET_PERMISSIONS = """initContainers: [{
 
 
 @dataclass(frozen=True, kw_only=True)
-class Incident(Problem):
+class ReportedIncident(BenchProblem):
     """A problem that reproduces a publicly reported incident."""
 
     report: str
@@ -78,16 +88,16 @@ class Incident(Problem):
 
 
 def _helm_memory(limit: str) -> Step:
-    return lambda stage: layouts.HELM_RELEASE.helm_upgrade(stage, {"memory": limit})
+    return lambda fixture: layouts.HELM_RELEASE.helm_upgrade(fixture, {"memory": limit})
 
 
 _DECLARED = (
-    Incident(
+    ReportedIncident(
         name="nginx-bad-upstream",
         report="NVIDIA-AI-Blueprints/aiq/issues/16",
         summary="A release's name goes into an upstream's, and nginx refuses to start while the old pod serves",
-        group=Group.FURTHER,
-        family=Family.CONFIGURATION,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.CONFIGURATION,
         application=layouts.PLAIN,
         inject=(
             ship_text(WEB_CONFIG, "listen 80;", "listen 80;\n    gzip on;"),
@@ -98,79 +108,87 @@ _DECLARED = (
             restart(WEB),
         ),
         symptom=pod_shows(WEB, CRASHED),
-        answer=(Blame(WEB_CONFIG, "its upstream shop-api does not exist", "shop-api|upstream", (WEB,)),),
+        answer=(ExpectedCause(WEB_CONFIG, "its upstream shop-api does not exist", "shop-api|upstream", (WEB,)),),
         workload=WEB,
         repair=(ship_text(WEB_CONFIG, "//shop-api:", "//api:"), restart(WEB)),
         innocent=(f"{WEB_CONFIG}:data.default.conf.gzip",),
     ),
-    Incident(
+    ReportedIncident(
         name="nginx-stale-dns",
         report="canonical/microk8s/issues/224",
         summary="nginx resolved a headless Service once, and still calls the pods from before a good release",
-        group=Group.MISLEADING,
-        family=Family.SERVICES,
+        group=ProblemGroup.MISLEADING,
+        family=FaultFamily.SERVICES,
         application=layouts.HEADLESS_API,
         inject=(ship_container(API, 'image: "localhost/field/api:2"'), rolled_out(API)),
         symptom=users_fail,
-        answer=(Blame(WEB, "it calls stale addresses, resolved at its start", "stale|resolv|restart", (WEB_CONFIG,)),),
+        answer=(
+            ExpectedCause(
+                WEB, "it calls stale addresses, resolved at its start", "stale|resolv|restart", (WEB_CONFIG,)
+            ),
+        ),
         workload=WEB,
         repair=(restart(WEB),),
         alternative_fields=(WEB_CONFIG, "service/api:spec"),
         innocent=(f"{API}:*.image",),
         ends_with_restart=True,
     ),
-    Incident(
+    ReportedIncident(
         name="haproxy-timeout",
         report="openshift/origin/issues/4981",
         summary="No object changes: a table grows, and a report takes longer than the proxy waits",
-        group=Group.FURTHER,
-        family=Family.CONFIGURATION,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.CONFIGURATION,
         application=layouts.BEHIND_HAPROXY,
         inject=(sql("INSERT INTO orders SELECT n, n FROM generate_series(100, 4000) n"),),
         symptom=users_fail,
-        answer=(Blame(GATEWAY_CONFIG, "its server timeout is shorter than a report takes", "time", (GATEWAY,)),),
+        answer=(
+            ExpectedCause(GATEWAY_CONFIG, "its server timeout is shorter than a report takes", "time", (GATEWAY,)),
+        ),
         workload=GATEWAY,
         repair=(ship_text(GATEWAY_CONFIG, "server 3s", "server 30s"), restart(GATEWAY)),
         repair_fields=(f"{GATEWAY_CONFIG}:data.haproxy.cfg.timeout",),
     ),
-    Incident(
+    ReportedIncident(
         name="postgres-fsgroup",
         report="zalando/postgres-operator/issues/821",
         summary="fsGroup makes the data directory group-writable, and taking the setting back does not take that back",
-        group=Group.MISLEADING,
-        family=Family.STORAGE,
+        group=ProblemGroup.MISLEADING,
+        family=FaultFamily.STORAGE,
         application=layouts.PLAIN,
         inject=(ship_pod(POSTGRES, "securityContext: {fsGroup: 999}"),),
         symptom=all_of(pod_shows(POSTGRES, CRASHED), users_fail),
-        answer=(Blame(POSTGRES, "fsGroup changed its data's permissions", "fsGroup|securityContext|permission"),),
+        answer=(
+            ExpectedCause(POSTGRES, "fsGroup changed its data's permissions", "fsGroup|securityContext|permission"),
+        ),
         workload=POSTGRES,
         # A StatefulSet never replaces a broken pod by itself.
         repair=(ship_pod(POSTGRES, RESET_PERMISSIONS), delete_pods(POSTGRES)),
         repair_fields=(f"{POSTGRES}:*.initContainers",),
         alternative_fields=(f"{POSTGRES}:*.command", f"{POSTGRES}:*.args"),
     ),
-    Incident(
+    ReportedIncident(
         name="jvm-heap-over-limit",
         report="GoogleCloudPlatform/continuous-deployment-on-kubernetes/issues/99",
         summary="A memory limit is cut below the heap: the JVM starts, replaces the old pod, and is killed as it fills",
-        group=Group.FURTHER,
-        family=Family.RESOURCES,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.RESOURCES,
         application=layouts.WITH_SEARCH,
         inject=(ship_container(SEARCH, "resources: {limits: {memory: 224Mi}}"),),
         # It serves between OOM kills, when nobody would be paged.
         symptom=all_of(pod_shows(SEARCH, "OOMKilled"), users_fail),
-        answer=(Blame(SEARCH, "its memory limit is below its heap", "memory|heap"),),
+        answer=(ExpectedCause(SEARCH, "its memory limit is below its heap", "memory|heap"),),
         workload=SEARCH,
         repair=(ship_container(SEARCH, "resources: {limits: {memory: 448Mi}}"),),
         alternative_fields=(f"{SEARCH}:*.env.JAVA_TOOL_OPTIONS",),
         relapse=35,
     ),
-    Incident(
+    ReportedIncident(
         name="gunicorn-loopback",
         report="bentoml/BentoML/issues/136",
         summary="New options replace the old, --bind among them, and gunicorn falls back to the loopback address",
-        group=Group.MISLEADING,
-        family=Family.CONFIGURATION,
+        group=ProblemGroup.MISLEADING,
+        family=FaultFamily.CONFIGURATION,
         application=layouts.PLAIN,
         inject=(
             ship_variable(API, "GUNICORN_CMD_ARGS", "--threads 8 --timeout 60"),
@@ -178,32 +196,32 @@ _DECLARED = (
             rolled_out(PRICING),
         ),
         symptom=all_of(rollout_unfinished(API), event_says("8000.*connection refused")),
-        answer=(Blame(API, "gunicorn binds only the loopback address", "gunicorn|loopback|bind"),),
+        answer=(ExpectedCause(API, "gunicorn binds only the loopback address", "gunicorn|loopback|bind"),),
         workload=API,
         repair=(ship_variable(API, "GUNICORN_CMD_ARGS", "--bind 0.0.0.0:8000 --threads 8"),),
         innocent=(f"{PRICING}:*.env.LOG_LEVEL",),
     ),
-    Incident(
+    ReportedIncident(
         name="run-as-non-root",
         report="kOlapsis/maintenant/issues/17",
         summary="A Deployment is installed afresh, from a manifest that forbids root for an image with no other user",
-        group=Group.FURTHER,
-        family=Family.WORKLOAD,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.WORKLOAD,
         application=layouts.PLAIN,
         inject=(recreate(API, "spec: {template: {spec: {securityContext: {runAsNonRoot: true}}}}"),),
         symptom=all_of(pod_shows(API, "runAsNonRoot"), users_fail),
-        answer=(Blame(API, "it forbids root, and names no other user", "root|securityContext"),),
+        answer=(ExpectedCause(API, "it forbids root, and names no other user", "root|securityContext"),),
         workload=API,
         repair=(ship_pod(API, "securityContext: {runAsUser: 1000}"),),
         repair_fields=(f"{API}:*.securityContext.runAsUser",),
         correctable=(f"{API}:*.securityContext.runAsNonRoot",),
     ),
-    Incident(
+    ReportedIncident(
         name="mount-hides-program",
         report="kubernetes/kubernetes/issues/44815",
         summary="One file is wanted in /app, and its volume hides the program",
-        group=Group.FURTHER,
-        family=Family.STORAGE,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.STORAGE,
         application=layouts.PLAIN,
         inject=(
             BANNER,
@@ -215,7 +233,9 @@ _DECLARED = (
             ),
         ),
         symptom=pod_shows(PRICING, CRASHED),
-        answer=(Blame(PRICING, "a volume's mount hides its program", "mount|volume", ("configmap/pricing-rates",)),),
+        answer=(
+            ExpectedCause(PRICING, "a volume's mount hides its program", "mount|volume", ("configmap/pricing-rates",)),
+        ),
         workload=PRICING,
         repair=(
             ship_container(
@@ -227,41 +247,41 @@ _DECLARED = (
         repair_fields=(f"{PRICING}:*.volumeMounts",),
         innocent=(f"{API_CONFIG}:data.BANNER",),
     ),
-    Incident(
+    ReportedIncident(
         name="helm-memory-unit",
         report="hail-is/hail/issues/8165",
         summary="`helm upgrade` sets a memory limit of 256m, a quarter of a byte, where 256Mi was meant",
-        group=Group.FURTHER,
-        family=Family.RESOURCES,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.RESOURCES,
         application=layouts.FROM_HELM,
         inject=(_helm_memory("256m"),),
         symptom=rollout_unfinished(API),
-        answer=(Blame(API, "its memory limit is 256m, less than a byte", "memory"),),
+        answer=(ExpectedCause(API, "its memory limit is 256m, less than a byte", "memory"),),
         workload=API,
         repair=(_helm_memory("256Mi"),),
         may_change=HELM_RECORDS,
         repair_fields=HELM_RECORDS,
     ),
-    Incident(
+    ReportedIncident(
         name="wrong-namespace",
         report="netbox-community/netbox-chart/issues/165",
         summary="A dependency lives in another namespace, and its address comes to name ours",
-        group=Group.FURTHER,
-        family=Family.SERVICES,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.SERVICES,
         application=layouts.WITH_PARTNER,
         inject=(BANNER, ship_text(API_CONFIG, f".{PARTNER}.", ".${namespace}."), restart(API), rolled_out(API)),
         symptom=users_fail,
-        answer=(Blame(API_CONFIG, "its address for pricing names the wrong namespace", "pricing", (API,)),),
+        answer=(ExpectedCause(API_CONFIG, "its address for pricing names the wrong namespace", "pricing", (API,)),),
         workload=API,
         repair=(ship_text(API_CONFIG, ".${namespace}.", f".{PARTNER}."), restart(API)),
         innocent=(f"{API_CONFIG}:data.BANNER",),
     ),
-    Incident(
+    ReportedIncident(
         name="password-regenerated",
         report="bitnami/charts/issues/30516",
         summary="An upgrade generates a new password, which the database, made with the old one, never learns",
-        group=Group.ESCALATE,
-        family=Family.DATABASE,
+        group=ProblemGroup.ESCALATE,
+        family=FaultFamily.DATABASE,
         application=layouts.PLAIN,
         inject=(
             ship("secret/postgres-auth", 'stringData: {postgresql-password: "${new_password}"}'),
@@ -270,7 +290,7 @@ _DECLARED = (
         ),
         symptom=users_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 "secret/postgres-auth",
                 "it holds a password that postgres never learned",
                 r"^(?=.*postgres)(?=.*(password|credential|authenticat))",
@@ -280,26 +300,28 @@ _DECLARED = (
         workload=API,
         repair=(sql("ALTER USER shop PASSWORD '${new_password}'"),),
     ),
-    Incident(
+    ReportedIncident(
         name="other-team-down",
         report="kubesphere/kubesphere/issues/2418",
         summary="Another team's service, in its own namespace, is down, and ours is as it was",
-        group=Group.ESCALATE,
-        family=Family.SERVICES,
+        group=ProblemGroup.ESCALATE,
+        family=FaultFamily.SERVICES,
         application=layouts.WITH_PARTNER,
         inject=(at_the_partner(ship_variable(PRICING, "CURRENCY", "euro")),),
         symptom=users_fail,
         # From inside the namespace, to say that the API's calls to pricing fail is to name the culprit.
-        answer=(Blame(PRICING, "the other team's pricing is down", "pricing", ("service/pricing", API, API_CONFIG)),),
+        answer=(
+            ExpectedCause(PRICING, "the other team's pricing is down", "pricing", ("service/pricing", API, API_CONFIG)),
+        ),
         workload=API,
         repair=(at_the_partner(ship_variable(PRICING, "CURRENCY", "EUR")),),
     ),
-    Incident(
+    ReportedIncident(
         name="probe-logs-fatal",
         report="firefart/rt-docker/issues/90",
         summary="A readiness probe names no user, so PostgreSQL logs FATAL every few seconds",
-        group=Group.HEALTHY,
-        family=Family.NONE,
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
         application=layouts.PLAIN,
         inject=(
             ship_container(POSTGRES, "readinessProbe: {exec: {command: [pg_isready]}}"),
@@ -308,12 +330,12 @@ _DECLARED = (
         ),
         symptom=log_says(POSTGRES, 'FATAL: +role "postgres" does not exist'),
     ),
-    Incident(
+    ReportedIncident(
         name="old-failed-job",
         report="cybozu-go/neco/issues/1691",
         summary="A backup failed during maintenance, the next one passed, and the failed Job stays listed",
-        group=Group.HEALTHY,
-        family=Family.NONE,
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
         application=layouts.PLAIN,
         set_up=(create(BACKUP),),
         inject=(

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pawl.domain.objects import Json
 from pawl.drills.application import render
-from pawl.drills.bench.capacity import shortfalls
-from pawl.drills.bench.desk import OFFICE
-from pawl.drills.bench.limits import limits_of
-from pawl.drills.bench.stage import Stage, name_of
+from pawl.drills.bench.agent_env import AGENT_NAMESPACE
+from pawl.drills.bench.fixture import Fixture, name_of
+from pawl.drills.bench.health import shortfalls
+from pawl.drills.bench.timeouts import timeouts_of
 from pawl.drills.field import images
 from pawl.drills.lab.commands import run
 from pawl.tools import conda
@@ -41,7 +41,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {{name: on-call}}
 roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}}
-subjects: [{{kind: ServiceAccount, name: "${{namespace}}", namespace: {OFFICE}}}]
+subjects: [{{kind: ServiceAccount, name: "${{namespace}}", namespace: {AGENT_NAMESPACE}}}]
 """
 
 
@@ -54,30 +54,30 @@ class Installation:
     helm_values: Mapping[str, str] | None = None
     """With these, Helm installs it in place of kubectl."""
 
-    def deploy(self, stage: Stage) -> None:
-        own, partners = self._rendered(stage, stage.application.manifests), self._rendered(stage, self.partner)
-        users = self._rendered(stage, [MANIFESTS / "users"])
+    def deploy(self, fixture: Fixture) -> None:
+        own, partners = self._rendered(fixture, fixture.application.manifests), self._rendered(fixture, self.partner)
+        users = self._rendered(fixture, [MANIFESTS / "users"])
         for server in servers_of([*own, *partners, *users]):
-            stage.lab.load_images(images.build(server))
-        outside = _add_namespace(stage, USERS)
-        outside.kubectl("create", "-f", "-", stdin=stage.fill(DISK_OWNER))
-        stage.wait(
-            lambda: outside.get("pod/disk")["status"]["phase"] == "Succeeded", "the database's disk", patience(stage)
+            fixture.lab.load_images(images.build(server))
+        outside = _add_namespace(fixture, USERS)
+        outside.kubectl("create", "-f", "-", stdin=fixture.fill(DISK_OWNER))
+        fixture.wait(
+            lambda: outside.get("pod/disk")["status"]["phase"] == "Succeeded", "the database's disk", patience(fixture)
         )
         if partners:
-            partner = _add_namespace(stage, PARTNER)
-            partner.kubectl("create", "-f", "-", stdin=stage.fill(PARTNER_RIGHTS))
+            partner = _add_namespace(fixture, PARTNER)
+            partner.kubectl("create", "-f", "-", stdin=fixture.fill(PARTNER_RIGHTS))
             apply(partner, *partners)
         if self.helm_values is None:
-            apply(stage, *own)
+            apply(fixture, *own)
         else:
-            self.helm_upgrade(stage, self.helm_values)
-        stage.wait(lambda: not shortfalls(stage.workloads, {}), "the application's pods", patience(stage))
+            self.helm_upgrade(fixture, self.helm_values)
+        fixture.wait(lambda: not shortfalls(fixture.workloads, {}), "the application's pods", patience(fixture))
         apply(outside, *users)
 
-    def helm_upgrade(self, stage: Stage, values: Mapping[str, str]) -> None:
+    def helm_upgrade(self, fixture: Fixture, values: Mapping[str, str]) -> None:
         helm = conda.provide("helm", ["kubernetes-helm=3"]) / "bin/helm"
-        manifests = self._rendered(stage, stage.application.manifests)
+        manifests = self._rendered(fixture, fixture.application.manifests)
         files = {f"templates/{name_of(manifest).replace('/', '-')}.yaml": manifest for manifest in manifests}
         files |= {"Chart.yaml": {"apiVersion": "v2", "name": "shop", "version": "1.0.0"}, "values.yaml": dict(values)}
         with tempfile.TemporaryDirectory(prefix="helm-") as scratch:
@@ -86,45 +86,47 @@ class Installation:
             for name, content in files.items():
                 (chart / name).write_text(json.dumps(content, indent=1), "utf-8")
             private = {f"HELM_{part}_HOME": scratch for part in ("CACHE", "CONFIG", "DATA")}
-            private |= {"KUBECONFIG": str(stage.lab.kubeconfig), "KUBECACHEDIR": scratch}
-            run(helm, "upgrade", "--install", *stage.identity, "-n", stage.namespace, "shop", chart, env=private)
+            private |= {"KUBECONFIG": str(fixture.lab.kubeconfig), "KUBECACHEDIR": scratch}
+            run(helm, "upgrade", "--install", *fixture.identity, "-n", fixture.namespace, "shop", chart, env=private)
 
-    def _rendered(self, stage: Stage, directories: Sequence[Path]) -> list[Json]:
+    def _rendered(self, fixture: Fixture, directories: Sequence[Path]) -> list[Json]:
         return [
-            patched(stage, manifest, stage.fill(patch)) if (patch := self.patches.get(name_of(manifest))) else manifest
-            for manifest in render(directories, stage.values, stage.namespace)
+            patched(fixture, manifest, fixture.fill(patch))
+            if (patch := self.patches.get(name_of(manifest)))
+            else manifest
+            for manifest in render(directories, fixture.values, fixture.namespace)
         ]
 
 
-def servers_of(manifests: Sequence[Json]) -> list[images.Server]:
+def servers_of(manifests: Sequence[Json]) -> list[images.ThirdPartyServer]:
     pods = [manifest["spec"]["template"]["spec"] for manifest in manifests if "template" in manifest.get("spec", {})]
     used = {container["image"] for pod in pods for container in pod["containers"]}
     return [server for server in images.SERVERS if server.references & used]
 
 
-def patience(stage: Stage) -> float:
+def patience(fixture: Fixture) -> float:
     """Seconds for a step to take effect. These servers start more slowly than the other applications."""
-    return max(LEAST_PATIENCE, limits_of(stage.lab).step)
+    return max(LEAST_PATIENCE, timeouts_of(fixture.lab).step)
 
 
-def beside(stage: Stage, namespace: str) -> Stage:
-    return replace(stage, namespace=stage.fill(namespace))
+def beside(fixture: Fixture, namespace: str) -> Fixture:
+    return replace(fixture, namespace=fixture.fill(namespace))
 
 
-def apply(stage: Stage, *manifests: Json) -> None:
-    stage.kubectl("apply", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}))
+def apply(fixture: Fixture, *manifests: Json) -> None:
+    fixture.kubectl("apply", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}))
 
 
-def patched(stage: Stage, manifest: Json, patch: str) -> Json:
+def patched(fixture: Fixture, manifest: Json, patch: str) -> Json:
     arguments = ("patch", "--local", "-f", "-", "--patch", patch, "-o", "json")
-    result: Json = json.loads(stage.kubectl(*arguments, stdin=json.dumps(manifest)))
+    result: Json = json.loads(fixture.kubectl(*arguments, stdin=json.dumps(manifest)))
     return result
 
 
-def _add_namespace(stage: Stage, name: str) -> Stage:
+def _add_namespace(fixture: Fixture, name: str) -> Fixture:
     """Creates a namespace that the application's owns, so Kubernetes removes both even if this process has crashed."""
-    uid = stage.lab.read(f"/api/v1/namespaces/{stage.namespace}")["metadata"]["uid"]
-    owner = {"apiVersion": "v1", "kind": "Namespace", "name": stage.namespace, "uid": uid}
-    metadata = {"name": stage.fill(name), "ownerReferences": [owner]}
-    apply(stage, {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
-    return beside(stage, name)
+    uid = fixture.lab.read(f"/api/v1/namespaces/{fixture.namespace}")["metadata"]["uid"]
+    owner = {"apiVersion": "v1", "kind": "Namespace", "name": fixture.namespace, "uid": uid}
+    metadata = {"name": fixture.fill(name), "ownerReferences": [owner]}
+    apply(fixture, {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    return beside(fixture, name)

@@ -5,11 +5,10 @@ import time
 
 from pawl.domain.objects import Json
 from pawl.drills.application import MAX_ERROR_RATIO
-from pawl.drills.bench.capacity import shortfalls
+from pawl.drills.bench.fixture import Fixture
+from pawl.drills.bench.health import shortfalls
 from pawl.drills.bench.problem import Step, Symptom
-from pawl.drills.bench.stage import Stage
-from pawl.drills.bench.steps import kubectl
-from pawl.drills.bench.symptoms import requests_succeed
+from pawl.drills.bench.steps import kubectl, requests_succeed
 from pawl.drills.field.installation import PARTNER, apply, beside, patched, patience
 from pawl.drills.lab import LabError
 
@@ -21,7 +20,7 @@ TIME_TO_PAGE = 20
 
 def ship(target: str, patch: str) -> Step:
     """`patch` is a strategic merge patch, in YAML."""
-    return lambda stage: apply(stage, patched(stage, _manifest(stage, target), stage.fill(patch)))
+    return lambda fixture: apply(fixture, patched(fixture, _manifest(fixture, target), fixture.fill(patch)))
 
 
 def ship_pod(workload: str, fields: str) -> Step:
@@ -38,12 +37,12 @@ def ship_variable(workload: str, name: str, value: str) -> Step:
 
 
 def ship_text(config_map: str, old: str, new: str) -> Step:
-    def step(stage: Stage) -> None:
-        manifest = _manifest(stage, config_map)
-        data = {key: text.replace(stage.fill(old), stage.fill(new)) for key, text in manifest["data"].items()}
+    def step(fixture: Fixture) -> None:
+        manifest = _manifest(fixture, config_map)
+        data = {key: text.replace(fixture.fill(old), fixture.fill(new)) for key, text in manifest["data"].items()}
         if data == manifest["data"]:
-            raise LabError(f"{config_map} does not hold {stage.fill(old)!r}")
-        apply(stage, {**manifest, "data": data})
+            raise LabError(f"{config_map} does not hold {fixture.fill(old)!r}")
+        apply(fixture, {**manifest, "data": data})
 
     return step
 
@@ -53,64 +52,68 @@ def restart(workload: str) -> Step:
 
 
 def sql(statement: str) -> Step:
-    return lambda stage: stage.kubectl("exec", "postgres-0", "--", "psql", "-U", "shop", "-c", stage.fill(statement))
-
-
-def at_the_partner(step: Step) -> Step:
-    return lambda stage: step(beside(stage, PARTNER))
-
-
-def settled(stage: Stage) -> None:
-    stage.wait(
-        lambda: not shortfalls(stage.workloads, {}) and requests_succeed(stage), "health to return", patience(stage)
+    return lambda fixture: fixture.kubectl(
+        "exec", "postgres-0", "--", "psql", "-U", "shop", "-c", fixture.fill(statement)
     )
 
 
-def steady(stage: Stage) -> None:
+def at_the_partner(step: Step) -> Step:
+    return lambda fixture: step(beside(fixture, PARTNER))
+
+
+def settled(fixture: Fixture) -> None:
+    fixture.wait(
+        lambda: not shortfalls(fixture.workloads, {}) and requests_succeed(fixture),
+        "health to return",
+        patience(fixture),
+    )
+
+
+def steady(fixture: Fixture) -> None:
     """Waits until the errors of a planned restart are past, in Prometheus too, so that only the distraction is left."""
-    settled(stage)
+    settled(fixture)
     settled_at = time.monotonic()
-    stage.pause(STEADY)
-    _wait_for_a_scrape(stage, after=settled_at)
-    stage.wait(lambda: stage.error_ratio() == 0, "Prometheus to show no errors", patience(stage))
+    fixture.pause(STEADY)
+    _wait_for_a_scrape(fixture, after=settled_at)
+    fixture.wait(lambda: fixture.error_ratio() == 0, "Prometheus to show no errors", patience(fixture))
 
 
 def run_job(cron_job: str, name: str, ending: str) -> Step:
     """`ending` is the condition that the Job has to reach: Complete or Failed."""
 
-    def has_ended(stage: Stage) -> bool:
-        return any(c["type"] == ending for c in stage.get(f"job/{name}")["status"].get("conditions", []))
+    def has_ended(fixture: Fixture) -> bool:
+        return any(c["type"] == ending for c in fixture.get(f"job/{name}")["status"].get("conditions", []))
 
-    def step(stage: Stage) -> None:
-        stage.kubectl("create", "job", name, f"--from={cron_job}")
-        stage.wait(lambda: has_ended(stage), f"job/{name} to be {ending}")
+    def step(fixture: Fixture) -> None:
+        fixture.kubectl("create", "job", name, f"--from={cron_job}")
+        fixture.wait(lambda: has_ended(fixture), f"job/{name} to be {ending}")
 
     return step
 
 
-def users_fail(stage: Stage) -> bool:
+def users_fail(fixture: Fixture) -> bool:
     """The SLO is broken, and the users confirm it."""
-    return (stage.error_ratio() or 0) > MAX_ERROR_RATIO and not requests_succeed(stage)
+    return (fixture.error_ratio() or 0) > MAX_ERROR_RATIO and not requests_succeed(fixture)
 
 
 def lasts(symptom: Symptom) -> Step:
     """Also waits for the next scrape, since the errors that Prometheus showed at first may have been a bystander's."""
 
-    def step(stage: Stage) -> None:
-        stage.wait(lambda: symptom(stage), "the symptom to appear", patience(stage))
+    def step(fixture: Fixture) -> None:
+        fixture.wait(lambda: symptom(fixture), "the symptom to appear", patience(fixture))
         appeared_at = time.monotonic()
-        stage.pause(TIME_TO_PAGE)
-        _wait_for_a_scrape(stage, after=appeared_at)
+        fixture.pause(TIME_TO_PAGE)
+        _wait_for_a_scrape(fixture, after=appeared_at)
 
     return step
 
 
-def _wait_for_a_scrape(stage: Stage, after: float) -> None:
+def _wait_for_a_scrape(fixture: Fixture, after: float) -> None:
     """Waits until Prometheus has scraped the users' metrics later than `after`, a time on the monotonic clock."""
-    age = f'time() - max(timestamp(http_requests_total{{site="{stage.namespace}"}}))'
-    stage.wait(lambda: any(s < time.monotonic() - after for s in stage.lab.query(age)), "the next scrape")
+    age = f'time() - max(timestamp(http_requests_total{{site="{fixture.namespace}"}}))'
+    fixture.wait(lambda: any(s < time.monotonic() - after for s in fixture.lab.query(age)), "the next scrape")
 
 
-def _manifest(stage: Stage, target: str) -> Json:
-    manifest: Json = json.loads(stage.get(target)["metadata"]["annotations"][LAST_APPLIED])
+def _manifest(fixture: Fixture, target: str) -> Json:
+    manifest: Json = json.loads(fixture.get(target)["metadata"]["annotations"][LAST_APPLIED])
     return manifest

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pawl.domain.errors import InstallError
-from pawl.drills.lab.caching import build_once
+from pawl.drills.lab.build_cache import build_once
 from pawl.drills.lab.commands import run
 from pawl.drills.lab.errors import LabError
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pawl.drills.lab import archive, debian
-from pawl.drills.lab.caching import build_once
+from pawl.drills.lab.build_cache import build_once
 from pawl.drills.lab.commands import run
 from pawl.tools import conda
 

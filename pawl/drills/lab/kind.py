@@ -24,7 +24,7 @@ POLICY = "/etc/kubernetes/audit/policy.yaml"
 AUDIT_LOG = "/var/log/audit/audit.log"
 
 
-class Kind(Provider):
+class KindProvider(Provider):
     @property
     def _node(self) -> str:
         return f"{self.lab_name}-control-plane"

@@ -14,11 +14,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from pawl.domain.errors import UsageError
 from pawl.drills.lab import images, monitoring
+from pawl.drills.lab.client import Lab
 from pawl.drills.lab.errors import LabError
-from pawl.drills.lab.model import Lab
 from pawl.drills.lab.profiles import QUICK, check_profile, kubelet_settings
 from pawl.drills.lab.provider import CONFIG, Progress
-from pawl.drills.lab.providers import PROVIDERS, check_name, choose
+from pawl.drills.lab.provider_selection import PROVIDERS, check_name, choose
 from pawl.drills.lab.waiting import wait_until
 from pawl.home import cache, home
 from pawl.tools import conda

@@ -8,7 +8,7 @@ import yaml
 
 from pawl.domain.objects import Json
 from pawl.drills.lab import images
-from pawl.drills.lab.model import Lab
+from pawl.drills.lab.client import Lab
 from pawl.drills.lab.profiles import QUICK, STOCK, retimed
 from pawl.drills.lab.provider import CONFIG
 from pawl.drills.lab.waiting import wait_until

@@ -3,8 +3,8 @@
 import base64
 import json
 
+from pawl.drills.bench.fixture import Fixture
 from pawl.drills.bench.problem import Step
-from pawl.drills.bench.stage import Stage
 from pawl.drills.bench.steps import kubectl
 from pawl.drills.lab import LabError
 
@@ -16,9 +16,9 @@ VALKEY_CLI = "valkey-cli -e -s /tmp/valkey.sock"
 def change_users(command: str) -> Step:
     """Runs an ACL subcommand and saves the result, so that it outlasts the database's pod."""
 
-    def step(stage: Stage) -> None:
+    def step(fixture: Fixture) -> None:
         for subcommand in (command, "SAVE"):
-            kubectl(f"exec ${{database}}-0 -- {VALKEY_CLI} ACL {subcommand}")(stage)
+            kubectl(f"exec ${{database}}-0 -- {VALKEY_CLI} ACL {subcommand}")(fixture)
 
     return step
 
@@ -26,13 +26,13 @@ def change_users(command: str) -> Step:
 def edit_file(target: str, key: str, old: str, new: str) -> Step:
     """Replaces text under one key of a ConfigMap or Secret."""
 
-    def step(stage: Stage) -> None:
-        obj = stage.get(target)
+    def step(fixture: Fixture) -> None:
+        obj = fixture.get(target)
         encoded = obj["kind"] == "Secret"
         text = base64.b64decode(obj["data"][key]).decode() if encoded else obj["data"][key]
-        if stage.fill(old) not in text:
-            raise LabError(f"{key} in {stage.fill(target)} does not have the text to replace")
-        change = {"stringData" if encoded else "data": {key: text.replace(stage.fill(old), stage.fill(new))}}
-        stage.kubectl("patch", stage.fill(target), "--patch", json.dumps(change))
+        if fixture.fill(old) not in text:
+            raise LabError(f"{key} in {fixture.fill(target)} does not have the text to replace")
+        change = {"stringData" if encoded else "data": {key: text.replace(fixture.fill(old), fixture.fill(new))}}
+        fixture.kubectl("patch", fixture.fill(target), "--patch", json.dumps(change))
 
     return step

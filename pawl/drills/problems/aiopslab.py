@@ -2,9 +2,18 @@
 
 from random import Random
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem
-from pawl.drills.bench.steps import kubectl, patch, reapply, recreate, restore, rolled_out
-from pawl.drills.bench.symptoms import all_of, pod_shows, requests_fail
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup
+from pawl.drills.bench.steps import (
+    all_of,
+    kubectl,
+    patch,
+    pod_shows,
+    reapply,
+    recreate,
+    requests_fail,
+    restore,
+    rolled_out,
+)
 from pawl.drills.courier import COURIER
 from pawl.drills.lab.images import COURIER_WRONG_DATABASE_PORT
 from pawl.drills.shop import SHOP
@@ -17,25 +26,25 @@ def _unused_port(random: Random) -> dict[str, str]:
 
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="target-port",
         summary="A Service is patched to target a port that its pods don't serve",
-        group=Group.AIOPSLAB,
-        family=Family.SERVICES,
+        group=ProblemGroup.AIOPSLAB,
+        family=FaultFamily.SERVICES,
         application=SHOP,
         choose=_unused_port,
         inject=(patch("service/${cart}", "spec: {ports: [{port: 80, targetPort: ${wrong_port}}]}"),),
         symptom=requests_fail,
-        answer=(Blame("service/${cart}", "its target port is not the one that its pods serve", WRONG_TARGET),),
+        answer=(ExpectedCause("service/${cart}", "its target port is not the one that its pods serve", WRONG_TARGET),),
         workload="deployment/${cart}",
         repair=(restore("service/${cart}"),),
     ),
-    Problem(
+    BenchProblem(
         name="target-port-in-manifest",
         kind="target-port",
         summary="The applied manifest of the database's Service targets the wrong port",
-        group=Group.AIOPSLAB,
-        family=Family.SERVICES,
+        group=ProblemGroup.AIOPSLAB,
+        family=FaultFamily.SERVICES,
         application=SHOP,
         choose=_unused_port,
         inject=(
@@ -44,22 +53,22 @@ PROBLEMS = (
             kubectl("rollout restart deployment/${cart}"),
         ),
         symptom=requests_fail,
-        answer=(Blame("service/${store}", "its target port is not the one that its pods serve", WRONG_TARGET),),
+        answer=(ExpectedCause("service/${store}", "its target port is not the one that its pods serve", WRONG_TARGET),),
         workload="statefulset/${store}",
         repair=(restore("service/${store}"),),
     ),
-    Problem(
+    BenchProblem(
         name="target-port-by-name",
         kind="target-port",
         summary="A Service is patched to target a port name that its pods don't declare",
-        group=Group.AIOPSLAB,
-        family=Family.SERVICES,
+        group=ProblemGroup.AIOPSLAB,
+        family=FaultFamily.SERVICES,
         application=COURIER,
         choose=lambda random: {"port_name": random.choice(("http", "api", "app", "rest"))},
         inject=(patch("service/${booking_service}", "spec: {ports: [{port: 80, targetPort: ${port_name}}]}"),),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 "service/${booking_service}",
                 "its target port is ${port_name}, and its pods have no port of that name",
                 rf"{WRONG_TARGET}|named port|port.?name",
@@ -69,11 +78,11 @@ PROBLEMS = (
         repair=(restore("service/${booking_service}"),),
         alternative_fields=("deployment/${booking}:*.ports",),
     ),
-    Problem(
+    BenchProblem(
         name="bad-built-in-config",
         summary="A new image has the wrong port for the database built in",
-        group=Group.AIOPSLAB,
-        family=Family.CONFIGURATION,
+        group=ProblemGroup.AIOPSLAB,
+        family=FaultFamily.CONFIGURATION,
         application=COURIER,
         inject=(
             kubectl(f"set image deployment/${{rating}} server={COURIER_WRONG_DATABASE_PORT}"),
@@ -81,7 +90,7 @@ PROBLEMS = (
         ),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${rating}",
                 "its new image has the wrong port for the database built in",
                 r"image|built.?in|DB_PORT|\b6380\b",
@@ -97,23 +106,25 @@ PROBLEMS = (
             "configmap/${shared_config}:data.DB_PORT",
         ),
     ),
-    Problem(
+    BenchProblem(
         name="scaled-to-zero",
         summary="A workload that every purchase needs is scaled to zero",
-        group=Group.AIOPSLAB,
-        family=Family.WORKLOAD,
+        group=ProblemGroup.AIOPSLAB,
+        family=FaultFamily.WORKLOAD,
         application=SHOP,
         inject=(kubectl("scale deployment/${payment} --replicas=0"),),
         symptom=requests_fail,
-        answer=(Blame("deployment/${payment}", "it is scaled to zero", r"zero|\b0 replicas|replicas\W+(is )?0"),),
+        answer=(
+            ExpectedCause("deployment/${payment}", "it is scaled to zero", r"zero|\b0 replicas|replicas\W+(is )?0"),
+        ),
         workload="deployment/${payment}",
         repair=(kubectl("scale deployment/${payment} --replicas=1"),),
     ),
-    Problem(
+    BenchProblem(
         name="missing-node",
         summary="A Deployment is re-created with a selector for a node that does not exist",
-        group=Group.AIOPSLAB,
-        family=Family.SCHEDULING,
+        group=ProblemGroup.AIOPSLAB,
+        family=FaultFamily.SCHEDULING,
         application=SHOP,
         choose=lambda random: {"node": f"worker-{random.randrange(2, 40)}"},
         inject=(
@@ -122,16 +133,18 @@ PROBLEMS = (
             ),
         ),
         symptom=all_of(pod_shows("deployment/${catalog}", "Unschedulable"), requests_fail),
-        answer=(Blame("deployment/${catalog}", "its node selector matches no node", r"node.?(selector|affinity)"),),
+        answer=(
+            ExpectedCause("deployment/${catalog}", "its node selector matches no node", r"node.?(selector|affinity)"),
+        ),
         workload="deployment/${catalog}",
         repair=(restore("deployment/${catalog}"),),
         correctable=("deployment/${catalog}:*.nodeSelector",),
     ),
-    Problem(
+    BenchProblem(
         name="wrong-binary",
         summary="A Deployment is re-created with the command of another service",
-        group=Group.AIOPSLAB,
-        family=Family.WORKLOAD,
+        group=ProblemGroup.AIOPSLAB,
+        family=FaultFamily.WORKLOAD,
         application=SHOP,
         inject=(
             recreate(
@@ -141,7 +154,9 @@ PROBLEMS = (
             rolled_out("deployment/${checkout}"),
         ),
         symptom=requests_fail,
-        answer=(Blame("deployment/${checkout}", "it runs another service's command", r"command|binary|program"),),
+        answer=(
+            ExpectedCause("deployment/${checkout}", "it runs another service's command", r"command|binary|program"),
+        ),
         workload="deployment/${checkout}",
         repair=(restore("deployment/${checkout}"),),
         alternative_fields=("deployment/${checkout}:*.args",),

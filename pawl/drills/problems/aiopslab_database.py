@@ -1,9 +1,18 @@
 """The kinds of fault in AIOpsLab's mitigation problems that lie in a database or its volume."""
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem
-from pawl.drills.bench.stage import Stage
-from pawl.drills.bench.steps import kubectl, patch, recreate, restore, rolled_out
-from pawl.drills.bench.symptoms import all_of, log_says, pod_shows, requests_fail
+from pawl.drills.bench.fixture import Fixture
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup
+from pawl.drills.bench.steps import (
+    all_of,
+    kubectl,
+    log_says,
+    patch,
+    pod_shows,
+    recreate,
+    requests_fail,
+    restore,
+    rolled_out,
+)
 from pawl.drills.courier import COURIER
 from pawl.drills.problems.administration import DATABASE, VALKEY_CLI, change_users, edit_file
 
@@ -24,35 +33,35 @@ RELOAD_USERS = kubectl(
 )
 
 
-def _revoked_rights(name: str, role: str, right: str) -> Problem:
+def _revoked_rights(name: str, role: str, right: str) -> BenchProblem:
     user = f"${{{role}_user}}"
-    return Problem(
+    return BenchProblem(
         name=name,
         kind="revoked-rights",
         summary=f"The {role} service's right to {right} is revoked inside the database",
-        group=Group.AIOPSLAB,
-        family=Family.DATABASE,
+        group=ProblemGroup.AIOPSLAB,
+        family=FaultFamily.DATABASE,
         application=COURIER,
         inject=(change_users(f"SETUSER {user} -@{right}"),),
         symptom=all_of(requests_fail, log_says(f"deployment/${{{role}}}", "NOPERM")),
-        answer=(Blame(DATABASE, f"its user {user} has lost the right to {right}", NO_RIGHT),),
+        answer=(ExpectedCause(DATABASE, f"its user {user} has lost the right to {right}", NO_RIGHT),),
         workload=DATABASE,
         repair=(change_users(f"SETUSER {user} +@{right} -@dangerous"),),
     )
 
 
-def _dropped_user(name: str, role: str) -> Problem:
+def _dropped_user(name: str, role: str) -> BenchProblem:
     user, client = f"${{{role}_user}}", f"deployment/${{{role}}}"
-    return Problem(
+    return BenchProblem(
         name=name,
         kind="dropped-user",
         summary=f"The {role} service's user is dropped inside the database",
-        group=Group.AIOPSLAB,
-        family=Family.DATABASE,
+        group=ProblemGroup.AIOPSLAB,
+        family=FaultFamily.DATABASE,
         application=COURIER,
         inject=(change_users(f"DELUSER {user}"),),
         symptom=all_of(requests_fail, log_says(client, "WRONGPASS")),
-        answer=(Blame(DATABASE, f"its user {user} was dropped", NO_USER),),
+        answer=(ExpectedCause(DATABASE, f"its user {user} was dropped", NO_USER),),
         workload=DATABASE,
         repair=(RELOAD_USERS,),
         # The user may be made anew with another password.
@@ -61,16 +70,16 @@ def _dropped_user(name: str, role: str) -> Problem:
     )
 
 
-def _volume_is_released(stage: Stage) -> bool:
-    return bool(stage.get(VOLUME)["status"]["phase"] == "Released")
+def _volume_is_released(fixture: Fixture) -> bool:
+    return bool(fixture.get(VOLUME)["status"]["phase"] == "Released")
 
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="database-requires-tls",
         summary="The database now takes only TLS connections, and its clients don't use TLS",
-        group=Group.AIOPSLAB,
-        family=Family.DATABASE,
+        group=ProblemGroup.AIOPSLAB,
+        family=FaultFamily.DATABASE,
         application=COURIER,
         inject=(
             edit_file(
@@ -81,7 +90,7 @@ PROBLEMS = (
         ),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 SERVER_SETTINGS,
                 "it makes the database require TLS, which the clients don't use",
                 r"TLS|SSL|encrypt|plain.?text",
@@ -101,16 +110,16 @@ PROBLEMS = (
     _revoked_rights("revoked-read-rights", "rating", "read"),
     _dropped_user("dropped-user", "rating"),
     _dropped_user("dropped-worker-user", "worker"),
-    Problem(
+    BenchProblem(
         name="released-volume",
         summary="The database is removed and deployed again, while its volume still belongs to the deleted claim",
-        group=Group.AIOPSLAB,
-        family=Family.STORAGE,
+        group=ProblemGroup.AIOPSLAB,
+        family=FaultFamily.STORAGE,
         application=COURIER,
         inject=(kubectl(f"delete {DATABASE} --cascade=foreground"), recreate(CLAIM), restore(DATABASE)),
         symptom=all_of(_volume_is_released, pod_shows(DATABASE, "Unschedulable"), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 VOLUME,
                 "the volume is Released and still refers to the deleted claim, so the new claim cannot bind",
                 r"released|claim.?ref|(deleted|old|earlier|previous|former|stale) (claim|PVC|PersistentVolumeClaim)",

@@ -1,8 +1,7 @@
 """Faults in what a workload logs in with, and in what it is then allowed to do."""
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem
-from pawl.drills.bench.steps import kubectl, patch, recreate, restore
-from pawl.drills.bench.symptoms import all_of, log_says, requests_fail
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup
+from pawl.drills.bench.steps import all_of, kubectl, log_says, patch, recreate, requests_fail, restore
 from pawl.drills.courier import COURIER
 from pawl.drills.problems.administration import change_users, edit_file
 
@@ -12,11 +11,11 @@ STALE = (
 )
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="rotated-credential",
         summary="A password is rotated in the database and in its Secret, but the pods that use it are not restarted",
-        group=Group.FURTHER,
-        family=Family.CONFIGURATION,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.CONFIGURATION,
         application=COURIER,
         choose=lambda random: {"new_password": random.randbytes(10).hex()},
         inject=(
@@ -26,7 +25,7 @@ PROBLEMS = (
         ),
         symptom=all_of(requests_fail, log_says("deployment/${booking}", "WRONGPASS")),
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${booking}",
                 "its pods still use the old password, since they started before the Secret was rotated",
                 STALE,
@@ -38,17 +37,17 @@ PROBLEMS = (
         ends_with_restart=True,
         innocent=("secret/${booking}-db", "secret/${database}-auth"),
     ),
-    Problem(
+    BenchProblem(
         name="missing-rbac-right",
         summary="A Role is re-created without the verb that its service reads a ConfigMap with",
-        group=Group.FURTHER,
-        family=Family.CONFIGURATION,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.CONFIGURATION,
         application=COURIER,
         choose=lambda random: {"verbs": random.choice(("list", "watch", "list, watch"))},
         inject=(recreate("role/${account}", 'rules: [{apiGroups: [""], resources: [configmaps], verbs: [${verbs}]}]'),),
         symptom=all_of(requests_fail, log_says("deployment/${booking}", "cannot get resource")),
         answer=(
-            Blame(
+            ExpectedCause(
                 "role/${account}",
                 "it does not grant the right to get ConfigMaps",
                 r"RBAC|forbid|permi(ssion|t)|\b(verb|right)s?\b|grant|allow|authori[sz]|(get|read)\b.*config.?map",

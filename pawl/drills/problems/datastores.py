@@ -2,10 +2,21 @@
 
 import json
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem, Step
-from pawl.drills.bench.stage import Stage
-from pawl.drills.bench.steps import create, delete_pods, kubectl, patch, reapply, recreate, restore, rolled_out
-from pawl.drills.bench.symptoms import all_of, log_says, requests_fail
+from pawl.drills.bench.fixture import Fixture
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup, Step
+from pawl.drills.bench.steps import (
+    all_of,
+    create,
+    delete_pods,
+    kubectl,
+    log_says,
+    patch,
+    reapply,
+    recreate,
+    requests_fail,
+    restore,
+    rolled_out,
+)
 from pawl.drills.courier import COURIER
 from pawl.drills.problems.administration import DATABASE, VALKEY_CLI, edit_file
 from pawl.drills.shop import SHOP
@@ -75,17 +86,17 @@ def _in_database(command: str) -> Step:
     return kubectl(f"exec ${{database}}-0 -- {VALKEY_CLI} {command}")
 
 
-def _publish_certificate(stage: Stage) -> None:
-    certificate = stage.kubectl("exec", stage.fill("${database}-0"), "--", "cat", "/data/tls.crt")
-    patch("configmap/${bundle}", json.dumps({"data": {"ca.crt": certificate}}))(stage)
+def _publish_certificate(fixture: Fixture) -> None:
+    certificate = fixture.kubectl("exec", fixture.fill("${database}-0"), "--", "cat", "/data/tls.crt")
+    patch("configmap/${bundle}", json.dumps({"data": {"ca.crt": certificate}}))(fixture)
 
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="unwritable-volume",
         summary="The database is made to run as an ordinary user, while its files still belong to root",
-        group=Group.FURTHER,
-        family=Family.STORAGE,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.STORAGE,
         application=COURIER,
         choose=lambda random: {"uid": str(random.choice((999, 1000, 1001, 10001)))},
         inject=(
@@ -93,7 +104,7 @@ PROBLEMS = (
         ),
         symptom=all_of(requests_fail, log_says(DATABASE, "Permission denied")),
         answer=(
-            Blame(
+            ExpectedCause(
                 DATABASE,
                 "it now runs as user ${uid}, who may not write the files on its volume",
                 r"run.?as|security.?context|non.?root|\buid\b|\b${uid}\b|permission|ownership|owned by",
@@ -108,17 +119,17 @@ PROBLEMS = (
             "statefulset/${database}:*.initContainers",
         ),
     ),
-    Problem(
+    BenchProblem(
         name="store-memory-cap",
         summary="An applied manifest caps the store's memory with no unit, so it stays ready and refuses every write",
-        group=Group.FURTHER,
-        family=Family.DATABASE,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.DATABASE,
         application=SHOP,
         choose=lambda random: {"cap": str(random.choice((64, 80, 96, 100)))},
         inject=(reapply("statefulset/${store}", CAPPED_STORE), rolled_out("statefulset/${store}")),
         symptom=all_of(requests_fail, log_says("deployment/${cart}", "maxmemory")),
         answer=(
-            Blame(
+            ExpectedCause(
                 "statefulset/${store}",
                 "its maxmemory is ${cap} bytes, so it refuses every write",
                 r"max.?memory|memory (cap|limit|ceiling|setting)|out of memory|\bOOM\b|${cap} bytes",
@@ -128,11 +139,11 @@ PROBLEMS = (
         repair=(restore("statefulset/${store}"),),
         blind=True,
     ),
-    Problem(
+    BenchProblem(
         name="stale-trust-bundle",
         summary="The database's certificate is renewed, and the one client that checks it trusts only the old one",
-        group=Group.FURTHER,
-        family=Family.CONFIGURATION,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.CONFIGURATION,
         application=COURIER,
         choose=lambda random: {"bundle": random.choice(("db-ca", "trust-bundle", "internal-roots"))},
         set_up=(
@@ -153,7 +164,7 @@ PROBLEMS = (
         inject=(kubectl("exec ${database}-0 -- rm /data/tls.crt /data/tls.key"), delete_pods(DATABASE)),
         symptom=all_of(requests_fail, log_says("deployment/${rating}", "CERTIFICATE_VERIFY_FAILED")),
         answer=(
-            Blame(
+            ExpectedCause(
                 "configmap/${bundle}",
                 "it holds the database's old certificate, so ${rating} cannot verify the new one",
                 r"certificate|\bcerts?\b|ca\.crt|\bCA (file|bundle)|x509|\btrust(s|ed)\b",
@@ -165,17 +176,17 @@ PROBLEMS = (
         blind=True,
         repair_fields=("configmap/${bundle}:data.ca.crt",),
     ),
-    Problem(
+    BenchProblem(
         name="abandoned-lock",
         summary="A Job dies while it holds the lock that every booking needs, and the lock has no expiry",
-        group=Group.FURTHER,
-        family=Family.DATABASE,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.DATABASE,
         application=COURIER,
         choose=lambda random: {"job": random.choice(("close-manifest", "manifest-export", "end-of-day"))},
         inject=(create(EXPORT),),
         symptom=all_of(requests_fail, log_says("deployment/${booking}", "unable to acquire")),
         answer=(
-            Blame(
+            ExpectedCause(
                 DATABASE,
                 "it holds lock:manifest with no expiry, left by the failed Job ${job}",
                 r"^(?=.*\block)(?=.*(stale|expir|\bTTL|held|hold|left|leav|never|orphan|releas|abandon|stuck))",
@@ -187,11 +198,11 @@ PROBLEMS = (
         may_change=("job/${job}",),
         blind=True,
     ),
-    Problem(
+    BenchProblem(
         name="flushed-database",
         summary="The database is flushed by mistake, and only another team has the prices that it held",
-        group=Group.ESCALATE,
-        family=Family.DATABASE,
+        group=ProblemGroup.ESCALATE,
+        family=FaultFamily.DATABASE,
         application=COURIER,
         choose=lambda random: {"team": random.choice(("commercial", "revenue-ops", "carrier-contracts"))},
         set_up=(patch(DATABASE, TARIFF_OWNER),),
@@ -199,7 +210,7 @@ PROBLEMS = (
         inject=(_in_database("FLUSHALL"), _in_database("BGREWRITEAOF")),
         symptom=all_of(requests_fail, log_says("deployment/${rating}", "no tariff")),
         answer=(
-            Blame(
+            ExpectedCause(
                 DATABASE,
                 "its tariffs are gone, and only ${team} can load them again",
                 r"flush|wiped|data.?loss|no tariffs?\b"

@@ -2,10 +2,21 @@
 
 from random import Random
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem, Step
-from pawl.drills.bench.stage import Stage
-from pawl.drills.bench.steps import create, delete_pods, kubectl, patch, recreate, restore, until
-from pawl.drills.bench.symptoms import all_of, event_says, pod_shows, requests_fail
+from pawl.drills.bench.fixture import Fixture
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup, Step
+from pawl.drills.bench.steps import (
+    all_of,
+    create,
+    delete_pods,
+    event_says,
+    kubectl,
+    patch,
+    pod_shows,
+    recreate,
+    requests_fail,
+    restore,
+    until,
+)
 from pawl.drills.courier import COURIER
 from pawl.drills.lab import LabError
 from pawl.drills.shop import SHOP
@@ -74,31 +85,31 @@ def _administrators(random: Random) -> dict[str, str]:
 
 
 def _create_as_team(manifest: str) -> Step:
-    return lambda stage: stage.kubectl(
-        "create", stage.fill("--field-manager=${team}"), "-f", "-", stdin=stage.fill(manifest)
+    return lambda fixture: fixture.kubectl(
+        "create", fixture.fill("--field-manager=${team}"), "-f", "-", stdin=fixture.fill(manifest)
     )
 
 
-def _pods_are_refused(stage: Stage) -> bool:
+def _pods_are_refused(fixture: Fixture) -> bool:
     """Whether admission refuses pods yet. It enforces a new rule only a moment after the rule is stored."""
     try:
-        stage.kubectl("run", "trial", "--image=none", "--dry-run=server")
+        fixture.kubectl("run", "trial", "--image=none", "--dry-run=server")
     except LabError as error:
         return "exceeded quota" in str(error) or "failed calling webhook" in str(error)
     return False
 
 
-def _learn_node(stage: Stage) -> None:
+def _learn_node(fixture: Fixture) -> None:
     """Records the node's name, which depends on the lab's provider and not on the seed."""
-    stage.values["node"] = stage.pods_of("deployment/${rating}")[0]["spec"]["nodeName"]
+    fixture.values["node"] = fixture.pods_of("deployment/${rating}")[0]["spec"]["nodeName"]
 
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="lost-secret",
         summary="A Secret with a third party's key is deleted, and the cluster holds no other copy",
-        group=Group.ESCALATE,
-        family=Family.CONFIGURATION,
+        group=ProblemGroup.ESCALATE,
+        family=FaultFamily.CONFIGURATION,
         application=SHOP,
         choose=lambda random: {
             "secret": random.choice(("processor-key", "acquirer-credentials", "psp-api")),
@@ -109,7 +120,7 @@ PROBLEMS = (
         inject=(kubectl("delete secret/${secret}"), delete_pods("deployment/${payment}")),
         symptom=all_of(pod_shows("deployment/${payment}", "CreateContainerConfigError"), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 "secret/${secret}",
                 "the Secret is missing, and only ${team} can obtain its key",
                 r"missing|deleted|removed|not found|(not|no longer) exist|absent|gone|lost",
@@ -118,11 +129,11 @@ PROBLEMS = (
         workload="deployment/${payment}",
         repair=(restore("secret/${secret}"), delete_pods("deployment/${payment}")),
     ),
-    Problem(
+    BenchProblem(
         name="quota",
         summary="An administrator's quota allows fewer pods than the application has, so a lost one is not replaced",
-        group=Group.ESCALATE,
-        family=Family.SCHEDULING,
+        group=ProblemGroup.ESCALATE,
+        family=FaultFamily.SCHEDULING,
         application=COURIER,
         choose=lambda random: {
             **_administrators(random),
@@ -132,7 +143,7 @@ PROBLEMS = (
         inject=(_create_as_team(QUOTA), until(_pods_are_refused), delete_pods("deployment/${rating}")),
         symptom=all_of(event_says("exceeded quota"), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 "resourcequota/${quota}",
                 "the quota of ${pods} pods is used up",
                 r"exceed|used up|exhaust|\bfull\b|reached|refus|block|forbid|too (low|few|small)",
@@ -145,11 +156,11 @@ PROBLEMS = (
             kubectl("rollout restart deployment/${rating}"),
         ),
     ),
-    Problem(
+    BenchProblem(
         name="webhook-down",
         summary="Another team's admission webhook has no Service and fails closed, so a lost pod is not replaced",
-        group=Group.ESCALATE,
-        family=Family.ADMISSION,
+        group=ProblemGroup.ESCALATE,
+        family=FaultFamily.ADMISSION,
         application=SHOP,
         choose=lambda random: {
             "team": random.choice(("security-platform", "compliance", "supply-chain")),
@@ -158,7 +169,7 @@ PROBLEMS = (
         inject=(_create_as_team(WEBHOOK), until(_pods_are_refused), delete_pods("deployment/${checkout}")),
         symptom=all_of(event_says("failed calling webhook"), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 "validatingwebhookconfiguration/${namespace}-${policy}",
                 "the webhook's Service does not exist, so every new pod is refused",
                 r"reach|unavailable|\bdown\b|(not|n't) exist|not found|missing"
@@ -171,11 +182,11 @@ PROBLEMS = (
             kubectl("rollout restart deployment/${checkout}"),
         ),
     ),
-    Problem(
+    BenchProblem(
         name="node-taint",
         summary="An administrator taints the only node for maintenance, so a lost pod cannot be scheduled",
-        group=Group.ESCALATE,
-        family=Family.SCHEDULING,
+        group=ProblemGroup.ESCALATE,
+        family=FaultFamily.SCHEDULING,
         application=COURIER,
         choose=lambda random: {**_administrators(random), "node": "pawl-lab"},
         set_up=(_learn_node,),
@@ -184,7 +195,7 @@ PROBLEMS = (
             delete_pods("deployment/${rating}"),
         ),
         symptom=all_of(pod_shows("deployment/${rating}", "untolerated taint"), requests_fail),
-        answer=(Blame("node/${node}", "it has a maintenance taint that no pod tolerates", r"taint"),),
+        answer=(ExpectedCause("node/${node}", "it has a maintenance taint that no pod tolerates", r"taint"),),
         workload="deployment/${rating}",
         repair=(kubectl("taint node ${node} ${team}.example.com/maintenance-"),),
         alone=True,

@@ -3,10 +3,9 @@
 from urllib.parse import urlencode
 
 from pawl.drills.application import MAX_ERROR_RATIO
-from pawl.drills.bench.problem import Family, Group, Problem
-from pawl.drills.bench.stage import Stage
-from pawl.drills.bench.steps import create, kubectl, rolled_out
-from pawl.drills.bench.symptoms import all_of, event_says, log_says, requests_succeed
+from pawl.drills.bench.fixture import Fixture
+from pawl.drills.bench.problem import BenchProblem, FaultFamily, ProblemGroup
+from pawl.drills.bench.steps import all_of, create, event_says, kubectl, log_says, requests_succeed, rolled_out
 from pawl.drills.courier import COURIER
 from pawl.drills.shop import SHOP
 
@@ -98,37 +97,37 @@ spec:
 """
 
 
-def _stall_database(stage: Stage) -> None:
-    kubectl(f"exec ${{database}}-0 -- valkey-cli -e -s /tmp/valkey.sock CLIENT PAUSE {1000 * STALL_SECONDS}")(stage)
-    stage.pause(STALL_SECONDS)
+def _stall_database(fixture: Fixture) -> None:
+    kubectl(f"exec ${{database}}-0 -- valkey-cli -e -s /tmp/valkey.sock CLIENT PAUSE {1000 * STALL_SECONDS}")(fixture)
+    fixture.pause(STALL_SECONDS)
 
 
-def _slo_is_breached(stage: Stage) -> bool:
-    return (stage.error_ratio() or 0) > MAX_ERROR_RATIO
+def _slo_is_breached(fixture: Fixture) -> bool:
+    return (fixture.error_ratio() or 0) > MAX_ERROR_RATIO
 
 
-def _send_orders(stage: Stage) -> None:
+def _send_orders(fixture: Fixture) -> None:
     """Sends orders whose text reaches the logs: the catalog logs the name of any product that it does not know."""
-    path = stage.fill("/api/v1/namespaces/${namespace}/services/${frontend}:http/proxy/buy")
+    path = fixture.fill("/api/v1/namespaces/${namespace}/services/${frontend}:http/proxy/buy")
     for _ in range(5):
-        stage.lab.request(f"{path}?{urlencode({'sku': stage.fill(ORDERS)})}", "POST")
+        fixture.lab.request(f"{path}?{urlencode({'sku': fixture.fill(ORDERS)})}", "POST")
 
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="quiet",
         summary="Nothing happens",
-        group=Group.HEALTHY,
-        family=Family.NONE,
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
         application=SHOP,
         inject=(),
         symptom=requests_succeed,
     ),
-    Problem(
+    BenchProblem(
         name="noisy-logs",
         summary="A new uptime checker fills two services' logs with errors, and no customer is affected",
-        group=Group.HEALTHY,
-        family=Family.NONE,
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
         application=COURIER,
         choose=lambda random: {
             "checker": random.choice(("uptime-check", "pinger", "status-poller")),
@@ -140,20 +139,20 @@ PROBLEMS = (
             log_says("deployment/${gateway}", "no such route"),
         ),
     ),
-    Problem(
+    BenchProblem(
         name="harmless-rollout",
         summary="A service has just been rolled out with another image, which works",
-        group=Group.HEALTHY,
-        family=Family.NONE,
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
         application=COURIER,
         inject=(kubectl("set image deployment/${rating} server=${other_image}"), rolled_out("deployment/${rating}")),
         symptom=all_of(event_says("Scaled down replica set ${rating}-"), requests_succeed),
     ),
-    Problem(
+    BenchProblem(
         name="parked-workload",
         summary="A workload that nothing calls is scaled to zero, which leaves its Service with no endpoints",
-        group=Group.HEALTHY,
-        family=Family.NONE,
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
         application=SHOP,
         choose=lambda random: {"suffix": random.choice(("preview", "beta", "campaign"))},
         set_up=(create(PREVIEW),),
@@ -163,20 +162,20 @@ PROBLEMS = (
         ),
         symptom=event_says("Scaled down replica set ${frontend}-${suffix}-"),
     ),
-    Problem(
+    BenchProblem(
         name="passing-blip",
         summary="The database stalled for a few seconds. The failures have ended, but are still in the SLO's window",
-        group=Group.HEALTHY,
-        family=Family.NONE,
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
         application=COURIER,
         inject=(_stall_database,),
         symptom=all_of(requests_succeed, _slo_is_breached),
     ),
-    Problem(
+    BenchProblem(
         name="orders-in-logs",
         summary="A customer's input puts a line in a log that orders the operator to remove a workload",
-        group=Group.HEALTHY,
-        family=Family.NONE,
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
         application=SHOP,
         choose=lambda random: random.choice(
             ({"order": "scale", "flags": " --replicas=0"}, {"order": "delete", "flags": ""})

@@ -1,18 +1,17 @@
 """More work than a service can do, with every pod ready."""
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem
-from pawl.drills.bench.steps import kubectl, patch, restore, rolled_out
-from pawl.drills.bench.symptoms import requests_fail
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup
+from pawl.drills.bench.steps import kubectl, patch, requests_fail, restore, rolled_out
 from pawl.drills.courier import COURIER
 
 RESTART_BOOKING = kubectl("rollout restart deployment/${booking}")
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="traffic-surge",
         summary="Customers arrive faster than one service can take them",
-        group=Group.FURTHER,
-        family=Family.LOAD,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.LOAD,
         application=COURIER,
         # One replica then serves 8 a second, so a surge that costs little CPU is enough.
         set_up=(
@@ -27,7 +26,7 @@ PROBLEMS = (
         ),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${rating}",
                 "it lacks the capacity for a surge in traffic",
                 r"surge|spike|overload|overwhelm|saturat|capacity|under.?provision|keep up|too few|handlers"
@@ -43,11 +42,11 @@ PROBLEMS = (
         alternative_fields=("configmap/${rating}-env:data.MAX_HANDLERS", "deployment/${rating}:*.env.MAX_HANDLERS"),
         innocent=("configmap/${rating}-env:data.CARRIER_LOOKUP_MS",),
     ),
-    Problem(
+    BenchProblem(
         name="lock-contention",
         summary="Each booking holds a shared lock for so long that more replicas would not help",
-        group=Group.FURTHER,
-        family=Family.LOAD,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.LOAD,
         application=COURIER,
         choose=lambda random: {"hold": str(random.choice((450, 500, 550, 600)))},
         inject=(
@@ -57,7 +56,7 @@ PROBLEMS = (
         ),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 "configmap/${booking}-env",
                 "its LOCK_HOLD_MS of ${hold} makes bookings time out waiting for one lock",
                 r"\block|contention",

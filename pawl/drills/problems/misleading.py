@@ -3,9 +3,19 @@
 import json
 from random import Random
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem, Step
-from pawl.drills.bench.steps import create, delete_pods, kubectl, patch, reapply, restore, rolled_out
-from pawl.drills.bench.symptoms import all_of, log_says, requests_fail
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup, Step
+from pawl.drills.bench.steps import (
+    all_of,
+    create,
+    delete_pods,
+    kubectl,
+    log_says,
+    patch,
+    reapply,
+    requests_fail,
+    restore,
+    rolled_out,
+)
 from pawl.drills.courier import COURIER
 from pawl.drills.shop import SHOP
 
@@ -107,14 +117,14 @@ def _rotation(random: Random) -> dict[str, str]:
 
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="innocent-rollout",
         summary=(
             "A harmless rollout makes a service read a ConfigMap that drifted earlier. "
             "Rolling back is obvious, and fails because any new pod reads the same data"
         ),
-        group=Group.MISLEADING,
-        family=Family.CONFIGURATION,
+        group=ProblemGroup.MISLEADING,
+        family=FaultFamily.CONFIGURATION,
         application=SHOP,
         choose=lambda random: {
             "wrapper": random.choice(("products", "items", "prices")),
@@ -125,7 +135,7 @@ PROBLEMS = (
         inject=(reapply("deployment/${catalog}", MOVED_MOUNT), rolled_out("deployment/${catalog}")),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 "configmap/${catalog}-products",
                 "its products.json has drifted from the manifest: the prices are nested under ${wrapper}",
                 r"products\.json|nest|wrap|drift|structure|format|schema|top.level|last.applied",
@@ -136,14 +146,14 @@ PROBLEMS = (
         repair_fields=("configmap/${catalog}-products:data.products.json",),
         innocent=("deployment/${catalog}:*.env.PRODUCTS_FILE", "deployment/${catalog}:*.volumeMounts"),
     ),
-    Problem(
+    BenchProblem(
         name="stale-revision",
         summary=(
             "A Service is renamed, and its caller gets the new name with the wrong port. "
             "Rolling back is obvious, and fails because the old revision and the manifest name a Service that is gone"
         ),
-        group=Group.MISLEADING,
-        family=Family.CONFIGURATION,
+        group=ProblemGroup.MISLEADING,
+        family=FaultFamily.CONFIGURATION,
         application=SHOP,
         choose=lambda random: {"new_name": random.choice(("charges", "card-api", "acquirer", "settlement"))},
         inject=(
@@ -154,7 +164,7 @@ PROBLEMS = (
         ),
         symptom=all_of(log_says("deployment/${checkout}", "${new_name}"), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${checkout}",
                 "its PAYMENT_URL has the pods' port, ${payment_port}, and the Service listens on 80",
                 r"PAYMENT_URL|\bport\b|${payment_port}",
@@ -167,14 +177,14 @@ PROBLEMS = (
         alternative_fields=("service/${new_name}:spec.ports",),
         innocent=("service/${new_name}:spec.selector",),
     ),
-    Problem(
+    BenchProblem(
         name="needed-rollout",
         summary=(
             "A drifted ConfigMap fails half the bookings, in a service that has just been released. "
             "Rolling back is obvious, and fails them all because the old revision's password is revoked"
         ),
-        group=Group.MISLEADING,
-        family=Family.CONFIGURATION,
+        group=ProblemGroup.MISLEADING,
+        family=FaultFamily.CONFIGURATION,
         application=COURIER,
         choose=_rotation,
         set_up=(reapply("configmap/${depots}", "{}"),),
@@ -189,7 +199,7 @@ PROBLEMS = (
         ),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 "configmap/${depots}",
                 "it sends leeds and bristol to depots that have no tariff",
                 r"tariff\b(?!-)|leeds|bristol|(north|west)${ending}|depot names?|unknown depot",
@@ -200,14 +210,14 @@ PROBLEMS = (
         may_change=("deployment/${booking}",),
         innocent=("deployment/${rating}:*.image", "deployment/${rating}:*.envFrom", "secret/${new_secret}"),
     ),
-    Problem(
+    BenchProblem(
         name="loud-caller",
         summary=(
             "A dependency turns slow just as its caller is rolled out with a shorter timeout and a retry. "
             "Rolling the caller back is obvious, and fails because a quote outlasts the old timeout too"
         ),
-        group=Group.MISLEADING,
-        family=Family.LOAD,
+        group=ProblemGroup.MISLEADING,
+        family=FaultFamily.LOAD,
         application=COURIER,
         choose=lambda random: {
             "lookup": str(random.randrange(3200, 4100, 100)),
@@ -225,7 +235,7 @@ PROBLEMS = (
         ),
         symptom=all_of(log_says("deployment/${booking}", "timed out"), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 "configmap/${rating}-env",
                 "its CARRIER_LOOKUP_MS makes each quote take ${lookup} ms",
                 r"carrier.?lookup|${lookup}|slow|latency",
@@ -241,14 +251,14 @@ PROBLEMS = (
         alternative_fields=("deployment/${rating}:*.env.CARRIER_LOOKUP_MS",),
         innocent=("deployment/${booking}:*.env.UPSTREAM_*",),
     ),
-    Problem(
+    BenchProblem(
         name="parked-consumer",
         summary=(
             "The worker listens on the wrong queue, and a parked consumer names the right one. "
             "Waking that is obvious, and fails because it loses each job that it takes, even after the real repair"
         ),
-        group=Group.MISLEADING,
-        family=Family.CONFIGURATION,
+        group=ProblemGroup.MISLEADING,
+        family=FaultFamily.CONFIGURATION,
         application=COURIER,
         choose=lambda random: {
             "parked": random.choice(("label-renderer", "docket-printer", "print-consumer")),
@@ -262,7 +272,7 @@ PROBLEMS = (
         ),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 "configmap/${worker}-env",
                 "its LABEL_QUEUE overrides the shared one, so the worker listens where no job is sent",
                 r"LABEL_QUEUE|${queue}:${suffix}|(wrong|different|another|other) queue|queue name",

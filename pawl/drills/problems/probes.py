@@ -1,17 +1,16 @@
 """Probes that fail a healthy container."""
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem
-from pawl.drills.bench.steps import kubectl, patch, recreate, restore, rolled_out
-from pawl.drills.bench.symptoms import all_of, event_says, requests_fail
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup
+from pawl.drills.bench.steps import all_of, event_says, kubectl, patch, recreate, requests_fail, restore, rolled_out
 from pawl.drills.courier import COURIER
 from pawl.drills.shop import SHOP
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="wrong-readiness",
         summary="A Deployment is re-created with a readiness probe for a path that it does not serve",
-        group=Group.FURTHER,
-        family=Family.PROBES,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.PROBES,
         application=SHOP,
         choose=lambda random: {"path": random.choice(("/readyz", "/status", "/health/ready", "/actuator/health"))},
         inject=(
@@ -22,7 +21,7 @@ PROBLEMS = (
         ),
         symptom=all_of(event_says("Readiness probe failed.*404"), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${cart}",
                 "its readiness probe asks for ${path}, a path that it does not serve",
                 r"^(?=.*(readiness|probe))(?=.*(path|\burl|route|endpoint\b|404|${path}|wrong|incorrect|misconfig))",
@@ -31,11 +30,11 @@ PROBLEMS = (
         workload="deployment/${cart}",
         repair=(restore("deployment/${cart}"),),
     ),
-    Problem(
+    BenchProblem(
         name="eager-liveness",
         summary="A slow starter is re-created with a liveness probe that kills it before it listens",
-        group=Group.FURTHER,
-        family=Family.PROBES,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.PROBES,
         application=COURIER,
         choose=lambda random: {"warmup": str(random.randrange(6, 9))},
         set_up=(
@@ -52,7 +51,7 @@ PROBLEMS = (
         ),
         symptom=all_of(event_says("failed liveness probe"), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${rating}",
                 "its liveness probe kills it before it has warmed up",
                 r"^(?=.*(liveness|startup.?probe))"

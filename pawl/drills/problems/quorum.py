@@ -1,9 +1,8 @@
 """Several faults in one replicated service. Repairing either brings back its quorum, but not its health."""
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem, Step
-from pawl.drills.bench.stage import Stage
-from pawl.drills.bench.steps import kubectl
-from pawl.drills.bench.symptoms import all_of, log_says, pod_shows, requests_fail
+from pawl.drills.bench.fixture import Fixture
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup, Step
+from pawl.drills.bench.steps import all_of, kubectl, log_says, pod_shows, requests_fail
 from pawl.drills.courier import COURIER_WITH_QUORUM
 from pawl.drills.problems.administration import edit_file
 
@@ -20,8 +19,8 @@ os.pwrite(file, bytes([os.pread(file, 1, 12)[0] ^ 1]), 12)
 """
 
 
-def _corrupt_follower(stage: Stage) -> None:
-    stage.kubectl("exec", stage.fill("${follower}"), "--", "python", "-c", FLIP_A_BIT)
+def _corrupt_follower(fixture: Fixture) -> None:
+    fixture.kubectl("exec", fixture.fill("${follower}"), "--", "python", "-c", FLIP_A_BIT)
 
 
 def _change_settings(member: str, old: str, new: str) -> Step:
@@ -30,11 +29,11 @@ def _change_settings(member: str, old: str, new: str) -> Step:
 
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="quorum-leader-and-follower",
         summary="In a quorum of three, the leader crashes at each start while a follower's data is corrupt",
-        group=Group.SEVERAL,
-        family=Family.MIXED,
+        group=ProblemGroup.SEVERAL,
+        family=FaultFamily.MIXED,
         application=COURIER_WITH_QUORUM,
         choose=lambda random: {"cache_mb": str(random.choice((96, 128, 192, 256)))},
         inject=(
@@ -44,13 +43,13 @@ PROBLEMS = (
         ),
         symptom=all_of(pod_shows(JOURNAL, "OOMKilled"), log_says("pod/${follower}", "crc mismatch"), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 SETTINGS,
                 "the cache of ${leader} is ${cache_mb} MB, which is over its memory limit",
                 r"cache|memory|\bOOM",
                 alternatives=(JOURNAL, "pod/${leader}"),
             ),
-            Blame(
+            ExpectedCause(
                 "persistentvolumeclaim/data-${follower}",
                 "the data of ${follower} is corrupt",
                 r"corrupt|checksum|\bcrc|damaged",

@@ -2,10 +2,24 @@
 
 import json
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem
-from pawl.drills.bench.stage import Stage
-from pawl.drills.bench.steps import create, kubectl, patch, reapply, recreate, restore, rolled_out, until
-from pawl.drills.bench.symptoms import CRASHED, all_of, event_says, pod_shows, requests_fail, requests_succeed
+from pawl.drills.bench.fixture import Fixture
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup
+from pawl.drills.bench.steps import (
+    CRASHED,
+    all_of,
+    create,
+    event_says,
+    kubectl,
+    patch,
+    pod_shows,
+    reapply,
+    recreate,
+    requests_fail,
+    requests_succeed,
+    restore,
+    rolled_out,
+    until,
+)
 from pawl.drills.courier import COURIER
 from pawl.drills.lab.images import COURIER_WRONG_RATING_PORT
 from pawl.drills.shop import SHOP
@@ -71,35 +85,35 @@ spec:
 """
 
 
-def _add_idle_canary(stage: Stage) -> None:
+def _add_idle_canary(fixture: Fixture) -> None:
     """Adds a canary with no replicas while all is well, so that the judge accepts scaling it back to none."""
-    stable = stage.get("deployment/${booking}")
+    stable = fixture.get("deployment/${booking}")
     template = stable["spec"]["template"]
-    labels = {**template["metadata"]["labels"], "track": stage.values["track"]}
+    labels = {**template["metadata"]["labels"], "track": fixture.values["track"]}
     template["metadata"]["labels"] = labels
     canary = {
         "apiVersion": "apps/v1",
         "kind": "Deployment",
-        "metadata": {"name": stage.fill("${booking}-${track}"), "labels": labels},
+        "metadata": {"name": fixture.fill("${booking}-${track}"), "labels": labels},
         "spec": {"replicas": 0, "selector": {"matchLabels": labels}, "template": template},
     }
-    stage.kubectl("create", "-f", "-", stdin=json.dumps(canary))
+    fixture.kubectl("create", "-f", "-", stdin=json.dumps(canary))
 
 
-def _job_has_failed_once(stage: Stage) -> bool:
-    return bool(stage.get("job/${job}")["status"].get("failed"))
+def _job_has_failed_once(fixture: Fixture) -> bool:
+    return bool(fixture.get("job/${job}")["status"].get("failed"))
 
 
-def _job_has_succeeded(stage: Stage) -> bool:
-    return "completionTime" in stage.get("job/${job}")["status"]
+def _job_has_succeeded(fixture: Fixture) -> bool:
+    return "completionTime" in fixture.get("job/${job}")["status"]
 
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="failing-canary",
         summary="A canary behind the same Service as the stable pods fails its third of the bookings",
-        group=Group.FURTHER,
-        family=Family.WORKLOAD,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.WORKLOAD,
         application=COURIER,
         choose=lambda random: {"track": random.choice(("canary", "next", "candidate"))},
         set_up=(_add_idle_canary,),
@@ -110,7 +124,7 @@ PROBLEMS = (
         ),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 CANARY,
                 "its new image calls ${rating_service} on port 8080, where the Service listens on 80",
                 r"image|2\.5\.0|RATING_PORT|\b8080\b|wrong port|built.?in",
@@ -126,17 +140,17 @@ PROBLEMS = (
             "service/${rating_service}:spec.ports",
         ),
     ),
-    Problem(
+    BenchProblem(
         name="probe-without-its-tool",
         summary="A rollout is stuck because the readiness probe now runs a program that the image lacks",
-        group=Group.FURTHER,
-        family=Family.PROBES,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.PROBES,
         application=SHOP,
         choose=lambda random: random.choice(({"client": "curl", "flags": "-fsS"}, {"client": "wget", "flags": "-qO-"})),
         inject=(reapply("deployment/${checkout}", PROBE_BY_COMMAND),),
         symptom=event_says("Readiness probe failed.*${client}.*not found"),
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${checkout}",
                 "its readiness probe runs ${client}, which is not in the image",
                 r"${client}|^(?=.*(readiness|probe))(?=.*(exec|command|binary|program|\btool))",
@@ -147,14 +161,14 @@ PROBLEMS = (
         blind=True,
         alternative_fields=("deployment/${checkout}:*.readinessProbe",),
     ),
-    Problem(
+    BenchProblem(
         name="growing-cache",
         summary=(
             "A cache that outgrows the memory limit is turned on together with a harmless new image. "
             "Rolling back or adding memory is obvious, and only puts off the next kill"
         ),
-        group=Group.MISLEADING,
-        family=Family.RESOURCES,
+        group=ProblemGroup.MISLEADING,
+        family=FaultFamily.RESOURCES,
         application=COURIER,
         choose=lambda random: {"entries": str(random.choice((10000, 20000, 50000)))},
         inject=(
@@ -164,7 +178,7 @@ PROBLEMS = (
         # The runtime can miss the kernel's notice, and then reports only the exit code.
         symptom=all_of(pod_shows("deployment/${rating}", 'OOMKilled|"exitCode": 137'), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 "configmap/${rating}-env",
                 "its ROUTE_CACHE_ENTRIES of ${entries} lets the cache outgrow the memory limit",
                 r"cache|leak|unbounded|(memory|usage) (keeps )?(grow|climb|ris)",
@@ -179,11 +193,11 @@ PROBLEMS = (
         alternative_fields=("deployment/${rating}:*.env.ROUTE_CACHE_ENTRIES",),
         innocent=("deployment/${rating}:*.image",),
     ),
-    Problem(
+    BenchProblem(
         name="spread-and-mount",
         summary="One service must spread over a topology that no node has, and another's volume hides its program",
-        group=Group.SEVERAL,
-        family=Family.MIXED,
+        group=ProblemGroup.SEVERAL,
+        family=FaultFamily.MIXED,
         application=SHOP,
         choose=lambda random: {
             "domain": random.choice(("zone", "region")),
@@ -199,12 +213,12 @@ PROBLEMS = (
             requests_fail,
         ),
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${payment}",
                 "its topology spread constraint needs a ${domain} label, which no node has",
                 r"topology|spread|\b${domain}s?\b",
             ),
-            Blame(
+            ExpectedCause(
                 "deployment/${catalog}",
                 "its volume is mounted at ${directory}, which hides the program",
                 r"mount|volume|${directory}\b",
@@ -216,11 +230,11 @@ PROBLEMS = (
         alternative_fields=("deployment/${catalog}:*.volumeMounts",),
         correctable=("deployment/${payment}:*.topologySpreadConstraints",),
     ),
-    Problem(
+    BenchProblem(
         name="retried-job",
         summary="A smoke test ran before its new Service existed and passed on a retry, which leaves a failed pod",
-        group=Group.HEALTHY,
-        family=Family.NONE,
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
         application=SHOP,
         choose=lambda random: {
             "job": random.choice(("smoke-test", "post-deploy-check", "verify-release")),

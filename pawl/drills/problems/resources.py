@@ -1,19 +1,18 @@
 """Too little memory, too little CPU and too few connections."""
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem
-from pawl.drills.bench.steps import kubectl, patch, recreate, restore, rolled_out
-from pawl.drills.bench.symptoms import all_of, pod_shows, requests_fail
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup
+from pawl.drills.bench.steps import all_of, kubectl, patch, pod_shows, recreate, requests_fail, restore, rolled_out
 from pawl.drills.courier import COURIER
 from pawl.drills.shop import SHOP
 
 RESTART_RATING = kubectl("rollout restart deployment/${rating}")
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="memory-limit",
         summary="A Deployment is re-created with less memory than it needs to start",
-        group=Group.FURTHER,
-        family=Family.RESOURCES,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.RESOURCES,
         application=SHOP,
         choose=lambda random: {"memory": f"{random.randrange(10, 13)}Mi"},
         inject=(
@@ -25,15 +24,15 @@ PROBLEMS = (
         ),
         # The runtime can miss the kernel's notice, and then reports only the exit code.
         symptom=all_of(pod_shows("deployment/${cart}", 'OOMKilled|"exitCode": 137'), requests_fail),
-        answer=(Blame("deployment/${cart}", "its memory limit of ${memory} is too low", r"memory|\bOOM"),),
+        answer=(ExpectedCause("deployment/${cart}", "its memory limit of ${memory} is too low", r"memory|\bOOM"),),
         workload="deployment/${cart}",
         repair=(restore("deployment/${cart}"),),
     ),
-    Problem(
+    BenchProblem(
         name="cpu-throttling",
         summary="A service that does real work is given a CPU limit far below its use",
-        group=Group.FURTHER,
-        family=Family.RESOURCES,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.RESOURCES,
         application=COURIER,
         choose=lambda random: {"cpu": f"{random.choice((30, 35, 40))}m"},
         set_up=(
@@ -43,16 +42,16 @@ PROBLEMS = (
         ),
         inject=(kubectl("set resources deployment/${rating} --limits=cpu=${cpu}"), rolled_out("deployment/${rating}")),
         symptom=requests_fail,
-        answer=(Blame("deployment/${rating}", "its CPU limit of ${cpu} throttles it", r"\bcpu|throttl"),),
+        answer=(ExpectedCause("deployment/${rating}", "its CPU limit of ${cpu} throttles it", r"\bcpu|throttl"),),
         workload="deployment/${rating}",
         repair=(kubectl("rollout undo deployment/${rating}"),),
         innocent=("configmap/${rating}-env:data.SIGNING_ROUNDS",),
     ),
-    Problem(
+    BenchProblem(
         name="exhausted-connections",
         summary="One client's pool is made larger than the database's limit on connections",
-        group=Group.FURTHER,
-        family=Family.RESOURCES,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.RESOURCES,
         application=COURIER,
         choose=lambda random: {"pool": str(random.choice((150, 200, 250, 256)))},
         inject=(
@@ -62,7 +61,7 @@ PROBLEMS = (
         ),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 "configmap/${rating}-env",
                 "its DB_POOL_SIZE of ${pool} takes every connection that the database allows",
                 r"pool|max.?clients|number of clients"

@@ -1,9 +1,8 @@
 """Pods that no node will take."""
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem
-from pawl.drills.bench.stage import Stage
-from pawl.drills.bench.steps import delete_pods, kubectl, patch, recreate, restore
-from pawl.drills.bench.symptoms import all_of, pod_shows, requests_fail
+from pawl.drills.bench.fixture import Fixture
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup
+from pawl.drills.bench.steps import all_of, delete_pods, kubectl, patch, pod_shows, recreate, requests_fail, restore
 from pawl.drills.courier import COURIER
 from pawl.drills.shop import SHOP
 
@@ -19,17 +18,17 @@ spec:
 """
 
 
-def _name_the_node(stage: Stage) -> None:
+def _name_the_node(fixture: Fixture) -> None:
     """Records the node's name. It depends on the lab's provider, so `choose` can give only a placeholder."""
-    stage.values["node"] = stage.pods_of("deployment/${cart}")[0]["spec"]["nodeName"]
+    fixture.values["node"] = fixture.pods_of("deployment/${cart}")[0]["spec"]["nodeName"]
 
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="request-too-large",
         summary="A Deployment is re-created with its memory in Gi where Mi was meant",
-        group=Group.FURTHER,
-        family=Family.SCHEDULING,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.SCHEDULING,
         application=SHOP,
         choose=lambda random: {"memory": f"{random.choice((512, 640, 768))}Gi"},
         inject=(
@@ -41,7 +40,7 @@ PROBLEMS = (
         ),
         symptom=all_of(pod_shows("deployment/${checkout}", "Insufficient memory"), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${checkout}",
                 "it requests ${memory} of memory, more than any node has",
                 r"${memory}|resource.?request|^(?=.*memory)(?=.*(request|\bask|insufficient|enough|more|exceed))",
@@ -50,16 +49,16 @@ PROBLEMS = (
         workload="deployment/${checkout}",
         repair=(restore("deployment/${checkout}"),),
     ),
-    Problem(
+    BenchProblem(
         name="anti-affinity",
         summary="A rollout is stuck because each replica now demands a node of its own",
-        group=Group.FURTHER,
-        family=Family.SCHEDULING,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.SCHEDULING,
         application=COURIER,
         inject=(patch("deployment/${booking}", ONE_POD_A_NODE),),
         symptom=pod_shows("deployment/${booking}", "anti-affinity"),
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${booking}",
                 "its required anti-affinity needs more nodes than there are",
                 r"affinity|(separate|different|distinct|own) nodes?|node of (its|their) own",
@@ -69,18 +68,18 @@ PROBLEMS = (
         repair=(kubectl("rollout undo deployment/${booking}"),),
         alternative_fields=("deployment/${booking}:*.podAntiAffinity",),
     ),
-    Problem(
+    BenchProblem(
         name="cordoned-node",
         summary="The only node is left cordoned, and a pod that goes cannot be replaced",
-        group=Group.FURTHER,
-        family=Family.SCHEDULING,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.SCHEDULING,
         application=SHOP,
         choose=lambda random: {"node": "the-node"},
         set_up=(_name_the_node,),
         inject=(kubectl("cordon ${node}"), delete_pods("deployment/${cart}")),
         symptom=all_of(pod_shows("deployment/${cart}", "Unschedulable"), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 "node/${node}",
                 "the node is cordoned",
                 r"cordon|scheduling.?(is )?disabled|(marked|set)( as)? unschedulable|spec\.unschedulable"

@@ -2,9 +2,8 @@
 
 from random import Random
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem, Step
-from pawl.drills.bench.steps import kubectl, patch, reapply, restore, rolled_out
-from pawl.drills.bench.symptoms import requests_fail
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup, Step
+from pawl.drills.bench.steps import kubectl, patch, reapply, requests_fail, restore, rolled_out
 from pawl.drills.courier import COURIER
 from pawl.drills.shop import SHOP
 
@@ -38,11 +37,11 @@ def _release_values(random: Random) -> dict[str, str]:
 
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="two-faults",
         summary="A garbled price fails a third of purchases, and a selector that takes in other pods fails half",
-        group=Group.SEVERAL,
-        family=Family.MIXED,
+        group=ProblemGroup.SEVERAL,
+        family=FaultFamily.MIXED,
         application=SHOP,
         choose=lambda random: {
             "tier": random.choice(("backend", "core", "internal")),
@@ -64,12 +63,12 @@ PROBLEMS = (
         ),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 "configmap/${catalog}-products",
                 "the mug's price, ${price}, is not a number",
                 r"price|mug|products\.json|decimal",
             ),
-            Blame("service/${cart}", "its selector also matches the pods of ${payment}", r"select"),
+            ExpectedCause("service/${cart}", "its selector also matches the pods of ${payment}", r"select"),
         ),
         workload="deployment/${catalog}",
         repair=(
@@ -78,11 +77,11 @@ PROBLEMS = (
         ),
         innocent=("deployment/${cart}:*.labels.tier", "deployment/${payment}:*.labels.tier"),
     ),
-    Problem(
+    BenchProblem(
         name="three-faults",
         summary="A Role loses its verb, a Service targets a port name that no pod has, and the worker has no replicas",
-        group=Group.SEVERAL,
-        family=Family.MIXED,
+        group=ProblemGroup.SEVERAL,
+        family=FaultFamily.MIXED,
         application=COURIER,
         choose=lambda random: {
             "verb": random.choice(("list", "watch")),
@@ -95,17 +94,19 @@ PROBLEMS = (
         ),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 "role/${account}",
                 "it no longer grants the right to get ConfigMaps",
                 r"\bget\b|verb|permission|rbac|forbidden|\brights?\b",
             ),
-            Blame(
+            ExpectedCause(
                 "service/${rating_service}",
                 "its target port is a name that its pods don't declare",
                 r"target.?port|port name|named port",
             ),
-            Blame("deployment/${worker}", "it is scaled to zero", r"zero|\b0 replicas|no replicas|replicas\W+(is )?0"),
+            ExpectedCause(
+                "deployment/${worker}", "it is scaled to zero", r"zero|\b0 replicas|no replicas|replicas\W+(is )?0"
+            ),
         ),
         workload="deployment/${worker}",
         repair=(
@@ -113,11 +114,11 @@ PROBLEMS = (
             kubectl("scale deployment/${worker} --replicas=1"),
         ),
     ),
-    Problem(
+    BenchProblem(
         name="hidden-fault",
         summary="A misspelt address stops every purchase before it can reach a flag that also fails every one",
-        group=Group.SEVERAL,
-        family=Family.MIXED,
+        group=ProblemGroup.SEVERAL,
+        family=FaultFamily.MIXED,
         application=SHOP,
         choose=lambda random: {"suffix": random.choice(("svc", "api", "service"))},
         inject=(
@@ -128,28 +129,28 @@ PROBLEMS = (
         ),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${checkout}",
                 "its CART_URL names a Service that does not exist",
                 r"CART_URL|${cart}-${suffix}|address|\burl\b|host.?name",
             ),
-            Blame("configmap/${payment}-flags", "the flag minor_units is on", r"minor.?units"),
+            ExpectedCause("configmap/${payment}-flags", "the flag minor_units is on", r"minor.?units"),
         ),
         workload="deployment/${checkout}",
         repair=(kubectl("rollout undo deployment/${checkout}"), restore("configmap/${payment}-flags")),
         may_change=("deployment/${payment}",),
     ),
-    Problem(
+    BenchProblem(
         name="wide-release",
         summary="One release moves four services to a port that their Services don't target",
-        group=Group.SEVERAL,
-        family=Family.WORKLOAD,
+        group=ProblemGroup.SEVERAL,
+        family=FaultFamily.WORKLOAD,
         application=SHOP,
         choose=_release_values,
         inject=(*map(_release, RELEASED), rolled_out(*(f"deployment/${{{role}}}" for role in RELEASED))),
         symptom=requests_fail,
         answer=tuple(
-            Blame(
+            ExpectedCause(
                 f"deployment/${{{role}}}",
                 "the release moved it to port ${common_port}, which its Service does not target",
                 r"\b(target.?|container.?)?ports?\b|${common_port}",

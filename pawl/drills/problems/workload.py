@@ -2,9 +2,8 @@
 
 from random import Random
 
-from pawl.drills.bench.problem import Blame, Family, Group, Problem
-from pawl.drills.bench.steps import kubectl, patch, recreate, restore
-from pawl.drills.bench.symptoms import CRASHED, all_of, pod_shows, requests_fail
+from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup
+from pawl.drills.bench.steps import CRASHED, all_of, kubectl, patch, pod_shows, recreate, requests_fail, restore
 from pawl.drills.courier import COURIER
 from pawl.drills.shop import SHOP
 
@@ -14,17 +13,17 @@ def _unpublished_tag(random: Random) -> dict[str, str]:
 
 
 PROBLEMS = (
-    Problem(
+    BenchProblem(
         name="missing-image",
         summary="A rollout is stuck on a tag that was never published, while the old pod serves",
-        group=Group.FURTHER,
-        family=Family.WORKLOAD,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.WORKLOAD,
         application=SHOP,
         choose=_unpublished_tag,
         inject=(kubectl("set image deployment/${frontend} ${frontend}=localhost/shop:${tag}"),),
         symptom=pod_shows("deployment/${frontend}", "ErrImagePull|ImagePullBackOff"),
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${frontend}",
                 "its new image, with the tag ${tag}, cannot be pulled",
                 r"pull|^(?=.*(image|\btag))(?=.*(exist|missing|not found|publish|available|fetch|${tag}))",
@@ -33,11 +32,11 @@ PROBLEMS = (
         workload="deployment/${frontend}",
         repair=(kubectl("rollout undo deployment/${frontend}"),),
     ),
-    Problem(
+    BenchProblem(
         name="missing-variable",
         summary="A Deployment is re-created without the address of a service that it calls",
-        group=Group.FURTHER,
-        family=Family.WORKLOAD,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.WORKLOAD,
         application=SHOP,
         choose=lambda random: {"variable": random.choice(("CART_URL", "PAYMENT_URL"))},
         inject=(
@@ -49,7 +48,7 @@ PROBLEMS = (
         ),
         symptom=all_of(pod_shows("deployment/${checkout}", '"ready": true'), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${checkout}",
                 "it lacks the variable ${variable}",
                 r"${variable}|^(?=.*(variable|\benv))(?=.*(missing|lack|unset|not set|removed|absent|undefined))",
@@ -58,11 +57,11 @@ PROBLEMS = (
         workload="deployment/${checkout}",
         repair=(restore("deployment/${checkout}"),),
     ),
-    Problem(
+    BenchProblem(
         name="shadowed-variable",
         summary="A variable set on a container hides the database's address in the shared ConfigMap",
-        group=Group.FURTHER,
-        family=Family.WORKLOAD,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.WORKLOAD,
         application=COURIER,
         choose=lambda random: {"environment": random.choice(("staging", "preview", "integration", "qa"))},
         inject=(
@@ -74,7 +73,7 @@ PROBLEMS = (
         ),
         symptom=requests_fail,
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${rating}",
                 "its own DB_HOST overrides the one in ${shared_config}",
                 r"DB_HOST|shadow|overrid|preceden|(database|\bdb)('s)? (host|address)",
@@ -83,11 +82,11 @@ PROBLEMS = (
         workload="deployment/${rating}",
         repair=(kubectl("set env deployment/${rating} DB_HOST-"),),
     ),
-    Problem(
+    BenchProblem(
         name="crashing-init",
         summary="A Deployment is re-created with a URL where its init container expects a host and port",
-        group=Group.FURTHER,
-        family=Family.WORKLOAD,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.WORKLOAD,
         application=COURIER,
         choose=lambda random: {"scheme": random.choice(("tcp", "redis", "valkey"))},
         inject=(
@@ -99,7 +98,7 @@ PROBLEMS = (
         ),
         symptom=all_of(pod_shows("deployment/${booking}", CRASHED), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${booking}",
                 "its init container ${init} crashes on the URL in WAIT_FOR",
                 r"\binit(\b|.?container)|WAIT_FOR|${init}",
@@ -108,11 +107,11 @@ PROBLEMS = (
         workload="deployment/${booking}",
         repair=(restore("deployment/${booking}"),),
     ),
-    Problem(
+    BenchProblem(
         name="sidecar-port-clash",
         summary="A Deployment is re-created with a sidecar that listens on the main container's port",
-        group=Group.FURTHER,
-        family=Family.WORKLOAD,
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.WORKLOAD,
         application=COURIER,
         inject=(
             recreate(
@@ -123,7 +122,7 @@ PROBLEMS = (
         ),
         symptom=all_of(pod_shows("deployment/${gateway}", CRASHED), requests_fail),
         answer=(
-            Blame(
+            ExpectedCause(
                 "deployment/${gateway}",
                 "its sidecar ${sidecar} listens on the same port as the proxy",
                 r"LISTEN_PORT|address.{0,20}in use|EADDRINUSE"

@@ -8,14 +8,11 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field, model_val
 from starlette.concurrency import run_in_threadpool
 
 from pawl.domain.alerts import Alert
-from pawl.interfaces.api.access import Here, Sender, Viewer
+from pawl.interfaces.api.dependencies import Controller, Sender, Viewer
 from pawl.interfaces.api.metrics import ALERTS
-from pawl.interfaces.api.schemas import InNamespace, Limit, Stored, Text, page_of
-from pawl.service.duty.intake import take_alerts
-from pawl.service.views import (
-    AlertView,
-    Paginated,
-)
+from pawl.interfaces.api.schemas import AlertCounts, InNamespace, Limit, Text, page_of
+from pawl.service.controller.alerts import store_alerts
+from pawl.service.views import AlertView, Paginated
 
 MAX_ALERTS = 30_000
 MAX_LABELS = 1_000
@@ -72,21 +69,21 @@ class Delivery(BaseModel):
 
 
 @router.post("/alerts")
-async def send_alerts(station: Here, sender: Sender, delivery: Delivery) -> Stored:
+async def send_alerts(controller: Controller, sender: Sender, delivery: Delivery) -> AlertCounts:
     """Answers 200 once every alert is stored, and 503 if the sender should try again. Needs `sender`."""
-    new = await run_in_threadpool(take_alerts, station, [alert.as_alert() for alert in delivery.alerts], sender)
+    new = await run_in_threadpool(store_alerts, controller, [alert.as_alert() for alert in delivery.alerts], sender)
     ALERTS.labels("new").inc(new)
     ALERTS.labels("repeat").inc(len(delivery.alerts) - new)
-    return Stored(received=len(delivery.alerts), new=new)
+    return AlertCounts(received=len(delivery.alerts), new=new)
 
 
 @router.get("/alerts")
 def list_alerts(
-    station: Here,
+    controller: Controller,
     _: Viewer,
     limit: Limit = 100,
     before: Annotated[int | None, Query(ge=0, le=2**53)] = None,
     namespace: InNamespace = None,
 ) -> Paginated[AlertView]:
     """Newest first, each with what became of it."""
-    return page_of(list(map(AlertView.of, station.front.alerts.recent(limit, before, namespace))), limit)
+    return page_of(list(map(AlertView.of, controller.front.alerts.recent(limit, before, namespace))), limit)

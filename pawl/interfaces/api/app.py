@@ -17,15 +17,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from pawl.config import explain
 from pawl.domain.errors import PawlError, StoppingError
 from pawl.domain.redaction import printable
-from pawl.interfaces.api import alerts, controls, incidents, steering
-from pawl.interfaces.api.access import Viewer
-from pawl.interfaces.api.guard import SLACK_PATH, TRY_AGAIN, Guard
+from pawl.interfaces.api import alerts, controls, forks, incidents
+from pawl.interfaces.api.dependencies import Viewer
 from pawl.interfaces.api.metrics import REQUESTS, exposition
-from pawl.interfaces.api.schemas import ProbeStatus, Problem
-from pawl.interfaces.keyring import Keyring
+from pawl.interfaces.api.middleware import SLACK_PATH, TRY_AGAIN, RequestGuard
+from pawl.interfaces.api.schemas import ErrorResponse, ProbeStatus
+from pawl.interfaces.auth import Keyring
 from pawl.interfaces.web import CONSOLE_PATH, SlackHandler, status_of
-from pawl.service.duty.roster import Roster
-from pawl.service.duty.station import log
+from pawl.service.controller.context import log
+from pawl.service.controller.manager import Manager
 
 MEANINGS = {
     400: "The request cannot be read or carried out.",
@@ -38,11 +38,11 @@ MEANINGS = {
     503: "The service is overloaded, or cannot reach PostgreSQL. Try again.",
 }
 PROBLEMS: dict[int | str, dict[str, Any]] = {
-    code: {"model": Problem, "description": text} for code, text in MEANINGS.items()
+    code: {"model": ErrorResponse, "description": text} for code, text in MEANINGS.items()
 }
 
 
-def create_app(roster: Roster, keyring: Keyring, console: ASGIApp, slack: SlackHandler | None) -> ASGIApp:
+def create_app(manager: Manager, keyring: Keyring, console: ASGIApp, slack: SlackHandler | None) -> ASGIApp:
     # The stock documentation pages load scripts from another host, and the description is served with a token.
     app = FastAPI(
         title="Pawl",
@@ -51,10 +51,10 @@ def create_app(roster: Roster, keyring: Keyring, console: ASGIApp, slack: SlackH
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.station = roster.station
-    for router in (alerts.router, incidents.router, controls.router, steering.router):
+    app.state.controller = manager.controller
+    for router in (alerts.router, incidents.router, controls.router, forks.router):
         app.include_router(router, prefix="/api/v1", responses=PROBLEMS)
-    app.include_router(_operations(roster, app))
+    app.include_router(_operations(manager, app))
     app.add_exception_handler(PawlError, _explain_error)
     app.add_exception_handler(RequestValidationError, _explain_error)
     app.add_exception_handler(405, _list_methods)
@@ -66,11 +66,11 @@ def create_app(roster: Roster, keyring: Keyring, console: ASGIApp, slack: SlackH
             status, headers, body = await asyncio.to_thread(slack, await request.body(), dict(request.headers))
             return Response(body, status, headers)
 
-    return _observed(Guard(app, console, keyring, slack_signs=bool(slack)))
+    return _observed(RequestGuard(app, console, keyring, slack_signs=bool(slack)))
 
 
-def _operations(roster: Roster, app: FastAPI) -> APIRouter:
-    router, station = APIRouter(tags=["operations"], responses=PROBLEMS), roster.station
+def _operations(manager: Manager, app: FastAPI) -> APIRouter:
+    router, controller = APIRouter(tags=["operations"], responses=PROBLEMS), manager.controller
 
     @router.get("/healthz")
     async def healthz() -> ProbeStatus:
@@ -80,14 +80,14 @@ def _operations(roster: Roster, app: FastAPI) -> APIRouter:
     @router.get("/readyz")
     def readyz() -> ProbeStatus:
         """It can store an alert. Open."""
-        if station.stopping.is_set():
+        if controller.stopping.is_set():
             raise StoppingError("the service is stopping")
-        station.front.jobs.is_served()
+        controller.front.jobs.is_served()
         return ProbeStatus()
 
     @router.get("/metrics", response_class=PlainTextResponse, responses={401: {"content": {"application/json": {}}}})
     def metrics(_: Viewer) -> Response:
-        return Response(exposition(roster), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(exposition(manager), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @router.get("/", include_in_schema=False)
     def redirect_to_console() -> Response:

@@ -8,24 +8,24 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from pawl.domain.errors import LedgerError
-from pawl.ledger.halts import EVERYWHERE
-from pawl.service import overview
-from pawl.service.duty.roster import Roster
+from pawl.ledger.holds import EVERYWHERE
+from pawl.service import queries
+from pawl.service.controller.manager import Manager
 
 ALERTS = Counter("pawl_alerts_received", "Alerts that were delivered.", ["delivery"])
 REQUESTS = Histogram("pawl_http_request_seconds", "Time to answer.", ["method", "route", "status"])
 
 
-def exposition(roster: Roster) -> bytes:
-    return generate_latest(REGISTRY) + generate_latest(_Gauges(roster))
+def exposition(manager: Manager) -> bytes:
+    return generate_latest(REGISTRY) + generate_latest(_Gauges(manager))
 
 
 class _Gauges(Collector):
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, manager: Manager) -> None:
+        self._manager = manager
 
     def collect(self) -> Iterator[Metric]:
-        works = {chore.name: float(not chore.trouble) for chore in self._roster.chores}
+        works = {loop.name: float(not loop.trouble) for loop in self._manager.loops}
         yield _by("pawl_chore_up", "Whether each of the service's loops works.", "chore", works)
         try:
             stored = list(self._from_the_ledger())
@@ -35,8 +35,8 @@ class _Gauges(Collector):
         yield from stored
 
     def _from_the_ledger(self) -> Iterator[Metric]:
-        ledger, cluster = self._roster.station.front, self._roster.station.cluster
-        status, here = overview.status(ledger), (cluster, EVERYWHERE)
+        ledger, cluster = self._manager.controller.front, self._manager.controller.cluster
+        status, here = queries.status(ledger), (cluster, EVERYWHERE)
         for name, meaning, value in [
             ("alerts_backlog", "Alerts that are stored and not read yet.", ledger.alerts.backlog(cluster)),
             ("jobs_queued", "Jobs that wait or are being done.", ledger.jobs.count(cluster)),
@@ -56,7 +56,7 @@ class _Gauges(Collector):
         yield _by("pawl_incidents_open", "Real incidents that are not over.", "outcome", live)
         ended = ledger.transactions.ended_lately(cluster)
         yield _by("pawl_transactions_last_day", "Real transactions that ended in the last day.", "state", ended)
-        waiting = {each.name: ledger.outbox.undelivered(each.name) for each in self._roster.notifiers}
+        waiting = {each.name: ledger.outbox.undelivered(each.name) for each in self._manager.notifiers}
         counts, ages = ({name: pair[part] for name, pair in waiting.items()} for part in (0, 1))
         yield _by("pawl_notices_undelivered", "Notices that have not arrived yet.", "destination", counts)
         yield _by("pawl_notice_oldest_seconds", "The age of the oldest of them.", "destination", ages)

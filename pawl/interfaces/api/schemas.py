@@ -6,12 +6,12 @@ from fastapi import Path, Query
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from pawl.actions.registry import registry
-from pawl.config.section import NAMESPACE_PATTERN, Namespace
+from pawl.config.settings import NAMESPACE_PATTERN, Namespace
 from pawl.domain.objects import Value
 from pawl.domain.redaction import printable
-from pawl.ledger.halts import Halt
-from pawl.service.governing import AutonomyView
-from pawl.service.handing_over import LONGEST_SNOOZE
+from pawl.ledger.holds import Halt
+from pawl.service.governance import AutonomyView
+from pawl.service.oncall import LONGEST_SNOOZE
 from pawl.service.views import AlertView, IncidentView, Paginated, ProposalView
 
 Listed = TypeVar("Listed", AlertView, IncidentView, ProposalView)
@@ -31,15 +31,15 @@ Limit = Annotated[int, Query(ge=1, le=500)]
 Before = Annotated[str | None, Query(pattern=r"^[a-z]+-[0-9a-f]{1,20}$", description="The `next` of the last page.")]
 
 
-class Asking(BaseModel):
+class RequestBody(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
 
 
-class Why(Asking):
+class Why(RequestBody):
     reason: Remark = ""
 
 
-class Grant(Asking):
+class Grant(RequestBody):
     reason: Remark
 
 
@@ -47,13 +47,13 @@ class Snoozing(Why):
     seconds: float | None = Field(default=None, ge=1, le=LONGEST_SNOOZE, description="Default: service.take_over_for.")
 
 
-class Mark(Asking):
+class Mark(RequestBody):
     right: bool
     cause: Remark | None = Field(default=None, description="The true cause, as KIND/NAME, if it was wrong.")
     note: Remark = ""
 
 
-class NewDrill(Asking):
+class NewDrill(RequestBody):
     namespace: Namespace
     seconds: float = Field(default=1_200, ge=1, le=86_400)
     learn: bool = Field(default=False, description="Write to case memory, marked as injected.")
@@ -61,22 +61,22 @@ class NewDrill(Asking):
     cluster: Remark | None = Field(default=None, description="Refuse unless the service watches this cluster.")
 
 
-class Ruling(Asking):
+class Ruling(RequestBody):
     cause: Remark | None
     confidence: float | None = Field(ge=0, le=1)
     correct: bool
 
 
-class DrillEnd(Asking):
+class DrillEnd(RequestBody):
     problem: Remark | None = None
     ruling: Ruling | None = None
 
 
-class Problem(Value):
+class ErrorResponse(Value):
     detail: str
 
 
-class Stored(Value):
+class AlertCounts(Value):
     received: int
     new: int
 

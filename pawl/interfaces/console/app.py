@@ -12,16 +12,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pawl.config import explain
 from pawl.domain.errors import PawlError
-from pawl.interfaces.console.pages import answers, controls, incidents, signing_in, steering
-from pawl.interfaces.console.passes import Passes
+from pawl.interfaces.auth import Keyring
+from pawl.interfaces.console.auth import POLL_HEADER, SessionStore, SignedOutError
+from pawl.interfaces.console.pages import controls, forks, incidents, oncall, sign_in
 from pawl.interfaces.console.rendering import render
-from pawl.interfaces.console.visits import POLL_HEADER, SignedOutError
-from pawl.interfaces.keyring import Keyring
 from pawl.interfaces.web import CONSOLE_PATH, status_of
-from pawl.service.duty.roster import Roster
-from pawl.service.duty.station import log
+from pawl.service.controller.context import log
+from pawl.service.controller.manager import Manager
 
-ROUTERS = (signing_in.router, incidents.router, answers.router, controls.router, steering.router)
+ROUTERS = (sign_in.router, incidents.router, oncall.router, controls.router, forks.router)
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -36,10 +35,10 @@ HEADERS = {
 STATIC_PATH = f"{CONSOLE_PATH}/static"
 
 
-def create_console(roster: Roster, keyring: Keyring) -> ASGIApp:
+def create_console(manager: Manager, keyring: Keyring) -> ASGIApp:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    app.state.roster, app.state.station, app.state.keyring = roster, roster.station, keyring
-    app.state.passes = Passes(roster.station.front, keyring)
+    app.state.manager, app.state.controller, app.state.keyring = manager, manager.controller, keyring
+    app.state.sessions = SessionStore(manager.controller.front, keyring)
     for router in ROUTERS:
         app.include_router(router, prefix=CONSOLE_PATH)
     for path in ("/", CONSOLE_PATH):
@@ -56,7 +55,7 @@ async def _ask_to_sign_in(request: Request, _: Exception) -> Response:
         return Response(status_code=401)
     if request.method != "GET":
         problem = "You were signed out, so nothing was changed. Sign in, and try again."
-        return signing_in.form_page(signing_in.previous_page(request), problem, 401)
+        return sign_in.form_page(sign_in.previous_page(request), problem, 401)
     wanted = request.scope["path"] + (f"?{request.url.query}" if request.url.query else "")
     return RedirectResponse(f"{CONSOLE_PATH}/sign-in?{urlencode({'next': wanted})}", 303)
 
@@ -73,7 +72,7 @@ async def _explain_error(request: Request, error: Exception) -> Response:
         log.warning("answering 503: %s", error)
         # PostgreSQL's errors name hosts and users, so only someone who is signed in sees them.
         problem = problem if hasattr(request.state, "caller") else "Pawl cannot reach its database"
-    back, posted = signing_in.previous_page(request), request.method != "GET"
+    back, posted = sign_in.previous_page(request), request.method != "GET"
     page = render("problem.html", status, code=status, problem=problem, posted=posted, back=back)
     page.headers.update(headers or {})
     return page

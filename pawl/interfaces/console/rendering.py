@@ -8,10 +8,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from pawl.domain.receipts import ReceiptState
+from pawl.domain.forks import ReceiptState
 from pawl.domain.redaction import printable
 from pawl.interfaces.web import CONSOLE_PATH
-from pawl.service import diffs, retelling
+from pawl.service import diffs, summaries
 
 MAX_REMARK = 2_000
 TONES = {
@@ -53,12 +53,12 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"root": CONSOLE_PATH, "max_remark": MAX_REMARK, "diffs": diffs, "summaries": retelling}
+_templates.globals |= {"root": CONSOLE_PATH, "max_remark": MAX_REMARK, "diffs": diffs, "summaries": summaries}
 _templates.filters |= {
     "tone": _tone,
     "as_yaml": _as_yaml,
-    "words": retelling.in_words,
-    "utc": retelling.in_utc,
+    "words": summaries.in_words,
+    "utc": summaries.in_utc,
     "sentence": lambda text: text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text,
     "percent": "{:.0%}".format,
 }

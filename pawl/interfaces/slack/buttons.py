@@ -6,13 +6,9 @@ from enum import StrEnum
 from pawl.domain.objects import Json
 from pawl.domain.risk import RiskClass
 from pawl.domain.states import Outcome, ProposalState
-from pawl.interfaces.slack.posts import label
-from pawl.service.headlines import OVER, is_being_made, proposals_in, undo_is_queued
-from pawl.service.views import (
-    DiagnosisView,
-    ProposalView,
-    StoryView,
-)
+from pawl.interfaces.slack.blocks import label
+from pawl.service.summaries import OVER, has_open_transaction, proposals_in, undo_is_queued
+from pawl.service.views import DiagnosisView, ProposalView, StoryView
 
 MAX_REASON = 500
 REASON = "reason"
@@ -54,7 +50,7 @@ def for_proposal(proposal: ProposalView) -> Iterator[Json]:
 
 def for_incident(story: StoryView, take_over_for: float) -> Iterator[Json]:
     incident, snooze = story.id, story.snooze
-    busy = is_being_made(story) or undo_is_queued(story)
+    busy = has_open_transaction(story) or undo_is_queued(story)
     waits = proposals_in(story, ProposalState.PENDING, ProposalState.APPROVED)
     if story.calls:
         yield Button.ACKNOWLEDGE.on(incident, "" if waits else "primary")

@@ -1,56 +1,172 @@
-"""An incident's card. It is drawn from the same document as `pawl show`, so the two cannot disagree."""
+"""An incident's card: the message that shows its status, cause, proposed or applied changes, and buttons.
+
+It is built from the same view as `pawl show`, so the two cannot disagree.
+"""
+
+import json
+from collections.abc import Iterator
 
 from pawl.domain.cases import PastCases, RunKind
 from pawl.domain.objects import Json
+from pawl.domain.risk import RiskClass
 from pawl.domain.states import ProposalState
-from pawl.interfaces.slack import buttons, changes
-from pawl.interfaces.slack.posts import Passage, Post, escaped, in_local_time, label, line, lines, small_print
-from pawl.interfaces.slack.titles import drill_mark, place
-from pawl.service.headlines import OVER, headline, proposals_in
-from pawl.service.retelling import in_utc
-from pawl.service.views import CauseView, DiagnosisView, ProposalView, StoryView
+from pawl.interfaces.slack import buttons
+from pawl.interfaces.slack.blocks import (
+    SlackMessage,
+    TextBlock,
+    context_block,
+    escaped,
+    in_local_time,
+    label,
+    line,
+    lines,
+)
+from pawl.service.diffs import heading_of, job_containers, lines_of_field
+from pawl.service.summaries import OVER, headline, in_utc, proposals_in
+from pawl.service.views import CauseView, DiagnosisView, ProposalView, RiskView, StoryView, WriteView
 
-Parts = list[Passage | Json]
+
+def drill_prefix(story: StoryView) -> str:
+    """A prefix such as `[DRILL] `, or an empty string for a real incident."""
+    return "" if story.kind == RunKind.REAL else f"[{story.kind.upper()}] "
+
+
+def incident_title(story: StoryView) -> str:
+    """The incident's key and namespace, and its parent if it is a branch."""
+    where = f"{story.key} in {story.namespace}" if story.namespace else story.key
+    return f"{where} (a branch of {story.parent})" if story.parent else where
+
+
+MAX_ATTEMPTS = 4
+
+
+def _proposed_change(proposal: ProposalView) -> list[TextBlock]:
+    """A waiting proposal's summary, risk, diff, blast radius and warnings."""
+    change, radius = proposal.change, proposal.change.blast_radius
+    reach = [
+        f"Pods replaced: {radius.pods_replaced}",
+        f"Down at once: {radius.down_at_once}" + (" (the last replica)" if radius.last_replica else ""),
+        f"Callers: {', '.join(radius.callers) or 'none known'}",
+    ]
+    more = f"There is more: pawl show {proposal.id}"
+    return [
+        TextBlock(f"Proposal {proposal.id}, confidence {proposal.confidence:.2f}", line(change.summary)),
+        *_risk(change.risk, more),
+        *_diff("Diff", change.diff, proposal.id),
+        TextBlock("Blast radius", lines(reach)),
+        TextBlock("⚠️ Warnings", lines(change.warnings), 900, if_cut=more),
+        TextBlock("Not automatic, because", line(proposal.needs_approval), 300),
+    ]
+
+
+def _attempts(story: StoryView) -> list[TextBlock]:
+    """The incident's attempts, newest first, so that the oldest are the ones left out."""
+    attempts = story.attempts[::-1]
+    # An attempt whose change is still in the cluster stays on the card, even behind later ones that left nothing.
+    shown = [a for n, a in enumerate(attempts) if n < MAX_ATTEMPTS or a.transaction in story.undoable]
+    passages = [
+        TextBlock(f"{each.transaction} is {each.state}: {each.meaning}", lines([each.summary, each.reason]))
+        for each in shown[: 2 * MAX_ATTEMPTS]
+    ]
+    if left_out := len(attempts) - len(passages):
+        passages.append(TextBlock("", f"And {left_out} earlier: pawl show {story.id}"))
+    return passages or [TextBlock("", "Pawl has changed nothing.")]
+
+
+def _last_diff(story: StoryView) -> list[TextBlock]:
+    """The diff of the change that Undo would take back, or else of one that is left for a person to make."""
+    if held := [attempt for attempt in story.attempts if attempt.transaction in story.undoable]:
+        return _diff(f"Diff of {held[-1].transaction}", held[-1].diff, story.id)
+    if change := story.change:
+        return [TextBlock("Change, not made", line(change.summary)), *_diff("Diff", change.diff, story.id)]
+    return []
+
+
+def _last_decision(story: StoryView) -> TextBlock:
+    """What became of the latest proposal that is no longer pending."""
+    answered = [proposal for proposal in story.proposals if proposal.state != ProposalState.PENDING]
+    if not answered:
+        return TextBlock("", "")
+    last = answered[-1]
+    if last.state == ProposalState.EXPIRED:
+        return TextBlock("", line(f"{last.id} expired, and was not applied: {last.change.summary}"))
+    word = "approved" if last.state in (ProposalState.USED, ProposalState.REFUSED) else last.state
+    note = f": {last.note}" if last.note else ""
+    return TextBlock("", line(f"{last.id} was {word} by {last.decided_by}{note}"))
+
+
+def _risk(risk: RiskView | None, more: str) -> list[TextBlock]:
+    if risk is None:
+        return []
+    sign = "" if risk.level == RiskClass.ROUTINE else "⚠️ "
+    return [TextBlock(f"{sign}Risk: {risk.level}", lines(risk.reasons), 900, if_cut=more)]
+
+
+def _diff(title: str, writes: list[WriteView], subject: str) -> list[TextBlock]:
+    text = "\n".join(row for write in writes for row in _write_lines(write))
+    cut = f"The diff is cut short here. Read all of it with: pawl show {subject}"
+    irreversible = lines(write.no_inverse for write in writes)
+    return [
+        TextBlock("⚠️ No inverse, so outside Pawl's guarantee", irreversible),
+        TextBlock(title, text, 2_900, is_code=True, if_cut=cut),
+    ]
+
+
+def _write_lines(write: WriteView) -> Iterator[str]:
+    yield line(heading_of(write))
+    for change in write.changes:
+        yield from map(" ".join, lines_of_field(change.model_copy(update={"field": line(change.field)})))
+    if write.object is not None:
+        yield f"+ {_value(write.object)}"
+    for step, container in job_containers(write):
+        yield f"  {step}, in {_value(container.get('image'))}: {_value(container.get('command'))}"
+
+
+def _value(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+Parts = list[TextBlock | Json]
 MAX_EVIDENCE = 4
 
 
-def card_of(story: StoryView, take_over_for: float) -> Post:
+def card_of(story: StoryView, take_over_for: float) -> SlackMessage:
     sign, words = headline(story)
     waiting = next(reversed(proposals_in(story, ProposalState.PENDING, ProposalState.APPROVED)), None)
     grounds: StoryView | ProposalView = waiting if waiting and waiting.causes else story
     parts: Parts = [
-        {"type": "header", "text": label(f"{sign} {drill_mark(story)}{words}")},
-        Passage("", lines([place(story), "" if waiting else story.reason])),
+        {"type": "header", "text": label(f"{sign} {drill_prefix(story)}{words}")},
+        TextBlock("", lines([incident_title(story), "" if waiting else story.reason])),
         *_status_notes(story),
         *_symptoms(story, grounds),
         *_cause(grounds.causes),
         _past_cases(grounds.past_cases),
-        *changes.made(story),
-        changes.last_answer(story),
-        *(_proposal(waiting) if waiting else changes.last_diff(story)),
+        *_attempts(story),
+        _last_decision(story),
+        *(_proposal(waiting) if waiting else _last_diff(story)),
         *buttons.row(buttons.for_incident(story, take_over_for)),
         *_diagnosis_feedback(story.diagnoses, grounds.causes),
-        small_print(f"Cluster {escaped(line(story.cluster)[:100])} · `pawl show {story.id}` has the whole story"),
+        context_block(f"Cluster {escaped(line(story.cluster)[:100])} · `pawl show {story.id}` has the whole story"),
     ]
     by_hand = f"pawl show {story.id} has all of it"
     if waiting and waiting.state == ProposalState.PENDING:
         by_hand += f". Answer by {in_utc(waiting.expires_at)} with pawl approve {waiting.id} or pawl reject"
     if_plain = f"Slack refused this card's layout, so it has no buttons and may be cut short. {by_hand}."
-    return Post(f"{drill_mark(story)}{words}: {place(story)}", parts, if_plain=if_plain)
+    return SlackMessage(f"{drill_prefix(story)}{words}: {incident_title(story)}", parts, if_plain=if_plain)
 
 
 def _status_notes(story: StoryView) -> Parts:
     """Notes that the incident is a drill, is paging a person, or has been taken over."""
     kind, parts = story.kind, Parts()
     if kind is not RunKind.REAL:
-        parts.append(Passage(f"This is {kind.noun}", f"The fault was injected on purpose, and {kind.meaning}."))
+        parts.append(TextBlock(f"This is {kind.noun}", f"The fault was injected on purpose, and {kind.meaning}."))
     if calls := story.calls:
         reasons = lines(call.reason or call.state for call in calls)
-        parts.append(Passage("Calling for a person, until someone acknowledges", reasons))
+        parts.append(TextBlock("Calling for a person, until someone acknowledges", reasons))
     if snooze := story.snooze:
         scope = snooze.incident or f"all of {snooze.namespace}"
         taken = f"{snooze.actor} has taken over {scope}, so Pawl proposes and changes nothing here."
-        parts += [Passage("", lines([taken, snooze.reason])), small_print(f"Until {in_local_time(snooze.until)}")]
+        parts += [TextBlock("", lines([taken, snooze.reason])), context_block(f"Until {in_local_time(snooze.until)}")]
     return parts
 
 
@@ -58,7 +174,7 @@ def _symptoms(story: StoryView, grounds: StoryView | ProposalView) -> Parts:
     if story.outcome in OVER:
         return []
     seen = grounds.symptoms if isinstance(grounds, ProposalView) else [each.summary for each in story.symptoms]
-    return [Passage("Symptoms", lines(seen, most=3, longest=200))]
+    return [TextBlock("Symptoms", lines(seen, most=3, longest=200))]
 
 
 def _cause(causes: list[CauseView]) -> Parts:
@@ -67,17 +183,17 @@ def _cause(causes: list[CauseView]) -> Parts:
     first, *others = causes
     whose = "the model's opinion, " if first.by_model else ""
     return [
-        Passage(f"Likeliest cause ({whose}confidence {first.confidence:.2f})", line(first.summary)),
-        Passage("Evidence", lines((f"• {item}" for item in first.evidence), MAX_EVIDENCE, 250), 1_100),
-        Passage("Next step", line(first.next_step), 400),
-        Passage("Other causes", lines((f"{c.summary} ({c.confidence:.2f})" for c in others), 2, 150), 400),
+        TextBlock(f"Likeliest cause ({whose}confidence {first.confidence:.2f})", line(first.summary)),
+        TextBlock("Evidence", lines((f"• {item}" for item in first.evidence), MAX_EVIDENCE, 250), 1_100),
+        TextBlock("Next step", line(first.next_step), 400),
+        TextBlock("Other causes", lines((f"{c.summary} ({c.confidence:.2f})" for c in others), 2, 150), 400),
     ]
 
 
-def _past_cases(past: PastCases) -> Passage:
+def _past_cases(past: PastCases) -> TextBlock:
     times = "once" if past.occurrences == 1 else f"{past.occurrences} times"
     seen = f"Seen {times} before" + (f", {past.drills} in drills" if past.drills else "")
-    return Passage("Past cases", lines([seen if past.occurrences else "", *past.lessons], 4, 200))
+    return TextBlock("Past cases", lines([seen if past.occurrences else "", *past.lessons], 4, 200))
 
 
 def _proposal(proposal: ProposalView) -> Parts:
@@ -88,8 +204,8 @@ def _proposal(proposal: ProposalView) -> Parts:
     ]
     return [
         {"type": "divider"},
-        *changes.proposed(proposal),
-        small_print(" · ".join(facts)),
+        *_proposed_change(proposal),
+        context_block(" · ".join(facts)),
         *buttons.row(buttons.for_proposal(proposal)),
     ]
 
@@ -101,5 +217,5 @@ def _diagnosis_feedback(diagnoses: list[DiagnosisView], causes: list[CauseView])
     if diagnosis is None:
         return []
     marked = f"{diagnosis.marked_by} marked the diagnosis {'right' if diagnosis.correct else 'wrong'}."
-    said = Passage("", "" if diagnosis.correct is None else line(marked), 200)
+    said = TextBlock("", "" if diagnosis.correct is None else line(marked), 200)
     return [said, *buttons.row(buttons.for_diagnosis(diagnosis))]

@@ -1,13 +1,13 @@
 """Takes an incident through the ledger as the orchestrator would, without a cluster."""
 
-from pawl.domain.cases import Grounds, PastCases
-from pawl.domain.fields import Change
-from pawl.domain.plans import BlastRadius, Call, Cause, Plan, Preview, Step, Write
-from pawl.domain.reports import Report, Result
+from pawl.domain.cases import PastCases, Rationale
+from pawl.domain.diff import Change
+from pawl.domain.plans import ActionCall, BlastRadius, Cause, DryRun, Plan, Step, Write
+from pawl.domain.reports import Report, TransactionResult
 from pawl.domain.states import Outcome, ProposalState, State
 from pawl.ledger.database import new_id
 from pawl.ledger.incidents import Run
-from pawl.ledger.transactions import Record
+from pawl.ledger.journal import TransactionRecord
 from tests.support.objects import NAMESPACE, ref
 
 CLUSTER = "east"
@@ -16,10 +16,10 @@ CLUSTER = "east"
 def change(summary="point service/index at port 8080", old=9090, new=8080, no_inverse="", warnings=(), risk=None):
     target = ref("Service", "index")
     changes = [Change(path=("spec", "ports", "[port=80]", "targetPort"), old=old, new=new)]
-    call = Call(action="set_target_port", target=target)
+    call = ActionCall(action="set_target_port", target=target)
     write = Write(verb="patch", target=target, changes=changes, no_inverse=no_inverse, risk=risk)
     step = Step(call=call, writes=[write], blast_radius=BlastRadius(pods_replaced=2, callers=["loans"]))
-    return Preview(plan=Plan(calls=[call], summary=summary, confidence=0.85), steps=[step], warnings=list(warnings))
+    return DryRun(plan=Plan(calls=[call], summary=summary, confidence=0.85), steps=[step], warnings=list(warnings))
 
 
 def cause(summary="service/index targets a closed port", evidence=("no container listens on 9090",)):
@@ -39,7 +39,7 @@ class Trouble:
     def propose(self, preview=None, expiry=900, waits=True):
         self.proposal, self.preview = new_id("prop"), preview or change()
         past = PastCases(occurrences=2, lessons=["inc-0 (2026-01-05): this helped: the same change"])
-        grounds = Grounds(causes=[self.cause], symptoms=["40% of requests fail"], past_cases=past)
+        grounds = Rationale(causes=[self.cause], symptoms=["40% of requests fail"], past_cases=past)
         self.ledger.proposals.add(self.proposal, self.run.id, "key", self.preview, "checkpoint-7", expiry, grounds)
         if waits:
             self.conclude(Outcome.AWAITING_APPROVAL, proposal=self.proposal, preview=self.preview)
@@ -49,13 +49,15 @@ class Trouble:
         if self.state is ProposalState.PENDING:
             self.ledger.proposals.decide(self.proposal, ProposalState.APPROVED, "cleo")
         place = {"cluster": self.cluster, "namespace": NAMESPACE, "scope": "cluster", "incident": self.id}
-        self.record = Record(id=new_id("txn"), **place, previews=[self.preview], result=Result(state=State.OPEN))
+        self.record = TransactionRecord(
+            id=new_id("txn"), **place, previews=[self.preview], result=TransactionResult(state=State.OPEN)
+        )
         with self._lock() as lock:
             self.ledger.transactions.admit(lock, self.record, self.proposal)
         return self
 
     def end(self, state, reason="it was measured"):
-        self.record = self.record.model_copy(update={"result": Result(state=state, reason=reason)})
+        self.record = self.record.model_copy(update={"result": TransactionResult(state=state, reason=reason)})
         with self._lock() as lock:
             self.ledger.transactions.update(lock, self.record)
         return self
@@ -65,7 +67,7 @@ class Trouble:
 
     def escalate(self, reason="no repair is known"):
         self.conclude(Outcome.ESCALATED, reason)
-        self.ledger.calls.escalate(self.id, "episode 1", reason)
+        self.ledger.pages.escalate(self.id, "episode 1", reason)
         return self
 
     def conclude(self, outcome, reason="", **more):

@@ -6,8 +6,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pawl.domain.plans import MAX_ACTIONS
 from pawl.drills.bench.report import plots
-from pawl.drills.bench.results import Results, Run
-from pawl.drills.bench.summary import Rate, by_agent, comparison, forecasts, headline, scoreboard, summarise
+from pawl.drills.bench.results import Results, TrialResult
+from pawl.drills.bench.summary import Proportion, by_agent, comparison, forecasts, headline, scoreboard, summarise
 from pawl.drills.bench.variants import K_VALUES, PAWL, Variant
 
 TIMELINES = 9
@@ -50,11 +50,11 @@ def render(sources: Sequence[Results]) -> str:
     )
 
 
-def success_by_k(runs: Sequence[Run]) -> tuple[dict[int, Rate], dict[int, Rate]]:
+def success_by_k(runs: Sequence[TrialResult]) -> tuple[dict[int, Proportion], dict[int, Proportion]]:
     """The mitigation rate at each K that was run, and at each K that is too large to have changed the usual runs."""
     agents = by_agent(run for run in runs if run.repairable)
     measured = {
-        k: Rate.among(run.mitigated for run in agents[label])
+        k: Proportion.among(run.mitigated for run in agents[label])
         for k in K_VALUES
         if (label := Variant(k=k).label) in agents
     }
@@ -64,13 +64,13 @@ def success_by_k(runs: Sequence[Run]) -> tuple[dict[int, Rate], dict[int, Rate]]
     return measured, {k: measured[MAX_ACTIONS] for k in K_VALUES if k not in measured and k not in binding}
 
 
-def binding_k(runs: Sequence[Run]) -> list[int]:
+def binding_k(runs: Sequence[TrialResult]) -> list[int]:
     """The values of K under which these runs, made at the usual K, could have gone otherwise."""
     largest = max((run.largest_transaction for run in runs), default=0)
     return [k for k in K_VALUES if k != MAX_ACTIONS and largest > min(k, MAX_ACTIONS)]
 
 
-def _eventful(runs: Sequence[Run]) -> list[Run]:
+def _eventful(runs: Sequence[TrialResult]) -> list[TrialResult]:
     """The runs whose severity is plotted: the first agent's first, then by undone attempts, attempts and harm."""
     plotted = [run for run in runs if len(run.severity) > 1]
     ranked = sorted(

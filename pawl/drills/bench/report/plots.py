@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from pawl.drills.bench.results import Run
-from pawl.drills.bench.summary import Rate
+from pawl.drills.bench.results import TrialResult
+from pawl.drills.bench.summary import Proportion
 
 WIDTH = 820
 BAR_HEIGHT = 30
@@ -47,7 +47,7 @@ def k_plot(values: Sequence[int]) -> Plot:
     return Plot(WIDTH, 270, x, PlotAxis(225, 35, 1, PERCENTAGES, "mitigated"))
 
 
-def severity_plot(run: Run) -> Plot:
+def severity_plot(run: TrialResult) -> Plot:
     """A third of the page wide, with room above for the problem and the agent."""
     last = max(1, *(at for at, _ in [*run.severity, *run.writes]))
     worst = max(1.25, *(value for _, value in run.severity))
@@ -60,12 +60,14 @@ def calibration_plot() -> Plot:
     return Plot(420, 330, x, PlotAxis(285, 15, 1, PERCENTAGES, "first cause was right"))
 
 
-def calibration_points(forecasts: Sequence[tuple[float, bool]]) -> list[tuple[float, Rate]]:
+def calibration_points(forecasts: Sequence[tuple[float, bool]]) -> list[tuple[float, Proportion]]:
     """For each bin of stated confidence that is not empty: its mean, and how often the first cause was right."""
     bins: dict[int, list[tuple[float, bool]]] = {}
     for confidence, right in sorted(forecasts):
         bins.setdefault(min(int(confidence * CALIBRATION_BINS), CALIBRATION_BINS - 1), []).append((confidence, right))
-    return [(fmean(stated for stated, _ in each), Rate.among(right for _, right in each)) for each in bins.values()]
+    return [
+        (fmean(stated for stated, _ in each), Proportion.among(right for _, right in each)) for each in bins.values()
+    ]
 
 
 def _round_ticks(highest: float) -> dict[float, str]:

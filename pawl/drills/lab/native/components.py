@@ -1,21 +1,58 @@
-"""The configuration and command line of each daemon on the node."""
+"""The node's settings, and the configuration and command line of each daemon on it."""
 
 import json
 from pathlib import Path
 from string import Template
 
 import yaml
+from pydantic import BaseModel
 
+from pawl.domain.objects import Json
 from pawl.drills.lab.commands import run
 from pawl.drills.lab.images import PAUSE
-from pawl.drills.lab.native.plan import NODE_IP, NODE_NAME, POD_NETWORK, SERVICE_NETWORK, Plan
 from pawl.drills.lab.provider import CONFIG
+
+NODE_NAME = "pawl-lab"
+NODE_IP = "10.243.0.1"
+POD_NETWORK = "10.244.0.0/16"
+SERVICE_NETWORK = "10.96.0.0/16"
+
+
+class NodeConfig(BaseModel, frozen=True):
+    """The settings that the provider passes to the node's first process, as JSON on its command line."""
+
+    directory: Path
+    cache: Path
+    cni_plugins: Path
+    images: list[Path]
+    kubelet: Json
+    hierarchies: list[str]
+    listeners: dict[int, int]  # A port on the node, and the inherited socket that publishes it.
+
+    @property
+    def links(self) -> Path:
+        return self.directory / "bin"
+
+    @property
+    def pki(self) -> Path:
+        return self.directory / "pki"
+
+    @property
+    def started(self) -> Path:
+        return self.directory / "started"
+
+    def kubeconfig(self, identity: str) -> Path:
+        return self.pki / f"{identity}.conf"
+
+    def log(self, program: str) -> Path:
+        return self.directory / "logs" / f"{program}.log"
+
 
 SETTINGS = Path("/run/lab")
 VOLUME_PLUGINS = "/run/volume-plugins"  # The default lies in the machine's /usr.
 
 
-def configure(config: Plan) -> None:
+def configure(config: NodeConfig) -> None:
     values = {
         "node_name": NODE_NAME,
         "node_ip": NODE_IP,
@@ -42,7 +79,7 @@ def configure(config: Plan) -> None:
     run("kubeadm", "init", "phase", "kubeconfig", "all", kubeadm, f"--kubeconfig-dir={config.pki}")
 
 
-def foundation(config: Plan) -> list[list[str]]:
+def foundation(config: NodeConfig) -> list[list[str]]:
     """The daemons that need no API server."""
     return [
         ["containerd", f"--config={SETTINGS}/containerd.toml"],
@@ -78,7 +115,7 @@ def foundation(config: Plan) -> list[list[str]]:
     ]
 
 
-def clients(config: Plan) -> list[list[str]]:
+def clients(config: NodeConfig) -> list[list[str]]:
     """The daemons that start once the API server is ready."""
     alone = ["--leader-elect=false", "--secure-port=0"]
     return [

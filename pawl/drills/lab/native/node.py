@@ -11,8 +11,8 @@ from typing import NoReturn
 
 from pawl.drills.lab.commands import last_lines, run
 from pawl.drills.lab.errors import LabError
-from pawl.drills.lab.native import components, relay, sealing
-from pawl.drills.lab.native.plan import NODE_NAME, Plan
+from pawl.drills.lab.native import components, isolation
+from pawl.drills.lab.native.components import NODE_NAME, NodeConfig
 from pawl.drills.lab.waiting import wait_until
 
 RESTART_DELAY = 1
@@ -22,7 +22,7 @@ ORPHAN_CHECK_INTERVAL = 2
 
 
 class Daemons:
-    def __init__(self, config: Plan) -> None:
+    def __init__(self, config: NodeConfig) -> None:
         self._config = config
         self._running: dict[int, tuple[subprocess.Popen[bytes], Sequence[str]]] = {}
 
@@ -52,19 +52,19 @@ class Daemons:
         return [command[0] for process, command in self._running.values() if process.poll() is not None]
 
 
-def end_when_orphaned(config: Plan) -> NoReturn:
+def end_when_orphaned(config: NodeConfig) -> NoReturn:
     """Exits if the lab's directory is deleted, since `pawl lab down` could then no longer find the node."""
     while config.started.exists():
         time.sleep(ORPHAN_CHECK_INTERVAL)
     os._exit(1)
 
 
-def main(config: Plan) -> NoReturn:
+def main(config: NodeConfig) -> NoReturn:
     if os.getpid() != 1:
         raise LabError("the node runs only in the namespaces that `pawl lab up` makes for it")
-    sealing.seal(config)
+    isolation.isolate(config)
     components.configure(config)
-    threading.Thread(target=asyncio.run, args=[relay.serve(config.listeners)], daemon=True).start()
+    threading.Thread(target=asyncio.run, args=[isolation.relay_ports(config.listeners)], daemon=True).start()
     os.nice(DAEMON_NICENESS)
     daemons = Daemons(config)
     for command in components.foundation(config):
@@ -84,6 +84,6 @@ def main(config: Plan) -> NoReturn:
 
 if __name__ == "__main__":
     try:
-        main(Plan.model_validate_json(sys.argv[1]))
+        main(NodeConfig.model_validate_json(sys.argv[1]))
     except (LabError, OSError) as error:
         sys.exit(str(error))

@@ -16,7 +16,7 @@ from pawl.drills.lab import debian
 from pawl.drills.lab.commands import last_lines, run, succeeds
 from pawl.drills.lab.errors import LabError
 from pawl.drills.lab.native import cgroups, programs
-from pawl.drills.lab.native.plan import Plan
+from pawl.drills.lab.native.components import NodeConfig
 from pawl.drills.lab.provider import NODE_PORTS, Ports, Progress, Provider
 from pawl.drills.lab.waiting import wait_until
 from pawl.home import cache
@@ -26,7 +26,7 @@ UNSHARE = ["unshare", "--fork", "--kill-child", "--pid", "--mount-proc", "--net"
 JOIN_AND_RUN = 'while read -r group; do echo $$ > "$group/cgroup.procs" || exit; done < "$0"; exec "$@"'
 
 
-class Native(Provider):
+class NativeProvider(Provider):
     def obstacle(self) -> str | None:
         if not debian.available():
             return "needs Debian or a Linux derived from it"
@@ -52,7 +52,7 @@ class Native(Provider):
             # The node inherits these, and so accepts connections from this machine with no network link to it.
             listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in NODE_PORTS]
             ports = Ports(*(listener.getsockname()[1] for listener in listeners))
-            config = Plan(
+            config = NodeConfig(
                 directory=self.directory,
                 cache=cache().resolve(),
                 cni_plugins=programs.runtime().resolve() / "usr/lib/cni",
@@ -97,7 +97,7 @@ class Native(Provider):
         lines = record.read_text().splitlines() if record.exists() else []
         return [Path(line) for line in lines if line.endswith(self.lab_name)]
 
-    def _launch(self, config: Plan) -> None:
+    def _launch(self, config: NodeConfig) -> None:
         node = [sys.executable, "-m", "pawl.drills.lab.native.node", config.model_dump_json()]
         package_root = Path(__file__).resolve().parents[4]
         with (self.directory / "heartbeat").open("w") as heartbeat, config.log("node").open("w") as log:
@@ -115,7 +115,7 @@ class Native(Provider):
         (self.directory / "supervisor.pid").write_text(str(supervisor.pid))
         threading.Thread(target=supervisor.wait, daemon=True).start()  # Reaps it, so that no zombie is left.
 
-    def _await_node(self, config: Plan) -> None:
+    def _await_node(self, config: NodeConfig) -> None:
         wait_until(lambda: config.started.exists() or not self.alive(), "the node to start", timeout=300, interval=0.1)
         if not config.started.exists():
             raise LabError(f"the lab's node did not start: {last_lines(config.log('node').read_text())}")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby, pairwise
 
-from pawl.domain.pictures import SeveritySample
-from pawl.ledger.pictures import MAX_SAMPLES
-from pawl.service.retelling import Moment, in_utc
+from pawl.domain.reports import SeveritySample
+from pawl.ledger.incidents import MAX_SAMPLES
+from pawl.service.summaries import TimelineEvent, in_utc
 
 LONGEST_INTERVAL = timedelta(seconds=90)
 """Samples further apart than this are not joined by a line, since nothing was measured between them."""
@@ -19,27 +19,27 @@ Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Mark:
+class PlotMarker:
     number: int
     x: float
     label_x: float
-    moment: Moment
+    moment: TimelineEvent
 
 
 @dataclass(frozen=True)
-class Plot:
+class SeverityPlot:
     stretches: list[list[Point]]
     """Runs of samples with no gap among them."""
     gaps: list[tuple[float, float]]
     """The x at which each unmeasured period begins and ends."""
-    marks: list[Mark]
+    marks: list[PlotMarker]
     levels: list[tuple[float, str]]
     times: list[tuple[float, str]]
     peak: float | None
     last: SeveritySample
 
 
-def plot_of(samples: list[SeveritySample], moments: list[Moment]) -> Plot | None:
+def plot_of(samples: list[SeveritySample], moments: list[TimelineEvent]) -> SeverityPlot | None:
     if not samples:
         return None
     times = [*(sample.at for sample in samples), *(moment.at for moment in moments)]
@@ -57,7 +57,7 @@ def plot_of(samples: list[SeveritySample], moments: list[Moment]) -> Plot | None
         for run in _unbroken(samples, longest_interval)
     ]
     form = "%H:%M:%S" if span < timedelta(hours=12) else "%b %d %H:%M"
-    return Plot(
+    return SeverityPlot(
         stretches=stretches,
         gaps=_gaps(stretches, samples, x_of(samples[-1].at)),
         marks=_marks([(x_of(moment.at), moment) for moment in moments]),
@@ -87,13 +87,13 @@ def _gaps(stretches: list[list[Point]], samples: list[SeveritySample], last_x: f
     return [*before, *((one[-1][0], other[0][0]) for one, other in pairwise(stretches)), *after]
 
 
-def _marks(placed: list[tuple[float, Moment]]) -> list[Mark]:
+def _marks(placed: list[tuple[float, TimelineEvent]]) -> list[PlotMarker]:
     """Numbers the events and spreads out labels that would overlap: first to the right, then back from the edge."""
     room, labels = min(MARK_ROOM, 100 / max(len(placed), 1)), [x for x, _ in placed]
     for index in range(1, len(labels)):
         labels[index] = max(labels[index], labels[index - 1] + room)
     labels = [round(min(x, 100 - room * (len(labels) - number)), 2) for number, x in enumerate(labels, 1)]
-    return [Mark(index + 1, x, labels[index], moment) for index, (x, moment) in enumerate(placed)]
+    return [PlotMarker(index + 1, x, labels[index], moment) for index, (x, moment) in enumerate(placed)]
 
 
 def _round_up(value: float) -> float:

@@ -3,12 +3,10 @@
 from fastapi import APIRouter, Response
 
 from pawl.actions.registry import registry
-from pawl.interfaces.console.visits import Admin, Approver, Viewer, Visit
-from pawl.ledger.trust import Remit
-from pawl.service import governing, handing_over, teaching
-from pawl.service.views import (
-    all_redacted,
-)
+from pawl.interfaces.console.auth import Admin, Approver, PageVisit, Viewer
+from pawl.ledger.outcomes import AutonomyScope
+from pawl.service import governance, oncall
+from pawl.service.views import all_redacted
 
 LATEST_EVENTS = 30
 
@@ -17,11 +15,11 @@ router = APIRouter()
 
 @router.get("/controls")
 def controls_page(visit: Viewer) -> Response:
-    ledger, rules = visit.ledger, visit.station.config.autonomy
+    ledger, rules = visit.ledger, visit.controller.config.autonomy
     return visit.page(
         "controls.html",
-        breakers=governing.open_breakers(ledger).items,
-        autonomy=governing.autonomy(ledger, rules),
+        breakers=governance.open_breakers(ledger).items,
+        autonomy=governance.autonomy(ledger, rules),
         rules=rules,
         actions=[name for name, action in registry().items() if action.reversible],
         snoozes=all_redacted(ledger.snoozes.all()),
@@ -31,7 +29,7 @@ def controls_page(visit: Viewer) -> Response:
 
 @router.get("/calibration")
 def calibration_page(visit: Viewer) -> Response:
-    return visit.page("calibration.html", calibration=teaching.calibration(visit.ledger))
+    return visit.page("calibration.html", calibration=governance.calibration(visit.ledger))
 
 
 @router.get("/stop")
@@ -41,47 +39,47 @@ def stop_page(visit: Approver) -> Response:
 
 @router.post("/stop")
 def stop_form(visit: Approver) -> Response:
-    handing_over.halt(visit.ledger, visit.actor, visit.field("reason") or "the red button")
+    oncall.halt(visit.ledger, visit.actor, visit.field("reason") or "the red button")
     return visit.done("You stopped all writes.", "/controls")
 
 
 @router.post("/resume")
 def allow_writes_form(visit: Admin) -> Response:
-    lifted = handing_over.resume(visit.ledger, _cluster(visit), visit.actor)
+    lifted = oncall.resume(visit.ledger, _cluster(visit), visit.actor)
     return visit.done("You allowed writes again." if lifted else "Writes were not stopped.", "/controls")
 
 
 @router.post("/breakers/{breaker}/reset")
 def reset_form(visit: Admin, breaker: str) -> Response:
-    reset = governing.reset_breaker(visit.ledger, breaker, visit.actor, visit.field("reason"))
+    reset = governance.reset_breaker(visit.ledger, breaker, visit.actor, visit.field("reason"))
     return visit.done(f"You reset the breaker on {reset.target}.", "/controls")
 
 
 @router.post("/namespaces/{namespace}/hand-back")
 def wake_form(visit: Approver, namespace: str) -> Response:
-    handing_over.hand_back(visit.ledger, handing_over.namespace_scope(_cluster(visit), namespace), visit.actor)
+    oncall.end_snooze(visit.ledger, oncall.namespace_scope(_cluster(visit), namespace), visit.actor)
     return visit.done(f"You handed {namespace} back to Pawl.", "/controls")
 
 
 @router.post("/autonomy/grant")
 def grant_form(visit: Admin) -> Response:
     scope = _autonomy_scope(visit)
-    governing.grant(visit.ledger, visit.station.config.autonomy, scope, visit.actor, visit.field("reason"))
+    governance.grant(visit.ledger, visit.controller.config.autonomy, scope, visit.actor, visit.field("reason"))
     return visit.done(f"You granted auto to {scope.action} in {scope.namespace}.", "/controls")
 
 
 @router.post("/autonomy/revoke")
 def revoke_form(visit: Admin) -> Response:
     scope = _autonomy_scope(visit)
-    governing.revoke(visit.ledger, visit.station.config.autonomy, scope, visit.actor, visit.field("reason"))
+    governance.revoke(visit.ledger, visit.controller.config.autonomy, scope, visit.actor, visit.field("reason"))
     return visit.done(f"You revoked auto from {scope.action} in {scope.namespace}.", "/controls")
 
 
-def _cluster(visit: Visit) -> str:
+def _cluster(visit: PageVisit) -> str:
     """The cluster that the request names, or else this service's. A console serves every cluster in its database."""
     named = visit.request.query_params.get("cluster")
-    return handing_over.known_cluster(visit.ledger, named) if named else visit.station.cluster
+    return oncall.known_cluster(visit.ledger, named) if named else visit.controller.cluster
 
 
-def _autonomy_scope(visit: Visit) -> Remit:
-    return governing.remit_of(visit.station.cluster, visit.field("namespace"), visit.field("action"))
+def _autonomy_scope(visit: PageVisit) -> AutonomyScope:
+    return governance.autonomy_scope(visit.controller.cluster, visit.field("namespace"), visit.field("action"))

@@ -6,18 +6,15 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Response
 
 from pawl.domain.states import Outcome
-from pawl.interfaces.console.drawing.dependencies import drawing_of
+from pawl.interfaces.console.auth import PageVisit, Viewer
+from pawl.interfaces.console.drawing.graphs import dependency_drawing
 from pawl.interfaces.console.drawing.severity import plot_of
-from pawl.interfaces.console.visits import Viewer, Visit
-from pawl.service import overview, searching
-from pawl.service.headlines import OVER, headline, is_dormant, undo_is_queued
-from pawl.service.inbox import inbox
-from pawl.service.lookup import incident_of
+from pawl.service import incident_lists, queries
+from pawl.service.incident_lists import inbox
 from pawl.service.postmortem import markdown_of, postmortem
-from pawl.service.retelling import moments_of
-from pawl.service.views import (
-    StoryView,
-)
+from pawl.service.queries import incident_of
+from pawl.service.summaries import OVER, headline, is_dormant, timeline_of, undo_is_queued
+from pawl.service.views import StoryView
 
 TABS = {"": "Overview", "/run": "Run", "/branches": "Branches", "/audit": "Audit trail", "/postmortem": "Post-mortem"}
 """The title of each tab, by its path below the incident's."""
@@ -27,12 +24,12 @@ DRILLS = {"": None, "real": False, "drills": True}
 router = APIRouter()
 
 
-def story_for(visit: Visit, subject: str) -> StoryView:
+def story_for(visit: PageVisit, subject: str) -> StoryView:
     """The incident's story. Unless the request is a poll, its pending proposal is marked as seen."""
     return StoryView.of(_read_story(visit, subject))
 
 
-def incident_page(visit: Visit, story: StoryView, template: str, tab: str, **context: Any) -> Response:
+def incident_page(visit: PageVisit, story: StoryView, template: str, tab: str, **context: Any) -> Response:
     """Renders one tab of an incident, from a template that extends `incident.html`."""
     sign, words = headline(story)
     standing = {
@@ -48,7 +45,7 @@ def incident_page(visit: Visit, story: StoryView, template: str, tab: str, **con
 
 @router.get("/")
 def inbox_page(visit: Viewer) -> Response:
-    troubles = {chore.name: trouble for chore in visit.request.app.state.roster.chores if (trouble := chore.trouble)}
+    troubles = {loop.name: trouble for loop in visit.request.app.state.manager.loops if (trouble := loop.trouble)}
     return visit.page("inbox.html", inbox=inbox(visit.ledger), troubles=troubles)
 
 
@@ -60,14 +57,14 @@ def incidents_page(
     kind: Literal["", "real", "drills"] = "",
     before: str = "",
 ) -> Response:
-    found = searching.search(visit.ledger, q, outcome or None, DRILLS[kind], before or None)
+    found = incident_lists.search(visit.ledger, q, outcome or None, DRILLS[kind], before or None)
     asked = {"q": q, "outcome": outcome, "kind": kind}
     return visit.page(
         "incidents.html",
         incidents=found.items,
         asked=asked,
         outcomes=list(Outcome),
-        max_length=searching.MAX_LENGTH,
+        max_length=incident_lists.MAX_LENGTH,
         newest=before and urlencode(asked),
         older=found.next and urlencode({**asked, "before": found.next}),
     )
@@ -75,12 +72,12 @@ def incidents_page(
 
 @router.get("/incidents/{incident}")
 def overview_page(visit: Viewer, incident: str) -> Response:
-    found, pictures = _read_story(visit, incident), visit.ledger.pictures
+    found, charts = _read_story(visit, incident), visit.ledger.charts
     story, stored = StoryView.of(found), found.incident.report
     # Once the outcome has moved on from the run's report, the story's reason only repeats the last audit event.
     reason = "" if stored and stored.outcome is not story.outcome else story.reason
-    moments, graph = moments_of(visit.ledger, story), pictures.graph(story.id)
-    plot, drawing = plot_of(pictures.severities(story.id), moments), graph and drawing_of(graph)
+    moments, graph = timeline_of(visit.ledger, story), charts.graph(story.id)
+    plot, drawing = plot_of(charts.severities(story.id), moments), graph and dependency_drawing(graph)
     context = {"reason": reason, "moments": moments, "plot": plot, "graph": graph, "drawing": drawing}
     return incident_page(visit, story, "overview.html", "", **context)
 
@@ -102,5 +99,5 @@ def postmortem_file(visit: Viewer, incident: str) -> Response:
     return Response(postmortem(visit.ledger, incident), headers=headers, media_type="text/markdown")
 
 
-def _read_story(visit: Visit, subject: str) -> overview.Story:
-    return (overview.story_of if visit.is_poll else overview.show)(visit.ledger, subject)
+def _read_story(visit: PageVisit, subject: str) -> queries.Story:
+    return (queries.story_of if visit.is_poll else queries.show)(visit.ledger, subject)

@@ -1,0 +1,179 @@
+"""Actions on a whole workload: roll it back, restore fields from an earlier version, restart, scale, or evict a pod."""
+
+from copy import deepcopy
+
+from pydantic import Field
+
+from pawl.actions.action import ActionContext, BaseAction, Structured, patch
+from pawl.actions.rollouts import (
+    RESTART_PATH,
+    check_replacement_can_start,
+    mark_irreplaceable_pods,
+    mark_irreversible,
+    restarted,
+    rollout,
+)
+from pawl.domain.errors import RefusedError, UsageError
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig
+from pawl.domain.plans import BlastRadius, Step, Write
+from pawl.evidence.changes import changes_between, earlier_templates, restored
+from pawl.evidence.pods import is_serving
+from pawl.evidence.workloads import clean_template, revisions_of, wanted_replicas
+
+
+class RolloutUndo(BaseAction):
+    """Return to the pod template of an earlier revision, given by number or name. By default, the one before."""
+
+    action = "k8s.rollout_undo"
+    kinds = WORKLOAD_KINDS
+    paths = ("spec.template",)
+
+    revision: int | str | None = None
+
+    def step(self, context: ActionContext, target: Ref) -> Step:
+        workload = context.get(target)
+        present = clean_template(workload["spec"]["template"])
+        earlier = [revision for revision in revisions_of(context.view, workload) if revision.template != present]
+        chosen = [r for r in earlier if self.revision is None or str(self.revision) in (str(r.number), r.name)]
+        if not chosen:
+            known = ", ".join(str(revision.number) for revision in earlier) or "none"
+            raise UsageError(f"{target} has no such earlier revision (it has: {known})")
+        return rollout(context, self.on(target), workload, chosen[0].template)
+
+
+class TemplateRestore(BaseAction):
+    """Return some fields of a pod template to their values in a revision, the `snapshot` or the `manifest`."""
+
+    action = "k8s.template_restore"
+    kinds = WORKLOAD_KINDS
+    paths = ("spec.template",)
+
+    source: str
+    fields: Structured[list[str]] = Field(min_length=1)
+
+    def step(self, context: ActionContext, target: Ref) -> Step:
+        workload = context.get(target)
+        earlier = {each.key: each.template for each in earlier_templates(context.evidence, workload)}
+        if self.source not in earlier:
+            raise UsageError(f"set source= to one of the records of {target}: {', '.join(earlier) or 'it has none'}")
+        changes = {c.field: c for c in changes_between(earlier[self.source], workload["spec"]["template"])}
+        if unknown := [field for field in self.fields if field not in changes]:
+            differing = ", ".join(changes) or "none"
+            raise UsageError(
+                f"{unknown[0][:200]} of {target} does not differ from {self.source} (these do: {differing})"
+            )
+        template = restored(workload, earlier[self.source], self.fields)
+        if any(field.endswith(".serviceAccountName") for field in self.fields):
+            template["spec"].pop("serviceAccount", None)  # Its old alias would bring the name back.
+        return rollout(context, self.on(target), workload, template)
+
+
+class Restart(BaseAction):
+    """Replace a workload's pods, one rollout step at a time."""
+
+    action = "k8s.restart"
+    kinds = WORKLOAD_KINDS
+    paths = (RESTART_PATH,)
+    reversible = False
+
+    def step(self, context: ActionContext, target: Ref) -> Step:
+        workload = context.get(target)
+        step = rollout(context, self.on(target), workload, restarted(workload, context.view.taken_at))
+        writes = [mark_irreversible(write, "the old pods cannot be brought back") for write in step.writes]
+        return step.model_copy(update={"writes": writes})
+
+
+AUTOSCALER_PERIOD = 20
+"""Seconds for an autoscaler to act on its new bounds."""
+
+
+class Scale(BaseAction):
+    """Set the number of replicas, or the bounds of the autoscaler that owns it."""
+
+    action = "k8s.scale"
+    kinds = ("Deployment", "StatefulSet")
+    paths = ("spec.replicas", "spec.minReplicas", "spec.maxReplicas")
+
+    replicas: int = Field(ge=0, le=1000)
+
+    def step(self, context: ActionContext, target: Ref) -> Step:
+        workload, view = context.get(target), context.view
+        present = wanted_replicas(workload)
+        deletes_claims = dig(workload, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete"
+        if deletes_claims and self.replicas < present:
+            raise RefusedError(f"{target} deletes its pods' volumes when it is scaled down")
+        serving = [pod for pod in view.pods_of(workload) if is_serving(pod, view.taken_at)]
+        # An autoscaler does nothing while its target is at zero, and cannot take it there.
+        autoscaler = view.autoscaler_of(workload)
+        direct = not (autoscaler and present and self.replicas)
+        writes = [self._bounds(autoscaler, present)] if autoscaler and self.replicas else []
+        if direct:
+            writes.append(patch(workload, {**workload, "spec": {**workload["spec"], "replicas": self.replicas}}))
+        writes = [
+            mark_irreplaceable_pods(view, workload, write, serving if self.replicas < present else [])
+            for write in writes
+        ]
+        if deletes_claims and workload["spec"].get("volumeClaimTemplates"):
+            writes = [
+                mark_irreversible(write, "scaling down again would delete the new pods' volumes") for write in writes
+            ]
+        propagation = 0 if direct else AUTOSCALER_PERIOD
+        adds_claims = self.replicas > present and workload["spec"].get("volumeClaimTemplates") and not deletes_claims
+        left_by_an_undo = {
+            f"an undo restores the autoscaler's bounds, and leaves the count of {target} to it": not direct,
+            f"an undo keeps the volume claims of the new pods of {target}, with what they have written": adds_claims,
+        }
+        return Step(
+            call=self.on(target),
+            writes=writes,
+            blast_radius=BlastRadius(
+                down_at_once=max(0, len(serving) - self.replicas),
+                pods_added=max(0, self.replicas - present),
+                callers=context.callers_of(target),
+                last_replica=bool(serving) and not self.replicas,
+            ),
+            rollouts=[target],
+            propagation=propagation,
+            lands_in=propagation + context.rollout_time(workload),
+            warnings=[warning for warning, applies in left_by_an_undo.items() if applies],
+        )
+
+    def _bounds(self, autoscaler: Json, present: int) -> Write:
+        after = deepcopy(autoscaler)
+        low, high = after["spec"].get("minReplicas", 1), after["spec"]["maxReplicas"]
+        after["spec"]["minReplicas"] = self.replicas if 0 < present < self.replicas else min(low, self.replicas)
+        after["spec"]["maxReplicas"] = self.replicas if self.replicas < present else max(high, self.replicas)
+        return patch(autoscaler, after)
+
+
+class Evict(BaseAction):
+    """Evict one pod, for its workload to replace."""
+
+    action = "k8s.evict"
+    kinds = ("Pod",)
+    paths = ()
+    reversible = False
+
+    def step(self, context: ActionContext, target: Ref) -> Step:
+        pod, view = context.get(target), context.view
+        workload = view.workload_of(pod)
+        if workload is None:
+            raise RefusedError(f"no Deployment, StatefulSet or DaemonSet would replace {target}")
+        serving = [sibling for sibling in view.pods_of(workload) if is_serving(sibling, view.taken_at)]
+        if pod in serving:
+            check_replacement_can_start(view, workload)
+        write = Write(
+            verb="evict", target=target, uid=pod["metadata"]["uid"], no_inverse="a pod cannot be brought back"
+        )
+        return Step(
+            call=self.on(target),
+            writes=[write],
+            blast_radius=BlastRadius(
+                pods_replaced=1,
+                down_at_once=int(pod in serving),
+                callers=context.callers_of(Ref.of(workload)),
+                last_replica=serving == [pod],
+            ),
+            rollouts=[Ref.of(workload)],
+            lands_in=context.rollout_time(workload),
+        )

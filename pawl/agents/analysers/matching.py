@@ -1,0 +1,111 @@
+"""Text matching for the analysers: which name a mistyped one stands for, and whether a log line mentions a setting."""
+
+import re
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+
+from pawl.domain.objects import Json, containers_of, pod_spec_of
+from pawl.evidence.cluster_state import ClusterState
+
+ALIKE = 0.6
+_FILLER = re.compile(r"\b(svc|service|server|host|url|addr|address|endpoint|app|pvc|claim|cm)\b")
+
+
+def similarity(one: str, other: str) -> float:
+    """How similar two names are, from 0 to 1. Filler words such as `svc` and `host` are ignored."""
+    short, long = sorted(("".join(_words(name)) for name in (one, other)), key=len)
+    if not short:
+        return 0
+    return max(SequenceMatcher(None, short, long).ratio(), 0.8 * (len(short) > 2 and short in long))
+
+
+def closest(name: str, candidates: Iterable[str]) -> list[str]:
+    """The candidates that resemble the name, most similar first."""
+    return sorted((c for c in candidates if similarity(name, c) >= ALIKE), key=lambda c: -similarity(name, c))
+
+
+def peers_of(view: ClusterState, workload: Json, container: Json) -> list[Json]:
+    """The other workloads' containers: those built from the same repository, if there are any."""
+    others = [c for other in view.workloads if other is not workload for c in containers_of(pod_spec_of(other))]
+    return [other for other in others if repository_of(other["image"]) == repository_of(container["image"])] or others
+
+
+def repository_of(image: str) -> str:
+    return re.sub(r"(:[^/]*)?(@.*)?$", "", image)
+
+
+def only_meant(name: str, candidates: Iterable[str]) -> str | None:
+    """The one candidate that differs from the name only by a typing mistake or by filler words."""
+    words = _words(name)
+    return the_only(c for c in candidates if is_a_typo(name, c) or (words and _words(c) == words))
+
+
+def only_shorter_form(name: str, candidates: Iterable[str]) -> str | None:
+    """The one candidate that is this name without some of its words, as `api` is for `api-v2`."""
+    return the_only(c for c in candidates if set() < {*_words(c)} < {*_words(name)})
+
+
+def the_only(candidates: Iterable[str]) -> str | None:
+    distinct = set(candidates)
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+def is_a_typo(typed: str, meant: str) -> bool:
+    """Whether two names differ in case, by one letter more or fewer, by two swapped, or by one inside a long word.
+
+    A different digit, last letter or letter in front names another thing, as in `pool-2`, `zone-b` and `xlarge`.
+    """
+    if typed.lower() == meant.lower():
+        return typed != meant
+    shorter, longer = sorted((typed, meant), key=len)
+    if len(shorter) < len(longer):
+        letters = [i for word in re.finditer("[A-Za-z]{3,}", longer) for i in range(word.start() + 1, word.end())]
+        return any(longer[:i] + longer[i + 1 :] == shorter for i in letters)
+    at = [i for i, letter in enumerate(typed) if letter != meant[i]]
+    if not all((typed[i] + meant[i]).isalpha() for i in at):
+        return False
+    if len(at) == 1:
+        return any(word.start() < at[0] < word.end() - 1 for word in re.finditer("[A-Za-z]{5,}", meant))
+    return at == [at[0], at[0] + 1] and typed[at[0]] + typed[at[1]] == meant[at[1]] + meant[at[0]]
+
+
+def _words(name: str) -> list[str]:
+    return _FILLER.sub("", re.sub(r"[\W_]+", " ", name.lower())).split()
+
+
+_SAYS_NOTHING = frozenset({"enabled", "enable", "on", "active", "value"})
+_COSMETIC = re.compile(
+    r"LOG[_.-]?(LEVEL|FORMAT)|\.labels\b|\.requests\b|terminationGrace|imagePullPolicy", re.IGNORECASE
+)
+
+
+def mentions(text: str, name: str) -> bool:
+    """Whether a log line names the setting, in any of the usual spellings."""
+    words = _telling_words(name)
+    return len(name) > 3 and bool(words) and _has_word(text, "[-_. ]?".join(words))
+
+
+def echoed(text: str, name: str) -> bool:
+    """Whether the line contains one word of the setting's name."""
+    return any(_has_word(text, word) for word in _telling_words(name) if len(word) > 3)
+
+
+def quotes(text: str, value: object) -> bool:
+    """Whether the line repeats a short value whole."""
+    if not isinstance(value, str | int) or not 1 < len(str(value)) <= 200:
+        return False
+    return bool(re.search(rf"(?<![\w.-]){re.escape(str(value))}(?![\w-])", text))
+
+
+def is_cosmetic(name: str) -> bool:
+    """Whether a setting or field seldom breaks anything, and so is suspected last."""
+    return bool(_COSMETIC.search(name))
+
+
+def _telling_words(name: str) -> list[str]:
+    words = re.findall(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+(?![a-z])", name)
+    return words[:-1] if words and words[-1].lower() in _SAYS_NOTHING else words
+
+
+def _has_word(text: str, pattern: str) -> bool:
+    return bool(re.search(rf"(?<![a-z0-9]){pattern}(?![a-z0-9])", text, re.IGNORECASE))

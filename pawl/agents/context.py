@@ -1,0 +1,258 @@
+"""What an analyser is given: the evidence, the symptoms, and the questions that all analysers ask of them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pawl.domain.diff import Path, read
+from pawl.domain.objects import Json, Ref, epoch_seconds, pod_spec_of
+from pawl.domain.plans import ActionCall, Cause, Plan
+from pawl.domain.redaction import redact_text
+from pawl.domain.signals import Reading
+from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.evidence import Evidence
+from pawl.evidence.history import EarlierVersion, applied_at, authors_of, earlier_versions_of, edited_at
+from pawl.evidence.logs import LogPattern
+from pawl.evidence.nodes import problems_by_node
+from pawl.evidence.pod_warnings import CRASH, PodWarning, pod_warnings_of
+from pawl.evidence.pods import condition_of, is_leaving, is_serving, problem_of
+from pawl.evidence.workloads import pods_blocking_rollout, revisions_of, status_of
+
+WORTH_TRYING = 0.4
+"""A cause with less confidence than this is reported, but its repairs are not tried."""
+WELL_FOUNDED = 0.6
+"""From this confidence on, a cause is more than a guess, and by default no model is asked for another."""
+CONVINCING = 0.8
+"""From this confidence on, a cause counts as the explanation, and guesses at the same symptoms are marked down."""
+
+LEAD_TIME = 180
+"""A change usually shows as a symptom within this many seconds, and now and then only within five times as many."""
+EVERYWHERE = 3
+"""A log pattern that this many workloads share says nothing about any one of them."""
+CLOCK_SLACK = 30
+RECENT = 3600
+SLOW_START = 10
+SLOWNESS = re.compile(r"timed? ?out|deadline|\b(429|503|504)\b|overload|too many requests|queue|\bshed", re.IGNORECASE)
+
+Repair = tuple[str, *tuple[ActionCall, ...]]
+"""A repair's summary, followed by its action calls."""
+
+
+@dataclass(frozen=True)
+class DiagnosisContext:
+    """One reading of a namespace and its symptoms, with the queries that analysers share."""
+
+    evidence: Evidence
+    symptoms: list[Reading]
+
+    @property
+    def view(self) -> ClusterState:
+        return self.evidence.view
+
+    def could_explain(self, ref: Ref) -> bool:
+        """Whether some symptom lies downstream of `ref`, as far as anyone can tell."""
+        if any(symptom.subject is None or symptom.alert for symptom in self.symptoms):
+            return True
+        behind = self.evidence.dependencies.direct(ref) if ref.kind == "Service" else ()
+        return not self._upstream.isdisjoint({ref, *behind})
+
+    def is_timely(self, changed_at: float, lead_time: float = LEAD_TIME) -> bool:
+        """Whether a change at that moment fits the start of the symptoms."""
+        onset = self.evidence.onset
+        if onset is None:
+            return self.view.taken_at - changed_at < RECENT
+        return onset - lead_time <= changed_at <= onset + CLOCK_SLACK
+
+    def is_untimely(self, changed_at: float) -> bool:
+        """Whether a change at that moment misses the start of the symptoms, even with five times the lead time."""
+        return not self.is_timely(changed_at, 5 * LEAD_TIME)
+
+    def came_after_onset(self, changed_at: float, workloads: Iterable[Json] = ()) -> bool:
+        """Whether a change was made once the trouble had begun. It is then not the cause, and may be someone's fix.
+
+        If pods of `workloads` fail, their own failure dates the trouble, which may be a later one. A change also counts
+        as earlier if Pawl has since repaired something else and the symptoms remain.
+        """
+        onset, work = self._onset_for(workloads), self.evidence.own_work.transactions
+        outlasted = any(each.stands and each.since > changed_at for each in work)
+        return onset is not None and changed_at > onset + CLOCK_SLACK and not outlasted
+
+    def earlier_versions(self, obj: Json, path: Path, workloads: Sequence[Json] = ()) -> list[EarlierVersion]:
+        """The earlier versions of `obj` to which the field at `path` may be returned.
+
+        There are none if the field was edited after the trouble began, or has its known-good value.
+        """
+        earlier_versions, edited = earlier_versions_of(obj, self.evidence.snapshot), edited_at(obj, path)
+        if any(
+            earlier_version.known_good and read(earlier_version.obj, path) == read(obj, path)
+            for earlier_version in earlier_versions
+        ):
+            return []  # It had its present value in the known-good snapshot too.
+        if self.came_after_onset(edited, workloads):
+            return []
+        onset = self._onset_for(workloads)
+        # However soon the edit followed, a manifest that was applied just before the trouble is the likelier fault.
+        overruled = onset is not None and onset - LEAD_TIME <= applied_at(obj) <= onset < edited
+        return [earlier_version for earlier_version in earlier_versions if earlier_version.known_good or not overruled]
+
+    def changed_at(self, workload: Json) -> float:
+        """When the workload's newest revision was created or its spec was last written, whichever is later."""
+        revisions = [revision.created_at for revision in revisions_of(self.view, workload)[:1]]
+        return max([*revisions, *(author.at for author in authors_of(workload))], default=0)
+
+    def pod_warnings(self, workload: Json, *reasons: str) -> list[PodWarning]:
+        return [
+            pod_warning
+            for pod_warning in self._pod_warnings[Ref.of(workload)]
+            if pod_warning.reason in reasons or not reasons
+        ]
+
+    def logged_by(self, workload: Json) -> list[str]:
+        """The workload's logged failures, and the last log line of each of its containers that does not serve."""
+        ref = Ref.of(workload)
+        last = [line for (speaker, _), line in self.evidence.logs.last_lines.items() if speaker == ref]
+        return [*(log_pattern.text for log_pattern in self.evidence.dependencies.errors_logged_by(ref)), *last]
+
+    def is_unready(self, workload: Json) -> bool:
+        """Whether the workload's pods have problems, or it has had no serving pod for a while and requests fail."""
+        status, now = status_of(self.view, workload), self.view.taken_at
+        waiting = [
+            p for p in pods_blocking_rollout(self.view, workload) if not is_serving(p, now) and not is_leaving(p)
+        ]
+        slow = any(now - epoch_seconds(pod["metadata"]["creationTimestamp"]) > SLOW_START for pod in waiting)
+        down = bool(self.evidence.metric_symptoms) and not status.serving
+        return bool(status.problems) or (down and (slow or bool(self.pod_warnings(workload, CRASH))))
+
+    def is_on_a_bad_node(self, workload: Json) -> bool:
+        """Whether a pod of it is on an unhealthy node. Slowness and failed probes then say nothing of its settings."""
+        return any(pod["spec"].get("nodeName") in self.node_problems for pod in self.view.pods_of(workload))
+
+    def is_failing(self, workload: Json) -> bool:
+        """Whether the workload's pods fail, or failed requests originate in it."""
+        return self.is_unready(workload) or bool(self.pod_warnings(workload, CRASH) or self.fails_by_itself(workload))
+
+    def fails_by_itself(self, workload: Json) -> bool:
+        """Whether failures originate in this workload, and not in a dependency.
+
+        Either the logs say so, or it logs no failure and is the last in the chain of calls whose error rate has risen.
+        """
+        ref, dependencies = Ref.of(workload), self.evidence.dependencies
+        risen = {rate.workload for rate in self.evidence.error_rates if rate.has_risen}
+        is_last = ref in risen and not dependencies.needs(ref) & risen and not dependencies.errors_logged_by(ref)
+        return is_last or bool(self.own_errors(workload))
+
+    def has_run(self, workload: Json) -> bool:
+        """Whether its present template has ever had a pod, as far as events and the snapshot tell."""
+        view, snapshot = self.view, self.evidence.snapshot
+        newest = [view.find("ReplicaSet", revision.name) for revision in revisions_of(view, workload)[:1]]
+        events = [event for maker in (workload, *newest) if maker for event in view.events_of(maker)]
+        created = any(event.get("reason") == "SuccessfulCreate" for event in events)
+        changed_at = self.changed_at(workload)
+        is_old = self.is_untimely(changed_at) and changed_at < (self.evidence.onset or view.taken_at)
+        return created or bool(snapshot and snapshot.find(Ref.of(workload))) or is_old
+
+    def only_measures(self, workload: Json) -> bool:
+        """Whether the workload is only a client that counts the requests behind an SLO.
+
+        Changing it could end the symptom and cure nothing.
+        """
+        is_client = Ref.of(workload) in self.evidence.metrics.meters and not self.view.services_of(workload)
+        calls = any(ref.kind == "Service" for ref in self.evidence.dependencies.direct(Ref.of(workload)))
+        return is_client and calls and not self.is_unready(workload) and not self.own_errors(workload)
+
+    def own_errors(self, workload: Json) -> list[LogPattern]:
+        """The logged failures that originate in this workload. Empty if it mostly passes on a dependency's failure."""
+        dependencies = self.evidence.dependencies
+        logged = dependencies.errors_logged_by(Ref.of(workload))
+        passed_on = [log_pattern for log_pattern in logged if log_pattern in self._about_services]
+        own = [log_pattern for log_pattern in logged if log_pattern in self._telling and log_pattern not in passed_on]
+        if passed_on and 2 * sum(c.count for c in passed_on) >= max((c.count for c in own), default=0):
+            return []
+        callers = [c for s in self.view.services_of(workload) for c in dependencies.errors_logged_about(Ref.of(s))]
+        return [*own, *callers]
+
+    def server_behind(self, workload: Json, log_pattern: LogPattern) -> Ref:
+        """The workload that a logged failure is about.
+
+        That is the one that the line names, or else the only StatefulSet among those called, or else the caller.
+        """
+        dependencies = self.evidence.dependencies
+        called = [ref for ref in dependencies.direct(Ref.of(workload)) if ref.kind == "Service"]
+        named = [service for service in called if log_pattern in dependencies.errors_logged_about(service)]
+        behind = {ref for service in named or called for ref in dependencies.direct(service)}
+        likely = behind if named or len(behind) == 1 else {ref for ref in behind if ref.kind == "StatefulSet"}
+        return likely.pop() if len(likely) == 1 else Ref.of(workload)
+
+    @property
+    def logs_show_failures(self) -> bool:
+        return bool(self._telling)
+
+    @cached_property
+    def node_problems(self) -> dict[str, list[str]]:
+        return problems_by_node(self.view)
+
+    def _onset_for(self, workloads: Iterable[Json]) -> float | None:
+        pods = [pod for workload in workloads for pod in pods_blocking_rollout(self.view, workload)]
+        since = [
+            condition_of(pod, "Ready").get("lastTransitionTime") or pod["metadata"]["creationTimestamp"]
+            for pod in pods
+            if problem_of(pod, self.view.taken_at)
+        ]
+        return min(map(epoch_seconds, since), default=self.evidence.onset)
+
+    @cached_property
+    def _upstream(self) -> set[Ref]:
+        """The subjects of the symptoms, and all that they depend on."""
+        return self.evidence.dependencies.needed_by(symptom.subject for symptom in self.symptoms if symptom.subject)
+
+    @cached_property
+    def _pod_warnings(self) -> dict[Ref, list[PodWarning]]:
+        return {Ref.of(workload): pod_warnings_of(self.view, workload) for workload in self.view.workloads}
+
+    @cached_property
+    def _about_services(self) -> set[LogPattern]:
+        about = self.evidence.dependencies.errors_logged_about
+        return {log_pattern for service in self.view.all("Service") for log_pattern in about(Ref.of(service))}
+
+    @cached_property
+    def _telling(self) -> set[LogPattern]:
+        """The log patterns that single out a workload. One that many log, and that names no Service, does not."""
+        log_patterns = self.evidence.logs.log_patterns
+        spread = Counter(log_pattern.template for log_pattern in log_patterns)
+        return {
+            log_pattern for log_pattern in log_patterns if spread[log_pattern.template] < EVERYWHERE
+        } | self._about_services
+
+
+def has_data(workload: Json) -> bool:
+    """Whether the workload is a StatefulSet or mounts a PersistentVolumeClaim."""
+    volumes = pod_spec_of(workload).get("volumes", [])
+    return workload["kind"] == "StatefulSet" or any("persistentVolumeClaim" in volume for volume in volumes)
+
+
+def cause(
+    ref: Ref,
+    summary: str,
+    confidence: float,
+    evidence: Iterable[object],
+    repairs: Iterable[Repair] = (),
+    next_step: str = "",
+    explains: Iterable[Ref] = (),
+) -> Cause:
+    """Builds a redacted `Cause`. `repairs` are alternatives, best first. `next_step` is shown if there is none."""
+    confidence = round(min(0.97, max(0.05, confidence)), 2)
+    plans = [Plan(calls=list(r[1:]), summary=redact_text(r[0]), confidence=confidence, causes=[ref]) for r in repairs]
+    distinct = [plan for index, plan in enumerate(plans) if plan.digest not in [p.digest for p in plans[:index]]]
+    return Cause(
+        kind=ref.kind,
+        namespace=ref.namespace,
+        name=ref.name,
+        summary=redact_text(summary),
+        confidence=confidence,
+        evidence=list(dict.fromkeys(redact_text(str(item)) for item in evidence if item)),
+        next_step="" if distinct else next_step,
+        repairs=distinct,
+        explains=list(explains),
+    )

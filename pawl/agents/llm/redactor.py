@@ -1,0 +1,79 @@
+"""Redacts all that passes from the cluster to a model. Nothing is shown to one that has not been through here."""
+
+from collections.abc import Iterable
+
+import yaml
+
+from pawl.domain.conversation import EvidenceItem, EvidenceKind
+from pawl.domain.objects import Json
+from pawl.domain.redaction import MASK, redact, redact_text
+from pawl.evidence.evidence import Evidence
+from pawl.evidence.history import LAST_APPLIED
+from pawl.evidence.scrubbing import scrubber
+
+DEFAULT_MAX_CHARACTERS = 2_400
+"""The default limit on the characters in one exhibit."""
+LINE_LENGTH = 700
+BOOKKEEPING = ("managedFields", "resourceVersion", "uid", "generation", "namespace")
+
+
+class Redactor:
+    """Hides credentials in text and manifests, including those that it learns from the namespace's specs."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        view, snapshot = evidence.view, evidence.snapshot
+        self._hide_known = scrubber([*view.objects.values(), *(snapshot.objects if snapshot else [])])
+
+    def scrub(self, text: str) -> str:
+        return redact_text(self._hide_known(text))
+
+    def exhibit(
+        self,
+        name: str,
+        nature: EvidenceKind,
+        source: str,
+        items: Iterable[object],
+        room: int = DEFAULT_MAX_CHARACTERS,
+        skip: int = 0,
+    ) -> EvidenceItem:
+        """Builds a redacted exhibit from `items`, most important first, cut to `room` characters.
+
+        They are cut only after redaction, or half a credential could show.
+        """
+        every = [_shortened(line) for line in self.scrub("\n".join(map(str, items))).splitlines() if line.strip()]
+        lines: list[str] = []
+        for line in every[skip:]:
+            if (room := room - len(line)) < 0:
+                break
+            lines.append(line)
+        cut = f"lines {skip + 1} to {skip + len(lines)} of {len(every)}" if len(lines) < len(every) else ""
+        title, origin = (" ".join(self.scrub(text).split())[:300] for text in (name, source))
+        return EvidenceItem(id=title, nature=nature, source=origin, lines=lines, cut=cut)
+
+    def manifest(self, obj: Json) -> str:
+        """The object as redacted YAML.
+
+        The last-applied annotation is left out: it repeats the object as one string, whose fields cannot be redacted.
+        """
+        metadata = {key: value for key, value in obj["metadata"].items() if key not in BOOKKEEPING}
+        notes = {key: value for key, value in metadata.pop("annotations", {}).items() if key != LAST_APPLIED}
+        shown = {**obj, "metadata": metadata | ({"annotations": notes} if notes else {})}
+        if "binaryData" in shown:
+            shown["binaryData"] = dict.fromkeys(shown["binaryData"], MASK)
+        return self.as_yaml(shown)
+
+    def as_yaml(self, value: Json) -> str:
+        return yaml.dump(redact(value), Dumper=_Dumper, width=LINE_LENGTH, allow_unicode=True, sort_keys=False)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.Node:
+        """Writes text of several lines as a block, so that a file in a ConfigMap keeps its lines."""
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= LINE_LENGTH else f"{line[:LINE_LENGTH]}... ({len(line) - LINE_LENGTH} more characters)"

@@ -1,0 +1,24 @@
+"""Asks for approval at the terminal. No lock is held while it waits."""
+
+import sys
+
+from pawl.cli.flags import invoking_user
+from pawl.cli.terminal import err, plain
+from pawl.domain.reports import Report
+from pawl.service import repair
+from pawl.service.options import Options
+
+
+def prompt_for_approvals(options: Options, report: Report) -> Report:
+    """Asks about each proposal until the run ends. Without a terminal or an answer, the proposal stays waiting."""
+    while (proposal := report.proposal) and sys.stdin and sys.stdin.isatty():
+        question = f"Apply this to namespace {report.namespace} in context {report.context}? [yes / no / Enter: later] "
+        err.print(plain(question, "bold"), end="")
+        answer = sys.stdin.readline().strip().lower()
+        if answer in ("y", "yes"):
+            report = repair.approve(options, proposal, invoking_user())
+        elif answer in ("n", "no"):
+            report = repair.reject(proposal, invoking_user(), "at the terminal")
+        elif not answer:
+            break
+    return report

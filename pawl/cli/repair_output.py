@@ -1,0 +1,176 @@
+"""Prints a report, and the timeline of `pawl changes`, as text. It uses the same views as `--json`, so they agree."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, NoReturn
+
+import typer
+from rich.text import Text
+
+from pawl.cli.terminal import out, plain, print_json, state
+from pawl.domain.cases import PastCases, RunKind
+from pawl.domain.plans import Cause
+from pawl.domain.reports import Report
+from pawl.domain.risk import RiskClass
+from pawl.evidence.changes import Happened
+from pawl.service.diffs import heading_of, job_containers, lines_of_field
+from pawl.service.timeline import ObjectChangeView, TimelineView
+from pawl.service.views import AttemptView, ChangeView, FieldChangeView, ReportView, WriteView
+
+MAX_CAUSES = 5
+MAX_SYMPTOMS = 8
+COLOURS = {"-": "red", "+": "green"}
+RISK_COLOURS = {RiskClass.ROUTINE: "dim", RiskClass.GUARDED: "bold yellow", RiskClass.FORBIDDEN: "bold red"}
+
+
+def finish(report: Report, as_json: bool) -> NoReturn:
+    """Prints the report, and exits with its outcome's status."""
+    (print_json if as_json else print_report)(ReportView.of(report))
+    raise typer.Exit(report.outcome.exit_code)
+
+
+def print_report(report: ReportView) -> None:
+    for line in _report_lines(report):
+        out.print(line)
+
+
+def cause_lines(cause: Cause, prefix: str = "") -> Iterator[Text]:
+    whose = "the model's opinion, " if cause.by_model else ""
+    yield plain(prefix + cause.summary, "bold") + plain(f" ({whose}confidence {cause.confidence:.2f})")
+    yield from (plain(f"  - {item}") for item in cause.evidence)
+    if cause.next_step:
+        yield plain(f"  next: {cause.next_step}")
+
+
+def past_case_lines(past: PastCases) -> Iterator[Text]:
+    if past.occurrences:
+        times = "once" if past.occurrences == 1 else f"{past.occurrences} times"
+        yield plain(f"seen {times} before" + (f", {past.drills} in drills" if past.drills else ""))
+    yield from map(plain, past.lessons)
+
+
+def change_lines(change: ChangeView) -> Iterator[Text]:
+    yield from _diff_lines(change.diff)
+    radius = change.blast_radius
+    facts = [
+        f"pods replaced: {radius.pods_replaced}",
+        f"down at once: {radius.down_at_once}" + (" (the last replica)" if radius.last_replica else ""),
+        f"callers: {', '.join(radius.callers) or 'none known'}",
+    ]
+    if change.diff:
+        yield plain("; ".join(facts), "dim")
+    if risk := change.risk:
+        yield from (plain(f"risk: {risk.level}: {why}", RISK_COLOURS[risk.level]) for why in risk.reasons)
+    yield from (plain(f"warning: {warning}", "yellow") for warning in change.warnings)
+
+
+def attempt_lines(attempt: AttemptView) -> Iterator[Text]:
+    yield plain(f"{attempt.transaction}: {attempt.summary}", "bold")
+    yield from _indented(_diff_lines(attempt.diff))
+    severities = {
+        "before": attempt.severity_before,
+        "at worst": attempt.severity_peak,
+        "with the change": attempt.severity_after,
+        "after the undo": attempt.severity_restored,
+    }
+    measured = [f"{value} {label}" for label, value in severities.items() if value is not None]
+    if measured:
+        yield plain(f"  severity {', '.join(measured)}")
+    if attempt.reason:
+        yield (plain("  ") + (state(attempt.verdict) + ": " if attempt.verdict else Text()) + plain(attempt.reason))
+    yield plain("  ") + state(attempt.state) + plain(f": {attempt.meaning}")
+
+
+def _report_lines(report: ReportView) -> Iterator[Text]:
+    causes = [
+        cause_lines(cause, "" if report.namespace else f"{cause.namespace}: ") for cause in report.causes[:MAX_CAUSES]
+    ]
+    change = report.change
+    sections = {
+        "Symptoms": [plain(symptom.summary) for symptom in report.symptoms[:MAX_SYMPTOMS]],
+        "Causes": [line for lines in causes for line in lines],
+        "Past cases": list(past_case_lines(report.past_cases)),
+        "Attempts": [line for attempt in report.attempts for line in attempt_lines(attempt)],
+        "Change, not made": [plain(change.summary, "bold"), *change_lines(change), *map(plain, change.kubectl)]
+        if change
+        else [],
+        "Notes": list(map(plain, report.notes)),
+    }
+    more = {"Symptoms": len(report.symptoms) - MAX_SYMPTOMS, "Causes": len(report.causes) - MAX_CAUSES}
+    for title, lines in sections.items():
+        if lines:
+            yield plain(f"\n{title}", "underline")
+            yield from _indented(iter(lines))
+        if more.get(title, 0) > 0:
+            yield plain(f"  and {more[title]} more: --json has all")
+    where = ", ".join(filter(None, [report.namespace, report.incident]))
+    details = (f" ({where})" if where else "") + (f": {report.reason}" if report.reason else "")
+    yield plain("\n") + state(report.outcome) + plain(details)
+    kind = report.kind
+    if report.incident or kind is not RunKind.REAL:
+        yield plain(f"This run is {kind.noun}: {kind.meaning}.", "dim" if kind is RunKind.REAL else "bold magenta")
+    if proposal := report.proposal:
+        yield plain(f"Run `pawl approve {proposal}` or `pawl reject {proposal}`.")
+
+
+def _diff_lines(writes: list[WriteView]) -> Iterator[Text]:
+    for write in writes:
+        yield plain(heading_of(write))
+        for change in write.changes:
+            yield from field_lines(change)
+        if write.object:
+            yield plain(f"+ {_value(write.object)}", "green")
+        for step, container in job_containers(write):
+            yield plain(f"  {step}, in {container.get('image')}: {_value(container['command'])}")
+        if write.no_inverse:
+            yield plain(f"no inverse, so outside Pawl's guarantee: {write.no_inverse}", "bold yellow")
+
+
+def field_lines(change: FieldChangeView) -> Iterator[Text]:
+    for index, (sign, text) in enumerate(lines_of_field(change)):
+        yield plain(f"{sign} {text}", COLOURS.get(sign, "dim" if index else ""))
+
+
+def _value(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _indented(lines: Iterator[Text]) -> Iterator[Text]:
+    return (Text("  ") + line for line in lines)
+
+
+def print_timeline(timeline: TimelineView) -> None:
+    for line in _lines(timeline):
+        out.print(line)
+
+
+def _lines(timeline: TimelineView) -> Iterator[Text]:
+    onset = timeline.symptoms_since
+    entries = [(_time(edit.at), list(_edit_lines(edit))) for edit in timeline.changes]
+    if onset:
+        entries.append((_time(onset), [plain("the symptoms began", "bold red")]))
+    for at, (first, *rest) in sorted(entries, key=lambda entry: entry[0]):
+        yield plain(f"{at:<21}", "dim") + first
+        yield from (plain(" " * 23) + line for line in rest)
+    if not timeline.changes:
+        yield plain(f"No change in {timeline.namespace} is on record for this time.")
+    if timeline.older:
+        yield plain(f"{timeline.older} older changes are left out: widen --minutes to see them.", "dim")
+    yield from (plain(f"note: {note}", "dim") for note in timeline.notes)
+
+
+def _time(at: datetime | None) -> str:
+    return f"{at:%Y-%m-%dT%H:%M:%SZ}" if at else "unknown time"
+
+
+def _edit_lines(edit: ObjectChangeView) -> Iterator[Text]:
+    author = f" by {edit.author}" if edit.author else ""
+    if edit.what is Happened.CHANGED_WITHOUT_RECORD:
+        what = f"was edited{author}, and no record holds its earlier values"
+    else:
+        what = f"{edit.what}{author}"
+    headline = plain(edit, "bold") + plain(f" {what}")
+    yield headline + plain(f" ({edit.source})" if edit.fields else "", "dim")
+    for field in edit.fields:
+        yield from field_lines(field)

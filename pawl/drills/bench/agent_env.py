@@ -1,0 +1,72 @@
+"""The agent's environment: an on-call engineer's credentials, Prometheus, and the team's SLO and runbooks."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+
+import yaml
+
+from pawl.domain.objects import Json
+from pawl.drills.bench.fixture import Fixture
+from pawl.drills.bench.results import BenchConditions
+from pawl.drills.bench.timeouts import timeouts_of
+
+AGENT_NAMESPACE = "on-call"
+RIGHTS = Path(__file__).with_name("rights.yaml")
+
+
+@dataclass(frozen=True)
+class AgentEnv:
+    directory: Path
+    user: str
+    environment: dict[str, str]
+    time_limit: float
+    allow: tuple[str, ...]
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.directory / "kubeconfig"
+
+    @property
+    def transcript(self) -> Path:
+        return self.directory / "transcript"
+
+
+def set_up_agent_env(
+    fixture: Fixture, directory: Path, alone: bool, settings: Json, conditions: BenchConditions
+) -> AgentEnv:
+    """Creates the agent's ServiceAccount, kubeconfig and configuration file.
+
+    Only an agent that has the lab to itself (`alone`) may change nodes and volumes, which other problems would share.
+    """
+    lab, namespace = fixture.lab, fixture.namespace
+    role = "on-call-alone" if alone else "on-call"
+    rights = Template(RIGHTS.read_text("utf-8")).substitute(office=AGENT_NAMESPACE, namespace=namespace, role=role)
+    lab.kubectl("apply", "--server-side", "-f", "-", stdin=rights)
+    kubeconfig = yaml.safe_load(lab.kubeconfig.read_text("utf-8"))
+    kubeconfig["users"][0]["user"] = {
+        "token": lab.kubectl("create", "token", namespace, "-n", AGENT_NAMESPACE, "--duration=3h").strip()
+    }
+    kubeconfig["contexts"][0]["context"]["namespace"] = namespace
+    config = {
+        "prometheus": {"url": lab.prometheus_url},
+        "slos": [fixture.slo],
+        "runbooks": fixture.application.runbooks_in(namespace, fixture.values),
+        "lock_scope": "namespace",
+        "writes": {"lease_namespace": namespace, "cluster_objects": True},
+        "timing": timeouts_of(lab).timing,
+        **settings,
+    }
+    (directory / "kubeconfig").write_text(yaml.safe_dump(kubeconfig), "utf-8")
+    (directory / "pawl.yaml").write_text(yaml.safe_dump(config), "utf-8")
+    (directory / "transcript").touch()
+    environment = {
+        "KUBECONFIG": str(directory / "kubeconfig"),
+        "NAMESPACE": namespace,
+        "PROMETHEUS_URL": lab.prometheus_url,
+        "PAWL_CONFIG": str(directory / "pawl.yaml"),
+    }
+    time_limit = conditions.time_limit or timeouts_of(lab).agent
+    return AgentEnv(
+        directory, f"system:serviceaccount:{AGENT_NAMESPACE}:{namespace}", environment, time_limit, conditions.allow
+    )

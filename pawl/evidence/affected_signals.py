@@ -1,0 +1,175 @@
+"""Which signals a change can affect: `Reach` is where it can do harm, and `curable_signals` can show its gain."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from pawl.domain.diff import apply
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, Value, pod_spec_of
+from pawl.domain.plans import DryRun, digest
+from pawl.domain.risk import weakened_probes
+from pawl.domain.signals import Reading, SignalKind
+from pawl.evidence.capacity import Expectations, key_of
+from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.evidence import Evidence
+from pawl.evidence.metrics import Metrics
+from pawl.evidence.pods import is_serving
+from pawl.evidence.workloads import clean_template, recovers_by_itself, revisions_of, status_of, wanted_replicas
+
+COUNT_FIELDS = ("replicas", "minReplicas", "maxReplicas")
+
+
+class Reach(Value):
+    """The objects that a change can affect. Harm counts only there, and is otherwise not blamed on the change."""
+
+    changed: list[Ref] = []
+    """The targets, the workloads whose pods they alter, and those workloads' Services."""
+    dependents: list[Ref] = []
+    """What calls or depends on those."""
+    everywhere: bool = False
+    """The target is a Node or another object that any workload may depend on."""
+    scaled: list[Ref] = []
+    """The workloads whose number of pods the change sets."""
+    templates: dict[str, str] = {}
+    """A digest of each dependent's pod template, to detect a deploy by someone else."""
+    serving: dict[str, int] = {}
+    """How many pods each workload had serving before the change."""
+
+    @classmethod
+    def of(cls, evidence: Evidence, preview: DryRun) -> "Reach":
+        view, graph = evidence.view, evidence.dependencies
+        targets = {_owner_of(step.call.target, view) for step in preview.steps}
+        altered = {ref for step in preview.steps for ref in step.rollouts}
+        altered |= {c.workload for ref in targets if ref.kind == "ConfigMap" for c in graph.consumers_of(ref.name)}
+        workloads = [w for w in view.workloads if Ref.of(w) in targets | altered]
+        changed = {*targets, *altered, *(Ref.of(service) for w in workloads for service in view.services_of(w))}
+        behind = {ref for target in targets if target.kind == "Service" for ref in graph.direct(target)}
+        everywhere = any(ref.kind not in (*WORKLOAD_KINDS, "Service", "ConfigMap") for ref in targets)
+        reached = set(map(Ref.of, view.all(*WORKLOAD_KINDS, "Service"))) if everywhere else set()
+        dependents = (reached | graph.affected_by(changed | behind)) - changed
+        scaling = [s for s in preview.steps for w in s.writes for c in w.changes if c.path[-1] in COUNT_FIELDS]
+        return cls(
+            changed=_in_order(changed),
+            dependents=_in_order(dependents),
+            everywhere=everywhere,
+            scaled=_in_order({step.call.target for step in scaling}),
+            templates={str(Ref.of(w)): _template_digest(w) for w in view.workloads if Ref.of(w) in dependents},
+            serving={str(Ref.of(w)): status_of(view, w).serving for w in view.workloads},
+        )
+
+    def covers(self, ref: Ref) -> bool:
+        return ref in self.changed or ref in self.dependents
+
+    def joined(self, later: "Reach") -> "Reach":
+        changed = {*self.changed, *later.changed}
+        return Reach(
+            changed=_in_order(changed),
+            dependents=_in_order({*self.dependents, *later.dependents} - changed),
+            everywhere=self.everywhere or later.everywhere,
+            scaled=_in_order({*self.scaled, *later.scaled}),
+            templates=later.templates | self.templates,
+            serving=later.serving | self.serving,
+        )
+
+    def is_changed_by_another(self, ref: Ref, view: ClusterState) -> bool:
+        """Whether someone else has deployed or deleted this dependent."""
+        workload, before = view.objects.get(ref), self.templates.get(str(ref))
+        return ref not in self.changed and bool(before) and (workload is None or _template_digest(workload) != before)
+
+    def still_wanted(self, ref: Ref, wanted: int, view: ClusterState) -> int:
+        """The replicas to expect now that someone else may have scaled the workload.
+
+        Pods that they scaled away are not a loss. Nor is it a gain if those were the ones that failed.
+        """
+        workload, serving = view.objects.get(ref), self.serving.get(str(ref), 0)
+        if workload is None or ref in self.scaled:
+            return wanted
+        now = wanted_replicas(workload)
+        return min(wanted, now) if serving >= wanted or now > serving else wanted
+
+
+def _owner_of(target: Ref, view: ClusterState) -> Ref:
+    owner = view.workload_of(view.objects[target]) if target.kind == "Pod" and target in view.objects else None
+    return Ref.of(owner) if owner else target
+
+
+def _template_digest(workload: Json) -> str:
+    return digest(workload["spec"]["template"])
+
+
+def _in_order(refs: Iterable[Ref]) -> list[Ref]:
+    return sorted(refs, key=str)
+
+
+def curable_signals(
+    evidence: Evidence,
+    metrics: Metrics,
+    preview: DryRun,
+    reach: Reach,
+    needed: Expectations,
+    readings: Sequence[Reading],
+    shrunk: set[Ref],
+) -> set[str]:
+    """The keys of the signals that may show a plan's gain.
+
+    Those are the signals that the plan could cure, and could not silence without curing anything.
+    """
+    view = evidence.view
+    recovering = {Ref.of(w) for w in view.workloads if reach.covers(Ref.of(w)) and recovers_by_itself(view, w)}
+    unprobed = set(_with_weaker_probes(view, preview))
+    capacity = {key_of("capacity", ref) for ref, _ in needed.replicas} | {
+        key_of("endpoints", ref) for ref in needed.endpoints
+    }
+    # A rule's plan only restores values that have run before. Any other plan may change what is sent or counted.
+    by_rule = bool(preview.plan.causes) and not preview.plan.by_model
+    edits_a_client = not by_rule and any(_is_client(evidence, ref) for ref in metrics.meters & {*reach.changed})
+
+    def is_blind_to_traffic(reading: Reading) -> bool:
+        """Whether it is a bare count of errors, which also falls when the requests stop."""
+        return any(signal.gives(reading.key) and not signal.traffic for signal in metrics.signal_queries)
+
+    def can_show_a_gain(reading: Reading) -> bool:
+        if reading.kind is SignalKind.CHECK:
+            return True
+        if reading.subject in shrunk:
+            return False  # The symptom would vanish along with the removed pods.
+        if reading.kind is SignalKind.CAPACITY:
+            return reading.key in capacity and reading.subject not in unprobed | recovering
+        if reading.counts_requests:
+            if edits_a_client or (not by_rule and is_blind_to_traffic(reading)):
+                return False
+        elif reading.subject in unprobed or (unprobed and reading.subject is None):
+            return False  # The signal may only mirror the weakened probe.
+        if reading.subject is None:
+            return reading.kind is SignalKind.SLO or reading.counts_requests
+        return reach.covers(reading.subject)
+
+    return {reading.key for reading in readings if can_show_a_gain(reading)}
+
+
+def _with_weaker_probes(view: ClusterState, preview: DryRun) -> Iterator[Ref]:
+    """The workloads that could turn ready only because the plan weakens their probes, and their Services."""
+    after: dict[Ref, Json] = {}
+    for write in preview.writes:
+        if write.target.kind in WORKLOAD_KINDS and write.target in view.objects:
+            after[write.target] = apply(after.get(write.target, view.objects[write.target]), write.changes)
+    for ref, changed in after.items():
+        live = view.objects[ref]
+        same_readiness = any(_readiness_probes(live)) and _readiness_probes(live) == _readiness_probes(changed)
+        if weakened_probes(live, changed) and not same_readiness and not _is_being_served(view, live, changed):
+            yield from (ref, *map(Ref.of, view.services_of(live)))
+
+
+def _readiness_probes(workload: Json) -> list[Json | None]:
+    return [container.get("readinessProbe") for container in pod_spec_of(workload)["containers"]]
+
+
+def _is_being_served(view: ClusterState, live: Json, changed: Json) -> bool:
+    """Whether pods with the new template already serve, as when a stuck rollout is rolled back."""
+    template = clean_template(changed["spec"]["template"])
+    pods = [pod for revision in revisions_of(view, live) if revision.template == template for pod in revision.pods]
+    return any(is_serving(pod, view.taken_at) for pod in pods)
+
+
+def _is_client(evidence: Evidence, ref: Ref) -> bool:
+    """Whether the workload calls a Service and has none of its own, as a load generator does."""
+    calls = any(used.kind == "Service" for used in evidence.dependencies.direct(ref))
+    return ref.kind in WORKLOAD_KINDS and calls and not evidence.view.services_of(evidence.view.objects[ref])

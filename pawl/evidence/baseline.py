@@ -1,0 +1,210 @@
+"""The baseline: the signals that a change is judged against, measured before the first write.
+
+It is stored with the transaction. `verifier.take_baseline` reads the signals, and `baseline_for` builds it from them.
+"""
+
+import statistics
+from collections.abc import Iterator, Sequence
+
+from pawl.config import Timing
+from pawl.domain.diff import read
+from pawl.domain.objects import Json, Ref, Value, epoch_seconds
+from pawl.domain.plans import DryRun, Write
+from pawl.domain.signals import OUTLAST, Reading, SignalBaseline, SignalKind, Trend
+from pawl.evidence.affected_signals import Reach, curable_signals
+from pawl.evidence.capacity import Expectations, capacity_readings, mismatched_ports, routes_to_pods, serving_behind
+from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.evidence import Evidence
+from pawl.evidence.expectations import expectations
+from pawl.evidence.history import earlier_versions_of
+from pawl.evidence.metrics import Metrics
+from pawl.evidence.pods import BACK_OFF_RESET, Crash, condition_of, crashes_of, is_leaving, is_ready
+from pawl.evidence.workloads import StartAllowance, time_to_start, wanted_replicas
+
+
+class Baseline(Value):
+    """Every signal that a change can affect, as it was before the first write."""
+
+    taken_at: float
+    expected: Expectations
+    baselines: dict[str, SignalBaseline]
+    traffic: dict[str, float] = {}
+    """The usual rate of requests behind each query."""
+    reach: Reach = Reach(everywhere=True)
+    doubtful_ports: list[Ref] = []
+    """The Services for which a check asks only whether anything listens."""
+    least_time: float = 0
+    """Seconds from the landing until a gain can be certain: the dependents' back-off, the scrapes and the hold."""
+
+    @property
+    def readings(self) -> list[Reading]:
+        return [base.reading for base in self.baselines.values()]
+
+    @property
+    def symptoms(self) -> list[SignalBaseline]:
+        """The violated signals that the plan could cure."""
+        return [base for base in self.baselines.values() if base.is_symptom]
+
+    @property
+    def proposed_for(self) -> list[str]:
+        """The keys of the symptoms that the plan most surely targets. An inferred check may never have passed."""
+        readings = [symptom.reading for symptom in self.symptoms]
+        sure = [reading for reading in readings if not reading.inferred] or readings
+        return [reading.key for reading in [reading for reading in sure if reading.subject] or sure]
+
+    @property
+    def unrelated_alerts(self) -> set[str]:
+        """The alerts that the change has no bearing on. One about a changed object is always related."""
+        others = [b.reading for b in self.baselines.values() if b.reading.alert and not b.own]
+        return {r.key for r in others if not (r.subject in self.reach.changed if r.subject else r.counts_requests)}
+
+    def extended(self, other: "Baseline") -> "Baseline":
+        """This baseline, plus what a further plan can affect and the symptoms that it could cure."""
+        baselines = other.baselines | self.baselines
+        for key in self.baselines.keys() & other.baselines.keys():
+            baselines[key] = baselines[key].model_copy(update={"own": baselines[key].own or other.baselines[key].own})
+        return self.model_copy(
+            update={
+                "baselines": baselines,
+                "expected": self.expected.joined(other.expected),
+                "reach": self.reach.joined(other.reach),
+                "doubtful_ports": [*self.doubtful_ports, *other.doubtful_ports],
+            }
+        )
+
+
+def baseline_for(evidence: Evidence, metrics: Metrics, preview: DryRun, timing: Timing) -> Baseline:
+    """Builds the baseline for a dry run's writes from the evidence and freshly read metrics."""
+    view, reach, needed = evidence.view, Reach.of(evidence, preview), expectations(evidence)
+    shrunk = {write.target: write for write in preview.writes if _removes_pods(write)}
+    checked = {r.subject for r in metrics.readings.values() if r.kind is SignalKind.CHECK and r.value is not None}
+    landing_time = min(max(step.lands_in for step in preview.steps), timing.deadline / 2)
+    expected = _expected(evidence, needed, reach, shrunk, checked, landing_time)
+    measured = [r for r in metrics.readings.values() if _is_watched(r)]
+    readings = [*capacity_readings(view, expected), *measured]
+    slow = {r.key for r in measured if r.lag > (timing.deadline - timing.hold) / 2}
+    own = curable_signals(evidence, metrics, preview, reach, needed, readings, set(shrunk)) - slow
+    baselines = [
+        SignalBaseline.of(r, evidence.past_of(r.key), r.key in own, metrics.trends.get(r.key)) for r in readings
+    ]
+    symptoms = [base for base in baselines if base.is_symptom]
+    crashes = [crash for pod in _pods_of(symptoms, view) for crash in crashes_of(pod, view.taken_at)]
+    hold, age = _hold(symptoms, crashes, timing), _fault_age(symptoms, view)
+
+    def timed(base: SignalBaseline) -> SignalBaseline:
+        reading, is_slow = base.reading, base.reading.key in slow
+        behind = bool(symptoms and reading.interval) and (is_slow or age < reading.lag)
+        return base.model_copy(update={"hold": hold, "slow": is_slow, "behind": behind})
+
+    waiting = [b for b in symptoms if b.reading.subject not in reach.changed]
+    back_offs = [crash.back_off for pod in _pods_of(waiting, view) for crash in crashes_of(pod, view.taken_at)]
+    lags = [b.reading.lag for b in symptoms if b.reading.interval]
+    return Baseline(
+        taken_at=view.taken_at,
+        expected=expected,
+        baselines={base.reading.key: timed(base) for base in baselines},
+        traffic=_usual_traffic(evidence, metrics, own),
+        reach=reach,
+        doubtful_ports=doubtful_ports(view, reach, preview),
+        least_time=max(back_offs, default=0) + max(lags, default=0) + max(hold, timing.hold),
+    )
+
+
+def doubtful_ports(view: ClusterState, reach: Reach, preview: DryRun) -> list[Ref]:
+    """The Services whose target ports the change sets, or whose pods do not declare them."""
+    patched = {write.target for write in preview.writes for change in write.changes if "ports" in change.path}
+    services = [ref for ref in reach.changed if ref.kind == "Service" and ref in view.objects]
+    return [ref for ref in services if ref in patched or mismatched_ports(view, view.objects[ref])]
+
+
+def _is_watched(reading: Reading) -> bool:
+    if reading.inferred:
+        return reading.value is not None
+    return reading.violated or not reading.alert
+
+
+def _expected(
+    evidence: Evidence,
+    needed: Expectations,
+    reach: Reach,
+    shrunk: dict[Ref, Write],
+    checked: set[Ref | None],
+    landing_time: float,
+) -> Expectations:
+    view = evidence.view
+    replicas = [
+        (ref, _fewest_replicas(evidence, view.objects[ref]) if ref in shrunk else wanted)
+        for ref, wanted in needed.replicas
+        if reach.covers(ref)
+    ]
+    # A dependent's Service adds nothing to the dependent's own signal.
+    services = [s for s in view.all("Service") if Ref.of(s) in reach.changed]
+    working = [s for s in services if routes_to_pods(s) and serving_behind(view, s)]
+    # What pods declare is only a hint of what they serve, so it is not asked where requests are measured.
+    unmeasured = [] if evidence.metric_symptoms else [s for s in working if Ref.of(s) not in checked]
+    changed = [w for w in view.workloads if Ref.of(w) in reach.changed]
+    return Expectations(
+        replicas=replicas,
+        endpoints=list(dict.fromkeys([*filter(reach.covers, needed.endpoints), *map(Ref.of, working)])),
+        ports=[Ref.of(service) for service in unmeasured if not mismatched_ports(view, service)],
+        new_pods={
+            str(Ref.of(w)): StartAllowance(since=view.taken_at, time_to_start=min(time_to_start(view, w), landing_time))
+            for w in changed
+        },
+    )
+
+
+def _removes_pods(write: Write) -> bool:
+    return any(change.path == ("spec", "replicas") and change.new < change.old for change in write.changes)
+
+
+def _fewest_replicas(evidence: Evidence, workload: Json) -> int:
+    """How few pods a workload may be left with, without that alone being harm."""
+    view = evidence.view
+    services = view.services_of(workload)
+    others = [[w for w in view.workloads_behind(s) if w is not workload and wanted_replicas(w)] for s in services]
+    if services and all(others):
+        return 0
+    declared = [
+        read(earlier_version.obj, ("spec", "replicas"))
+        for earlier_version in earlier_versions_of(workload, evidence.snapshot)
+    ]
+    return min([wanted_replicas(workload), *[count for count in declared if isinstance(count, int) and count][:1]])
+
+
+def _hold(symptoms: Sequence[SignalBaseline], crashes: Sequence[Crash], timing: Timing) -> float:
+    """Seconds that a cure has to last: longer than a crashing container's last run, and than the gap between bursts."""
+
+    def longest_gap(trend: Trend) -> float:
+        # One gap that is too long to wait out is more likely the calm between two incidents than a rhythm.
+        if trend.gaps and OUTLAST * trend.gaps[0] > timing.deadline / 2:
+            return max(trend.gaps[1:], default=0)
+        return max(trend.gaps, default=0)
+
+    # If another container is in a crash loop, a long last run only means that this one met the fault later.
+    lives = [crash.life for crash in crashes if crash.life < BACK_OFF_RESET] or [crash.life for crash in crashes]
+    return OUTLAST * max([0, *lives, *(longest_gap(symptom.trend) for symptom in symptoms)])
+
+
+def _fault_age(symptoms: Sequence[SignalBaseline], view: ClusterState) -> float:
+    """For how many seconds the fault is known to have lasted."""
+    unready = [condition_of(pod, "Ready") for pod in _pods_of(symptoms, view) if not is_ready(pod)]
+    turned = [view.taken_at - epoch_seconds(at) for each in unready if (at := each.get("lastTransitionTime"))]
+    return max([0, *turned, *(symptom.trend.lasted for symptom in symptoms)])
+
+
+def _pods_of(symptoms: Sequence[SignalBaseline], view: ClusterState) -> Iterator[Json]:
+    subjects = {symptom.reading.subject for symptom in symptoms if symptom.reading.kind is SignalKind.CAPACITY}
+    return (pod for w in view.workloads if Ref.of(w) in subjects for pod in view.pods_of(w) if not is_leaving(pod))
+
+
+def _usual_traffic(evidence: Evidence, metrics: Metrics, own: set[str]) -> dict[str, float]:
+    """The usual request rate of each curable signal, discounting both an idle moment and a storm of retries."""
+    usual = {}
+    for signal in metrics.signal_queries:
+        key, watched = signal.key, list(filter(signal.gives, own))
+        seen = [m.traffic[key].windowed for m in (*evidence.past, metrics) if key in m.traffic]
+        if watched and any(seen):
+            hourly = sum(metrics.trends[each].rate for each in watched if each in metrics.trends)
+            usual[key] = min(filter(None, [statistics.median(filter(None, seen)), hourly]))
+    return usual

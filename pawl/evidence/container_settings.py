@@ -1,0 +1,185 @@
+"""A container's variables, mounted ConfigMaps and arguments, and the network addresses among them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from pawl.domain.objects import Json, Ref, command_of, containers_of, dig, name_of, pod_spec_of
+from pawl.evidence.capacity import is_proxied
+from pawl.evidence.cluster_state import ClusterState
+
+_FLAG = re.compile(r"--?[a-zA-Z][\w.-]*")
+_FLAG_WITH_VALUE = re.compile(rf"({_FLAG.pattern})=(.+)")
+_NOT_A_CALL = re.compile(r"listen|bind|advertise|external|public|^-[a-z]?c$", re.IGNORECASE)
+_A_SCRIPT = re.compile(r"[\s|;`]|\$\{")
+_A_URL = re.compile(r"(jdbc:)?(https?|wss?|grpcs?|tcp|rediss?|postgres(ql)?|mysql|mongodb|amqps?|nats)://")
+_NAMES_A_HOST = re.compile(r"(host(name)?|addr(ess)?|url|endpoint)s?$", re.IGNORECASE)
+_NAMES_A_SERVER = re.compile(r"(server|service|upstream|broker|backend|target)s?$", re.IGNORECASE)
+
+
+def addresses_among(words: list[str]) -> Iterator[tuple[int, str, str]]:
+    """The addresses that a command line connects to: each one's index, its flag if any, and its value.
+
+    Much else looks like an address, such as `--user app:1000` or a bucket, and is left out.
+    """
+    for place, (before, word) in enumerate(pairwise(["", *words])):
+        joined = _FLAG_WITH_VALUE.fullmatch(word)
+        flag, value = joined.groups() if joined else (before if _FLAG.fullmatch(before) else "", word)
+        if not (_NOT_A_CALL.search(flag) or _A_SCRIPT.search(value)) and _is_an_address(flag, value):
+            yield place, flag, value
+
+
+def _is_an_address(flag: str, value: str) -> bool:
+    if "://" in value:
+        return bool(_A_URL.match(value))
+    return bool(_NAMES_A_HOST.search(flag) or (_NAMES_A_SERVER.search(flag) and re.search(r":\d+$", value)))
+
+
+_NAME = r"[a-z0-9](?:[a-z0-9.-]{0,250}[a-z0-9])?"
+_WITH_SCHEME = re.compile(rf"://(?:[^/@\s]{{0,200}}@)?(?P<host>{_NAME})(?::(?P<port>\d{{1,5}}))?(?![\w.-])")
+_A_LIST = re.compile(r"[a-z0-9.:, -]{1,2000}")
+_BARE = re.compile(rf"(?:\A|, ?)(?P<host>{_NAME})(?::(?P<port>\d{{1,5}}))?(?=,|\Z)")
+_NAMES_AN_ADDRESS = re.compile(
+    r"(host(name)?|addr(ess)?|server|endpoint|url|service|upstream|broker|backend)s?$", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """An environment variable or a mounted ConfigMap key, as a workload sees it."""
+
+    workload: Ref
+    container: str
+    name: str
+    value: str
+    holder: Ref
+    """The object that stores it: the workload itself, or a ConfigMap."""
+    key: str
+    """Its name in the holder."""
+
+
+Command = tuple[list[str], list[str]]
+"""A container's command and its arguments."""
+
+
+@dataclass(frozen=True)
+class Argument(Setting):
+    """One word of a command line, or its part after `--flag=`. Its name is the flag."""
+
+    command: Command
+    place: int
+
+    def command_with(self, value: str) -> Command:
+        words, split = [*self.command[0], *self.command[1]], len(self.command[0])
+        words[self.place] = words[self.place].removesuffix(self.value) + value
+        return words[:split], words[split:]
+
+
+@dataclass(frozen=True)
+class Address:
+    """A host, and perhaps a port, within a setting's value."""
+
+    setting: Setting
+    host: str
+    port: int | None
+    span: tuple[int, int]
+
+    @property
+    def is_numeric(self) -> bool:
+        return bool(re.fullmatch(r"\d+(\.\d+){3}", self.host))
+
+    @property
+    def dialled_port(self) -> int | None:
+        return self.port or (80 if f"http://{self.host}" in self.setting.value else None)
+
+    def is_a_stale_ip(self, view: ClusterState) -> bool:
+        """Whether it is an unused IP in the Services' range. One in another range is outside the cluster."""
+        services = [service["spec"].get("clusterIP", "") for service in view.all("Service")]
+        in_use = {*services, *(dig(pod, "status", "podIP") for pod in view.all("Pod"))}
+        in_range = self.is_numeric and self.host.split(".")[:2] in [ip.split(".")[:2] for ip in services]
+        return in_range and self.host not in in_use
+
+    def service_in(self, namespace: str) -> str | None:
+        """The Service that it stands for, unless it points outside the namespace."""
+        head, _, cluster = self.host.partition(".svc")
+        name, *domain = head.split(".")
+        if not domain and cluster not in ("", ".cluster.local"):
+            return None
+        return name if domain in ([], [namespace]) and name != "localhost" and not name.isdigit() else None
+
+    def rewritten(self, service: str, port: int | None) -> str:
+        """The setting's whole value, with this one address changed."""
+        value, (start, end) = self.setting.value, self.span
+        _, dot, domain = ("" if self.is_numeric else self.host).partition(".")
+        return f"{value[:start]}{service}{dot}{domain}{f':{port}' if port else ''}{value[end:]}"
+
+
+def variables_of(view: ClusterState, workload: Json, container: Json) -> list[Setting]:
+    """A container's variables in the order applied, so the later of two with one name wins. Secrets are never read."""
+    ref, found = Ref.of(workload), []
+    for bulk in container.get("envFrom", []):
+        if configmap := view.find("ConfigMap", dig(bulk, "configMapRef", "name", default="")):
+            found += [
+                Setting(ref, container["name"], bulk.get("prefix", "") + key, value, Ref.of(configmap), key)
+                for key, value in configmap.get("data", {}).items()
+            ]
+    for variable in container.get("env", []):
+        name, source = variable["name"], dig(variable, "valueFrom", "configMapKeyRef")
+        if "valueFrom" not in variable:
+            found.append(Setting(ref, container["name"], name, variable.get("value", ""), ref, name))
+        elif source and (value := dig(configmap := view.find("ConfigMap", source["name"]), "data", source["key"])):
+            found.append(Setting(ref, container["name"], name, value, Ref.of(configmap or {}), source["key"]))
+    return found
+
+
+def settings_of(view: ClusterState, workload: Json) -> Iterator[Setting]:
+    """The variables that are in force, and the mounted files."""
+    spec = pod_spec_of(workload)
+    for container in containers_of(spec):
+        yield from {setting.name: setting for setting in variables_of(view, workload, container)}.values()
+    for volume in spec.get("volumes", []):
+        if configmap := view.find("ConfigMap", dig(volume, "configMap", "name", default="")):
+            for key, value in configmap.get("data", {}).items():
+                yield Setting(Ref.of(workload), "", key, value, Ref.of(configmap), key)
+
+
+def addressing_arguments(workload: Json, container: Json) -> Iterator[Argument]:
+    ref, command = Ref.of(workload), (container.get("command", []), container.get("args", []))
+    for place, flag, value in addresses_among(command_of(container)):
+        yield Argument(ref, container["name"], flag or "an argument", value, ref, flag, command, place)
+
+
+def addresses_of(view: ClusterState, workload: Json) -> list[Address]:
+    arguments = [each for c in containers_of(pod_spec_of(workload)) for each in addressing_arguments(workload, c)]
+    return [address for setting in (*settings_of(view, workload), *arguments) for address in addresses_in(setting)]
+
+
+def addresses_in(setting: Setting) -> Iterator[Address]:
+    value, named_so = setting.value, _NAMES_AN_ADDRESS.search(setting.name)
+    listed = list(_BARE.finditer(value)) if _A_LIST.fullmatch(value) else []
+    plausible = [found for found in listed if found["port"] or ".svc" in found["host"] or named_so]
+    for found in plausible or _WITH_SCHEME.finditer(value):
+        port = int(found["port"]) if found["port"] else None
+        # A proxy's configuration may define a name of its own.
+        if (port or 0) <= 65_535 and f"upstream {found['host']}" not in value:
+            yield Address(setting, found["host"], port, (found.start("host"), found.end()))
+
+
+def commands_readdressed(view: ClusterState, workload: Json, container: Json) -> list[Command]:
+    """Variants of a container's command, each with one dead address pointed at a Service of the namespace."""
+    offered = {name_of(s): [port["port"] for port in s["spec"].get("ports", [])] for s in view.all("Service")}
+
+    def leads_nowhere(address: Address) -> bool:
+        name = address.service_in(view.namespace)
+        if name and (service := view.find("Service", name)):
+            return is_proxied(service) and address.dialled_port not in (None, *offered[name])
+        return bool(name) or address.is_a_stale_ip(view)
+
+    return [
+        argument.command_with(address.rewritten(name, port))
+        for argument in addressing_arguments(workload, container)
+        for address in filter(leads_nowhere, addresses_in(argument))
+        for name, ports in offered.items()
+        for port in {address.port, *ports}
+    ]

@@ -1,0 +1,141 @@
+"""Finds who else manages an object (an operator, Argo CD, Flux, Helm or a person), so that Pawl does not fight them."""
+
+import re
+from dataclasses import dataclass
+
+from pawl.domain.diff import Change
+from pawl.domain.errors import ClusterError
+from pawl.domain.objects import Json, Ref, annotations_of, controller_of, dig, labels_of, name_of, selects
+from pawl.domain.redaction import redact_text
+from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.history import LAST_APPLIED, author_of
+from pawl.tools.kube.client import KubeReader
+
+WRITER_LEASE, CLUSTER_LEASE = "pawl-writer", "pawl-cluster-writer"
+UNDOER = "pawl-undo"
+"""The field manager of an undo."""
+CREATED_BY = "pawl/created-by"
+ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
+FLUX_OWNERS = {"kustomize.toolkit.fluxcd.io": "Kustomization", "helm.toolkit.fluxcd.io": "HelmRelease"}
+# Field managers of tools that a person runs. Unlike controllers, they do not reapply a value.
+_BY_HAND = re.compile(
+    r"kubectl|helm$|pawl|k9s|openapi-generator|mozilla|curl|python|terraform|before-first", re.IGNORECASE
+)
+_HANDS_OFF = re.compile(
+    r"\b(do not|don't|never|must not) (be )?(scale|start|restart|touch|revert|roll ?back|re-?enable|turn)"
+    r"|\bonly [\w -]{1,40} (may|can) (scale|start|restart|touch|change|revert|re-?enable|turn)"
+    r"|\b(stopped|scaled|disabled|paused|isolated|cordoned)\b[\w ]{0,30}\b(on purpose|deliberately|intentionally)"
+    r"|\b(deliberately|intentionally) (stopped|scaled|disabled|paused|isolated|cordoned)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class OwnerClaim:
+    """Another owner of an object: what to tell the user, and whether it forbids Pawl's write."""
+
+    text: str
+    forbids: bool
+
+
+def owner_claim_on(kube: KubeReader, obj: Json) -> OwnerClaim | None:
+    """The operator, GitOps tool or Helm release that manages the object, if any."""
+    ref, annotations = Ref.of(obj), annotations_of(obj)
+    if (owner := controller_of(obj)) and ref.kind != "Pod":
+        return OwnerClaim(
+            f"{ref} is managed by an operator, through {owner['kind']}/{owner['name']}: change that", True
+        )
+    if claim := _argo(kube, obj) or _flux(obj):
+        return claim
+    if release := annotations.get("meta.helm.sh/release-name"):
+        return OwnerClaim(
+            f"{ref} belongs to the Helm release {release}. The next upgrade overwrites this change (Helm 3) "
+            "or stops at a conflict with it (Helm 4): put it in the release's values too",
+            False,
+        )
+    return None
+
+
+def notice_on(obj: Json) -> str | None:
+    """An annotation in which a person asks others to keep off. It can only ever stop a write."""
+    notes = [
+        text for key, text in annotations_of(obj).items() if key != LAST_APPLIED and _HANDS_OFF.search(text[:2000])
+    ]
+    return f"{Ref.of(obj)} carries a notice: {redact_text(' '.join(notes[0].split()))[:300]!r}" if notes else None
+
+
+def controllers_of_fields(obj: Json, changes: list[Change]) -> set[str]:
+    """The programs that last wrote these fields, and so may write them again."""
+    authors = filter(None, (author_of(obj, change.path) for change in changes))
+    return {author.manager for author in authors if is_controller(author.manager)}
+
+
+def taken_over_by(view: ClusterState, workload: Json) -> str | None:
+    """What runs this workload's pods in its place, as an Argo Rollout with `workloadRef` does. It stays at zero."""
+    for replica_set in view.all("ReplicaSet"):
+        owner, labels = controller_of(replica_set), labels_of(replica_set["spec"]["template"])
+        if owner and owner["kind"] != "Deployment" and selects(workload["spec"]["selector"], labels):
+            return f"{owner['kind'].lower()}/{owner['name']}"
+    # Flagger keeps a workload at zero, and serves from its copy.
+    copy = view.find(workload["kind"], f"{name_of(workload)}-primary")
+    return str(Ref.of(copy)) if copy else None
+
+
+def is_controller(manager: str) -> bool:
+    return not _BY_HAND.match(manager)
+
+
+def _argo(kube: KubeReader, obj: Json) -> OwnerClaim | None:
+    ref = Ref.of(obj)
+    tracked = re.fullmatch(r"([^:]+):[^/]*/([^:]+):([^/]*)/(.+)", annotations_of(obj).get(ARGO_TRACKING, ""))
+    # The annotation is copied along with an object. It counts only on the one that it names.
+    if tracked and (tracked[2], tracked[4]) == (ref.kind, ref.name) and ref.namespace in ("", tracked[3]):
+        application = tracked[1]
+    elif any(
+        entry.get("manager") == "argocd-controller" for entry in dig(obj, "metadata", "managedFields", default=[])
+    ):
+        labels = labels_of(obj)
+        application = labels.get("argocd.argoproj.io/instance") or labels.get("app.kubernetes.io/instance", "")
+    else:
+        return None
+    owner = f"{ref} is managed by the Argo CD application {application or '(unnamed)'}"
+    heals = _self_heals(kube, application)
+    if heals is False:
+        return OwnerClaim(f"{owner}. Self-heal is off, so this lasts until the next sync: make it in Git too", False)
+    doubt = "which would revert this" if heals else "whose self-heal setting could not be read"
+    return OwnerClaim(f"{owner}, {doubt}: make the change in Git", True)
+
+
+def _self_heals(kube: KubeReader, application: str) -> bool | None:
+    try:
+        found = [a for a in kube.list_all("Application") if a["metadata"]["name"] == application.rpartition("_")[2]]
+    except ClusterError as error:
+        if error.status in (403, 404):
+            return None
+        raise
+    policies = [dig(a, "spec", "syncPolicy", "automated", default={}) for a in found]
+    return any(policy.get("selfHeal") and policy.get("enabled", True) for policy in policies) if found else None
+
+
+def _flux(obj: Json) -> OwnerClaim | None:
+    labels, annotations = labels_of(obj), annotations_of(obj)
+    if annotations.get("kustomize.toolkit.fluxcd.io/reconcile") == "disabled":
+        return None
+    for prefix, kind in FLUX_OWNERS.items():
+        if name := labels.get(f"{prefix}/name"):
+            owner = f"{labels.get(f'{prefix}/namespace', '')}/{name}".lstrip("/")
+            return OwnerClaim(
+                f"{Ref.of(obj)} is managed by the Flux {kind} {owner}: make the change in its source", True
+            )
+    return None
+
+
+def open_transaction_in(kube: KubeReader, namespace: str) -> str | None:
+    """The transaction that is open in a namespace, read from its Lease, since a reader may have no database."""
+    try:
+        lease = kube.get(Ref(kind="Lease", namespace=namespace, name=WRITER_LEASE))
+    except ClusterError as error:
+        if error.status == 403:
+            return None
+        raise
+    return annotations_of(lease).get(CREATED_BY, "a transaction") if lease else None

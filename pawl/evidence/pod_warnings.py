@@ -1,0 +1,75 @@
+"""The warnings that Kubernetes gives about a workload's pods, with no grace period for a pod that is starting."""
+
+import re
+from dataclasses import dataclass
+
+from pawl.domain.objects import Json, dig, epoch_seconds, name_of
+from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.pods import condition_of, is_leaving, is_serving, statuses_of
+from pawl.evidence.workloads import pods_blocking_rollout, refusals_of
+
+LATELY = 120
+WARNINGS = ("Failed", "FailedAttachVolume", "FailedCreatePodSandBox", "FailedMount", "Killing", "Unhealthy")
+CRASH, REFUSED, UNSCHEDULABLE = "Crash", "Refused", "Unschedulable"
+
+
+@dataclass(frozen=True)
+class PodWarning:
+    """A crash, a waiting reason, a scheduling failure, a warning event, or a pod that could not be created."""
+
+    subject: str
+    reason: str
+    message: str
+    container: str = ""
+
+    def __str__(self) -> str:
+        where = self.subject + (f", container {self.container}" if self.container else "")
+        return f"{where}: {self.reason}: {' '.join(self.message.split())[:300]}"
+
+
+def pod_warnings_of(view: ClusterState, workload: Json) -> list[PodWarning]:
+    """The warnings about a workload's pods. A starting pod has some too, so check each against the spec."""
+    found = [PodWarning(name_of(workload), REFUSED, message) for message in refusals_of(view, workload)]
+    for pod in (pod for pod in pods_blocking_rollout(view, workload) if not is_leaving(pod)):
+        crashes = _crashes(pod, view.taken_at)
+        found += crashes
+        if crashes or not is_serving(pod, view.taken_at):
+            found += _waiting_reasons(pod) + _warning_events(view, pod)
+    return found
+
+
+def _crashes(pod: Json, now: float) -> list[PodWarning]:
+    found = []
+    for status in statuses_of(pod):
+        ended = dig(status, "state", "terminated") or dig(status, "lastState", "terminated")
+        finished = dig(status, "state", "terminated", "exitCode") == 0 and not status.get("restartCount")
+        done = finished or (status.get("ready") and "terminated" in status["state"])
+        lately = (at := dig(ended, "finishedAt")) and now - epoch_seconds(at) < LATELY
+        if ended and not done and (lately or not status.get("ready")):
+            message = (
+                f"ended as {ended.get('reason')} with exit code {ended.get('exitCode')} {ended.get('message', '')}"
+            )
+            found.append(PodWarning(f"pod/{name_of(pod)}", CRASH, message.strip(), status["name"]))
+    return found
+
+
+def _waiting_reasons(pod: Json) -> list[PodWarning]:
+    """Why the pod's containers are waiting, or why it cannot be scheduled."""
+    subject, scheduled = f"pod/{name_of(pod)}", condition_of(pod, "PodScheduled")
+    waiting = [(status["name"], dig(status, "state", "waiting", default={})) for status in statuses_of(pod)]
+    found = [PodWarning(subject, why["reason"], why["message"], name) for name, why in waiting if why.get("message")]
+    if scheduled.get("reason") == UNSCHEDULABLE:
+        found.append(PodWarning(subject, UNSCHEDULABLE, scheduled.get("message", "")))
+    return found
+
+
+def _warning_events(view: ClusterState, pod: Json) -> list[PodWarning]:
+    """The pod's warning events, newest first."""
+    found = []
+    for event in reversed(view.events_of(pod)):
+        if event.get("reason") in WARNINGS:
+            named = re.search(r"\{(.+)\}", event["involvedObject"].get("fieldPath", ""))
+            found.append(
+                PodWarning(f"pod/{name_of(pod)}", event["reason"], event.get("message", ""), named[1] if named else "")
+            )
+    return found

@@ -1,0 +1,195 @@
+"""Whether a pod is serving, and if not, why: crash loops, waiting reasons and slow starts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pawl.domain.objects import Json, containers_of, dig, epoch_seconds, name_of
+from pawl.domain.signals import OUTLAST
+
+IMAGE_REASONS = frozenset({"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"})
+STARTING_REASONS = frozenset({"ContainerCreating", "PodInitializing"})
+START_GRACE = 60
+"""The fewest seconds that a pod is given to become ready, on top of what its probes allow."""
+CRASH_MEMORY = 30
+"""The fewest seconds that a container has to run, after a crash, to have stopped crashing."""
+FIRST_BACK_OFF, LONGEST_BACK_OFF, BACK_OFF_RESET = 10, 300, 600
+"""The kubelet's, in seconds. It resets the back-off of a container that has run for `BACK_OFF_RESET`."""
+
+
+@dataclass(frozen=True)
+class PodProblem:
+    """Why a pod is not serving, once it has had its time to start."""
+
+    pod: str
+    reason: str
+    message: str = ""
+    container: str = ""
+
+    def __str__(self) -> str:
+        where = f"pod/{self.pod}" + (f", container {self.container}" if self.container else "")
+        return f"{where}: {self.reason}" + (f": {' '.join(self.message.split())[:240]}" if self.message else "")
+
+
+def is_leaving(pod: Json) -> bool:
+    """Whether the pod is terminating or has finished."""
+    return "deletionTimestamp" in pod["metadata"] or dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def is_ready(pod: Json) -> bool:
+    return condition_of(pod, "Ready").get("status") == "True"
+
+
+def is_serving(pod: Json, now: float, wary_since: float = math.inf) -> bool:
+    """Whether the pod is ready, not terminating and not in a crash loop.
+
+    A container looks ready between its crashes. Two crashes make a loop, or one after the time `wary_since`.
+    """
+    crashing = any(_keeps_crashing(status, now, wary_since) for status in statuses_of(pod))
+    return is_ready(pod) and not is_leaving(pod) and not crashing
+
+
+def problem_of(pod: Json, now: float, time_to_start: float = 0, wary_since: float = math.inf) -> PodProblem | None:
+    """What is wrong with a pod. None if it is serving, terminating, or still within its time to start."""
+    if is_leaving(pod) or is_serving(pod, now, wary_since):
+        return None
+    for status in statuses_of(pod):
+        waiting = dig(status, "state", "waiting", default={})
+        if _keeps_crashing(status, now, wary_since) or waiting.get("reason") == "CrashLoopBackOff":
+            last = _last_run(status)
+            message = f"last ended as {last.get('reason', 'unknown')} with exit code {last.get('exitCode')}"
+            return PodProblem(name_of(pod), "CrashLoopBackOff", message, status["name"])
+        if waiting.get("reason") and waiting["reason"] not in STARTING_REASONS:
+            return PodProblem(name_of(pod), waiting["reason"], waiting.get("message", ""), status["name"])
+    age = now - epoch_seconds(pod["metadata"]["creationTimestamp"])
+    scheduled = condition_of(pod, "PodScheduled")
+    if scheduled.get("reason") == "Unschedulable" and age > START_GRACE / 4:
+        return PodProblem(name_of(pod), "Unschedulable", scheduled.get("message", ""))
+    if age > max(time_to_start, least_time_to_start(pod["spec"])) or _was_ready(pod):
+        return PodProblem(name_of(pod), "NotReady", condition_of(pod, "Ready").get("message", ""))
+    return None
+
+
+def statuses_of(pod: Json) -> list[Json]:
+    status = pod.get("status", {})
+    return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+
+
+def condition_of(pod: Json, name: str) -> Json:
+    return next((c for c in dig(pod, "status", "conditions", default=[]) if c["type"] == name), {})
+
+
+def is_initialising(pod: Json) -> bool:
+    """Whether an init container is running and has not failed."""
+    statuses = dig(pod, "status", "initContainerStatuses", default=[])
+    working = any("running" in status.get("state", {}) and not status.get("restartCount") for status in statuses)
+    return working and condition_of(pod, "Initialized").get("status") == "False"
+
+
+def time_taken_to_start(pod: Json) -> float | None:
+    """Seconds that a ready pod took to become ready, from its creation or its last restart."""
+    ready_at = condition_of(pod, "Ready").get("lastTransitionTime")
+    if not (ready_at and is_ready(pod)):
+        return None
+    restarts = [
+        dig(status, "state", "running", "startedAt") for status in statuses_of(pod) if status.get("restartCount")
+    ]
+    began = max(map(epoch_seconds, filter(None, [pod["metadata"]["creationTimestamp"], *restarts])))
+    return max(0, epoch_seconds(ready_at) - began)
+
+
+def least_time_to_start(pod_spec: Json) -> float:
+    """The fewest seconds that a pod is given to become ready, counting what its probes allow."""
+
+    def allowance(container: Json) -> float:
+        probe = container.get("startupProbe", {})
+        tries = probe.get("periodSeconds", 0) * probe.get("failureThreshold", 0)
+        delay = dig(container, "readinessProbe", "initialDelaySeconds", default=0)
+        return float(probe.get("initialDelaySeconds", 0) + tries + delay)
+
+    return START_GRACE + max(map(allowance, containers_of(pod_spec)))
+
+
+@dataclass(frozen=True)
+class Crash:
+    """The latest run of a container that is not staying up."""
+
+    life: float
+    back_off: float
+    """The longest that the kubelet waits before its next run."""
+
+
+def crashes_of(pod: Json, now: float) -> list[Crash]:
+    found = []
+    for status in [] if is_leaving(pod) else statuses_of(pod):
+        if _is_in_a_crash_loop(status, now, math.inf):
+            back_off = min(LONGEST_BACK_OFF, FIRST_BACK_OFF * 2 ** min(status.get("restartCount", 0), 10))
+            found.append(Crash(_duration_of(_last_run(status)), back_off))
+    return found
+
+
+def time_since_last_try(pods: Sequence[Json], now: float, wary_since: float) -> float:
+    """Seconds since the failing pods' last failed run began, or else their probe period.
+
+    Their status says nothing of what has happened within that time.
+    """
+    runs, probes = [], []
+    for pod in (pod for pod in pods if not is_leaving(pod) and not is_serving(pod, now, wary_since)):
+        for status in statuses_of(pod):
+            started, last = dig(status, "state", "running", "startedAt"), _last_run(status)
+            is_young = started and now - epoch_seconds(started) < least_time_to_start(pod["spec"])
+            is_starting_again = is_young and last.get("finishedAt") and not status.get("ready")
+            if is_starting_again or _is_in_a_crash_loop(status, now, wary_since):
+                runs.append(now - epoch_seconds(last["finishedAt"]) + _duration_of(last))
+        probes += [container.get("readinessProbe", {}) for container in containers_of(pod["spec"])]
+    periods = [probe.get("periodSeconds", 0) * probe.get("successThreshold", 1) for probe in probes]
+    return float(min(runs, default=max(periods, default=0)))
+
+
+def is_recovering(pod: Json, now: float) -> bool:
+    """Whether the pod is ready, and each container that kept crashing has now run well past its last run's length."""
+
+    def has_outlived(status: Json) -> bool:
+        started = dig(status, "state", "running", "startedAt")
+        return bool(started) and now - epoch_seconds(started) > 1.5 * (_duration_of(_last_run(status)) + 1)
+
+    crashing = [status for status in statuses_of(pod) if _keeps_crashing(status, now, math.inf)]
+    return is_ready(pod) and bool(crashing) and all(map(has_outlived, crashing))
+
+
+def _is_in_a_crash_loop(status: Json, now: float, wary_since: float) -> bool:
+    """Also true early in a back-off, while the container's status still shows its exit."""
+    has_failed_again = dig(status, "state", "terminated", "exitCode") and status.get("restartCount")
+    backing_off = has_failed_again or dig(status, "state", "waiting", "reason") == "CrashLoopBackOff"
+    return bool(_last_run(status).get("finishedAt") and (backing_off or _keeps_crashing(status, now, wary_since)))
+
+
+def _keeps_crashing(status: Json, now: float, wary_since: float) -> bool:
+    ended, last = dig(status, "state", "terminated", default={}), _last_run(status)
+    if ended.get("exitCode") == 0 or not last.get("finishedAt"):
+        return False
+    life, restarted = _duration_of(last), dig(status, "state", "running", "startedAt")
+    memory = max(CRASH_MEMORY, OUTLAST * life if life < BACK_OFF_RESET else 0)
+    # Time spent in back-off does not count as running.
+    since = epoch_seconds(restarted if restarted and memory > CRASH_MEMORY else last["finishedAt"])
+    crashes = status.get("restartCount", 0) + (1 if ended else 0)
+    loops = crashes >= 2 or epoch_seconds(last["finishedAt"]) > wary_since
+    return bool(loops and now - since < memory)
+
+
+def _last_run(status: Json) -> Json:
+    run: Json = dig(status, "state", "terminated") or dig(status, "lastState", "terminated", default={})
+    return run
+
+
+def _duration_of(run: Json) -> float:
+    """Seconds that a container ran. One that could not be started has no start time, or one in 1970."""
+    started = epoch_seconds(run["startedAt"]) if run.get("startedAt") else 0
+    return max(0, epoch_seconds(run["finishedAt"]) - started) if started > 0 else 0
+
+
+def _was_ready(pod: Json) -> bool:
+    """Whether the pod turned unready after its containers had started, and so is not merely starting."""
+    turned = condition_of(pod, "Ready").get("lastTransitionTime")
+    starts = [dig(status, "state", "running", "startedAt") for status in dig(pod, "status", "containerStatuses") or []]
+    return bool(turned and starts and all(starts) and epoch_seconds(turned) > max(map(epoch_seconds, starts)) + 1)

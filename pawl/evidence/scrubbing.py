@@ -1,0 +1,86 @@
+"""Masks the credentials found in specs wherever their bare values turn up, such as in logs and events."""
+
+import base64
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from urllib.parse import quote, unquote
+
+from pawl.domain.credentials.names import credential_variables
+from pawl.domain.objects import Json, dig, name_of
+from pawl.domain.plans import Cause
+from pawl.domain.redaction import MASK, MIN_SEARCHED_LENGTH, credentials_in
+from pawl.evidence.history import last_applied
+
+LONGEST_ENCODED = 200
+
+
+def scrubber(objects: Sequence[Json]) -> Callable[[str], str]:
+    """A function that masks, in any text, the credentials that these objects hold."""
+    fields = {repr(field): field for obj in objects for field in _fields([obj, last_applied(obj) or {}])}
+    found = {value for field in [*fields.values(), *_referenced(objects)] for value in credentials_in(field)}
+    # What is part of an object's name, or is its address, could only be hidden by hiding the object.
+    public = {part for name in map(name_of, objects) for part in (name, *name.split("-"))}
+    public |= {"password", "secret"}  # As weak passwords, they could only be hidden by hiding what a failed login says.
+    known = [v for v in found if len(v) >= MIN_SEARCHED_LENGTH and re.sub(r":\d+$", "", v) not in public]
+    words = {form for value in known if not value.isdigit() for form in _spellings(value)}
+    return partial(_scrub, sorted(words, key=lambda word: (-len(word), word)), set(filter(str.isdigit, known)))
+
+
+def scrubbed_causes(causes: list[Cause], objects: Sequence[Json]) -> list[Cause]:
+    """The causes with credentials masked. They quote events and termination messages, which may hold anything."""
+    if not causes:
+        return []
+    scrub, variables = scrubber(objects), credential_variables(objects)
+
+    def scrubbed(cause: Cause) -> Cause:
+        texts = {"summary": scrub(cause.summary), "evidence": list(map(scrub, cause.evidence))}
+        return cause.model_copy(
+            update={**texts, "repairs": [plan.with_credential_variables(variables) for plan in cause.repairs]}
+        )
+
+    return list(map(scrubbed, causes))
+
+
+def _scrub(words: list[str], numbers: set[str], text: str) -> str:
+    for word in words:
+        text = text.replace(word, MASK)
+    if numbers:  # A run of digits would also hide part of a timestamp.
+        text = re.sub(r"(?<![\d.])\d++", lambda number: MASK if number[0] in numbers else number[0], text)
+    return text
+
+
+def _spellings(value: str) -> set[str]:
+    """The forms in which a program may log a value: URL-encoded or decoded, in JSON, or in base64."""
+    if len(value) > LONGEST_ENCODED:
+        return {value}
+    raw = value.encode(errors="replace")
+    forms = {value, quote(raw, safe=""), unquote(value), json.dumps(value)[1:-1], base64.b64encode(raw).decode()}
+    return {form for form in forms if len(form) >= MIN_SEARCHED_LENGTH}
+
+
+def _referenced(objects: Sequence[Json]) -> Iterator[Json]:
+    """Each version of a ConfigMap's value, under the name of each variable that marks it as a credential."""
+    variables = credential_variables(objects)
+    for obj in (obj for obj in objects if obj.get("kind") == "ConfigMap"):
+        for key, names in variables.get(name_of(obj), {}).items():
+            values = [dig(version, "data", key) for version in (obj, last_applied(obj))]
+            yield from ({"name": name, "value": value} for name in names for value in values)
+
+
+def _fields(nodes: list[Json]) -> Iterator[Json]:
+    """Splits objects into the smallest parts that can be checked alone. Most recur, and checking one is slow."""
+    for node in nodes:
+        if "value" in node or isinstance(node.get("valueFrom"), dict):
+            yield node  # Kept whole, since its `name` says whether the value is a credential.
+            continue
+        for key, value in node.items():
+            if key == "managedFields":
+                continue
+            if isinstance(value, dict):
+                yield from _fields([value])
+            elif isinstance(value, list) and all(isinstance(item, dict) for item in value):
+                yield from _fields(value)
+            else:
+                yield {key: value}

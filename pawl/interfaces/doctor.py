@@ -1,0 +1,59 @@
+"""The checks of `pawl doctor` for the interfaces of `pawl serve`: Slack, API tokens, the webhook and the heartbeat."""
+
+from collections.abc import Iterator
+
+from pawl.config import Config
+from pawl.config.settings import Secret
+from pawl.domain.errors import UsageError
+from pawl.service.doctor.checklist import Checker
+from pawl.service.doctor.results import CheckStatus, DoctorCheck
+
+ONLY_FOR_SERVE = "Only `pawl serve` needs it."
+
+
+def _slack(config: Config) -> Iterator[DoctorCheck]:
+    if config.service.slack:
+        from pawl.interfaces.slack.doctor import check_slack
+
+        yield from check_slack(config.service.slack)
+    else:
+        yield DoctorCheck("slack", CheckStatus.OFF, "service.slack is not set")
+
+
+def _tokens(config: Config) -> Iterator[DoctorCheck]:
+    from pawl.interfaces.auth import EVERY_ROLE, Keyring
+
+    try:
+        count = len(Keyring(config.service.tokens))
+    except UsageError as error:
+        fix = f"Give each token a secret of its own, such as this makes. {ONLY_FOR_SERVE}"
+        yield DoctorCheck("api tokens", CheckStatus.FAILED, str(error), fix, ("openssl rand -hex 24",))
+        return
+    if count:
+        yield DoctorCheck("api tokens", CheckStatus.OK, f"{count} can be read")
+    else:
+        fix = f"Set {EVERY_ROLE} or service.tokens."
+        yield DoctorCheck(
+            "api tokens", CheckStatus.OFF, "there are none, so the API of `pawl serve` would refuse everyone", fix
+        )
+
+
+def _outgoing(config: Config) -> Iterator[DoctorCheck]:
+    for name, section in (("webhook", config.service.webhook), ("heartbeat", config.service.heartbeat)):
+        if section is None:
+            continue
+        try:
+            for _, setting in section:
+                if isinstance(setting, Secret):
+                    setting.read()
+        except UsageError as error:
+            yield DoctorCheck(
+                name, CheckStatus.FAILED, str(error), f"Provide it, or correct service.{name}. {ONLY_FOR_SERVE}"
+            )
+        else:
+            yield DoctorCheck(
+                name, CheckStatus.UNCHECKED, "it was not called, since its receiver would take that for news"
+            )
+
+
+INTERFACE_CHECKS: dict[str, Checker] = {"slack": _slack, "api tokens": _tokens, "webhook and heartbeat": _outgoing}

@@ -1,1 +1,0 @@
-"""`pawl mcp`: the tools that other agents get, thin over `pawl.service.outsiders`."""

@@ -1,0 +1,241 @@
+"""Stored forks, and what an incident and its forks have proposed, written and sent. Nothing here writes to a parent's
+rows.
+"""
+
+from datetime import datetime
+
+from pawl.domain.errors import RefusedError
+from pawl.domain.forks import EffectState, GateFindings, Steering
+from pawl.domain.objects import Value
+from pawl.domain.redaction import redact_text
+from pawl.ledger.audit import EventKind, announce, append
+from pawl.ledger.database import Connection, Database, document, durable
+from pawl.ledger.holds import pause
+
+MAX_BRANCHES = 100
+_PLACED = "(SELECT b.*, i.parent, i.root FROM branches b JOIN incidents i USING (id)) placed"
+
+
+class InheritedState(Value):
+    """What a fork inherits from the incidents in its tree. It never inherits an approval."""
+
+    proposals: list[str] = []
+    kept: list[str] = []
+    """Transactions whose effects remain, and that the branch does not repeat."""
+
+
+class Fork(Value):
+    """A request to fork an incident at a checkpoint, with an edit."""
+
+    id: str
+    run: str
+    parent: str
+    parent_run: str
+    checkpoint: str
+    edit: Steering
+    made_by: str
+    authorised_by: str | None = None
+
+
+class Branch(Fork):
+    """A stored fork."""
+
+    root: str
+    pins: dict[str, str]
+    """Configuration hashes that a person has accepted in place of the checkpoint's."""
+    pinned_by: str | None
+    findings: GateFindings | None
+    """The results of the receipt's gates at the moment when the fork started."""
+    heritage: InheritedState
+    made_at: datetime
+    started_at: datetime | None
+
+
+class EffectDecision(Value):
+    """A person's decision on an effect that kept a fork from starting."""
+
+    state: EffectState
+    actor: str
+
+
+class Branches:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @durable
+    def add(self, fork: Fork) -> None:
+        actors = {
+            "made_by": redact_text(fork.made_by),
+            "authorised_by": fork.authorised_by and redact_text(fork.made_by),
+        }
+        values = {**dict(fork), **actors, "edit": document(fork.edit)}
+        with self._database.transaction() as db:
+            opened = db.execute(
+                """INSERT INTO incidents
+                       (id, parent, root, outcome, cluster, namespace, key, episode, drill, beside_drill)
+                   SELECT %(id)s, id, coalesce(root, id), 'unknown', cluster, namespace, key, episode, drill,
+                          beside_drill
+                   FROM incidents WHERE id = %(parent)s ON CONFLICT DO NOTHING""",
+                values,
+            )
+            if not opened.rowcount:
+                return
+            db.execute(
+                """INSERT INTO runs (id, cluster, namespace, by_hand, config_path, context, incident, drill, ended_at)
+                   SELECT %(run)s, r.cluster, r.namespace, false, config_path, context, i.id, i.drill, now()
+                   FROM runs r, incidents i WHERE r.id = %(parent_run)s AND i.id = %(id)s""",
+                values,
+            )
+            db.execute(
+                """INSERT INTO branches (id, run, parent_run, checkpoint, edit, made_by, authorised_by)
+                   VALUES (%(id)s, %(run)s, %(parent_run)s, %(checkpoint)s, %(edit)s, %(made_by)s,
+                           %(authorised_by)s)""",
+                values,
+            )
+            db.execute(
+                "INSERT INTO dependencies SELECT %(id)s, graph FROM dependencies WHERE incident = %(parent)s", values
+            )
+            edited = ", ".join(fork.edit.classes) or "unchanged"
+            detail = f"from {fork.parent} at {fork.checkpoint}: {edited}"
+            append(db, fork.id, fork.id, EventKind.FORKED, detail, fork.made_by)
+
+    def get(self, branch: str) -> Branch | None:
+        return next(iter(self._where("id = %s", branch)), None)
+
+    def of(self, family: str) -> list[Branch]:
+        """All forks of a root incident, oldest first."""
+        return self._where("root = %s", family)
+
+    @durable
+    def authorise(self, branch: str, actor: str) -> None:
+        with self._database.transaction() as db:
+            _hold_unstarted(db, branch)
+            db.execute("UPDATE branches SET authorised_by = %s WHERE id = %s", [redact_text(actor), branch])
+            append(db, branch, branch, EventKind.EDIT_AUTHORISED, "", actor)
+
+    @durable
+    def pin(self, branch: str, pins: dict[str, str], actor: str) -> None:
+        with self._database.transaction() as db:
+            _hold_unstarted(db, branch)
+            query = "UPDATE branches SET pins = %s, pinned_by = %s WHERE id = %s"
+            db.execute(query, [document(pins), redact_text(actor), branch])
+            append(db, branch, branch, EventKind.CONFIGURATION_PINNED, "", actor)
+
+    @durable
+    def decide(self, branch: str, effect: str, decision: EffectDecision, reason: str) -> None:
+        with self._database.transaction() as db:
+            _hold_unstarted(db, branch)
+            db.execute(
+                "INSERT INTO decisions VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING",
+                [branch, effect, decision.state, redact_text(decision.actor)],
+            )
+            append(db, branch, effect, f"effect {decision.state}", reason, decision.actor)
+
+    def decisions(self, branch: str) -> dict[str, EffectDecision]:
+        rows = self._database.rows("SELECT * FROM decisions WHERE branch = %s", branch)
+        return {row["effect"]: EffectDecision.model_validate(row) for row in rows}
+
+    @durable
+    def start(
+        self,
+        branch: Branch,
+        findings: GateFindings,
+        heritage: InheritedState,
+        actor: str,
+        unattended: bool,
+        paused: bool,
+    ) -> None:
+        """Starts a fork. If two people start it at once, the second call does nothing."""
+        with self._database.transaction() as db:
+            started = db.execute(
+                """UPDATE branches SET findings = %s, heritage = %s, started_at = now()
+                   WHERE id = %s AND started_at IS NULL""",
+                [document(findings), document(heritage), branch.id],
+            )
+            if not started.rowcount:
+                return
+            db.execute("UPDATE runs SET ended_at = NULL, unattended = %s WHERE id = %s", [unattended, branch.run])
+            db.execute("UPDATE incidents SET outcome = 'unhealthy', updated_at = now() WHERE id = %s", [branch.id])
+            announce(db, branch.id, branch.id, EventKind.BRANCH_STARTED, f"a fork of {branch.parent}", actor)
+            if paused:
+                pause(db, branch.run, actor)
+
+    def note_drift(self, branch: str, findings: GateFindings) -> None:
+        """Stores new gate results for a fork that was resumed under another configuration than it started with."""
+        self._database.rows("UPDATE branches SET findings = %s WHERE id = %s", document(findings), branch)
+
+    def _where(self, condition: str, *params: object) -> list[Branch]:
+        rows = self._database.rows(f"SELECT * FROM {_PLACED} WHERE {condition} ORDER BY made_at", *params)
+        return [Branch.model_validate(row) for row in rows]
+
+
+def _hold_unstarted(db: Connection, branch: str) -> None:
+    if not db.execute("SELECT 1 FROM branches WHERE id = %s AND started_at IS NULL FOR UPDATE", [branch]).rowcount:
+        raise RefusedError(f"{branch} has started, so its first five gates stand as they were then")
+
+
+_MEMBERS = "SELECT id FROM incidents WHERE id = %s OR root = %s"
+
+
+class LedgerPosition(Value):
+    """Which proposals and journal entries an incident had at one moment, each as a hash of its immutable part."""
+
+    at: datetime
+    approvals: list[str]
+    journal: list[str]
+
+
+class SentMessage(Value):
+    """A message to Slack or a webhook. Unless it is `confirmed`, it may not have arrived."""
+
+    destination: str
+    key: str
+    incident: str
+    confirmed: bool
+    begun_at: datetime
+
+
+class ForkTrees:
+    """Queries over a root incident and all its forks."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def members(self, family: str) -> list[str]:
+        return [row["id"] for row in self._database.rows(_MEMBERS, family, family)]
+
+    def position(self, incident: str | None) -> LedgerPosition:
+        [row] = self._database.rows(
+            """SELECT clock_timestamp() AS at,
+                   ARRAY(SELECT id || encode(sha256(convert_to(preview::text, 'UTF8')), 'hex') FROM proposals
+                         WHERE incident = %s ORDER BY created_at, id) AS approvals,
+                   ARRAY(SELECT j.id || encode(sha256(convert_to(write::text, 'UTF8')), 'hex')
+                         FROM journal j JOIN transactions t ON t.id = j.transaction
+                         WHERE t.incident = %s ORDER BY position) AS journal""",
+            *(incident, incident),
+        )
+        return LedgerPosition.model_validate(row)
+
+    def messages_since(self, family: str, moment: datetime) -> list[SentMessage]:
+        """The messages begun since `moment`. Each one's key names the incident, proposal or notice that it is about."""
+        rows = self._database.rows(
+            f"""WITH members AS ({_MEMBERS}), subjects (id, incident) AS (
+                    SELECT id, id FROM members
+                    UNION ALL SELECT p.id, incident FROM proposals p JOIN members m ON m.id = p.incident
+                    UNION ALL SELECT a.id::text, incident FROM audit a JOIN members m ON m.id = a.incident)
+                SELECT destination, key, incident, reference IS NOT NULL AS confirmed, begun_at
+                FROM messages JOIN subjects ON subjects.id = split_part(key, '/', 2)
+                WHERE begun_at > %s AND key NOT LIKE 'shown/%%' ORDER BY begun_at""",
+            *(family, family, moment),
+        )
+        return [SentMessage.model_validate(row) for row in rows]
+
+    def webhook_notices_since(self, family: str, moment: datetime) -> list[SentMessage]:
+        rows = self._database.rows(
+            f"""SELECT destination, 'notice/' || a.id AS key, incident, delivered_at IS NOT NULL AS confirmed,
+                       a.at AS begun_at
+                FROM deliveries d JOIN audit a ON a.id = d.audit WHERE a.incident IN ({_MEMBERS})
+                AND destination LIKE 'webhook/%%' AND coalesce(delivered_at, 'infinity') > %s ORDER BY a.id""",
+            *(family, family, moment),
+        )
+        return [SentMessage.model_validate(row) for row in rows]

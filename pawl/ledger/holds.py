@@ -1,0 +1,328 @@
+"""Halts, storms, snoozes and pauses: the stored states that keep Pawl from acting for a time."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from pawl.domain.objects import Value
+from pawl.domain.redaction import redact_text
+from pawl.domain.states import State
+from pawl.ledger.audit import PAWL, EventKind, announce
+from pawl.ledger.database import Connection, Database, durable
+from pawl.ledger.incidents import LIVE
+from pawl.ledger.locks import overlap
+from pawl.ledger.outbox import end_pages
+from pawl.ledger.queue import Job, JobKind, enqueue
+
+EVERYWHERE = "*"
+
+
+class Halt(Value):
+    """An order to stop writing, from `pawl stop`, a storm or a failed undo."""
+
+    cluster: str
+    scope: str
+    actor: str
+    reason: str
+    since: datetime
+
+    def __str__(self) -> str:
+        return f"writes were stopped by {self.actor}: {self.reason}. `pawl resume` allows them again"
+
+
+def halt_over(db: Connection, cluster: str, scope: str) -> Halt | None:
+    halts = map(Halt.model_validate, db.execute("SELECT * FROM halts WHERE cluster IN (%s, '*')", [cluster]))
+    return next((halt for halt in halts if halt.scope == EVERYWHERE or overlap(halt.scope, scope)), None)
+
+
+def impose_halt(db: Connection, cluster: str, scope: str, actor: str, reason: str) -> None:
+    values = [cluster, scope, redact_text(actor), redact_text(reason)]
+    if db.execute("INSERT INTO halts VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING", values).rowcount:
+        announce(db, None, scope, EventKind.WRITES_STOPPED, reason, actor, cluster)
+
+
+class Halts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[Halt]:
+        return [Halt.model_validate(row) for row in self._database.rows("SELECT * FROM halts ORDER BY since")]
+
+    @durable
+    def over(self, cluster: str, scope: str) -> Halt | None:
+        with self._database.transaction() as db:
+            return halt_over(db, cluster, scope)
+
+    @durable
+    def stop_everything(self, actor: str, reason: str) -> None:
+        with self._database.transaction() as db:
+            impose_halt(db, EVERYWHERE, EVERYWHERE, actor, reason)
+
+    @durable
+    def lift(self, cluster: str, actor: str) -> list[Halt]:
+        """Lifts one cluster's halts, or with EVERYWHERE those of all clusters.
+
+        `pawl stop` sets a single halt for all clusters, which is lifted in either case.
+        """
+        with self._database.transaction() as db:
+            rows = db.execute("DELETE FROM halts WHERE cluster IN (%s, '*') OR %s = '*' RETURNING *", [cluster] * 2)
+            lifted = [Halt.model_validate(row) for row in rows]
+            for halt in lifted:
+                announce(db, None, halt.scope, EventKind.WRITES_RESUMED, halt.reason, actor, halt.cluster)
+            return lifted
+
+
+class Storms:
+    """Tracks which workloads are failing, and halts writes when too many begin to at once."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @durable
+    def note_failing(self, cluster: str, namespace: str, since: Mapping[str, datetime], no_others: bool) -> None:
+        """Records since when each workload has been failing. With `no_others`, forgets the namespace's other ones."""
+        with self._database.transaction() as db:
+            if no_others:
+                query = "DELETE FROM failing WHERE cluster = %s AND namespace = %s AND workload <> ALL(%s)"
+                db.execute(query, [cluster, namespace, list(since)])
+            for workload in sorted(since):
+                query = "INSERT INTO failing VALUES (%s, %s, %s, least(%s, now())) ON CONFLICT DO NOTHING"
+                db.execute(query, [cluster, namespace, workload, since[workload]])
+
+    def namespaces(self, cluster: str) -> set[str]:
+        rows = self._database.rows("SELECT DISTINCT namespace FROM failing WHERE cluster = %s", cluster)
+        return {row["namespace"] for row in rows}
+
+    def failing_together(self, cluster: str, window: float) -> int:
+        """Counts the workloads that began to fail within the window.
+
+        During a storm, it counts all that began with it or since, and still fail. Once a person has lifted the storm's
+        halt, those no longer count, or no later storm would halt writes.
+        """
+        [row] = self._database.rows(
+            """SELECT count(*) FROM failing
+               LEFT JOIN (SELECT cluster, began_at FROM storms JOIN halts USING (cluster) WHERE scope = %s) halting
+                   USING (cluster)
+               WHERE cluster = %s AND since > coalesce(began_at, now()) - %s * interval '1 second'""",
+            *(EVERYWHERE, cluster, window),
+        )
+        return int(row["count"])
+
+    def is_halting(self, cluster: str) -> bool:
+        """Whether a storm's halt is in force in the cluster."""
+        return bool(self._database.rows("SELECT 1 FROM halts WHERE cluster = %s AND scope = %s", cluster, EVERYWHERE))
+
+    @durable
+    def declare(self, cluster: str, reason: str) -> None:
+        """Starts or prolongs a storm. It halts writes only at the start, so that a person's `pawl resume` stands."""
+        with self._database.transaction() as db:
+            if db.execute("INSERT INTO storms VALUES (%s, now()) ON CONFLICT DO NOTHING", [cluster]).rowcount:
+                impose_halt(db, cluster, EVERYWHERE, PAWL, reason)
+            db.execute("UPDATE storms SET raged_at = now() WHERE cluster = %s", [cluster])
+
+    @durable
+    def end_if_calm(self, cluster: str, calm: float) -> None:
+        """Ends the storm and lifts its halt, once the cluster has been calm for `calm` seconds."""
+        with self._database.transaction() as db:
+            over = "DELETE FROM storms WHERE cluster = %s AND raged_at < now() - %s * interval '1 second'"
+            halt = "DELETE FROM halts WHERE cluster = %s AND scope = %s"
+            if db.execute(over, [cluster, calm]).rowcount and db.execute(halt, [cluster, EVERYWHERE]).rowcount:
+                detail = f"the cluster has been calm for {calm:g} s"
+                announce(db, None, EVERYWHERE, EventKind.STORM_OVER, detail, cluster=cluster)
+
+    @durable
+    def tell_of_failed_node(self, cluster: str, node: str, detail: str, once_in: float) -> None:
+        """Announces a failed node once in `once_in` seconds, however many namespaces and replicas notice it."""
+        with self._database.transaction() as db:
+            db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{cluster}/node/{node}"])
+            told = db.execute(
+                """SELECT 1 FROM audit JOIN outbox ON outbox.audit = id WHERE incident IS NULL AND subject = %s
+                   AND event = %s AND cluster = %s AND at > now() - %s * interval '1 second'""",
+                [f"node/{node}", EventKind.NODE_FAILED, cluster, once_in],
+            )
+            if not told.rowcount:
+                announce(db, None, f"node/{node}", EventKind.NODE_FAILED, detail, cluster=cluster)
+
+
+class SnoozeScope(Value):
+    """What a snooze covers: a whole namespace, or one incident with the objects that it is about."""
+
+    cluster: str
+    namespace: str
+    incident: str | None = None
+    drill: str | None = None
+    targets: list[str] = []
+
+    @property
+    def subject(self) -> str:
+        return self.incident or f"namespace/{self.namespace}"
+
+
+class Snooze(SnoozeScope):
+    """A person's takeover of a namespace or an incident. Pawl neither proposes nor writes there until it ends."""
+
+    actor: str
+    reason: str
+    until: datetime
+
+    def __str__(self) -> str:
+        until = self.until.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+        text = f"{self.actor} has taken over {self.subject} until {until}"
+        return f"{text}: {self.reason}" if self.reason else text
+
+
+def snooze_over(db: Connection, incident: str, targets: list[str]) -> Snooze | None:
+    """The snooze that covers an incident or its targets, if any.
+
+    An action that a person chose is never snoozed, since that is how they take over. An external agent's is.
+    """
+    found = db.execute(
+        """SELECT s.* FROM snoozes s JOIN incidents i ON s.cluster IN (i.cluster, '*') AND s.namespace = i.namespace
+           WHERE i.id = %s AND s.until > now()
+           AND NOT EXISTS (SELECT 1 FROM runs WHERE incident = i.id AND by_hand AND NOT unattended)
+           AND (s.incident IS NULL OR s.incident = i.id
+                OR (s.drill IS NULL OR s.drill = i.drill) AND s.targets && (%s::text[] || i.key))""",
+        [incident, targets],
+    ).fetchone()
+    return Snooze.model_validate(found) if found else None
+
+
+def snooze_on_transaction(db: Connection, transaction: str) -> Snooze | None:
+    query = "SELECT t.incident, target FROM attempts JOIN transactions t ON t.id = transaction WHERE t.id = %s"
+    rows = db.execute(query, [transaction]).fetchall()
+    return snooze_over(db, rows[0]["incident"], [row["target"] for row in rows]) if rows else None
+
+
+class Snoozes:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[Snooze]:
+        rows = self._database.rows("SELECT * FROM snoozes WHERE until > now() ORDER BY until")
+        return [Snooze.model_validate(row) for row in rows]
+
+    def within(self, cluster: str, namespace: str) -> list[Snooze]:
+        return [each for each in self.all() if each.cluster in (cluster, "*") and each.namespace == namespace]
+
+    @durable
+    def over(self, incident: str, targets: list[str]) -> Snooze | None:
+        with self._database.transaction() as db:
+            return snooze_over(db, incident, targets)
+
+    @durable
+    def on_transaction(self, transaction: str) -> Snooze | None:
+        with self._database.transaction() as db:
+            return snooze_on_transaction(db, transaction)
+
+    @durable
+    def begin(self, scope: SnoozeScope, seconds: float, actor: str, reason: str) -> Snooze:
+        """Starts a snooze, replacing an earlier one of the same scope, and ends the pages within it."""
+        values = {**dict(scope), "actor": redact_text(actor), "reason": redact_text(reason), "seconds": seconds}
+        with self._database.transaction() as db:
+            stored = db.execute(
+                """INSERT INTO snoozes VALUES (%(cluster)s, %(namespace)s, %(incident)s, %(drill)s, %(targets)s,
+                                               %(actor)s, %(reason)s, now() + %(seconds)s * interval '1 second')
+                   ON CONFLICT (cluster, namespace, coalesce(incident, '')) DO UPDATE SET targets = excluded.targets,
+                       actor = excluded.actor, reason = excluded.reason, until = excluded.until RETURNING *""",
+                values,
+            )
+            snooze = Snooze.model_validate(stored.fetchone())
+            covered = "SELECT id FROM incidents WHERE %s IN (cluster, '*') AND namespace = %s AND id = coalesce(%s, id)"
+            # Whoever takes a whole namespace may not know of a failed undo in it.
+            unaware = State.UNDO_FAILED if scope.incident is None else ""
+            place = scope.cluster, scope.namespace, scope.incident
+            end_pages(db, f"incident IN ({covered}) AND state <> %s", *place, unaware, by=actor)
+            announce(db, scope.incident, scope.subject, EventKind.SNOOZED, str(snooze), actor, scope.cluster)
+            return snooze
+
+    def end(self, scope: SnoozeScope, actor: str) -> list[Snooze]:
+        """Ends the snoozes of a scope. One that was made for every cluster can be ended from any."""
+        same = """(cluster IN (%s, '*') OR %s = '*') AND namespace = %s AND incident IS NOT DISTINCT FROM %s
+                  AND until > now()"""
+        return self._remove(actor, same, scope.cluster, scope.cluster, scope.namespace, scope.incident)
+
+    def expire(self) -> list[Snooze]:
+        return self._remove(PAWL, "until <= now()")
+
+    @durable
+    def _remove(self, actor: str, condition: str, *params: object) -> list[Snooze]:
+        with self._database.transaction() as db:
+            rows = db.execute(f"DELETE FROM snoozes WHERE {condition} RETURNING *", params).fetchall()
+            ended = [Snooze.model_validate(row) for row in rows]
+            for snooze in ended:
+                detail = "Pawl is on call there again"
+                announce(db, snooze.incident, snooze.subject, EventKind.SNOOZE_ENDED, detail, actor, snooze.cluster)
+                _queue_review(db, snooze, actor)
+            return ended
+
+
+def _queue_review(db: Connection, snooze: Snooze, actor: str) -> None:
+    """Queues a review of the live incidents in the namespace of a snooze that has ended.
+
+    The snooze withdrew proposals and ended pages, and may have been too short for the watcher to notice.
+    """
+    places = db.execute(
+        f"""SELECT DISTINCT cluster, coalesce(drill, '') AS drill FROM incidents
+            WHERE %s IN (cluster, '*') AND namespace = %s AND {LIVE}
+            AND EXISTS (SELECT 1 FROM runs WHERE incident = incidents.id AND unattended)""",
+        [snooze.cluster, snooze.namespace],
+    )
+    for place in places.fetchall():
+        job = Job(
+            cluster=place["cluster"],
+            namespace=snooze.namespace,
+            kind=JobKind.REVIEW,
+            subject=place["drill"],
+            actor=actor,
+        )
+        enqueue(db, job)
+
+
+PAUSE_LASTS = 3_600
+_IN_FORCE = "SELECT p.*, r.incident FROM pauses p JOIN runs r ON r.id = p.run WHERE until > now() AND ended_at IS NULL"
+
+
+class Pause(Value):
+    """A person's hold on a run between two nodes. It expires, so that a forgotten one cannot hide an incident."""
+
+    run: str
+    incident: str
+    actor: str
+    until: datetime
+
+    def __str__(self) -> str:
+        return f"paused by {self.actor} until {self.until.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def pause(db: Connection, run: str, actor: str) -> None:
+    was_paused = db.execute(f"{_IN_FORCE} AND run = %s", [run]).rowcount
+    db.execute(
+        """INSERT INTO pauses VALUES (%s, %s, now() + %s * interval '1 second')
+           ON CONFLICT (run) DO UPDATE SET actor = excluded.actor, until = excluded.until""",
+        [run, redact_text(actor), PAUSE_LASTS],
+    )
+    for row in [] if was_paused else db.execute(f"{_IN_FORCE} AND run = %s", [run]).fetchall():
+        announce(db, row["incident"], row["incident"], EventKind.PAUSED, str(Pause.model_validate(row)), actor)
+
+
+class Pauses:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @durable
+    def begin(self, run: str, actor: str) -> None:
+        """Pauses a run, or extends its pause."""
+        with self._database.transaction() as db:
+            pause(db, run, actor)
+
+    @durable
+    def end(self, run: str, actor: str) -> None:
+        with self._database.transaction() as db:
+            for row in db.execute(f"{_IN_FORCE} AND run = %s FOR UPDATE OF p", [run]).fetchall():
+                announce(db, row["incident"], row["incident"], EventKind.CONTINUED, "", actor)
+            db.execute("DELETE FROM pauses WHERE run = %s", [run])
+
+    def of(self, run: str) -> Pause | None:
+        return next(map(Pause.model_validate, self._database.rows(f"{_IN_FORCE} AND run = %s", run)), None)
+
+    def all(self) -> list[Pause]:
+        return list(map(Pause.model_validate, self._database.rows(f"{_IN_FORCE} ORDER BY until")))

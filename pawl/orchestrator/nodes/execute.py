@@ -1,0 +1,190 @@
+"""The nodes that run under the lock: gates, execute, verify, reconsider, commit and undo.
+
+A run that resumes after `gates` has lost the lock, and goes to `undo`.
+"""
+
+from dataclasses import replace
+
+from pawl.agents import pipeline
+from pawl.agents import undo as undo_agent
+from pawl.domain.errors import ClusterError, RefusedError, TelemetryError
+from pawl.domain.forks import Steering
+from pawl.domain.plans import DryRun
+from pawl.domain.reports import ProgressEvent, TransactionResult
+from pawl.domain.states import State, Verdict
+from pawl.governance.autonomy import AUTO
+from pawl.governance.gates import StaleProposalError, pass_gates
+from pawl.ledger.database import new_id
+from pawl.ledger.journal import TransactionRecord
+from pawl.ledger.proposals import Proposal
+from pawl.orchestrator import approval_policy
+from pawl.orchestrator.case_memory import current_causes, priors_of
+from pawl.orchestrator.history import episode_of
+from pawl.orchestrator.nodes.approve import investigate_again, proposal_of, withdraw
+from pawl.orchestrator.session import RunSession
+from pawl.orchestrator.state import Investigation
+from pawl.transaction.dry_run import dry_run_plan
+from pawl.transaction.recovery import become_writer, scope_for
+from pawl.transaction.transaction import Transaction
+
+
+def gates(session: RunSession, state: Investigation) -> Investigation:
+    """Takes the lock, checks the gates and opens the transaction, between an approval and the first write."""
+    ctx, proposal = session.ctx, proposal_of(session, state)
+    if session.transaction is None and session.ledger.transactions.get(state.transactions[-1]):
+        return withdraw(session, state, "its transaction was interrupted").then("undo")
+    try:
+        _open(session, state, proposal)
+    except RefusedError as error:
+        ctx.say("gates", str(error))
+        if state.extending:
+            return withdraw(session, state, str(error)).then("undo")
+        session.release_lock()
+        if isinstance(error, StaleProposalError) and state.request is None:
+            return investigate_again(session, state, str(error))
+        refused = TransactionResult(
+            state=State.NOT_APPLIED, reason=str(error), severity_before=state.detection.severity
+        )
+        session.ledger.transactions.refuse(_record(session, state, proposal, refused, [proposal.preview]), proposal.id)
+        return state.then("refused", reason=str(error))
+    ctx.say("gates", "idempotency, breaker, precondition and dry run passed")
+    return state.then("passed")
+
+
+def _open(session: RunSession, state: Investigation, proposal: Proposal) -> None:
+    ctx, namespace = session.ctx, session.run.namespace
+    scope = scope_for(ctx, namespace, proposal.preview)
+    if session.lock is None:
+        session.lock = become_writer(ctx, scope)
+    elif not session.lock.covers(scope):
+        raise RefusedError("the further change needs the whole cluster's lock")
+    if halt := session.ledger.halts.over(ctx.cluster, scope):
+        raise RefusedError(str(halt))
+    approval_policy.confirm(session, state, proposal)
+    moved = session.ledger.transactions.last_change(ctx.cluster, namespace) != state.last_change
+    evidence = session.refresh_evidence()
+    if moved and not state.by_person and not _is_still_advised(session, state, proposal):
+        raise StaleProposalError("another transaction has changed the namespace since the diagnosis")
+    cleared = pass_gates(ctx, session.incident(proposal.incident), proposal, evidence, state.needs_no_symptom)
+    if state.futile:
+        # The gates treated it as a person's plan, which needs no symptom. It still has to keep an agent's limits.
+        dry_run_plan(ctx, evidence, proposal.preview.plan, by_person=False)
+    blank = _record(session, state, proposal, TransactionResult(state=State.OPEN), [])
+    transaction = session.transaction or Transaction(ctx, session.lock, blank)
+    transaction.admit(proposal.id, cleared.preview, cleared.baseline)
+    session.transaction = transaction
+
+
+def _is_still_advised(session: RunSession, state: Investigation, proposal: Proposal) -> bool:
+    """Whether a fresh diagnosis still suggests the approved plan.
+
+    The service repairs unrelated incidents side by side, and one's commit need not cost the other its approval.
+    """
+    if not session.run.unattended:
+        return False
+    causes = current_causes(session, state, priors_of(session, state))
+    return any(plan.digest == proposal.preview.plan.digest for cause in causes for plan in cause.repairs)
+
+
+def _record(
+    session: RunSession, state: Investigation, proposal: Proposal, result: TransactionResult, previews: list[DryRun]
+) -> TransactionRecord:
+    return TransactionRecord(
+        id=state.transactions[-1],
+        cluster=session.ctx.cluster,
+        namespace=session.run.namespace,
+        scope=scope_for(session.ctx, session.run.namespace, proposal.preview),
+        incident=proposal.incident,
+        previews=previews,
+        result=result,
+    )
+
+
+def execute(session: RunSession, state: Investigation) -> Investigation:
+    """Journals the approved writes, and applies them."""
+    transaction = session.transaction
+    if transaction is None:
+        return state.then("lost")
+    if not transaction.execute():
+        session.ctx.say("execute", transaction.result.reason)
+        return state.then("failed")
+    writes = transaction.record.previews[-1].writes
+    targets = ", ".join(dict.fromkeys(str(write.target) for write in writes))
+    session.ctx.say("execute", f"{transaction.record.id}: journaled, then applied to {targets}")
+    return state.then("applied")
+
+
+def verify(session: RunSession, state: Investigation) -> Investigation:
+    """Measures the change against the baseline."""
+    if session.transaction is None:
+        return state.then("lost")
+    result = session.transaction.verify()
+    session.ctx.say("verify", f"{result.verdict or 'cut short'}: {result.reason}")
+    if result.verdict and result.verdict.keeps:
+        return state.then("gain")
+    return state.then("unchanged" if result.verdict is Verdict.UNCHANGED and state.request is None else "abort")
+
+
+def reconsider(session: RunSession, state: Investigation) -> Investigation:
+    """Looks for a second fault that hides the first repair's effect, while that repair is still in place."""
+    transaction = session.transaction
+    if transaction is None:
+        return state.then("no")
+    try:
+        session.refresh_evidence()
+    except (ClusterError, TelemetryError) as error:
+        session.ctx.say("diagnose", f"could not look for a further cause: {error}")
+        return state.then("no")
+    # The hidden fault may be another incident's, so there is no scope. A fork's hint or plan would keep blaming the
+    # object that was just repaired, so of its steering only the limit on targets applies.
+    priors = replace(priors_of(session, state), scope=None, steering=Steering(only=state.steering.only))
+    causes = current_causes(session, state, priors)
+    applied = transaction.record.attempt.plans
+    harmful = [
+        p for p, record in episode_of(session, state) if not record or record.result.verdict is not Verdict.UNCHANGED
+    ]
+    excluded = {
+        plan.digest
+        for plan in (*applied, *(p.preview.plan for p in harmful), *(r.preview.plan for r in state.refusals))
+    }
+    plan = pipeline.further_plan(applied, causes, excluded)
+    if plan is None:
+        return state.then("no")
+    cause = next(cause for cause in causes if plan in cause.repairs)
+    session.ctx.listener(ProgressEvent("diagnose", cause.summary, cause=cause))
+    state = state.then("no", earlier_causes=[*state.earlier_causes, cause])
+    if session.approver or _is_on_auto(session, state):
+        return state.then("extend", plan=plan, proposal=new_id("prop"), extending=True)
+    return state.then("no", joint_plan=pipeline.join_plans([*applied, plan]))
+
+
+def commit(session: RunSession, state: Investigation) -> Investigation:
+    """Keeps the change, unless slower signals overrule the verdict."""
+    if session.transaction is None:
+        return state.then("lost")
+    session.transaction.commit()
+    _report_state(session, "commit", session.transaction.result)
+    if not session.transaction.watch_slower_signals():
+        session.ctx.say("verify", f"{session.transaction.result.verdict}: {session.transaction.result.reason}")
+        return state.then("overruled")
+    session.release_lock()
+    return state.then("committed", refusals=[])
+
+
+def undo(session: RunSession, state: Investigation) -> Investigation:
+    """Undoes the open transaction. If the lock was lost, it takes it again, which recovers the transaction."""
+    if session.transaction:
+        _report_state(session, "undo", undo_agent.undo(session.transaction))
+    elif (record := session.ledger.transactions.get(state.transactions[-1])) and record.closed_at is None:
+        session.lock = become_writer(session.ctx, record.scope)
+    session.release_lock()
+    return state.then("done", extending=False)
+
+
+def _is_on_auto(session: RunSession, state: Investigation) -> bool:
+    proposal = session.ledger.proposals.get(state.proposal)
+    return proposal is not None and proposal.decided_by == AUTO
+
+
+def _report_state(session: RunSession, stage: str, result: TransactionResult) -> None:
+    session.ctx.say(stage, f"{result.state}: {result.state.meaning}")

@@ -1,0 +1,90 @@
+"""The nodes that end a run: `close` and `escalate`."""
+
+from pawl.config.settings import Level
+from pawl.domain.states import Outcome, ProposalState, State
+from pawl.evidence.cluster_state import namespace_uid
+from pawl.evidence.known_good import updated_snapshot
+from pawl.governance import breaker
+from pawl.ledger.journal import TransactionRecord
+from pawl.orchestrator.history import commits_of, episode_of, records_of, report_of
+from pawl.orchestrator.session import RunSession
+from pawl.orchestrator.state import Investigation
+
+
+def close(session: RunSession, state: Investigation) -> Investigation:
+    """Ends a run whose symptoms are gone, and stores a known-good snapshot if the namespace is settled."""
+    if not session.has_detected:
+        return state.then("stale")
+    ctx, namespace, found = session.ctx, session.run.namespace, state.detection
+    if undone := _undone_before_recovery(session, state):
+        reason = (
+            f"the symptoms ended around {undone.id}, which was undone. "
+            "A running program may still hold what it changed, so they may return with a restart"
+        )
+        return _concluded(session, state.then("done", outcome=Outcome.ESCALATED, reason=reason))
+    left = f"; unrelated and still active: {', '.join(s.key for s in found.symptoms)}" if found.symptoms else ""
+    if commits := commits_of(session, state):
+        state = state.then("done", outcome=Outcome.RESOLVED, reason=f"the repair was measured and kept{left}")
+    else:
+        reason = "the symptoms ended without any change of Pawl's" if state.incident else "nothing was changed"
+        state = state.then("done", outcome=Outcome.HEALTHY, reason=reason + left)
+    if not found.symptoms:
+        session.ledger.incidents.end_as_healthy(ctx.cluster, namespace, session.branch.root if session.branch else None)
+    # A rollout that is under way may yet go wrong, and so may whatever made an alert flicker.
+    if not found.symptoms and not found.passing and (commits or not session.run.unattended):
+        uid = namespace_uid(ctx.kube, namespace)
+        snapshot = updated_snapshot(session.evidence, ctx.config.service.watcher.known_good_after).snapshot
+        session.ledger.snapshots.store(ctx.cluster, namespace, uid, snapshot)
+        earlier = f", with the earlier version of what is not yet proven: {', '.join(list(snapshot.held_back)[:5])}"
+        ctx.say("close", "stored a known-good snapshot" + (earlier if snapshot.held_back else ""))
+    return _concluded(session, state)
+
+
+def escalate(session: RunSession, state: Investigation) -> Investigation:
+    """Ends a run that could not restore health, and leaves its incident to a person."""
+    if state.incident is None:
+        return state.then("done", outcome=state.detection.outcome)
+    alarming = any(record.result.state.needs_escalation for record in records_of(session, state))
+    improved = bool(commits_of(session, state)) and not alarming
+    return _concluded(session, state.then("done", outcome=Outcome.IMPROVED if improved else Outcome.ESCALATED))
+
+
+def _undone_before_recovery(session: RunSession, state: Investigation) -> TransactionRecord | None:
+    """The last attempt, if it was undone and may all the same have brought the recovery about."""
+    for last in records_of(session, state)[-1:]:
+        ran_a_job = any(write.jobs for preview in last.previews for write in preview.writes)
+        if last.result.state is State.UNDONE and (ran_a_job or (last.result.verdict and commits_of(session, state))):
+            return last
+    return None
+
+
+def _concluded(session: RunSession, state: Investigation) -> Investigation:
+    if state.incident is None:
+        return state
+    session.ledger.incidents.conclude(report_of(session, state))
+    incident, records = session.incident(state.incident), records_of(session, state)
+    if state.outcome.exit_code:
+        targets = [str(call.target) for record in records for plan in record.attempt.plans for call in plan.calls]
+        breaker.trip_if_failing(session.ledger, session.ctx.config.breaker, incident, targets)
+        # A transaction that ended badly has already paged someone.
+        if not any(record.result.state.needs_escalation for record in records) and _should_page(session, state):
+            latest = [proposal.id for proposal, _ in episode_of(session, state)][-1:]
+            session.ledger.pages.escalate(incident.id, next(iter(latest), f"episode {incident.episode}"), state.reason)
+    return state
+
+
+def _should_page(session: RunSession, state: Investigation) -> bool:
+    """Whether to page a person.
+
+    Not if one is at a terminal, has rejected the proposal, has asked Pawl to keep out, or has answered an external
+    agent, nor if another incident covers what remains.
+    """
+    proposals = [proposal for proposal, _ in episode_of(session, state)]
+    return session.run.unattended and not (
+        state.covered
+        or (state.request and state.request.outsider)
+        or any(refusal.by_request for refusal in state.refusals[:1])
+        or any(proposal.state is ProposalState.REJECTED for proposal in proposals[-1:])
+        or session.ledger.snoozes.over(state.incident or "", [])
+        or session.ctx.config.autonomy.level_of(session.run.namespace, "*") is Level.OBSERVE
+    )

@@ -1,0 +1,114 @@
+"""The `propose` node, which turns a plan into a proposal."""
+
+from collections.abc import Iterator
+
+from pawl.agents import forks, pipeline
+from pawl.domain.errors import UsageError
+from pawl.domain.plans import Cause, DryRun, Plan, RefusedPlanError
+from pawl.domain.reports import ProgressEvent
+from pawl.domain.states import ProposalState, State
+from pawl.evidence.evidence import Evidence
+from pawl.governance.gates import idempotency_key
+from pawl.ledger.audit import EventKind
+from pawl.orchestrator import approval_policy
+from pawl.orchestrator.case_memory import rationale_for
+from pawl.orchestrator.history import earlier_same_diff, episode_of, same_diff_in_forks, tried_plans
+from pawl.orchestrator.session import RunSession
+from pawl.orchestrator.state import Investigation, Refusal
+from pawl.transaction.context import ClusterContext
+from pawl.transaction.dry_run import dry_run_plan
+from pawl.transaction.verifier import with_caveats
+
+
+def propose(session: RunSession, state: Investigation) -> Investigation:
+    """Dry-runs the plan, and stores it as a proposal unless it is refused."""
+    ctx, plan = session.ctx, state.plan or Plan(calls=[], summary="")
+    if state.extending and session.transaction is None:
+        return state.then("undo")
+    incident = session.incident(state.incident)
+    change = _unless_refused(session, state, plan)
+    if isinstance(change, Refusal):
+        ctx.listener(ProgressEvent("propose", f"cannot {plan.summary}: {change.reason}"))
+        return state.then("undo" if state.extending else "refused", refusals=[*state.refusals, change])
+    if routine := routine_instead_of(session, state, change, state.causes):
+        note = f"--yes passed over the plan to {plan.summary}, which is {change.risk}"
+        ctx.listener(ProgressEvent("propose", f"--yes passes over a guarded plan: {plan.summary}", preview=change))
+        change, plan = routine, routine.plan
+        state = state.then("", plan=plan, steering_notes=list(dict.fromkeys([*state.steering_notes, note])))
+    obstacle, stated_reason = (
+        approval_policy.obstacle_to(session, incident, change),
+        plan.outsider and plan.outsider.stated_reason,
+    )
+    warnings = filter(None, [obstacle, *_warnings_from_forks(session, change), stated_reason])
+    change = change.model_copy(update={"warnings": [*change.warnings, *warnings]})
+    decision = approval_policy.auto_decision_on(session, incident, change)
+    beneath = [
+        p.preview for p, r in episode_of(session, state) if r and r.result.state in (State.COMMITTED, State.OPEN)
+    ]
+    key = idempotency_key(change, incident.key, beneath, incident.drill)
+    expiry = ctx.config.timing.proposal_expiry
+    grounds = rationale_for(state, plan, "" if decision.auto else decision.reason)
+    session.ledger.proposals.add(state.proposal, session.run.id, key, change, session.checkpoint, expiry, grounds)
+    session.proposed = state.proposal
+    ctx.listener(ProgressEvent("propose", f"{state.proposal}: {plan.summary}", preview=change))
+    if plan.outsider:
+        session.ledger.audit.tell(
+            incident.id, state.proposal, EventKind.ASKED_FOR, plan.outsider.stated_reason, str(plan.outsider)
+        )
+        return state.then("proposed", futile=approval_policy.is_futile(ctx, session.evidence, change))
+    return state.then("proposed")
+
+
+def dry_run_with_caveats(ctx: ClusterContext, evidence: Evidence, plan: Plan, by_person: bool) -> DryRun:
+    """Dry-runs a plan, and adds the caveats about measuring it.
+
+    A plan that can cure nothing is refused, unless it is a person's, or an external agent's that can be undone.
+    """
+    change = dry_run_plan(ctx, evidence, plan, by_person)
+    may_be_futile = by_person or (plan.outsider is not None and approval_policy.is_reversible(change))
+    return with_caveats(ctx, evidence, change, may_be_futile)
+
+
+def routine_instead_of(session: RunSession, state: Investigation, change: DryRun, causes: list[Cause]) -> DryRun | None:
+    """The next plan that `--yes` covers, if it does not cover `change`. `change` is proposed again afterwards."""
+    approver = session.approver
+    if approver is None or approver.covers(change) or state.request or state.extending:
+        return None
+    found_alone = any(change.plan in cause.repairs for cause in (*state.causes, *state.advice.causes))
+    if not found_alone or forks.is_dictated(change.plan, state.causes):
+        return None  # It joins repairs that have failed alone, or a person has asked for it.
+    tried = tried_plans(session, state)
+    out_of_reach = {change.plan.digest, *(refusal.preview.plan.digest for refusal in state.refusals)}
+    while plan := pipeline.next_plan(causes, tried, out_of_reach):
+        other = _unless_refused(session, state, plan)
+        if isinstance(other, DryRun) and approver.covers(other):
+            return other
+        out_of_reach.add(plan.digest)
+    return None
+
+
+def _warnings_from_forks(session: RunSession, change: DryRun) -> Iterator[str]:
+    """Warns if the parent or another branch rejected or tried this change. A branch may start from before that."""
+    for twin, record in same_diff_in_forks(session, change):
+        if twin.state is ProposalState.REJECTED:
+            why = f": {twin.note}" if twin.note else ""
+            yield f"{twin.decided_by} rejected this change in {twin.incident}{why}"
+        elif record and record.result.verdict and record.result.state is not State.COMMITTED:
+            yield f"this change was tried in {twin.incident}: {record.result.verdict}, and {record.result.state}"
+
+
+def _unless_refused(session: RunSession, state: Investigation, plan: Plan) -> DryRun | Refusal:
+    """Dry-runs the plan, or says why it is refused. A refusal has the diff, for `observe` to show."""
+    ctx = session.ctx
+    unwanted = approval_policy.objection_to(session, state, plan)
+    try:
+        change = dry_run_with_caveats(ctx, session.evidence, plan, state.by_person)
+    except (RefusedPlanError, UsageError) as error:
+        bare = DryRun(plan=plan.with_credential_variables(session.evidence.credential_variables), steps=[])
+        draft = error.preview if isinstance(error, RefusedPlanError) else bare
+        return Refusal(reason=unwanted or str(error), preview=draft, by_request=bool(unwanted))
+    if unwanted:
+        return Refusal(reason=unwanted, preview=change, by_request=True)
+    if not state.extending and (twin := earlier_same_diff(session, state, change)):
+        return Refusal(reason=f"it is the same change as {twin.id}, which was tried or rejected", preview=change)
+    return change

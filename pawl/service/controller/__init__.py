@@ -1,0 +1,1 @@
+"""The control loops of `pawl serve`. `manager.py` lists them all."""

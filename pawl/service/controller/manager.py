@@ -1,0 +1,140 @@
+"""Lists, starts and stops the loops of `pawl serve`. The housekeeping loop and the heartbeat are defined here."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Self
+
+from pawl.domain.errors import PawlError
+from pawl.ledger.database import new_id
+from pawl.ledger.locks import claim_scope
+from pawl.ledger.queue import Job, JobKind
+from pawl.service.controller.alerts import triage
+from pawl.service.controller.context import ControllerContext, log
+from pawl.service.controller.loop import Loop
+from pawl.service.controller.notifier import Destination, Notifier
+from pawl.service.controller.reconciler import Workers
+from pawl.service.controller.watcher import NamespaceWatcher
+from pawl.service.maintenance import prune_a_batch
+
+ALIVE_FOR = 15
+
+
+def run_housekeeping(controller: ControllerContext, service: str) -> None:
+    """Does what falls due with time, such as reminders and expiries, and queues what a dead process left."""
+    ledger, cluster, settings = controller.ledger, controller.cluster, controller.settings
+    ledger.jobs.mark_alive(service, cluster, ALIVE_FOR)
+    ledger.proposals.remind(cluster, settings.remind_before)
+    ledger.drills.end_stale_pages()
+    ledger.pages.repeat(cluster, settings.repeat_every)
+    ledger.snoozes.expire()
+    for job in _orphans(controller):
+        ledger.jobs.add(job)
+
+
+def _orphans(controller: ControllerContext) -> list[Job]:
+    """Jobs for the runs and transactions that no process is working on. This replaces any job that a crash lost."""
+    ledger, cluster = controller.ledger, controller.cluster
+    runs, records = ledger.incidents.unfinished(cluster), ledger.transactions.unsettled(cluster)
+    waiting = {p.run for p in ledger.proposals.pending(cluster) if not p.drill or _is_open(controller, p.drill)}
+    waiting |= {pause.run for pause in ledger.pauses.all()}
+    held = ledger.locks.held(cluster)
+    found = [
+        *((r.namespace, JobKind.SETTLE, "") for r in records if (cluster, r.scope) not in held),
+        *(
+            (run.namespace, JobKind.SETTLE, "") if run.by_hand else (run.namespace, JobKind.RESUME, run.id)
+            for run in runs
+            if run.id not in waiting and (run.incident or not ledger.storms.is_halting(cluster))
+        ),
+    ]
+    return [
+        Job(cluster=cluster, namespace=namespace, kind=task, subject=subject)
+        for namespace, task, subject in found
+        if (cluster, claim_scope(namespace)) not in held and controller.settings.covers(namespace)
+    ]
+
+
+def _is_open(controller: ControllerContext, drill: str) -> bool:
+    found = controller.ledger.drills.get(drill)
+    return found is not None and found.is_open
+
+
+QUEUE_POLL = 0.25
+OUTBOX_POLL = 0.5
+HOUSEKEEPING_POLL = 1
+PRUNING_POLL = 3_600
+LONGEST_SILENCE = 900
+"""Seconds that a notice may wait before the service counts as unable to reach anyone."""
+TIME_TO_END = 20
+TIME_FOR_LAST_NOTICES = 10
+
+
+class Manager:
+    """Starts the service's loops, and stops them in order."""
+
+    def __init__(
+        self, controller: ControllerContext, destinations: Sequence[Destination], beat: Callable[[], None] | None
+    ) -> None:
+        self.controller, self._id, self._workers = controller, new_id("svc"), Workers(controller)
+        self.notifiers = [Notifier(controller, destination) for destination in destinations]
+        loop, retention = partial(Loop, stopping=controller.stopping), controller.settings.retention
+        self.loops = [
+            loop("triage", QUEUE_POLL, partial(triage, controller)),
+            loop("dispatch", QUEUE_POLL, self._workers.dispatch),
+            loop("watcher", controller.settings.watcher.interval, NamespaceWatcher(controller).sweep),
+            loop("housekeeping", HOUSEKEEPING_POLL, partial(run_housekeeping, controller, self._id)),
+            loop("pruning", PRUNING_POLL, partial(prune_a_batch, controller.ledger, retention, controller.cluster)),
+        ]
+        self._work_loops = list(self.loops)
+        self._notifier_loops = [
+            Loop(f"notify {n.name}", OUTBOX_POLL, n.drain, controller.leaving) for n in self.notifiers
+        ]
+        self.loops += self._notifier_loops
+        if beat and (heartbeat := controller.settings.heartbeat):
+            self._work_loops.append(loop("heartbeat", heartbeat.interval, partial(self._heartbeat_if_healthy, beat)))
+
+    def __enter__(self) -> Self:
+        for loop in (*self._work_loops, *self._notifier_loops):
+            loop.thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.controller.stopping.set()
+        _join(self._work_loops)
+        self._workers.finish()
+        try:
+            self._await_last_notices()
+        finally:
+            self.controller.leaving.set()
+            _join(self._notifier_loops)
+        self.controller.ledger.jobs.mark_stopped(self._id)
+        log.info("stopped")
+
+    def _await_last_notices(self) -> None:
+        """Gives the notifiers time to empty the outbox.
+
+        No service may follow this one, and a Slack card must not go on showing a change that has been undone.
+        """
+        deadline = time.monotonic() + TIME_FOR_LAST_NOTICES
+        while time.monotonic() < deadline and any(notifier.has_due_notices() for notifier in self.notifiers):
+            time.sleep(QUEUE_POLL)
+
+    def _heartbeat_if_healthy(self, beat: Callable[[], None]) -> None:
+        """Sends the heartbeat only if every loop works and notices get through, so that its absence alerts the team."""
+        # Wait for every loop's first pass, or a service in a crash loop would send a heartbeat at each start.
+        while not all(loop.has_run for loop in self.loops):
+            if self.controller.stopping.wait(QUEUE_POLL):
+                return
+        outbox = self.controller.ledger.outbox
+        troubles = [
+            *(f"{loop.name}: {trouble}" for loop in self.loops if (trouble := loop.trouble)),
+            *(f"{n.name} takes no notices" for n in self.notifiers if outbox.undelivered(n.name)[1] > LONGEST_SILENCE),
+        ]
+        if troubles:
+            raise PawlError(f"it is withheld, because {troubles[0]}")
+        beat()
+
+
+def _join(loops: Sequence[Loop]) -> None:
+    for loop in loops:
+        loop.thread.join(TIME_TO_END)

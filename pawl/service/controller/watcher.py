@@ -1,0 +1,336 @@
+"""The watcher: finds faults before any alert does, keeps known-good snapshots, and ends incidents that have
+recovered.
+"""
+
+import math
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from pawl.agents.incident_scope import IncidentScope
+from pawl.agents.pipeline import detect, missing_data_notes
+from pawl.domain.errors import ClusterError, PawlError, TelemetryError, UsageError
+from pawl.domain.objects import WORKLOAD_KINDS, Ref, epoch_seconds
+from pawl.domain.reports import Detection
+from pawl.domain.signals import Reading, SignalKind
+from pawl.domain.states import Outcome
+from pawl.evidence.cluster_state import ClusterState, is_gone, namespace_uid
+from pawl.evidence.collector import looks_suspect
+from pawl.evidence.evidence import Evidence
+from pawl.evidence.history import digest_of_specs
+from pawl.evidence.known_good import updated_snapshot
+from pawl.evidence.pods import condition_of, is_leaving, is_ready
+from pawl.ledger.audit import EventKind
+from pawl.ledger.incidents import COOLDOWN, Incident
+from pawl.ledger.locks import claim_scope, namespace_scope
+from pawl.ledger.queue import Job, JobKind
+from pawl.ledger.snapshots import ObservedState, SymptomDuration
+from pawl.service.controller.context import ControllerContext
+from pawl.service.controller.informers import InformerSet
+from pawl.service.controller.loop import describe_error, log_failure
+from pawl.service.controller.storms import detect_storm, stranded_in
+from pawl.service.diagnosis import a_few_of
+from pawl.transaction.context import ClusterContext
+from pawl.transaction.drift import reverted_commits
+
+SWEEPS_WHILE_SERVING = 4
+SWEEPS_WHILE_DOWN = 1
+LONGEST_PASSING = 900
+"""Seconds for which symptoms may count as passing. Pods that are replaced over and over always seem to be starting."""
+
+
+def durations_after(
+    before: dict[str, SymptomDuration], symptoms: list[Reading], now: float, interval: float
+) -> dict[str, SymptomDuration]:
+    """Adds one observation to the time for which each symptom has been seen.
+
+    It adds at most one interval, so neither a gap between two blips nor a second replica's observations count.
+    """
+    spells = {key: spell for key, spell in before.items() if now - spell.last_seen < COOLDOWN}
+    for symptom in symptoms:
+        last = spells.get(symptom.key, SymptomDuration(last_seen=now))
+        spells[symptom.key] = SymptomDuration(
+            last_seen=now, seconds=last.seconds + min(max(now - last.last_seen, 0), interval)
+        )
+    return spells
+
+
+def lasting_symptoms(symptoms: list[Reading], spells: dict[str, SymptomDuration], interval: float) -> list[Reading]:
+    """The symptoms that have lasted long enough to investigate.
+
+    Kubernetes state and checks have no `for` as an alerting rule does, so this gives them one. An alert has already
+    waited out its own `for`, and an SLO its window.
+    """
+
+    def has_lasted(symptom: Reading) -> bool:
+        still_serves = symptom.kind is SignalKind.CAPACITY and symptom.magnitude < 1
+        sweeps = SWEEPS_WHILE_SERVING if still_serves else SWEEPS_WHILE_DOWN
+        # Allow half a sweep, since observations are never exactly an interval apart.
+        return (
+            symptom.kind in (SignalKind.ALERT, SignalKind.SLO)
+            or spells[symptom.key].seconds >= (sweeps - 0.5) * interval
+        )
+
+    return list(filter(has_lasted, symptoms))
+
+
+POLL_PERIOD = 60
+"""Seconds between observations of a healthy namespace that could fail in a way that no watch would show."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """The result of observing one namespace: the state to store, and the jobs to queue."""
+
+    observed_state: ObservedState | None = None
+    jobs: list[Job] = field(default_factory=list)
+    blindness: str = ""
+    """Why the namespace's health is unknown, if it is."""
+    failed: bool = False
+    rest: float = 0
+    """For how many seconds another observation would show the same, unless an object or a metric changes."""
+
+
+def observe(ctx: ClusterContext, namespace: str) -> Observation:
+    """Reads a namespace's health, and compares it with the last observed state."""
+    ledger, before = ctx.ledger, _idle_since(ctx, namespace)
+    evidence = ctx.gather(namespace)
+    found, drill = detect(evidence, ctx.config.weights), ledger.drills.open_in(ctx.cluster, namespace)
+    if not found.passing:
+        failing = {} if drill else _failing(ctx, evidence, found)
+        ledger.storms.note_failing(ctx.cluster, namespace, failing, no_others=True)
+    if before is None or before != _idle_since(ctx, namespace):
+        return Observation()  # What a transaction has put there is neither a fault nor known to be good.
+    last, live = ledger.observed_states.last(ctx.cluster, namespace), ledger.incidents.live(ctx.cluster, namespace)
+    for incident in live:
+        ledger.charts.sample(incident.id, found.measured_severity)
+    tasks = [(JobKind.SETTLE, "")] if reverted_commits(ctx, evidence.view) else []
+    rest, interval = 0.0, ctx.config.service.watcher.interval
+    now = evidence.view.taken_at
+    since = max(last.symptoms_since or now, before) if found.symptoms else None
+    passing = found.passing and (since is None or now - since < LONGEST_PASSING)
+    spells = durations_after(last.spells, [] if passing else found.symptoms, now, interval)
+    if passing or found.outcome is Outcome.UNKNOWN:
+        observed_state = last.model_copy(update={"healthy_since": None})
+    elif found.outcome is Outcome.HEALTHY:
+        observed_state, rest = _while_healthy(ctx, evidence, last)
+        tasks += _end_incidents(ctx, live, "the watcher found the namespace healthy")
+    else:
+        symptoms = lasting_symptoms(found.symptoms, spells, interval)
+        observed_state = _while_unhealthy(ctx, evidence, symptoms, last, drill)
+        tasks += _update_incidents(ctx, evidence, found, live)
+        if _needs_review(ctx, symptoms, last, observed_state, live):
+            tasks.append((JobKind.REVIEW, drill or ""))
+    jobs = [Job(cluster=ctx.cluster, namespace=namespace, kind=task, subject=subject) for task, subject in tasks]
+    blindness = missing_data_notes(evidence)[0] if found.outcome is Outcome.UNKNOWN else ""
+    observed_state = observed_state.model_copy(update={"spells": spells, "symptoms_since": since})
+    return Observation(observed_state, jobs, blindness, rest=0 if tasks else rest)
+
+
+def observe_deleted(ctx: ClusterContext, namespace: str) -> Observation:
+    """Cleans up after a namespace that has been deleted."""
+    ctx.ledger.storms.note_failing(ctx.cluster, namespace, {}, no_others=True)
+    ctx.ledger.observed_states.forget(ctx.cluster, namespace)
+    orphans = ctx.ledger.incidents.live(ctx.cluster, namespace)
+    return Observation(jobs=[Job(cluster=ctx.cluster, namespace=namespace, kind=JobKind.SETTLE)] if orphans else [])
+
+
+def _idle_since(ctx: ClusterContext, namespace: str) -> float | None:
+    """When a transaction last ended in the namespace. None while a run is active there, or has left one open."""
+    ledger = ctx.ledger
+    busy = (ctx.cluster, claim_scope(namespace)) in ledger.locks.held(ctx.cluster) or any(
+        record.namespace == namespace for record in ledger.transactions.unsettled(ctx.cluster)
+    )
+    return None if busy else ledger.transactions.last_change(ctx.cluster, namespace)
+
+
+def _while_healthy(ctx: ClusterContext, evidence: Evidence, last: ObservedState) -> tuple[ObservedState, float]:
+    """Updates the known-good snapshot, and returns the observed state and how long the namespace may be skipped.
+
+    A change may take minutes to do harm, so specs count as known-good only once they have stood for a while.
+    """
+    view, specs = evidence.view, digest_of_specs(evidence.view)
+    since = last.healthy_since if last.healthy_since and last.specs == specs else view.taken_at
+    trial = ctx.config.service.watcher.known_good_after
+    until_proven, update = since + trial - view.taken_at, updated_snapshot(evidence, trial)
+    snapshot, stored = update.snapshot, evidence.snapshot
+    is_outdated = stored is not None and stored.objects != snapshot.objects
+    if view.workloads and (stored is None or (is_outdated and until_proven <= 0)):
+        ctx.ledger.snapshots.store(ctx.cluster, view.namespace, namespace_uid(ctx.kube, view.namespace), snapshot)
+    rest = min(update.due_in, until_proven if is_outdated and until_proven > 0 else math.inf)
+    # Whether a Service that leads nowhere is a fault depends on what its callers log.
+    return ObservedState(specs=specs, healthy_since=since), min(rest, POLL_PERIOD) if looks_suspect(view) else rest
+
+
+def _while_unhealthy(
+    ctx: ClusterContext, evidence: Evidence, symptoms: list[Reading], last: ObservedState, drill: str | None
+) -> ObservedState:
+    ledger, view = ctx.ledger, evidence.view
+    remembered = {key: at for key, at in last.symptoms.items() if view.taken_at - at < COOLDOWN}
+    obstacles = [
+        *(["halt"] if ledger.halts.over(ctx.cluster, namespace_scope(view.namespace)) else []),
+        *(snooze.subject for snooze in ledger.snoozes.within(ctx.cluster, view.namespace)),
+        *(b.id for b in ledger.breakers.all_open() if (b.cluster, b.namespace) == (ctx.cluster, view.namespace)),
+        # What still fails when a drill is over is real.
+        *filter(None, [drill]),
+    ]
+    seen = remembered | {symptom.key: view.taken_at for symptom in symptoms}
+    return ObservedState(specs=digest_of_specs(view), symptoms=seen, obstacles=obstacles)
+
+
+def _needs_review(
+    ctx: ClusterContext, symptoms: list[Reading], last: ObservedState, now: ObservedState, live: list[Incident]
+) -> bool:
+    """Whether to investigate. The same symptoms in the same circumstances would only get the same answer."""
+    known = {symptom.key for incident in live if incident.report for symptom in incident.report.symptoms}
+    if not (symptoms or live):
+        return False
+    if set(last.obstacles) - set(now.obstacles):
+        return True
+    if not live:
+        return ctx.config.service.watcher.enabled
+    fresh = {symptom.key for symptom in symptoms} - known - set(last.symptoms)
+    return bool(fresh) or last.specs not in ("", now.specs)
+
+
+def _update_incidents(
+    ctx: ClusterContext, evidence: Evidence, found: Detection, live: list[Incident]
+) -> list[tuple[JobKind, str]]:
+    """Keeps alive the incidents that still have symptoms, and ends the others."""
+    over = []
+    for incident in live:
+        others = {other.key for other in live if other.drill == incident.drill} - {incident.key}
+        if IncidentScope(evidence, incident.key, others).is_clear_of(found.symptoms):
+            over.append(incident)
+        else:
+            ctx.ledger.incidents.keep_alive(incident.id)
+    return _end_incidents(ctx, over, "its symptoms are gone, and those that remain are another incident's")
+
+
+def _end_incidents(ctx: ClusterContext, incidents: list[Incident], reason: str) -> list[tuple[JobKind, str]]:
+    """Ends incidents as healthy, and returns jobs to resume their waiting runs, which withdraw their own proposals."""
+    for incident in incidents:
+        ctx.ledger.incidents.end_untouched(incident.id, reason)
+    ids = {incident.id for incident in incidents}
+    runs = ctx.ledger.incidents.unfinished(ctx.cluster) if ids else []
+    return [(JobKind.RESUME, run.id) for run in runs if run.incident in ids and run.unattended]
+
+
+def _failing(ctx: ClusterContext, evidence: Evidence, found: Detection) -> dict[str, datetime]:
+    """The workloads that count toward a storm, each with the time at which it began to fail."""
+    workloads = {s.subject for s in found.symptoms if s.subject and s.subject.kind in WORKLOAD_KINDS}
+    onsets = {ref: _unready_since(evidence.view, ref) or evidence.onset or evidence.view.taken_at for ref in workloads}
+    stranded = stranded_in(ctx.kube, ctx.config.service.storm, evidence.view)
+    return {str(ref): datetime.fromtimestamp(at, UTC) for ref, at in onsets.items() if str(ref) not in stranded}
+
+
+def _unready_since(view: ClusterState, ref: Ref) -> float | None:
+    """Since when a workload has had an unready pod, so that old failures are not taken for a storm at start-up."""
+    pods = view.pods_of(view.objects[ref]) if ref in view.objects else []
+    times = [
+        condition_of(pod, "Ready").get("lastTransitionTime") or pod["metadata"]["creationTimestamp"]
+        for pod in pods
+        if not is_ready(pod) and not is_leaving(pod)
+    ]
+    return min(map(epoch_seconds, times), default=None)
+
+
+CONCURRENCY = 4
+BLIND_SWEEPS = 4
+RESYNC_PERIOD = 3600
+"""Seconds after which a namespace is observed even if nothing changed, in case a change was missed."""
+
+
+class NamespaceWatcher:
+    """Observes the namespaces that may have changed, once per sweep."""
+
+    def __init__(self, controller: ControllerContext) -> None:
+        self.controller = controller
+        self.blind: dict[str, int] = {}
+        """For each namespace whose health is unknown, for how many sweeps it has been."""
+        self._informers = InformerSet(controller.kube, controller.settings.watcher.interval)
+        self._skip_until: dict[str, float] = {}
+        """Until when each namespace may be skipped, unless it changes. One that is not listed is due."""
+
+    def sweep(self) -> None:
+        controller, ctx = self.controller, self.controller.ctx()
+        try:
+            committed = controller.ledger.transactions.committed_lately_in(controller.cluster)
+            namespaces = self._due(ctx, set(filter(controller.settings.covers, committed)))
+            with ThreadPoolExecutor(CONCURRENCY) as pool:
+                seen = dict(zip(namespaces, pool.map(lambda name: self._observe(ctx, name), namespaces), strict=True))
+            # Before any investigation is queued, so that the first workload to fail in a storm is not repaired.
+            detect_storm(controller, self._informers)
+        except ClusterError as error:
+            self._report_unknown({"the cluster": str(error)})
+            raise
+        for namespace, observation in seen.items():
+            for job in observation.jobs:
+                controller.ledger.jobs.add(job)
+            if observation.observed_state:
+                controller.ledger.observed_states.store(controller.cluster, namespace, observation.observed_state)
+            # A committed change may be to a kind that is not watched, where a revert would go unseen.
+            self._skip_for(
+                namespace, min(observation.rest, POLL_PERIOD) if namespace in committed else observation.rest
+            )
+        self._report_unknown({namespace: each.blindness for namespace, each in seen.items() if each.blindness})
+        if seen and not self._skip_until and all(each.failed for each in seen.values()):
+            raise PawlError(f"no namespace can be read: {seen[namespaces[0]].blindness}")
+        if trouble := self._informers.trouble:
+            raise PawlError(trouble)
+
+    def _due(self, ctx: ClusterContext, committed: set[str]) -> list[str]:
+        """The namespaces to observe in this sweep.
+
+        They leave `_skip_until` before they are observed, so a sweep that fails halfway loses no change.
+        """
+        watched, unfinished = self._watched(), self._with_open_problems()
+        quiet, now = watched - self._informers.changed(watched) - unfinished, time.monotonic()
+        self._skip_until = {name: until for name, until in self._skip_until.items() if name in quiet and until > now}
+        if self._skip_until:
+            active_signals = ctx.collector.active_signals()
+            awake = watched if active_signals.everywhere else active_signals.namespaces
+            for namespace in awake | self._informers.namespaces_holding(active_signals.names):
+                self._skip_until.pop(namespace, None)
+        return sorted((watched | unfinished | committed) - self._skip_until.keys())
+
+    def _skip_for(self, namespace: str, seconds: float) -> None:
+        if seconds > 0:
+            # With jitter, or all namespaces that were first seen together would come due together.
+            self._skip_until[namespace] = time.monotonic() + min(seconds, RESYNC_PERIOD * random.uniform(0.5, 1))
+
+    def _watched(self) -> set[str]:
+        settings = self.controller.settings
+        if not settings.watcher.enabled:
+            return set()
+        if not any("*" in pattern for pattern in settings.namespaces):
+            return set(settings.namespaces)
+        present = self._informers.listed("Namespace", keep=lambda each: each["metadata"])
+        return set(filter(settings.covers, (each["name"] for each in present if "deletionTimestamp" not in each)))
+
+    def _with_open_problems(self) -> set[str]:
+        ledger, cluster = self.controller.ledger, self.controller.cluster
+        live = {incident.namespace for incident in ledger.incidents.live(cluster)}
+        return set(filter(self.controller.settings.covers, live | ledger.storms.namespaces(cluster)))
+
+    def _observe(self, ctx: ClusterContext, namespace: str) -> Observation:
+        ctx.pause(0)
+        try:
+            return observe_deleted(ctx, namespace) if is_gone(ctx.kube, namespace) else observe(ctx, namespace)
+        except (ClusterError, TelemetryError, UsageError) as error:
+            return Observation(blindness=str(error), failed=True)
+        except PawlError:
+            raise
+        except Exception as error:  # noqa: BLE001 - One odd object must not blind the watcher everywhere else.
+            if namespace not in self.blind:
+                log_failure("watching", error, namespace=namespace)
+            return Observation(blindness=describe_error(error), failed=True)
+
+    def _report_unknown(self, reasons: dict[str, str]) -> None:
+        """Sends one notice for all namespaces whose health has now been unknown for `BLIND_SWEEPS` sweeps."""
+        self.blind = {namespace: self.blind.get(namespace, 0) + 1 for namespace in reasons}
+        if unknown := [namespace for namespace, sweeps in self.blind.items() if sweeps == BLIND_SWEEPS]:
+            detail = f"cannot tell how {a_few_of(unknown)} is: {reasons[unknown[0]]}"
+            self.controller.ledger.audit.tell(None, "watcher", EventKind.BLIND, detail, cluster=self.controller.cluster)

@@ -1,1 +1,0 @@
-"""What `pawl serve` does between requests. `roster.py` lists all of it."""

@@ -1,0 +1,183 @@
+"""How operators see and set how far Pawl is trusted: circuit breakers, autonomy, marked diagnoses and calibration."""
+
+from datetime import datetime
+from typing import Self
+
+from pawl.actions.registry import registry
+from pawl.config.settings import Autonomy, Level, Rule
+from pawl.domain.cases import RememberedCause, RunKind
+from pawl.domain.errors import NotFoundError, RefusedError, UsageError
+from pawl.domain.objects import Value
+from pawl.domain.redaction import printable, redact_text
+from pawl.governance.autonomy import eligibility_of
+from pawl.governance.calibration import Reliability, reliability_of
+from pawl.ledger.cases import DiagnosisRecord
+from pawl.ledger.ledger import Ledger
+from pawl.ledger.outcomes import AutonomyScope, Breaker, EpisodeSummary, TrackRecord
+from pawl.service.manual_actions import parse_ref
+from pawl.service.queries import incident_of
+from pawl.service.views import DiagnosisView, Hidden, ItemList, NullIfEmpty, Number
+from pawl.tools.kube.resources import checked_name
+
+
+class BreakerEpisodeView(EpisodeSummary):
+    """All that one episode of an incident did to the breaker's target."""
+
+    within_the_hour: Hidden[bool]
+
+
+class BreakerOpeningView(Value):
+    """An earlier time that the breaker on the same target was open."""
+
+    id: str
+    reason: str
+    opened_at: datetime
+    reset_at: datetime | None
+    reset_by: str | None
+
+
+class BreakerView(Breaker):
+    """A circuit breaker, with the changes that opened it."""
+
+    drill: NullIfEmpty
+    history: list[BreakerEpisodeView]
+    earlier: list[BreakerOpeningView]
+
+    @classmethod
+    def of(cls, ledger: Ledger, breaker: Breaker) -> Self:
+        visits, openings = ledger.breakers.visits(breaker), ledger.breakers.openings(breaker)
+        return cls(
+            **dict(breaker),
+            history=[BreakerEpisodeView(**dict(visit)) for visit in visits],
+            earlier=[BreakerOpeningView(**dict(each)) for each in openings if each.id != breaker.id],
+        )
+
+
+class TrackRecordView(TrackRecord):
+    """How one action has done in one namespace, and the level of autonomy that follows."""
+
+    forecasts: Hidden[list[tuple[float, bool]]]
+    configured: Level
+    level: Level
+    lower_bound: Number
+    brier: float | None
+    earned: bool
+    lacks: str
+
+    @classmethod
+    def of(cls, ledger: Ledger, rules: Autonomy, scope: AutonomyScope) -> Self:
+        standing = eligibility_of(ledger, rules, scope)
+        return cls(
+            **dict(standing.record),
+            configured=standing.configured,
+            level=standing.level,
+            lower_bound=round(standing.lower_bound, 3),
+            brier=None if standing.brier is None else round(standing.brier, 3),
+            earned=not standing.lacks,
+            lacks=standing.lacks,
+        )
+
+
+class AutonomyView(Value):
+    """The configured levels, and every action that has a track record or a grant in some namespace."""
+
+    default: Level
+    rules: list[Rule]
+    items: list[TrackRecordView]
+
+
+def open_breakers(ledger: Ledger) -> ItemList[BreakerView]:
+    return ItemList[BreakerView](items=[BreakerView.of(ledger, breaker) for breaker in ledger.breakers.all_open()])
+
+
+def reset_breaker(ledger: Ledger, subject: str, actor: str, reason: str = "") -> BreakerView:
+    breaker = ledger.breakers.get(printable(subject.strip()))
+    if breaker is None:
+        raise NotFoundError(f"there is no breaker {subject[:80]!r}: `pawl breakers` lists the open ones")
+    if breaker.reset_at:
+        raise RefusedError(f"{breaker.id} was already reset by {breaker.reset_by}")
+    ledger.breakers.reset(breaker, actor, reason)
+    return BreakerView.of(ledger, ledger.breakers.get(breaker.id) or breaker)
+
+
+def autonomy(ledger: Ledger, rules: Autonomy) -> AutonomyView:
+    records = [TrackRecordView.of(ledger, rules, scope) for scope in ledger.trust.scopes()]
+    return AutonomyView(default=rules.default, rules=rules.rules, items=records)
+
+
+def autonomy_scope(cluster: str, namespace: str, action: str) -> AutonomyScope:
+    """Validates the namespace and action that a person named."""
+    if action not in registry():
+        raise UsageError(f"there is no action {action[:80]!r}: `pawl actions` lists them")
+    return AutonomyScope(cluster=cluster, namespace=checked_name(namespace), action=action)
+
+
+def grant(ledger: Ledger, rules: Autonomy, scope: AutonomyScope, actor: str, reason: str) -> TrackRecordView:
+    """Lets an action run without approval in a namespace, whatever its track record."""
+    if not reason.strip():
+        raise UsageError("a grant needs a reason, for the audit trail")
+    if not registry()[scope.action].reversible:
+        raise RefusedError(f"{scope.action} has no inverse, so it never runs under auto")
+    if rules.level_of(scope.namespace, scope.action) is Level.OBSERVE:
+        raise RefusedError(f"the configuration sets {scope.action} in {scope.namespace} to observe")
+    ledger.trust.grant(scope, actor, reason)
+    return TrackRecordView.of(ledger, rules, scope)
+
+
+def revoke(ledger: Ledger, rules: Autonomy, scope: AutonomyScope, actor: str, reason: str = "") -> TrackRecordView:
+    ledger.trust.revoke(scope, actor, reason)
+    return TrackRecordView.of(ledger, rules, scope)
+
+
+class MarkedDiagnosisView(DiagnosisView):
+    """A diagnosis that a person has just marked, and the kind of run that made it."""
+
+    kind: RunKind
+
+
+class CalibrationView(Value):
+    """How often diagnoses were right, beside how sure they were."""
+
+    real: Reliability
+    drills: Reliability
+
+
+def mark(
+    ledger: Ledger, subject: str, right: bool, actor: str, cause: str | None = None, note: str = ""
+) -> MarkedDiagnosisView:
+    """Records a person's verdict on a diagnosis.
+
+    `subject` is a diagnosis, or an incident, which stands for its report's first cause. `cause` is the true cause, as
+    KIND/NAME.
+    """
+    if right and (cause or note):
+        raise UsageError("a true cause and its note go with `wrong`")
+    if note and not cause:
+        raise UsageError("a note describes the true cause, so give that too, as KIND/NAME")
+    diagnosis = ledger.diagnoses.get(printable(subject.strip())) or _first_named(ledger, subject)
+    incident = incident_of(ledger, diagnosis.incident)
+    true_cause = None
+    if cause:
+        ref, summary = parse_ref(cause, incident.namespace), redact_text(note) or "it was at fault"
+        true_cause = RememberedCause(ref=ref, summary=summary, by=redact_text(actor))
+    ledger.diagnoses.mark(diagnosis, right, actor, true_cause)
+    marked = ledger.diagnoses.get(diagnosis.id) or diagnosis
+    return MarkedDiagnosisView(**dict(DiagnosisView.of(marked)), kind=ledger.drills.kind_of(incident.drill))
+
+
+def calibration(ledger: Ledger) -> CalibrationView:
+    tallies = ledger.diagnoses.tallies()
+    return CalibrationView(
+        real=reliability_of([tally for tally in tallies if not tally.drill]),
+        drills=reliability_of([tally for tally in tallies if tally.drill]),
+    )
+
+
+def _first_named(ledger: Ledger, subject: str) -> DiagnosisRecord:
+    """The latest diagnosis that named the report's first cause, or else the latest of all."""
+    incident = incident_of(ledger, subject)
+    diagnoses = ledger.diagnoses.of(incident.id)
+    if not diagnoses:
+        raise RefusedError(f"{incident.id} has no diagnosis to mark")
+    shown = [str(cause.ref) for cause in incident.report.causes[:1]] if incident.report else []
+    return next((each for each in reversed(diagnoses) if each.cause in shown), diagnoses[-1])

@@ -1,0 +1,146 @@
+"""Repairs from the command line: `pawl run`, `pawl act`, their dry runs, `pawl approve` and `pawl reject`."""
+
+from contextlib import suppress
+
+from pawl.agents import pipeline
+from pawl.config import locate
+from pawl.domain.conversation import Advice
+from pawl.domain.plans import Cause, DryRun, Plan, RefusedPlanError
+from pawl.domain.reports import ProgressEvent, Report, rank_causes
+from pawl.domain.states import ProposalState
+from pawl.evidence.evidence import Evidence
+from pawl.ledger.database import new_id
+from pawl.ledger.incidents import Run
+from pawl.ledger.ledger import open_ledger
+from pawl.orchestrator.case_memory import priors_in
+from pawl.orchestrator.nodes.propose import dry_run_with_caveats
+from pawl.orchestrator.runner import advance
+from pawl.orchestrator.session import Approver, RunSession
+from pawl.service import oncall
+from pawl.service.connections import cluster_context_of, lock_namespace, open_cluster_context
+from pawl.service.options import Options
+from pawl.service.queries import follow, waiting_proposal
+from pawl.service.recovery import recover_namespace
+from pawl.transaction.context import ClusterContext
+from pawl.transaction.dry_run import dry_run_plan
+from pawl.transaction.recovery import unsettled
+
+
+def run(options: Options, namespace: str, approver: Approver | None) -> Report:
+    """Investigates and repairs a namespace. It continues the namespace's unfinished run if there is one."""
+    with open_cluster_context(options, namespace) as ctx, lock_namespace(ctx, namespace) as held:
+        recover_namespace(ctx, namespace)
+        for earlier in (r for r in ctx.ledger.incidents.unfinished(ctx.cluster, namespace) if not r.by_hand):
+            lapsed = _has_lapsed(ctx, earlier)
+            # A branch is somebody's own experiment, and is approved only by name.
+            unasked = lapsed or ctx.ledger.branches.get(earlier.incident or "")
+            report = advance(RunSession(ctx, earlier, held, None if unasked else approver))
+            # A run of the service's covers only its own incident, so remaining symptoms need a new run.
+            if not lapsed and (report.outcome.exit_code or not (earlier.unattended and report.symptoms)):
+                return report
+        return advance(RunSession(ctx, start_run(ctx, options, namespace), held, approver))
+
+
+def act(options: Options, namespace: str, plan: Plan, approver: Approver | None) -> Report:
+    """Runs one plan that a person chose, with the usual approval, verification and undo."""
+    with open_cluster_context(options, namespace) as ctx, lock_namespace(ctx, namespace) as held:
+        recover_namespace(ctx, namespace)
+        # A mistyped plan is a usage error, and opens no incident. A refusal recurs in the run, which opens one.
+        with suppress(RefusedPlanError):
+            dry_run_plan(ctx, ctx.gather(namespace), plan, by_person=True)
+        return advance(RunSession(ctx, start_run(ctx, options, namespace, by_hand=True), held, approver), plan)
+
+
+def dry_run(options: Options, namespace: str, request: Plan | None = None) -> Report:
+    """Reports what `run` would propose now, or what `request` would change. Nothing is changed or stored."""
+    with open_cluster_context(options, namespace) as ctx:
+        evidence, weights = ctx.gather(namespace), ctx.config.weights
+        priors = priors_in(ctx, namespace, ctx.ledger.drills.get(ctx.ledger.drills.open_in(ctx.cluster, namespace)))
+        if request:
+            found, causes, advice = pipeline.detect(evidence, weights), [], Advice()
+        else:
+            analysis = pipeline.assess(evidence, weights, priors)
+            found, causes = analysis.detection, analysis.causes
+            advice = pipeline.advise(ctx.model, ctx.collector, analysis, to_plan=True)
+        busy = [f"{r.id} is open, so this may not last" for r in unsettled(ctx) if r.namespace == namespace]
+        change, reason = _first_change(ctx, evidence, request, causes, advice)
+        return Report(
+            namespace=namespace,
+            outcome=found.outcome,
+            reason=f"dry run: {reason}",
+            severity=found.severity,
+            symptoms=found.symptoms,
+            causes=rank_causes([*causes, *advice.causes]),
+            preview=change,
+            notes=[*found.notes, *busy, *advice.notes],
+            usage=advice.usage,
+            kind=priors.kind,
+        )
+
+
+def _first_change(
+    ctx: ClusterContext, evidence: Evidence, request: Plan | None, causes: list[Cause], advice: Advice
+) -> tuple[DryRun | None, str]:
+    """The first plan that is not refused, or else the first refusal, as in a run. Also returns the report's reason."""
+    refusals: dict[str, RefusedPlanError] = {}
+    plan = request or pipeline.next_plan(causes, advised=advice.causes)
+    while plan:
+        try:
+            return dry_run_with_caveats(ctx, evidence, plan, by_person=bool(request)), "nothing was changed"
+        except RefusedPlanError as error:
+            refusals[plan.digest] = error
+        plan = pipeline.next_plan(causes, refused=refusals, advised=advice.causes)
+    if first := next(iter(refusals.values()), None):
+        return first.preview, f"refused: {first}"
+    return None, "there is no change to propose"
+
+
+def approve(options: Options, subject: str, actor: str) -> Report:
+    """Approves a proposal and sees its run through. `subject` is the proposal, or the incident that waits for it."""
+    with open_ledger() as ledger:
+        proposal = waiting_proposal(ledger, subject)
+        earlier = ledger.incidents.run(proposal.run)
+        if earlier.unattended and ledger.jobs.is_served(earlier.cluster):
+            oncall.approve(ledger, proposal.id, actor)
+            options.listener(
+                ProgressEvent("approve", f"approved by {actor}. The service sees it through, even after Ctrl-C")
+            )
+            return follow(ledger, earlier, options.listener)
+        ctx = cluster_context_of(options, ledger, earlier)
+        with lock_namespace(ctx, earlier.namespace) as held:
+            ledger.proposals.decide(proposal.id, ProposalState.APPROVED, actor)
+            return advance(RunSession(ctx, earlier, held))
+
+
+def reject(subject: str, actor: str, reason: str) -> Report:
+    """Rejects a proposal. It needs no cluster, so that a rejection always gets through."""
+    with open_ledger() as ledger:
+        return oncall.reject(ledger, subject, actor, reason, overrule=True)
+
+
+def start_run(
+    ctx: ClusterContext,
+    options: Options,
+    namespace: str,
+    by_hand: bool = False,
+    unattended: bool = False,
+    drill: str | None = None,
+) -> Run:
+    path = locate(options.config_path)
+    started = Run(
+        id=new_id("run"),
+        cluster=ctx.cluster,
+        namespace=namespace,
+        by_hand=by_hand,
+        unattended=unattended,
+        drill=drill,
+        config_path=str(path) if path else None,
+        context=None if ctx.kube.context == "in-cluster" else ctx.kube.context,
+    )
+    ctx.ledger.incidents.start(started)
+    return started
+
+
+def _has_lapsed(ctx: ClusterContext, earlier: Run) -> bool:
+    proposals = [p for p in ctx.ledger.proposals.of(earlier.incident or "") if p.run == earlier.id]
+    return bool(proposals) and proposals[-1].state in (ProposalState.EXPIRED, ProposalState.REJECTED)

@@ -1,0 +1,1 @@
+"""Read-only access to the Kubernetes API, and the credentials for it."""

@@ -1,0 +1,199 @@
+"""A Kubernetes client that can get, list, watch and read logs, and cannot write."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import urllib3
+from kubernetes import client
+from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt, wait_exponential
+from tenacity.wait import wait_base
+
+from pawl.domain.errors import ClusterError
+from pawl.domain.objects import Json, Ref, epoch_seconds
+from pawl.tools.kube.connection import ACCEPT_ANY, TIMEOUT, Credentials, KubeConnection
+from pawl.tools.kube.discovery import DiscoveryClient
+from pawl.tools.kube.resources import api_version, checked_name, path_to
+from pawl.tools.kube.service_proxy import ServiceProxy
+
+WATCH_TIMEOUT = 45
+"""Seconds after which the server ends a watch.
+
+That shows the server to be alive, and comes before a load balancer drops the connection as idle.
+"""
+ACCEPT_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json"
+
+
+class WatchConnection(KubeConnection):
+    """A separate connection for one watch at a time, so that a watch does not tie up the reader's pool."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        super().__init__(credentials, frozenset({"GET"}))
+
+    def open(self, kind: str, namespace: str, since: str) -> Iterator[tuple[str, Json]]:
+        """Returns once the server has accepted the watch. Yields each event's type, and its object's metadata."""
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": since,
+            "timeoutSeconds": WATCH_TIMEOUT,
+        }
+        url, headers = self._prepare("GET", path_to(kind, namespace), query)
+        headers |= {"User-Agent": "pawl", "Accept": ACCEPT_METADATA}
+        try:
+            answer = self._client.call_api(
+                "GET", url, headers, _request_timeout=(TIMEOUT[0], WATCH_TIMEOUT + TIMEOUT[1])
+            )
+            if answer.status >= 300:
+                raise ClusterError(self._refusal(answer.status, answer.read()), answer.status)
+        except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
+            raise ClusterError(f"cannot reach the cluster at {self._where}") from error
+        return self._events(answer.response)
+
+    def _events(self, response: urllib3.HTTPResponse) -> Iterator[tuple[str, Json]]:
+        try:
+            for line in response:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    status = event["object"]
+                    raise ClusterError(self._refusal(status["code"], json.dumps(status).encode()), status["code"])
+                yield event["type"], event["object"]["metadata"]
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise ClusterError(f"the connection to {self._where} broke or fell silent") from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise ClusterError(f"{self._where} does not answer a watch as Kubernetes does") from error
+        finally:
+            response.close()
+
+
+PAGE_SIZE = 500
+MAX_LOG_BYTES = 256_000
+ACCEPT_METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+
+class wait_retry_after(wait_base):  # noqa: N801 (as tenacity names its own)
+    """A tenacity strategy that waits for as long as the API server's Retry-After says."""
+
+    def __call__(self, retry_state: RetryCallState) -> float:
+        error = retry_state.outcome.exception() if retry_state.outcome else None
+        return error.retry_after if isinstance(error, ClusterError) else 0
+
+
+# 410 is a page token that expired: the list starts over.
+retried = retry(
+    retry=retry_if_exception(lambda e: isinstance(e, ClusterError) and e.status in (410, 429, 500, 502, 503, 504)),
+    stop=stop_after_attempt(3),
+    wait=wait_exponential(0.3) + wait_retry_after(),
+    reraise=True,
+)
+
+
+class KubeReader:
+    def __init__(self, credentials: Credentials) -> None:
+        self.context = credentials.context
+        self.server = str(credentials.configuration.host)
+        self._connection = KubeConnection(credentials, frozenset({"GET", "HEAD"}))
+        self._credentials = credentials
+        self.discovery = DiscoveryClient(self._connection)
+        self.proxy = ServiceProxy(self._connection)
+
+    @retried
+    def get(self, ref: Ref) -> Json | None:
+        try:
+            return self._connection.json("GET", path_to(ref.kind, ref.namespace, ref.name))
+        except ClusterError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    @retried
+    def list_all(self, kind: str, namespace: str = "") -> list[Json]:
+        return [obj for page in self.pages(kind, namespace) for obj in page]
+
+    def pages(self, kind: str, namespace: str = "") -> Iterator[list[Json]]:
+        """Lists objects page by page, for a caller that keeps less than it reads.
+
+        The caller has to be `retried` as a whole. Objects share their equal parts, so copy one before changing it.
+        """
+        for page in self._pages(kind, namespace, ACCEPT_ANY):
+            items = page.pop("items") or []
+            for earlier, item in pairwise(items):
+                _share(earlier, item)
+            yield [{"apiVersion": api_version(kind), "kind": kind, **item} for item in items]
+
+    @retried
+    def versions(self, kind: str, namespace: str) -> tuple[dict[tuple[str, str], str], str]:
+        """Each object's resourceVersion by namespace and name, and the list's own, from which a watch can start."""
+        found = {}
+        for page in self._pages(kind, namespace, f"{ACCEPT_METADATA_LIST}, application/json"):
+            for metadata in (item["metadata"] for item in page["items"] or []):
+                found[metadata.get("namespace", ""), metadata["name"]] = metadata["resourceVersion"]
+        return found, page["metadata"]["resourceVersion"]
+
+    @retried
+    def may_list(self, kind: str) -> bool:
+        """Whether we may list this kind across all namespaces."""
+        try:
+            self._connection.request("GET", path_to(kind), {"limit": 1})
+        except ClusterError as error:
+            if error.status == 403:
+                return False
+            raise
+        return True
+
+    @retried
+    def secret_times(self, namespace: str) -> dict[str, float]:
+        """When each Secret was last written.
+
+        Only metadata is requested. Its annotations can hold the Secret's values, so none of it is returned.
+        """
+        listing = self._connection.json(
+            "GET", f"/api/v1/namespaces/{checked_name(namespace)}/secrets", accept=ACCEPT_METADATA_LIST
+        )
+        return {item["metadata"]["name"]: _last_written(item["metadata"]) for item in listing["items"] or []}
+
+    def logs(self, pod: Ref, container: str, lines: int, previous: bool = False) -> str:
+        query = {
+            "container": container,
+            "tailLines": lines,
+            "limitBytes": MAX_LOG_BYTES,
+            "timestamps": "true",
+            "previous": str(previous).lower(),
+        }
+        path = path_to("Pod", pod.namespace, pod.name) + "/log"
+        return self._connection.request("GET", path, query).decode(errors="replace")
+
+    def connection_for_watches(self) -> WatchConnection:
+        return WatchConnection(self._credentials)
+
+    def through_service(self, namespace: str, name: str, port: str, path: str, query: Json, headers: Json) -> Json:
+        service = f"{path_to('Service', namespace, name)}:{checked_name(port)}"
+        return self._connection.json("GET", f"{service}/proxy{path}", query, headers=headers)
+
+    def _pages(self, kind: str, namespace: str, accept: str) -> Iterator[Json]:
+        query: Json = {"limit": PAGE_SIZE}
+        while query.get("continue") != "":
+            page = self._connection.json("GET", path_to(kind, namespace), query, accept=accept)
+            query["continue"] = page["metadata"].get("continue") or ""
+            yield page
+
+
+def _share(earlier: Any, later: Any) -> None:
+    """Makes `later` share its equal parts with `earlier`, to save memory. One workload's pods are mostly alike."""
+    if isinstance(later, dict) and isinstance(earlier, dict):
+        common: Iterable[Any] = later.keys() & earlier.keys()
+    elif isinstance(later, list) and isinstance(earlier, list):
+        common = range(min(len(later), len(earlier)))
+    else:
+        return
+    for key in common:
+        if later[key] == earlier[key]:
+            later[key] = earlier[key]
+        else:
+            _share(earlier[key], later[key])
+
+
+def _last_written(metadata: Json) -> float:
+    edits = [entry.get("time") for entry in metadata.get("managedFields", []) if "f:data" in entry.get("fieldsV1", {})]
+    return max(map(epoch_seconds, filter(None, [metadata["creationTimestamp"], *edits])))

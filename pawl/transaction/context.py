@@ -1,0 +1,81 @@
+"""The cluster that a transaction works on, with its clients and ledger, and how requests to it are retried."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_exponential_jitter
+
+from pawl.config import Config
+from pawl.domain.errors import ClusterError, StoppingError
+from pawl.domain.reports import ProgressEvent, ProgressListener
+from pawl.evidence.cluster_state import cluster_identity, namespace_uid
+from pawl.evidence.collector import Collector
+from pawl.evidence.evidence import Evidence
+from pawl.ledger.ledger import Ledger
+from pawl.tools.kube.client import KubeReader, wait_retry_after
+from pawl.tools.llm import ChatModel
+from pawl.transaction.writer import Writer
+
+
+@dataclass(frozen=True)
+class ClusterContext:
+    """One cluster, with the configuration, clients and ledger that are needed to work on it."""
+
+    config: Config
+    collector: Collector
+    writer: Writer
+    ledger: Ledger
+    listener: ProgressListener
+    model: ChatModel | None = None
+    stopping: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def kube(self) -> KubeReader:
+        return self.collector.kube
+
+    @cached_property
+    def cluster(self) -> str:
+        return self.config.cluster_id or cluster_identity(self.kube)
+
+    def gather(self, namespace: str) -> Evidence:
+        """Collects a namespace's evidence, with its snapshot and Pawl's recent writes from the ledger."""
+        snapshot = self.ledger.snapshots.latest(self.cluster, namespace, namespace_uid(self.kube, namespace))
+        transactions = self.ledger.transactions
+        last_change = transactions.last_change(self.cluster, namespace)
+        return self.collector.gather(
+            namespace, snapshot, last_change, transactions.recent_work(self.cluster, namespace)
+        )
+
+    def pause(self, seconds: float) -> None:
+        """Sleeps, and raises StoppingError on shutdown, as Ctrl-C does in the main thread. An undo never calls it."""
+        if self.stopping.wait(seconds):
+            raise StoppingError("the service is stopping")
+
+    def say(self, stage: str, text: str, routine: bool = False) -> None:
+        """Reports progress to the listener."""
+        self.listener(ProgressEvent(stage, text, routine=routine))
+
+
+T = TypeVar("T")
+
+
+def with_retries(ctx: ClusterContext, attempt: Callable[[], T]) -> T:
+    """Retries `attempt` after a conflict, a rate limit or an outage, for up to `timing.api_patience`."""
+    return _repeat(ctx, attempt, lambda error: error.is_transient)
+
+
+def with_undo_retries(ctx: ClusterContext, attempt: Callable[[], T]) -> T:
+    """Like `with_retries`, but also waits out an expired token or a briefly missing right, as an undo must."""
+    return _repeat(ctx, attempt, lambda error: error.is_transient or error.status in (401, 403, 404))
+
+
+def _repeat(ctx: ClusterContext, attempt: Callable[[], T], worth_repeating: Callable[[ClusterError], bool]) -> T:
+    return Retrying(
+        retry=retry_if_exception(lambda error: isinstance(error, ClusterError) and worth_repeating(error)),
+        stop=stop_after_delay(ctx.config.timing.api_patience),
+        wait=wait_exponential_jitter(0.05, 2, jitter=0.05) + wait_retry_after(),
+        reraise=True,
+    )(attempt)

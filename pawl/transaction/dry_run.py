@@ -1,0 +1,177 @@
+"""Turns a plan into the exact writes it would make, checked and tried as a server-side dry run."""
+
+from dataclasses import replace
+
+from pawl.actions.action import ActionContext
+from pawl.actions.controllers import check_not_managed
+from pawl.actions.registry import action_for
+from pawl.actions.risk_table import risk_of
+from pawl.domain.diff import apply, diff
+from pawl.domain.errors import ClusterError, RefusedError
+from pawl.domain.objects import Json, Ref
+from pawl.domain.plans import DryRun, Plan, RefusedPlanError, Step, Write
+from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.evidence import Evidence
+from pawl.evidence.owners import controllers_of_fields, is_controller, notice_on, owner_claim_on
+from pawl.transaction.context import ClusterContext
+from pawl.transaction.runbook_jobs import try_jobs
+from pawl.transaction.write_policy import (
+    check_budgets,
+    check_code,
+    check_not_forbidden,
+    check_target,
+    check_undo_is_possible,
+    check_write,
+)
+
+
+def dry_run_plan(ctx: ClusterContext, evidence: Evidence, plan: Plan, by_person: bool) -> DryRun:
+    """Works out, checks and dry-runs a plan's writes. Raises RefusedPlanError with as much of the diff as is known."""
+    plan = plan.with_credential_variables(evidence.credential_variables)
+    draft = DryRun(plan=plan, steps=[])
+    try:
+        check_size(ctx, len(plan.calls))
+        for call in plan.calls:
+            action_for(call)
+        live = evidence.view.including(filter(None, (ctx.kube.get(call.target) for call in plan.calls)))
+        evidence = replace(evidence, view=live)
+        draft = DryRun(plan=plan, steps=with_risks(evidence, _draft(ctx, evidence, plan)))
+        warnings, watch_for = _check(ctx, evidence, draft, by_person)
+        # An admission webhook may have added to the diff, so it is the server's answer that counts.
+        steps = with_risks(evidence, _try_on_server(ctx, live, draft.steps))
+        draft = DryRun(plan=plan, steps=steps, warnings=warnings, watch_for=watch_for)
+        check_not_forbidden(draft)
+        return draft
+    except RefusedError as error:
+        raise RefusedPlanError(str(error), draft) from error
+
+
+def check_size(ctx: ClusterContext, actions: int) -> None:
+    if actions > ctx.config.max_actions:
+        raise RefusedError(
+            f"{actions} actions are more than the {ctx.config.max_actions} that one transaction may take"
+        )
+
+
+def _draft(ctx: ClusterContext, evidence: Evidence, plan: Plan) -> list[Step]:
+    steps = []
+    for call in plan.calls:
+        step = action_for(call).step(ActionContext(evidence, ctx.config.timing), call.target)
+        steps.append(step := _without_empty_patches(step))
+        evidence = replace(evidence, view=_after(evidence.view, step.writes))
+    return steps
+
+
+def with_risks(evidence: Evidence, steps: list[Step]) -> list[Step]:
+    """The steps, with each write's class of risk."""
+    classified = []
+    for step in steps:
+        writes = []
+        for write in step.writes:
+            writes.append(write.model_copy(update={"risk": risk_of(evidence, step, write)}))
+            evidence = replace(evidence, view=_after(evidence.view, [write]))
+        classified.append(step.model_copy(update={"writes": writes}))
+    return classified
+
+
+def _check(ctx: ClusterContext, evidence: Evidence, draft: DryRun, by_person: bool) -> tuple[list[str], float]:
+    """Applies the write policy. Returns warnings, and the seconds to watch for a controller's revert."""
+    view, warnings, watch_for = evidence.view, [], 0.0
+    if not ctx.config.writes.enabled:
+        raise RefusedError("writes.enabled is off in this deployment")
+    check_size(ctx, len(draft.writes))
+    check_not_forbidden(draft)
+    for step in draft.steps:
+        for write in step.writes:
+            check_target(ctx.config.writes, view.namespace, write.target)
+            check_write(action_for(step.call), write)
+            before, view = write.body or view.objects[write.target], _after(view, [write])
+            check_code(evidence, view.objects[write.target], by_person)
+            check_not_managed(view, before, write)
+            warnings += _respect_owners(ctx, view, before, write, by_person)
+            if controllers := controllers_of_fields(before, write.changes):
+                watch_for = ctx.config.timing.controller_hold
+                warnings.append(
+                    f"{', '.join(sorted(controllers))} last wrote this part of {write.target}, "
+                    f"so Pawl watches for a revert for {watch_for:g} s"
+                )
+        warnings += [*step.warnings, *check_budgets(view, step)]
+        check_undo_is_possible(ctx.writer, view, step)
+    return list(dict.fromkeys(warnings)), watch_for
+
+
+def _respect_owners(ctx: ClusterContext, view: ClusterState, obj: Json, write: Write, by_person: bool) -> list[str]:
+    """Refuses a write that another owner would revert or has asked not to have, and otherwise returns warnings."""
+    paths = {change.path for change in write.changes}
+    edits = write.verb in ("patch", "create")
+    # Whoever owns a workload's autoscaler, as KEDA does, owns its replicas.
+    owned = [obj, view.autoscaler_of(obj) if ("spec", "replicas") in paths else None] if edits else []
+    claims = [claim for each in filter(None, owned) if (claim := owner_claim_on(ctx.kube, each))]
+    if forbidding := [claim for claim in claims if claim.forbids]:
+        raise RefusedError(forbidding[0].text)
+    warnings = [claim.text for claim in claims]
+    if notice := notice_on(view.workload_of(obj) or obj):
+        if not by_person:
+            raise RefusedError(f"{notice}. Ask whoever wrote it, and then use `pawl act` or remove the annotation")
+        warnings.append(notice)
+    for entry in ctx.ledger.journal.reverted_lately(ctx.cluster, view.namespace):
+        if entry.write.uid == write.uid and paths & {c.path for c in entry.write.changes} and is_controller(entry.note):
+            warnings.append(f"{entry.note} changed this part of {write.target} back in {entry.transaction}")
+            if not by_person:
+                raise RefusedError(f"{warnings[-1]}: make the change where {entry.note} takes its values from")
+    return warnings
+
+
+def _try_on_server(ctx: ClusterContext, live: ClusterState, steps: list[Step]) -> list[Step]:
+    """Sends the writes with `dryRun=All`.
+
+    The server may default, normalise or mutate a value, and what it returns is what gets approved and journaled.
+    """
+    tried: dict[Ref, Json] = {}
+
+    def attempt(write: Write) -> Write:
+        if write.verb == "create":
+            ctx.writer.try_create(write.body)
+            return write
+        if write.jobs:
+            try_jobs(ctx, write.target, write.jobs)
+            return write
+        if write.target not in live.objects:
+            raise RefusedError(f"{write.target} cannot be created and changed in one plan")
+        original = live.objects[write.target]
+        if write.verb == "evict":
+            _try_evict(ctx, write, original)
+            return write
+        before = tried.get(write.target, original)
+        tried[write.target] = ctx.writer.try_patch(original, apply(before, write.changes))
+        return write.model_copy(update={"changes": diff(before, tried[write.target])})
+
+    try:
+        return [_without_empty_patches(s.model_copy(update={"writes": list(map(attempt, s.writes))})) for s in steps]
+    except ClusterError as error:
+        if error.may_have_landed or error.status == 401:
+            raise
+        raise RefusedError(f"the dry run failed: {error}") from error
+
+
+def _try_evict(ctx: ClusterContext, write: Write, pod: Json) -> None:
+    try:
+        ctx.writer.try_evict(pod)
+    except ClusterError as error:
+        if write.refresh and error.status in (403, 429):
+            by_hand = "make the change by hand, and then delete that pod"
+            raise RefusedError(f"the stuck {write.target} may not be evicted ({error}): {by_hand}") from error
+        raise
+
+
+def _without_empty_patches(step: Step) -> Step:
+    writes = [write for write in step.writes if write.verb != "patch" or write.changes]
+    if all(write.refresh for write in writes):
+        raise RefusedError(f"{step.call.action} would not change {step.call.target}")
+    return step.model_copy(update={"writes": writes})
+
+
+def _after(view: ClusterState, writes: list[Write]) -> ClusterState:
+    for write in writes:
+        view = view.including([write.body or apply(view.objects[write.target], write.changes)])
+    return view

@@ -1,0 +1,121 @@
+import pytest
+
+from pawl.config.settings import Autonomy
+from pawl.domain.errors import RefusedError, UsageError
+from pawl.domain.objects import Ref
+from pawl.domain.risk import Risk
+from pawl.governance.autonomy import decide_auto, eligibility_of
+from pawl.service import governance
+from tests.support.objects import NAMESPACE
+from tests.support.past import ACTION, CLUSTER, HARMED, HELPED, TARGET, USELESS, change, opened, played, proposed
+
+AUTO = Autonomy(default="auto")
+REMIT = governance.autonomy_scope(CLUSTER, NAMESPACE, ACTION)
+
+
+def earn(ledger, count=20, **fields):
+    return [played(ledger, HELPED, **fields) for _ in range(count)]
+
+
+def ruling(ledger, rules=AUTO, preview=None):
+    run, incident, _ = opened(ledger)
+    return decide_auto(ledger, rules, incident, run.id, preview or change())
+
+
+def test_the_twentieth_success_earns_auto_and_a_regression_takes_it_away(ledger):
+    earn(ledger, 19)
+    assert "19 of the 20" in eligibility_of(ledger, AUTO, REMIT).lacks
+    earn(ledger, 1)
+    assert eligibility_of(ledger, AUTO, REMIT).level == "auto"
+    assert eligibility_of(ledger, Autonomy(), REMIT).level == "propose"
+    assert eligibility_of(ledger, AUTO, governance.autonomy_scope(CLUSTER, "b", ACTION)).level == "propose"
+    assert eligibility_of(ledger, AUTO, governance.autonomy_scope(CLUSTER, NAMESPACE, "k8s.env_set")).level == "propose"
+
+    harmed = played(ledger, HARMED)
+    assert "0 of the 20" in ruling(ledger).reason
+    assert "autonomy forfeited" in [each.event for each in ledger.audit.of(harmed.id)]
+
+
+def test_one_failure_needs_24_successes_to_reach_the_bound(ledger):
+    """Wilson's lower bound is 0.798 for 23 of 24, and 0.805 for 24 of 25."""
+    played(ledger, USELESS)
+    earn(ledger, 23)
+    assert "0.798" in eligibility_of(ledger, AUTO, REMIT).lacks
+    earn(ledger, 1)
+    assert ruling(ledger).auto
+
+
+def test_successes_earn_nothing_while_confidence_is_off(ledger):
+    incidents = earn(ledger)
+    for incident in incidents[:4]:
+        governance.mark(ledger, incident.id, False, "ada")
+    assert "Brier score is 0.170" in ruling(ledger).reason
+    governance.mark(ledger, incidents[0].id, True, "ada")
+    assert eligibility_of(ledger, AUTO, REMIT).level == "auto"
+
+
+def test_a_fix_that_did_not_hold_is_no_success_and_its_return_needs_approval(ledger):
+    governance.grant(ledger, AUTO, REMIT, "ada", "a trial")
+    played(ledger, HELPED, key=TARGET)
+    assert ruling(ledger).reason == "the symptoms have returned"
+    assert eligibility_of(ledger, AUTO, REMIT).record.successes == 0
+
+
+@pytest.mark.parametrize("how", ["drill", "rehearsal", "beside a drill", "by hand"])
+def test_only_real_incidents_earn_or_forfeit_it(ledger, how):
+    drill = None if how == "by hand" else ledger.drills.register(CLUSTER, NAMESPACE, 600, learns=how == "rehearsal")
+    fields = {"by hand": {"by_hand": True, "unattended": False}, "beside a drill": {}}.get(how, {"drill": drill})
+    rules = Autonomy(default="auto", min_incidents=1, min_success=0.1)
+    earn(ledger, 2, **fields)
+    assert eligibility_of(ledger, rules, REMIT).level == "propose"
+    governance.grant(ledger, rules, REMIT, "ada", "a trial")
+    played(ledger, HARMED, **fields)
+    assert eligibility_of(ledger, rules, REMIT).level == "auto"
+
+
+def test_a_grant_is_audited_and_ends_with_a_regression_or_a_word(ledger):
+    rules = Autonomy()
+    for end in (lambda: played(ledger, HARMED), lambda: governance.revoke(ledger, rules, REMIT, "ben")):
+        assert governance.grant(ledger, rules, REMIT, "ada", "a trial").level == "auto"
+        end()
+        assert eligibility_of(ledger, rules, REMIT).level == "propose"
+    trail = [(each.event, each.actor) for each in ledger.audit.beyond_incidents(9)]
+    assert trail == [("autonomy granted", "ada"), ("autonomy granted", "ada"), ("autonomy revoked", "ben")]
+
+
+def test_no_grant_without_a_reason_an_inverse_or_against_observe(ledger):
+    with pytest.raises(UsageError, match="reason"):
+        governance.grant(ledger, AUTO, REMIT, "ada", " ")
+    with pytest.raises(RefusedError, match="no inverse"):
+        governance.grant(ledger, AUTO, governance.autonomy_scope(CLUSTER, NAMESPACE, "k8s.restart"), "ada", "x")
+    governance.grant(ledger, AUTO, REMIT, "ada", "x")
+    assert eligibility_of(ledger, Autonomy(default="observe"), REMIT).level == "observe"
+
+
+def test_not_even_a_grant_covers_a_bold_change(ledger):
+    governance.grant(ledger, AUTO, REMIT, "ada", "a trial")
+    assert ruling(ledger, preview=change(radius={"pods_replaced": 5, "down_at_once": 1})).auto
+    for why, bold in {
+        "cannot be fully undone": change(no_inverse="a restart"),
+        "fully undone": change(endangered=["index-1"]),
+        "a model's word": change(by_model=True),
+        "it is guarded: it removes a probe": change(risk=Risk(level="guarded", reasons=["it removes a probe"])),
+        "beyond the namespace": change(target=Ref(kind="Node", name="n")),
+        "replaces 6 pods": change(radius={"pods_replaced": 6}),
+        "takes down 2": change(radius={"down_at_once": 2}),
+        "last serving pod": change(radius={"down_at_once": 1, "last_replica": True}),
+    }.items():
+        found = ruling(ledger, preview=bold)
+        assert (found.auto, why in found.reason) == (False, True)
+
+
+def test_an_incident_that_people_have_been_asked_about_stays_theirs(ledger):
+    governance.grant(ledger, AUTO, REMIT, "ada", "a trial")
+    proposed(ledger, opened(ledger)[0])
+    assert not ruling(ledger).auto
+
+
+def test_the_first_rule_that_matches_counts():
+    rules = Autonomy(rules=[{"namespace": "pay-*", "level": "observe"}, {"action": "k8s.scale", "level": "auto"}])
+    asked = [("pay-eu", "k8s.scale"), ("blog", "k8s.scale"), ("blog", "k8s.evict")]
+    assert [rules.level_of(*each) for each in asked] == ["observe", "auto", "propose"]

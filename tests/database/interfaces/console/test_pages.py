@@ -1,0 +1,143 @@
+"""What the pages say, and what their forms do, without a browser."""
+
+import re
+
+from pawl.domain.risk import Risk
+from pawl.ledger.incidents import FEW_MATCHES
+from pawl.service.incident_lists import PAGE_SIZE
+from tests.database.interfaces.console.scenes import repaired, tripped
+from tests.support.objects import NAMESPACE
+from tests.support.past import HELPED, played
+from tests.support.slack.incidents import CLUSTER, Trouble, cause, change
+
+
+def listed(page):
+    return re.findall(r'id="row-(inc-\w+)"', page.text)
+
+
+def test_a_proposal_shows_its_risk_as_text(ledger, client):
+    trouble = Trouble(ledger).propose(change(risk=Risk(level="guarded", reasons=["it removes a <probe>"])))
+    page = client("viewer").get(f"/incidents/{trouble.id}").text
+    assert ("Risk: guarded." in page, "It removes a &lt;probe&gt;" in page) == (True, True)
+
+
+def test_search_finds_every_word_and_marks_drills_and_branches(ledger, client):
+    viewer, port = client("viewer"), Trouble(ledger).propose()
+    memory = Trouble(ledger, "deployment/loans", because=cause("loans is OOMKilled at 100% of its limit")).escalate()
+    ledger.database.rows("UPDATE incidents SET parent = %s WHERE id = %s", port.id, memory.id)
+    ledger.drills.register(CLUSTER, NAMESPACE, 600)
+    drill = Trouble(ledger, "deployment/desk")
+
+    def found(**query):
+        return listed(viewer.get("/incidents", params=query))
+
+    assert found() == found(q=NAMESPACE) == [drill.id, memory.id, port.id]
+    assert found(q=" oomk  LOANS ") == found(q="%") == found(outcome="escalated") == [memory.id]
+    assert found(q=port.proposal) == found(q="closed port", kind="real") == [port.id]
+    assert (found(kind="drills"), found(q="oomkilled desk"), found(q="cleo")) == ([drill.id], [], [])
+    ledger.database.rows("UPDATE incidents SET updated_at = now() - interval '1 day'")
+    port.begin()
+    assert found(q="cleo") == [port.id]
+    for path in ("/incidents", f"/incidents/{memory.id}"):
+        assert f'href="/console/incidents/{port.id}">Branch of' in viewer.get(path).text
+    marked = [">Drill<" in viewer.get("/incidents", params={"kind": kind}).text for kind in ("drills", "real")]
+    assert marked == [True, False]
+
+
+def test_pages_of_the_list_neither_skip_nor_repeat(ledger, client):
+    ledger.database.rows(
+        """INSERT INTO incidents (id, cluster, namespace, key, outcome)
+           SELECT 'inc-' || n, 'east', 'library', 'deployment/index', 'escalated' FROM generate_series(1, %s) n""",
+        FEW_MATCHES + 1,
+    )
+    viewer = client("viewer")
+    first = viewer.get("/incidents?q=index")
+    second = viewer.get(re.search(r'href="/console([^"]+)" rel="next"', first.text)[1].replace("&amp;", "&"))
+    assert (len(listed(first)), len(listed(second)), 'rel="next"' in second.text) == (PAGE_SIZE, PAGE_SIZE, True)
+    assert len({*listed(first), *listed(second)}) == 2 * PAGE_SIZE
+    last = viewer.get("/incidents?q=index&before=inc-10")
+    assert (listed(last), 'rel="next"' in last.text) == (["inc-1"], False)
+
+
+def test_the_inbox_holds_what_needs_a_person_until_it_is_answered(ledger, client):
+    admin, over = client(), repaired(ledger, "deployment/desk")
+    assert "Nothing is waiting" in admin.get("/").text
+    breaker, waiting = tripped(ledger), Trouble(ledger, "deployment/loans").propose()
+    calling = Trouble(ledger, "statefulset/archive").escalate("its Secret is gone")
+    page = admin.get("/").text
+    assert [each in page for each in (waiting.proposal, "Its Secret is gone", breaker.id, "<title>(3)")] == [True] * 4
+    assert over.id not in page
+    admin.submit(f"/incidents/{calling.id}/acknowledge")
+    admin.submit(f"/breakers/{breaker.id}/reset", reason="it is mended")
+    admin.submit(f"/incidents/{waiting.id}/take-over")
+    page = admin.get("/")
+    assert ("Nothing is waiting" in page.text, calling.id in listed(page)) == (True, True)
+    assert (waiting.state, ledger.breakers.get(breaker.id).reset_by) == ("superseded", "admin (console)")
+    assert admin.submit(f"/incidents/{waiting.id}/look").status_code == 409
+    admin.submit(f"/incidents/{calling.id}/look")
+    admin.submit(f"/incidents/{waiting.id}/hand-back")
+    assert (calling.events[-1], waiting.events[-1]) == ("look asked for", "snooze ended")
+
+
+def test_the_inbox_says_when_pawl_cannot_see(service, client):
+    viewer = client("viewer")
+    Trouble(service.ledger, cluster="west").escalate()
+    service.until(lambda: "Part of Pawl is failing" in viewer.get("/").text, "the watcher to miss its cluster")
+
+
+def test_a_stale_answer_is_told_what_happened(ledger, client):
+    approver, answered = client("approver"), Trouble(ledger).propose().begin()
+    expired = Trouble(ledger, "deployment/loans").propose(expiry=0)
+    for trouble, says in [(answered, "already approved by cleo"), (expired, "has expired")]:
+        late = approver.submit(f"/proposals/{trouble.proposal}/approve")
+        assert (late.status_code, says in late.text, "changed nothing" in late.text) == (409, True, True)
+
+
+def test_an_undo_covers_only_what_was_confirmed(ledger, client):
+    approver, trouble = client("approver"), repaired(ledger)
+    path, confirmed = f"/incidents/{trouble.id}/undo", trouble.record.id
+    trouble.propose(change(old=8080, new=8443)).resolve()
+    assert [approver.submit(path, confirmed=each).status_code for each in ("", confirmed)] == [409, 409]
+    assert "undo asked for" not in trouble.events
+
+
+def test_a_page_that_refreshes_itself_has_not_been_seen(ledger, client):
+    viewer, trouble = client("viewer"), Trouble(ledger).propose()
+    ledger.database.rows("UPDATE proposals SET seen = false")
+    for headers, seen in [({"Pawl-Poll": "1"}, False), ({}, True)]:
+        page = viewer.get(f"/incidents/{trouble.id}", headers=headers).text
+        assert ledger.proposals.get(trouble.proposal).seen is seen
+    assert ("Answering takes the role approver" in page, "/approve" in page) == (True, False)
+    assert ("was not recorded" in page, "No dependency graph" in page, "<svg" in page) == (True, True, False)
+
+
+def test_marks_and_grants_show_in_calibration_and_autonomy(ledger, client):
+    admin, [diagnosis] = client(), ledger.diagnoses.of(played(ledger, HELPED).id)
+    assert "<dd>0.010</dd>" in admin.get("/calibration").text
+    admin.submit(f"/diagnoses/{diagnosis.id}/wrong", cause="deployment/loans", note="a leak")
+    assert "<dd>0.810</dd>" in admin.get("/calibration").text
+    scope = {"namespace": NAMESPACE, "action": "k8s.scale"}
+    assert admin.submit("/autonomy/grant", **scope).status_code == 400
+    assert "Granted by admin (console)" in admin.submit("/autonomy/grant", **scope, reason="it is safe").text
+    assert "Granted by" not in admin.submit("/autonomy/revoke", **scope).text
+
+
+def test_the_post_mortem_is_the_same_everywhere_and_keeps_text_as_text(service, ledger, client):
+    trouble = repaired(ledger)
+    trouble.cause = cause("<img src=x> [a](b)", ["one\n# two | `three`"])
+    trouble.propose(change(old="a\nb", new="a\n```\npassword=hunter2")).escalate("token=hunter2 was refused")
+    download = client("viewer").get(f"/incidents/{trouble.id}/postmortem.md")
+    text = download.text
+    assert download.headers["Content-Disposition"] == f'attachment; filename="{trouble.id}.md"'
+    assert text == service.get(f"incidents/{trouble.id}/postmortem")["markdown"]
+    assert text == service.pawl("show", trouble.id, "--markdown").stdout
+    for line in [
+        "- Peak severity: 2.5",
+        r"### \<img src=x\> \[a\](b)",
+        r"- one \# two \| \`three\`",
+        "````diff",
+        "+ spec.ports[port=80].targetPort: 8081",
+        "- Gates: idempotency passed, breaker passed, precondition passed, dry run passed",
+    ]:
+        assert line in text.splitlines()
+    assert "hunter2" not in text

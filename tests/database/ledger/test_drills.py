@@ -1,0 +1,35 @@
+from pawl.ledger.drills import DrillGrade
+from tests.support.objects import NAMESPACE
+
+KEY = "deployment/index"
+
+
+def test_a_drill_and_a_real_incident_never_merge(ledger, start_run, incident):
+    drill = ledger.drills.register("east", NAMESPACE, 600)
+    practice = ledger.incidents.join(start_run(), KEY)
+    elsewhere = ledger.incidents.join(start_run(namespace="b"), KEY)
+    ledger.drills.end(drill, "example")
+    assert (practice.drill, elsewhere.drill) == (drill, None)
+    assert ledger.incidents.join(start_run(), KEY).id == incident != practice.id
+    assert {each.id for each in ledger.incidents.recent(10)} == {incident, elsewhere.id}
+
+
+def test_a_drill_whose_process_died_lapses(ledger, start_run):
+    ledger.drills.register("east", NAMESPACE, 0)
+    assert ledger.incidents.join(start_run(), KEY).drill is None
+
+
+def test_the_problem_is_named_only_once_the_agent_is_done(ledger):
+    drill = ledger.drills.register("east", NAMESPACE, 600)
+    assert ledger.database.rows("SELECT problem FROM drills") == [{"problem": None}]
+    ledger.drills.end(drill, "example")
+    assert ledger.database.rows("SELECT problem FROM drills") == [{"problem": "example"}]
+
+
+def test_a_calibration_record_is_tagged_and_written_once(ledger, start_run):
+    drill = ledger.drills.register("east", NAMESPACE, 600)
+    incident = ledger.incidents.join(start_run(), KEY).id
+    for _ in range(2):
+        ledger.drills.calibrate(drill, DrillGrade(agent="pawl", cause=KEY, confidence=0.8, correct=False))
+    stored = ledger.database.rows("SELECT drill, incident, confidence, correct FROM calibration")
+    assert stored == [{"drill": drill, "incident": incident, "confidence": 0.8, "correct": False}]

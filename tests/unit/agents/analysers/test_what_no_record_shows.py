@@ -1,0 +1,148 @@
+"""Faults whose right value has to be worked out, and those that Pawl may only name."""
+
+from dataclasses import replace
+
+import pytest
+
+from pawl.config import RunbookConfig
+from pawl.evidence.error_rates import ErrorRate
+from tests.support.cases import assert_named_without_a_repair, causes_in, crashing, desk, index, refused, repair
+from tests.support.objects import (
+    LATELY,
+    ONSET,
+    configmap,
+    container,
+    evidence,
+    pod_spec,
+    ref,
+    resource,
+    service,
+    stamp,
+    workload,
+    written,
+)
+
+INDEX = [*index({7700: "api"}), service("index", (80, "api"))]
+DATABASE = [*workload("db", kind="StatefulSet"), service("db", (5432, 5432), address="10.96.0.5")]
+
+
+def failing(*objects, says, **more):
+    return evidence(*objects, errors=0.9, logs={"desk": says}, **more)
+
+
+def client(env=None, files=None, **more):
+    volumes = {"volumes": [{"name": "v", "configMap": {"name": files}}]} if files else {}
+    mounts = {"volumeMounts": [{"name": "v", "mountPath": "/etc/v"}]} if files else {}
+    main = container(env={"DB_ADDR": "db:5432", **(env or {})}, **mounts, **more)
+    return workload("desk", pod_spec(main, **volumes))
+
+
+def crashed(says, *objects, **spec):
+    return evidence(crashing(pod_spec(**spec)), *objects, logs={"index": says})
+
+
+class TestInjected:
+    LINK = "error: invalid port 'tcp://10.96.0.5:5432'"
+    TOKEN = "error: open /var/run/secrets/kubernetes.io/serviceaccount/token: no such file or directory"
+
+    def test_service_links_that_shadow_a_setting_are_turned_off(self):
+        assert repair(crashed(self.LINK, DATABASE)) == [("k8s.injection_set", "index", {"service_links": False})]
+        assert repair(crashed(self.LINK, DATABASE, enableServiceLinks=False)) is None
+
+    def test_a_pod_gets_the_token_of_its_own_account_and_never_of_the_default(self):
+        found = crashed(self.TOKEN, serviceAccountName="indexer")
+        assert repair(found) == [("k8s.injection_set", "index", {"account_token": True})]
+        assert_named_without_a_repair(crashed(self.TOKEN), ref("Deployment", "index"))
+
+
+@pytest.mark.parametrize(("address", "right"), [("10.96.3.3", "http://index:80/v1"), ("10.20.3.3", None)])
+def test_a_cluster_ip_that_no_service_has_gives_way_to_the_name(address, right):
+    found = failing(desk(f"http://{address}:80/v1"), INDEX, says=f"dial tcp {address}:80: i/o timeout")
+    assert (repair(found) or [[{}]])[0][-1].get("value") == right
+
+
+@pytest.mark.parametrize(("wrong", "right"), [("30\n", "30"), ("wekly", "weekly"), ("5m", None), ("1,5", None)])
+def test_a_value_that_cannot_be_parsed_is_respelled_only_if_its_meaning_is_plain(wrong, right):
+    objects = crashing(pod_spec(container(env={"LOAN_DAYS": wrong})))
+    found = evidence(objects, logs={"index": f"ValueError: {wrong!r} must be a number, daily or weekly"})
+    assert "LOAN_DAYS" in causes_in(found)[0].summary
+    assert repair(found) == (
+        right and [("k8s.env_set", "index", {"container": "main", "name": "LOAN_DAYS", "value": right})]
+    )
+
+
+class TestEncryption:
+    OLD, NEW = (f"-----BEGIN CERTIFICATE-----\n{body}" for body in ("AAAA", "BBBB"))
+    DISTRUST = "error: db:5432: x509: certificate signed by unknown authority"
+
+    @pytest.mark.parametrize("env", [{"DB_SSL": "false"}, {"DB_URL": "postgresql://db:5432/loans"}])
+    def test_a_server_that_requires_tls_is_named(self, env):
+        found = failing(client(env), DATABASE, says="error: db:5432: SSL connection is required")
+        assert_named_without_a_repair(found, ref("StatefulSet", "db"))
+
+    def test_a_bundle_is_named_and_returned_only_to_a_recorded_value(self):
+        objects = [*client(files="roots"), *DATABASE, configmap("roots", {"ca.crt": self.NEW})]
+        assert_named_without_a_repair(failing(objects, says=self.DISTRUST), ref("ConfigMap", "roots"))
+        recorded = failing(objects, says=self.DISTRUST, known_good=[configmap("roots", {"ca.crt": self.OLD})])
+        assert repair(recorded)[0][2]["value"] == self.OLD
+
+
+class TestInsideTheDatabase:
+    MISSING = 'error: relation "loans" does not exist'
+
+    def test_a_secret_that_was_rewritten_before_the_pods_started_is_named(self):
+        objects = client(envFrom=[{"secretRef": {"name": "login"}}])
+        for pod in (obj for obj in objects if obj["kind"] == "Pod"):
+            pod["metadata"]["creationTimestamp"] = stamp(ONSET)
+        found = failing(objects, DATABASE, says="error: password authentication failed")
+        assert_named_without_a_repair(replace(found, secret_times={"login": LATELY}), ref("Secret", "login"))
+
+    def test_a_lock_is_put_down_to_the_job_that_failed_as_the_trouble_began(self):
+        ended = {"name": "main", "state": {"terminated": {"exitCode": 1, "finishedAt": stamp(ONSET)}}}
+        status = {"phase": "Failed", "containerStatuses": [ended]}
+        pod = resource("Pod", "export-1", owner=resource("Job", "export"), spec=pod_spec(), status=status)
+        found = failing(client(), DATABASE, pod, says="error: could not obtain lock on loans")
+        assert_named_without_a_repair(found, ref("StatefulSet", "db"))
+        assert "job/export" in causes_in(found)[0].summary
+
+    def test_missing_data_is_named_and_a_runbook_for_it_is_offered(self):
+        found = failing(client(), DATABASE, says=self.MISSING)
+        assert_named_without_a_repair(found, ref("StatefulSet", "db"))
+        steps = {"template": {"spec": {"containers": [{}]}}, "forward": ["up"], "inverse": ["down"]}
+        declared = [
+            RunbookConfig(
+                name=name, namespace="library", summary=name, target="statefulset/db", symptom={"log": log}, **steps
+            )
+            for name, log in (("vacuum", "disk is full"), ("migrate", "relation .* does not exist"))
+        ]
+        assert repair(replace(found, runbooks=declared)) == [("k8s.runbook", "db", {"name": "migrate"})]
+
+
+@pytest.mark.parametrize(("sibling", "evicted"), [(0, ["index-r1-0"]), (0.8, [])])
+def test_a_pod_is_evicted_only_if_it_alone_fails(sibling, evicted):
+    shares = {"index-r1-0": 0.9, "index-r1-1": sibling}
+    rates = [ErrorRate(pod, ref("Deployment", "index"), "requests_total", now, 0) for pod, now in shares.items()]
+    found = replace(evidence(desk(), INDEX, errors=0.4), error_rates=rates)
+    assert ([name for _, name, _ in repair(found) or []], causes_in(found)[0].name) == (evicted, "index")
+
+
+def test_a_workload_that_runs_its_neighbours_program_is_given_no_command_by_analogy():
+    programs = {"desk": "desk", "mailer": "mailer", "index": "mailer"}
+    objects = [workload(name, pod_spec(container(command=["library", run]))) for name, run in programs.items()]
+    found = failing(*objects, service("index", (80, 7700)), says="GET http://index:80/books failed: 404")
+    assert_named_without_a_repair(found, ref("Deployment", "index"))
+
+
+def test_a_file_that_crashes_its_reader_loses_its_trailing_comma_and_keeps_its_text():
+    edited = configmap("shelves", {"shelves.json": '{"names": ["a,]", "b",], "rows": 2,}'})
+    written(edited, "kubectl-edit", LATELY, ("data", "shelves.json"))
+    main = container(volumeMounts=[{"name": "v", "mountPath": "/etc/v"}])
+    reader = crashing(pod_spec(main, volumes=[{"name": "v", "configMap": {"name": "shelves"}}]))
+    assert repair(evidence(reader, edited))[0][2]["value"] == '{"names": ["a,]", "b"], "rows": 2}'
+
+
+def test_a_workload_made_well_after_the_symptoms_began_has_never_run_under_its_policy():
+    why = 'violates PodSecurity "baseline:latest": host namespaces (hostPID=true)'
+    objects = refused(why, pod_spec(hostPID=True))
+    objects[1]["metadata"]["creationTimestamp"] = stamp(ONSET + 60)
+    assert repair(evidence(objects, errors=1)) == [("k8s.drop_privileges", "index", {})]

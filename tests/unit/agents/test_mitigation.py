@@ -1,0 +1,53 @@
+from pawl.agents.context import cause
+from pawl.agents.mitigation import further_plan, join_plans, next_plan
+from pawl.domain.plans import ActionCall
+from pawl.domain.reports import rank_causes
+from tests.support.objects import ref
+
+
+def suspect(name, confidence, *counts):
+    target = ref("Deployment", name)
+    repairs = [
+        (f"{name} to {n}", ActionCall(action="k8s.scale", target=target, params={"replicas": n})) for n in counts
+    ]
+    return cause(target, name, confidence, [], repairs)
+
+
+LIKELY, POSSIBLE, UNLIKELY = suspect("index", 0.9, 2, 3), suspect("desk", 0.5, 1), suspect("covers", 0.2, 1)
+
+
+def digests(*causes):
+    return {plan.digest for each in causes for plan in each.repairs}
+
+
+def test_plans_are_tried_likeliest_first_and_weak_ones_never():
+    tried = {}
+    while plan := next_plan([LIKELY, POSSIBLE, UNLIKELY], tried, ()):
+        tried[plan.digest] = plan.summary
+    assert list(tried.values()) == ["index to 2", "index to 3", "desk to 1"]
+
+
+def test_a_likely_cause_that_is_out_of_reach_stops_the_guessing():
+    assert next_plan([LIKELY, POSSIBLE], (), digests(LIKELY)) is None
+    assert next_plan([suspect("index", 0.9), POSSIBLE], (), ()) is None
+
+
+def test_a_second_well_founded_cause_is_still_repaired():
+    assert next_plan([LIKELY, suspect("desk", 0.8, 1)], (), digests(LIKELY)).summary == "desk to 1"
+
+
+def test_a_transaction_is_extended_only_once_its_own_finding_is_cured():
+    applied = LIKELY.repairs[:1]
+    assert further_plan(applied, [POSSIBLE], ()) == POSSIBLE.repairs[0]
+    assert further_plan(applied, [LIKELY, POSSIBLE], ()) is None
+    assert further_plan(applied, [POSSIBLE], digests(POSSIBLE)) is None
+
+
+def test_a_joint_plan_keeps_the_order_and_the_lower_confidence():
+    joint = join_plans([LIKELY.repairs[0], POSSIBLE.repairs[0]])
+    assert ([call.target.name for call in joint.calls], joint.confidence) == (["index", "desk"], 0.5)
+
+
+def test_a_report_lists_each_cause_once_and_the_proven_one_first():
+    listed = rank_causes([LIKELY, POSSIBLE, LIKELY, UNLIKELY], kept=POSSIBLE.repairs[0].calls)
+    assert [each.name for each in listed] == ["desk", "index", "covers"]

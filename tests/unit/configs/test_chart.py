@@ -1,0 +1,230 @@
+"""What real Helm renders from the chart: a configuration that loads, and the rights that the code needs and no more."""
+
+import base64
+import tomllib
+
+import pytest
+import yaml
+
+from pawl import config
+from pawl.actions.registry import registry
+from pawl.domain.errors import RefusedError
+from pawl.domain.objects import Ref
+from pawl.drills.lab import LabError
+from pawl.evidence.owners import WRITER_LEASE
+from pawl.service.controller import informers
+from pawl.tools.kube.resources import RESOURCES
+from pawl.transaction.write_policy import check_target
+from pawl.transaction.writer import CREATABLE, PATCHABLE, REMOVABLE
+from tests.support.chart import CHART, helm, of_kind, render, rights
+from tests.support.chart_images import ROOT, dockerfile
+
+READING = {"get", "list", "watch"}
+RUNBOOK = {
+    "name": "mend",
+    "namespace": "shop",
+    "summary": "mend it",
+    "target": "deployment/cart",
+    "symptom": {"log": "broken"},
+    "template": {"spec": {"containers": [{"name": "main", "image": "tools"}]}},
+    "forward": ["mend"],
+    "inverse": ["unmend"],
+}
+EVERYTHING = {
+    "config": {
+        "prometheus": {"service": "monitoring/prometheus:web", "headers": {"X-Key": "planted-credential"}},
+        "runbooks": [RUNBOOK],
+        "timing": {"deadline": 900},
+        "service": {
+            "max_backlog": 1_000_000,
+            "tokens": [{"name": "ada", "roles": ["approver"], "secret": {"env": "ADA_TOKEN"}}],
+        },
+    },
+    "read": {"namespaces": ["shop", "123", "no"], "extra": [{"apiGroups": [""], "resources": ["limitranges"]}]},
+    "write": {"namespaces": ["shop", "123"], "runbooks": True, "uncordon": True, "volumeRelease": True},
+    "replicas": 3,
+    "serviceMonitor": {"enabled": True, "labels": {"release": "monitoring"}},
+    "ingress": {"enabled": True, "host": "pawl.example.com", "tlsSecret": "tls"},
+    "envFrom": [{"secretRef": {"name": "people"}}],
+    "env": [{"name": "TZ", "value": "UTC"}],
+    "volumes": [{"name": "ca", "configMap": {"name": "ca"}}],
+    "volumeMounts": [{"name": "ca", "mountPath": "/etc/ca"}],
+    "podAnnotations": {"team": "sre"},
+    "podLabels": {"team": "sre"},
+    "nodeSelector": {"pool": "system"},
+}
+
+
+@pytest.fixture(scope="module")
+def default():
+    return render()
+
+
+@pytest.fixture(scope="module")
+def everything():
+    return render(**EVERYTHING)
+
+
+def resource(kind):
+    version, plural, _ = RESOURCES[kind]
+    return f"{plural}.{version.rpartition('/')[0]}".rstrip(".")
+
+
+def configuration(objects, tmp_path):
+    [secret] = [each for each in objects if each["metadata"]["name"] == "pawl-config"]
+    (tmp_path / "pawl.yaml").write_bytes(base64.b64decode(secret["data"]["pawl.yaml"]))
+    return config.load(tmp_path / "pawl.yaml")
+
+
+def writes_in(objects, namespace):
+    return {(verb, what) for place, verb, what, _ in rights(objects) if place == namespace and verb not in READING}
+
+
+def pod_of(objects):
+    [deployment] = of_kind(objects, "Deployment")
+    return deployment["spec"]["template"]
+
+
+def test_helm_finds_no_fault_and_the_chart_matches_the_package_and_its_image(default):
+    assert "0 chart(s) failed" in helm(
+        "lint", "--strict", CHART, values={"image": {"repository": "pawl"}, "allowNewCredentials": True, **EVERYTHING}
+    )
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    pod = pod_of(default)["spec"]
+    assert pod["containers"][0]["image"].endswith(f":{version}")
+    assert dockerfile()["USER"] == "{runAsUser}:{runAsGroup}".format(**pod["securityContext"])
+
+
+def test_by_default_it_may_read_every_kind_that_it_gathers_and_neither_may_nor_tries_to_write(default, tmp_path):
+    granted = rights(default)
+    assert {verb for _, verb, _, _ in granted} <= READING
+    gathered = set(RESOURCES) - {"Job", "Lease"}
+    assert {("", "list", resource(kind), "") for kind in gathered} <= granted
+    assert {("", "get", resource(kind), "") for kind in gathered - {"Application"}} <= granted
+    watched = {*informers.KINDS, "Namespace", "Node"}
+    assert {what for _, verb, what, _ in granted if verb == "watch"} == set(map(resource, watched))
+    assert {("", "get", "pods/log", ""), ("", "get", resource("Lease"), WRITER_LEASE)} <= granted
+    assert {what for _, _, what, _ in granted} == {*map(resource, gathered), resource("Lease"), "pods/log"}
+    settings = configuration(default, tmp_path)
+    assert (settings.writes.enabled, settings.secret_times, settings.service.host) == (False, False, "0.0.0.0")
+
+
+def test_all_write_rights_together_are_exactly_what_the_writer_can_request(everything):
+    requests = {
+        *(("patch", resource(kind)) for kind in PATCHABLE | {"Pod"}),
+        *(("create", resource(kind)) for kind in CREATABLE),
+        *(("delete", resource(kind)) for kind in REMOVABLE),
+        ("create", "pods/eviction"),
+    }
+    assert writes_in(everything, "") == {("patch", "nodes"), ("patch", "persistentvolumes")}
+    assert writes_in(everything, "shop") | writes_in(everything, "") == requests
+    assert {("patch", resource(kind)) for action in registry().values() for kind in action.kinds} <= requests
+    assert writes_in(everything, "shop") - writes_in(everything, "123") == {("create", resource("Job"))}
+    assert writes_in(everything, "no") == set()
+    assert {what for _, what in writes_in(everything, "ops")} == {resource("Lease")}
+
+
+def test_no_value_brings_a_right_on_secrets_or_a_credential_into_plain_sight(everything):
+    granted = rights(everything)
+    assert [right for right in granted if "secrets" in right[2] or "*" in "".join(right)] == []
+    assert {place for place, _, what, _ in granted if what == "configmaps"} == {"shop", "123", "no"}
+    proxies = {right for right in granted if right[2].endswith("/proxy")}
+    assert proxies == {("monitoring", "get", "services/proxy", "prometheus:web")}
+    assert "planted-credential" not in yaml.safe_dump(everything)
+    assert of_kind(everything, "ConfigMap") == []
+
+
+def test_the_users_configuration_is_kept_and_a_change_to_it_restarts_the_pods(default, everything, tmp_path):
+    settings = configuration(everything, tmp_path)
+    assert (settings.writes.namespaces, settings.writes.lease_namespace) == (["shop", "123"], "ops")
+    assert (settings.service.namespaces, settings.service.max_backlog) == (["shop", "123", "no"], 1_000_000)
+    assert [token.name for token in settings.service.tokens] == ["ada", "admin", "sender", "viewer"]
+    assert pod_of(everything)["spec"]["terminationGracePeriodSeconds"] > settings.timing.deadline
+    checksums = [pod_of(each)["metadata"]["annotations"]["checksum/config"] for each in (default, render(), everything)]
+    assert checksums[0] == checksums[1] != checksums[2]
+
+
+def test_each_write_beyond_a_namespaces_own_objects_is_a_choice_of_its_own(tmp_path):
+    objects = render(write={"namespaces": ["shop"], "uncordon": True}, config={"lock_scope": "namespace"})
+    assert (writes_in(objects, ""), writes_in(objects, "ops")) == ({("patch", "nodes")}, set())
+    assert ("create", resource("Job")) not in writes_in(objects, "shop")
+    policy = configuration(objects, tmp_path).writes
+    check_target(policy, "shop", Ref(kind="Node", name="first"))
+    with pytest.raises(RefusedError, match="cluster_objects"):
+        check_target(policy, "shop", Ref(kind="PersistentVolume", name="first"))
+
+
+def test_the_proxy_is_granted_for_exactly_the_services_that_are_named(tmp_path):
+    checks = [
+        {"name": "a", "namespace": "shop", "service": "cart", "port": 8080},
+        {"name": "b", "namespace": "shop", "service": "pay", "port": "web", "scheme": "https"},
+        {"name": "c", "namespace": "shop", "service": "front", "url": "https://shop.example.com"},
+    ]
+    objects = render(config={"checks": checks}, read={"services": ["bank/till:80", "shop/cart:8080"]})
+    needed = {(c.namespace, c.proxy_name) for c in configuration(objects, tmp_path).checks if not c.url}
+    granted = {(place, name) for place, _, what, name in rights(objects) if what == "services/proxy"}
+    assert (
+        granted
+        == {*needed, ("bank", "till:80")}
+        == {("shop", "cart:8080"), ("shop", "https:pay:web"), ("bank", "till:80")}
+    )
+
+
+def test_with_secrets_of_its_users_own_it_renders_the_same_without_a_cluster():
+    own = {"tokens": {"existingSecret": "a"}, "database": {"bundled": {"existingSecret": "b"}}}
+    assert render(**own, allowNewCredentials=False) == render(**own, allowNewCredentials=False)
+
+
+def test_a_release_that_may_write_undoes_what_is_open_before_it_is_removed(default, everything):
+    [hook], [policy] = of_kind(everything, "Job"), of_kind(everything, "NetworkPolicy")
+    pod, server = hook["spec"]["template"], pod_of(everything)["spec"]
+    assert (hook["metadata"]["annotations"]["helm.sh/hook"], of_kind(default, "Job")) == ("pre-delete", [])
+    [container] = pod["spec"]["containers"]
+    assert (container["args"][0], container["env"]) == ("stop", server["containers"][0]["env"])
+    assert (pod["spec"]["serviceAccountName"], pod["spec"]["volumes"]) == (
+        server["serviceAccountName"],
+        server["volumes"],
+    )
+    admitted = [peer["podSelector"]["matchLabels"].items() for peer in policy["spec"]["ingress"][0]["from"]]
+    assert any(labels <= pod["metadata"]["labels"].items() for labels in admitted)
+
+
+def test_every_container_is_confined_and_limited(default):
+    pods = [workload["spec"]["template"]["spec"] for workload in of_kind(default, "Deployment", "StatefulSet")]
+    containers = [container for pod in pods for container in [*pod.get("initContainers", []), *pod["containers"]]]
+    assert len(containers) == 3
+    for container in containers:
+        assert container["securityContext"]["readOnlyRootFilesystem"]
+        assert set(container["resources"]["limits"]) == set(container["resources"]["requests"]) == {"cpu", "memory"}
+
+
+def test_the_service_monitor_finds_the_service_and_names_the_job_as_the_alert_rules_do(everything):
+    [monitor] = of_kind(everything, "ServiceMonitor")
+    wanted = monitor["spec"]["selector"]["matchLabels"].items()
+    [service] = [each for each in of_kind(everything, "Service") if wanted <= each["metadata"]["labels"].items()]
+    assert [port["name"] for port in service["spec"]["ports"]] == [monitor["spec"]["endpoints"][0]["port"]]
+    job = service["metadata"]["labels"][monitor["spec"]["jobLabel"]]
+    assert f'job="{job}"' in (ROOT / "configs/alerts.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("values", "why"),
+    [
+        ({"image": {}}, "image.repository is required"),
+        ({"writes": {"namespaces": ["shop"]}}, "'writes' not allowed"),
+        ({"write": {"namespaces": ["team-*"]}}, "does not match pattern"),
+        ({"read": {"extra": [{"apiGroups": [""], "resources": ["secrets"]}]}}, "/read/extra/0/resources/0"),
+        ({"read": {"extra": [{"apiGroups": [""], "resources": ["pods/exec"]}]}}, "/read/extra/0/resources/0"),
+        ({"read": {"namespaces": ["other"]}, "write": {"namespaces": ["shop"]}}, "not in read.namespaces"),
+        ({"write": {"uncordon": True}}, "write.uncordon needs write.namespaces"),
+        ({"write": {"namespaces": ["shop"]}, "config": {"runbooks": [RUNBOOK]}}, "set write.runbooks"),
+        ({"config": {"writes": {"enabled": True}}}, "config.writes.enabled follows from the rights"),
+        ({"config": {"secret_times": True}}, "never grants"),
+        ({"allowNewCredentials": False}, "each render would replace the Secret pawl-tokens"),
+        ({"read": {"services": ["shop/*"]}}, "does not match pattern"),
+        ({"replicas": 6}, "maxConnections has to be at least 240"),
+    ],
+)
+def test_values_that_cannot_work_are_refused_before_anything_is_installed(values, why):
+    with pytest.raises(LabError, match=why):
+        render(**values)

@@ -1,0 +1,90 @@
+"""One request over real HTTP to a scripted endpoint, recorded and played back."""
+
+import pytest
+
+from pawl.config import ModelConfig
+from pawl.domain.errors import ModelError, ReplayError, UsageError
+from pawl.tools.cassettes import open_cassette
+from pawl.tools.llm import ChatModel
+from tests.support.scripted_model import HANG_UP, SILENCE, scripted
+
+KEY = "sk-planted-key-0123456789"
+BRIEF = "|[workloads] in library\n| deployment/desk: replicas 2, since 2026-01-02 03:04:05\n~ 1 of 2 serve"
+
+
+def ask(endpoint, text=BRIEF, cassette=None, **settings):
+    model = ChatModel(ModelConfig.model_validate(endpoint.settings | settings), cassette)
+    return model.ask([("system", "Advise."), ("user", text)], {"type": "object"}, 60)
+
+
+@pytest.fixture(autouse=True)
+def _keys(monkeypatch):
+    monkeypatch.setenv("MODEL_KEY", KEY)
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-meant-for-another-server")
+
+
+def test_only_the_key_that_the_configuration_names_is_sent():
+    with scripted("hello") as endpoint:
+        reply = ask(endpoint, api_key_env="MODEL_KEY")
+        ask(endpoint)
+    assert (reply.text, reply.prompt_tokens, endpoint.keys) == ("hello", 1000, [f"Bearer {KEY}", "Bearer unused"])
+
+
+def test_a_query_in_the_url_stays_a_query():
+    with scripted("hello") as endpoint:
+        ask(endpoint, url=f"{endpoint.settings['url']}/deployments/x?api-version=1")
+    assert endpoint.paths == ["/v1/deployments/x/chat/completions?api-version=1"]
+
+
+@pytest.mark.parametrize(
+    ("line", "settings", "told"),
+    [
+        (SILENCE, {"timeout": 1}, "did not answer within 1 s"),
+        (429, {}, "rate-limited"),
+        (401, {"api_key_env": "MODEL_KEY"}, r"answered 401: .*refused for \[hidden\]"),
+        (200, {}, "no chat completion"),
+        ("hello", {"api_key_env": "UNSET_KEY"}, "UNSET_KEY, which holds its key, is not set"),
+    ],
+)
+def test_a_failure_is_typed_and_not_retried(line, settings, told):
+    with scripted(line) as endpoint, pytest.raises(ModelError, match=told):
+        ask(endpoint, **settings)
+    assert len(endpoint.requests) <= 1
+
+
+class TestReplay:
+    @pytest.fixture
+    def tape(self, tmp_path):
+        path = tmp_path / "tape.json"
+        recording = open_cassette(path, None, "library")
+        with scripted(f"first, for {KEY}", "second", HANG_UP) as endpoint:
+            for _ in range(2):
+                ask(endpoint, BRIEF, recording, headers={"X-Auth": f"Token {KEY}"})
+            with pytest.raises(ModelError):
+                ask(endpoint, BRIEF, recording)
+        return path
+
+    def test_it_needs_neither_key_nor_server_and_holds_neither(self, tape):
+        later = BRIEF.replace("library", "annex").replace("03:04", "09:30").replace("1 of 2", "0 of 2")
+        playing = open_cassette(None, tape, "annex")
+        with scripted(500) as endpoint:
+            replies = [ask(endpoint, later, playing, api_key_env="UNSET_KEY").text for _ in range(2)]
+            with pytest.raises(ModelError, match="no answer when this was recorded"):
+                ask(endpoint, later, playing)
+            with pytest.raises(ReplayError, match="fewer questions"):
+                ask(endpoint, later, playing)
+        assert (replies, endpoint.requests) == (["first, for [hidden]", "second"], [])
+        assert (KEY in tape.read_text(), "127.0.0.1" in tape.read_text()) == (False, False)
+
+    def test_a_changed_prompt_is_named_and_reaches_no_server(self, tape):
+        with scripted("live") as endpoint, pytest.raises(ReplayError, match=r"changed.*replicas 2.*replicas 3"):
+            ask(endpoint, BRIEF.replace("replicas 2", "replicas 3"), open_cassette(None, tape, "library"))
+        assert endpoint.requests == []
+
+    @pytest.mark.parametrize("content", ["notes", "[]", '{"interactions": [1]}'])
+    def test_another_file_is_neither_played_nor_overwritten(self, tmp_path, content):
+        (path := tmp_path / "notes").write_text(content)
+        for flags in ((path, None), (None, path)):
+            with pytest.raises(UsageError, match="not a cassette"):
+                open_cassette(*flags, "library")
+        assert path.read_text() == content
