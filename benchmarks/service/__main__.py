@@ -38,7 +38,7 @@ def storms(lab: labs.Lab) -> list[Json]:
     results = []
     for per_request in PER_REQUEST:
         with served(lab, config_for(lab, NAMESPACES, watch=True)) as service:
-            result = storm.weather(service, NAMESPACES, ALERTS, per_request)
+            result = storm.send_storm(service, NAMESPACES, ALERTS, per_request)
         results.append({**result, "peak_mb": max(service.peaks)})
         print(json.dumps(results[-1]), flush=True)
     return results

@@ -15,7 +15,7 @@ SENDERS = 4
 RETRY_AFTER = 0.05
 
 
-def weather(service: Served, namespaces: list[str], count: int, per_request: int) -> Json:
+def send_storm(service: Served, namespaces: list[str], count: int, per_request: int) -> Json:
     alerts = [alert(namespaces[number % len(namespaces)], number) for number in range(count)]
     bodies: SimpleQueue[str] = SimpleQueue()
     for first in range(0, count, per_request):

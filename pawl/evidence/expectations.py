@@ -13,7 +13,7 @@ from pawl.evidence.capacity import (
 )
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.history import earlier_versions_of
-from pawl.evidence.owners import taken_over_by
+from pawl.evidence.managed_by import taken_over_by
 from pawl.evidence.workloads import wanted_replicas
 
 _SCALED_DOWN = re.compile(r"Scaled down replica set (\S+) (?:from (\d+) to 0|to 0 from (\d+))")

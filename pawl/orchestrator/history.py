@@ -22,7 +22,7 @@ def commits_of(session: RunSession, state: Investigation) -> list[TransactionRec
 def cured_by(commits: list[TransactionRecord]) -> set[str]:
     """The keys of the symptoms that the latest commit cured, if its verdict was a full recovery."""
     recovered = [c.yardstick for c in commits[-1:] if c.yardstick and c.result.verdict is Verdict.RECOVERED]
-    return {symptom.reading.key for yardstick in recovered for symptom in yardstick.symptoms}
+    return {symptom.reading.key for baseline in recovered for symptom in baseline.symptoms}
 
 
 def episode_of(session: RunSession, state: Investigation) -> list[tuple[Proposal, TransactionRecord | None]]:

@@ -11,7 +11,7 @@ from pawl.domain.states import Outcome
 from pawl.evidence.cluster_state import ClusterSurvey, namespace_uid
 from pawl.evidence.collector import Collector
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.owners import open_transaction_in
+from pawl.evidence.managed_by import open_transaction_in
 from pawl.service.options import Options
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.kube.connection import load_credentials

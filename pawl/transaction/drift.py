@@ -13,7 +13,7 @@ from pawl.domain.plans import DryRun, Write
 from pawl.domain.states import EntryState
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.history import author_of
-from pawl.evidence.owners import CREATED_BY
+from pawl.evidence.managed_by import CREATED_BY
 from pawl.ledger.journal import JournalEntry
 from pawl.tools.kube.client import KubeReader
 from pawl.transaction.context import ClusterContext

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pawl.actions.action import ActionContext
-from pawl.actions.controllers import check_not_managed
+from pawl.actions.conflicts import check_not_managed
 from pawl.actions.registry import action_for
 from pawl.actions.risk_table import risk_of
 from pawl.domain.diff import apply, diff
@@ -12,7 +12,7 @@ from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import DryRun, Plan, RefusedPlanError, Step, Write
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.owners import controllers_of_fields, is_controller, notice_on, owner_claim_on
+from pawl.evidence.managed_by import controllers_of_fields, is_controller, notice_on, owner_claim_on
 from pawl.transaction.context import ClusterContext
 from pawl.transaction.runbook_jobs import try_jobs
 from pawl.transaction.write_policy import (

@@ -5,7 +5,7 @@ from functools import partial
 
 from pawl.domain.errors import ClusterError, RefusedError
 from pawl.domain.objects import Json, Ref, annotations_of
-from pawl.evidence.owners import CLUSTER_LEASE, CREATED_BY, WRITER_LEASE
+from pawl.evidence.managed_by import CLUSTER_LEASE, CREATED_BY, WRITER_LEASE
 from pawl.ledger.journal import TransactionRecord
 from pawl.ledger.locks import CLUSTER
 from pawl.transaction.context import ClusterContext, with_retries

@@ -3,7 +3,7 @@
 from pawl.domain.diff import merge_patch
 from pawl.domain.errors import RefusedError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref
-from pawl.evidence.owners import CREATED_BY, UNDOER
+from pawl.evidence.managed_by import CREATED_BY, UNDOER
 from pawl.tools.kube.connection import Credentials, KubeConnection
 from pawl.tools.kube.resources import path_to
 

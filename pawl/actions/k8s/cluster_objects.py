@@ -1,7 +1,7 @@
 """Actions on cluster-scoped objects: Nodes and PersistentVolumes."""
 
 from pawl.actions.action import ActionContext, BaseAction, patch
-from pawl.actions.controllers import check_not_draining
+from pawl.actions.conflicts import check_not_draining
 from pawl.domain.errors import RefusedError
 from pawl.domain.objects import Ref, dig
 from pawl.domain.plans import Step

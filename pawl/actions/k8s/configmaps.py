@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from pawl.actions.action import ActionContext, BaseAction, patch
-from pawl.actions.controllers import asks_for_restarts, has_been_restarted_for
+from pawl.actions.conflicts import asks_for_restarts, has_been_restarted_for
 from pawl.actions.rollouts import RESTART_PATH, restarted, rollout
 from pawl.domain.credentials.names import is_a_credential
 from pawl.domain.errors import RefusedError, UsageError

@@ -27,7 +27,7 @@ from pawl.evidence.history import (
     is_a_repair,
 )
 from pawl.evidence.logs import LogPattern
-from pawl.evidence.owners import UNDOER
+from pawl.evidence.managed_by import UNDOER
 from pawl.evidence.pod_warnings import PodWarning
 from pawl.evidence.pods import IMAGE_REASONS, problem_of
 

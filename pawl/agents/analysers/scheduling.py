@@ -17,8 +17,8 @@ from pawl.domain.objects import Json, Ref, containers_of, dig, epoch_seconds, la
 from pawl.domain.plans import Cause
 from pawl.evidence.changes import changes_between
 from pawl.evidence.history import author_of
+from pawl.evidence.managed_by import is_controller
 from pawl.evidence.nodes import LEAVING_TAINTS
-from pawl.evidence.owners import is_controller
 from pawl.evidence.pod_warnings import UNSCHEDULABLE, PodWarning
 from pawl.evidence.pods import condition_of, is_leaving, is_serving
 from pawl.evidence.workloads import pods_on_current_revision, revisions_of

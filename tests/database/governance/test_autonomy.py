@@ -10,7 +10,7 @@ from tests.support.objects import NAMESPACE
 from tests.support.past import ACTION, CLUSTER, HARMED, HELPED, TARGET, USELESS, change, opened, played, proposed
 
 AUTO = Autonomy(default="auto")
-REMIT = governance.autonomy_scope(CLUSTER, NAMESPACE, ACTION)
+SCOPE = governance.autonomy_scope(CLUSTER, NAMESPACE, ACTION)
 
 
 def earn(ledger, count=20, **fields):
@@ -24,10 +24,10 @@ def ruling(ledger, rules=AUTO, preview=None):
 
 def test_the_twentieth_success_earns_auto_and_a_regression_takes_it_away(ledger):
     earn(ledger, 19)
-    assert "19 of the 20" in eligibility_of(ledger, AUTO, REMIT).lacks
+    assert "19 of the 20" in eligibility_of(ledger, AUTO, SCOPE).lacks
     earn(ledger, 1)
-    assert eligibility_of(ledger, AUTO, REMIT).level == "auto"
-    assert eligibility_of(ledger, Autonomy(), REMIT).level == "propose"
+    assert eligibility_of(ledger, AUTO, SCOPE).level == "auto"
+    assert eligibility_of(ledger, Autonomy(), SCOPE).level == "propose"
     assert eligibility_of(ledger, AUTO, governance.autonomy_scope(CLUSTER, "b", ACTION)).level == "propose"
     assert eligibility_of(ledger, AUTO, governance.autonomy_scope(CLUSTER, NAMESPACE, "k8s.env_set")).level == "propose"
 
@@ -40,7 +40,7 @@ def test_one_failure_needs_24_successes_to_reach_the_bound(ledger):
     """Wilson's lower bound is 0.798 for 23 of 24, and 0.805 for 24 of 25."""
     played(ledger, USELESS)
     earn(ledger, 23)
-    assert "0.798" in eligibility_of(ledger, AUTO, REMIT).lacks
+    assert "0.798" in eligibility_of(ledger, AUTO, SCOPE).lacks
     earn(ledger, 1)
     assert ruling(ledger).auto
 
@@ -51,14 +51,14 @@ def test_successes_earn_nothing_while_confidence_is_off(ledger):
         governance.mark(ledger, incident.id, False, "ada")
     assert "Brier score is 0.170" in ruling(ledger).reason
     governance.mark(ledger, incidents[0].id, True, "ada")
-    assert eligibility_of(ledger, AUTO, REMIT).level == "auto"
+    assert eligibility_of(ledger, AUTO, SCOPE).level == "auto"
 
 
 def test_a_fix_that_did_not_hold_is_no_success_and_its_return_needs_approval(ledger):
-    governance.grant(ledger, AUTO, REMIT, "ada", "a trial")
+    governance.grant(ledger, AUTO, SCOPE, "ada", "a trial")
     played(ledger, HELPED, key=TARGET)
     assert ruling(ledger).reason == "the symptoms have returned"
-    assert eligibility_of(ledger, AUTO, REMIT).record.successes == 0
+    assert eligibility_of(ledger, AUTO, SCOPE).record.successes == 0
 
 
 @pytest.mark.parametrize("how", ["drill", "rehearsal", "beside a drill", "by hand"])
@@ -67,33 +67,33 @@ def test_only_real_incidents_earn_or_forfeit_it(ledger, how):
     fields = {"by hand": {"by_hand": True, "unattended": False}, "beside a drill": {}}.get(how, {"drill": drill})
     rules = Autonomy(default="auto", min_incidents=1, min_success=0.1)
     earn(ledger, 2, **fields)
-    assert eligibility_of(ledger, rules, REMIT).level == "propose"
-    governance.grant(ledger, rules, REMIT, "ada", "a trial")
+    assert eligibility_of(ledger, rules, SCOPE).level == "propose"
+    governance.grant(ledger, rules, SCOPE, "ada", "a trial")
     played(ledger, HARMED, **fields)
-    assert eligibility_of(ledger, rules, REMIT).level == "auto"
+    assert eligibility_of(ledger, rules, SCOPE).level == "auto"
 
 
 def test_a_grant_is_audited_and_ends_with_a_regression_or_a_word(ledger):
     rules = Autonomy()
-    for end in (lambda: played(ledger, HARMED), lambda: governance.revoke(ledger, rules, REMIT, "ben")):
-        assert governance.grant(ledger, rules, REMIT, "ada", "a trial").level == "auto"
+    for end in (lambda: played(ledger, HARMED), lambda: governance.revoke(ledger, rules, SCOPE, "ben")):
+        assert governance.grant(ledger, rules, SCOPE, "ada", "a trial").level == "auto"
         end()
-        assert eligibility_of(ledger, rules, REMIT).level == "propose"
+        assert eligibility_of(ledger, rules, SCOPE).level == "propose"
     trail = [(each.event, each.actor) for each in ledger.audit.beyond_incidents(9)]
     assert trail == [("autonomy granted", "ada"), ("autonomy granted", "ada"), ("autonomy revoked", "ben")]
 
 
 def test_no_grant_without_a_reason_an_inverse_or_against_observe(ledger):
     with pytest.raises(UsageError, match="reason"):
-        governance.grant(ledger, AUTO, REMIT, "ada", " ")
+        governance.grant(ledger, AUTO, SCOPE, "ada", " ")
     with pytest.raises(RefusedError, match="no inverse"):
         governance.grant(ledger, AUTO, governance.autonomy_scope(CLUSTER, NAMESPACE, "k8s.restart"), "ada", "x")
-    governance.grant(ledger, AUTO, REMIT, "ada", "x")
-    assert eligibility_of(ledger, Autonomy(default="observe"), REMIT).level == "observe"
+    governance.grant(ledger, AUTO, SCOPE, "ada", "x")
+    assert eligibility_of(ledger, Autonomy(default="observe"), SCOPE).level == "observe"
 
 
 def test_not_even_a_grant_covers_a_bold_change(ledger):
-    governance.grant(ledger, AUTO, REMIT, "ada", "a trial")
+    governance.grant(ledger, AUTO, SCOPE, "ada", "a trial")
     assert ruling(ledger, preview=change(radius={"pods_replaced": 5, "down_at_once": 1})).auto
     for why, bold in {
         "cannot be fully undone": change(no_inverse="a restart"),
@@ -110,7 +110,7 @@ def test_not_even_a_grant_covers_a_bold_change(ledger):
 
 
 def test_an_incident_that_people_have_been_asked_about_stays_theirs(ledger):
-    governance.grant(ledger, AUTO, REMIT, "ada", "a trial")
+    governance.grant(ledger, AUTO, SCOPE, "ada", "a trial")
     proposed(ledger, opened(ledger)[0])
     assert not ruling(ledger).auto
 

@@ -11,7 +11,7 @@ from pawl.actions.registry import registry
 from pawl.domain.errors import RefusedError
 from pawl.domain.objects import Ref
 from pawl.drills.lab import LabError
-from pawl.evidence.owners import WRITER_LEASE
+from pawl.evidence.managed_by import WRITER_LEASE
 from pawl.service.controller import informers
 from pawl.tools.kube.resources import RESOURCES
 from pawl.transaction.write_policy import check_target

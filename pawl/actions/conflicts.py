@@ -18,8 +18,8 @@ from pawl.domain.objects import (
 from pawl.domain.plans import Write
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.history import author_of
+from pawl.evidence.managed_by import is_controller
 from pawl.evidence.nodes import LEAVING_TAINTS
-from pawl.evidence.owners import is_controller
 from pawl.evidence.pods import condition_of
 
 ROLLOUT_HASH, MANAGED_BY_ROLLOUTS = "rollouts-pod-template-hash", "argo-rollouts.argoproj.io/managed-by-rollouts"

@@ -3,7 +3,7 @@ import pytest
 from pawl.domain.diff import Change
 from pawl.domain.errors import ClusterError
 from pawl.evidence.history import author_of
-from pawl.evidence.owners import ARGO_TRACKING, controllers_of_fields, notice_on, owner_claim_on
+from pawl.evidence.managed_by import ARGO_TRACKING, controllers_of_fields, notice_on, owner_claim_on
 from tests.support.objects import LATELY, LONG_AGO, resource, service, written
 
 

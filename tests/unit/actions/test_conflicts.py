@@ -2,7 +2,7 @@
 
 import pytest
 
-from pawl.actions.controllers import check_not_managed
+from pawl.actions.conflicts import check_not_managed
 from pawl.domain.errors import RefusedError
 from pawl.domain.objects import Ref
 from pawl.transaction.write_policy import check_budgets

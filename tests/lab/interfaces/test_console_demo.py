@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from pawl.drills import lab as labs
 from pawl.drills import shop
-from tests.support.console import Client, tab
+from tests.support.console import Client, chromium, tab
 from tests.support.pawl import Pawl
 
 PATIENCE = 600
@@ -32,10 +32,10 @@ def demo(tmp_path, database_url):
 
 
 @pytest.mark.thorough
-def test_the_demo_waits_for_an_approval_whose_repair_can_be_undone(demo, browser):
+def test_the_demo_waits_for_an_approval_whose_repair_can_be_undone(demo):
     lab, namespace, invitation = demo
     url = invitation["console"].removesuffix("/console/")
-    with tab(browser, url) as page:
+    with chromium() as browser, tab(browser, url) as page:
         page.goto(invitation["link"])
         expect(page.locator("#standing")).to_have_text("Waiting for approval")
         expect(page.locator(".node.lit title")).to_have_text("cart: Service · cause")
