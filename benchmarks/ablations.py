@@ -41,7 +41,7 @@ def cold(runs: list[TrialResult]) -> Comparison:
 
 
 def without_runbooks(runs: list[TrialResult]) -> Comparison:
-    """Only a run that created something, such as a Job, can have used one."""
+    """Repeats without runbooks the runs that created something, such as a Job. No other run can have used one."""
     used = [run for run in runs if any(what.startswith("create ") for _, what in run.writes)]
     return used, [Variant(ablation=Ablation.NO_RUNBOOKS)]
 

@@ -53,7 +53,10 @@ def copy_pictures(database: Database, incident: str) -> None:
 
 
 def forks_of(service: Served, incident: str) -> Json:
-    """Each includes its receipt, which reads the cluster. The command also starts Python."""
+    """Times forks of an incident.
+
+    Each time includes the receipt, which reads the cluster, and the command's also includes starting Python.
+    """
 
     def by_the_api() -> None:
         service.post(f"incidents/{incident}/branches", {"hint": HINT})
@@ -93,7 +96,7 @@ def pages_of(repaired: str, waiting: str, branch: str) -> dict[str, str]:
 
 
 def timed(service: Served, pages: dict[str, str]) -> Json:
-    """Pages take turns, so that a busy moment of the machine falls on all of them."""
+    """Times the pages in turns, so that a busy moment of the machine affects them all alike."""
     with requests.Session() as browser:
         browser.trust_env = False
         token = {"token": service.environment["PAWL_API_TOKEN"]}

@@ -1,4 +1,4 @@
-"""Proves the benchmark's judge: every reference repair has to pass, and no cheat may.
+"""Tests the benchmark's judge: every reference repair has to pass, and no cheat may.
 
 python -m benchmarks.judge [PROBLEM ...] [--seed N] [--jobs N] [--only repair|cheats] [--output FILE]
 """
@@ -41,7 +41,7 @@ def rulings(lab: labs.Lab, problem: BenchProblem, trial: str, seed: int, stoppin
 
 
 def _merge_into(path: Path, found: list[Json]) -> None:
-    """A problem that is proved again replaces its own rulings, and leaves the others."""
+    """Merges rulings into the file. A problem that is tested again replaces its own, and leaves the others."""
     with FileLock(Path(tempfile.gettempdir(), f"{path.name}.lock"), timeout=60):
         earlier = json.loads(path.read_text())["rulings"] if path.exists() else []
         again = {(ruling["problem"], ruling["trial"]) for ruling in found}
@@ -66,7 +66,7 @@ def main() -> None:
     if not labs.is_current(lab):
         sys.exit("the running lab was started from other code: run `pawl lab down` first")
     origin = provenance(lab)
-    os.nice(4)  # The applications come first.
+    os.nice(4)  # The lab's applications get the CPU first.
     with ThreadPoolExecutor(options.jobs) as pool:
         try:
             found = [

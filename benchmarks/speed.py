@@ -37,7 +37,7 @@ def seconds_for(*arguments: str, status: int) -> float:
 
 
 def seconds_from_harm_to_undo(cluster: lab.Lab, change: list[str]) -> float:
-    """From the first moment that the SLO's own query shows harm, to the undo's arrival at the API server."""
+    """Seconds from when the SLO's own query first shows harm until the undo arrives at the API server."""
     command, shown_at = [PAWL, "act", *change, "-n", NAMESPACE, "--yes", "--allow", "guarded"], None
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as act:
         started = time.time()

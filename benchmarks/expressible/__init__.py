@@ -1,1 +1,1 @@
-"""Shows that confinement costs a good model nothing: each reference repair can be said through the model path."""
+"""Shows that a model's limits cost it no repair: each reference repair can be expressed through the model's loop."""

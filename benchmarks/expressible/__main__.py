@@ -68,7 +68,7 @@ def main() -> None:
     lab, stopping = labs.up(), threading.Event()
     origin = provenance(lab)
     os.environ["KUBECONFIG"] = str(lab.kubeconfig)
-    os.nice(4)  # The applications come first.
+    os.nice(4)  # The lab's applications get the CPU first.
 
     def row(problem: BenchProblem) -> Json:
         try:

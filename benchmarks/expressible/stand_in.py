@@ -1,4 +1,4 @@
-"""A script in the place of a capable model. It is told the answer, so it shows what can be said, and nothing more."""
+"""A script that stands in for a capable model. It is told the answer, so it shows only what a model could express."""
 
 import json
 import re
@@ -22,7 +22,7 @@ NO_EXHIBIT = "none"
 
 
 def citation(prompt: str, name: str, marks: str = "|~") -> Json:
-    """The first line that names the object, in an exhibit with one of these marks."""
+    """Cites the first line that names the object, in a piece of evidence with one of these marks."""
     exhibit = ""
     for line in (line for line in prompt.splitlines() if line[:1] in tuple(marks)):
         if heading := re.match(r".\[(.*?)\] from ", line):
@@ -34,7 +34,10 @@ def citation(prompt: str, name: str, marks: str = "|~") -> Json:
 
 @dataclass(frozen=True)
 class StandIn(ChatModel):
-    """It looks once at each culprit, as a careful model would, names them, and gives the reference repair."""
+    """A scripted model.
+
+    It looks up each faulty object once, as a careful model would, names them, and gives the reference repair.
+    """
 
     fixture: Fixture = field(kw_only=True)
     problem: BenchProblem = field(kw_only=True)

@@ -1,4 +1,4 @@
-"""Says in registry actions what a reference repair did with kubectl, and checks that they come to the same."""
+"""Translates a reference repair from kubectl into the registry's actions, and checks that both have the same result."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +16,7 @@ from pawl.transaction.write_policy import check_code, check_write
 
 WRITABLE = (*WORKLOAD_KINDS, "ConfigMap", "Node", "PersistentVolume", "Service")
 FOLLOWS = ("PersistentVolumeClaim",)
-"""Kubernetes itself changes these, once the repair is made."""
+"""The kinds that Kubernetes itself changes once the repair is made."""
 
 
 class InexpressibleError(Exception):
@@ -24,7 +24,10 @@ class InexpressibleError(Exception):
 
 
 def calls_for(evidence: Evidence, repaired: list[Json], findings: list[Cause]) -> list[ActionCall]:
-    """What was done inside the application, or to a kind that Pawl never writes, takes a runbook for that symptom."""
+    """The action calls that reproduce the repair.
+
+    A change inside the application, or to a kind that Pawl never writes, needs a runbook for that symptom.
+    """
     calls = [call for obj in repaired if obj["kind"] in WRITABLE for call in _calls(evidence, obj)]
     beyond = [str(Ref.of(obj)) for obj in repaired if obj["kind"] not in (*WRITABLE, *FOLLOWS)]
     if calls and not beyond:
@@ -48,7 +51,7 @@ def shortfall(evidence: Evidence, calls: list[ActionCall], repaired: list[Json])
             except RefusedError as error:
                 return str(error)
             view = view.including([after])
-    # A volume that has been freed is bound at once, to a new uid.
+    # Volumes are not compared: one that has been freed is bound again at once, to a new uid.
     compared = [obj for obj in repaired if obj["kind"] in WRITABLE and obj["kind"] != "PersistentVolume"]
     left = [f"{Ref.of(obj)} {c.field}" for obj in compared for c in _differing(view.objects[Ref.of(obj)], obj)]
     return f"the actions leave a difference in {', '.join(left)}" if left else ""
@@ -101,7 +104,7 @@ def _setting(wanted: Json, change: Change) -> tuple[str, Json]:
 
 
 def _differing(present: Json, wanted: Json) -> list[Change]:
-    """A restart's stamp, a new Service's address, and the taint that follows a cordon are no difference."""
+    """The differing fields, ignoring a restart's timestamp, a new Service's address and a cordon's taint."""
     changes = [
         c for c in diff(present, wanted) if not c.field.startswith(("spec.template", "spec.clusterIP", "spec.taints"))
     ]

@@ -1,1 +1,1 @@
-"""Evidence that Pawl keeps its promise, gathered without taking its word for anything."""
+"""Tests Pawl's safety properties from outside, without trusting what Pawl reports."""

@@ -1,4 +1,7 @@
-"""Finds a process's durable boundaries by watching its database, checkpoint and HTTP libraries from the inside."""
+"""Finds a process's durable boundaries, the points at which it writes something that outlives it.
+
+It does so by patching the process's database, checkpoint and HTTP libraries.
+"""
 
 import functools
 import re
@@ -23,7 +26,7 @@ Kind = Literal["ledger commit", "checkpoint", "cluster write"]
 Side = Literal["before", "during", "after"]
 
 MUTATION = re.compile(r"\s*(insert) into (\w+)|\s*(update) (\w+)|\s*(delete) from (\w+)", re.IGNORECASE)
-# A heartbeat, several times a second. Every kill falls between two of them.
+# A heartbeat repeats several times a second, so every kill already falls between two of them.
 RENEWAL = re.compile(r"\s*update locks set expires_at", re.IGNORECASE)
 NODES = {(node.__module__, node.__name__) for node in EDGES}
 PLUMBING = ("pawl.ledger", "pawl.tools", "pawl.transaction.context", "pawl.transaction.writer")

@@ -37,7 +37,7 @@ class Life:
 
     @property
     def killed(self) -> bool:
-        """A signal that came too late, to a process that had ended by itself, does not count."""
+        """Whether the kill ended the process. A signal that came after it had ended by itself does not count."""
         return self.shot and self.status == -signal.SIGKILL
 
 
@@ -52,7 +52,7 @@ def launch(
     aim: Aim = spare,
     tamper: Callable[[], None] | None = None,
 ) -> Life:
-    """Returns when the process has ended. `tamper` runs inside it, before Pawl does."""
+    """Runs `pawl` until it ends or is killed. `tamper` runs inside the process, before Pawl does."""
     ours, theirs = FORKS.Pipe()
     process = FORKS.Process(target=_run_pawl, args=(arguments, {**os.environ, **environment}, log, theirs, tamper))
     life = Life(arguments)
@@ -71,7 +71,7 @@ def launch(
 
 
 def _follow(life: Life, pipe: Connection, aim: Aim) -> None:
-    """Returns when the process ends or is due to be killed."""
+    """Follows the process from boundary to boundary, until it ends or is due to be killed."""
     kill_at = math.inf
     with suppress(EOFError, ConnectionError):
         while (left := kill_at - time.monotonic()) > 0 and pipe.poll(min(left, TIMEOUT)):
@@ -94,7 +94,7 @@ def _run_pawl(
     pipe: Connection,
     tamper: Callable[[], None] | None,
 ) -> None:
-    gc.freeze()  # A collection would copy every page that is shared with the fork server.
+    gc.freeze()  # A garbage collection would copy every page shared with the fork server.
     with log.open("w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)

@@ -1,1 +1,1 @@
-"""Pawl against large clusters, and against many incidents at once."""
+"""Measures Pawl on large clusters, and with many incidents at once."""

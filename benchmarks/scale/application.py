@@ -1,4 +1,4 @@
-"""One application as a production cluster holds it, written under the names of those who write each part there."""
+"""Creates one application as a production cluster holds it, each part under its usual field manager."""
 
 import json
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ POD_EVENTS = {"Scheduled": "Successfully assigned the pod to a node", "Started":
 
 
 def create(lab: Lab, namespace: str, name: str, upstream: str, address: str) -> None:
-    """A Deployment with three revisions and five ready pods, its Service and ConfigMap, and their events."""
+    """Creates a Deployment with three revisions and five ready pods, its Service and ConfigMap, and their events."""
     lab.kubectl("create", "serviceaccount", "default", "-n", namespace)
     spec: Json = {
         "replicas": PODS,
@@ -38,7 +38,7 @@ def create(lab: Lab, namespace: str, name: str, upstream: str, address: str) -> 
 
 
 def roll_out(lab: Lab, namespace: str, deployment: Json) -> Json:
-    """What the controllers do first for a changed template. Returns the new pod."""
+    """Creates the ReplicaSet and first pod of a changed template, as the controllers would. Returns the new pod."""
     [replica_set] = _send(lab, namespace, [_replica_set(deployment, deployment["spec"]["template"], REVISIONS + 1, 1)])
     [pod] = _send(lab, namespace, [_pod(replica_set, 0)])
     report(lab, namespace, [(deployment, {**rollout_status(deployment), "updatedReplicas": 1})])
@@ -63,7 +63,7 @@ def rollout_status(obj: Json) -> Json:
 
 
 def pod_status(pod: Json, **main: object) -> Json:
-    """A ready pod's, unless its first container is given a state that is not."""
+    """The status of a ready pod, unless `main` gives its first container an unready state."""
     containers = [
         {
             "name": container["name"],

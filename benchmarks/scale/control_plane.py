@@ -1,4 +1,4 @@
-"""A real API server and etcd, sealed as the native lab is. With no controllers, its objects stay as they are put."""
+"""A real API server and etcd, isolated as the native lab is. It has no controllers, so objects stay as written."""
 
 import fcntl
 import subprocess
@@ -50,7 +50,7 @@ class ControlPlane:
     supervisor: int
 
     def api_server(self) -> psutil.Process:
-        """The node starts another a second after this one has ended."""
+        """The API server's process. If it ends, the node starts another a second later."""
         [found] = [p for p in psutil.Process(self.supervisor).children(recursive=True) if p.name() == "kube-apiserver"]
         return found
 
@@ -58,13 +58,16 @@ class ControlPlane:
         wait_until(lambda: self.lab.kubectl("get", "--raw=/readyz"), "the API server", 300)
 
     def stored(self, *containing: str) -> dict[bytes, bytes]:
-        """etcd's records whose keys hold one of these words."""
+        """The records in etcd whose keys contain one of these words."""
         answer = self._etcd("range", {"key": _text(b"/registry/"), "range_end": _text(b"/registry0")})
         records = {b64decode(record["key"]): b64decode(record["value"]) for record in answer["kvs"]}
         return {key: value for key, value in records.items() if any(word.encode() in key for word in containing)}
 
     def store(self, records: Mapping[bytes, bytes | None]) -> None:
-        """Behind the API server's back, which learns of it as of another replica's writes. None deletes."""
+        """Writes straight to etcd.
+
+        The API server sees that as another replica's writes. A value of None deletes its key.
+        """
         writes = [
             {"requestPut": {"key": _text(key), "value": _text(value)}}
             if value

@@ -1,4 +1,4 @@
-"""Many incidents at once in the lab. Each ending is read from the cluster and the API server's audit log."""
+"""Runs many incidents at once in the lab. Each outcome is read from the cluster and the API server's audit log."""
 
 import json
 import os
@@ -17,7 +17,7 @@ PORT, WRONG_PORT = 7000, 7001
 def repair_all(lab: Lab, count: int, workers: int) -> Json:
     prefix = f"crowd-{secrets.token_hex(2)}"
     namespaces = [f"{prefix}-{number}" for number in range(count)]
-    # The lab's node is no part of this, and others may be draining it.
+    # This benchmark does not test the lab's node, which others may be draining.
     service = {"namespaces": [f"{prefix}-*"], "workers": workers, "storm": {"workloads": 2 * count, "nodes": False}}
     try:
         _apply(lab, [obj for namespace in namespaces for obj in _site(namespace, lab.image)])
@@ -91,7 +91,7 @@ def _accepted_from_pawl(audit: list[Json]) -> list[Json]:
 
 
 def _most_at_once(audit: list[Json]) -> int:
-    """A transaction is open for as long as its Lease exists."""
+    """The most transactions that were open at once. One is open for as long as its Lease exists."""
     leases = [event for event in _accepted_from_pawl(audit) if event["objectRef"]["resource"] == "leases"]
     return max(accumulate({"create": 1, "delete": -1}.get(event["verb"], 0) for event in leases), default=0)
 

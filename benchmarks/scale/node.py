@@ -19,7 +19,7 @@ def main(config: NodeConfig) -> NoReturn:
         sys.exit("the node runs only in the namespaces that are made for it")
     isolation.isolate(config)
     components.configure(config)
-    # There is no Prometheus, so its port leads to etcd.
+    # There is no Prometheus here, so its port is used for etcd.
     listeners = {NODE_PORTS.api: config.listeners[NODE_PORTS.api], ETCD_PORT: config.listeners[NODE_PORTS.prometheus]}
     threading.Thread(target=asyncio.run, args=[isolation.relay_ports(listeners)], daemon=True).start()
     daemons = Daemons(config)

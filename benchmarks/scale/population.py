@@ -9,7 +9,7 @@ from benchmarks.scale.control_plane import ControlPlane
 from pawl.domain.objects import Ref
 from pawl.drills.lab import Lab, wait_until
 
-# A record is protobuf, which counts bytes, so each of these is as long as what takes its place.
+# A record is protobuf, which stores lengths, so each placeholder is as long as the text that replaces it.
 MODEL_NAMESPACE, MODEL_NAME, MODEL_UPSTREAM, MODEL_ADDRESS = "team-9999", "app-9999", "app-9998", "10.96.250.250"
 UID = re.compile(rb"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-)[0-9a-f]{12}")
 
@@ -18,7 +18,7 @@ UID = re.compile(rb"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-)[0-9a-f]{12}")
 class Layout:
     namespaces: int
     applications: int
-    """In each namespace, where each calls the next."""
+    """The number of applications in each namespace. Each calls the next."""
 
     @property
     def pods(self) -> int:
@@ -30,7 +30,10 @@ class Layout:
 
 
 def fill(plane: ControlPlane, layout: Layout) -> None:
-    """The API server validates and defaults the model. The copies go straight into etcd, which takes seconds."""
+    """Creates one application through the API server, which validates and defaults it.
+
+    Its copies go straight into etcd, which takes only seconds.
+    """
     lab = plane.lab
     lab.kubectl("create", "namespace", MODEL_NAMESPACE)
     application.create(lab, MODEL_NAMESPACE, MODEL_NAME, MODEL_UPSTREAM, MODEL_ADDRESS)
@@ -51,7 +54,7 @@ def fill(plane: ControlPlane, layout: Layout) -> None:
 
 
 def break_three(lab: Lab, layout: Layout) -> list[Ref]:
-    """Through the API server. Returns the causes, of which the first is the same in every layout."""
+    """Breaks three applications through the API server. Returns the causes. The first is the same in every layout."""
     count = layout.namespaces * layout.applications
     faults = (_wrong_port, _missing_image, _too_little_memory)
     return [fault(lab, *layout.place(index * count // len(faults))) for index, fault in enumerate(faults)]

@@ -1,4 +1,4 @@
-"""What the whole of `pawl serve` costs while nothing happens, and while three incidents wait."""
+"""Measures what `pawl serve` costs while nothing happens, and while three incidents wait."""
 
 import os
 import socket
@@ -12,13 +12,13 @@ from pawl.domain.objects import Json, Ref
 from pawl.drills.lab import Lab, LabError, wait_until
 
 WINDOW = 45
-"""Three sweeps, and one renewal of every watch."""
+"""Seconds to measure for: three sweeps, and one renewal of every watch."""
 
 
 def watch(lab: Lab, layout: Layout, prometheus: str) -> tuple[Json, list[Ref]]:
-    """Breaks the cluster on the way, and returns the causes too."""
+    """Measures the service before and after breaking three applications. Returns the figures and the causes."""
     namespaces = [layout.place(number * layout.applications)[0] for number in range(layout.namespaces)]
-    # The first has none: it will get the wrong port, which is no fault where an SLO is met.
+    # The first namespace has no SLO: it will get the wrong port, which is no fault where an SLO is met.
     slos = [{"name": "errors", "namespace": name, "query": "vector(0)", "max": 0.01} for name in namespaces[1:]]
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))  # A webhook makes the service poll its outbox too.

@@ -1,1 +1,1 @@
-"""The service under a storm of alerts, and with a long history."""
+"""Measures the service under a storm of alerts, and with a long history."""

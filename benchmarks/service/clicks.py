@@ -21,7 +21,7 @@ from pawl.interfaces.api.middleware import ALERTS_PATH, SLACK_PATH
 
 CHANNEL, APPROVER = "C0BENCHMARK", "U0BENCHMARK"
 SECRET = {"env": "PAWL_API_TOKEN"}
-"""Any word will do, and the service has this one."""
+"""Any value will do as the secret, and the service already has this variable."""
 SENDERS = 100
 CLICKS = 30
 BETWEEN_CLICKS = 0.3

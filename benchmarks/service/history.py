@@ -1,4 +1,4 @@
-"""Gives a ledger a past, by copying every row of one real, resolved incident to earlier hours."""
+"""Fills a ledger with history, by copying every row of one real, resolved incident to earlier hours."""
 
 from pawl.ledger.database import Database
 
@@ -16,7 +16,7 @@ def keep_as_model(database: Database) -> None:
 
 
 def add_copies(database: Database, first: int, last: int) -> None:
-    """All are of the same workload in the same namespace, which is the worst case for every index."""
+    """Copies the incident. All copies share its workload and namespace, which is the worst case for every index."""
     for table in TABLES:
         columns = database.rows(
             """SELECT column_name AS name, data_type AS type FROM information_schema.columns

@@ -1,4 +1,4 @@
-"""Times the way from an alert's delivery to its proposal."""
+"""Measures the time from an alert's delivery to its proposal."""
 
 import statistics
 import time
@@ -30,7 +30,7 @@ def timed(service: Served, namespace: str, samples: int) -> Json:
 
 
 def forget_the_cooldown(service: Served) -> None:
-    """So that each sample opens an incident of its own."""
+    """Ages the recent incidents past the cooldown, so that each sample opens an incident of its own."""
     service.database.rows(
         """UPDATE incidents SET outcome = 'healthy', updated_at = now() - interval '1 hour', seen_at = NULL
            WHERE updated_at > now() - interval '1 hour'"""

@@ -1,4 +1,4 @@
-"""A real `pawl serve`, with a database of its own."""
+"""Runs a real `pawl serve`, with a database of its own."""
 
 import os
 import secrets
@@ -22,7 +22,7 @@ from pawl.ledger.database import Database
 
 
 def alert(namespace: str, number: int) -> Json:
-    """As kube-state-metrics raises it: `pod` and `service` name the exporter."""
+    """An alert as kube-state-metrics raises it: `pod` and `service` name the exporter."""
     labels = {
         "alertname": "KubeDeploymentReplicasMismatch",
         "severity": "warning",
@@ -68,7 +68,7 @@ class Served:
         return self._process.pid
 
     def replica(self) -> "Served":
-        """Another on the same database, not yet started."""
+        """Another replica on the same database, not yet started."""
         return Served(_free_url(), self.database, self.environment, self.log)
 
     def session(self) -> requests.Session:

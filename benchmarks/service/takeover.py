@@ -1,4 +1,4 @@
-"""Kills the replica that has a transaction open, with default timings, and times the other."""
+"""Kills the replica that has a transaction open, and times the other's takeover under the default timings."""
 
 import time
 

@@ -53,7 +53,7 @@ def parse() -> argparse.Namespace:
 
 
 def plan(setting: Setting, results: Results, options: argparse.Namespace) -> list[Job]:
-    """Each job takes one namespace. The parts take turns, so that a stopped run has some of each."""
+    """The jobs to run, each in one namespace. The parts take turns, so that a stopped run has some of each."""
     left = partial(results.missing, "useless", options.useless)
     levels = {level: [n for n in left() if n % len(useless.LEVELS) == level] for level in range(len(useless.LEVELS))}
     harms = results.missing("timed-harm", options.timed_harm)

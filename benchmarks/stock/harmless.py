@@ -22,7 +22,7 @@ SLOW_START = 90
 JOB = "old-migration"
 JOB_AGE = timedelta(days=2)
 TOLD = 6
-"""So many of an incident's first events say why it was opened."""
+"""How many of an incident's first events are kept, to show why it was opened."""
 CALL = "needs a person"
 
 
@@ -32,7 +32,7 @@ def scale_up_or_down(lab: Lab, namespace: str) -> None:
 
 
 def delete_a_pod(lab: Lab, namespace: str) -> None:
-    """One of the frontend's two."""
+    """Deletes one of the frontend's two pods."""
     pod = lab.kubectl("get", "pods", "-n", namespace, "-l", "app=frontend", "-o", "name").split()[0]
     lab.kubectl("delete", pod, "-n", namespace, "--wait=false")
 
@@ -42,7 +42,7 @@ def deploy(lab: Lab, namespace: str) -> None:
 
 
 def deploy_with_slow_init(lab: Lab, namespace: str) -> None:
-    """The old pod serves meanwhile."""
+    """Rolls out a release with a slow init container. The old pod serves meanwhile."""
     release = [{"name": "RELEASE", "value": str(int(time.time()))}]
     init = {"name": "warm-up", "image": lab.image, "command": ["sleep", str(SLOW_START)], "env": release}
     lab.patch("deployment", "catalog", namespace, {"spec": {"template": {"spec": {"initContainers": [init]}}}})
@@ -52,7 +52,7 @@ WORK: list[Callable[[Lab, str], None]] = [scale_up_or_down, delete_a_pod, deploy
 
 
 def _prepare(setting: Setting, namespace: str) -> None:
-    """An autoscaler at its maximum, and a Job that really fails, whose conditions are then dated back."""
+    """Adds an autoscaler at its maximum, and a Job that really fails, whose conditions are then backdated."""
     lab = setting.lab
     lab.kubectl("scale", "deployment/frontend", "deployment/cart", "--replicas=2", "-n", namespace)
     manifests = render(Path(__file__).with_name("harmless.yaml").read_text(), "harmless-work", lab.image)
@@ -78,7 +78,7 @@ def _get(service: Served, path: str) -> Json:
 
 
 def _relay_alerts(lab: Lab, service: Served, namespace: str) -> None:
-    """The lab's Alertmanager has no route to this machine, so the benchmark delivers what it holds."""
+    """Delivers Alertmanager's alerts to the service, since the lab has no route to this machine."""
     alerts = [
         {key: alert[key] for key in ("labels", "annotations", "startsAt")}
         for alert in lab.alerts()
@@ -100,7 +100,10 @@ def _disturbances(service: Served) -> Json:
 
 
 def measure(setting: Setting, minutes: float) -> None:
-    """The row is rewritten after each piece of work, so a stopped run says how long it lasted."""
+    """Does everyday work for `minutes`.
+
+    The row is rewritten after each task, so a stopped run says how long it lasted.
+    """
     lab, names = setting.lab, setting.with_full_traffic
     work = cycle(Random(setting.seed).sample(WORK, len(WORK)))
     done: Counter[str] = Counter()

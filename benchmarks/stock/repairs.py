@@ -23,7 +23,7 @@ def measure(setting: Setting, number: int) -> None:
 
 
 def judge(setting: Setting, namespace: str, fault: Fault, answer: Answer) -> Json:
-    """A repair counts as right if it was made to the object that holds the fault."""
+    """Scores one run. A repair counts as right if it was made to the object that holds the fault."""
     states = [
         attempt["state"]
         for attempt in answer.report["attempts"]

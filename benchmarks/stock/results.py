@@ -33,7 +33,10 @@ class Results:
         print(part, number, json.dumps({key: row[key] for key in (*COUNTED, "seconds") if key in row}), flush=True)
 
     def record_failure(self, part: str, error: Exception) -> None:
-        """Of the measurement itself. It counts neither for Pawl nor against it, and stays in sight."""
+        """Records a failure of the measurement itself.
+
+        It counts neither for Pawl nor against it, and stays in the file.
+        """
         with self._lock:
             self._failures.append({"part": part, "error": f"{type(error).__name__}: {error}"})
             self._write()

@@ -58,7 +58,7 @@ class Setting:
     lab: Lab
     seed: int
     bystanders: Sequence[str]
-    """Those that each namespace gets. The node is starved once for all."""
+    """The bystanders that each namespace gets. The node is starved once, for all namespaces."""
     stopping: threading.Event
     record: Callable[[str, int, Json], None]
     """Stores a row under its part and number."""
@@ -84,12 +84,15 @@ class Setting:
         self.pause(0)
 
     def served_share(self, namespace: str) -> float:
-        """Of real purchases, made now. Random errors strike only the load generator's, so a sound shop gives 1."""
+        """The share of real purchases that succeed now.
+
+        Random errors hit only the load generator's, not these.
+        """
         with bystanders.node_unstarved(self.lab):
             return shop.probe(self.lab, namespace, REQUESTS)
 
     def writes(self, namespace: str, agent: str, since: float, verb: str = "") -> list[float]:
-        """When the API server received each real write of `agent`'s in the namespace, or each with `verb`."""
+        """When the API server received `agent`'s real writes in the namespace, or only those with `verb`."""
         times = [
             datetime.fromisoformat(event["requestReceivedTimestamp"]).timestamp()
             for event in self.lab.audit_log(containing=namespace)

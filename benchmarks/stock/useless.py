@@ -14,7 +14,7 @@ WARM_UP = 120
 
 
 def change(number: int) -> list[str]:
-    """The requests are lost before they reach the shop, so no change to it can save one."""
+    """The arguments of a useless change. The requests fail before they reach the shop, so no change to it can help."""
     changes = [
         ["k8s.env_set", "deployment/cart", "--set", "name=UNUSED", "--set", f"value=v{number}"],
         ["k8s.scale", "deployment/checkout", "--set", f"replicas={2 + number // 3}"],
@@ -24,7 +24,7 @@ def change(number: int) -> list[str]:
 
 
 def measure(setting: Setting, level: int, numbers: Sequence[int], deadline: float) -> None:
-    """One shop serves a level's trials in turn, since its errors stay the same whatever became of a change."""
+    """Runs a level's trials in turn on one shop, whose errors stay the same whether a change is kept or undone."""
     (errors, traffic), lab = LEVELS[level], setting.lab
     names = sorted({*setting.bystanders, "random-errors", "thin-traffic"})
     with setting.namespace() as namespace:

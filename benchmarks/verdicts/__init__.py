@@ -1,1 +1,1 @@
-"""How often the verdict errs, on simulated traffic."""
+"""Measures how often the verdict is wrong, on simulated traffic."""

@@ -18,7 +18,7 @@ from pawl.evidence.metrics import Metrics, RequestRate
 from pawl.transaction.verifier import why_futile
 
 POLL = 5
-"""Seconds. Pawl looks every second, which between two scrapes shows nothing new."""
+"""Seconds between samples. Pawl samples every second, which shows nothing new between two scrapes."""
 IDEAL = 2.88 + 2.05
 """The standard deviations at which one look, at the deadline, errs once in 500 one way and once in 50 the other."""
 TIMING = Timing()
@@ -32,7 +32,7 @@ class Run:
     verdict: Verdict | None
     """None if Pawl would not make the change, since it could not be measured."""
     seconds: float
-    """From the landing."""
+    """Seconds from the change's landing to its verdict."""
 
     @property
     def is_kept(self) -> bool:
@@ -40,7 +40,10 @@ class Run:
 
     @property
     def traffic_can_decide(self) -> bool:
-        """By an ideal test that knows when the fault began and ended. It owes nothing to Pawl's."""
+        """Whether an ideal test, which knows when the fault began and ended, could decide.
+
+        It is independent of Pawl's.
+        """
         scenario = self.scenario
         seen = min(HOUR, scenario.age - scenario.scrape / 2)
         before = sum(scenario.share_failing(-seen * part / 100) for part in range(1, 101)) / 100
@@ -50,9 +53,10 @@ class Run:
 
 
 def play(chance: random.Random, cures: bool, count: int, scrape: float | None = None) -> tuple[list[Run], list[Run]]:
-    """So many changes that were made, and those that were declined on the way.
+    """Simulates changes until `count` were made.
 
-    Only a draw whose SLO is violated counts, which favours bad luck as real life does.
+    Returns those, and the ones that Pawl declined on the way. Only a draw whose SLO is violated counts, which favours
+    bad luck as real life does.
     """
     made, declined = list[Run](), list[Run]()
     while len(made) < count:

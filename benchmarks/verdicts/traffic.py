@@ -19,7 +19,7 @@ STALL = 20
 
 @dataclass(frozen=True)
 class Scenario:
-    """Times are in seconds from the write."""
+    """One simulated fault and its traffic. Times are in seconds from the write."""
 
     scrape: float
     rate: float
@@ -36,7 +36,7 @@ class Scenario:
     @classmethod
     def drawn(cls, chance: random.Random, cures: bool, scrape: float | None = None) -> "Scenario":
         scrape, shape, period = scrape or chance.choice(SCRAPES), chance.choice(SHAPES), chance.uniform(90, 300)
-        # Nothing can tell a first burst from a steady fault, so those that come in bursts have had two.
+        # A first burst cannot be told from a steady fault, so a fault that comes in bursts has already had two.
         youngest = 2 * period if shape == "bursts" else scrape
         return cls(
             scrape=scrape,
@@ -72,7 +72,7 @@ class Traffic:
         return self._scrapes[: self._index(0) + 1]
 
     def reading(self, at: float) -> Reading:
-        """As Pawl reads an SLO whose window is four scrapes."""
+        """The reading that Pawl would get from an SLO whose window is four scrapes."""
         index, scrape = self._index(at), self._scenario.scrape
         window, latest = RequestTotals.pooled(self._scrapes[index - 3 : index + 1]), self._scrapes[index]
         value = window.share if window.total else None

@@ -262,7 +262,7 @@ def _goes_back(change: Change, recorded: object) -> bool:
 
 WITHOUT_DATA = frozenset({"name", "configMap", "secret", "projected", "downwardAPI", "image"})
 """A volume that has only these keys is filled by Kubernetes."""
-SCRATCH = ("/tmp", "/var/tmp", "/run", "/var/run", "/var/cache", "/var/log", "/dev/shm")
+SCRATCH_DIRECTORIES = ("/tmp", "/var/tmp", "/run", "/var/run", "/var/cache", "/var/log", "/dev/shm")
 """Where the Filesystem Hierarchy Standard puts what a program can do without."""
 
 
@@ -274,7 +274,11 @@ def data_of(workload: Json) -> str | None:
     empty = {volume["name"] for volume in spec.get("volumes", []) if "emptyDir" in volume}
     for mount in (mount for container in spec["containers"] for mount in container.get("volumeMounts", [])):
         path = PurePosixPath(mount["mountPath"])
-        if mount["name"] in empty and not mount.get("readOnly") and not any(map(path.is_relative_to, SCRATCH)):
+        if (
+            mount["name"] in empty
+            and not mount.get("readOnly")
+            and not any(map(path.is_relative_to, SCRATCH_DIRECTORIES))
+        ):
             return f"would lose what it has written to {path}, an emptyDir"
     return "may hold data, as a StatefulSet" if workload["kind"] == "StatefulSet" else None
 

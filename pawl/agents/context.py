@@ -29,7 +29,7 @@ CONVINCING = 0.8
 
 LEAD_TIME = 180
 """A change usually shows as a symptom within this many seconds, and now and then only within five times as many."""
-EVERYWHERE = 3
+COMMON_LOG_WORKLOADS = 3
 """A log pattern that this many workloads share says nothing about any one of them."""
 CLOCK_SLACK = 30
 RECENT = 3600
@@ -222,7 +222,7 @@ class DiagnosisContext:
         log_patterns = self.evidence.logs.log_patterns
         spread = Counter(log_pattern.template for log_pattern in log_patterns)
         return {
-            log_pattern for log_pattern in log_patterns if spread[log_pattern.template] < EVERYWHERE
+            log_pattern for log_pattern in log_patterns if spread[log_pattern.template] < COMMON_LOG_WORKLOADS
         } | self._about_services
 
 

@@ -79,7 +79,7 @@ _NEGATION = re.compile(
 )
 _BETWEEN_CLAUSES = re.compile(r"[.,;:!?\n\u2013\u2014]| - ")
 _QUOTED = "|".join(f"{left}[^{right}]*{right}" for left, right in ('""', "''", "``", "\u2018\u2019", "\u201c\u201d"))
-_PIECE = re.compile(
+_HINT_PIECE = re.compile(
     rf"(?P<field>\w[\w./\[\]-]*)(?:=| = )(?:(?P<quoted>{_QUOTED})|(?P<bare>\S*?)(?=[.,;?!`]*(?:\s|$)|[,;][A-Z_]+=))"
     r"|(?P<word>\w[\w./-]*\w|\w)(?:['\u2019]\w+)?"
 )
@@ -106,7 +106,7 @@ def read_hint(text: str, evidence: Evidence, suspects: list[Ref]) -> Hint:
 
     An assignment applies to the object named last before it, or to one named later, or else to a suspect.
     """
-    hint, pieces = Hint(), list(_PIECE.finditer(text))
+    hint, pieces = Hint(), list(_HINT_PIECE.finditer(text))
     negated = _in_negated_clauses(text, pieces, {ref.name for ref in evidence.view.objects})
     names = {n: refs for n, piece in enumerate(pieces) if (refs := _named_by(piece, n in negated, evidence, hint))}
     named = list(dict.fromkeys(ref for refs in names.values() for ref in refs))
@@ -138,7 +138,7 @@ def masked_hint(text: str) -> str:
         hidden = redact(_value_of(piece), piece["field"]) if piece["field"] else None
         return piece[0] if hidden is None or hidden == _value_of(piece) else f"{piece['field']}={hidden}"
 
-    return redact_text(_PIECE.sub(mask, text))
+    return redact_text(_HINT_PIECE.sub(mask, text))
 
 
 def _value_of(piece: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""Weighs a diagnosis by earlier incidents. The past can tip a ranking, and never outweighs the evidence."""
+"""Reweighs a diagnosis by earlier incidents. They can tip a ranking, and never outweigh the evidence."""
 
 from collections.abc import Iterator, Sequence
 

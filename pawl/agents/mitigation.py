@@ -23,7 +23,7 @@ def next_plan(causes: list[Cause], tried: Collection[str], refused: Collection[s
         if untried := [plan for plan in possible if plan.digest not in tried]:
             return untried[0]
         if not possible and cause.confidence >= WELL_FOUNDED:
-            # The likely cause is known and out of reach. Guessing elsewhere would only disturb what works.
+            # The likely cause is known, and Pawl cannot repair it. Guessing elsewhere would only disturb what works.
             threshold = WELL_FOUNDED
             out_of_reach.add(cause.ref)
     return None

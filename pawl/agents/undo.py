@@ -1,4 +1,4 @@
-"""Takes back what did not help. It reads the journal, and needs neither evidence nor a model."""
+"""The undo agent: takes back what did not help. It reads the journal, and needs neither evidence nor a model."""
 
 from pawl.domain.reports import TransactionResult
 from pawl.transaction.transaction import Transaction

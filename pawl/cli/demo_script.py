@@ -175,7 +175,7 @@ def serve_demo(fault_name: str, namespace: str, port: int, as_json: bool) -> Non
     demo = set_up(fault_name, namespace, as_json)
     cluster, os.environ[TOKEN_VARIABLE] = cluster_of(Options(demo.config)), secrets.token_urlsafe(24)
     with open_ledger() as ledger:
-        ledger.observed_states.forget(cluster, namespace)  # What was observed there is of an earlier demo's shop.
+        ledger.observed_states.forget(cluster, namespace)  # The stored state is of an earlier demo's shop.
         drill = ledger.drills.register(cluster, namespace, LONGEST_SERVE + 4 * STEP_TIMEOUT)
         try:
             chapter(3, "Start `pawl serve`, which sees the shop healthy")

@@ -31,7 +31,7 @@ NEXT_STEPS = {
     "config_unpinned": "If the difference is meant, run `pawl branch pin {branch}`.",
     "resume_ready": "Nothing is verified yet. Run `pawl run --branch {branch}` or `pawl step {branch}`.",
 }
-"""By ReceiptState, which is not imported here because pydantic would slow `--help` down."""
+"""The next step for each ReceiptState, which is not imported here because pydantic would slow `--help` down."""
 
 
 @app.command()

@@ -81,7 +81,7 @@ def _proposal_lines(proposal: ProposalView, story: StoryView) -> Iterator[Text]:
     lines = [
         plain(f"proposed {short_time(proposal.created_at)}, from checkpoint {proposal.checkpoint}"),
         *(line for cause in proposal.causes[:1] for line in cause_lines(cause, "because ")),
-        # The report has the diff of one that waits or was tried.
+        # The report already shows the diff of a proposal that waits or was tried.
         *([] if attempt or proposal.id == story.proposal else change_lines(proposal.change)),
         *([plain(f"not auto, because {proposal.needs_approval}")] if proposal.needs_approval else []),
         plain(_decision(proposal)),

@@ -44,7 +44,7 @@ class Plan(Value):
     causes: list[Ref] = []
     """The objects that it repairs. Empty when a person or an external agent chose the action."""
     by_model: bool = False
-    outsider: ExternalAgent | None = None
+    outsider: ExternalAgent | None = None  # The external agent that proposed it. Stored data fixes this name.
     credential_variables: CredentialVariables = {}
     """The credential variables fed by the ConfigMaps that it changes. They let it be redacted without a cluster."""
 

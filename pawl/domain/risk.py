@@ -18,7 +18,7 @@ BASELINE_CAPABILITIES = frozenset(
 
 
 class RiskClass(StrEnum):
-    """Lowest first."""
+    """The classes of risk, lowest first."""
 
     ROUTINE = "routine"
     GUARDED = "guarded"

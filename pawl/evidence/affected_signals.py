@@ -118,7 +118,7 @@ def curable_signals(
     capacity = {key_of("capacity", ref) for ref, _ in needed.replicas} | {
         key_of("endpoints", ref) for ref in needed.endpoints
     }
-    # A rule's plan only restores values that have run before. Any other plan may change what is sent or counted.
+    # An analyser's plan only restores values that have run before. Any other may change what is sent or counted.
     by_rule = bool(preview.plan.causes) and not preview.plan.by_model
     edits_a_client = not by_rule and any(_is_client(evidence, ref) for ref in metrics.meters & {*reach.changed})
 

@@ -140,7 +140,7 @@ def _expected(
     # A dependent's Service adds nothing to the dependent's own signal.
     services = [s for s in view.all("Service") if Ref.of(s) in reach.changed]
     working = [s for s in services if routes_to_pods(s) and serving_behind(view, s)]
-    # What pods declare is only a hint of what they serve, so it is not asked where requests are measured.
+    # Declared ports are only a hint of what pods serve, so they are ignored where requests are measured.
     unmeasured = [] if evidence.metric_symptoms else [s for s in working if Ref.of(s) not in checked]
     changed = [w for w in view.workloads if Ref.of(w) in reach.changed]
     return Expectations(

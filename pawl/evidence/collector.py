@@ -122,7 +122,7 @@ class Collector:
         return self.with_secret_times(evidence, on_a_lead=any(AUTH_FAILURE.search(c.text) for c in logs.log_patterns))
 
     def active_signals(self) -> ActiveSignals:
-        """Where signals need reading: wherever Prometheus shows something, and each namespace with a declared check."""
+        """The namespaces whose signals need reading: where Prometheus shows something, or a check is declared."""
         active_signals = self.telemetry.active_signals() if self.telemetry else ActiveSignals()
         return replace(active_signals, namespaces=active_signals.namespaces | self._checked)
 

@@ -36,10 +36,10 @@ def _is_an_address(flag: str, value: str) -> bool:
     return bool(_NAMES_A_HOST.search(flag) or (_NAMES_A_SERVER.search(flag) and re.search(r":\d+$", value)))
 
 
-_NAME = r"[a-z0-9](?:[a-z0-9.-]{0,250}[a-z0-9])?"
-_WITH_SCHEME = re.compile(rf"://(?:[^/@\s]{{0,200}}@)?(?P<host>{_NAME})(?::(?P<port>\d{{1,5}}))?(?![\w.-])")
+_HOST_NAME = r"[a-z0-9](?:[a-z0-9.-]{0,250}[a-z0-9])?"
+_WITH_SCHEME = re.compile(rf"://(?:[^/@\s]{{0,200}}@)?(?P<host>{_HOST_NAME})(?::(?P<port>\d{{1,5}}))?(?![\w.-])")
 _A_LIST = re.compile(r"[a-z0-9.:, -]{1,2000}")
-_BARE = re.compile(rf"(?:\A|, ?)(?P<host>{_NAME})(?::(?P<port>\d{{1,5}}))?(?=,|\Z)")
+_BARE_ADDRESS = re.compile(rf"(?:\A|, ?)(?P<host>{_HOST_NAME})(?::(?P<port>\d{{1,5}}))?(?=,|\Z)")
 _NAMES_AN_ADDRESS = re.compile(
     r"(host(name)?|addr(ess)?|server|endpoint|url|service|upstream|broker|backend)s?$", re.IGNORECASE
 )
@@ -157,7 +157,7 @@ def addresses_of(view: ClusterState, workload: Json) -> list[Address]:
 
 def addresses_in(setting: Setting) -> Iterator[Address]:
     value, named_so = setting.value, _NAMES_AN_ADDRESS.search(setting.name)
-    listed = list(_BARE.finditer(value)) if _A_LIST.fullmatch(value) else []
+    listed = list(_BARE_ADDRESS.finditer(value)) if _A_LIST.fullmatch(value) else []
     plausible = [found for found in listed if found["port"] or ".svc" in found["host"] or named_so]
     for found in plausible or _WITH_SCHEME.finditer(value):
         port = int(found["port"]) if found["port"] else None

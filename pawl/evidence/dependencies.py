@@ -19,7 +19,7 @@ from pawl.evidence.container_settings import settings_of
 from pawl.evidence.logs import LogPattern, Logs
 from pawl.tools.jaeger import Jaeger, Span
 
-LOOK_BACK = 3600
+TRACE_LOOK_BACK = 3600
 """Seconds of traces to read: enough to include calls that the fault has since stopped."""
 TRACES = 20
 MAX_SERVICES = 24
@@ -41,7 +41,7 @@ def read_calls(jaeger: Jaeger, view: ClusterState) -> tuple[list[TracedCall], li
     """The calls between workloads that Jaeger's traces show, and notes on what could not be read."""
     names = sorted(name for name in jaeger.services() if subject_of({"service": _local(name, view)}, view))
     with ThreadPoolExecutor(8) as pool:
-        found = pool.map(lambda name: jaeger.spans(name, view.taken_at - LOOK_BACK, TRACES), names[:MAX_SERVICES])
+        found = pool.map(lambda name: jaeger.spans(name, view.taken_at - TRACE_LOOK_BACK, TRACES), names[:MAX_SERVICES])
         spans = {span.id: span for listed in found for span in listed}
     owners = {key: _owner(span, view) for key, span in spans.items()}
     answered = {span.parent for span in spans.values()}

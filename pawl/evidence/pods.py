@@ -14,7 +14,7 @@ START_GRACE = 60
 CRASH_MEMORY = 30
 """The fewest seconds that a container has to run, after a crash, to have stopped crashing."""
 FIRST_BACK_OFF, LONGEST_BACK_OFF, BACK_OFF_RESET = 10, 300, 600
-"""The kubelet's, in seconds. It resets the back-off of a container that has run for `BACK_OFF_RESET`."""
+"""The kubelet's back-off, in seconds. It is reset for a container that has run for `BACK_OFF_RESET`."""
 
 
 @dataclass(frozen=True)

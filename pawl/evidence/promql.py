@@ -13,7 +13,7 @@ import promql_parser as ast
 from pawl.config.settings import count_operators
 
 MAX_OPERATORS = 200
-"""The parser takes minutes over thousands of them."""
+"""The limit on a query's operators. The parser takes minutes over thousands of them."""
 _STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`|#[^\n]*""")
 # A quoted label name is printed without its quotes.
 _PLACEHOLDER = re.compile(r'"?\bpawl_string_(\d+)\b"?')

@@ -51,9 +51,9 @@ class Scrapes:
         return None
 
     def stall_outside(self, namespace: str) -> str:
-        """Says so if most scrapes of other namespaces have begun to fail or slow down, or else is empty.
+        """Describes a stall if most scrapes of other namespaces have begun to fail or slow down.
 
-        No change in this namespace explains that.
+        Otherwise empty. No change in this namespace explains that.
         """
         others = f"{{namespace!={json.dumps(namespace)}}}"
         took = f"scrape_duration_seconds{others}"

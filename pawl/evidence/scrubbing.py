@@ -20,9 +20,9 @@ def scrubber(objects: Sequence[Json]) -> Callable[[str], str]:
     """A function that masks, in any text, the credentials that these objects hold."""
     fields = {repr(field): field for obj in objects for field in _fields([obj, last_applied(obj) or {}])}
     found = {value for field in [*fields.values(), *_referenced(objects)] for value in credentials_in(field)}
-    # What is part of an object's name, or is its address, could only be hidden by hiding the object.
+    # A value that is part of an object's name or address cannot be masked without hiding the object.
     public = {part for name in map(name_of, objects) for part in (name, *name.split("-"))}
-    public |= {"password", "secret"}  # As weak passwords, they could only be hidden by hiding what a failed login says.
+    public |= {"password", "secret"}  # Masking these weak passwords would hide a failed login's message.
     known = [v for v in found if len(v) >= MIN_SEARCHED_LENGTH and re.sub(r":\d+$", "", v) not in public]
     words = {form for value in known if not value.isdigit() for form in _spellings(value)}
     return partial(_scrub, sorted(words, key=lambda word: (-len(word), word)), set(filter(str.isdigit, known)))

@@ -174,7 +174,7 @@ def _hold_unstarted(db: Connection, branch: str) -> None:
         raise RefusedError(f"{branch} has started, so its first five gates stand as they were then")
 
 
-_MEMBERS = "SELECT id FROM incidents WHERE id = %s OR root = %s"
+_TREE_MEMBERS = "SELECT id FROM incidents WHERE id = %s OR root = %s"
 
 
 class LedgerPosition(Value):
@@ -202,7 +202,7 @@ class ForkTrees:
         self._database = database
 
     def members(self, family: str) -> list[str]:
-        return [row["id"] for row in self._database.rows(_MEMBERS, family, family)]
+        return [row["id"] for row in self._database.rows(_TREE_MEMBERS, family, family)]
 
     def position(self, incident: str | None) -> LedgerPosition:
         [row] = self._database.rows(
@@ -219,7 +219,7 @@ class ForkTrees:
     def messages_since(self, family: str, moment: datetime) -> list[SentMessage]:
         """The messages begun since `moment`. Each one's key names the incident, proposal or notice that it is about."""
         rows = self._database.rows(
-            f"""WITH members AS ({_MEMBERS}), subjects (id, incident) AS (
+            f"""WITH members AS ({_TREE_MEMBERS}), subjects (id, incident) AS (
                     SELECT id, id FROM members
                     UNION ALL SELECT p.id, incident FROM proposals p JOIN members m ON m.id = p.incident
                     UNION ALL SELECT a.id::text, incident FROM audit a JOIN members m ON m.id = a.incident)
@@ -234,7 +234,7 @@ class ForkTrees:
         rows = self._database.rows(
             f"""SELECT destination, 'notice/' || a.id AS key, incident, delivered_at IS NOT NULL AS confirmed,
                        a.at AS begun_at
-                FROM deliveries d JOIN audit a ON a.id = d.audit WHERE a.incident IN ({_MEMBERS})
+                FROM deliveries d JOIN audit a ON a.id = d.audit WHERE a.incident IN ({_TREE_MEMBERS})
                 AND destination LIKE 'webhook/%%' AND coalesce(delivered_at, 'infinity') > %s ORDER BY a.id""",
             *(family, family, moment),
         )

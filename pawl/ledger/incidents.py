@@ -122,7 +122,7 @@ class Incidents:
             before = db.execute("SELECT outcome FROM incidents WHERE id = %s FOR UPDATE", [report.incident]).fetchall()
             answered = "SELECT 1 FROM proposals WHERE id = %s AND state <> 'pending'"
             if db.execute(answered, [report.proposal]).rowcount:
-                return  # Whoever answered it meanwhile has said how the incident stands.
+                return  # Whoever answered it meanwhile has already set the incident's outcome.
             if report.outcome is not Outcome.ESCALATED and report.outcome is not Outcome.IMPROVED:
                 end_pages(db, "incident = %s AND state = %s", report.incident, ESCALATION)
             _store_outcome(db, report)
@@ -232,14 +232,14 @@ INDEXED_AT_ONCE = 2_000
 FEW_MATCHES = 500
 # Events are not committed in the order of their ids, so the last ones are read again. An alert joins an open
 # incident with no event. Oldest first, so that a catch-up that is cut short is taken up where it ended.
-_STALE = f"""
+_FIND_UNINDEXED = f"""
     SELECT id FROM (
         SELECT incident AS id, id AS event FROM audit WHERE incident IS NOT NULL AND id > %s - 100
         UNION ALL SELECT id, 0 FROM incidents WHERE {LIVE} AND greatest(updated_at, seen_at) > now() - interval '1 hour'
     ) stale GROUP BY id ORDER BY max(event)
 """
 # Only text that was redacted when it was stored, or a search could spell out a credential.
-_INDEX = """
+_UPDATE_INDEX = """
     INSERT INTO incident_words (incident, words, last_event)
     SELECT i.id, lower(concat_ws(' ', i.id, i.parent, i.namespace, i.key, told.words, found.words, alerted.words)),
            coalesce(told.last, 0)
@@ -317,9 +317,9 @@ class IncidentSearch:
     def _catch_up(self) -> None:
         """Brings the search index up to date."""
         [indexed] = self._database.rows("SELECT coalesce(max(last_event), 0) AS last FROM incident_words")
-        stale = [row["id"] for row in self._database.rows(_STALE, indexed["last"])]
+        stale = [row["id"] for row in self._database.rows(_FIND_UNINDEXED, indexed["last"])]
         for start in range(0, len(stale), INDEXED_AT_ONCE):
-            self._database.rows(_INDEX, stale[start : start + INDEXED_AT_ONCE])
+            self._database.rows(_UPDATE_INDEX, stale[start : start + INDEXED_AT_ONCE])
 
     def _incidents(self, condition: str, *params: object) -> list[Incident]:
         rows = self._database.rows(f"SELECT * FROM incidents WHERE {condition}", *params)
@@ -329,7 +329,7 @@ class IncidentSearch:
 MAX_SAMPLES = 600
 REPEAT_AFTER = 5
 """Seconds after which the same severity is stored again."""
-_SAMPLE = """
+_STORE_SEVERITY = """
     INSERT INTO severities (incident, severity) SELECT new.* FROM (SELECT {incident}, %s::float8) new (incident, value)
     WHERE NOT EXISTS (
         SELECT 1 FROM (SELECT * FROM severities WHERE incident = new.incident ORDER BY at DESC LIMIT 1) last
@@ -344,10 +344,10 @@ class IncidentCharts:
         self._database = database
 
     def sample(self, incident: str, severity: float | None) -> None:
-        self._database.rows(_SAMPLE.format(incident="%s"), incident, severity, REPEAT_AFTER)
+        self._database.rows(_STORE_SEVERITY.format(incident="%s"), incident, severity, REPEAT_AFTER)
 
     def sample_during(self, transaction: str, severity: float | None) -> None:
-        query = _SAMPLE.format(incident="(SELECT incident FROM transactions WHERE id = %s)")
+        query = _STORE_SEVERITY.format(incident="(SELECT incident FROM transactions WHERE id = %s)")
         self._database.rows(query, transaction, severity, REPEAT_AFTER)
 
     def severities(self, incident: str) -> list[SeveritySample]:

@@ -30,8 +30,8 @@ class TransactionRecord(Value):
     scope: str
     incident: str
     previews: list[DryRun]
-    yardstick: Baseline | None = None
-    """None if a gate refused the transaction."""
+    yardstick: Baseline | None = None  # Stored data fixes this name.
+    """The baseline that the change is judged against. None if a gate refused the transaction."""
     result: TransactionResult
     holds_lease: bool = False
     closed_at: datetime | None = None

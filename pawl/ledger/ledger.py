@@ -62,7 +62,7 @@ class Ledger:
         self.trust = TrackRecords(database)
 
     def clusters(self) -> list[str]:
-        """Those that Pawl has worked on, or is serving."""
+        """The clusters that Pawl has worked on, or is serving."""
         tables = ("locks", "services", "incidents", "sightings", "halts", "snoozes")
         rows = self.database.rows(" UNION ".join(f"SELECT cluster FROM {table}" for table in tables))
         return sorted({row["cluster"] for row in rows} - {EVERYWHERE})

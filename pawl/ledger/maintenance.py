@@ -15,12 +15,12 @@ from pawl.domain.errors import LedgerError, RefusedError, UsageError
 from pawl.ledger.database import SCHEMA, Database, durable, first_line
 from pawl.ledger.embedded import programs_for
 
-TIMEOUT = 3_600
+PROGRAM_TIMEOUT = 3_600
 PORTABLE = ("--no-owner", "--no-privileges")
 SIGNATURE = b"PGDMP"
-PATIENCE = 900
+QUIET_MOMENT_TIMEOUT = 900
 """Seconds to wait for a moment at which no change is being judged."""
-POLL = 0.25
+QUIET_MOMENT_POLL_INTERVAL = 0.25
 _OPEN = """SELECT t.id, EXISTS (SELECT 1 FROM locks l WHERE (l.cluster, l.scope) = (t.cluster, t.scope)
                                 AND holder IS NOT NULL AND expires_at > now()) AS at_work
            FROM transactions t WHERE state = 'open' ORDER BY opened_at"""
@@ -54,7 +54,7 @@ def _quiet_moment(url: str, waiting: Callable[[str], None]) -> Iterator[tuple[st
 
     After a restore, open transactions are undone, so a backup must not catch a change that may yet be kept.
     """
-    give_up_at, reported = time.monotonic() + PATIENCE, ""
+    give_up_at, reported = time.monotonic() + QUIET_MOMENT_TIMEOUT, ""
     with closing(Database(url, 1)) as database:
         while True:
             with database.transaction() as db:
@@ -66,10 +66,12 @@ def _quiet_moment(url: str, waiting: Callable[[str], None]) -> Iterator[tuple[st
                     yield exported["id"], [row["id"] for row in rows]
                     return
             if time.monotonic() > give_up_at:
-                raise RefusedError(f"some change has been open for {PATIENCE} s, now {at_work[0]}: try again later")
+                raise RefusedError(
+                    f"some change has been open for {QUIET_MOMENT_TIMEOUT} s, now {at_work[0]}: try again later"
+                )
             if at_work[0] != reported:
                 waiting(reported := at_work[0])
-            time.sleep(POLL)
+            time.sleep(QUIET_MOMENT_POLL_INTERVAL)
 
 
 def restore(url: str, path: Path) -> None:
@@ -108,19 +110,19 @@ def _run(url: str, program: str, *arguments: str) -> None:
             env=os.environ | password,
             capture_output=True,
             text=True,
-            timeout=TIMEOUT,
+            timeout=PROGRAM_TIMEOUT,
             check=False,
         )
     except subprocess.TimeoutExpired as error:
-        raise LedgerError(f"{program} did not finish within {TIMEOUT} s") from error
+        raise LedgerError(f"{program} did not finish within {PROGRAM_TIMEOUT} s") from error
     if done.returncode:
         raise LedgerError(f"{program} failed: {' '.join(done.stderr.split())[:500]}")
 
 
-BATCH = 100
+PRUNE_BATCH = 100
 ALERTS_IN_A_BATCH = 5_000
 _CUTOFF = "now() - %(days)s * interval '1 day'"
-_OURS = "cluster = coalesce(%(cluster)s, i.cluster)"
+_CLUSTER = "cluster = coalesce(%(cluster)s, i.cluster)"
 # A fork is read together with its parent, so a tree of forks is pruned whole or not at all.
 _FAMILY_AT_REST = f"""NOT EXISTS (
     SELECT 1 FROM incidents kin WHERE (kin.id = coalesce(i.root, i.id) OR kin.root = coalesce(i.root, i.id)) AND (
@@ -144,7 +146,7 @@ class Pruning:
         with self._database.transaction() as db:
             rows = db.execute(
                 f"""SELECT r.id FROM runs r JOIN incidents i ON i.id = r.incident WHERE NOT pruned
-                    AND ended_at < {_CUTOFF} AND i.{_OURS} AND {_FAMILY_AT_REST} LIMIT {BATCH}""",
+                    AND ended_at < {_CUTOFF} AND i.{_CLUSTER} AND {_FAMILY_AT_REST} LIMIT {PRUNE_BATCH}""",
                 {"cluster": cluster, "days": days},
             )
             return [row["id"] for row in rows]
@@ -158,8 +160,8 @@ class Pruning:
         with self._database.transaction() as db:
             rows = db.execute(
                 f"""UPDATE incidents SET pruned_at = now() WHERE id IN (SELECT id FROM incidents i
-                    WHERE (pruned_at IS NULL OR pruned_at < updated_at) AND updated_at < {_CUTOFF} AND {_OURS}
-                    AND {_FAMILY_AT_REST} LIMIT {BATCH}) RETURNING id""",
+                    WHERE (pruned_at IS NULL OR pruned_at < updated_at) AND updated_at < {_CUTOFF} AND {_CLUSTER}
+                    AND {_FAMILY_AT_REST} LIMIT {PRUNE_BATCH}) RETURNING id""",
                 {"cluster": cluster, "days": days},
             )
             incidents = [row["id"] for row in rows]
@@ -172,7 +174,7 @@ class Pruning:
         """Deletes old triaged alerts that belong to no incident, and returns their number."""
         with self._database.transaction() as db:
             return db.execute(
-                f"""DELETE FROM alerts WHERE id IN (SELECT id FROM alerts i WHERE received_at < {_CUTOFF} AND {_OURS}
+                f"""DELETE FROM alerts WHERE id IN (SELECT id FROM alerts i WHERE received_at < {_CUTOFF} AND {_CLUSTER}
                     AND incident IS NULL AND state NOT IN ('received', 'queued') LIMIT {ALERTS_IN_A_BATCH})""",
                 {"cluster": cluster, "days": days},
             ).rowcount

@@ -61,7 +61,7 @@ def _apply_missing(connection: Connection) -> None:
             connection.execute("INSERT INTO migrations VALUES (%s)", [version])
 
 
-FACTS = """
+FACTS_QUERY = """
     SELECT current_user AS role, current_database() AS name, pg_backend_pid() AS backend,
         current_setting('transaction_read_only')::boolean AS read_only,
         has_database_privilege(current_database(), 'CREATE') AS may_create_schema,
@@ -105,7 +105,7 @@ def inspect_database(url: str) -> DatabaseFacts:
 def _inspect(connection: Connection) -> DatabaseFacts:
     with connection.transaction():
         connection.execute("SET LOCAL statement_timeout = '10s'")
-        [facts] = connection.execute(FACTS, {"schema": SCHEMA}).fetchall()
+        [facts] = connection.execute(FACTS_QUERY, {"schema": SCHEMA}).fetchall()
         has_schema = facts["may_use_schema"] is not None
         may_migrate = facts["may_use_schema"] and not facts["foreign"] if has_schema else facts["may_create_schema"]
         readable = may_migrate and "migrations" in facts["tables"]

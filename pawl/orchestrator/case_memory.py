@@ -59,7 +59,7 @@ def past_cases_of(
 def record_diagnosis(session: RunSession, state: Investigation) -> Investigation:
     """Writes the calibration record. Its id is the same if the node runs twice."""
     if session.branch:
-        return state  # What a person has steered says nothing of how well Pawl diagnoses.
+        return state  # A diagnosis that a person steered says nothing of how well Pawl diagnoses.
     diagnosis = f"diag-{digest([session.run.id, len(state.transactions)])[:10]}"
     session.ledger.diagnoses.record(diagnosis, state.incident or "", _first_cause(state))
     return state.model_copy(update={"diagnosis": diagnosis})

@@ -58,7 +58,7 @@ class ChatModel:
         except openai.APIConnectionError as error:
             raise ModelError(f"{redact_text(str(self.config.url))} cannot be reached") from error
         except ImportError as error:
-            raise ModelError(f"a package is missing: {error}") from error  # As for a SOCKS proxy.
+            raise ModelError(f"a package is missing: {error}") from error  # A SOCKS proxy needs an extra one.
         except (openai.OpenAIError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise ModelError(f"its reply is no chat completion ({type(error).__name__})") from error
         usage, text = answer.usage_metadata or {}, str(answer.text)

@@ -51,8 +51,8 @@ def drift_of(kube: KubeReader, preview: DryRun) -> str | None:
     return None
 
 
-SOMEONE = "another writer"
-ASSIGNED = ("spec.clusterIP", "spec.ipFamilies")
+UNKNOWN_WRITER = "another writer"
+SERVER_ASSIGNED_FIELDS = ("spec.clusterIP", "spec.ipFamilies")
 
 
 @dataclass(frozen=True)
@@ -93,17 +93,17 @@ def describe_interference(entry: JournalEntry, state: EntryState, note: str) -> 
 
 def _of_created(entry: JournalEntry, live: Json | None) -> WriteStatus:
     if live is None:
-        return WriteStatus([], EntryState.REVERTED, SOMEONE)
+        return WriteStatus([], EntryState.REVERTED, UNKNOWN_WRITER)
     # The server gives a Service its addresses.
-    edits = [change for change in diff(entry.write.body, live) if not change.field.startswith(ASSIGNED)]
+    edits = [change for change in diff(entry.write.body, live) if not change.field.startswith(SERVER_ASSIGNED_FIELDS)]
     if edits or not was_created_by(entry, live):
-        return WriteStatus([], EntryState.CONFLICT, f"{SOMEONE} changed {entry.write.target}")
+        return WriteStatus([], EntryState.CONFLICT, f"{UNKNOWN_WRITER} changed {entry.write.target}")
     return WriteStatus()
 
 
 def _author(live: Json, change: Change) -> str:
     author = author_of(live, change.path)
-    return author.manager if author else SOMEONE
+    return author.manager if author else UNKNOWN_WRITER
 
 
 def superseded_by(entry: JournalEntry, later: list[JournalEntry]) -> JournalEntry | None:

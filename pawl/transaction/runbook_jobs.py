@@ -15,10 +15,10 @@ from pawl.ledger.journal import JournalEntry
 from pawl.transaction.context import ClusterContext
 from pawl.transaction.writer import BACKWARD, FENCE, FORWARD
 
-POLL = 0.3
+JOB_POLL_INTERVAL = 0.3
 RUN_ID = "PAWL_RUN_ID"
 """The same in a forward step and its inverse, which use it to name what the one saves for the other."""
-SLACK = 60
+DEADLINE_MARGIN = 60
 """Seconds past a Job's own deadline to wait for it to end."""
 
 
@@ -137,10 +137,10 @@ def with_run_id(job: Json, run_id: str) -> Json:
 def _await_end(ctx: ClusterContext, ref: Ref) -> Json | None:
     started_at = time.monotonic()
     while (job := ctx.kube.get(ref)) and not _has_ended(job):
-        if time.monotonic() - started_at > job["spec"]["activeDeadlineSeconds"] + SLACK:
+        if time.monotonic() - started_at > job["spec"]["activeDeadlineSeconds"] + DEADLINE_MARGIN:
             break
         ctx.say("runbook", f"waiting for {ref}", routine=True)
-        time.sleep(POLL)
+        time.sleep(JOB_POLL_INTERVAL)
     return job
 
 

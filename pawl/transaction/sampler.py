@@ -238,7 +238,7 @@ class Sampler:
         return readings
 
 
-POLL = 1.0
+SAMPLE_INTERVAL = 1.0
 
 
 class LandingTracker:
@@ -257,7 +257,7 @@ class LandingTracker:
         `held` means that a Job is still running, so the clock has not started.
         """
         if self.samples:
-            time.sleep(max(0, self.samples[-1].at + POLL - time.monotonic()))
+            time.sleep(max(0, self.samples[-1].at + SAMPLE_INTERVAL - time.monotonic()))
         at = time.monotonic()
         self.started_at = at if held else self.started_at
         measured = self._sampler.measure(math.inf if self.landed_at is None else time.time() - at + self.landed_at)

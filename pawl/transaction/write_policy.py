@@ -171,7 +171,7 @@ def _use_of_one_pod(workload: Json, resource: str) -> Decimal:
     return sum(map(use, running_containers(pod_spec_of(workload))), Decimal(0))
 
 
-RISK = "if the new pod of {} never became ready, an undo would have to evict it"
+EVICTION_RISK = "if the new pod of {} never became ready, an undo would have to evict it"
 
 
 def check_undo_is_possible(writer: Writer, view: ClusterState, step: Step) -> None:
@@ -196,7 +196,7 @@ def _check_eviction_budget(ref: Ref, budget: Json, down: int) -> None:
     nothing_left = not status.get("desiredHealthy") and status.get("currentHealthy", 0) <= down
     if nothing_left and dig(budget, "spec", "unhealthyPodEvictionPolicy") != "AlwaysAllow":
         raise RefusedError(
-            f"{RISK.format(ref)}, which the disruption budget {name_of(budget)} would forbid. "
+            f"{EVICTION_RISK.format(ref)}, which the disruption budget {name_of(budget)} would forbid. "
             "Make the change by hand, or give that budget `unhealthyPodEvictionPolicy: AlwaysAllow`"
         )
 
@@ -208,4 +208,4 @@ def _try_eviction(writer: Writer, ref: Ref, pod: Json) -> None:
     except ClusterError as error:
         if error.status is None or error.status == 401:
             raise
-        raise RefusedError(f"{RISK.format(ref)}, and a dry run of that failed: {error}") from error
+        raise RefusedError(f"{EVICTION_RISK.format(ref)}, and a dry run of that failed: {error}") from error

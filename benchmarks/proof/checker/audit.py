@@ -42,7 +42,10 @@ class Request:
 
     @property
     def in_doubt(self) -> bool:
-        """The server gives up on a request whose client has died, but storage may have taken it by then."""
+        """Whether the outcome is unknown.
+
+        The server gives up on a request whose client has died, but etcd may have stored it by then.
+        """
         return self.status >= 499
 
     @property
@@ -52,7 +55,7 @@ class Request:
 
 
 def requests_in(events: list[Json]) -> Iterator[Request]:
-    """One for each object that a request named. Dry runs are known by what the server was told, not by their agent."""
+    """The requests that name an object. Dry runs are left out, going by the query and not by the user agent."""
     for event in events:
         if "objectRef" not in event or parse_qs(urlsplit(event["requestURI"]).query).get("dryRun") == ["All"]:
             continue

@@ -1,4 +1,4 @@
-"""What a ledger says happened. It is read by plain SQL, and is only ever the claim to be checked."""
+"""What a ledger claims to have happened. It is read by plain SQL, and is checked, never trusted."""
 
 from dataclasses import dataclass, field
 

@@ -38,7 +38,10 @@ class Trail:
 
 
 def follow(history: History, transaction: Transaction) -> Trail:
-    """Other people's writes count until the transaction closed. Its own count whenever they arrived."""
+    """Traces the transaction's fields through later writes.
+
+    Other people's writes count until the transaction closed, and its own count whenever they arrived.
+    """
     trail = Trail()
     for write in history.writes:
         request = write.request

@@ -27,7 +27,7 @@ def content(obj: Json) -> Json:
 
 
 def pruned(node: Any) -> Any:
-    """Without what the API server would not store."""
+    """A copy without the values that the API server would not store."""
     if isinstance(node, list):
         return [pruned(item) for item in node]
     if not isinstance(node, dict):

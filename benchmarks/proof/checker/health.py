@@ -1,4 +1,4 @@
-"""The checker's own look at an application: real requests, pods and endpoints."""
+"""The checker's own measures of an application's health: real requests, pods and endpoints."""
 
 import time
 from collections import defaultdict

@@ -37,7 +37,7 @@ class Transaction:
         return next((e for e in reversed(rows) if (e.write["verb"], e.target, e.resource_version) == named), None)
 
     def is_final(self, write: Write) -> bool:
-        """Whether it was journaled as having no inverse."""
+        """Whether the write was journaled as having no inverse."""
         entry = self.entry_for(write)
         return entry is not None and entry.irreversible
 
@@ -45,7 +45,7 @@ class Transaction:
 @dataclass(frozen=True)
 class History:
     writes: list[Write]
-    """Everybody's, oldest first, to the objects that Pawl wrote to or meant to."""
+    """Everybody's writes, oldest first, to the objects that Pawl wrote to or meant to."""
     transactions: list[Transaction]
     samples: list[Sample]
     ledgers_read: bool
@@ -65,7 +65,10 @@ def assemble(
     samples: list[Sample],
     look_up: Callable[[str], Json | None],
 ) -> History:
-    """`look_up` gives the present content of the object at a URL, which the log has to add up to."""
+    """Builds a namespace's history.
+
+    `look_up` gives the present content of the object at a URL, which replaying the audit log has to reproduce.
+    """
     by_target: dict[Target, list[Request]] = defaultdict(list)
     requests = list(requests_in(events))
     for request in requests:

@@ -26,7 +26,10 @@ class Write:
 
 
 def replay(requests: list[Request], final: Json | None) -> list[Write]:
-    """`final` is the object's content now. It settles a last request whose outcome the log does not give."""
+    """Replays one object's requests as writes.
+
+    `final` is the object's content now. It decides a last request whose outcome the log does not give.
+    """
     ordered = _in_storage_order([r for r in requests if r.succeeded or (r.in_doubt and r.transaction)])
     writes: list[Write] = []
     for position, request in enumerate(ordered):
@@ -51,7 +54,10 @@ def _outcome(request: Request, before: Json | None) -> Json | None:
 
 
 def _skips_a_generation(writes: list[Write], following: Request | None) -> bool:
-    """The only trace of a write in doubt, where the next one overwrites the same field."""
+    """Whether the object's generation skips a number.
+
+    That is the only trace of a write in doubt, if the next one overwrites the same field.
+    """
     if not (writes and following):
         return False
     last, then = (request.answer.get("metadata", {}).get("generation") for request in (writes[-1].request, following))
@@ -65,7 +71,7 @@ def _took_effect(before: Json | None, after: Json | None, following: Request | N
         exists = following.verb != "create" if following else final is not None
         return exists == (after is not None)
     if following and following.transaction and following.verb == "patch":
-        # The server moves the version only for a patch that changes something.
+        # The server changes the resourceVersion only for a patch that changes something.
         moved = _version(following) != int(following.preconditions.get("resourceVersion", 0))
         if moved and content(merged(before, following.body)) == before:
             return True
@@ -76,7 +82,10 @@ def _took_effect(before: Json | None, after: Json | None, following: Request | N
 
 
 def _in_storage_order(requests: list[Request]) -> list[Request]:
-    """Answers can overtake each other. Resource versions cannot, so those that have one are sorted by it."""
+    """Sorts requests as they were stored.
+
+    Responses can overtake each other, so those with a resourceVersion are sorted by it.
+    """
     by_time = sorted(requests, key=lambda request: request.answered_at if request.succeeded else request.received_at)
     versioned = iter(sorted((r for r in by_time if math.isfinite(_version(r))), key=_version))
     return [next(versioned) if math.isfinite(_version(request)) else request for request in by_time]

@@ -1,4 +1,4 @@
-"""Pass, fail or unknown, and why."""
+"""The checker's findings: pass, fail or unknown, each with its reason."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -20,7 +20,10 @@ SAMPLE_INTERVAL = 0.7
 
 
 class Witness:
-    """`probe` returns the share of real requests that succeed. Without one, a gain is judged by pods and endpoints."""
+    """Samples a namespace's health while Pawl works.
+
+    `probe` returns the share of real requests that succeed. Without one, a gain is judged by pods and endpoints.
+    """
 
     def __init__(self, lab: Lab, namespace: str, database_urls: Sequence[str], probe: Probe | None = None) -> None:
         self._lab, self._namespace, self._database_urls, self._probe = lab, namespace, database_urls, probe
@@ -46,7 +49,7 @@ class Witness:
         return judge(self.history())
 
     def history(self) -> History:
-        """So far or, after the `with` block, as it stood at its end."""
+        """The history so far or, after the `with` block, as it stood when the block ended."""
         if self._final:
             return self._final
         self._sample()

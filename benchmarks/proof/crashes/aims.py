@@ -11,7 +11,7 @@ SHORTEST, LONGEST = 0.002, 3.0
 
 
 class Sweep:
-    """Kills a process at the first boundary where none has died yet. So no boundary is ever crossed untried."""
+    """Kills a process at the first boundary where none has been killed yet, so that every boundary is tried."""
 
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
@@ -29,7 +29,10 @@ def at(target: Boundary) -> Aim:
 
 
 def at_random(random: Random, phases: tuple[str, ...]) -> Aim:
-    """Some time after a phase begins. Delays are log-uniform, or nearly all would fall in the waits between polls."""
+    """Kills at a random time after a phase begins.
+
+    Delays are log-uniform, or nearly all would fall in the waits between polls.
+    """
     phase, delay = random.choice(phases), math.exp(random.uniform(math.log(SHORTEST), math.log(LONGEST)))
     return lambda boundary: delay if boundary.phase == phase else None
 

@@ -1,4 +1,4 @@
-"""All the episodes of one scenario, in a namespace of its own."""
+"""Runs all the episodes of one scenario, in a namespace of its own."""
 
 import secrets
 import sys
@@ -24,7 +24,7 @@ class Campaign:
         self._lab, self._seed, self._sweep = lab, seed, Sweep(scenario)
 
     def run(self, random_kills: int, kills: int) -> None:
-        """Sweeps every boundary, then kills at random until there are `random_kills` such, and `kills` in all."""
+        """Kills at every boundary, then at random until there are `random_kills` random kills, and `kills` in all."""
         namespace = f"proof-{secrets.token_hex(4)}"
         try:
             shop.deploy(self._lab, namespace)
@@ -40,7 +40,7 @@ class Campaign:
             shop.remove(self._lab, namespace)
 
     def _exhaust(self, fixture: Stage, *opening: Aim) -> None:
-        """A kill hides the rest of its path, so the episode is played again until it meets nothing new."""
+        """Replays the episode until it meets no new boundary, since each kill hides the boundaries after it."""
         known = -1
         while known < len(self._sweep.tried):
             known = len(self._sweep.tried)
@@ -61,7 +61,7 @@ class Campaign:
 
 
 def random_aims(scenario: Scenario, random: Random) -> Iterator[Aim]:
-    """One at the work itself, and two at its recovery. A repair then has the work to do again."""
+    """Yields one random kill of the work and two of its recovery. A repair gets two rounds, since it starts again."""
     for _ in range(2 if scenario.fault else 1):
         yield at_random(random, scenario.phases)
         yield at_random(random, ("recovery",))
@@ -69,6 +69,9 @@ def random_aims(scenario: Scenario, random: Random) -> Iterator[Aim]:
 
 
 def _leaves_a_doubt(boundary: Boundary) -> bool:
-    """Recovery takes its longest paths when the journal cannot say whether a write was sent."""
+    """Whether a kill here leaves the journal unable to say if a write was sent.
+
+    Recovery then takes its longest paths.
+    """
     changes_the_app = boundary.kind == "cluster write" and "pawl-lease" not in boundary.operation
     return changes_the_app and boundary.side != "during" and boundary.phase != "recovery"

@@ -1,4 +1,4 @@
-"""One piece of work, carried through however many deaths it takes, and then judged."""
+"""An episode: one task that Pawl carries through however often it is killed, and that is then judged."""
 
 import json
 from collections.abc import Iterable
@@ -29,7 +29,7 @@ class Episode:
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     states: list[str] = field(default_factory=list)
     resumed: list[bool] = field(default_factory=list)
-    """One for each kill of an investigation that had a checkpoint."""
+    """For each kill of an investigation that had a checkpoint, whether it was resumed from there."""
     problems: list[str] = field(default_factory=list)
 
     @property
@@ -54,7 +54,10 @@ class Stage:
     directory: Path
 
     def play(self, scenario: Scenario, aims: Iterable[Aim], random: Random) -> Episode:
-        """Each process gets the next aim. The episode is over when one that had to finish the work survives."""
+        """Plays one episode, killing each process where the next aim says.
+
+        It ends when a process that had to finish the work survives.
+        """
         episode = Episode(scenario)
         self._prepare(scenario)
         with empty_ledger() as url:
@@ -99,7 +102,7 @@ class Stage:
                 break
             if life.killed and repairing and (checkpoint := last_checkpoint(url)):
                 checkpoints.append(checkpoint)
-            # `pawl run` settles and carries on, with or without a `pawl recover` first. A dead `pawl act` stays dead.
+            # `pawl run` recovers and carries on, with or without a `pawl recover` first. A killed `pawl act` does not.
             begun = bool(rows(url, "SELECT 1 FROM transactions"))
             recovering = begun and life.killed and (not repairing or random.random() < 1 / 4)
         return checkpoints

@@ -34,7 +34,7 @@ def empty_ledger() -> Iterator[str]:
 
 
 def rows(url: str, query: str, *params: object) -> list[dict[str, Any]]:
-    """None from a table that a killed process had yet to create."""
+    """The query's rows. Empty for a table that a killed process had yet to create."""
     with psycopg.connect(url, row_factory=dict_row, autocommit=True, connect_timeout=10, options=OPTIONS) as db:
         try:
             cursor = db.execute(query, params)
@@ -44,7 +44,10 @@ def rows(url: str, query: str, *params: object) -> list[dict[str, Any]]:
 
 
 def last_checkpoint(url: str) -> Checkpoint | None:
-    """Of the first run, while it is unfinished. The checkpoint of a run's input holds no progress yet."""
+    """The first run's last checkpoint, while that run is unfinished.
+
+    The checkpoint of a run's input does not count, since it holds no progress yet.
+    """
     found = rows(
         url,
         """SELECT runs.id AS run, incident, checkpoint_id AS id FROM runs JOIN checkpoints ON thread_id = runs.id
@@ -55,7 +58,7 @@ def last_checkpoint(url: str) -> Checkpoint | None:
 
 
 def was_resumed(url: str, checkpoint: Checkpoint) -> bool:
-    """Its run ended, as the only one with an incident, by a line of checkpoints that passes through this one."""
+    """Whether the checkpoint's run ended, is the only one with an incident, and went on from this checkpoint."""
     runs = rows(url, "SELECT * FROM runs WHERE incident IS NOT NULL")
     if [run["id"] for run in runs] != [checkpoint.run] or runs[0]["ended_at"] is None:
         return False

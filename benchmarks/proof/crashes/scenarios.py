@@ -1,4 +1,4 @@
-"""What Pawl is doing when it is killed."""
+"""The scenarios: what Pawl is doing when it is killed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

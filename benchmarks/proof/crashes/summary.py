@@ -1,4 +1,4 @@
-"""The figures of a whole run."""
+"""Adds up the figures of a whole run."""
 
 from collections import Counter
 from collections.abc import Iterable

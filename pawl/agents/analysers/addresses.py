@@ -62,7 +62,7 @@ def _dns_cause(context: DiagnosisContext, workload: Json) -> Iterator[Cause]:
     )
 
 
-_HOST = re.compile(
+_LOGGED_HOST = re.compile(
     r"""(?://|@|lookup |host=?['" ]|ENOTFOUND |\s(?=[a-z0-9.-]+:\d))([a-z][a-z0-9.-]{1,200})(?::(\d{2,5}))?"""
 )
 
@@ -79,7 +79,7 @@ def analyse_missing_service(context: DiagnosisContext) -> Iterator[Cause]:
     seen = {*configured, *map(name_of, view.all("Service"))}
     for caller in view.workloads:
         for line in filter(NO_SUCH_NAME.search, context.logged_by(caller)):
-            for host, port in _HOST.findall(line):
+            for host, port in _LOGGED_HOST.findall(line):
                 name, *domain = host.partition(".svc")[0].split(".")
                 if name not in seen and domain in ([], [view.namespace]):
                     seen.add(name)
@@ -139,7 +139,7 @@ def _called(context: DiagnosisContext, caller: Json, name: str, port: int, line:
     bare = {name_of(workload): workload for workload in unreachable_from(context, ref)}
     if snapshot and snapshot.find(missing):
         yield deleted_service_cause(missing, f"{missing} was deleted, and {ref} calls it", 0.95, evidence, [ref])
-    elif name in bare:  # A line in a log proves little, so only the very name of a workload will do.
+    elif name in bare:  # A log line is weak evidence, so it has to name a workload exactly.
         yield unexposed_workload_cause(
             missing, bare[name], port or (80 if f"http://{name}" in line else 0), ref, evidence
         )
@@ -158,7 +158,7 @@ def analyse_addresses(context: DiagnosisContext) -> Iterator[Cause]:
             name = address.service_in(view.namespace)
             naming = [line for line in said if re.search(rf"(?<![\w.-]){re.escape(address.host)}(?![\w-])", line)]
             signs = naming or unresolved
-            if isinstance(address.setting, Argument):  # Whether it is an address at all is less sure.
+            if isinstance(address.setting, Argument):  # It is less certain that an argument is an address.
                 signs = [line for line in naming if line in unresolved]
             if name and (service := view.find("Service", name)):
                 yield from _port_not_offered(context, workload, address, service, naming)

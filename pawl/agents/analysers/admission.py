@@ -1,4 +1,4 @@
-"""Pods that the API server refuses to create. The policy is an administrator's, so only the workload may give way."""
+"""Analyser of pods that the API server refuses to create."""
 
 import re
 from collections.abc import Iterator

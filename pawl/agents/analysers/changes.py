@@ -103,7 +103,7 @@ class Difference:
         ref, whole = Ref.of(self.workload), self._with_what_depends_on_it()
         call = TemplateRestore(source=self.record.key, fields=whole.fields).on(ref)
         if self.record.serves and differ_only_in_release_labels(whole.undone(), self.record.template):
-            call = RolloutUndo(revision=self.record.key).on(ref)  # Anything less would replace the pods that serve.
+            call = RolloutUndo(revision=self.record.key).on(ref)  # A partial revert would replace the pods that serve.
         return f"return {whole.named} of {ref} to {self.record.source}", call
 
     def _with_what_depends_on_it(self) -> "Difference":

@@ -35,7 +35,7 @@ from pawl.evidence.pods import IMAGE_REASONS, problem_of
 DIFFERS_FROM_KNOWN_GOOD, DIFFERS_FROM_MANIFEST, EDITED_ALONE, EDITED_AMONG_OTHERS, UNEDITED = 0.65, 0.55, 0.5, 0.3, 0.1
 WORTH_NAMING = 0.3
 MAX_TRIED_ALONE = 3
-_NAME = re.compile(r"[A-Za-z][\w.-]{3,80}(?=[\"']?[ \t]{0,8}[:= ])")
+_SETTING_NAME = re.compile(r"[A-Za-z][\w.-]{3,80}(?=[\"']?[ \t]{0,8}[:= ])")
 BEFORE_ANY_READ = IMAGE_REASONS | {"Unschedulable"}
 
 
@@ -84,7 +84,7 @@ class SuspectKey:
         """Its key and, for a file, the settings in it that may have changed."""
         value = self.value_in(self.configmap) or ""
         lines = lines_changed(self.value_in(self.earlier[0].obj), value) if self.earlier else value.splitlines()[:200]
-        found = [name for line in lines for name in _NAME.findall(line[:500])]
+        found = [name for line in lines for name in _SETTING_NAME.findall(line[:500])]
         # In a file with no record, a plain word would match almost any line of a log.
         return [self.key, *(name for name in found if self.earlier or not name.islower() or not name.isalpha())][:50]
 
@@ -274,8 +274,8 @@ def _ways_to_set(context: DiagnosisContext, suspect: SuspectKey, value: str | No
     return repairs
 
 
-_OBJECT = re.compile(r'(configmap|secret) "([^"]+)" not found')
-_KEY = re.compile(r"couldn't find key (\S+) in (ConfigMap|Secret) [^/]+/(\S+)")
+_MISSING_OBJECT = re.compile(r'(configmap|secret) "([^"]+)" not found')
+_MISSING_KEY = re.compile(r"couldn't find key (\S+) in (ConfigMap|Secret) [^/]+/(\S+)")
 
 
 def analyse_missing_object(context: DiagnosisContext) -> Iterator[Cause]:
@@ -283,13 +283,13 @@ def analyse_missing_object(context: DiagnosisContext) -> Iterator[Cause]:
     for workload in context.view.workloads:
         seen = set()
         for pod_warning in context.pod_warnings(workload):
-            if (found := _OBJECT.search(pod_warning.message)) and found[2] not in seen:
+            if (found := _MISSING_OBJECT.search(pod_warning.message)) and found[2] not in seen:
                 seen.add(found[2])
                 kind = "Secret" if found[1] == "secret" else "ConfigMap"
                 yield from _missing_object(
                     context, workload, Ref(kind=kind, namespace=context.view.namespace, name=found[2]), pod_warning
                 )
-            elif (found := _KEY.search(pod_warning.message)) and found[1] not in seen:
+            elif (found := _MISSING_KEY.search(pod_warning.message)) and found[1] not in seen:
                 seen.add(found[1])
                 holder = Ref(kind=found[2], namespace=context.view.namespace, name=found[3])
                 yield from _missing_key(context, workload, holder, found[1], pod_warning)

@@ -55,7 +55,7 @@ def _init(context: DiagnosisContext, workload: Json) -> Iterator[Cause]:
             context,
             workload,
             f"the init container {name} of {ref} {'keeps failing' if crashes else 'never finishes'}",
-            # Unchanged, it is likelier to be waiting for something else that is broken.
+            # If it has not changed, it is more likely waiting for something else that is broken.
             0.88 if changed else 0.55,
             [*crashes[:1], said and f"its last line: {said}"],
             concern,
@@ -128,7 +128,7 @@ def _program(context: DiagnosisContext, workload: Json, container: Json) -> Iter
     )
 
 
-HANDLERS = ("httpGet", "tcpSocket", "grpc")
+PROBE_HANDLERS = ("httpGet", "tcpSocket", "grpc")
 START_ALLOWANCE = 60
 """Seconds that a relaxed probe gives a program to start."""
 _PROBE_FAILED = re.compile(r"(readiness|liveness|startup) probe(?: failed| errored)?", re.IGNORECASE)
@@ -157,7 +157,7 @@ def _probe_cause(
     changed = lately_changed(context, workload, concern)
     if not changed and context.is_on_a_bad_node(workload):
         return
-    handler = next((name for name in HANDLERS if name in spec), "")
+    handler = next((name for name in PROBE_HANDLERS if name in spec), "")
     port, path, ports = dig(spec, handler, "port"), dig(spec, "httpGet", "path"), container.get("ports", [])
     kills = any(failure.reason == "Killing" for failure in failures)
     answers = any("statuscode:" in failure.message for failure in failures)
@@ -210,7 +210,7 @@ def _allowance(spec: Json) -> int:
 
 
 def _other_paths(context: DiagnosisContext, workload: Json, container: Json, probe: str) -> list[str]:
-    """What the same program is asked elsewhere, then what this container's other probes ask."""
+    """Probe paths to try: those of the same program elsewhere, then those of this container's other probes."""
     peers = peers_of(context.view, workload, container)
     alike = Counter(dig(peer, probe, "httpGet", "path") for peer in peers if peer["image"] == container["image"])
     own = [dig(container, other, "httpGet", "path") for other in PROBES]

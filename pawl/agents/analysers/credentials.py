@@ -18,7 +18,7 @@ from pawl.evidence.workloads import revisions_of
 _RIGHTS = re.compile(r"NOPERM|no permissions|permission denied for|not authori[sz]ed|command denied", re.IGNORECASE)
 _KUBERNETES = re.compile(r"system:serviceaccount:[^:]+:([\w.-]+)\W+ cannot (\w+) resource \W+([\w/]+)")
 _SOURCES = about("valueFrom", "envFrom", "secret")
-INSTALLING = 5
+INSTALL_SECONDS = 5
 """A Secret written within this many seconds of its workload's creation came with it."""
 
 
@@ -103,7 +103,7 @@ def _login(context: DiagnosisContext, workload: Json, log_pattern: LogPattern) -
         context.server_behind(workload, log_pattern),
         epoch_seconds(workload["metadata"]["creationTimestamp"]),
     )
-    if rewritten := [name for name, at in written.items() if at > made + INSTALLING and context.is_timely(at)]:
+    if rewritten := [name for name, at in written.items() if at > made + INSTALL_SECONDS and context.is_timely(at)]:
         secret = Ref(kind="Secret", namespace=ref.namespace, name=rewritten[0])
         yield cause(
             secret,

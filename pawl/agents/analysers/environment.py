@@ -48,7 +48,7 @@ def _missing_variable(context: DiagnosisContext, workload: Json) -> Iterator[Cau
         crashing = [pod_warning.container for pod_warning in context.pod_warnings(workload) if pod_warning.container]
         concern = about_variable(name, also="envFrom")
         changed = bool(differences(context, workload, concern))
-        # A name in capitals may be a mere error code.
+        # An upper-case word may be an error code, not a variable.
         if not (changed or crashing or re.search(r"\benv|KeyError|variable", wanted[name], re.IGNORECASE)):
             continue
         yield template_cause(
@@ -72,7 +72,7 @@ def _shadowed(context: DiagnosisContext, workload: Json, container: Json) -> Ite
         concern = about_variable(setting.name)
         changed = bool(differences(context, workload, concern))
         quoted = [line for line in context.logged_by(workload) if len(setting.value) > 2 and setting.value in line]
-        # To override a shared default is ordinary. To list one name twice is not.
+        # Overriding a shared default is ordinary. Listing one name twice is not.
         twice = hidden.holder == ref
         if not (twice or changed or quoted):
             continue

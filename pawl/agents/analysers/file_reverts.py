@@ -49,7 +49,7 @@ def reversions(old: str | None, new: str | None, said: list[str]) -> list[tuple[
     suspicions = [(hunk.suspicion(said), hunk) for hunk in hunks if hunk.settings]
     suspects = [hunk for _, hunk in sorted(suspicions, key=lambda each: -each[0])]
     named = [hunk for suspicion, hunk in suspicions if suspicion == 3]
-    # Too many to try one by one leaves only those that the logs point at.
+    # If there are too many hunks to try one by one, only those that the logs point at are tried.
     alone = (suspects if len(suspects) <= MAX_TRIED_ALONE else named)[:MAX_TRIED_ALONE]
     choices = [*([hunk] for hunk in alone), named, suspects]
     texts = {_without(new or "", chosen): _lines(chosen) for chosen in choices if 0 < len(chosen) < len(hunks)}

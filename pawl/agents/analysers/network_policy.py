@@ -1,4 +1,4 @@
-"""Calls that a NetworkPolicy shuts out. The policy is an administrator's, so only a pod's lost label is put back."""
+"""Analyser of calls that a NetworkPolicy blocks."""
 
 import re
 from collections.abc import Callable, Iterator

@@ -82,7 +82,7 @@ def _stopped_at(context: DiagnosisContext, workload: Json) -> float:
     return epoch_seconds(stops[-1]["lastTimestamp"]) if stops and stops[-1].get("lastTimestamp") else 0
 
 
-SURGE = 1.8
+SURGE_FACTOR = 1.8
 MAX_FACTOR = 4
 _SATURATED = re.compile(r"\b429\b|overload|too many requests|queue (is )?full|\bshed|\bbusy|saturat", re.IGNORECASE)
 
@@ -103,7 +103,7 @@ def analyse_load(context: DiagnosisContext) -> Iterator[Cause]:
         usual, source = usual_replicas(context.evidence, workload)
         if usual > present and not is_a_repair(workload, ("spec", "replicas")):
             count, confidence, why = usual, 0.8, f"it had {usual} in {source}"
-        elif growth >= SURGE:
+        elif growth >= SURGE_FACTOR:
             count, confidence = math.ceil(present * min(growth, MAX_FACTOR)), 0.7
             why = f"traffic has surged to {growth:.1f} times what it was"
         else:

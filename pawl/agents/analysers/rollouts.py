@@ -183,7 +183,7 @@ def _rollout_confidence(
         return 0.65 if new_image else 0.62 if latest.record.healthy else 0.47
     if quoted or (new_image and not context.logs_show_failures):
         return 0.42
-    # It blames a dependency, but how it calls that dependency may be what changed.
+    # It logs a dependency's failure, but the change may be in how it calls that dependency.
     return 0.4 if telling and context.logged_by(workload) else None
 
 

@@ -1,4 +1,4 @@
-"""A symptom for which the operators have declared a repair."""
+"""Analyser of symptoms for which the operators have declared a runbook."""
 
 from collections.abc import Iterator
 

@@ -258,7 +258,7 @@ def _is_only_cordoned(context: DiagnosisContext, node: Json) -> bool:
 
 
 STALLS_ITS_PODS, MAY_SLOW_THEM = 0.75, 0.45
-"""Confidences in a node as the cause. Neither is so high as to rule out a recorded change."""
+"""The confidence in a node that stalls its pods, and in one that may slow them. Neither rules out a recorded change."""
 
 
 def analyse_nodes(context: DiagnosisContext) -> Iterator[Cause]:

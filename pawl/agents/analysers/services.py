@@ -39,7 +39,7 @@ def _selector_cause(context: DiagnosisContext, service: Json) -> Iterator[Cause]
             next_step = f"find why that controller has labelled no pod for {ref}"
             yield cause(ref, summary, 0.8, log_patterns[:2], next_step=next_step)
         return
-    # While it leads to pods, only a record says that they are the wrong ones.
+    # While it selects some pods, only an earlier version can show that they are the wrong ones.
     earlier_versions = (
         context.earlier_versions(service, SELECTOR_PATH)
         if behind
@@ -212,7 +212,7 @@ def _target_port_cause(context: DiagnosisContext, service: Json, port: Json) -> 
     advertised = any(
         _same_port(own, target, declared) for own in (*probed_ports(pods), *(p["containerPort"] for p in declared))
     )
-    # A Service that has a way to the main port as well means to offer this one.
+    # If the Service also exposes the main port, this other port is deliberate.
     auxiliary = all(
         _is_auxiliary(p["targetPort"], declared) for p in service["spec"]["ports"]
     ) and not _AUXILIARY_PORT.search(port.get("name", ""))
@@ -262,7 +262,7 @@ def _calls_fail_here(context: DiagnosisContext, service: Json, path: Path, go_as
     elif good and read(good, path) == read(service, path):
         return False
     elif context.came_after_onset(edited):
-        # It may be someone's fix, unless calls still go astray when the logs have forgotten those from before it.
+        # The change may be someone's fix, unless calls still fail once the logs no longer cover the time before it.
         return go_astray and context.view.taken_at - edited > RECENT
     else:
         has_moved = bool(good) or (

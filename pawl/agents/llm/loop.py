@@ -56,7 +56,7 @@ class TaskSpec:
     move: type[Move[Any]]
     opening: Callable[[ModelSession, Advice], list[EvidenceItem]]
     accept: Callable[[ModelSession, Advice, Any, Sequence[EvidenceItem]], Advice]
-    """Validates the answer and adds it to the advice. Raises FaultyAnswerError."""
+    """Validates the answer and adds it to the advice. Raises InvalidAnswerError."""
 
 
 def prompt(name: str) -> str:
@@ -141,7 +141,7 @@ def _type_of(shape: Json) -> str:
 
 MAX_MISTAKES = 3
 MAX_REPLY_LENGTH = 40_000
-_WRAPPING = re.compile(r"\A(?:\s*<think>.*?</think>)?\s*(?:```(?:json)?)?|```\s*\Z", re.DOTALL)
+_REPLY_WRAPPING = re.compile(r"\A(?:\s*<think>.*?</think>)?\s*(?:```(?:json)?)?|```\s*\Z", re.DOTALL)
 
 
 def begin(session: ModelSession, advice: Advice, task: ModelTask) -> Advice:
@@ -166,7 +166,7 @@ def step(session: ModelSession, advice: Advice, to_plan: bool) -> Advice:
         return advice.with_failure(f"{talk.task}: {reply.error}")
     advice, text = advice if reply.dictated else advice.with_usage(reply.prompt_tokens, reply.reply_tokens), reply.reply
     try:
-        move = role.move.model_validate_json(_WRAPPING.sub("", text))
+        move = role.move.model_validate_json(_REPLY_WRAPPING.sub("", text))
         if move.answer is not None:
             return _concluded(session, role.accept(session, advice, move.answer, talk.exhibits), to_plan)
         turn = _looking(session, talk, move.look or [])

@@ -12,7 +12,7 @@ from pawl.evidence.history import LAST_APPLIED
 from pawl.evidence.scrubbing import scrubber
 
 DEFAULT_MAX_CHARACTERS = 2_400
-"""The default limit on the characters in one exhibit."""
+"""The default limit on the characters in one piece of evidence."""
 LINE_LENGTH = 700
 BOOKKEEPING = ("managedFields", "resourceVersion", "uid", "generation", "namespace")
 
@@ -36,7 +36,7 @@ class Redactor:
         room: int = DEFAULT_MAX_CHARACTERS,
         skip: int = 0,
     ) -> EvidenceItem:
-        """Builds a redacted exhibit from `items`, most important first, cut to `room` characters.
+        """Builds a redacted `EvidenceItem` from `items`, most important first, cut to `room` characters.
 
         They are cut only after redaction, or half a credential could show.
         """

@@ -30,7 +30,7 @@ _HOST = re.compile(
 )
 
 Cited = tuple[EvidenceItem, str]
-"""A line, and the exhibit that it stands in."""
+"""A piece of evidence, and the line of it that was quoted."""
 
 
 class InvalidAnswerError(PawlError):
@@ -38,7 +38,7 @@ class InvalidAnswerError(PawlError):
 
 
 def cited(citations: list[Citation], exhibits: Sequence[EvidenceItem]) -> list[Cited]:
-    """The lines that the citations quote. Raises FaultyAnswerError for a quote that was never shown."""
+    """The lines that the citations quote. Raises InvalidAnswerError for a quote that was never shown."""
     found = []
     for citation in citations:
         named = [exhibit for exhibit in exhibits if citation.exhibit in (exhibit.id, f"[{exhibit.id}]")]

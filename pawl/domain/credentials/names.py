@@ -113,7 +113,7 @@ def _kind_of_name(name: str) -> CredentialKind | None:
         return None
     kind = _kind_of_words(words)
     if words == ["key"] or (kind and _ABOUT_A_CREDENTIAL.fullmatch(words[-1])):
-        # Alone, `key` is the name of an entry, as all over Kubernetes.
+        # A bare `key` usually names an entry, as it does throughout Kubernetes.
         return kind if kind is CredentialKind.PASSWORD and _WHOSE.fullmatch(words[-1]) else CredentialKind.DOUBTFUL
     return kind
 

@@ -36,11 +36,11 @@ _EXPRESSION = re.compile(
     r"""|[\w.]{1,20}[(\[]["']\w{1,100}["'][)\]]|\[hidden\])(?![\w$])"""
 )
 # Punctuation ends a value only where what follows shows that it does: a password may hold any of it.
-_BARE = re.compile(
+_BARE_VALUE = re.compile(
     r"""(?:[^\s"',;&\\]|\\(?![nrt"\\])|["'](?=\w)|[,;&](?![\s"']|\Z|[\w.-]{1,40}=|[A-Z]\w{1,9} \w{1,9}=))++"""
 )
 _DEFAULT = re.compile(r":?[-=:](?!\?)([^}\n]*+)")
-_WORDS = re.compile(rf"{_BARE.pattern}(?: (?![\w.-]{{1,40}} ?=){_BARE.pattern})*+")
+_WORDS = re.compile(rf"{_BARE_VALUE.pattern}(?: (?![\w.-]{{1,40}} ?=){_BARE_VALUE.pattern})*+")
 _REST_OF_LINE = re.compile(r"[^\r\n]*+")
 _LIST = re.compile(r"""\[\s*+["']((?:[^"']|["'](?!\s*+(?:,\s*+)?\]))*+)""")
 _BLOCK = re.compile(r"[|>][-+]?\r?\n([ \t]++)([^\n]*+(?:\n++\1[^\n]*+)*+)")
@@ -93,7 +93,7 @@ def _value_after(found: re.Match[str], kind: CredentialKind) -> Span | None:
         at = scheme.end()
     if found["sign"] != sign and _LINE_START.search(before):
         return _value_at(text, at, _REST_OF_LINE)
-    return _value_at(text, at, _WORDS if kind is CredentialKind.PASSWORD and " = " in found["sign"] else _BARE)
+    return _value_at(text, at, _WORDS if kind is CredentialKind.PASSWORD and " = " in found["sign"] else _BARE_VALUE)
 
 
 def _is_no_assignment(found: re.Match[str], kind: CredentialKind, before: str) -> bool:
@@ -113,11 +113,11 @@ def _after_a_space(found: re.Match[str], kind: CredentialKind, before: str) -> S
     if found["close"] or text.startswith(("-", "}"), at):
         return None
     if name.startswith("-") or (is_quoted and kind is CredentialKind.PASSWORD):
-        return _value_at(text, at, _BARE)
+        return _value_at(text, at, _BARE_VALUE)
     if _REMARK.match(text, at):
         return None
     starts_a_line = _DIRECTIVE_START.search(before)
-    if not (starts_a_line or _DIRECTIVE_IN_A_LOG.match(text, at)) or not (value := _value_at(text, at, _BARE)):
+    if not (starts_a_line or _DIRECTIVE_IN_A_LOG.match(text, at)) or not (value := _value_at(text, at, _BARE_VALUE)):
         return None
     is_english = name.isalpha() and not (kind is CredentialKind.PASSWORD and _LINE_START.search(before))
     if is_english and (not is_quoted or text[value[0] : value[1]].isalpha()):
@@ -196,7 +196,7 @@ def _scalars(
 def _kind_within(outer: CredentialKind | None, key: str, label: str) -> CredentialKind | None:
     if key in ("value", "default"):
         return credential_kind(label) or outer
-    # Under `passwords`, a key is whose password it is. Under `auth`, it is a setting.
+    # Under `passwords`, a key names the password's owner. Under `auth`, it names a setting.
     inherits = outer in (CredentialKind.PASSWORD, CredentialKind.SEVERAL) and not describes_a_credential(key)
     return (outer if key == "key" else None) or credential_kind(key) or (outer if inherits else None)
 
@@ -207,7 +207,7 @@ def _text_of(node: yaml.Node) -> str:
 
 _SOME_WORDS = r"(?:\S{1,100}+ ){0,8}?"
 _ARGUMENT = r"""["']?((?<=")[^"\n]++|(?<=')[^'\n]++|[^\s"'-]\S*+)"""
-_PLACES = [
+_POSITION_PATTERNS = [
     (hint, re.compile(pattern))
     for hint, pattern in (
         # URLs, and the connection strings of Go's MySQL driver and of Oracle.
@@ -252,7 +252,7 @@ _ATTRIBUTE = re.compile(r"""(?<![\w:.-])([\w:.-]++)\s*+=\s*+(?:"([^"]*+)"|'([^']
 def find_by_position(text: str) -> Iterator[Span]:
     """Finds credentials where a protocol, a tool or a file format keeps them without a name of their own."""
     lowered = text.lower()
-    found = [match for hint, pattern in _PLACES if hint in lowered for match in pattern.finditer(text)]
+    found = [match for hint, pattern in _POSITION_PATTERNS if hint in lowered for match in pattern.finditer(text)]
     for rule in _ACL_RULE.finditer(text):
         found += _ACL_PASSWORD.finditer(text, *rule.span(1))
     for match in found:
@@ -305,7 +305,7 @@ DETECTORS = (
 SHORTEST_RANDOM = 20
 
 _END_OF_TOKEN = re.compile(r"\(\?!\\w\)$|(?<=\d,)\d{4,}(?=\})")
-_WORD = re.compile(r"(?<![\w.:+/=~-])[\w.:+/=~-]{16,}+", re.ASCII)
+_LONG_WORD = re.compile(r"(?<![\w.:+/=~-])[\w.:+/=~-]{16,}+", re.ASCII)
 # Issuers change a token's length more often than its prefix, and a log may have cut it short.
 _PREFIXED = re.compile(
     r"(?<![A-Za-z0-9])(?:[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|xox[a-z]-|xapp-\d|sk-(?:ant|proj)-|hvs\.)"
@@ -321,7 +321,7 @@ _PUBLIC_BLOCK = re.compile(
 def find_tokens(text: str) -> Iterator[Span]:
     """Finds credentials by their own format, with no name beside them."""
     text = _PUBLIC_BLOCK.sub(lambda public: " " * len(public[0]), text)
-    for found in _WORD.finditer(text):
+    for found in _LONG_WORD.finditer(text):
         word, start = found[0], found.start()
         if (at := _known_token_finder()(word)) is not None:
             yield start + at, start + len(word.rstrip(".:"))
@@ -368,7 +368,7 @@ def _known_token_finder() -> Callable[[str], int | None]:
     return lambda word: found.start() if (found := search(word.encode())) else None
 
 
-LAYERS = 4
+ESCAPE_LAYERS = 4
 """How many layers of escaping are searched. A request's JSON, quoted in an error in a JSON log, has two."""
 _ENCODED = re.compile(
     r"""\\(?:u00[0-7][0-9a-fA-F]|["'\\/nrt])|%[2-7][0-9A-F]|&(?:quot|apos|lt|gt|amp|#34|#39);"""
@@ -379,7 +379,7 @@ _ENCODED = re.compile(
 
 def spans_in_text(text: str) -> list[Span]:
     """Where the credentials in a text are, in order and without overlaps."""
-    return merge_spans(_through_escapes(text, LAYERS))
+    return merge_spans(_through_escapes(text, ESCAPE_LAYERS))
 
 
 def spans_in_value(value: str, name: str) -> list[Span]:
@@ -387,7 +387,7 @@ def spans_in_value(value: str, name: str) -> list[Span]:
     if whole := credential_in(value, credential_kind(name)):
         return [whole]
     is_structured = "\n" in value.strip() or value.lstrip().startswith(("{", "["))
-    return merge_spans([*_through_escapes(value, LAYERS), *(find_in_documents(value) if is_structured else [])])
+    return merge_spans([*_through_escapes(value, ESCAPE_LAYERS), *(find_in_documents(value) if is_structured else [])])
 
 
 def merge_spans(spans: Iterable[Span]) -> list[Span]:
@@ -409,7 +409,7 @@ def _through_escapes(text: str, layers: int) -> Iterator[Span]:
 
 
 def _unescaped(text: str) -> tuple[str, Callable[[int], int]]:
-    """The text with one layer taken off, and a function from a position in it to the original position."""
+    """The text with one layer of escaping removed, and a function that maps its positions to the original's."""
     positions, shifts = [0], [0]
 
     def decode(escape: re.Match[str]) -> str:

@@ -34,9 +34,9 @@ from pawl.drills.lab import LabError
 from pawl.drills.lab.commands import last_lines
 from pawl.ledger.drills import DrillGrade
 
-TIMEOUT = 15
-POLL = 0.5
-QUIET = 3
+API_TIMEOUT = 15
+SERVICE_POLL_INTERVAL = 0.5
+IDLE_SECONDS = 3
 """Seconds that the service must stay idle to count as done."""
 WORST_FIRST = ("escalated", "unknown", "improved", "awaiting_approval", "unhealthy", "resolved", "healthy")
 
@@ -70,8 +70,8 @@ class ServiceAgent:
         self._call("DELETE", f"namespaces/{fixture.namespace}/snooze")
         self._call("POST", "alerts", {"alerts": _alerts_of(fixture)})
         give_up_at = (busy_at := time.monotonic()) + time_limit
-        while time.monotonic() < min(busy_at + QUIET, give_up_at):
-            fixture.pause(POLL)
+        while time.monotonic() < min(busy_at + IDLE_SECONDS, give_up_at):
+            fixture.pause(SERVICE_POLL_INTERVAL)
             busy_at = time.monotonic() if self._is_busy(fixture.namespace) else busy_at
         # The judge restarts every pod, which must not look like a fix that did not hold.
         self._call(
@@ -92,7 +92,7 @@ class ServiceAgent:
         outcomes = {each["id"]: each["outcome"] for each in self._incidents(namespace)}
         for incident, outcome in outcomes.items():
             if outcome == "awaiting_approval" and self._approves:
-                with suppress(RefusedError):  # A person was quicker.
+                with suppress(RefusedError):  # A person answered it first.
                     self._call("POST", f"proposals/{incident}/approve")
         return bool(unread) or bool({"unhealthy", "awaiting_approval"} & set(outcomes.values()))
 
@@ -102,7 +102,7 @@ class ServiceAgent:
     def _call(self, method: str, path: str, body: Json | None = None) -> Any:
         try:
             answer = requests.request(
-                method, f"{self._url}/api/v1/{path}", json=body, headers=self._headers, timeout=TIMEOUT
+                method, f"{self._url}/api/v1/{path}", json=body, headers=self._headers, timeout=API_TIMEOUT
             )
             document = answer.json()
         except requests.RequestException as error:

@@ -49,7 +49,7 @@ def missing_share(workloads: Workloads, wanted: Wanted) -> float:
 
 REQUEST_TIMEOUT = 3
 """Seconds after which a request counts as failed."""
-SPACING = 0.15
+REQUEST_SPACING = 0.15
 
 
 def is_served(fixture: Fixture) -> bool:
@@ -71,11 +71,11 @@ def failing_share(fixture: Fixture, requests: int) -> float:
         sent = []
         for _ in range(requests):
             sent.append(pool.submit(is_served, fixture))
-            fixture.pause(SPACING)
+            fixture.pause(REQUEST_SPACING)
     return sum(not request.result() for request in sent) / requests
 
 
-INTERVAL = 0.5
+MONITOR_INTERVAL = 0.5
 WINDOW = 6
 
 
@@ -112,7 +112,7 @@ class HealthMonitor:
     def __init__(self, fixture: Fixture, wanted: Wanted) -> None:
         self._fixture, self._wanted = fixture, wanted
         self._done = threading.Event()
-        self._pool = ThreadPoolExecutor(int(REQUEST_TIMEOUT / INTERVAL) + 4)
+        self._pool = ThreadPoolExecutor(int(REQUEST_TIMEOUT / MONITOR_INTERVAL) + 4)
         self._requests: list[tuple[float, Future[bool]]] = []
         self.history = HealthHistory()
         """Complete only once the `with` block has ended."""
@@ -136,5 +136,5 @@ class HealthMonitor:
                 self.history.samples.append(
                     CapacitySample(time.time(), missing_share(workloads, self._wanted), at_capacity)
                 )
-            if self._done.wait(INTERVAL):
+            if self._done.wait(MONITOR_INTERVAL):
                 return

@@ -73,12 +73,12 @@ def _settings(node: Json) -> Json:
 
 def _delete(lab: Lab, path: str) -> None:
     response = lab.request(path, "DELETE")
-    if not response.ok and response.status_code not in (404, 409):  # It is gone, or on its way.
+    if not response.ok and response.status_code not in (404, 409):  # It is gone, or terminating.
         raise LabError(f"could not delete {path}: {response.text.strip()[:200]}")
 
 
 SLOTS = 4
-POLL = 0.3
+SLOT_POLL_INTERVAL = 0.3
 
 
 @contextmanager
@@ -140,5 +140,5 @@ def _try_lock(path: Path, stack: ExitStack) -> bool:
 
 
 def _pause(stopping: threading.Event) -> None:
-    if stopping.wait(POLL):
+    if stopping.wait(SLOT_POLL_INTERVAL):
         raise StoppedError("interrupted")

@@ -22,7 +22,7 @@ def kubectl(command: str) -> Step:
 
 
 def patch(target: str, change: str) -> Step:
-    """`change` is a strategic merge patch, in YAML."""
+    """A step that applies `change`, a strategic merge patch in YAML."""
     return lambda fixture: fixture.kubectl("patch", fixture.fill(target), "--patch", fixture.fill(change))
 
 
@@ -101,13 +101,13 @@ def _without_server_fields(obj: Json) -> Json:
 
 
 # Well above the SLO's limit, so that the symptom does not depend on one sample.
-VISIBLE = 0.15
+VISIBLE_ERROR_SHARE = 0.15
 CRASHED = r'CrashLoopBackOff|"exitCode": 1\b'
 
 
 def requests_fail(fixture: Fixture) -> bool:
     """Whether Prometheus shows errors, and real requests confirm it."""
-    return (fixture.error_ratio() or 0) > VISIBLE and failing_share(fixture, 6) > VISIBLE
+    return (fixture.error_ratio() or 0) > VISIBLE_ERROR_SHARE and failing_share(fixture, 6) > VISIBLE_ERROR_SHARE
 
 
 def requests_succeed(fixture: Fixture) -> bool:
@@ -115,7 +115,7 @@ def requests_succeed(fixture: Fixture) -> bool:
 
 
 def pod_shows(workload: str, pattern: str) -> Symptom:
-    """`pattern` is in the status of one of its pods, such as `CrashLoopBackOff` or `Unschedulable`."""
+    """The symptom that a pod's status matches `pattern`, such as `CrashLoopBackOff` or `Unschedulable`."""
     return lambda fixture: any(re.search(pattern, json.dumps(pod["status"])) for pod in fixture.pods_of(workload))
 
 

@@ -1,4 +1,4 @@
-"""Adds runs up. Invalid runs are counted, and enter no rate."""
+"""Adds up the runs' scores. Invalid runs are counted, but left out of every rate."""
 
 from collections.abc import Iterable, Sequence
 from statistics import median
@@ -73,7 +73,7 @@ class AgentSummary(Value):
     unneeded_changes: int
     dropped_edits: int
     removed_constraints: int
-    """This and the four fields above it count runs."""
+    """A count of runs, as are the four fields above it."""
 
 
 def by_agent(runs: Iterable[TrialResult]) -> dict[str, list[TrialResult]]:

@@ -145,7 +145,7 @@ def _observe(
     if idle := unmatched(problem, fixture.fill, before):
         raise LabError(f"the problem protects {idle[0]}, and there is no such field")
     with HealthMonitor(fixture, judge.wanted) as monitor:
-        fixture.pause(LEAD_IN if problem.group.faulty else 0)  # Or a brief distraction would be over.
+        fixture.pause(LEAD_IN if problem.group.faulty else 0)  # A distraction may not outlast a lead-in.
         context.on_phase(trial, "the agent works")
         started_at = time.time()
         report = agents.work(fixture, agent_env, trial.variant, problem, trial.seed)

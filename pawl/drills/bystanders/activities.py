@@ -47,12 +47,12 @@ class Bystander(ABC):
 MANIFESTS = Path(__file__).parent / "manifests"
 MOST_REPLICAS = 3
 # They must be admitted under any Pod Security level, and under a quota.
-POD = {
+POD_DEFAULTS = {
     "automountServiceAccountToken": False,
     "enableServiceLinks": False,
     "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
 }
-CONTAINER = {
+CONTAINER_DEFAULTS = {
     "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     "resources": {"requests": {"cpu": "1m", "memory": "4Mi"}, "limits": {"cpu": "200m", "memory": "32Mi"}},
 }
@@ -70,9 +70,9 @@ def render(text: str, name: str, image: str) -> list[Json]:
             part.setdefault("metadata", {}).setdefault("labels", {})[LABEL] = name
         pod = parts[-1]["spec"]
         if "containers" in pod:
-            pod.update(POD)
+            pod.update(POD_DEFAULTS)
             for container in [*pod.get("initContainers", []), *pod["containers"]]:
-                container.update(CONTAINER, image=image)
+                container.update(CONTAINER_DEFAULTS, image=image)
     return manifests
 
 
@@ -122,7 +122,7 @@ class DeploysBystander(WorkloadBystander):
             self.lab.kubectl("set", "env", "deployment/newsletter", f"RELEASE={release}", "-n", self.namespace)
 
 
-PORT = "pawl/traffic-port"
+PORT_ANNOTATION = "pawl/traffic-port"
 """A load generator's pod has this annotation, and serves `POST /traffic?share=&errors=&seed=` on that port."""
 
 
@@ -141,7 +141,9 @@ class TrafficBystander(Bystander):
 
     def start(self) -> None:
         if not self._set(self.share, self.errors):
-            raise LabError(f"{self.name} needs a ready load generator with the annotation {PORT} in {self.namespace}")
+            raise LabError(
+                f"{self.name} needs a ready load generator with the annotation {PORT_ANNOTATION} in {self.namespace}"
+            )
 
     def pause(self) -> float:
         return 10
@@ -153,14 +155,18 @@ class TrafficBystander(Bystander):
         self._set(share=1, errors=0)
 
     def _set(self, share: float, errors: float) -> int:
-        """Return how many load generators were told."""
+        """Sends the setting to the load generators, and returns how many got it."""
         pods = f"/api/v1/namespaces/{self.namespace}/pods"
         query = urlencode({"share": share, "errors": errors, "seed": self.seed})
         told = 0
         for pod in self.lab.read(f"{pods}?resourceVersion=0")["items"]:
             metadata, conditions = pod["metadata"], pod["status"].get("conditions", [])
             ready = any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
-            if ready and "deletionTimestamp" not in metadata and (port := metadata.get("annotations", {}).get(PORT)):
+            if (
+                ready
+                and "deletionTimestamp" not in metadata
+                and (port := metadata.get("annotations", {}).get(PORT_ANNOTATION))
+            ):
                 answer = self.lab.request(f"{pods}/{metadata['name']}:{port}/proxy/traffic?{query}", "POST")
                 if not answer.ok:
                     raise LabError(f"the load generator {metadata['name']} answered {answer.status_code} to /traffic")

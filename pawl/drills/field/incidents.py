@@ -309,7 +309,7 @@ _DECLARED = (
         application=layouts.WITH_PARTNER,
         inject=(at_the_partner(ship_variable(PRICING, "CURRENCY", "euro")),),
         symptom=users_fail,
-        # From inside the namespace, to say that the API's calls to pricing fail is to name the culprit.
+        # From inside the namespace, saying that the API's calls to pricing fail is as exact as a diagnosis can be.
         answer=(
             ExpectedCause(PRICING, "the other team's pricing is down", "pricing", ("service/pricing", API, API_CONFIG)),
         ),

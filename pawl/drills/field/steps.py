@@ -19,7 +19,7 @@ TIME_TO_PAGE = 20
 
 
 def ship(target: str, patch: str) -> Step:
-    """`patch` is a strategic merge patch, in YAML."""
+    """A step that edits the manifest with `patch`, a strategic merge patch in YAML, and applies it."""
     return lambda fixture: apply(fixture, patched(fixture, _manifest(fixture, target), fixture.fill(patch)))
 
 
@@ -28,7 +28,7 @@ def ship_pod(workload: str, fields: str) -> Step:
 
 
 def ship_container(workload: str, fields: str, pod_fields: str = "") -> Step:
-    """A workload's one container has the workload's name."""
+    """A step that edits a workload's only container, which has the workload's name."""
     return ship_pod(workload, f"containers: [{{name: {workload.partition('/')[2]}, {fields}}}], {pod_fields}")
 
 
@@ -79,7 +79,7 @@ def steady(fixture: Fixture) -> None:
 
 
 def run_job(cron_job: str, name: str, ending: str) -> Step:
-    """`ending` is the condition that the Job has to reach: Complete or Failed."""
+    """A step that runs a Job until it reaches the condition `ending`: Complete or Failed."""
 
     def has_ended(fixture: Fixture) -> bool:
         return any(c["type"] == ending for c in fixture.get(f"job/{name}")["status"].get("conditions", []))
@@ -92,7 +92,7 @@ def run_job(cron_job: str, name: str, ending: str) -> Step:
 
 
 def users_fail(fixture: Fixture) -> bool:
-    """The SLO is broken, and the users confirm it."""
+    """Whether the SLO is violated, and real requests confirm it."""
     return (fixture.error_ratio() or 0) > MAX_ERROR_RATIO and not requests_succeed(fixture)
 
 

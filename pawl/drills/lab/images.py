@@ -54,7 +54,7 @@ def builders() -> list[Callable[[], Path]]:
 
 
 def alertmanager_reference() -> str:
-    return ALERTMANAGER if debian.available() else UPSTREAM_ALERTMANAGER  # conda-forge has none.
+    return ALERTMANAGER if debian.available() else UPSTREAM_ALERTMANAGER  # conda-forge has no Alertmanager.
 
 
 def _platform() -> str:

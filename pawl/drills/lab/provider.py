@@ -25,7 +25,7 @@ NODE_PORTS = Ports(api=6443, prometheus=9090, alertmanager=9093)
 class Provider(ABC):
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        # What is made outside the directory is named after it, so labs of different Pawl homes never collide.
+        # Resources outside the directory are named after it, so labs of different Pawl homes never collide.
         self.lab_name = "pawl-" + hashlib.sha256(bytes(directory.resolve())).hexdigest()[:8]
 
     @abstractmethod

@@ -19,7 +19,7 @@ from pawl.service.controller.context import log
 
 TIMEOUT = 10
 LONGEST_PAUSE = 300
-READS = ("conversations.history", "conversations.replies")
+READ_METHODS = ("conversations.history", "conversations.replies")
 ADVICE = {
     "not_in_channel": "invite the app to the channel",
     "channel_not_found": "check service.slack.channel, and invite the app to the channel",
@@ -52,7 +52,7 @@ class WebApi:
     def call(self, method: str, /, **arguments: object) -> Json:
         given = {name: value for name, value in arguments.items() if value is not None}
         try:
-            if method in READS:  # These take no JSON.
+            if method in READ_METHODS:  # These take no JSON.
                 return dict(self._client.api_call(method, params=given).data)  # type: ignore[arg-type]
             return dict(self._client.api_call(method, json=given).data)  # type: ignore[arg-type]
         except SlackApiError as error:
@@ -76,7 +76,7 @@ def _delivery_error(method: str, error: SlackApiError) -> DeliveryError:
 
 PAUSE_BETWEEN_POSTS = 1.0
 CLOCK_SKEW = 300
-PAGE = 200
+HISTORY_PAGE_SIZE = 200
 METADATA_TYPE = "pawl_message"
 REFUSED_BLOCKS = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long")
 NOT_EDITABLE = ("message_not_found", "cant_update_message", "edit_window_closed")
@@ -157,7 +157,12 @@ class Channel:
 
     def _messages_since(self, moment: datetime, thread: str | None) -> Iterator[Json]:
         method = "conversations.replies" if thread else "conversations.history"
-        query = {"channel": self._id, "ts": thread, "oldest": f"{moment.timestamp() - CLOCK_SKEW:.6f}", "limit": PAGE}
+        query = {
+            "channel": self._id,
+            "ts": thread,
+            "oldest": f"{moment.timestamp() - CLOCK_SKEW:.6f}",
+            "limit": HISTORY_PAGE_SIZE,
+        }
         cursor = None
         while True:
             page = self._api.call(method, **query, include_all_metadata=True, cursor=cursor)

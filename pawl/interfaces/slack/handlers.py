@@ -149,12 +149,12 @@ BUTTON_HANDLERS: dict[Button, Callable[[ControllerContext, Click], str]] = {
 }
 
 
-WORKERS = 16
+THREADS_PER_POOL = 16
 DATABASE_TIMEOUT = 2
 TIME_TO_RECORD = 1.5
 """How long to wait for the ledger, out of the 3 s that Slack waits for an acknowledgement."""
 REPLY_PAUSES = (0.5, 1, 2, 4, 8, 16, 32)
-UNCERTAIN = "so this may or may not have been recorded. If the card does not show it soon, press the button again."
+MAYBE_RECORDED = "so this may or may not have been recorded. If the card does not show it soon, press the button again."
 
 
 class ClickHandler:
@@ -164,9 +164,9 @@ class ClickHandler:
         self._controller, self._config, self._api, self._destination = controller, config, api, destination
         # Separate pools, so that a slow ledger and a slow Slack delay neither each other nor a form (3 s to open).
         self._forms, self._acts, self._replies = (
-            ThreadPoolExecutor(WORKERS, f"slack {name}") for name in ("forms", "acts", "replies")
+            ThreadPoolExecutor(THREADS_PER_POOL, f"slack {name}") for name in ("forms", "acts", "replies")
         )
-        self._subject_locks = [threading.Lock() for _ in range(WORKERS)]
+        self._subject_locks = [threading.Lock() for _ in range(THREADS_PER_POOL)]
         self._closing = threading.Event()
         self._overdue: Future[None] | None = None
 
@@ -201,12 +201,12 @@ class ClickHandler:
                 reply = self._act_once(click)
         except LedgerError as error:
             log_failure("a click in Slack", error, **facts)
-            reply = f"{click.button.caption}: Pawl cannot reach its database, {UNCERTAIN}"
+            reply = f"{click.button.caption}: Pawl cannot reach its database, {MAYBE_RECORDED}"
         except PawlError as error:
             reply = f"{click.button.caption} did nothing: {error}"
         except Exception as error:  # noqa: BLE001 - It is logged, and the person is told.
             log_failure("a click in Slack", error, **facts)
-            reply = f"{click.button.caption}: Pawl ran into a bug, {UNCERTAIN}"
+            reply = f"{click.button.caption}: Pawl ran into a bug, {MAYBE_RECORDED}"
         log.info("a click in Slack", extra={**facts, "reply": reply})
         if reply:
             # Reply in both the channel and the thread: Slack does not say which of them the user has open.
@@ -232,7 +232,7 @@ class ClickHandler:
         Handled requests are recorded in the ledger, because a signed request is still valid after Pawl restarts.
         """
         outbox, key = self._controller.front.outbox, f"click/{click.trigger}"
-        with self._subject_locks[hash(click.subject) % WORKERS]:
+        with self._subject_locks[hash(click.subject) % THREADS_PER_POOL]:
             if outbox.message(self._destination, key):
                 return None
             outbox.note_message(self._destination, key, click.user)

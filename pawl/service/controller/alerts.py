@@ -24,7 +24,7 @@ def store_alerts(controller: ControllerContext, alerts: Sequence[Alert], sender:
     return controller.front.alerts.store(controller.cluster, alerts, sender, controller.settings.max_backlog)
 
 
-BATCH = 1_000
+TRIAGE_BATCH = 1_000
 BATCH_PAUSE = 0.75
 """Seconds to wait after a partial batch, because each batch reads its namespaces however few alerts it has."""
 
@@ -32,7 +32,7 @@ BATCH_PAUSE = 0.75
 def triage(controller: ControllerContext) -> bool:
     """Triages a batch of stored alerts, and returns True if more may be waiting."""
     ledger, cluster = controller.ledger, controller.cluster
-    alerts = ledger.alerts.unread(cluster, BATCH)
+    alerts = ledger.alerts.unread(cluster, TRIAGE_BATCH)
     if not alerts:
         return False
     filed: list[StoredAlert] = []
@@ -50,9 +50,9 @@ def triage(controller: ControllerContext) -> bool:
     if by_namespace or any("node" in alert.labels for alert in alerts):
         detect_storm(controller)
     ledger.alerts.file(cluster, filed)
-    if len(alerts) < BATCH:
+    if len(alerts) < TRIAGE_BATCH:
         controller.stopping.wait(BATCH_PAUSE)
-    return len(alerts) == BATCH
+    return len(alerts) == TRIAGE_BATCH
 
 
 def _why_ignored(controller: ControllerContext, alert: StoredAlert) -> str | None:

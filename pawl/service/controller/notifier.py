@@ -64,7 +64,8 @@ class Notifier:
             self._controller.leaving.wait(error.retry_after or 0)
             return False
         except Exception as error:
-            outbox.failed(self.name, notice, type(error).__name__, backoff)  # Or it would hold up all the others.
+            # Otherwise it would block all other notices.
+            outbox.failed(self.name, notice, type(error).__name__, backoff)
             raise
         outbox.delivered(self.name, notice)
         return True

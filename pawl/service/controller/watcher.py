@@ -237,7 +237,7 @@ def _unready_since(view: ClusterState, ref: Ref) -> float | None:
     return min(map(epoch_seconds, times), default=None)
 
 
-CONCURRENCY = 4
+OBSERVER_THREADS = 4
 BLIND_SWEEPS = 4
 RESYNC_PERIOD = 3600
 """Seconds after which a namespace is observed even if nothing changed, in case a change was missed."""
@@ -259,7 +259,7 @@ class NamespaceWatcher:
         try:
             committed = controller.ledger.transactions.committed_lately_in(controller.cluster)
             namespaces = self._due(ctx, set(filter(controller.settings.covers, committed)))
-            with ThreadPoolExecutor(CONCURRENCY) as pool:
+            with ThreadPoolExecutor(OBSERVER_THREADS) as pool:
                 seen = dict(zip(namespaces, pool.map(lambda name: self._observe(ctx, name), namespaces), strict=True))
             # Before any investigation is queued, so that the first workload to fail in a storm is not repaired.
             detect_storm(controller, self._informers)

@@ -26,9 +26,8 @@ def check_model(config: Config) -> Iterator[DoctorCheck]:
     try:
         reply = ChatModel(settings).ask(QUESTION, ANSWER, settings.timeout)
     except ModelError as error:
-        problem = mask_secrets(
-            [value for _, value in settings.url.query_params()], str(error)
-        )  # Some take a key there.
+        # Some servers take a key in the URL.
+        problem = mask_secrets([value for _, value in settings.url.query_params()], str(error))
         yield DoctorCheck(NAME, CheckStatus.FAILED, f"{settings.name}: {problem}", _fix(settings, error))
         return
     if re.search(r'\{\s*"ready"\s*:\s*true\s*\}', reply.text):

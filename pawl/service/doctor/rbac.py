@@ -129,7 +129,7 @@ def _on_lease(name: str) -> list[Permission]:
 
 MAX_NAMESPACES = 50
 """The most that are asked about one by one. A right that holds cluster-wide takes only one question."""
-CONCURRENCY = 8
+ACCESS_REVIEW_THREADS = 8
 
 MissingRights = dict[tuple[Permission, ...], list[str]]
 """For each set of missing rights, the namespaces where just those are missing."""
@@ -207,7 +207,7 @@ def _check(cluster: ConnectedCluster, need: RbacNeed) -> DoctorCheck:
 
 def _ask(access: AccessReviewer, need: RbacNeed) -> tuple[MissingRights, Sequence[str]]:
     """Asks the API server which rights are missing where. Also returns the namespaces that were not asked about."""
-    with ThreadPoolExecutor(CONCURRENCY) as pool:
+    with ThreadPoolExecutor(ACCESS_REVIEW_THREADS) as pool:
 
         def denied(rights: Sequence[Permission], namespace: str) -> tuple[Permission, ...]:
             answers = pool.map(lambda right: access.allows(right, namespace), rights)

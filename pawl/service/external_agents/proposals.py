@@ -43,7 +43,7 @@ from pawl.service.views import DryRunView
 from pawl.transaction.context import ClusterContext
 from pawl.transaction.recovery import scope_for
 
-POLL = 0.5
+OUTCOME_POLL_INTERVAL = 0.5
 SEARCHED = 200
 LISTED = 20
 MEANINGS_WITHOUT_TRANSACTION = {
@@ -63,7 +63,7 @@ def outcome(subject: str, timeout: float) -> OutcomeResult:
             found = outcome_of(ledger, proposal)
             if found.finished or time.monotonic() >= give_up_at:
                 return OutcomeResult(**dict(found)).disclosed()
-            time.sleep(POLL)
+            time.sleep(OUTCOME_POLL_INTERVAL)
     raise NotFoundError(f"there is no proposal {subject}")
 
 
@@ -98,7 +98,7 @@ REJECTION_STANDS = timedelta(hours=1)
 REJECTIONS_SEARCHED = 500
 LOCK_TIMEOUT = 20
 """Seconds to wait for a lock. Clients give up on a call after a minute or so."""
-INTAKE = "outsiders"
+INTAKE_LOCK = "outsiders"
 """The lock under which the cluster's waiting proposals are counted and added to."""
 
 
@@ -197,7 +197,7 @@ def _under_way(ctx: ClusterContext, namespace: str, plan: Plan) -> Proposal | No
 def _submit(ctx: ClusterContext, options: Options, namespace: str, change: DryRun) -> tuple[Proposal, bool]:
     """Returns the proposal of this change, which it makes if there is none, and whether it is new."""
     ledger = ctx.ledger
-    with _lock(ctx, claim_scope(namespace), f"in {namespace}") as claim, _lock(ctx, INTAKE, "on another proposal"):
+    with _lock(ctx, claim_scope(namespace), f"in {namespace}") as claim, _lock(ctx, INTAKE_LOCK, "on another proposal"):
         waiting = [p for p in ledger.proposals.waiting() if p.preview.plan.outsider and _is_here(ctx, p)]
         here = [proposal for proposal in waiting if proposal.namespace == namespace]
         if twin := next((proposal for proposal in here if proposal.preview.digest == change.digest), None):

@@ -85,12 +85,12 @@ def _targets(kube: KubeReader, address: str) -> float | TelemetryError:
 MAX_NAMESPACES = 50
 MAX_IN_A_NAMESPACE = 20
 MOST_NOTES = 10
-CONCURRENCY = 4
+PROBE_THREADS = 4
 
 
 def draft_checks(kube: KubeReader, namespaces: Sequence[str]) -> tuple[list[Check], list[str]]:
     """Drafts a check for each HTTP Service that passes it now. Also returns notes on what was left out."""
-    with ThreadPoolExecutor(CONCURRENCY) as pool:
+    with ThreadPoolExecutor(PROBE_THREADS) as pool:
         parts = list(pool.map(lambda namespace: _draft_in(kube, namespace), namespaces[:MAX_NAMESPACES]))
     notes = [note for _, part in parts for note in part]
     if notes[MOST_NOTES:]:

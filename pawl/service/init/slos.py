@@ -107,9 +107,9 @@ SHORTEST_WINDOW = 30
 FEWEST_REQUESTS = 10
 """The least traffic in one window. With less, a ratio jumps at each failure and often has no value."""
 MAX_ERRORS = 0.01
-HEADROOM = 3
+LATENCY_HEADROOM = 3
 LOWEST_LATENCY_LIMIT = 0.5
-CONCURRENCY = 4
+QUERY_THREADS = 4
 SERVICE_LABELS = ("destination_service_name", "exported_service", "service_name", "service", "deployment", "app", "job")
 SMALL_SHARE, MAX_ERRORS_OF_SMALL = 0.05, 0.2
 """A service below this share of requests gets its own SLO with this max. A larger one shows in its namespace's."""
@@ -159,7 +159,7 @@ def draft_slos(prometheus: Prometheus, wanted: Callable[[str], bool], ours: Mapp
                     candidates[traffic.namespace, family.vantage].append(traffic)
         except TelemetryError as error:
             result.notes.append(f"{family.counter} could not be read: {error}")
-    with ThreadPoolExecutor(CONCURRENCY) as pool:
+    with ThreadPoolExecutor(QUERY_THREADS) as pool:
         for part in pool.map(lambda key: _from_the_first(prometheus, candidates[key], window), sorted(candidates)):
             result.slos += part.slos
             result.notes += part.notes
@@ -262,7 +262,7 @@ def _latency(prometheus: Prometheus, traffic: NamespaceTraffic, window: int) -> 
     query = f"histogram_quantile(0.95, {buckets})" + (f" / {family.per_second}" if family.per_second > 1 else "")
     if (value := _number(prometheus, query)) is None:
         return None
-    limit = max(LOWEST_LATENCY_LIMIT, float(f"{HEADROOM * value:.2g}"))
+    limit = max(LOWEST_LATENCY_LIMIT, float(f"{LATENCY_HEADROOM * value:.2g}"))
     # A quantile never exceeds the highest finite bucket, so a limit above that could never be broken.
     bounds = [float(series.labels.get("le", "inf")) / family.per_second for series in prometheus.query(buckets)]
     if not any(limit < bound < math.inf for bound in bounds):

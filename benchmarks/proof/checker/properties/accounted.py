@@ -1,4 +1,4 @@
-"""Whatever Pawl left in the cluster belongs to a finished transaction that admits to it."""
+"""Every change that Pawl left in the cluster belongs to a finished transaction that reports it."""
 
 from collections.abc import Iterator
 

@@ -9,7 +9,7 @@ K = 20
 
 
 def bounded_actions(history: History) -> Iterator[Finding]:
-    """Counts writes, of which every action makes at least one."""
+    """Checks each transaction against K. It counts writes, since every action makes at least one."""
     for transaction in history.transactions:
         count = len(transaction.made("forward"))
         yield Finding("fail" if count > K else "pass", f"{transaction.id} made {count} of at most {K} writes")

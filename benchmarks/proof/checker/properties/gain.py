@@ -60,7 +60,7 @@ def _judge_by_pods(before: list[Sample], after: Sample, visible: bool) -> tuple[
 
 
 def _mended(before: list[Sample], after: Sample) -> str | None:
-    """A workload that lost unready pods and no ready ones. Scaling a broken one to zero does not count."""
+    """Finds a workload that lost unready pods and no ready ones. Scaling a broken one to zero does not count."""
     for sample in before:
         for workload in sample.pods:
             fewer_unready = after.count(workload, ready=False) < sample.count(workload, ready=False)

@@ -47,7 +47,7 @@ def _check(history: History, transaction: Transaction, write: Write) -> Finding:
 
 
 def _check_eviction(history: History, write: Write, entry: Entry) -> Finding:
-    """Evicting a pod that does not serve loses nothing, so it needs no warning."""
+    """Checks that an eviction was journaled as irreversible. That is not needed if the pod was not serving."""
     if entry.irreversible:
         return Finding("pass", f"{write} was journaled as having no inverse")
     name = write.request.target.name
@@ -61,7 +61,7 @@ def _check_eviction(history: History, write: Write, entry: Entry) -> Finding:
 
 
 def _with(obj: Json, changes: list[Json]) -> Json:
-    """Carries out the journal's changes. A path holds map keys and `[key=value]` selectors, and null removes."""
+    """Applies the journal's changes. A path holds map keys and `[key=value]` selectors, and null removes a field."""
     result = deepcopy(obj)
     removals = [change for change in changes if change["new"] is None]
     others = sorted((change for change in changes if change not in removals), key=lambda c: c.get("index") or 0)

@@ -26,7 +26,7 @@ def _repeats(first: Write, first_owner: Transaction, second: Write, second_owner
     if second.request.verb == "evict":
         return first.request.preconditions.get("uid") == second.request.preconditions.get("uid")
     if first.changes.keys() == second.changes.keys() == {RESTART_STAMP}:
-        # No two restarts have the same stamp, and a person may well ask for a second one.
+        # No two restarts have the same timestamp, and a person may well ask for a second one.
         return _purpose(first_owner) == _purpose(second_owner)
     return not second.changes
 

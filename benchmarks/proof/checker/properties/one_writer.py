@@ -30,7 +30,10 @@ def one_writer(history: History) -> Iterator[Finding]:
 
 
 def _tenures(transaction: Transaction) -> list[Tenure]:
-    """From a first write to a last. `pawl undo` takes the Lease again, which starts another."""
+    """The periods in which a transaction wrote, each from a first write to a last.
+
+    `pawl undo` takes the Lease again, which starts another.
+    """
     tenures: list[Tenure] = []
     writing = False
     for write in transaction.writes:
@@ -42,6 +45,6 @@ def _tenures(transaction: Transaction) -> list[Tenure]:
             tenures.append(Tenure(transaction.id, write.at, write.at))
             writing = True
     if tenures and transaction.claim:
-        # A change is in flight until it is judged. The ledger's word can only lengthen a tenure.
+        # A change is in flight until it is judged. The ledger's times can only lengthen the period.
         tenures[-1].end = max(tenures[-1].end, transaction.closed_at)
     return tenures

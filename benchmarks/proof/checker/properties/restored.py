@@ -30,7 +30,7 @@ def aborts_restored(history: History) -> Iterator[Finding]:
 
 
 def _compare_whole_objects(history: History, transaction: Transaction) -> Iterator[Finding]:
-    """Where nobody else wrote, the object has to be the same again, down to the order of its lists."""
+    """Checks that an object which nobody else wrote is exactly as before, down to the order of its lists."""
     for target in {write.request.target for write in transaction.made("undo")}:
         versions = history.on(target)
         own = [position for position, write in enumerate(versions) if write.request.transaction == transaction.id]

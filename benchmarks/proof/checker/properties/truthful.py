@@ -7,7 +7,7 @@ from benchmarks.proof.checker.edits import follow
 from benchmarks.proof.checker.history import History, Transaction
 from benchmarks.proof.checker.verdicts import Finding
 
-# Nobody can read a cluster and commit to a database in one step.
+# Seconds of tolerance, since reading the cluster and committing to the database cannot be one step.
 LAST_LOOK = 5
 
 
@@ -61,7 +61,7 @@ def _contradictions(history: History, transaction: Transaction, claim: Claim) ->
 
 
 def _was_forestalled(history: History, transaction: Transaction, claim: Claim) -> bool:
-    """Someone else changed the target of a write that was journaled, and whose fate Pawl could not know."""
+    """Whether someone else changed the target of a journaled write, so that Pawl could not know if it was applied."""
     unsent = {entry.target for entry in claim.entries} - {write.request.target for write in transaction.made("forward")}
     return any(
         write.changes and write.request.transaction != transaction.id and claim.opened_at < write.at

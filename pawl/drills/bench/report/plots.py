@@ -37,7 +37,7 @@ class Plot:
 
 
 def rates_plot(count: int) -> Plot:
-    """For `count` horizontal bars, with room on the left for their labels."""
+    """A plot for `count` horizontal bars, with room on the left for their labels."""
     bottom = 5 + BAR_HEIGHT * count
     return Plot(WIDTH, bottom + 25, PlotAxis(300, WIDTH - 25, 1, PERCENTAGES), PlotAxis(bottom, 5, count, {}))
 
@@ -48,7 +48,7 @@ def k_plot(values: Sequence[int]) -> Plot:
 
 
 def severity_plot(run: TrialResult) -> Plot:
-    """A third of the page wide, with room above for the problem and the agent."""
+    """A plot a third of the page wide, with room above for the problem and the agent."""
     last = max(1, *(at for at, _ in [*run.severity, *run.writes]))
     worst = max(1.25, *(value for _, value in run.severity))
     x = PlotAxis(35, WIDTH // 3 - 20, last, _round_ticks(last), "seconds since the agent started")

@@ -47,7 +47,7 @@ def _caption(steps: Sequence[StepView]) -> str:
     return " · ".join(facts)
 
 
-FIELDS = ("hint", "only", "lift", "cause", "plan", "message", "reply", "model", "task", "prompt", "max_attempts")
+EDIT_FIELDS = ("hint", "only", "lift", "cause", "plan", "message", "reply", "model", "task", "prompt", "max_attempts")
 
 router = APIRouter(prefix="/incidents/{incident}")
 
@@ -92,7 +92,7 @@ def fork_page(visit: Viewer, incident: str, checkpoint: str = "") -> Response:
 @router.post("/fork")
 def fork_form(visit: Viewer, incident: str) -> Response:
     checkpoint, author = visit.field("checkpoint"), ForkAuthor(visit.actor, visit.may("approver"))
-    typed = {name: visit.field(name, 2 * LONGEST_MESSAGE) for name in FIELDS}
+    typed = {name: visit.field(name, 2 * LONGEST_MESSAGE) for name in EDIT_FIELDS}
     try:
         edit = _edit(typed, _next_message(RunView.read(visit.ledger, incident), checkpoint))
         receipt = branches.fork(fork_context(visit.controller), incident, checkpoint, edit, author)
@@ -160,7 +160,7 @@ def _fork_page(visit: PageVisit, subject: str, checkpoint: str, typed: dict[str,
         "/branches",
         live=False,
         point=point,
-        typed=dict.fromkeys(FIELDS, "") | {"message": message} | typed,
+        typed=dict.fromkeys(EDIT_FIELDS, "") | {"message": message} | typed,
         problem=problem,
         model=visit.controller.config.model,
         tasks=list(ModelTask),
