@@ -158,6 +158,11 @@ class DryRun(Value):
         return [write for step in self.steps for write in step.writes]
 
     @property
+    def is_reversible(self) -> bool:
+        """Whether an undo would bring everything back, the present pods included."""
+        return not any(write.no_inverse or write.endangered for write in self.writes)
+
+    @property
     def risk(self) -> Risk | None:
         risks = [write.risk for write in self.writes if write.risk]
         return Risk.highest(risks) if risks else None

@@ -345,7 +345,7 @@ class _Effects:
             return _regressed(baselines, self._samples[-1], worse)
         if missing := self._showing(SignalEffect.MISSING):
             return Judgement(None, f"there is no data for {', '.join(missing)}")
-        if suspect := self._showing(SignalEffect.SUSPECT):
+        if suspect := self._showing(SignalEffect.SUSPECT) or self._worse_already():
             return Judgement(None, f"{suspect[0]} may have got worse")
         waiting = [
             key for key in self._showing(SignalEffect.WAITING, SignalEffect.TOO_FEW) if _is_awaited(baselines[key])
@@ -382,6 +382,15 @@ class _Effects:
         if any(base.is_symptom for base in baselines.values()):
             return Judgement(Verdict.UNCHANGED, "no symptom got better")
         return Judgement(Verdict.UNCHANGED, "there was no symptom for this change to cure")
+
+    def _worse_already(self) -> list[str]:
+        """The signals that Pawl reads live, and that look worse before their hold is over.
+
+        Without this, a change with no symptom to cure would be called `unchanged` before its harm had become clear.
+        """
+        latest = self._samples[-1].readings
+        live = [key for key in self._showing(SignalEffect.WAITING) if not self._baselines[key].reading.interval]
+        return [key for key in live if looks_worse(self._baselines[key], latest[key])]
 
     def _showing(self, *wanted: SignalEffect) -> list[str]:
         return [key for key, effect in self._effects.items() if effect in wanted]

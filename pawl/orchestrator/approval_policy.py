@@ -105,10 +105,6 @@ def objection_to_external(ctx: ClusterContext, namespace: str, plan: Plan) -> st
     return only_observed(ctx.config.autonomy, namespace, plan)
 
 
-def is_reversible(change: DryRun) -> bool:
-    return not any(write.no_inverse or write.endangered for write in change.writes)
-
-
 def is_futile(ctx: ClusterContext, evidence: Evidence, change: DryRun) -> bool:
     """Whether no measurement could keep the change."""
     return bool(why_futile(take_baseline(ctx, evidence, change), ctx.config.timing))

@@ -60,7 +60,8 @@ def with_caveats(ctx: ClusterContext, evidence: Evidence, preview: DryRun, by_pe
     if futile := why_futile(baseline, timing):
         if not by_person:
             raise RefusedPlanError("; ".join([futile, *caveats, HOW_TO_MEASURE]), preview)
-        caveats.append(f"{futile}, so it will be undone")
+        ending = "it will be undone" if preview.is_reversible else "it will not count as a repair"
+        caveats.append(f"{futile}, so {ending}")
     return preview.model_copy(update={"warnings": [*preview.warnings, *caveats], "symptoms": baseline.proposed_for})
 
 

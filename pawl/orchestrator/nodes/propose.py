@@ -65,7 +65,7 @@ def dry_run_with_caveats(ctx: ClusterContext, evidence: Evidence, plan: Plan, by
     A plan that can cure nothing is refused, unless it is a person's, or an external agent's that can be undone.
     """
     change = dry_run_plan(ctx, evidence, plan, by_person)
-    may_be_futile = by_person or (plan.outsider is not None and approval_policy.is_reversible(change))
+    may_be_futile = by_person or (plan.outsider is not None and change.is_reversible)
     return with_caveats(ctx, evidence, change, may_be_futile)
 
 

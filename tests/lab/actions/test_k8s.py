@@ -170,5 +170,6 @@ def test_removing_the_last_pods_of_a_stuck_rollout_has_no_inverse(lab, pawl):
 
     act = pawl.act("k8s.scale", "deployment/site", "replicas=0")
     assert "could not re-create" in act.stderr
+    assert "it will be undone" not in act.stderr
     assert act.endings == [("regressed", "applied_no_undo")]
     assert spec_of(lab, pawl, "deployment/site")["replicas"] == 1

@@ -106,7 +106,7 @@ def test_with_the_cluster_gone_the_transaction_stays_open_until_recovery(lab, pa
 
 @pytest.mark.thorough
 def test_a_create_that_arrives_after_it_was_given_up_is_found_and_removed(lab, pawl):
-    apps.deploy(lab, pawl.namespace, apps.workload(), apps.configmap("spare", a="b"))
+    apps.deploy(lab, pawl.namespace, apps.workload(**apps.mounting("spare")), apps.configmap("spare", a="b"))
     pawl.run()
     lab.kubectl("delete", "configmap/spare", "-n", pawl.namespace)
     delayed = []

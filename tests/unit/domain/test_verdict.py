@@ -183,3 +183,8 @@ def test_severity_tells_a_slight_violation_from_an_outage():
 @given(st.lists(st.sampled_from(EntryState)))
 def test_a_transaction_is_undo_failed_exactly_when_a_write_is(entries):
     assert (state_after_undo(entries) == "undo_failed") == ("undo_failed" in entries)
+
+
+@pytest.mark.parametrize(("after", "verdict"), [(1, "regressed"), (0.25, "unchanged")])
+def test_a_change_that_can_cure_nothing_is_still_blamed_for_making_a_violation_worse(after, verdict):
+    assert play(Signal(0.25, [after], own=False, kind=SignalKind.CAPACITY))[0] == verdict
