@@ -81,14 +81,18 @@ class Measurement:
 class Sampler:
     """Measures the baseline's signals again on each call, while a change or its undo is in the cluster."""
 
-    def __init__(self, collector: Collector, namespace: str, baseline: Baseline) -> None:
+    def __init__(self, collector: Collector, namespace: str, baseline: Baseline, last_busy: dict[str, float]) -> None:
+        """`last_busy` records when each signal last had its usual traffic.
+
+        A transaction's samplers share it, so that traffic lost during the change still counts as lost after the undo.
+        """
         self._collector, self._baseline, self._stalls = collector, baseline, StallDetector(collector, baseline)
         self._last_view = ClusterState(namespace, {})
         self.baselines, self.reach = dict(baseline.baselines), baseline.reach
         # An alert can name its workload through an autoscaler.
         self._kinds = (*HEALTH_KINDS, "HorizontalPodAutoscaler") if collector.telemetry else HEALTH_KINDS
         self._looked_up: set[str] = set()
-        self._last_busy: dict[str, float] = {}
+        self._last_busy = last_busy
         self.gap = ""
         """Why the latest measurement is incomplete."""
         self.changed_by_others: set[Ref] = set()

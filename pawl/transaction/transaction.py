@@ -32,6 +32,7 @@ class Transaction:
         self._executor = Executor(ctx, lock, record.id)
         self._gain: TransactionResult | None = None
         self._verifier: Verifier | None = None
+        self._last_busy: dict[str, float] = {}
         self._deadline = time.monotonic() + ctx.config.timing.deadline
 
     @property
@@ -173,7 +174,7 @@ class Transaction:
     def _sampler(self) -> Sampler:
         if self.record.yardstick is None:
             raise RefusedError(f"{self.record.id} never passed its gates")
-        return Sampler(self._ctx.collector, self.record.namespace, self.record.yardstick)
+        return Sampler(self._ctx.collector, self.record.namespace, self.record.yardstick, self._last_busy)
 
     def _update(self, actor: str = PAWL, /, **changes: Any) -> None:
         record = self.record.model_copy(update={"result": self.result.model_copy(update=changes)})
