@@ -26,7 +26,9 @@ def service_account(lab, pawl, *verbs):
     namespace = pawl.namespace
     lab.kubectl("create", "serviceaccount", "pawl", "-n", namespace)
     if verbs:
-        resources = "--resource=pods,pods/log,services,deployments,replicasets,statefulsets,daemonsets,leases"
+        resources = (
+            "--resource=pods,pods/log,services,services/proxy,deployments,replicasets,statefulsets,daemonsets,leases"
+        )
         lab.kubectl("create", "role", "pawl", f"--verb={','.join(verbs)}", resources, "-n", namespace)
         lab.kubectl(
             "create", "rolebinding", "pawl", "--role=pawl", f"--serviceaccount={namespace}:pawl", "-n", namespace

@@ -95,6 +95,7 @@ def test_reading_needs_no_database_and_no_tool_shows_a_credential(lab, pawl, tmp
         assert "invalid" in reader.error("get", target="pods", namespace=f"{pawl.namespace}-not")
     assert not (tmp_path / "home").exists()
 
+    del pawl.config["prometheus"]  # The lab's loses all its data when another test's shop goes.
     with connected(pawl) as agent:
         # Under another name, the password in the file would no longer look like one.
         rename = action("k8s.configmap_edit", "cm/files", key="site.yaml", old="password", new="word")

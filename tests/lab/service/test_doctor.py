@@ -122,7 +122,7 @@ def test_it_sends_only_reads_and_reviews_and_outlasts_an_api_that_fails(lab, paw
     reviews = {("POST", "selfsubjectaccessreviews"), ("POST", "selfsubjectreviews")}
     assert {request for request in sent if request[0] != "GET"} == reviews
     assert [name for name, check in checks.items() if check.status == "failed"] == ["namespaces", "rights to diagnose"]
-    assert (checks["rights to repair"].status, checks["prometheus"].status) == ("ok", "warning")
+    assert (checks["rights to repair"].status, checks["prometheus"].status) == ("ok", "ok")
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,9 @@ def test_each_family_gives_an_slo_that_measures_its_failures(scraping):
 
 
 @pytest.mark.thorough
-def test_a_draft_behind_a_gateway_passes_the_doctor(pawl, scraping, tmp_path):
+def test_a_draft_behind_a_gateway_passes_the_doctor(pawl, scraping, tmp_path, monkeypatch):
+    for of_a_fleet in [series for series in RATES if "cluster=" in series]:
+        monkeypatch.delitem(RATES, of_a_fleet)
     with gateway_to(scraping(pawl.namespace), tmp_path) as gateway:
         file, access = str(tmp_path / "pawl.yaml"), ["--prometheus", gateway.url, "--header", f"X-Scope-OrgID={TENANT}"]
         access += ["--ca-file", str(gateway.ca_file)]

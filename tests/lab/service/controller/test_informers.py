@@ -1,5 +1,6 @@
 """The watcher looks only where something has changed or is due, and misses nothing when its watches fail."""
 
+import re
 import signal
 from contextlib import ExitStack, closing
 
@@ -172,7 +173,8 @@ def test_a_quiet_namespace_is_left_alone_until_it_changes_or_its_snapshot_comes_
 @pytest.mark.thorough
 def test_an_slo_wakes_a_namespace_in_which_no_object_changes(lab, pawl, sweeps, monkeypatch):
     errors, query = ["vector(0)"], Prometheus.query
-    monkeypatch.setattr(Prometheus, "query", lambda self, text, *at: query(self, text.replace("errs", errors[0]), *at))
+    as_a_value = re.compile(r"errs(?![{\[])")  # With labels or a range it stays a metric, which has no series.
+    monkeypatch.setattr(Prometheus, "query", lambda self, text, *at: query(self, as_a_value.sub(errors[0], text), *at))
     slo = {"name": "errors", "namespace": pawl.namespace, "query": "errs", "max": 0.1}
     pawl.config |= {"prometheus": {"url": lab.prometheus_url}, "slos": [slo]}
     watcher = sweeps()
