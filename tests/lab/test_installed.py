@@ -58,3 +58,13 @@ def test_the_demo_runs_and_a_diagnosis_needs_no_configuration(lab, installed, da
     finally:
         shop.remove(lab, namespace)
         (lab.directory / f"{namespace}.yaml").unlink(missing_ok=True)
+
+
+@pytest.mark.thorough
+def test_the_benchmark_runs_a_problem_and_draws_its_report(lab, installed, database_url, tmp_path):
+    drill = run(installed, "drill", "target-port", "--json", directory=tmp_path, PAWL_DATABASE_URL=database_url)
+    assert drill.returncode == 0, drill.stderr
+    (tmp_path / "results.json").write_text(drill.stdout)
+    report = run(installed, "bench", "--from", "results.json", "--html", "report.html", directory=tmp_path)
+    assert report.returncode == 0, report.stderr
+    assert "<svg" in (tmp_path / "report.html").read_text()
