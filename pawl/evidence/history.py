@@ -218,6 +218,11 @@ class OwnWork:
             for work in self.transactions
         )
 
+    def explains_lull(self, start: float, end: float, slack: float) -> bool:
+        """Whether a symptom was away only while a change that Pawl has since undone was in place."""
+        undone = [work for work in self.transactions if not work.stands]
+        return any(work.since - slack <= start and end <= work.until + slack for work in undone)
+
     def holds(self, ref: Ref, change: Change) -> bool:
         """Whether it was a repair that brought the field to its present value."""
         writes = [write for work in self.transactions if work.stands for write in work.writes if write.target == ref]

@@ -281,14 +281,18 @@ class Telemetry:
             namespaces=namespaces, names={name for labels in without_namespace for name in names_in(labels)}
         )
 
-    def onset(self, signal: SignalQuery, now: float) -> float | None:
-        """When the present violation began, if that was within the last hour."""
+    def onset(self, signal: SignalQuery, now: float, own_work: OwnWork) -> float | None:
+        """When the present violation began, if that was within the last hour.
+
+        A repair that was undone, as after a crash, only interrupted it.
+        """
         step = math.ceil(max(5, signal.scrapes.shortest))
         series = self.prometheus.sample_times(f"({_violations(signal, signal.query)})[{HOUR}s:{step}s]")
         if not series and signal.kind is SignalKind.ALERT:
             return None  # It fires on its own window, which is longer than the one asked here.
         times = sorted({now, *(at for one in series for at in one)})  # It may be newer than the last step.
-        starts = [*times[:1], *(later for earlier, later in pairwise(times) if later - earlier > 1.5 * step)]
+        lulls = [(start, end) for start, end in pairwise(times) if end - start > 1.5 * step]
+        starts = [times[0], *(end for start, end in lulls if not own_work.explains_lull(start, end, signal.lag + step))]
         return starts[-1] if times[-1] - starts[-1] < HOUR - 2 * step else None
 
     def catalog(self, alerts: Collection[str] = ()) -> RuleCatalog:

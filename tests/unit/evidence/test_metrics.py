@@ -8,7 +8,7 @@ from http.server import ThreadingHTTPServer
 import pytest
 
 from pawl.config import EndpointConfig, PrometheusConfig, Slo
-from pawl.evidence.history import OwnWork
+from pawl.evidence.history import OwnTransaction, OwnWork
 from pawl.evidence.metrics import Telemetry
 from pawl.evidence.scrapes import ScrapeIntervals
 from pawl.evidence.signal_queries import RuleCatalog
@@ -133,7 +133,24 @@ def test_a_sum_leaves_out_other_clusters(prometheus, selector):
 def test_a_violation_that_is_newer_than_the_last_step_began_now(prometheus):
     telemetry, moment = Telemetry(prometheus, []), time.time()
     signal = telemetry.catalog().slo(Slo(name="s", namespace=NAMESPACE, query="replicas_up", max=1))
-    assert telemetry.onset(signal, moment) == moment
+    assert telemetry.onset(signal, moment, OwnWork()) == moment
+
+
+@pytest.mark.parametrize(
+    ("work", "onset"),
+    [
+        ([], 1040),
+        ([OwnTransaction([], since=1012, until=1038, stands=False)], 1000),
+        ([OwnTransaction([], since=1012, until=1038, stands=True)], 1040),
+        ([OwnTransaction([], since=1036, until=1045, stands=False)], 1040),
+    ],
+    ids=["nobody's lull", "an undone repair", "a kept repair", "an undone change after the lull had begun"],
+)
+def test_a_violation_does_not_begin_again_because_a_repair_was_undone(prometheus, monkeypatch, work, onset):
+    telemetry = Telemetry(prometheus, [])
+    signal = telemetry.catalog().slo(Slo(name="s", namespace=NAMESPACE, query="replicas_up", max=1))
+    monkeypatch.setattr(prometheus, "sample_times", lambda query: [[1000, 1005, 1010, 1015, 1040, 1045]])
+    assert telemetry.onset(signal, 1046, OwnWork(work)) == onset
 
 
 @pytest.mark.parametrize(("failed", "symptom"), [('calls_total{code="500"}', True), ("failed_total", False)])
