@@ -28,9 +28,13 @@ RANDOM_SHARE = 1 / 4
 def main(
     kills: Annotated[int, typer.Option(min=0, help="The least number. A quarter of it comes at random moments.")] = 200,
     seed: Annotated[int, typer.Option(help="Chooses the random moments.")] = 1,
+    only: Annotated[str | None, typer.Option(help="One scenario: repair, harm or two-writes.")] = None,
     output: Annotated[Path | None, typer.Option(help="Where to store the summary, as well as printing it.")] = None,
 ) -> None:
     """Kill Pawl at every durable boundary and at random moments. Exits with 1 if anything is amiss afterwards."""
+    scenarios = [scenario for scenario in SCENARIOS if only in (None, scenario.name)]
+    if not scenarios:
+        raise typer.BadParameter(f"there is no scenario {only!r}")
     began_at, commit, share = time.monotonic(), _commit(), kills / len(SCENARIOS)
     with ExitStack() as started_here:
         if not lab.running():
@@ -38,7 +42,7 @@ def main(
         if not (server := EmbeddedServer(home())).exists or not server.is_running():
             started_here.callback(server.stop)
         cluster = lab.up()
-        campaigns = [Campaign(cluster, scenario, seed) for scenario in SCENARIOS]
+        campaigns = [Campaign(cluster, scenario, seed) for scenario in scenarios]
         with ThreadPoolExecutor(NAMESPACES_AT_ONCE) as pool:
             list(pool.map(lambda each: each.run(math.ceil(share * RANDOM_SHARE), math.ceil(share)), campaigns))
     summary = {

@@ -22,39 +22,48 @@ class Campaign:
         self.scenario = scenario
         self.episodes: list[Episode] = []
         self._lab, self._seed, self._sweep = lab, seed, Sweep(scenario)
+        self._namespace: str | None = None
 
     def run(self, random_kills: int, kills: int) -> None:
         """Kills at every boundary, then at random until there are `random_kills` random kills, and `kills` in all."""
-        namespace = f"proof-{secrets.token_hex(4)}"
         try:
-            shop.deploy(self._lab, namespace)
-            with tempfile.TemporaryDirectory() as directory:
-                fixture = Stage(self._lab, namespace, Path(directory))
-                self._exhaust(fixture)
-                for boundary in [] if self.scenario.fault else list(filter(_leaves_a_doubt, self._sweep.tried)):
-                    self._exhaust(fixture, at(boundary))
-                random = Random(f"{self._seed} {self.scenario.name}")
-                while self._count(at_boundary=False) < random_kills or self._count(True) + self._count(False) < kills:
-                    self._play(fixture, [either(self._sweep, aim) for aim in random_aims(self.scenario, random)])
+            self._exhaust()
+            for boundary in [] if self.scenario.fault else list(filter(_leaves_a_doubt, self._sweep.tried)):
+                self._exhaust(at(boundary))
+            random = Random(f"{self._seed} {self.scenario.name}")
+            while self._count(at_boundary=False) < random_kills or self._count(True) + self._count(False) < kills:
+                self._play([either(self._sweep, aim) for aim in random_aims(self.scenario, random)])
         finally:
-            shop.remove(self._lab, namespace)
+            self._remove_shop()
 
-    def _exhaust(self, fixture: Stage, *opening: Aim) -> None:
+    def _exhaust(self, *opening: Aim) -> None:
         """Replays the episode until it meets no new boundary, since each kill hides the boundaries after it."""
         known = -1
         while known < len(self._sweep.tried):
             known = len(self._sweep.tried)
-            self._play(fixture, list(opening))
+            self._play(list(opening))
 
-    def _play(self, fixture: Stage, opening: list[Aim]) -> None:
+    def _play(self, opening: list[Aim]) -> None:
+        if self._namespace is None:
+            self._namespace = f"proof-{secrets.token_hex(4)}"
+            shop.deploy(self._lab, self._namespace)
         random = Random(f"{self._seed} {len(self.episodes)}")
-        episode = fixture.play(self.scenario, chain(opening, repeat(self._sweep)), random)
+        with tempfile.TemporaryDirectory() as directory:
+            stage = Stage(self._lab, self._namespace, Path(directory))
+            episode = stage.play(self.scenario, chain(opening, repeat(self._sweep)), random)
         self.episodes.append(episode)
         name = f"{self.scenario.name} {len(self.episodes)}"
         print(f"{name}: {len(episode.kills)} kills, ending {', '.join(episode.states[-3:])}", file=sys.stderr)
         if episode.problems:
             print(episode.story, *(f"{name} FAILED: {each}" for each in episode.problems), sep="\n", file=sys.stderr)
-            shop.deploy(self._lab, fixture.namespace)
+        # The next episode has a new ledger, and would take this one's outage in Prometheus for the start of its own.
+        if episode.problems or self.scenario.fault:
+            self._remove_shop()
+
+    def _remove_shop(self) -> None:
+        if self._namespace is not None:
+            shop.remove(self._lab, self._namespace)
+            self._namespace = None
 
     def _count(self, at_boundary: bool) -> int:
         return sum(life.at_boundary == at_boundary for episode in self.episodes for life in episode.kills)
