@@ -207,7 +207,7 @@ def _onset_of(telemetry: Telemetry, evidence: Evidence, signal: SignalQuery) -> 
 
     A window joins a fault to any failures shortly before it, so a ratio's single scrapes are used to tell them apart.
     """
-    onset = telemetry.onset(signal, evidence.view.taken_at, evidence.own_work)
+    onset = telemetry.onset(signal, evidence.view, evidence.own_work)
     trend = evidence.metrics.trends.get(signal.key)
     # A trend leaves out the time of Pawl's own changes.
     if not (onset and trend and trend.requests and trend.lasted) or trend.gaps or evidence.own_work.transactions:

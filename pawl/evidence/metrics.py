@@ -108,6 +108,10 @@ class QueryResults:
             alert=signal.alert_name,
         )
 
+    def is_ours(self, labels: Mapping[str, str]) -> bool:
+        """Whether a series with these labels is about the namespace."""
+        return bool(self._subjects(frozenset(labels.items())))
+
     def _ours(self, answer: Sequence[Series]) -> Iterator[tuple[Subject, Series]]:
         return ((subject, series) for series in answer for subject in self._subjects(frozenset(series.labels.items())))
 
@@ -281,13 +285,14 @@ class Telemetry:
             namespaces=namespaces, names={name for labels in without_namespace for name in names_in(labels)}
         )
 
-    def onset(self, signal: SignalQuery, now: float, own_work: OwnWork) -> float | None:
-        """When the present violation began, if that was within the last hour.
+    def onset(self, signal: SignalQuery, view: ClusterState, own_work: OwnWork) -> float | None:
+        """When the namespace's present violation began, if that was within the last hour.
 
         A repair that was undone, as after a crash, only interrupted it.
         """
         step = math.ceil(max(5, signal.scrapes.shortest))
-        series = self.prometheus.sample_times(f"({_violations(signal, signal.query)})[{HOUR}s:{step}s]")
+        last_hour, now = f"({_violations(signal, signal.query)})[{HOUR}s:{step}s]", view.taken_at
+        series = self.prometheus.sample_times(last_hour, self._answers(signal, view).is_ours)
         if not series and signal.kind is SignalKind.ALERT:
             return None  # It fires on its own window, which is longer than the one asked here.
         times = sorted({now, *(at for one in series for at in one)})  # It may be newer than the last step.

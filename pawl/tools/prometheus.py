@@ -1,6 +1,7 @@
 """Prometheus's HTTP API."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,8 +48,10 @@ class Prometheus:
                         answers[index].append(Series(row["metric"], float(value)))
         return answers
 
-    def sample_times(self, range_selector: str) -> list[list[float]]:
-        return [[float(at) for at, _ in row["values"]] for row in self.result_of(range_selector)]
+    def sample_times(self, range_selector: str, wanted: Callable[[Json], bool] = lambda _: True) -> list[list[float]]:
+        """The times of the samples of each series whose labels are `wanted`."""
+        rows = (row for row in self.result_of(range_selector) if wanted(row["metric"]))
+        return [[float(at) for at, _ in row["values"]] for row in rows]
 
     def rule_groups(self) -> list[Json]:
         return self._part("rules", "groups", {})

@@ -8,6 +8,7 @@ from http.server import ThreadingHTTPServer
 import pytest
 
 from pawl.config import EndpointConfig, PrometheusConfig, Slo
+from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.history import OwnTransaction, OwnWork
 from pawl.evidence.metrics import Telemetry
 from pawl.evidence.scrapes import ScrapeIntervals
@@ -131,9 +132,9 @@ def test_a_sum_leaves_out_other_clusters(prometheus, selector):
 
 
 def test_a_violation_that_is_newer_than_the_last_step_began_now(prometheus):
-    telemetry, moment = Telemetry(prometheus, []), time.time()
+    telemetry, view = Telemetry(prometheus, []), now()
     signal = telemetry.catalog().slo(Slo(name="s", namespace=NAMESPACE, query="replicas_up", max=1))
-    assert telemetry.onset(signal, moment, OwnWork()) == moment
+    assert telemetry.onset(signal, view, OwnWork()) == view.taken_at
 
 
 @pytest.mark.parametrize(
@@ -149,8 +150,22 @@ def test_a_violation_that_is_newer_than_the_last_step_began_now(prometheus):
 def test_a_violation_does_not_begin_again_because_a_repair_was_undone(prometheus, monkeypatch, work, onset):
     telemetry = Telemetry(prometheus, [])
     signal = telemetry.catalog().slo(Slo(name="s", namespace=NAMESPACE, query="replicas_up", max=1))
-    monkeypatch.setattr(prometheus, "sample_times", lambda query: [[1000, 1005, 1010, 1015, 1040, 1045]])
-    assert telemetry.onset(signal, 1046, OwnWork(work)) == onset
+    violated_at(prometheus, monkeypatch, {NAMESPACE: [1000, 1005, 1010, 1015, 1040, 1045]})
+    assert telemetry.onset(signal, ClusterState(NAMESPACE, {}, taken_at=1046), OwnWork(work)) == onset
+
+
+def test_another_namespace_s_outage_does_not_date_this_one_s(prometheus, monkeypatch):
+    telemetry = Telemetry(prometheus, [])
+    signal = telemetry.catalog().slo(Slo(name="s", namespace=NAMESPACE, query="replicas_up", max=1))
+    of_a_shared_rule = replace(signal, required={"namespace": NAMESPACE})
+    violated_at(prometheus, monkeypatch, {NAMESPACE: [1040, 1045], "other": range(900, 1046, 5)})
+    assert telemetry.onset(of_a_shared_rule, ClusterState(NAMESPACE, {}, taken_at=1046), OwnWork()) == 1040
+
+
+def violated_at(prometheus, monkeypatch, times):
+    """Stands in for an hour of history."""
+    rows = [{"metric": {"namespace": name}, "values": [[at, "1"] for at in each]} for name, each in times.items()]
+    monkeypatch.setattr(prometheus, "result_of", lambda query: rows)
 
 
 @pytest.mark.parametrize(("failed", "symptom"), [('calls_total{code="500"}', True), ("failed_total", False)])
