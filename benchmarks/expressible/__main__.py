@@ -27,7 +27,7 @@ from pawl.drills.bench.problem import BenchProblem
 from pawl.drills.bench.provenance import provenance
 from pawl.evidence.cluster_state import read_cluster_state
 from pawl.evidence.collector import Collector
-from pawl.evidence.history import Snapshot
+from pawl.evidence.history import History
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.kube.connection import load_credentials
 
@@ -43,9 +43,9 @@ def try_to_say(lab: labs.Lab, problem: BenchProblem, seed: int, stopping: thread
         }
         config = Config.model_validate({"prometheus": {"url": lab.prometheus_url}, **settings})
         collector = Collector(KubeReader(load_credentials(None)), config)
-        snapshot = Snapshot.of(read_cluster_state(collector.kube, namespace))
+        history = History.of(read_cluster_state(collector.kube, namespace))
         inject(fixture, problem)
-        evidence = collector.gather(namespace, snapshot)
+        evidence = collector.gather(namespace, history)
         analysis = pipeline.assess(evidence, config.weights)
         findings = analysis.causes
         stand_in = StandIn(UNREACHED, fixture=fixture, problem=problem, evidence=evidence, findings=findings)

@@ -65,7 +65,7 @@ def _calls(evidence: Evidence, wanted: Json) -> Iterator[ActionCall]:
         yield ActionCall(action=f"k8s.{action}", target=ref)
         return
     changes = _differing(present, wanted)
-    good = dig(evidence.snapshot.find(ref) if evidence.snapshot else None, "spec", "template")
+    good = dig(evidence.history.last_good(ref), "spec", "template")
     undoing = (
         [c.inverse().model_dump(exclude={"index"}) for c in changes_between(good, present["spec"]["template"])]
         if good

@@ -61,7 +61,7 @@ class WriteContext:
     def records(self) -> list[Json]:
         """Earlier versions of the target. Versions that Pawl itself only tried are not among them."""
         if self.write.target.kind not in WORKLOAD_KINDS:
-            return [earlier_version.obj for earlier_version in earlier_versions_of(self.before, self.evidence.snapshot)]
+            return [earlier_version.obj for earlier_version in earlier_versions_of(self.before, self.evidence.history)]
         return [{"spec": {"template": each.template}} for each in earlier_templates(self.evidence, self.before)]
 
     def is_recorded(self, change: Change) -> bool:
@@ -161,8 +161,8 @@ def _of_the_verb(edit: WriteContext) -> Iterator[Finding]:
     if write.verb == "run":
         yield GUARDED, "it runs a runbook's Job, and Pawl cannot see what that touches"
     if write.verb == "create":
-        snapshot = edit.evidence.snapshot
-        recorded = (snapshot and snapshot.find(write.target)) or {}
+        history = edit.evidence.history
+        recorded = history.last_good(write.target) or {}
         kind = (write.target.kind, dig(write.body, "spec", "type", default="ClusterIP"))
         as_it_was = write.target.kind == "ConfigMap" and recorded and recorded.get("data") == write.body.get("data")
         if kind != ("Service", "ClusterIP") and not as_it_was:

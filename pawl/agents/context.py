@@ -84,7 +84,7 @@ class DiagnosisContext:
 
         There are none if the field was edited after the trouble began, or has its known-good value.
         """
-        earlier_versions, edited = earlier_versions_of(obj, self.evidence.snapshot), edited_at(obj, path)
+        earlier_versions, edited = earlier_versions_of(obj, self.evidence.history), edited_at(obj, path)
         if any(
             earlier_version.known_good and read(earlier_version.obj, path) == read(obj, path)
             for earlier_version in earlier_versions
@@ -145,13 +145,13 @@ class DiagnosisContext:
 
     def has_run(self, workload: Json) -> bool:
         """Whether its present template has ever had a pod, as far as events and the snapshot tell."""
-        view, snapshot = self.view, self.evidence.snapshot
+        view, history = self.view, self.evidence.history
         newest = [view.find("ReplicaSet", revision.name) for revision in revisions_of(view, workload)[:1]]
         events = [event for maker in (workload, *newest) if maker for event in view.events_of(maker)]
         created = any(event.get("reason") == "SuccessfulCreate" for event in events)
         changed_at = self.changed_at(workload)
         is_old = self.is_untimely(changed_at) and changed_at < (self.evidence.onset or view.taken_at)
-        return created or bool(snapshot and snapshot.find(Ref.of(workload))) or is_old
+        return created or bool(history.last_good(Ref.of(workload))) or is_old
 
     def only_measures(self, workload: Json) -> bool:
         """Whether the workload is only a client that counts the requests behind an SLO.

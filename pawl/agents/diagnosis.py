@@ -80,7 +80,7 @@ def diagnose(evidence: Evidence, symptoms: list[Reading]) -> list[Cause]:
     causes += analyse_unexplained(context, causes)
     # An event or a termination message may quote a spec's credential with no name beside it.
     specs = [*context.view.workloads, *context.view.all("ConfigMap", "Service")]
-    causes = scrubbed_causes(causes, [*specs, *(evidence.snapshot.objects if evidence.snapshot else [])])
+    causes = scrubbed_causes(causes, [*specs, *evidence.history.objects])
     return sorted((_with_error_rate(context, cause) for cause in causes), key=lambda cause: -cause.confidence)
 
 

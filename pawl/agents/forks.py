@@ -16,7 +16,7 @@ from pawl.domain.plans import ActionCall, Cause, Plan
 from pawl.domain.redaction import redact, redact_text
 from pawl.domain.signals import Reading
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.history import SNAPSHOT_KINDS
+from pawl.evidence.history import SPEC_KINDS
 from pawl.evidence.workloads import revisions_of
 from pawl.tools.kube.resources import kind_named
 
@@ -166,7 +166,7 @@ def _named_by(piece: re.Match[str], is_negated: bool, evidence: Evidence, hint: 
         return []
     view, (prefix, _, name) = evidence.view, word.lower().rpartition("/")
     try:
-        kinds: tuple[str, ...] = (kind_named(prefix),) if prefix else SNAPSHOT_KINDS
+        kinds: tuple[str, ...] = (kind_named(prefix),) if prefix else SPEC_KINDS
     except UsageError:
         kinds, prefix = (), ""
     found = [obj for ref, obj in view.objects.items() if ref.name == name and ref.kind in kinds]
@@ -182,7 +182,7 @@ def _named_by(piece: re.Match[str], is_negated: bool, evidence: Evidence, hint: 
 def _call_for(name: str, value: str, evidence: Evidence, names: list[list[Ref]], suspects: list[Ref]) -> ActionCall:
     """The action for one assignment. Groups of candidates are searched nearest first, and exactly one may fit."""
     view, dependencies = evidence.view, evidence.dependencies
-    groups = [] if any(names) else [(suspects, False), ([Ref.of(obj) for obj in view.all(*SNAPSHOT_KINDS)], False)]
+    groups = [] if any(names) else [(suspects, False), ([Ref.of(obj) for obj in view.all(*SPEC_KINDS)], False)]
     for named in filter(None, names):
         own = [ref for each in named for ref in dependencies.direct(each) if ref.kind != "Service"]
         services = [ref for each in named for ref in dependencies.callers_of(each) if ref.kind == "Service"]

@@ -167,7 +167,7 @@ def _fewest_replicas(evidence: Evidence, workload: Json) -> int:
         return 0
     declared = [
         read(earlier_version.obj, ("spec", "replicas"))
-        for earlier_version in earlier_versions_of(workload, evidence.snapshot)
+        for earlier_version in earlier_versions_of(workload, evidence.history)
     ]
     return min([wanted_replicas(workload), *[count for count in declared if isinstance(count, int) and count][:1]])
 

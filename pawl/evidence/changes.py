@@ -13,7 +13,7 @@ from pawl.domain.diff import Change, apply, diff, read
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, command_of, containers_of, dig, epoch_seconds
 from pawl.domain.redaction import masked_change
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.history import SNAPSHOT_KINDS, EarlierVersion, author_of, authors_of, earlier_versions_of
+from pawl.evidence.history import SPEC_KINDS, EarlierVersion, author_of, authors_of, earlier_versions_of
 from pawl.evidence.networking import probed_ports
 from pawl.evidence.pods import is_serving
 from pawl.evidence.workloads import Revision, clean_template, revisions_of
@@ -82,7 +82,7 @@ def earlier_templates(evidence: Evidence, workload: Json) -> list[EarlierTemplat
     found = [of(revision) for revision in revisions if not evidence.own_work.made(ref, revision.created_at)]
     found += [
         EarlierTemplate(SNAPSHOT if earlier_version.known_good else MANIFEST, earlier_version.source, template)
-        for earlier_version in earlier_versions_of(workload, evidence.snapshot)
+        for earlier_version in earlier_versions_of(workload, evidence.history)
         if dig(template := dig(earlier_version.obj, "spec", "template"), "spec", "containers")
     ]
     return sorted(found, key=lambda earlier: not earlier.healthy)
@@ -217,9 +217,9 @@ class TimelineEntry:
 def timeline(evidence: Evidence) -> list[TimelineEntry]:
     """What changed in the namespace, oldest first, followed by the changes of unknown time."""
     view, edits = evidence.view, list[TimelineEntry]()
-    for obj in view.all(*SNAPSHOT_KINDS):
+    for obj in view.all(*SPEC_KINDS):
         found = list(_rollouts(evidence, obj)) if obj["kind"] in WORKLOAD_KINDS else []
-        for earlier_version in earlier_versions_of(obj, evidence.snapshot):
+        for earlier_version in earlier_versions_of(obj, evidence.history):
             listed = {change.path for edit in found for change in edit.changes}
             found += _edits(
                 obj, earlier_version, [change for change in _since(earlier_version, obj) if change.path not in listed]
@@ -241,7 +241,7 @@ def timeline(evidence: Evidence) -> list[TimelineEntry]:
 def last_healthy_revision(evidence: Evidence, workload: Json) -> Revision | None:
     """The newest revision that matches the known-good snapshot, or else an old one whose pods still serve."""
     revisions = revisions_of(evidence.view, workload)
-    good = evidence.snapshot.find(Ref.of(workload)) if evidence.snapshot else None
+    good = evidence.history.last_good(Ref.of(workload))
     matching = [r for r in revisions if good and not changes_between(good["spec"]["template"], r.template)]
     serving = [r for r in revisions[1:] if any(is_serving(pod, evidence.view.taken_at) for pod in r.pods)]
     return next(iter([*matching, *serving]), None)
@@ -321,14 +321,14 @@ def _unrecorded(obj: Json, found: list[TimelineEntry]) -> Iterator[TimelineEntry
 
 
 def _creations_and_deletions(evidence: Evidence) -> Iterator[TimelineEntry]:
-    view, snapshot = evidence.view, evidence.snapshot
-    for obj in view.all(*SNAPSHOT_KINDS):
+    view, history = evidence.view, evidence.history
+    for obj in view.all(*SPEC_KINDS):
         created = epoch_seconds(obj["metadata"]["creationTimestamp"])
-        again = snapshot and snapshot.taken_at < created and snapshot.find(Ref.of(obj))
+        again = history.taken_at < created and history.last_good(Ref.of(obj))
         author = next((author.manager for author in authors_of(obj) if author.at == created), None)
         yield TimelineEntry(
             Ref.of(obj), Happened.RECREATED if again else Happened.CREATED, "its metadata", created, author
         )
-    for ref in map(Ref.of, snapshot.objects if snapshot else []):
+    for ref in map(Ref.of, history.objects):
         if ref not in view.objects and ref.kind not in view.forbidden:
             yield TimelineEntry(ref, Happened.DELETED, "against the known-good snapshot")

@@ -17,7 +17,7 @@ from pawl.evidence.cluster_state import ClusterState, read_cluster_state
 from pawl.evidence.dependencies import TracedCall, read_calls
 from pawl.evidence.error_rates import ErrorRate, read_error_rates
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.history import OwnWork, Snapshot
+from pawl.evidence.history import History, OwnWork
 from pawl.evidence.logs import AUTH_FAILURE, UNANSWERED, Logs, read_logs
 from pawl.evidence.metrics import ActiveSignals, Metrics, Telemetry
 from pawl.evidence.pods import is_serving
@@ -86,7 +86,7 @@ class Collector:
         self._jaeger = Jaeger(config.jaeger, kube) if config.jaeger else None
 
     def gather(
-        self, namespace: str, snapshot: Snapshot | None = None, not_before: float = 0, own_work: OwnWork | None = None
+        self, namespace: str, history: History | None = None, not_before: float = 0, own_work: OwnWork | None = None
     ) -> Evidence:
         """Reads the objects, metrics and checks, and if anything looks wrong, the logs, traces and nodes too.
 
@@ -95,7 +95,9 @@ class Collector:
         view = read_cluster_state(self.kube, namespace)
         notes = _not_allowed(view.forbidden)
         runbooks = [runbook for runbook in self.config.runbooks if runbook.namespace == namespace]
-        evidence = Evidence(view, snapshot=snapshot, notes=notes, runbooks=runbooks, own_work=own_work or OwnWork())
+        evidence = Evidence(
+            view, history=history or History(), notes=notes, runbooks=runbooks, own_work=own_work or OwnWork()
+        )
         if self.telemetry:
             metrics = self.telemetry.read(view, confirm=True)
             if any(r.alert and r.violated and not (r.subject or r.counts_requests) for r in metrics.readings.values()):

@@ -11,7 +11,7 @@ from pawl.domain.signals import Reading, SignalKind, is_fading
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.dependencies import Dependencies, TracedCall
 from pawl.evidence.error_rates import ErrorRate
-from pawl.evidence.history import OwnWork, Snapshot
+from pawl.evidence.history import History, OwnWork
 from pawl.evidence.logs import Logs
 from pawl.evidence.metrics import Metrics
 
@@ -25,7 +25,7 @@ class Evidence:
     onset: float | None = None
     """When the metrics turned bad, where that is known."""
     logs: Logs = field(default_factory=Logs)
-    snapshot: Snapshot | None = None
+    history: History = field(default_factory=History)
     notes: list[str] = field(default_factory=list)
     """What could not be read, for the report."""
     traffic_growth: float | None = None
@@ -46,7 +46,7 @@ class Evidence:
 
     @cached_property
     def credential_variables(self) -> CredentialVariables:
-        return credential_variables([*self.view.objects.values(), *(self.snapshot.objects if self.snapshot else [])])
+        return credential_variables([*self.view.objects.values(), *self.history.objects])
 
     @property
     def metric_symptoms(self) -> list[Reading]:

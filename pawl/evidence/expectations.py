@@ -59,7 +59,7 @@ def why_needed(evidence: Evidence, workload: Json) -> list[str]:
 def usual_replicas(evidence: Evidence, workload: Json) -> tuple[int, str]:
     """The replica count to return to, and where it comes from. The source is empty for a guess."""
     earlier_versions = [
-        (dig(f.obj, "spec", "replicas"), f.source) for f in earlier_versions_of(workload, evidence.snapshot)
+        (dig(f.obj, "spec", "replicas"), f.source) for f in earlier_versions_of(workload, evidence.history)
     ]
     autoscaler = evidence.view.autoscaler_of(workload)
     candidates = [
@@ -78,7 +78,7 @@ def _count_before_scale_down(evidence: Evidence, workload: Json) -> int | None:
 
 def ran_lately(evidence: Evidence, workload: Json) -> bool:
     """Whether the snapshot, or else a scale-down event, shows that the workload had replicas."""
-    known_good = evidence.snapshot.find(Ref.of(workload)) if evidence.snapshot else None
+    known_good = evidence.history.last_good(Ref.of(workload))
     if known_good:
         return bool(wanted_replicas(known_good))
     return bool(_count_before_scale_down(evidence, workload))
@@ -103,7 +103,7 @@ def _port_is_suspect(evidence: Evidence, service: Json) -> bool:
         return False
     before = {
         port.get("port"): port.get("targetPort", port.get("port"))
-        for earlier_version in earlier_versions_of(service, evidence.snapshot)[:1]
+        for earlier_version in earlier_versions_of(service, evidence.history)[:1]
         for port in dig(earlier_version.obj, "spec", "ports", default=[])
     }
     changed = any(before.get(port["port"], port["targetPort"]) != port["targetPort"] for port in wrong)

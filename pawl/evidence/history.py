@@ -13,23 +13,27 @@ from pawl.domain.plans import Write, digest
 from pawl.evidence.cluster_state import ClusterState
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-SNAPSHOT_KINDS = (*WORKLOAD_KINDS, "Service", "ConfigMap")
+SPEC_KINDS = (*WORKLOAD_KINDS, "Service", "ConfigMap")
 
 
-class Snapshot(Value):
+class History(Value):
     """A namespace's specs at a moment when it was healthy."""
 
-    taken_at: float
-    objects: list[Json]
+    taken_at: float = 0
+    objects: list[Json] = []
     held_back: dict[str, float] = {}
     """The objects kept at an earlier version because the present one is unproven, and when each was seen."""
 
     @classmethod
-    def of(cls, view: ClusterState) -> "Snapshot":
-        return cls(taken_at=view.taken_at, objects=[snapshot_entry_of(obj) for obj in view.all(*SNAPSHOT_KINDS)])
+    def of(cls, view: ClusterState) -> "History":
+        return cls(taken_at=view.taken_at, objects=[snapshot_entry_of(obj) for obj in view.all(*SPEC_KINDS)])
 
-    def find(self, ref: Ref) -> Json | None:
+    def last_good(self, ref: Ref) -> Json | None:
         return self._by_ref.get(ref)
+
+    @property
+    def good_objects(self) -> list[Json]:
+        return self.objects
 
     def time_of(self, ref: Ref) -> float:
         return self.held_back.get(str(ref), self.taken_at)
@@ -64,19 +68,19 @@ class FieldManager:
 
 def digest_of_specs(view: ClusterState) -> str:
     """A hash that changes when someone edits the namespace, but not on autoscaling or a leader's lease renewal."""
-    specs = {str(Ref.of(obj)): [obj.get("spec"), obj.get("data")] for obj in view.all(*SNAPSHOT_KINDS)}
+    specs = {str(Ref.of(obj)): [obj.get("spec"), obj.get("data")] for obj in view.all(*SPEC_KINDS)}
     for workload in view.workloads:
         specs[str(Ref.of(workload))] = [{**workload["spec"], "replicas": bool(workload["spec"].get("replicas"))}]
     return digest(specs)
 
 
-def earlier_versions_of(obj: Json, snapshot: Snapshot | None) -> list[EarlierVersion]:
+def earlier_versions_of(obj: Json, history: History) -> list[EarlierVersion]:
     """An object's earlier versions, most trusted first. The last-applied manifest may itself hold the fault."""
     earlier_versions = []
-    if snapshot and (good := snapshot.find(Ref.of(obj))):
+    if good := history.last_good(Ref.of(obj)):
         earlier_versions.append(
             EarlierVersion(
-                good, f"the known-good snapshot of {format_time(snapshot.time_of(Ref.of(obj)))}", known_good=True
+                good, f"the known-good snapshot of {format_time(history.time_of(Ref.of(obj)))}", known_good=True
             )
         )
     if applied := last_applied(obj):

@@ -8,7 +8,7 @@ from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig, epoch_seconds, n
 from pawl.evidence.capacity import is_proxied, routes_to_pods, serving_behind
 from pawl.evidence.container_settings import addresses_of
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.history import SNAPSHOT_KINDS, Snapshot, authors_of, edited_at, is_a_repair, snapshot_entry_of
+from pawl.evidence.history import SPEC_KINDS, History, authors_of, edited_at, is_a_repair, snapshot_entry_of
 from pawl.evidence.networking import declared_ports, templates_behind, unserved_ports
 from pawl.evidence.pods import is_leaving, is_serving, statuses_of
 from pawl.evidence.workloads import pods_on_current_revision, wanted_replicas
@@ -20,7 +20,7 @@ LONGEST_CRASH_CYCLE = 600
 
 @dataclass(frozen=True)
 class SnapshotUpdate:
-    snapshot: Snapshot
+    history: History
     due_in: float
     """Seconds until something that was held back is proven by time alone. Infinite if nothing will be."""
 
@@ -31,11 +31,11 @@ def updated_snapshot(evidence: Evidence, trial: float) -> SnapshotUpdate:
     An object replaces its stored version once pods have run with it for `trial` seconds. Pawl's own repairs were
     measured, and need no trial.
     """
-    view, stored = evidence.view, evidence.snapshot or Snapshot(taken_at=0, objects=[])
+    view, stored = evidence.view, evidence.history
     objects, held_back, waits = [], {}, []
-    for obj in view.all(*SNAPSHOT_KINDS):
+    for obj in view.all(*SPEC_KINDS):
         ref, present = Ref.of(obj), snapshot_entry_of(obj)
-        earlier = stored.find(ref)
+        earlier = stored.last_good(ref)
         wait = _proven_at(evidence, obj, earlier, trial) - view.taken_at
         if wait <= 0:
             objects.append(present)
@@ -49,7 +49,7 @@ def updated_snapshot(evidence: Evidence, trial: float) -> SnapshotUpdate:
             objects.append(earlier)
             held_back[str(ref)] = stored.time_of(ref)
     return SnapshotUpdate(
-        Snapshot(taken_at=view.taken_at, objects=objects, held_back=held_back), min(waits, default=NEVER)
+        History(taken_at=view.taken_at, objects=objects, held_back=held_back), min(waits, default=NEVER)
     )
 
 
@@ -102,7 +102,7 @@ def _loaded_at(evidence: Evidence, configmap: Json, earlier: Json | None) -> flo
 
     A program may read even a mounted file only when it starts.
     """
-    view, stored = evidence.view, evidence.snapshot
+    view, stored = evidence.view, evidence.history
     written = max((author.at for author in authors_of(configmap)), default=0)
     # The removal of a key leaves no time behind.
     if earlier and stored:

@@ -11,7 +11,7 @@ from pawl.domain.redaction import redact_text
 from pawl.evidence.changes import Happened, TimelineEntry, timeline
 from pawl.evidence.cluster_state import cluster_identity, namespace_uid
 from pawl.evidence.collector import Collector
-from pawl.evidence.history import Snapshot
+from pawl.evidence.history import History
 from pawl.home import home
 from pawl.ledger.embedded import EmbeddedServer
 from pawl.ledger.ledger import open_ledger
@@ -59,12 +59,12 @@ class TimelineView(Value):
 def changes(options: Options, namespace: str, seconds: float) -> TimelineView:
     """What changed in the namespace in the last `seconds`, and every change whose time is unknown."""
     collector = collector_for(options)
-    snapshot = _snapshot(collector, namespace, namespace_uid(collector.kube, namespace))
-    evidence = collector.with_secret_times(collector.gather(namespace, snapshot))
+    history = _snapshot(collector, namespace, namespace_uid(collector.kube, namespace))
+    evidence = collector.with_secret_times(collector.gather(namespace, history))
     edits = timeline(evidence)
     recent = [edit for edit in edits if edit.at is None or edit.at >= evidence.view.taken_at - seconds]
     notes = list(map(redact_text, evidence.notes))
-    if not snapshot:
+    if not history:
         notes.append(NO_SNAPSHOT)
     if evidence.secret_times is None and not collector.config.secret_times:
         notes.append(NO_SECRETS)
@@ -77,7 +77,7 @@ def changes(options: Options, namespace: str, seconds: float) -> TimelineView:
     )
 
 
-def _snapshot(collector: Collector, namespace: str, uid: str) -> Snapshot | None:
+def _snapshot(collector: Collector, namespace: str, uid: str) -> History | None:
     """The namespace's known-good snapshot, if a database is already running."""
     embedded = EmbeddedServer(home())
     if not (os.environ.get("PAWL_DATABASE_URL") or (embedded.exists and embedded.is_running())):

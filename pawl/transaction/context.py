@@ -42,12 +42,10 @@ class ClusterContext:
 
     def gather(self, namespace: str) -> Evidence:
         """Collects a namespace's evidence, with its snapshot and Pawl's recent writes from the ledger."""
-        snapshot = self.ledger.snapshots.latest(self.cluster, namespace, namespace_uid(self.kube, namespace))
+        history = self.ledger.snapshots.latest(self.cluster, namespace, namespace_uid(self.kube, namespace))
         transactions = self.ledger.transactions
         last_change = transactions.last_change(self.cluster, namespace)
-        return self.collector.gather(
-            namespace, snapshot, last_change, transactions.recent_work(self.cluster, namespace)
-        )
+        return self.collector.gather(namespace, history, last_change, transactions.recent_work(self.cluster, namespace))
 
     def pause(self, seconds: float) -> None:
         """Sleeps, and raises StoppingError on shutdown, as Ctrl-C does in the main thread. An undo never calls it."""

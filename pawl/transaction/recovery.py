@@ -9,7 +9,7 @@ from pawl.domain.errors import RefusedError
 from pawl.domain.plans import DryRun
 from pawl.domain.states import EntryState, State
 from pawl.evidence.cluster_state import read_cluster_state
-from pawl.evidence.history import SNAPSHOT_KINDS
+from pawl.evidence.history import SPEC_KINDS
 from pawl.ledger.audit import PAWL
 from pawl.ledger.journal import TransactionRecord
 from pawl.ledger.locks import CLUSTER, Lock, namespace_scope, overlap
@@ -92,7 +92,7 @@ def undo_on_request(ctx: ClusterContext, asked: TransactionRecord, actor: str) -
 
 def record_reverts(ctx: ClusterContext, namespace: str) -> None:
     """Records in the ledger each commit that someone else has since changed back."""
-    for transaction, gone in reverted_commits(ctx, read_cluster_state(ctx.kube, namespace, SNAPSHOT_KINDS)).items():
+    for transaction, gone in reverted_commits(ctx, read_cluster_state(ctx.kube, namespace, SPEC_KINDS)).items():
         if found := ctx.ledger.transactions.get(transaction):
             with become_writer(ctx, found.scope) as lock:
                 record = ctx.ledger.transactions.get(transaction) or found

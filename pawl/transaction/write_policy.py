@@ -85,7 +85,7 @@ def _templates(evidence: Evidence) -> Iterator[Json]:
         yield from (revision.template for revision in revisions_of(evidence.view, workload))
         yield from (
             dig(earlier_version.obj, "spec", "template", default={})
-            for earlier_version in earlier_versions_of(workload, evidence.snapshot)
+            for earlier_version in earlier_versions_of(workload, evidence.history)
         )
 
 

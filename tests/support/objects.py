@@ -12,7 +12,7 @@ from pawl.domain.plans import ActionCall, DryRun, Plan
 from pawl.domain.signals import Reading, SignalKind
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.history import LAST_APPLIED, Snapshot
+from pawl.evidence.history import LAST_APPLIED, History
 from pawl.evidence.logs import LogPattern, Logs
 from pawl.evidence.metrics import Metrics
 
@@ -147,13 +147,13 @@ def evidence(*objects, errors=None, readings=(), logs=None, known_good=None):
         for each in seen.workloads
         if each["metadata"]["name"] in (logs or {})
     ]
-    snapshot = Snapshot.of(view(*known_good)).model_copy(update={"taken_at": NOW - 3000}) if known_good else None
+    history = History.of(view(*known_good)).model_copy(update={"taken_at": NOW - 3000}) if known_good else History()
     return Evidence(
         seen,
         Metrics({reading.key: reading for reading in readings}),
         onset=ONSET if any(reading.violated for reading in readings) else None,
         logs=Logs(log_patterns),
-        snapshot=snapshot,
+        history=history,
     )
 
 

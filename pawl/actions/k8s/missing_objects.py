@@ -22,8 +22,8 @@ class Recreate(BaseAction):
     def step(self, context: ActionContext, target: Ref) -> Step:
         if target in context.view.objects:
             raise RefusedError(f"{target} exists")
-        snapshot = context.evidence.snapshot
-        body = deepcopy(snapshot.find(target)) if snapshot else None
+        history = context.evidence.history
+        body = deepcopy(history.last_good(target))
         if body is None:
             raise RefusedError(f"no known-good snapshot holds {target}")
         if target.kind == "Service" and body["spec"].get("clusterIP") != "None":

@@ -56,7 +56,7 @@ class ServiceSelectorSet(BaseAction):
         service = context.get(target)
         known = [
             service,
-            *(earlier_version.obj for earlier_version in earlier_versions_of(service, context.evidence.snapshot)),
+            *(earlier_version.obj for earlier_version in earlier_versions_of(service, context.evidence.history)),
         ]
         if not any(dig(each, "spec", "selector") for each in known):
             raise RefusedError(f"{target} has no selector, and giving it one would overwrite its endpoints for good")

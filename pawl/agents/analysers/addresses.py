@@ -72,7 +72,7 @@ def analyse_missing_service(context: DiagnosisContext) -> Iterator[Cause]:
 
     An address in a setting may also be mistyped, and is left to `analyse_addresses`.
     """
-    view, snapshot = context.view, context.evidence.snapshot
+    view, history = context.view, context.evidence.history
     configured = {
         a.service_in(view.namespace) for w in filter(context.logged_by, view.workloads) for a in addresses_of(view, w)
     }
@@ -84,7 +84,7 @@ def analyse_missing_service(context: DiagnosisContext) -> Iterator[Cause]:
                 if name not in seen and domain in ([], [view.namespace]):
                     seen.add(name)
                     yield from _called(context, caller, name, int(port or 0), line)
-    for earlier_version in snapshot.objects if snapshot and context.evidence.metric_symptoms else []:
+    for earlier_version in history.good_objects if context.evidence.metric_symptoms else []:
         if (
             earlier_version["kind"] == "Service"
             and name_of(earlier_version) not in seen
@@ -134,10 +134,10 @@ def unreachable_from(context: DiagnosisContext, caller: Ref) -> list[Json]:
 
 
 def _called(context: DiagnosisContext, caller: Json, name: str, port: int, line: str) -> Iterator[Cause]:
-    ref, snapshot = Ref.of(caller), context.evidence.snapshot
+    ref, history = Ref.of(caller), context.evidence.history
     missing, evidence = Ref(kind="Service", namespace=ref.namespace, name=name), [f"{ref} logged: {line}"]
     bare = {name_of(workload): workload for workload in unreachable_from(context, ref)}
-    if snapshot and snapshot.find(missing):
+    if history.last_good(missing):
         yield deleted_service_cause(missing, f"{missing} was deleted, and {ref} calls it", 0.95, evidence, [ref])
     elif name in bare:  # A log line is weak evidence, so it has to name a workload exactly.
         yield unexposed_workload_cause(
@@ -167,10 +167,10 @@ def analyse_addresses(context: DiagnosisContext) -> Iterator[Cause]:
 
 
 def _missing_host(context: DiagnosisContext, workload: Json, address: Address, name: str, line: str) -> Iterator[Cause]:
-    view, ref, snapshot = context.view, Ref.of(workload), context.evidence.snapshot
+    view, ref, history = context.view, Ref.of(workload), context.evidence.history
     missing, setting = Ref(kind="Service", namespace=view.namespace, name=name), address.setting
     evidence = [f"{setting.name} in {setting.holder} names {address.host}", f"{ref} logged: {line}"]
-    if snapshot and snapshot.find(missing):
+    if history.last_good(missing):
         yield deleted_service_cause(missing, f"{missing} was deleted, and {ref} calls it", 0.95, evidence, [ref])
         return
     bare = unreachable_from(context, ref)

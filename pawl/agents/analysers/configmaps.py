@@ -131,7 +131,7 @@ def _keys_together(suspects: list[SuspectKey], causes: list[Cause]) -> Iterator[
 
 
 def _suspects(context: DiagnosisContext, configmap: Json) -> Iterator[SuspectKey]:
-    earlier_versions = earlier_versions_of(configmap, context.evidence.snapshot)
+    earlier_versions = earlier_versions_of(configmap, context.evidence.history)
     consumers = context.evidence.dependencies.consumers_of(configmap["metadata"]["name"])
     for key in dict.fromkeys(
         key for obj in (configmap, *(f.obj for f in earlier_versions)) for key in obj.get("data") or {}
@@ -248,7 +248,7 @@ def _strength_of_record(context: DiagnosisContext, suspect: SuspectKey, siblings
     created = epoch_seconds(configmap["metadata"]["creationTimestamp"])
     good = [
         earlier_version.obj
-        for earlier_version in earlier_versions_of(configmap, context.evidence.snapshot)
+        for earlier_version in earlier_versions_of(configmap, context.evidence.history)
         if earlier_version.known_good
     ]
     vouched_for = any(suspect.value_in(each) == suspect.value_in(configmap) for each in good)
@@ -298,10 +298,10 @@ def analyse_missing_object(context: DiagnosisContext) -> Iterator[Cause]:
 def _missing_object(
     context: DiagnosisContext, workload: Json, missing: Ref, pod_warning: PodWarning
 ) -> Iterator[Cause]:
-    view, ref, snapshot = context.view, Ref.of(workload), context.evidence.snapshot
+    view, ref, history = context.view, Ref.of(workload), context.evidence.history
     if missing in view.objects or (missing.kind == "Secret" and missing.name in (context.evidence.secret_times or {})):
         return  # The object exists by now, so the message is stale.
-    recorded = snapshot is not None and snapshot.find(missing) is not None
+    recorded = history.last_good(missing) is not None
     unread = [name_of(c) for c in view.all("ConfigMap") if not context.evidence.dependencies.consumers_of(name_of(c))]
     # One with a like name may hold another environment's settings, so only a typing mistake is corrected.
     mistyped = missing.kind == "ConfigMap" and not recorded

@@ -43,7 +43,7 @@ def image_repairs(context: DiagnosisContext, workload: Json, containers: list[st
     ref, present = Ref.of(workload), images_of(workload["spec"]["template"])
     serving, earlier_versions = (
         serving_revision(context, workload),
-        earlier_versions_of(workload, context.evidence.snapshot),
+        earlier_versions_of(workload, context.evidence.history),
     )
     sources = [
         *([(serving.template, f"revision {serving.number}, which still serves")] if serving else []),

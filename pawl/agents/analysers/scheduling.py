@@ -95,8 +95,8 @@ def _placement(context: DiagnosisContext, workload: Json, stuck: PodWarning) -> 
 
 def _was_never_placed(context: DiagnosisContext, workload: Json) -> bool:
     """Whether the first pods of its present template are still pending, so that no node has ever fitted it."""
-    snapshot, pods = context.evidence.snapshot, pods_on_current_revision(context.view, workload)
-    good = snapshot.find(Ref.of(workload)) if snapshot else None
+    history, pods = context.evidence.history, pods_on_current_revision(context.view, workload)
+    good = history.last_good(Ref.of(workload))
     if good and not changes_between(good["spec"]["template"], workload["spec"]["template"]):
         return False
     made = [revision.created_at for revision in revisions_of(context.view, workload)[:1]]

@@ -43,7 +43,7 @@ def _selector_cause(context: DiagnosisContext, service: Json) -> Iterator[Cause]
     earlier_versions = (
         context.earlier_versions(service, SELECTOR_PATH)
         if behind
-        else earlier_versions_of(service, context.evidence.snapshot)
+        else earlier_versions_of(service, context.evidence.history)
     )
     earlier = [
         (old, earlier_version.source)
@@ -255,8 +255,8 @@ def _target_port_cause(context: DiagnosisContext, service: Json, port: Json) -> 
 
 def _calls_fail_here(context: DiagnosisContext, service: Json, path: Path, go_astray: bool) -> bool:
     """Whether calls fail, and either never reach the application or began to fail when one end's port changed."""
-    ref, edited, snapshot = Ref.of(service), edited_at(service, path), context.evidence.snapshot
-    good = snapshot.find(ref) if snapshot else None
+    ref, edited, history = Ref.of(service), edited_at(service, path), context.evidence.history
+    good = history.last_good(ref)
     if _pods_moved(context, service):
         has_moved = True
     elif good and read(good, path) == read(service, path):

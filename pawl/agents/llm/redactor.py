@@ -21,8 +21,8 @@ class Redactor:
     """Hides credentials in text and manifests, including those that it learns from the namespace's specs."""
 
     def __init__(self, evidence: Evidence) -> None:
-        view, snapshot = evidence.view, evidence.snapshot
-        self._hide_known = scrubber([*view.objects.values(), *(snapshot.objects if snapshot else [])])
+        view, history = evidence.view, evidence.history
+        self._hide_known = scrubber([*view.objects.values(), *history.objects])
 
     def scrub(self, text: str) -> str:
         return redact_text(self._hide_known(text))

@@ -79,10 +79,10 @@ class ChangeScope:
 
     @cached_property
     def _specs(self) -> str:
-        view, snapshot = self._view, self._case.evidence.snapshot
+        view, history = self._view, self._case.evidence.history
         objects = view.all(*WORKLOAD_KINDS, "ReplicaSet", "ControllerRevision", "ConfigMap", "Service")
         # In JSON, a line's end is an escape whose letter would join the next word.
-        return json.dumps([objects, snapshot.objects if snapshot else []]).replace("\\n", " ")
+        return json.dumps([objects, history.objects]).replace("\\n", " ")
 
 
 def _connected(dependencies: Dependencies, start: Iterable[Ref]) -> set[Ref]:

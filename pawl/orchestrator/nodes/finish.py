@@ -33,10 +33,10 @@ def close(session: RunSession, state: Investigation) -> Investigation:
     # A rollout that is under way may yet go wrong, and so may whatever made an alert flicker.
     if not found.symptoms and not found.passing and (commits or not session.run.unattended):
         uid = namespace_uid(ctx.kube, namespace)
-        snapshot = updated_snapshot(session.evidence, ctx.config.service.watcher.known_good_after).snapshot
-        session.ledger.snapshots.store(ctx.cluster, namespace, uid, snapshot)
-        earlier = f", with the earlier version of what is not yet proven: {', '.join(list(snapshot.held_back)[:5])}"
-        ctx.say("close", "stored a known-good snapshot" + (earlier if snapshot.held_back else ""))
+        history = updated_snapshot(session.evidence, ctx.config.service.watcher.known_good_after).history
+        session.ledger.snapshots.store(ctx.cluster, namespace, uid, history)
+        earlier = f", with the earlier version of what is not yet proven: {', '.join(list(history.held_back)[:5])}"
+        ctx.say("close", "stored a known-good snapshot" + (earlier if history.held_back else ""))
     return _concluded(session, state)
 
 

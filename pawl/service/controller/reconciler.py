@@ -11,7 +11,7 @@ from pawl.domain.reports import Report
 from pawl.domain.states import Outcome
 from pawl.evidence.cluster_state import is_gone, read_cluster_state
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.history import SNAPSHOT_KINDS, digest_of_specs
+from pawl.evidence.history import SPEC_KINDS, digest_of_specs
 from pawl.ledger.alerts import AlertGroup
 from pawl.ledger.audit import PAWL, EventKind
 from pawl.ledger.incidents import Incident
@@ -82,7 +82,7 @@ def _note_specs(ctx: ClusterContext, namespace: str) -> None:
     """
     observed_states, specs = (
         ctx.ledger.observed_states,
-        digest_of_specs(read_cluster_state(ctx.kube, namespace, SNAPSHOT_KINDS)),
+        digest_of_specs(read_cluster_state(ctx.kube, namespace, SPEC_KINDS)),
     )
     last = observed_states.last(ctx.cluster, namespace)
     if last.specs != specs:

@@ -155,10 +155,10 @@ def _while_healthy(ctx: ClusterContext, evidence: Evidence, last: ObservedState)
     since = last.healthy_since if last.healthy_since and last.specs == specs else view.taken_at
     trial = ctx.config.service.watcher.known_good_after
     until_proven, update = since + trial - view.taken_at, updated_snapshot(evidence, trial)
-    snapshot, stored = update.snapshot, evidence.snapshot
-    is_outdated = stored is not None and stored.objects != snapshot.objects
-    if view.workloads and (stored is None or (is_outdated and until_proven <= 0)):
-        ctx.ledger.snapshots.store(ctx.cluster, view.namespace, namespace_uid(ctx.kube, view.namespace), snapshot)
+    history, stored = update.history, evidence.history
+    is_outdated = bool(stored.taken_at) and stored.objects != history.objects
+    if view.workloads and (not stored.taken_at or (is_outdated and until_proven <= 0)):
+        ctx.ledger.snapshots.store(ctx.cluster, view.namespace, namespace_uid(ctx.kube, view.namespace), history)
     rest = min(update.due_in, until_proven if is_outdated and until_proven > 0 else math.inf)
     # Whether a Service that leads nowhere is a fault depends on what its callers log.
     return ObservedState(specs=specs, healthy_since=since), min(rest, POLL_PERIOD) if looks_suspect(view) else rest

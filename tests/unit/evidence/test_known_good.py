@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from pawl.evidence.history import Snapshot
+from pawl.evidence.history import History
 from pawl.evidence.known_good import updated_snapshot
 from tests.support.cases import desk, index, pod_of
 from tests.support.objects import (
@@ -35,7 +35,7 @@ OLD, NEW = (pod_spec(container(image=f"images.test/app:{tag}")) for tag in (1, 2
 
 
 def stored(which, *objects, **more):
-    return updated_snapshot(evidence(*objects, **more), TRIAL).snapshot.find(which)
+    return updated_snapshot(evidence(*objects, **more), TRIAL).history.last_good(which)
 
 
 def edited(at, by="kubectl-patch"):
@@ -122,9 +122,9 @@ def test_a_service_has_to_lead_somewhere(front, errors, target):
 def test_what_is_held_back_keeps_its_own_time_and_says_when_it_is_due():
     found = evidence(workload("index", OLD, NEW, changed=NOW - 100), known_good=workload("index", OLD))
     update = updated_snapshot(found, TRIAL)
-    assert (update.snapshot.time_of(INDEX), update.due_in) == (found.snapshot.taken_at, 200)
+    assert (update.history.time_of(INDEX), update.due_in) == (found.history.taken_at, 200)
     assert updated_snapshot(evidence(index(), GOOD), TRIAL).due_in == math.inf
 
 
 def test_a_snapshot_stored_without_times_of_its_objects_opens():
-    assert Snapshot.model_validate({"taken_at": 5, "objects": []}).time_of(INDEX) == 5
+    assert History.model_validate({"taken_at": 5, "objects": []}).time_of(INDEX) == 5
