@@ -12,12 +12,13 @@ from pawl.domain.objects import Json, Ref, Value, epoch_seconds
 from pawl.domain.plans import DryRun, Write
 from pawl.domain.signals import OUTLAST, Reading, SignalBaseline, SignalKind, Trend
 from pawl.evidence.affected_signals import Reach, curable_signals
-from pawl.evidence.capacity import Expectations, capacity_readings, mismatched_ports, routes_to_pods, serving_behind
+from pawl.evidence.capacity import Expectations, capacity_readings
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.expectations import expectations
 from pawl.evidence.history import earlier_versions_of
 from pawl.evidence.metrics import Metrics
+from pawl.evidence.networking import mismatched_ports, routes_to_pods, serving_behind
 from pawl.evidence.pods import BACK_OFF_RESET, Crash, condition_of, crashes_of, is_leaving, is_ready
 from pawl.evidence.workloads import StartAllowance, time_to_start, wanted_replicas
 

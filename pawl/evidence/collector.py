@@ -11,7 +11,6 @@ from dataclasses import replace
 from pawl.config import Config
 from pawl.domain.errors import ClusterError, TelemetryError
 from pawl.domain.objects import Json, Ref, dig
-from pawl.evidence.capacity import mismatched_ports, routes_to_pods, serving_behind
 from pawl.evidence.checks import FOR_A_BASELINE, FOR_AN_INVESTIGATION, Checks, read_checks
 from pawl.evidence.cluster_state import ClusterState, read_cluster_state
 from pawl.evidence.dependencies import TracedCall, read_calls
@@ -20,6 +19,7 @@ from pawl.evidence.evidence import Evidence
 from pawl.evidence.history import History, OwnWork
 from pawl.evidence.logs import AUTH_FAILURE, UNANSWERED, Logs, read_logs
 from pawl.evidence.metrics import ActiveSignals, Metrics, Telemetry
+from pawl.evidence.networking import mismatched_ports, routes_to_pods, serving_behind
 from pawl.evidence.pods import is_serving
 from pawl.evidence.signal_queries import SignalQuery
 from pawl.evidence.workloads import status_of

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from pawl.domain.objects import Json, Ref, command_of, containers_of, dig, name_of, pod_spec_of
-from pawl.evidence.capacity import is_proxied
 from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.networking import is_proxied
 
 _FLAG = re.compile(r"--?[a-zA-Z][\w.-]*")
 _FLAG_WITH_VALUE = re.compile(rf"({_FLAG.pattern})=(.+)")

@@ -13,10 +13,10 @@ from functools import cached_property
 from pawl.domain.objects import Json, Ref, containers_of, dig, name_of, pod_spec_of
 from pawl.domain.reports import DependencyGraph
 from pawl.evidence.alert_attribution import subject_of
-from pawl.evidence.capacity import is_proxied, mismatched_ports, routes_to_pods, serving_behind
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.container_settings import settings_of
 from pawl.evidence.logs import LogPattern, Logs
+from pawl.evidence.networking import is_proxied, mismatched_ports, routes_to_pods, serving_behind
 from pawl.tools.jaeger import Jaeger, Span
 
 TRACE_LOOK_BACK = 3600

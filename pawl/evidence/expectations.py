@@ -4,16 +4,11 @@ import re
 
 from pawl.domain.objects import Json, Ref, dig, name_of
 from pawl.domain.signals import SignalKind
-from pawl.evidence.capacity import (
-    Expectations,
-    mismatched_ports,
-    ports_without_endpoints,
-    routes_to_pods,
-    serving_behind,
-)
+from pawl.evidence.capacity import Expectations
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.history import earlier_versions_of
 from pawl.evidence.managed_by import taken_over_by
+from pawl.evidence.networking import mismatched_ports, ports_without_endpoints, routes_to_pods, serving_behind
 from pawl.evidence.workloads import wanted_replicas
 
 _SCALED_DOWN = re.compile(r"Scaled down replica set (\S+) (?:from (\d+) to 0|to 0 from (\d+))")

@@ -5,11 +5,17 @@ from dataclasses import dataclass
 
 from pawl.domain.diff import diff
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig, epoch_seconds, name_of
-from pawl.evidence.capacity import is_proxied, routes_to_pods, serving_behind
 from pawl.evidence.container_settings import addresses_of
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.history import SPEC_KINDS, History, authors_of, edited_at, is_a_repair, snapshot_entry_of
-from pawl.evidence.networking import declared_ports, templates_behind, unserved_ports
+from pawl.evidence.networking import (
+    declared_ports,
+    is_proxied,
+    routes_to_pods,
+    serving_behind,
+    templates_behind,
+    unserved_ports,
+)
 from pawl.evidence.pods import is_leaving, is_serving, statuses_of
 from pawl.evidence.workloads import pods_on_current_revision, wanted_replicas
 

@@ -14,12 +14,42 @@ from pawl.domain.objects import (
     selects,
 )
 from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.pods import is_serving
 
 PROBES = ("readinessProbe", "livenessProbe", "startupProbe")
 SIDECARS = frozenset(
     {"consul-dataplane", "daprd", "envoy-sidecar", "istio-proxy", "kuma-sidecar", "linkerd-proxy", "vault-agent"}
 )
 """Well-known sidecar containers. They are usually injected into the pod, but some tools put them in the template."""
+
+
+def routes_to_pods(service: Json) -> bool:
+    return bool(dig(service, "spec", "selector")) and service["spec"].get("type") != "ExternalName"
+
+
+def is_proxied(service: Json) -> bool:
+    """Whether traffic goes through the Service's ports. A headless Service's callers reach its pods directly."""
+    return routes_to_pods(service) and service["spec"].get("clusterIP") != "None"
+
+
+def serving_behind(view: ClusterState, service: Json) -> int:
+    """How many of the Service's pods are serving."""
+    return sum(is_serving(pod, view.taken_at) for pod in view.pods_behind(service))
+
+
+def ports_without_endpoints(view: ClusterState, service: Json) -> list[Json]:
+    """The Service's ports whose named target no serving pod has. Kubernetes gives those no endpoints."""
+    serving = [pod for pod in view.pods_behind(service) if is_serving(pod, view.taken_at)]
+    named = [port for port in service["spec"].get("ports", []) if isinstance(port.get("targetPort"), str)]
+    return [port for port in named if is_proxied(service) and not is_served(port["targetPort"], serving)]
+
+
+def mismatched_ports(view: ClusterState, service: Json) -> list[Json]:
+    """The Service's ports whose target its pods do not serve. Pods that declare no port may serve any number."""
+    if not is_proxied(service):
+        return []
+    declares = bool(declared_ports(templates_behind(view, service)))
+    return [port for port in unserved_ports(view, service) if declares or isinstance(port["targetPort"], str)]
 
 
 def templates_behind(view: ClusterState, service: Json) -> list[Json]:

@@ -20,9 +20,8 @@ from pawl.agents.analysers.matching import closest, only_meant, only_shorter_for
 from pawl.agents.context import DiagnosisContext, cause, has_data
 from pawl.domain.objects import Json, Ref, dig, labels_of, name_of, pod_spec_of, selector_keys
 from pawl.domain.plans import Cause
-from pawl.evidence.capacity import is_proxied
 from pawl.evidence.container_settings import Address, Argument, addresses_in, addresses_of
-from pawl.evidence.networking import declared_ports
+from pawl.evidence.networking import declared_ports, is_proxied
 
 NO_SUCH_NAME = re.compile(
     r"not known|no such host|name resolution|ENOTFOUND|EAI_AGAIN|NXDOMAIN|UnknownHost|gaierror|host not found"

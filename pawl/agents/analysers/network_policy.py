@@ -8,11 +8,10 @@ from pawl.agents.analysers.changes import Difference, about, differences
 from pawl.agents.context import DiagnosisContext, cause
 from pawl.domain.objects import Json, Ref, epoch_seconds, labels_of, name_of, selects
 from pawl.domain.plans import Cause
-from pawl.evidence.capacity import is_proxied, mismatched_ports
 from pawl.evidence.container_settings import addresses_of
 from pawl.evidence.history import authors_of
 from pawl.evidence.logs import UNANSWERED, LogPattern
-from pawl.evidence.networking import policies_blocking, policies_blocking_dns
+from pawl.evidence.networking import is_proxied, mismatched_ports, policies_blocking, policies_blocking_dns
 from pawl.evidence.workloads import status_of
 
 _A_LOOKUP = re.compile(r"\blookup |resol(ve|ution)|EAI_AGAIN|\bdns\b", re.IGNORECASE)

@@ -8,10 +8,10 @@ from pawl.actions.k8s.workloads import Evict, Scale
 from pawl.agents.context import SLOWNESS, DiagnosisContext, cause, has_data
 from pawl.domain.objects import Json, Ref, epoch_seconds, name_of
 from pawl.domain.plans import Cause
-from pawl.evidence.capacity import serving_behind
 from pawl.evidence.expectations import ran_lately, usual_replicas, why_needed
 from pawl.evidence.history import author_of, format_time, is_a_repair
 from pawl.evidence.managed_by import UNDOER, taken_over_by
+from pawl.evidence.networking import serving_behind
 from pawl.evidence.workloads import pods_on_current_revision, wanted_replicas
 
 

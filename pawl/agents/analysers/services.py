@@ -12,10 +12,18 @@ from pawl.domain.diff import Path, read
 from pawl.domain.objects import Json, Ref, dig, epoch_seconds, labels_of, name_of
 from pawl.domain.plans import Cause
 from pawl.domain.signals import SignalKind
-from pawl.evidence.capacity import is_proxied, routes_to_pods, serving_behind
 from pawl.evidence.history import author_of, earlier_versions_of, edited_at, is_a_repair
 from pawl.evidence.logs import RECENT
-from pawl.evidence.networking import declared_ports, is_served, probed_ports, templates_behind, unserved_ports
+from pawl.evidence.networking import (
+    declared_ports,
+    is_proxied,
+    is_served,
+    probed_ports,
+    routes_to_pods,
+    serving_behind,
+    templates_behind,
+    unserved_ports,
+)
 from pawl.evidence.workloads import wanted_replicas
 
 SELECTOR_PATH = ("spec", "selector")

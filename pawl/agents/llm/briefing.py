@@ -9,9 +9,9 @@ from pawl.domain.diff import Change
 from pawl.domain.objects import Json, Ref, containers_of, pod_spec_of
 from pawl.domain.plans import Cause, Plan
 from pawl.domain.redaction import masked_call, redact_change, redact_parameters
-from pawl.evidence.capacity import serving_behind
 from pawl.evidence.changes import Happened, TimelineEntry, changes_between, earlier_templates, timeline
 from pawl.evidence.history import format_time
+from pawl.evidence.networking import serving_behind
 from pawl.evidence.workloads import status_of, wanted_replicas
 
 LINES_PER_WORKLOAD = 3

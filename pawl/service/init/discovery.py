@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pawl.config import Check, PrometheusConfig
 from pawl.domain.errors import ClusterError, TelemetryError
 from pawl.domain.objects import Json, dig, labels_of, name_of
-from pawl.evidence.capacity import routes_to_pods
 from pawl.evidence.checks import CheckResult, Checks, readiness_checks, root_check, tcp_ports
 from pawl.evidence.cluster_state import HEALTH_KINDS, ClusterState, read_cluster_state
+from pawl.evidence.networking import routes_to_pods
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.prometheus import Prometheus
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from pawl.evidence.capacity import mismatched_ports
+from pawl.evidence.networking import mismatched_ports
 from tests.support.cases import (
     FAILING,
     REFUSED,
