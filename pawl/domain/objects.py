@@ -3,11 +3,38 @@
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 Json = dict[str, Any]
 
 WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
+BUILT_IN_GROUPS = frozenset(
+    ["", "apps", "autoscaling", "batch", "extensions", "policy"]
+    + [
+        f"{name}.k8s.io"
+        for name in (
+            "admissionregistration",
+            "apiextensions",
+            "apiregistration",
+            "authentication",
+            "authorization",
+            "certificates",
+            "coordination",
+            "discovery",
+            "events",
+            "flowcontrol.apiserver",
+            "internal.apiserver",
+            "networking",
+            "node",
+            "rbac.authorization",
+            "resource",
+            "scheduling",
+            "storage",
+            "storagemigration",
+        )
+    ]
+)
+"""The API groups that Kubernetes itself serves. Their kinds go by their bare names."""
 
 
 class Value(BaseModel):
@@ -20,13 +47,38 @@ class Ref(Value):
     kind: str
     namespace: str = ""
     name: str
+    group: str = Field(default="", exclude_if=lambda group: not group)
+    """A custom resource's API group. Empty for a built-in kind."""
 
     @classmethod
     def of(cls, obj: Json) -> "Ref":
-        return cls(kind=obj["kind"], namespace=obj["metadata"].get("namespace", ""), name=obj["metadata"]["name"])
+        metadata, group = obj["metadata"], custom_group(obj.get("apiVersion", ""))
+        return cls(kind=obj["kind"], namespace=metadata.get("namespace", ""), name=metadata["name"], group=group)
+
+    @classmethod
+    def to(cls, group_kind: str, namespace: str, name: str) -> "Ref":
+        kind, _, group = group_kind.partition(".")
+        return cls(kind=kind, namespace=namespace, name=name, group="" if group in BUILT_IN_GROUPS else group)
+
+    @property
+    def group_kind(self) -> str:
+        """`Service` for the built-in kind, and `Service.serving.knative.dev` for a custom one of the same name."""
+        return f"{self.kind}.{self.group}" if self.group else self.kind
 
     def __str__(self) -> str:
-        return f"{self.kind.lower()}/{self.name}"
+        return f"{self.group_kind.lower()}/{self.name}"
+
+
+def custom_group(api_version: str) -> str:
+    """The API group of an apiVersion, or "" if it is built in."""
+    group = api_version.rpartition("/")[0]
+    return "" if group in BUILT_IN_GROUPS else group
+
+
+def group_kind_of(obj: Json) -> str:
+    """The `Ref.group_kind` of an object, or of a reference with `apiVersion` and `kind`, such as an owner's."""
+    group = custom_group(obj.get("apiVersion", ""))
+    return f"{obj['kind']}.{group}" if group else str(obj["kind"])
 
 
 def dig(obj: Any, *keys: str, default: Any = None) -> Any:

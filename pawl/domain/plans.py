@@ -4,6 +4,8 @@ import hashlib
 import json
 from typing import Literal
 
+from pydantic import Field
+
 from pawl.domain.credentials.names import CredentialVariables
 from pawl.domain.diff import Change
 from pawl.domain.errors import RefusedError
@@ -67,6 +69,8 @@ class Cause(Value):
     kind: str
     namespace: str
     name: str
+    group: str = Field(default="", exclude_if=lambda group: not group)
+    """A custom resource's API group."""
     summary: str
     confidence: float
     evidence: list[str] = []
@@ -79,7 +83,7 @@ class Cause(Value):
 
     @property
     def ref(self) -> Ref:
-        return Ref(kind=self.kind, namespace=self.namespace, name=self.name)
+        return Ref(kind=self.kind, namespace=self.namespace, name=self.name, group=self.group)
 
 
 class RunbookJobs(Value):

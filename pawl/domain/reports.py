@@ -3,6 +3,7 @@
 The chart data is stored, so that an incident can still be drawn after the cluster has changed.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,6 +16,76 @@ from pawl.domain.plans import ActionCall, Cause, DryRun, Plan
 from pawl.domain.signals import Reading
 from pawl.domain.states import Outcome, State, Verdict
 
+FEW = 5
+
+
+class Gap(Value):
+    """Something that could not be examined."""
+
+    what: list[str]
+    """Kinds, API groups or objects."""
+    why: str
+    bars_health: bool = False
+    """True if the namespace cannot be called healthy without it."""
+
+    def __str__(self) -> str:
+        return f"{self.why}: {a_few_of(self.what)}"
+
+
+class Coverage(Value):
+    """What a report examined, and what it could not."""
+
+    objects: dict[str, int] = {}
+    """How many objects of each kind were examined. A custom resource's kind is written `Kind.group`."""
+    kinds: int = 0
+    """How many kinds were listed, including those with no objects."""
+    namespaces: list[str] = []
+    logs: bool = False
+    """Whether pods' logs were read."""
+    signals: int = 0
+    """How many SLOs, alerts and checks were read."""
+    gaps: list[Gap] = []
+
+    @property
+    def why_unknown(self) -> str:
+        """Why the namespace cannot be called healthy. Empty if nothing that bears on health was missed."""
+        return "; ".join(str(gap) for gap in self.gaps if gap.bars_health)
+
+    @property
+    def summary(self) -> str:
+        """One sentence on what was examined. Empty for a report that recorded no coverage."""
+        if not self.kinds:
+            return ""
+        where = a_few_of(self.namespaces) if len(self.namespaces) <= FEW else f"{len(self.namespaces)} namespaces"
+        parts = [
+            f"{sum(self.objects.values())} objects in {where} ({self.kinds} kinds listed)",
+            *(["pods' logs"] if self.logs else []),
+            *([f"{self.signals} SLOs, alerts or checks"] if self.signals else []),
+        ]
+        return f"examined {', '.join(parts)}"
+
+    @classmethod
+    def merged(cls, parts: Sequence["Coverage"]) -> "Coverage":
+        """The coverage of several namespaces together."""
+        objects: Counter[str] = Counter()
+        missed: dict[tuple[str, bool], set[str]] = {}
+        for part in parts:
+            objects.update(part.objects)
+            for gap in part.gaps:
+                missed.setdefault((gap.why, gap.bars_health), set()).update(gap.what)
+        return cls(
+            objects=dict(sorted(objects.items())),
+            kinds=max((part.kinds for part in parts), default=0),
+            namespaces=list(dict.fromkeys(namespace for part in parts for namespace in part.namespaces)),
+            logs=any(part.logs for part in parts),
+            signals=sum(part.signals for part in parts),
+            gaps=[Gap(what=sorted(what), why=why, bars_health=bars) for (why, bars), what in missed.items()],
+        )
+
+
+def a_few_of(names: Sequence[str]) -> str:
+    return ", ".join(names[:FEW]) + (f" and {len(names) - FEW} more" if names[FEW:] else "")
+
 
 class Detection(Value):
     """Whether a namespace is healthy, and its symptoms if it is not."""
@@ -25,6 +96,7 @@ class Detection(Value):
     passing: bool = False
     """True if every symptom looks about to end by itself."""
     notes: list[str] = []
+    coverage: Coverage = Coverage()
 
     @property
     def measured_severity(self) -> float | None:
@@ -86,6 +158,7 @@ class Report(Value):
     usage: Usage = Usage()
     kind: RunKind = RunKind.REAL
     past_cases: PastCases = PastCases()
+    coverage: Coverage = Coverage()
 
     def overtaken(self, outcome: Outcome, reason: str) -> Self:
         """A copy with an outcome that was decided outside the run, and so with no change waiting any longer."""

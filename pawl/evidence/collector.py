@@ -47,7 +47,7 @@ def with_related_objects(kube: KubeReader, view: ClusterState, logs: Logs) -> Cl
     if not kinds:
         return view
     outside = read_cluster_state(kube, view.namespace, kinds)
-    return replace(view.including(outside.objects.values()), forbidden=view.forbidden | outside.forbidden)
+    return view.joined(outside)
 
 
 def _nodes_in_use(kube: KubeReader, view: ClusterState) -> list[Json]:
@@ -150,7 +150,9 @@ class Collector:
         if not wanted or evidence.secret_times is not None:
             return evidence
         try:
-            return replace(evidence, secret_times=self.kube.secret_times(evidence.view.namespace))
+            secrets = self.kube.secret_outlines(evidence.view.namespace)
+            times = {each["metadata"]["name"]: each["metadata"]["lastWritten"] for each in secrets}
+            return replace(evidence, secret_times=times)
         except ClusterError as error:
             if error.status != 403:
                 raise

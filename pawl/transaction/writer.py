@@ -31,7 +31,7 @@ class Writer:
         ref = _among(Ref.of(body), CREATABLE)
         annotations = {**body["metadata"].get("annotations", {}), CREATED_BY: transaction}
         marked = {**body, "metadata": {**body["metadata"], "annotations": annotations}}
-        return self._send("POST", path_to(ref.kind, ref.namespace), marked, manager, transaction)
+        return self._send("POST", path_to(ref.group_kind, ref.namespace), marked, manager, transaction)
 
     def delete(self, obj: Json, manager: str, transaction: str) -> None:
         """Deletes an object, but only if this transaction created it."""
@@ -51,7 +51,7 @@ class Writer:
 
     def try_create(self, body: Json) -> Json:
         ref = _among(Ref.of(body), CREATABLE)
-        return self._send("POST", path_to(ref.kind, ref.namespace), body, FORWARD, "dry-run", dryRun="All")
+        return self._send("POST", path_to(ref.group_kind, ref.namespace), body, FORWARD, "dry-run", dryRun="All")
 
     def try_evict(self, pod: Json) -> None:
         self._evict(pod, {"dryRun": ["All"]}, f"{FORWARD}/dry-run", {"dryRun": "All"})
@@ -74,7 +74,7 @@ def _among(ref: Ref, kinds: frozenset[str]) -> Ref:
 
 
 def _path(ref: Ref) -> str:
-    return path_to(ref.kind, ref.namespace, ref.name)
+    return path_to(ref.group_kind, ref.namespace, ref.name)
 
 
 def _identity(obj: Json) -> Json:

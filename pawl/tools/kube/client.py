@@ -11,10 +11,11 @@ from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attem
 from tenacity.wait import wait_base
 
 from pawl.domain.errors import ClusterError
-from pawl.domain.objects import Json, Ref, epoch_seconds
+from pawl.domain.objects import Json, Ref
 from pawl.tools.kube.connection import ACCEPT_ANY, TIMEOUT, Credentials, KubeConnection
-from pawl.tools.kube.discovery import DiscoveryClient
-from pawl.tools.kube.resources import api_version, checked_name, path_to
+from pawl.tools.kube.discovery import ApiResource, DiscoveryClient
+from pawl.tools.kube.resources import checked_name, path_to
+from pawl.tools.kube.secrets import secret_outline
 from pawl.tools.kube.service_proxy import ServiceProxy
 
 WATCH_TIMEOUT = 45
@@ -28,19 +29,24 @@ ACCEPT_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,
 class WatchConnection(KubeConnection):
     """A separate connection for one watch at a time, so that a watch does not tie up the reader's pool."""
 
-    def __init__(self, credentials: Credentials) -> None:
+    def __init__(self, credentials: Credentials, discovery: DiscoveryClient) -> None:
         super().__init__(credentials, frozenset({"GET"}))
+        self._discovery = discovery
 
     def open(self, kind: str, namespace: str, since: str) -> Iterator[tuple[str, Json]]:
         """Returns once the server has accepted the watch. Yields each event's type, and its object's metadata."""
+        return ((event, obj["metadata"]) for event, obj in self.open_objects(kind, namespace, since, whole=False))
+
+    def open_objects(self, kind: str, namespace: str, since: str, whole: bool = True) -> Iterator[tuple[str, Json]]:
+        """Like `open`, and yields objects. Unless they are `whole`, the server may send their metadata alone."""
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": since,
             "timeoutSeconds": WATCH_TIMEOUT,
         }
-        url, headers = self._prepare("GET", path_to(kind, namespace), query)
-        headers |= {"User-Agent": "pawl", "Accept": ACCEPT_METADATA}
+        url, headers = self._prepare("GET", self._discovery.of_kind(kind).path(namespace), query)
+        headers |= {"User-Agent": "pawl", "Accept": "application/json" if whole else ACCEPT_METADATA}
         try:
             answer = self._client.call_api(
                 "GET", url, headers, _request_timeout=(TIMEOUT[0], WATCH_TIMEOUT + TIMEOUT[1])
@@ -58,7 +64,7 @@ class WatchConnection(KubeConnection):
                 if event["type"] == "ERROR":
                     status = event["object"]
                     raise ClusterError(self._refusal(status["code"], json.dumps(status).encode()), status["code"])
-                yield event["type"], event["object"]["metadata"]
+                yield event["type"], {**event["object"], "metadata": event["object"]["metadata"]}
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise ClusterError(f"the connection to {self._where} broke or fell silent") from error
         except (ValueError, KeyError, TypeError) as error:
@@ -68,6 +74,9 @@ class WatchConnection(KubeConnection):
 
 
 PAGE_SIZE = 500
+CUSTOM_TIMEOUT = 5
+"""Seconds to wait for a custom resource. A dead webhook or aggregated API can hold its request for a minute."""
+SECRETS = ApiResource("Secret", "", "v1", "secrets", namespaced=True)
 MAX_LOG_BYTES = 256_000
 ACCEPT_METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
@@ -90,6 +99,8 @@ retried = retry(
 
 
 class KubeReader:
+    """Reads any kind that the cluster serves, except Secrets. A kind is named as in `Ref.group_kind`."""
+
     def __init__(self, credentials: Credentials) -> None:
         self.context = credentials.context
         self.server = str(credentials.configuration.host)
@@ -101,32 +112,36 @@ class KubeReader:
     @retried
     def get(self, ref: Ref) -> Json | None:
         try:
-            return self._connection.json("GET", path_to(ref.kind, ref.namespace, ref.name))
+            resource = self.discovery.of_kind(ref.group_kind)
+            return self._connection.json("GET", resource.path(ref.namespace, ref.name), timeout=_timeout(resource))
         except ClusterError as error:
             if error.status == 404:
                 return None
             raise
 
     @retried
-    def list_all(self, kind: str, namespace: str = "") -> list[Json]:
-        return [obj for page in self.pages(kind, namespace) for obj in page]
+    def list_all(self, kind: str, namespace: str = "", fields: str = "") -> list[Json]:
+        """`fields` is a field selector."""
+        return [obj for page in self.pages(kind, namespace, fields) for obj in page]
 
-    def pages(self, kind: str, namespace: str = "") -> Iterator[list[Json]]:
+    def pages(self, kind: str, namespace: str = "", fields: str = "") -> Iterator[list[Json]]:
         """Lists objects page by page, for a caller that keeps less than it reads.
 
         The caller has to be `retried` as a whole. Objects share their equal parts, so copy one before changing it.
         """
-        for page in self._pages(kind, namespace, ACCEPT_ANY):
+        resource = self.discovery.of_kind(kind)
+        identity = {"apiVersion": resource.api_version, "kind": resource.kind}
+        for page in self._pages(resource, namespace, ACCEPT_ANY, fields):
             items = page.pop("items") or []
             for earlier, item in pairwise(items):
                 _share(earlier, item)
-            yield [{"apiVersion": api_version(kind), "kind": kind, **item} for item in items]
+            yield [{**identity, **item} for item in items]
 
     @retried
     def versions(self, kind: str, namespace: str) -> tuple[dict[tuple[str, str], str], str]:
         """Each object's resourceVersion by namespace and name, and the list's own, from which a watch can start."""
         found = {}
-        for page in self._pages(kind, namespace, f"{ACCEPT_METADATA_LIST}, application/json"):
+        for page in self._pages(self.discovery.of_kind(kind), namespace, f"{ACCEPT_METADATA_LIST}, application/json"):
             for metadata in (item["metadata"] for item in page["items"] or []):
                 found[metadata.get("namespace", ""), metadata["name"]] = metadata["resourceVersion"]
         return found, page["metadata"]["resourceVersion"]
@@ -135,7 +150,7 @@ class KubeReader:
     def may_list(self, kind: str) -> bool:
         """Whether we may list this kind across all namespaces."""
         try:
-            self._connection.request("GET", path_to(kind), {"limit": 1})
+            self._connection.request("GET", self.discovery.of_kind(kind).path(""), {"limit": 1})
         except ClusterError as error:
             if error.status == 403:
                 return False
@@ -143,15 +158,10 @@ class KubeReader:
         return True
 
     @retried
-    def secret_times(self, namespace: str) -> dict[str, float]:
-        """When each Secret was last written.
-
-        Only metadata is requested. Its annotations can hold the Secret's values, so none of it is returned.
-        """
-        listing = self._connection.json(
-            "GET", f"/api/v1/namespaces/{checked_name(namespace)}/secrets", accept=ACCEPT_METADATA_LIST
-        )
-        return {item["metadata"]["name"]: _last_written(item["metadata"]) for item in listing["items"] or []}
+    def secret_outlines(self, namespace: str) -> list[Json]:
+        """Each Secret's name, times and known key names. Only metadata is requested, with no fallback to more."""
+        pages = self._pages(SECRETS, namespace, ACCEPT_METADATA_LIST)
+        return [secret_outline(item["metadata"]) for page in pages for item in page["items"] or []]
 
     def logs(self, pod: Ref, container: str, lines: int, previous: bool = False) -> str:
         query = {
@@ -165,18 +175,22 @@ class KubeReader:
         return self._connection.request("GET", path, query).decode(errors="replace")
 
     def connection_for_watches(self) -> WatchConnection:
-        return WatchConnection(self._credentials)
+        return WatchConnection(self._credentials, self.discovery)
 
     def through_service(self, namespace: str, name: str, port: str, path: str, query: Json, headers: Json) -> Json:
         service = f"{path_to('Service', namespace, name)}:{checked_name(port)}"
         return self._connection.json("GET", f"{service}/proxy{path}", query, headers=headers)
 
-    def _pages(self, kind: str, namespace: str, accept: str) -> Iterator[Json]:
-        query: Json = {"limit": PAGE_SIZE}
+    def _pages(self, resource: ApiResource, namespace: str, accept: str, fields: str = "") -> Iterator[Json]:
+        path, query = resource.path(namespace), {"limit": PAGE_SIZE, **({"fieldSelector": fields} if fields else {})}
         while query.get("continue") != "":
-            page = self._connection.json("GET", path_to(kind, namespace), query, accept=accept)
+            page = self._connection.json("GET", path, query, accept=accept, timeout=_timeout(resource))
             query["continue"] = page["metadata"].get("continue") or ""
             yield page
+
+
+def _timeout(resource: ApiResource) -> float:
+    return CUSTOM_TIMEOUT if resource.is_custom else TIMEOUT[1]
 
 
 def _share(earlier: Any, later: Any) -> None:
@@ -192,8 +206,3 @@ def _share(earlier: Any, later: Any) -> None:
             later[key] = earlier[key]
         else:
             _share(earlier[key], later[key])
-
-
-def _last_written(metadata: Json) -> float:
-    edits = [entry.get("time") for entry in metadata.get("managedFields", []) if "f:data" in entry.get("fieldsV1", {})]
-    return max(map(epoch_seconds, filter(None, [metadata["creationTimestamp"], *edits])))

@@ -137,23 +137,26 @@ class KubeConnection:
         agent: str = "pawl",
         accept: str = ACCEPT_ANY,
         headers: Json | None = None,
+        timeout: float = TIMEOUT[1],
     ) -> bytes:
         sent_at, extra = time.monotonic(), {**(headers or {}), "User-Agent": agent, "Accept": accept}
         try:
-            return self._send(method, path, query, body, extra)
+            return self._send(method, path, query, body, extra, timeout)
         except ClusterError as error:
             if not (self._plugin and error.status == 401):
                 raise
             # A refused request did nothing, so even a write may be sent again.
             self._plugin.refused(sent_at)
-            return self._send(method, path, query, body, extra)
+            return self._send(method, path, query, body, extra, timeout)
 
-    def _send(self, method: str, path: str, query: Json | None, body: Json | None, extra: Json) -> bytes:
+    def _send(
+        self, method: str, path: str, query: Json | None, body: Json | None, extra: Json, timeout: float
+    ) -> bytes:
         content = "application/merge-patch+json" if method == "PATCH" else "application/json"
         url, headers = self._prepare(method, path, query)
         headers |= {**extra, "Content-Type": content}
         try:
-            response = self._client.call_api(method, url, headers, body, _request_timeout=TIMEOUT)
+            response = self._client.call_api(method, url, headers, body, _request_timeout=(TIMEOUT[0], timeout))
             data: bytes = response.read()
         except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
             raise ClusterError(f"cannot reach the cluster at {self._where}: {_cause(error)}") from error
@@ -171,8 +174,9 @@ class KubeConnection:
         agent: str = "pawl",
         accept: str = ACCEPT_ANY,
         headers: Json | None = None,
+        timeout: float = TIMEOUT[1],
     ) -> Json:
-        data = self.request(method, path, query, body, agent, accept, headers)
+        data = self.request(method, path, query, body, agent, accept, headers, timeout)
         try:
             answer: Json = json.loads(data)
         except (ValueError, RecursionError) as error:

@@ -1,16 +1,24 @@
-"""Reads objects of any kind through API discovery, as `kubectl get` does. Of a Secret it gives only the table row."""
+"""API discovery: which kinds the cluster serves, and where. Of a Secret it gives only the row of `kubectl get`."""
 
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 from urllib.parse import quote
 
-from pawl.domain.errors import UsageError
-from pawl.domain.objects import Json, dig
+from pawl.domain.errors import ClusterError, UsageError
+from pawl.domain.objects import BUILT_IN_GROUPS, Json, dig
 from pawl.tools.kube.connection import KubeConnection
+from pawl.tools.kube.resources import RESOURCES
 
 MAX_ROWS = 200
+MAX_AGE = 30
+"""Seconds for which discovery's answer is used. A kind that is installed later is noticed within that time."""
 DISCOVERY = ",".join(
-    f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList" for version in ("v2", "v2beta1")
+    [
+        *(f"application/json;g=apidiscovery.k8s.io;v={v};as=APIGroupDiscoveryList" for v in ("v2", "v2beta1")),
+        "application/json",
+    ]
 )
 TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 
@@ -22,21 +30,77 @@ class ApiResource:
     version: str
     plural: str
     namespaced: bool
-    names: frozenset[str]
+    names: frozenset[str] = frozenset()
+    verbs: frozenset[str] = frozenset({"get", "list", "watch"})
 
-    def path(self, namespace: str, name: str = "") -> str:
-        root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
-        scope = f"/namespaces/{_segment(namespace)}" if self.namespaced else ""
-        return f"{root}{scope}/{self.plural}" + (f"/{_segment(name)}" if name else "")
+    @property
+    def is_custom(self) -> bool:
+        return self.group not in BUILT_IN_GROUPS
+
+    @property
+    def group_kind(self) -> str:
+        return f"{self.kind}.{self.group}" if self.is_custom else self.kind
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def path(self, namespace: str, name: str | None = None) -> str:
+        """The path of one object, or of a collection. An empty namespace stands for all of them."""
+        root = f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
+        scope = f"/namespaces/{_segment(namespace)}" if self.namespaced and (namespace or name is not None) else ""
+        return f"{root}{scope}/{self.plural}" + ("" if name is None else f"/{_segment(name)}")
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """What the cluster serves."""
+
+    resources: dict[str, ApiResource]
+    """Each kind at its preferred version, by `group_kind`. The core group comes first."""
+    failing: dict[str, str]
+    """The API groups that are registered and do not answer, each with the reason."""
+
+    @property
+    def custom_kinds(self) -> list[str]:
+        """The namespaced custom kinds that are stored. One that cannot be watched is computed, as metrics are."""
+        stored = (r for r in self.resources.values() if {"list", "watch"} <= r.verbs)
+        return [r.group_kind for r in stored if r.is_custom and r.namespaced]
 
 
 class DiscoveryClient:
     def __init__(self, connection: KubeConnection) -> None:
         self._connection = connection
+        self._lock = threading.Lock()
+        self._cached: tuple[float, Catalogue] | None = None
+
+    def catalogue(self) -> Catalogue:
+        with self._lock:
+            if self._cached is None or time.monotonic() - self._cached[0] > MAX_AGE:
+                self._cached = time.monotonic(), self._discover()
+            return self._cached[1]
+
+    def of_kind(self, group_kind: str) -> ApiResource:
+        """Where a kind is served. One that the cluster lacks is a 404, as a request for it would be."""
+        if group_kind == "Secret":
+            raise UsageError("the contents of a Secret are never read")
+        if group_kind in RESOURCES:
+            api_version, plural, namespaced = RESOURCES[group_kind]
+            group, _, version = api_version.rpartition("/")
+            return ApiResource(group_kind, group, version, plural, namespaced)
+        catalogue = self.catalogue()
+        if found := catalogue.resources.get(group_kind):
+            return found
+        if why := catalogue.failing.get(group_kind.partition(".")[2]):
+            raise ClusterError(f"cannot read {group_kind}: {why}")
+        raise ClusterError(f"the cluster has no kind {group_kind[:80]!r}", 404)
 
     def resource(self, word: str) -> ApiResource:
+        """The resource that kubectl would take `word` for."""
         name, _, group = word.lower().partition(".")
-        found = next((r for r in self._resources if name in r.names and group in ("", r.group)), None)
+        found = next(
+            (r for r in self.catalogue().resources.values() if name in r.names and group in ("", r.group)), None
+        )
         if found is None:
             raise UsageError(f"the cluster has no kind {word[:80]!r}")
         return found
@@ -44,7 +108,7 @@ class DiscoveryClient:
     def table(self, resource: ApiResource, namespace: str, name: str = "") -> tuple[list[list[str]], bool]:
         """The table that `kubectl get` would print, headings first, and whether it has more rows."""
         query = {"includeObject": "None", "limit": MAX_ROWS}
-        table = self._connection.json("GET", resource.path(namespace, name), query, accept=TABLE)
+        table = self._connection.json("GET", resource.path(namespace, name or None), query, accept=TABLE)
         rows = [[column["name"] for column in table["columnDefinitions"]], *(r["cells"] for r in table["rows"] or [])]
         return [list(map(str, row)) for row in rows], bool(dig(table, "metadata", "continue"))
 
@@ -58,25 +122,62 @@ class DiscoveryClient:
         query = {"fieldSelector": f"involvedObject.kind={obj['kind']},involvedObject.name={obj['metadata']['name']}"}
         return list(self._connection.json("GET", path, {**query, "limit": MAX_ROWS})["items"] or [])
 
-    @cached_property
-    def _resources(self) -> list[ApiResource]:
-        """Every resource that can be read. The core group comes first, as does each group's preferred version."""
-        listings = [self._connection.json("GET", root, accept=DISCOVERY) for root in ("/api", "/apis")]
-        return [
-            ApiResource(
-                kind=dig(each, "responseKind", "kind", default=""),
-                group=group["metadata"].get("name", ""),
-                version=version["version"],
-                plural=each["resource"],
-                namespaced=each["scope"] == "Namespaced",
-                names=frozenset([each["resource"], each["singularResource"], *each.get("shortNames", [])]),
-            )
-            for listing in listings
-            for group in listing.get("items", [])
-            for version in group.get("versions") or []
-            for each in version.get("resources") or []
-            if "get" in (each.get("verbs") or [])
-        ]
+    def _discover(self) -> Catalogue:
+        resources: dict[str, ApiResource] = {}
+        failing: dict[str, str] = {}
+        for root in ("/api", "/apis"):
+            listing = self._connection.json("GET", root, accept=DISCOVERY)
+            for group in listing["items"] or [] if "items" in listing else self._unaggregated(listing):
+                name = group["metadata"].get("name", "")
+                for version in group.get("versions") or []:
+                    if version.get("freshness") == "Stale":
+                        failing[name] = "its API server does not answer"
+                        continue
+                    for each in version.get("resources") or []:
+                        found = _resource_of(name, version["version"], each)
+                        if found.kind and "get" in found.verbs:
+                            resources.setdefault(found.group_kind, found)
+        return Catalogue(resources, failing)
+
+    def _unaggregated(self, listing: Json) -> list[Json]:
+        """Asks for each group by itself, as a server before Kubernetes 1.27 needs, and gives the aggregated form."""
+
+        def read(group: str, version: str) -> Json:
+            try:
+                answer = self._connection.json("GET", f"/apis/{group}/{version}" if group else f"/api/{version}")
+            except ClusterError as error:
+                if error.status == 401:
+                    raise
+                return {"version": version, "freshness": "Stale"}
+            resources = [
+                {
+                    **each,
+                    "resource": each["name"],
+                    "singularResource": each.get("singularName") or each["kind"].lower(),
+                    "responseKind": {"kind": each["kind"]},
+                    "scope": "Namespaced" if each["namespaced"] else "Cluster",
+                }
+                for each in answer.get("resources") or []
+                if "/" not in each["name"]
+            ]
+            return {"version": version, "resources": resources}
+
+        served = [("", version) for version in listing.get("versions") or []]
+        served += [(group["name"], v["version"]) for group in listing.get("groups") or [] for v in group["versions"]]
+        with ThreadPoolExecutor(8) as pool:
+            return list(pool.map(lambda each: {"metadata": {"name": each[0]}, "versions": [read(*each)]}, served))
+
+
+def _resource_of(group: str, version: str, entry: Json) -> ApiResource:
+    return ApiResource(
+        kind=dig(entry, "responseKind", "kind", default=""),
+        group=group,
+        version=version,
+        plural=entry["resource"],
+        namespaced=entry["scope"] == "Namespaced",
+        names=frozenset([entry["resource"], entry["singularResource"], *(entry.get("shortNames") or [])]),
+        verbs=frozenset(entry.get("verbs") or []),
+    )
 
 
 def _segment(name: str) -> str:

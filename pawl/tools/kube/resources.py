@@ -1,4 +1,4 @@
-"""The kinds that Pawl gathers and may change. Secrets are not among them."""
+"""The kinds whose paths Pawl knows without API discovery. Secrets are not among them."""
 
 import re
 
@@ -30,6 +30,18 @@ RESOURCES = {
     "MutatingWebhookConfiguration": ("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations", False),
     "ValidatingWebhookConfiguration": ("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations", False),
     "Application": ("argoproj.io/v1alpha1", "applications", True),
+    "ClusterRole": ("rbac.authorization.k8s.io/v1", "clusterroles", False),
+    "ClusterRoleBinding": ("rbac.authorization.k8s.io/v1", "clusterrolebindings", False),
+    "CronJob": ("batch/v1", "cronjobs", True),
+    "EndpointSlice": ("discovery.k8s.io/v1", "endpointslices", True),
+    "Ingress": ("networking.k8s.io/v1", "ingresses", True),
+    "IngressClass": ("networking.k8s.io/v1", "ingressclasses", False),
+    "LimitRange": ("v1", "limitranges", True),
+    "PriorityClass": ("scheduling.k8s.io/v1", "priorityclasses", False),
+    "ReplicationController": ("v1", "replicationcontrollers", True),
+    "Role": ("rbac.authorization.k8s.io/v1", "roles", True),
+    "RuntimeClass": ("node.k8s.io/v1", "runtimeclasses", False),
+    "ServiceAccount": ("v1", "serviceaccounts", True),
 }
 SHORT_NAMES = {
     "cm": "ConfigMap",
@@ -43,10 +55,6 @@ SHORT_NAMES = {
 }
 
 _NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
-
-
-def api_version(kind: str) -> str:
-    return RESOURCES[kind][0]
 
 
 def is_namespaced(kind: str) -> bool:
@@ -70,6 +78,8 @@ def checked_name(name: str) -> str:
 
 
 def path_to(kind: str, namespace: str = "", name: str | None = None) -> str:
+    if kind not in RESOURCES:
+        raise UsageError(f"Pawl does not work with the kind {kind!r}")
     version, plural, namespaced = RESOURCES[kind]
     root = "/api/v1" if version == "v1" else f"/apis/{version}"
     scope = f"/namespaces/{checked_name(namespace)}" if namespaced and (namespace or name is not None) else ""
