@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from pawl.domain.objects import Json, Ref, command_of, containers_of, dig, name_of, pod_spec_of
+from pawl.domain.objects import Json, Ref, command_of, containers_of, dig, name_of
 from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.memo import once_per_view
 from pawl.evidence.networking import is_proxied
+from pawl.evidence.workloads import pod_specs_of
 
 _FLAG = re.compile(r"--?[a-zA-Z][\w.-]*")
 _FLAG_WITH_VALUE = re.compile(rf"({_FLAG.pattern})=(.+)")
@@ -37,9 +39,9 @@ def _is_an_address(flag: str, value: str) -> bool:
 
 
 _HOST_NAME = r"[a-z0-9](?:[a-z0-9.-]{0,250}[a-z0-9])?"
-_WITH_SCHEME = re.compile(rf"://(?:[^/@\s]{{0,200}}@)?(?P<host>{_HOST_NAME})(?::(?P<port>\d{{1,5}}))?(?![\w.-])")
+_WITH_SCHEME = re.compile(rf"://(?:[^/@\s]{{0,200}}@)?(?P<host>{_HOST_NAME})\.?(?::(?P<port>\d{{1,5}}))?(?![\w.-])")
 _A_LIST = re.compile(r"[a-z0-9.:, -]{1,2000}")
-_BARE_ADDRESS = re.compile(rf"(?:\A|, ?)(?P<host>{_HOST_NAME})(?::(?P<port>\d{{1,5}}))?(?=,|\Z)")
+_BARE_ADDRESS = re.compile(rf"(?:\A|, ?)(?P<host>{_HOST_NAME})\.?(?::(?P<port>\d{{1,5}}))?(?=,|\Z)")
 _NAMES_AN_ADDRESS = re.compile(
     r"(host(name)?|addr(ess)?|server|endpoint|url|service|upstream|broker|backend)s?$", re.IGNORECASE
 )
@@ -47,9 +49,10 @@ _NAMES_AN_ADDRESS = re.compile(
 
 @dataclass(frozen=True)
 class Setting:
-    """An environment variable or a mounted ConfigMap key, as a workload sees it."""
+    """An environment variable or a mounted ConfigMap key, as the pods of an owner see it."""
 
     workload: Ref
+    """The pods' owner, which may be of any kind."""
     container: str
     name: str
     value: str
@@ -77,6 +80,45 @@ class Argument(Setting):
 
 
 @dataclass(frozen=True)
+class ServiceHost:
+    """One way to read a host name as a Service's."""
+
+    service: Ref
+    pod: str = ""
+    """The host name of one pod behind a headless Service."""
+    certain: bool = False
+    """False if the name could also lie outside the cluster, as `example.com` does."""
+
+
+def services_named_by(host: str, namespace: str) -> list[ServiceHost]:
+    """The Services that a host name could mean to a pod in `namespace`, in the order in which its resolver tries."""
+
+    def host_of(name: str, where: str, pod: str = "", certain: bool = False) -> ServiceHost:
+        return ServiceHost(Ref(kind="Service", namespace=where, name=name), pod, certain)
+
+    if host == "localhost" or host.replace(".", "").isdigit():
+        return []
+    match host.split("."):
+        case [name]:
+            return [host_of(name, namespace, certain=True)]
+        case [name, where, "svc", *domain]:
+            return [host_of(name, where, certain=_is_the_usual(domain))]
+        case [pod, name, where, "svc", *domain]:
+            return [host_of(name, where, pod, _is_the_usual(domain))]
+        case [name, "svc", *domain]:  # It lacks its namespace, and resolves to nothing.
+            return [host_of(name, namespace, certain=True)] if _is_the_usual(domain) else []
+        case [first, second]:
+            return [host_of(second, namespace, first), host_of(first, second, certain=second == namespace)]
+        case [pod, name, where]:
+            return [host_of(name, where, pod, where == namespace)]
+    return []
+
+
+def _is_the_usual(cluster_domain: list[str]) -> bool:
+    return cluster_domain in ([], ["cluster", "local"])
+
+
+@dataclass(frozen=True)
 class Address:
     """A host, and perhaps a port, within a setting's value."""
 
@@ -100,13 +142,15 @@ class Address:
         in_range = self.is_numeric and self.host.split(".")[:2] in [ip.split(".")[:2] for ip in services]
         return in_range and self.host not in in_use
 
+    @property
+    def services(self) -> list[ServiceHost]:
+        """The Services that it could stand for, in any namespace. The first that exists is the one."""
+        return services_named_by(self.host, self.setting.workload.namespace)
+
     def service_in(self, namespace: str) -> str | None:
-        """The Service that it stands for, unless it points outside the namespace."""
-        head, _, cluster = self.host.partition(".svc")
-        name, *domain = head.split(".")
-        if not domain and cluster not in ("", ".cluster.local"):
-            return None
-        return name if domain in ([], [namespace]) and name != "localhost" and not name.isdigit() else None
+        """The Service of this namespace that it stands for as a whole, and not through one of its pods."""
+        whole = (each.service for each in self.services if not each.pod)
+        return next((service.name for service in whole if service.namespace == namespace), None)
 
     def rewritten(self, service: str, port: int | None) -> str:
         """The setting's whole value, with this one address changed."""
@@ -133,15 +177,18 @@ def variables_of(view: ClusterState, workload: Json, container: Json) -> list[Se
     return found
 
 
-def settings_of(view: ClusterState, workload: Json) -> Iterator[Setting]:
+@once_per_view
+def settings_of(view: ClusterState, owner: Json) -> list[Setting]:
     """The variables that are in force, and the mounted files."""
-    spec = pod_spec_of(workload)
-    for container in containers_of(spec):
-        yield from {setting.name: setting for setting in variables_of(view, workload, container)}.values()
-    for volume in spec.get("volumes", []):
-        if configmap := view.find("ConfigMap", dig(volume, "configMap", "name", default="")):
-            for key, value in configmap.get("data", {}).items():
-                yield Setting(Ref.of(workload), "", key, value, Ref.of(configmap), key)
+    found: list[Setting] = []
+    for spec in pod_specs_of(view, owner):
+        for container in containers_of(spec):
+            found += {setting.name: setting for setting in variables_of(view, owner, container)}.values()
+        for volume in spec.get("volumes", []):
+            if configmap := view.find("ConfigMap", dig(volume, "configMap", "name", default="")):
+                ref, holder = Ref.of(owner), Ref.of(configmap)
+                found += [Setting(ref, "", key, value, holder, key) for key, value in configmap.get("data", {}).items()]
+    return found
 
 
 def addressing_arguments(workload: Json, container: Json) -> Iterator[Argument]:
@@ -150,9 +197,11 @@ def addressing_arguments(workload: Json, container: Json) -> Iterator[Argument]:
         yield Argument(ref, container["name"], flag or "an argument", value, ref, flag, command, place)
 
 
-def addresses_of(view: ClusterState, workload: Json) -> list[Address]:
-    arguments = [each for c in containers_of(pod_spec_of(workload)) for each in addressing_arguments(workload, c)]
-    return [address for setting in (*settings_of(view, workload), *arguments) for address in addresses_in(setting)]
+@once_per_view
+def addresses_of(view: ClusterState, owner: Json) -> list[Address]:
+    containers = [container for spec in pod_specs_of(view, owner) for container in containers_of(spec)]
+    arguments = [argument for container in containers for argument in addressing_arguments(owner, container)]
+    return [address for setting in (*settings_of(view, owner), *arguments) for address in addresses_in(setting)]
 
 
 def addresses_in(setting: Setting) -> Iterator[Address]:

@@ -1,14 +1,16 @@
-"""The warnings that Kubernetes gives about a workload's pods, with no grace period for a pod that is starting."""
+"""The warnings that Kubernetes gives about any owner's pods, with no grace period for a pod that is starting."""
 
 import re
 from dataclasses import dataclass
 
 from pawl.domain.objects import Json, dig, epoch_seconds, name_of
 from pawl.evidence.cluster_state import ClusterState
-from pawl.evidence.pods import condition_of, is_leaving, is_serving, statuses_of
-from pawl.evidence.workloads import pods_blocking_rollout, refusals_of
+from pawl.evidence.memo import once_per_view
+from pawl.evidence.pods import condition_of, failure_of, is_leaving, is_serving, statuses_of
+from pawl.evidence.workloads import failed_pods_of, pods_blocking_rollout, refusals_of
 
 LATELY = 120
+MOST_FAILED_PODS = 3
 WARNINGS = ("Failed", "FailedAttachVolume", "FailedCreatePodSandBox", "FailedMount", "Killing", "Unhealthy")
 CRASH, REFUSED, UNSCHEDULABLE = "Crash", "Refused", "Unschedulable"
 
@@ -27,10 +29,16 @@ class PodWarning:
         return f"{where}: {self.reason}: {' '.join(self.message.split())[:300]}"
 
 
-def pod_warnings_of(view: ClusterState, workload: Json) -> list[PodWarning]:
-    """The warnings about a workload's pods. A starting pod has some too, so check each against the spec."""
-    found = [PodWarning(name_of(workload), REFUSED, message) for message in refusals_of(view, workload)]
-    for pod in (pod for pod in pods_blocking_rollout(view, workload) if not is_leaving(pod)):
+@once_per_view
+def pod_warnings_of(view: ClusterState, owner: Json) -> list[PodWarning]:
+    """The warnings about an owner's pods. A starting pod has some too, so check each against the spec."""
+    found = [PodWarning(name_of(owner), REFUSED, message) for message in refusals_of(view, owner)]
+    for pod in failed_pods_of(view, owner)[:MOST_FAILED_PODS]:
+        if failure := failure_of(pod):
+            reason = CRASH if failure.container else failure.reason
+            found += [PodWarning(f"pod/{failure.pod}", reason, failure.message, failure.container)]
+            found += _warning_events(view, pod)
+    for pod in (pod for pod in pods_blocking_rollout(view, owner) if not is_leaving(pod)):
         crashes = _crashes(pod, view.taken_at)
         found += crashes
         if crashes or not is_serving(pod, view.taken_at):

@@ -1,4 +1,4 @@
-"""Whether a pod is serving, and if not, why: crash loops, waiting reasons and slow starts."""
+"""Whether a pod is serving or at work, and if not, why: crash loops, waiting reasons, slow starts and failed runs."""
 
 import math
 from collections.abc import Sequence
@@ -36,6 +36,19 @@ def is_leaving(pod: Json) -> bool:
     return "deletionTimestamp" in pod["metadata"] or dig(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
+def has_succeeded(pod: Json) -> bool:
+    return bool(dig(pod, "status", "phase") == "Succeeded")
+
+
+def runs_to_completion(pod: Json) -> bool:
+    """Whether the pod is meant to finish, as a Job's is. It need never be ready."""
+    return pod["spec"].get("restartPolicy") in ("Never", "OnFailure")
+
+
+def created_at(obj: Json) -> float:
+    return epoch_seconds(obj["metadata"]["creationTimestamp"])
+
+
 def is_ready(pod: Json) -> bool:
     return condition_of(pod, "Ready").get("status") == "True"
 
@@ -45,29 +58,61 @@ def is_serving(pod: Json, now: float, wary_since: float = math.inf) -> bool:
 
     A container looks ready between its crashes. Two crashes make a loop, or one after the time `wary_since`.
     """
-    crashing = any(_keeps_crashing(status, now, wary_since) for status in statuses_of(pod))
-    return is_ready(pod) and not is_leaving(pod) and not crashing
+    crashing = (_keeps_crashing(status, now, wary_since) for status in statuses_of(pod))
+    return is_ready(pod) and not is_leaving(pod) and not any(crashing)
 
 
 def problem_of(pod: Json, now: float, time_to_start: float = 0, wary_since: float = math.inf) -> PodProblem | None:
-    """What is wrong with a pod. None if it is serving, terminating, or still within its time to start."""
+    """What is wrong with a pod. None if it is serving, at work, leaving, or still within its time to start."""
     if is_leaving(pod) or is_serving(pod, now, wary_since):
         return None
     for status in statuses_of(pod):
         waiting = dig(status, "state", "waiting", default={})
         if _keeps_crashing(status, now, wary_since) or waiting.get("reason") == "CrashLoopBackOff":
-            last = _last_run(status)
-            message = f"last ended as {last.get('reason', 'unknown')} with exit code {last.get('exitCode')}"
-            return PodProblem(name_of(pod), "CrashLoopBackOff", message, status["name"])
+            return PodProblem(name_of(pod), "CrashLoopBackOff", f"last {_ending_of(status)}", status["name"])
         if waiting.get("reason") and waiting["reason"] not in STARTING_REASONS:
             return PodProblem(name_of(pod), waiting["reason"], waiting.get("message", ""), status["name"])
-    age = now - epoch_seconds(pod["metadata"]["creationTimestamp"])
-    scheduled = condition_of(pod, "PodScheduled")
+    age, scheduled = now - created_at(pod), condition_of(pod, "PodScheduled")
     if scheduled.get("reason") == "Unschedulable" and age > START_GRACE / 4:
         return PodProblem(name_of(pod), "Unschedulable", scheduled.get("message", ""))
-    if age > max(time_to_start, least_time_to_start(pod["spec"])) or _was_ready(pod):
-        return PodProblem(name_of(pod), "NotReady", condition_of(pod, "Ready").get("message", ""))
+    is_late = age > time_to_start and now > _ready_by(pod)
+    if not runs_to_completion(pod):
+        unready = PodProblem(name_of(pod), "NotReady", condition_of(pod, "Ready").get("message", ""))
+        return unready if is_late or _was_ready(pod) else None
+    # A sidecar keeps the pod running after a container has failed for good.
+    if pod["spec"]["restartPolicy"] == "Never" and (failed := _failed_container(pod)):
+        return failed
+    # An init container may be part of the work, and a gate is a queue's way to make a pod wait.
+    waits = is_initialising(pod) or pod["spec"].get("schedulingGates")
+    if is_late and dig(pod, "status", "phase") == "Pending" and not waits:
+        return PodProblem(name_of(pod), "Pending", "its containers have not started")
     return None
+
+
+def failure_of(pod: Json) -> PodProblem | None:
+    """Why a pod ended in the phase Failed. Whether that still matters is for its owner to say."""
+    status = pod.get("status", {})
+    if status.get("phase") != "Failed":
+        return None
+    whole = PodProblem(name_of(pod), status.get("reason", "Failed"), status.get("message", ""))
+    return whole if status.get("reason") else _failed_container(pod) or whole
+
+
+def _failed_container(pod: Json) -> PodProblem | None:
+    """The first container that ended in failure. A native sidecar is killed at the end of every run."""
+    for status in statuses_of(pod):
+        if dig(status, "state", "terminated", "exitCode") and status["name"] not in _native_sidecars(pod):
+            return PodProblem(name_of(pod), "Failed", _ending_of(status), status["name"])
+    return None
+
+
+def _ending_of(status: Json) -> str:
+    last = _last_run(status)
+    return f"ended as {last.get('reason', 'unknown')} with exit code {last.get('exitCode')}"
+
+
+def _native_sidecars(pod: Json) -> set[str]:
+    return {each["name"] for each in pod["spec"].get("initContainers", []) if each.get("restartPolicy") == "Always"}
 
 
 def statuses_of(pod: Json) -> list[Json]:
@@ -76,14 +121,27 @@ def statuses_of(pod: Json) -> list[Json]:
 
 
 def condition_of(pod: Json, name: str) -> Json:
-    return next((c for c in dig(pod, "status", "conditions", default=[]) if c["type"] == name), {})
+    for condition in dig(pod, "status", "conditions", default=()):
+        if condition["type"] == name:
+            found: Json = condition
+            return found
+    return {}
+
+
+def containers_with_statuses(pod: Json) -> list[tuple[Json, Json]]:
+    """Each container that the pod really has, injected ones included, with its status, which may still be empty."""
+    statuses = {status["name"]: status for status in statuses_of(pod)}
+    return [(container, statuses.get(container["name"], {})) for container in containers_of(pod["spec"])]
 
 
 def is_initialising(pod: Json) -> bool:
-    """Whether an init container is running and has not failed."""
-    statuses = dig(pod, "status", "initContainerStatuses", default=[])
-    working = any("running" in status.get("state", {}) and not status.get("restartCount") for status in statuses)
-    return working and condition_of(pod, "Initialized").get("status") == "False"
+    """Whether an init container, other than a sidecar, is running and has not failed."""
+    working = {
+        status["name"]
+        for status in dig(pod, "status", "initContainerStatuses", default=[])
+        if "running" in status.get("state", {}) and not status.get("restartCount")
+    }
+    return bool(working - _native_sidecars(pod)) and condition_of(pod, "Initialized").get("status") == "False"
 
 
 def time_taken_to_start(pod: Json) -> float | None:
@@ -99,15 +157,35 @@ def time_taken_to_start(pod: Json) -> float | None:
 
 
 def least_time_to_start(pod_spec: Json) -> float:
-    """The fewest seconds that a pod is given to become ready, counting what its probes allow."""
+    """The fewest seconds that a pod which does not exist yet is given to become ready."""
+    return max(map(_time_allowed, containers_of(pod_spec)))
 
-    def allowance(container: Json) -> float:
-        probe = container.get("startupProbe", {})
-        tries = probe.get("periodSeconds", 0) * probe.get("failureThreshold", 0)
-        delay = dig(container, "readinessProbe", "initialDelaySeconds", default=0)
-        return float(probe.get("initialDelaySeconds", 0) + tries + delay)
 
-    return START_GRACE + max(map(allowance, containers_of(pod_spec)))
+def _time_allowed(container: Json) -> float:
+    """The seconds that a container has to become ready, counting what its own probes allow."""
+    probe = container.get("startupProbe", {})
+    tries = probe.get("periodSeconds", 0) * probe.get("failureThreshold", 0)
+    delay = dig(container, "readinessProbe", "initialDelaySeconds", default=0)
+    return float(START_GRACE + probe.get("initialDelaySeconds", 0) + tries + delay)
+
+
+def _ready_by(pod: Json) -> float:
+    """When the pod should be ready. Each container's time runs from its own start, and ends once it is ready.
+
+    So a sidecar's generous probe covers for no other container, nor for a volume that cannot be mounted.
+    """
+    stages = [condition_of(pod, name) for name in ("PodReadyToStartContainers", "Initialized")]
+    is_held_up = any(stage.get("status") == "False" for stage in stages)
+    deadlines = [created_at(pod) + START_GRACE]
+    if (containers := condition_of(pod, "ContainersReady")).get("status") == "True":  # Only readiness gates are left.
+        deadlines += [epoch_seconds(at) + START_GRACE for at in [containers.get("lastTransitionTime")] if at]
+    for container, status in containers_with_statuses(pod):
+        state = status.get("state", {})
+        if not status.get("ready") and ("running" in state or not is_held_up):
+            # A restart earns no more time.
+            started = None if status.get("restartCount") else dig(state, "running", "startedAt")
+            deadlines.append((epoch_seconds(started) if started else created_at(pod)) + _time_allowed(container))
+    return max(deadlines)
 
 
 @dataclass(frozen=True)
@@ -135,13 +213,14 @@ def time_since_last_try(pods: Sequence[Json], now: float, wary_since: float) -> 
     """
     runs, probes = [], []
     for pod in (pod for pod in pods if not is_leaving(pod) and not is_serving(pod, now, wary_since)):
-        for status in statuses_of(pod):
+        for container, status in containers_with_statuses(pod):
             started, last = dig(status, "state", "running", "startedAt"), _last_run(status)
-            is_young = started and now - epoch_seconds(started) < least_time_to_start(pod["spec"])
+            is_young = started and now - epoch_seconds(started) < _time_allowed(container)
             is_starting_again = is_young and last.get("finishedAt") and not status.get("ready")
             if is_starting_again or _is_in_a_crash_loop(status, now, wary_since):
                 runs.append(now - epoch_seconds(last["finishedAt"]) + _duration_of(last))
-        probes += [container.get("readinessProbe", {}) for container in containers_of(pod["spec"])]
+            if not status.get("ready"):
+                probes.append(container.get("readinessProbe", {}))
     periods = [probe.get("periodSeconds", 0) * probe.get("successThreshold", 1) for probe in probes]
     return float(min(runs, default=max(periods, default=0)))
 
@@ -165,6 +244,8 @@ def _is_in_a_crash_loop(status: Json, now: float, wary_since: float) -> bool:
 
 
 def _keeps_crashing(status: Json, now: float, wary_since: float) -> bool:
+    if not status.get("lastState") and "terminated" not in status.get("state", {}):
+        return False  # As for nearly every container of a large namespace.
     ended, last = dig(status, "state", "terminated", default={}), _last_run(status)
     if ended.get("exitCode") == 0 or not last.get("finishedAt"):
         return False

@@ -1,0 +1,24 @@
+"""Remembers what was worked out about an object for as long as its `ClusterState` lives, which never changes."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TypeVar
+
+from pawl.domain.objects import Json
+from pawl.evidence.cluster_state import ClusterState
+
+T = TypeVar("T")
+
+
+def once_per_view(compute: Callable[[ClusterState, Json], T]) -> Callable[[ClusterState, Json], T]:
+    """Calls `compute` once for each object of a view. Callers share the result, and must not modify it."""
+
+    @wraps(compute)
+    def remembered(view: ClusterState, obj: Json) -> T:
+        # An entry holds its object, so that no other can take over its id.
+        known: dict[int, tuple[Json, T]] = vars(view).setdefault(f"{compute.__module__}.{compute.__name__}", {})
+        if id(obj) not in known:
+            known[id(obj)] = obj, compute(view, obj)
+        return known[id(obj)][1]
+
+    return remembered
