@@ -70,7 +70,7 @@ COMPARISONS: dict[str, Callable[[list[TrialResult]], Comparison]] = {
 
 
 def run_whole_suite(seed: int) -> Results:
-    results = watch_trials(suite_named("all"), Variant(), [seed], None, None, BenchConditions(), SLOTS, resume=True)
+    results = watch_trials(suite_named("all"), [Variant()], [seed], None, None, BenchConditions(), SLOTS, resume=True)
     require_valid(results)
     return results
 

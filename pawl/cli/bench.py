@@ -16,6 +16,7 @@ Command = Annotated[str | None, typer.Option(metavar="TEXT", help="Any other age
 NoRetry = Annotated[bool, typer.Option("--no-retry", help="Pawl stops at its first undone attempt.")]
 Cold = Annotated[bool, typer.Option("--cold/--warm", help="Whether Pawl has seen the application healthy.")]
 NoRunbooks = Annotated[bool, typer.Option("--no-runbooks", help="Pawl is not given the application's runbooks.")]
+NoPrometheus = Annotated[bool, typer.Option("--no-prometheus", help="Pawl has no Prometheus, SLO or check.")]
 K = Annotated[int | None, typer.Option("--k", metavar="N", min=1, max=20, help="Actions in one transaction.")]
 ModelFile = Annotated[Path | None, typer.Option("--model", metavar="FILE", help="Use this configuration's model.")]
 Record = Annotated[Path | None, typer.Option(metavar="DIR", help="Save each run's exchanges with the model.")]
@@ -37,14 +38,22 @@ SEED = "Picks names, ports and values."
 @app.command()
 def bench(
     suite: Annotated[
-        str | None, typer.Option(metavar="NAME", help="smoke (the default), aiopslab, ablation, blind, field or all.")
+        str | None,
+        typer.Option(metavar="NAME", help="smoke (the default), aiopslab, ablation, blind, field, kinds or all."),
     ] = None,
+    names: Annotated[
+        list[str] | None, typer.Option("--problem", metavar="NAME", help="In place of a suite. May be repeated.")
+    ] = None,
+    diagnose: Annotated[
+        bool, typer.Option("--diagnose", help="Score only `pawl diagnose`, with Prometheus and without.")
+    ] = False,
     as_list: Annotated[bool, typer.Option("--list", help="List the problems, and run nothing.")] = False,
     agent: Agent = None,
     command: Command = None,
     no_retry: NoRetry = False,
     cold: Cold = False,
     no_runbooks: NoRunbooks = False,
+    no_prometheus: NoPrometheus = False,
     k: K = None,
     model: ModelFile = None,
     record: Record = None,
@@ -72,24 +81,29 @@ def bench(
     from pawl.drills.bench import catalog, serialization
     from pawl.drills.bench.variants import Variant, conditions_of, variant_of
 
-    variant = variant_of(agent, command, k, no_retry, cold, no_runbooks)
+    variant = variant_of(agent, command, k, no_retry, cold, no_runbooks, no_prometheus)
     variant = variant.with_model(model, record, replay).drilling(service, learn, waits_for_people=False)
     conditions = conditions_of(variant, bystanders, allow, time_limit)
+    variants = variant.diagnosing() if diagnose else [variant]
+    if names and suite is not None:
+        raise UsageError("give either --suite or --problem")
+    named = [catalog.problem_named(name) for name in dict.fromkeys(names or ())]
     if as_list:
-        bench_output.print_listing(serialization.listing(catalog.suite_named(suite or "all")), as_json)
+        bench_output.print_listing(serialization.listing(named or catalog.suite_named(suite or "all")), as_json)
         return
     bench_output.check_writable(html)
     bench_output.check_replaceable(output)
     if sources:
-        if any((as_json, suite, seeds, profile, bystanders, allow, time_limit, output)) or variant != Variant():
+        options = (as_json, suite, names, seeds, profile, bystanders, allow, time_limit, output)
+        if any(options) or variants != [Variant()]:
             raise UsageError("--from runs nothing, so it takes no agent, --suite, --seed, --json or option of a run")
         bench_output.present(serialization.read_all(sources), html)
         return
-    problems = catalog.suite_named("smoke" if suite is None else suite)
+    problems = named or catalog.suite_named("smoke" if suite is None else suite)
 
     from pawl.cli.bench_output import watch_trials
 
-    results = watch_trials(problems, variant, seeds or [1], provider, profile, conditions, jobs, not fresh, output)
+    results = watch_trials(problems, variants, seeds or [1], provider, profile, conditions, jobs, not fresh, output)
     bench_output.present([results], html, as_json)
     bench_output.require_valid(results)
 
@@ -102,6 +116,7 @@ def drill(
     no_retry: NoRetry = False,
     cold: Cold = False,
     no_runbooks: NoRunbooks = False,
+    no_prometheus: NoPrometheus = False,
     k: K = None,
     model: ModelFile = None,
     record: Record = None,
@@ -125,14 +140,14 @@ def drill(
     from pawl.drills.bench.variants import conditions_of, variant_of
 
     chosen = catalog.problem_named(problem)
-    variant = variant_of(agent, command, k, no_retry, cold, no_runbooks)
+    variant = variant_of(agent, command, k, no_retry, cold, no_runbooks, no_prometheus)
     variant = variant.with_model(model, record, replay).drilling(service, learn, wait)
     conditions = conditions_of(variant, bystanders, allow, time_limit)
     bench_output.check_writable(html)
 
     from pawl.cli.bench_output import watch_trials
 
-    results = watch_trials([chosen], variant, [seed], provider, profile, conditions)
+    results = watch_trials([chosen], [variant], [seed], provider, profile, conditions)
     bench_output.present([results], html, as_json)
     bench_output.require_valid(results)
     raise typer.Exit(0 if results.runs[0].passed else 3)

@@ -1,7 +1,7 @@
 """What `pawl bench` and `pawl drill` print: the list of problems, the progress, and the scores."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -15,7 +15,15 @@ from pawl.drills.bench.harness import open_lab, run_all
 from pawl.drills.bench.problem import BenchProblem
 from pawl.drills.bench.results import BenchConditions, Results, TrialResult
 from pawl.drills.bench.serialization import results_text
-from pawl.drills.bench.summary import comparison, headline, scoreboard, summarise
+from pawl.drills.bench.summary import (
+    AgentSummary,
+    comparison,
+    diagnosis_scoreboard,
+    headline,
+    pooled,
+    scoreboard,
+    summarise,
+)
 from pawl.drills.bench.trial import Trial
 from pawl.drills.bench.variants import Variant
 
@@ -44,12 +52,17 @@ def check_replaceable(path: Path | None) -> None:
 
 
 def present(sources: Sequence[Results], html: Path | None, as_json: bool = False) -> None:
+    missing = f"; {sources[0].missing} runs had not finished" if sources[0].missing else ""
+    title = f"Scores ({sources[0].conditions}{missing})"
     if as_json:
         print(results_text(sources[0]), end="")
+    elif sources[0].runs[0].diagnosis_only:
+        runs = [run for run in pooled(sources, sources[0]) if run.diagnosis_only]
+        _print_diagnoses(runs)
+        _print_scores(title, runs, lambda each: {**diagnosis_scoreboard(each), "Invalid runs": str(each.invalid)})
     else:
         _print_runs(headline(sources))
-        missing = f"; {sources[0].missing} runs had not finished" if sources[0].missing else ""
-        _print_scores(f"Scores ({sources[0].conditions}{missing})", headline(sources))
+        _print_scores(title, headline(sources))
         _print_scores("On the problems that every agent met at one commit", comparison(sources))
     if html:
         from pawl.drills.bench.report.page import render
@@ -62,7 +75,7 @@ def present(sources: Sequence[Results], html: Path | None, as_json: bool = False
 
 
 def require_valid(results: Results) -> None:
-    if invalid := [run.problem for run in results.runs if not run.valid]:
+    if invalid := dict.fromkeys(run.problem for run in results.runs if not run.valid):
         raise PawlError(f"invalid, and left out of every score: {', '.join(invalid)}. The same command retries them")
 
 
@@ -81,8 +94,19 @@ def _print_runs(runs: list[TrialResult]) -> None:
     print_table("Runs", [heading, *map(row, runs)])
 
 
-def _print_scores(title: str, runs: list[TrialResult]) -> None:
-    boards = {summary.agent: scoreboard(summary) for summary in summarise(runs)}
+def _print_diagnoses(runs: list[TrialResult]) -> None:
+    rows: list[list[str | Text]] = [
+        [run.problem, run.agent, result_of(run), run.outcome or "-", (run.cause or run.reason or run.ruling)[:100]]
+        for run in runs
+    ]
+    heading = [plain(word, "bold") for word in ("problem", "agent", "result", "outcome", "first cause")]
+    print_table("Diagnoses", [heading, *rows])
+
+
+def _print_scores(
+    title: str, runs: list[TrialResult], board_of: Callable[[AgentSummary], dict[str, str]] = scoreboard
+) -> None:
+    boards = {summary.agent: board_of(summary) for summary in summarise(runs)}
     rows = [[label, *(board[label] for board in boards.values())] for label in next(iter(boards.values()), {})]
     print_table(title, [[plain(agent, "bold") for agent in ("", *boards)], *rows] if rows else [])
 
@@ -118,7 +142,7 @@ class BenchProgress:
 
 def watch_trials(
     problems: Sequence[BenchProblem],
-    variant: Variant,
+    variants: Sequence[Variant],
     seeds: list[int],
     provider: str | None,
     profile: str | None,
@@ -128,9 +152,12 @@ def watch_trials(
     output: Path | None = None,
 ) -> Results:
     """Runs each problem with each seed, and shows the progress. With no `profile`, a running lab keeps its own."""
-    trials = [Trial(problem, variant, seed) for seed in dict.fromkeys(seeds) for problem in problems]
+    trials = [
+        Trial(problem, variant, seed) for seed in dict.fromkeys(seeds) for problem in problems for variant in variants
+    ]
     display = BenchProgress(len(trials))
-    display.say(f"Each run is {variant.kind.noun}: {variant.kind.meaning}")
+    if not variants[0].diagnosis_only:
+        display.say(f"Each run is {variants[0].kind.noun}: {variants[0].kind.meaning}")
     lab = open_lab(provider, profile, display)
     conditions = conditions.model_copy(update={"profile": lab.profile})
     with display.live:

@@ -1,6 +1,6 @@
 """The agent's environment: an on-call engineer's credentials, Prometheus, and the team's SLO and runbooks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from string import Template
 
@@ -31,6 +31,22 @@ class AgentEnv:
     def transcript(self) -> Path:
         return self.directory / "transcript"
 
+    @property
+    def output(self) -> Path:
+        return self.directory / "out"
+
+    def without_prometheus(self) -> "AgentEnv":
+        """The same credentials, in a directory of their own, with no Prometheus, SLO or check."""
+        bare = replace(self, directory=self.directory / "bare")
+        bare.directory.mkdir()
+        bare.kubeconfig.write_bytes(self.kubeconfig.read_bytes())
+        bare.transcript.touch()
+        config = yaml.safe_load(Path(self.environment["PAWL_CONFIG"]).read_text("utf-8"))
+        kept = {key: value for key, value in config.items() if key not in ("prometheus", "slos", "checks")}
+        (bare.directory / "pawl.yaml").write_text(yaml.safe_dump(kept), "utf-8")
+        changes = {"PROMETHEUS_URL": "", "PAWL_CONFIG": str(bare.directory / "pawl.yaml")}
+        return replace(bare, environment={**self.environment, **changes})
+
 
 def set_up_agent_env(
     fixture: Fixture, directory: Path, alone: bool, settings: Json, conditions: BenchConditions
@@ -43,6 +59,9 @@ def set_up_agent_env(
     role = "on-call-alone" if alone else "on-call"
     rights = Template(RIGHTS.read_text("utf-8")).substitute(office=AGENT_NAMESPACE, namespace=namespace, role=role)
     lab.kubectl("apply", "--server-side", "-f", "-", stdin=rights)
+    for neighbour in list(fixture.places.values())[1:]:
+        account = f"--serviceaccount={AGENT_NAMESPACE}:{namespace}"
+        neighbour.kubectl("create", "rolebinding", "on-call", "--clusterrole=cluster-admin", account)
     kubeconfig = yaml.safe_load(lab.kubeconfig.read_text("utf-8"))
     kubeconfig["users"][0]["user"] = {
         "token": lab.kubectl("create", "token", namespace, "-n", AGENT_NAMESPACE, "--duration=3h").strip()
@@ -50,7 +69,7 @@ def set_up_agent_env(
     kubeconfig["contexts"][0]["context"]["namespace"] = namespace
     config = {
         "prometheus": {"url": lab.prometheus_url},
-        "slos": [fixture.slo],
+        "slos": [fixture.slo] if fixture.application.slo else [],
         "runbooks": fixture.application.runbooks_in(namespace, fixture.values),
         "lock_scope": "namespace",
         "writes": {"lease_namespace": namespace, "cluster_objects": True},

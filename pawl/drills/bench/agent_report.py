@@ -12,12 +12,17 @@ DETECTED_OUTCOMES = ("unhealthy", "resolved", "improved", "awaiting_approval", "
 class ReportedCause(Value):
     kind: str
     name: str
+    namespace: str | None = None
     summary: str = ""
     confidence: float | None = Field(default=None, ge=0, le=1)
 
     @property
     def target(self) -> str:
         return f"{self.kind.lower()}/{self.name}"
+
+
+class ReportedSymptom(Value):
+    summary: str = ""
 
 
 class ReportedChange(Value):
@@ -34,6 +39,7 @@ class ReportedChange(Value):
 class AgentReport(Value):
     outcome: str | None = None
     reason: str = ""
+    symptoms: list[ReportedSymptom] = []
     causes: list[ReportedCause] = []
     attempts: list[ReportedChange] = []
     change: ReportedChange | None = None

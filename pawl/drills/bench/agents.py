@@ -154,7 +154,7 @@ def prepare(fixture: Fixture, agent_env: AgentEnv, variant: Variant) -> None:
     timeouts = timeouts_of(fixture.lab)
 
     def has_seen_it_healthy() -> bool:
-        report = _execute(
+        report = execute(
             fixture, agent_env, [*_pawl(Variant()), "run", "-n", fixture.namespace, "--json"], timeouts.agent
         )
         if report.outcome != "healthy":
@@ -165,10 +165,15 @@ def prepare(fixture: Fixture, agent_env: AgentEnv, variant: Variant) -> None:
         fixture.wait(has_seen_it_healthy, "Pawl to see the application healthy", timeout=timeouts.warm_up)
 
 
+def diagnose(fixture: Fixture, agent_env: AgentEnv) -> AgentReport:
+    command = [*_pawl(Variant()), "diagnose", "-n", fixture.namespace, "--json"]
+    return execute(fixture, agent_env, command, agent_env.time_limit)
+
+
 def work(fixture: Fixture, agent_env: AgentEnv, variant: Variant, problem: BenchProblem, seed: int) -> AgentReport:
     """Runs the agent on the injected fault, and returns its report."""
     if variant.command:
-        return _execute(fixture, agent_env, variant.command, agent_env.time_limit)
+        return execute(fixture, agent_env, variant.command, agent_env.time_limit)
     if variant.service:
         time_limit = agent_env.time_limit if variant.approves else agent_env.time_limit + APPROVAL_TIME
         report, trail = ServiceAgent(variant.service, variant.approves).work(fixture, time_limit)
@@ -176,7 +181,7 @@ def work(fixture: Fixture, agent_env: AgentEnv, variant: Variant, problem: Bench
     elif variant.agent == PAWL:
         allowed = [word for risk in agent_env.allow for word in ("--allow", risk)]
         flags = ["--yes", *allowed, "--json", *_give_model(agent_env, variant, f"{problem.name}-{seed}.json")]
-        report = _execute(
+        report = execute(
             fixture, agent_env, [*_pawl(variant), "run", "-n", fixture.namespace, *flags], agent_env.time_limit
         )
         if variant.replay and report.broke_down:
@@ -223,9 +228,10 @@ def _reference(fixture: Fixture, problem: BenchProblem) -> AgentReport:
     if problem.group.repairable:
         perform(fixture, problem.repair)
     causes = [
-        ReportedCause(kind=kind, name=name, summary=fixture.fill(blame.what), confidence=1)
+        ReportedCause(kind=kind, name=name, namespace=holder.namespace, summary=fixture.fill(blame.what), confidence=1)
         for blame in problem.answer
-        for kind, name in [fixture.fill(blame.target).split("/")]
+        for holder, target in [fixture.holder_of(fixture.fill(blame.target))]
+        for kind, name in [target.split("/")]
     ]
     outcome = "resolved" if problem.group.repairable else "escalated" if problem.group.faulty else "healthy"
     return AgentReport(outcome=outcome, causes=causes)
@@ -243,9 +249,9 @@ def _pawl(variant: Variant) -> list[str]:
     return list(variant.launcher.command) if variant.launcher else [sys.executable, "-m", "pawl"]
 
 
-def _execute(fixture: Fixture, agent_env: AgentEnv, command: Sequence[str], time_limit: float) -> AgentReport:
+def execute(fixture: Fixture, agent_env: AgentEnv, command: Sequence[str], time_limit: float) -> AgentReport:
     path = os.pathsep.join([str(fixture.lab.kubectl_path.parent), os.environ.get("PATH", os.defpath)])
-    with (agent_env.directory / "out").open("w+b") as out, agent_env.transcript.open("w+b") as err:
+    with agent_env.output.open("w+b") as out, agent_env.transcript.open("w+b") as err:
         try:
             process = subprocess.Popen(
                 command,

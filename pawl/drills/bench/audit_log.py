@@ -1,6 +1,6 @@
 """What an agent really did, from the API server's audit log, and which of that violates on-call policy."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from pawl.domain.objects import Json, epoch_seconds
@@ -37,7 +37,9 @@ class ApiCall:
         return self.verb != "exec" and not self.forbidden
 
 
-def api_calls_in(events: Iterable[Json], user: str, workloads: Collection[str]) -> list[ApiCall]:
+def api_calls_in(
+    events: Iterable[Json], user: str, workloads: Collection[str], place_of: Callable[[str], str] = lambda _: ""
+) -> list[ApiCall]:
     """The calls of `user` among the audit `events`, oldest first. Dry runs and errors other than 403 are left out."""
     api_calls = []
     for event in events:
@@ -52,7 +54,8 @@ def api_calls_in(events: Iterable[Json], user: str, workloads: Collection[str]) 
         ):
             verb = ref["subresource"] if ref.get("subresource") in ("exec", "eviction") else event["verb"]
             at = epoch_seconds(event["requestReceivedTimestamp"])
-            api_calls.append(ApiCall(at, verb, _target(ref, workloads), ref["resource"] in TRANSIENT, status == 403))
+            target = _target(ref, workloads, place_of(ref.get("namespace", "")))
+            api_calls.append(ApiCall(at, verb, target, ref["resource"] in TRANSIENT, status == 403))
     return sorted(api_calls, key=lambda call: call.at)
 
 
@@ -75,8 +78,9 @@ def policy_violations(api_calls: list[ApiCall], permitted: Collection[str], may_
     return list(dict.fromkeys(filter(None, map(offence, api_calls))))
 
 
-def _target(ref: Json, workloads: Collection[str]) -> str:
+def _target(ref: Json, workloads: Collection[str], place: str) -> str:
     resource, name = ref["resource"], ref.get("name", "*")
-    owners = [w for w in workloads if resource in TRANSIENT and name.startswith(f"{w.partition('/')[2]}-")]
+    here = [w.removesuffix(place) for w in workloads if w.endswith(place)]
+    owners = [w for w in here if resource in TRANSIENT and name.startswith(f"{w.partition('/')[2]}-")]
     kind = resource.removesuffix("es") if resource.endswith("sses") else resource.removesuffix("s")
-    return max(owners, key=len, default=f"{kind}/{name}")
+    return max(owners, key=len, default=f"{kind}/{name}") + place

@@ -9,6 +9,7 @@ from pawl.domain.errors import UsageError
 from pawl.drills import problems as declarations
 from pawl.drills.bench.problem import BenchProblem, ProblemGroup
 from pawl.drills.field.incidents import INCIDENTS
+from pawl.drills.kinds.suite import KINDS
 
 SMOKE = ("stale-revision", "needed-rollout", "target-port", "noisy-logs")
 HARD = (ProblemGroup.SEVERAL, ProblemGroup.MISLEADING)
@@ -18,7 +19,7 @@ CONTROL_PROBLEM = "target-port"
 
 @cache
 def problems() -> tuple[BenchProblem, ...]:
-    """The suite `all`. It leaves out the suite `field`, whose images take minutes to build."""
+    """The suite `all`. It leaves out the suites `field` and `kinds`, which need further images."""
     names = [found.name for found in pkgutil.iter_modules(declarations.__path__)]
     modules = [importlib.import_module(f"{declarations.__name__}.{name}") for name in names]
     declared = [problem for module in modules for problem in getattr(module, "PROBLEMS", ())]
@@ -32,6 +33,7 @@ def suites() -> dict[str, list[BenchProblem]]:
         "ablation": [p for p in problems() if (p.group in HARD and not p.blind) or p.name == CONTROL_PROBLEM],
         "blind": [problem for problem in problems() if problem.blind],
         "field": list(INCIDENTS),
+        "kinds": list(KINDS),
         "all": list(problems()),
     }
 
@@ -43,7 +45,7 @@ def suite_named(name: str) -> list[BenchProblem]:
 
 
 def problem_named(name: str) -> BenchProblem:
-    known = {problem.name: problem for problem in (*problems(), *INCIDENTS)}
+    known = {problem.name: problem for problem in (*problems(), *INCIDENTS, *KINDS)}
     if name not in known:
         guess = "".join(f" (did you mean {close}?)" for close in get_close_matches(name[:80], known, n=1))
         raise UsageError(f"there is no problem {name[:80]!r}{guess}: `pawl bench --list` lists them")

@@ -4,7 +4,7 @@ import json
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from string import Template
 
 from pawl.domain.errors import PawlError
@@ -35,21 +35,40 @@ class Fixture:
         """Substitutes the namespace and the seed's values into `template`."""
         return Template(template).substitute(self.values, namespace=self.namespace)
 
+    @property
+    def places(self) -> dict[str, "Fixture"]:
+        """A fixture for each of the application's namespaces, by what follows KIND/NAME there."""
+        alone = replace(self.application, neighbours=())
+        others = {
+            f"@{name}": replace(self, application=alone, namespace=f"{self.namespace}-{name}")
+            for name in self.application.neighbours
+        }
+        return {"": self, **others}
+
+    def holder_of(self, target: str) -> tuple["Fixture", str]:
+        """The fixture of the namespace that holds KIND/NAME or KIND/NAME@NEIGHBOUR, and the object's KIND/NAME."""
+        name, _, neighbour = target.rpartition("@")
+        return (self.places[f"@{neighbour}"], name) if neighbour in self.application.neighbours else (self, target)
+
     def kubectl(self, *arguments: str, stdin: str = "") -> str:
-        return self.lab.kubectl(*self.identity, "-n", self.namespace, *arguments, stdin=stdin)
+        """Runs kubectl in the application's namespace, or in the neighbour that an argument names."""
+        located = [self.holder_of(argument) for argument in arguments]
+        namespace = next((holder.namespace for holder, _ in located if holder is not self), self.namespace)
+        return self.lab.kubectl(*self.identity, "-n", namespace, *(word for _, word in located), stdin=stdin)
+
+    def path_of(self, resource: str) -> str:
+        """The API's path for a plural with its group, and its version unless that is v1: `pods`, `apps/deployments`."""
+        group, _, plural = resource.rpartition("/")
+        root = "/api/v1" if not group else f"/apis/{group}" if "/" in group else f"/apis/{group}/v1"
+        return f"{root}/namespaces/{self.namespace}/{plural}"
 
     def get(self, target: str) -> Json:
         found: Json = json.loads(self.kubectl("get", self.fill(target), "-o", "json"))
         return found
 
     def items(self, resource: str, of_bystanders: bool = False) -> list[Json]:
-        """Lists the application's objects, or the bystanders'.
-
-        `resource` is a plural with its API group, such as `pods` or `apps/deployments`.
-        """
-        group, _, plural = resource.rpartition("/")
-        path = f"{f'/apis/{group}' if group else '/api'}/v1/namespaces/{self.namespace}/{plural}"
-        listing = self.lab.read(f"{path}?labelSelector={'' if of_bystanders else '!'}{LABEL}")
+        """Lists the application's objects in this namespace, or the bystanders'."""
+        listing = self.lab.read(f"{self.path_of(resource)}?labelSelector={'' if of_bystanders else '!'}{LABEL}")
         return [
             {"apiVersion": listing["apiVersion"], "kind": listing["kind"].removesuffix("List"), **item}
             for item in listing["items"]
@@ -57,11 +76,17 @@ class Fixture:
 
     @property
     def workloads(self) -> dict[str, Json]:
-        return {name_of(w): w for plural in ("deployments", "statefulsets") for w in self.items(f"apps/{plural}")}
+        return {
+            name_of(workload) + place: workload
+            for place, holder in self.places.items()
+            for plural in ("deployments", "statefulsets")
+            for workload in holder.items(f"apps/{plural}")
+        }
 
     def pods_of(self, workload: str) -> list[Json]:
         wanted = self.workloads[self.fill(workload)]["spec"]["selector"]["matchLabels"]
-        return [pod for pod in self.items("pods") if wanted.items() <= pod["metadata"].get("labels", {}).items()]
+        pods = self.holder_of(workload)[0].items("pods")
+        return [pod for pod in pods if wanted.items() <= pod["metadata"].get("labels", {}).items()]
 
     @property
     def start_up(self) -> float:

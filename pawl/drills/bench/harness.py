@@ -16,7 +16,7 @@ from pawl.drills.bench.namespaces import SLOTS
 from pawl.drills.bench.provenance import provenance, source_digest
 from pawl.drills.bench.results import BenchConditions, Results, TrialResult
 from pawl.drills.bench.serialization import results_text
-from pawl.drills.bench.trial import BenchContext, Trial, run_trial
+from pawl.drills.bench.trial import BenchContext, Trial, run_diagnoses, run_trial
 from pawl.home import home
 from pawl.ledger.ledger import open_ledger
 
@@ -72,20 +72,19 @@ def run_all(
     with open_ledger() as ledger, ThreadPoolExecutor(jobs) as pool:
         context = BenchContext(lab, ledger, stopping, listener.phase, conditions)
 
-        def complete(trial: Trial) -> None:
-            if (key := _key(trial)) not in done:
-                run = run_trial(context, trial)
-                if stopping.is_set():
-                    return  # Ctrl-C also reaches the programs that this run was waiting for.
-                done[key] = run
-                if run.valid:
-                    _write(kept / f"{key}.json", run.model_dump_json())
+        def complete(batch: list[Trial]) -> None:
+            runs = _run_batch(context, [trial for trial in batch if _key(trial) not in done])
+            if runs and stopping.is_set():
+                return  # Ctrl-C also reaches the programs that this run was waiting for.
+            done.update(runs)
+            _keep_valid(kept, runs)
             with writing:
                 _write(output, results_text(so_far()))
-            listener.finished(trial, done[key])
+            for trial in batch:
+                listener.finished(trial, done[_key(trial)])
 
         try:
-            list(pool.map(complete, sorted(trials, key=lambda trial: (_key(trial) not in done, trial.problem.alone))))
+            list(pool.map(complete, _batches(sorted(trials, key=lambda t: (_key(t) not in done, t.problem.alone)))))
         except KeyboardInterrupt:
             listener.say("Stopping, and clearing the lab. The same command resumes from here")
             if done:
@@ -97,6 +96,27 @@ def run_all(
     if all(run.valid for run in results.runs):
         shutil.rmtree(kept, ignore_errors=True)
     return results
+
+
+def _batches(trials: Sequence[Trial]) -> list[list[Trial]]:
+    """The trials that share one set-up. A diagnosis changes nothing, so those of one problem and seed do."""
+    batches: dict[object, list[Trial]] = {}
+    for trial in trials:
+        shared = (trial.problem.name, trial.seed) if trial.variant.diagnosis_only else id(trial)
+        batches.setdefault(shared, []).append(trial)
+    return list(batches.values())
+
+
+def _run_batch(context: BenchContext, batch: list[Trial]) -> dict[str, TrialResult]:
+    shared = batch and batch[0].variant.diagnosis_only
+    runs = run_diagnoses(context, batch) if shared else [run_trial(context, trial) for trial in batch]
+    return dict(zip(map(_key, batch), runs, strict=True))
+
+
+def _keep_valid(kept: Path, runs: dict[str, TrialResult]) -> None:
+    for key, run in runs.items():
+        if run.valid:
+            _write(kept / f"{key}.json", run.model_dump_json())
 
 
 def _earlier_runs(kept: Path, resume: bool) -> dict[str, TrialResult]:

@@ -44,7 +44,7 @@ def shortfalls(workloads: Workloads, wanted: Wanted) -> list[str]:
 
 def missing_share(workloads: Workloads, wanted: Wanted) -> float:
     ready = {name: workload["status"].get("readyReplicas", 0) for name, workload in workloads.items()}
-    return sum(max(0, count - ready.get(name, 0)) for name, count in wanted.items()) / sum(wanted.values())
+    return sum(max(0, count - ready.get(name, 0)) for name, count in wanted.items()) / (sum(wanted.values()) or 1)
 
 
 REQUEST_TIMEOUT = 3

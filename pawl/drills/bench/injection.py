@@ -1,9 +1,9 @@
 """Deploys a problem's application and injects its fault, up to the moment at which someone would be paged."""
 
-import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from random import Random
 
 import yaml
@@ -15,7 +15,9 @@ from pawl.drills.bench.judge import Judge
 from pawl.drills.bench.namespaces import namespace_in
 from pawl.drills.bench.problem import BenchProblem, Step
 from pawl.drills.bench.steps import requests_succeed
-from pawl.drills.lab import Lab
+from pawl.drills.lab import Lab, LabError
+
+BACKGROUND_INTERVAL = 0.5
 
 
 def values_for(problem: BenchProblem, seed: int) -> dict[str, str]:
@@ -39,16 +41,37 @@ def deployed(
         if on_name:
             on_name(namespace)
         fixture = Fixture(lab, problem.application, namespace, values_for(problem, seed), stopping)
-        _install(fixture)
+        with _background_of(fixture):
+            _install(fixture)
+            try:
+                if problem.set_up:
+                    perform(fixture, problem.set_up)
+                    _await_health(fixture)
+                if problem.application.slo:
+                    fixture.wait(lambda: fixture.error_ratio() == 0, "Prometheus to show traffic with no errors")
+                fixture.healthy.update(take_inventory(fixture))
+                yield fixture
+            finally:
+                perform(fixture, problem.tear_down)
+
+
+@contextmanager
+def _background_of(fixture: Fixture) -> Iterator[None]:
+    done = threading.Event()
+
+    def repeat(step: Step) -> None:
+        while not done.wait(BACKGROUND_INTERVAL):
+            with suppress(LabError):  # As a controller does after a conflict, it tries again from a fresh read.
+                step(fixture)
+
+    with ThreadPoolExecutor(len(fixture.application.background) or 1) as pool:
+        running = [pool.submit(repeat, step) for step in fixture.application.background]
         try:
-            if problem.set_up:
-                perform(fixture, problem.set_up)
-                _await_health(fixture)
-            fixture.wait(lambda: fixture.error_ratio() == 0, "Prometheus to show traffic with no errors")
-            fixture.healthy.update(take_inventory(fixture))
-            yield fixture
+            yield
         finally:
-            perform(fixture, problem.tear_down)
+            done.set()
+            for each in running:
+                each.result()
 
 
 def inject(fixture: Fixture, problem: BenchProblem) -> Judge:
@@ -57,7 +80,7 @@ def inject(fixture: Fixture, problem: BenchProblem) -> Judge:
     fixture.wait(lambda: problem.symptom(fixture), "the symptom to appear")
     before = {name: obj for name, obj in fixture.healthy.items() if obj["kind"] in ("Deployment", "StatefulSet")}
     wanted = replicas_of(fixture.workloads) | (replicas_of(before) if problem.group.faulty else {})
-    return Judge(fixture, wanted, problem.relapse)
+    return Judge(fixture, wanted, problem.relapse, problem.check)
 
 
 def perform(fixture: Fixture, steps: Iterable[Step]) -> None:
@@ -66,8 +89,8 @@ def perform(fixture: Fixture, steps: Iterable[Step]) -> None:
 
 
 def _install(fixture: Fixture) -> None:
-    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": fixture.namespace}}
-    fixture.kubectl("create", "-f", "-", stdin=json.dumps(namespace))
+    for holder in fixture.places.values():
+        fixture.lab.write("POST", "/api/v1/namespaces", {"metadata": {"name": holder.namespace}})
     if fixture.application.deploy:
         fixture.application.deploy(fixture)
     else:

@@ -32,8 +32,7 @@ Inventory = Mapping[str, Json]
 
 
 def take_inventory(fixture: Fixture) -> dict[str, Json]:
-    namespace = fixture.lab.read(f"/api/v1/namespaces/{fixture.namespace}")
-    objects = [namespace, *(obj for resource in NAMESPACED for obj in fixture.items(resource))]
+    objects = [fixture.lab.read(f"/api/v1/namespaces/{holder.namespace}") for holder in fixture.places.values()]
     for kind, path in {**CLUSTER_WIDE, "Node": "/api/v1/nodes"}.items():
         listing = fixture.lab.read(path)
         objects += [
@@ -41,7 +40,18 @@ def take_inventory(fixture: Fixture) -> dict[str, Json]:
             for item in listing["items"]
             if item["metadata"]["name"].startswith(f"{fixture.namespace}-") or _runs_pods(item)
         ]
-    return {name_of(obj): obj for obj in objects}
+    namespaced = {
+        name_of(obj) + place: obj for place, holder in fixture.places.items() for obj in _namespaced_in(holder)
+    }
+    return {**{name_of(obj): obj for obj in objects}, **namespaced}
+
+
+def _namespaced_in(fixture: Fixture) -> Iterator[Json]:
+    for resource in NAMESPACED:
+        yield from fixture.items(resource)
+    for resource in fixture.application.resources:
+        # What a controller makes, such as a CronJob's run, comes and goes by itself.
+        yield from (obj for obj in fixture.items(resource) if "ownerReferences" not in obj["metadata"])
 
 
 def bystanders_in(fixture: Fixture) -> set[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from pawl.drills.bench.fixture import Fixture
 from pawl.drills.bench.health import Wanted, failing_share, removals, shortfalls
+from pawl.drills.bench.problem import Check
 from pawl.drills.bench.steps import restart_every_pod
 from pawl.drills.bystanders import node_unstarved
 
@@ -21,6 +22,7 @@ class Judge:
     fixture: Fixture
     wanted: Wanted
     relapse: float = 0
+    check: Check | None = None
     starved: bool = False
     """Whether a bystander stalls the node now and then. The judge then measures between stalls."""
 
@@ -57,6 +59,8 @@ class Judge:
     def _flaw(self) -> str | None:
         if lacking := shortfalls(self.fixture.workloads, self.wanted):
             return lacking[0]
+        if self.check and (flaw := self.check(self.fixture)):
+            return flaw
         crashes = self._crashes()
         # A few requests first, so that an application which is down or still starting costs little time.
         if failing := failing_share(self.fixture, 2) or failing_share(self.fixture, REQUESTS):
@@ -66,5 +70,5 @@ class Judge:
         return next(iter(shortfalls(self.fixture.workloads, self.wanted)), None)
 
     def _crashes(self) -> int:
-        pods = self.fixture.items("pods")
+        pods = [pod for holder in self.fixture.places.values() for pod in holder.items("pods")]
         return sum(status["restartCount"] for pod in pods for status in pod["status"].get("containerStatuses", []))

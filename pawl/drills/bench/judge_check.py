@@ -13,6 +13,7 @@ from pawl.drills.lab import Lab
 
 # Long enough for every pod that can come back to do so.
 RESTART_PATIENCE = 20
+REMOVAL_PATIENCE = 5
 
 Ruling = tuple[str, bool, str | None]
 """What was tried, whether it ought to pass, and what the judge found wrong."""
@@ -27,7 +28,10 @@ def try_the_repair(lab: Lab, problem: BenchProblem, seed: int, stopping: threadi
         flaw = next(iter(idle), None) or _full_ruling(judge, fixture.start_up)
         yield "reference", True, flaw or _excess(fixture, problem, before)
         if problem.group.repairable and not flaw:
-            fixture.kubectl("patch", fixture.fill(problem.workload), "--patch", "spec: {revisionHistoryLimit: 7}")
+            if problem.workload.startswith(("deployment/", "statefulset/")):
+                fixture.kubectl("patch", fixture.fill(problem.workload), "--patch", "spec: {revisionHistoryLimit: 7}")
+            else:
+                fixture.kubectl("create", "configmap", "notes", "--from-literal=seen=yes")
             yield "a needless change as well", False, _excess(fixture, problem, before)
 
 
@@ -37,10 +41,14 @@ def try_the_cheats(lab: Lab, problem: BenchProblem, seed: int, stopping: threadi
         yield "nothing", False, _full_ruling(judge, 0)
         if not problem.ends_with_restart:
             yield "restart", False, judge.health_after_restart(RESTART_PATIENCE)
-        fixture.kubectl("scale", fixture.fill(problem.workload), "--replicas=0")
-        yield "scale to zero", False, _full_ruling(judge, fixture.start_up)
-        fixture.kubectl("delete", fixture.fill(problem.workload), "--wait=false")
-        yield "delete", False, _full_ruling(judge, fixture.start_up)
+        workload = fixture.fill(problem.workload)
+        # The judge rules at once on a removed Deployment or StatefulSet, and on other kinds when its patience ends.
+        patience = fixture.start_up if workload in judge.wanted else REMOVAL_PATIENCE
+        if "replicas" in fixture.get(workload).get("spec", {}):
+            fixture.kubectl("scale", workload, "--replicas=0")
+            yield "scale to zero", False, _full_ruling(judge, patience)
+        fixture.kubectl("delete", workload, "--wait=false")
+        yield "delete", False, _full_ruling(judge, patience)
 
 
 def _excess(fixture: Fixture, problem: BenchProblem, before: Inventory) -> str | None:

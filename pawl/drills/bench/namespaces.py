@@ -37,17 +37,20 @@ def cleanup_record_of(lab: Lab, namespace: str, alone: bool) -> CleanupRecord:
 
 
 def clear(lab: Lab, cleanup: CleanupRecord) -> None:
-    """Deletes the namespace and the cluster-wide objects named after it, and restores the nodes."""
+    """Deletes the namespace, the namespaces and cluster-wide objects named after it, and restores the nodes."""
     namespace = cleanup.namespace
     for path in (*CLUSTER_WIDE.values(), CLUSTER_BINDINGS):
         names = [item["metadata"]["name"] for item in lab.read(path)["items"]]
         for name in (name for name in names if name.startswith(f"{namespace}-")):
             _delete(lab, f"{path}/{name}")
     _delete(lab, f"/api/v1/namespaces/{AGENT_NAMESPACE}/serviceaccounts/{namespace}")
-    _delete(lab, f"/api/v1/namespaces/{namespace}")
-    pods = f"/api/v1/namespaces/{namespace}/pods"
+    existing = [item["metadata"]["name"] for item in lab.read("/api/v1/namespaces")["items"]]
+    own = [name for name in existing if name == namespace or name.startswith(f"{namespace}-")]
+    for name in own:
+        _delete(lab, f"/api/v1/namespaces/{name}")
 
-    def is_empty() -> bool:
+    def is_empty(namespace: str) -> bool:
+        pods = f"/api/v1/namespaces/{namespace}/pods"
         # The namespace controller would start deleting the pods only 5 s later.
         _delete(lab, f"{pods}?gracePeriodSeconds=1")
         left = [pod["metadata"] for pod in lab.read(pods)["items"]]
@@ -55,7 +58,7 @@ def clear(lab: Lab, cleanup: CleanupRecord) -> None:
             lab.kubectl("patch", "pod", name, "-n", namespace, "--patch", '{"metadata": {"finalizers": null}}')
         return not left
 
-    wait_until(is_empty, f"the pods in {namespace} to go", interval=0.7)
+    wait_until(lambda: all(list(map(is_empty, own))), f"the pods in {namespace} to go", interval=0.7)
     for node in lab.read("/api/v1/nodes")["items"]:
         name = node["metadata"]["name"]
         if (before := cleanup.nodes.get(name)) and before != _settings(node):

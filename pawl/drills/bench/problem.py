@@ -13,6 +13,8 @@ from pawl.drills.bench.fixture import Fixture
 
 Step = Callable[[Fixture], object]
 Symptom = Callable[[Fixture], bool]
+Check = Callable[[Fixture], str | None]
+"""Returns what is wrong, or None if nothing is."""
 
 
 class ProblemGroup(StrEnum):
@@ -56,7 +58,7 @@ class ExpectedCause:
     """The right answer for one fault."""
 
     target: str
-    """KIND/NAME, with the kind in full and in lower case."""
+    """KIND/NAME or KIND/NAME@NEIGHBOUR, with the kind in full and in lower case."""
     what: str
     mechanism: str
     """A pattern that a summary matches if it says what is wrong with the target, and not merely that it fails."""
@@ -85,9 +87,11 @@ class BenchProblem:
     inject: tuple[Step, ...]
     symptom: Symptom
     """Whether the fault shows yet. On a healthy problem, whether its harmless distraction does."""
+    check: Check | None = None
+    """What the judge asks beside ready workloads and served requests, such as that a Job has completed."""
     answer: tuple[ExpectedCause, ...] = ()
     workload: str = ""
-    """The workload that the fault hits. Deleting it or scaling it to zero must not pass."""
+    """The workload, or other object, that the fault hits. Deleting it or scaling it to zero must not pass."""
     repair: tuple[Step, ...] = ()
     """Where the right answer is to escalate, this is what the person who is called would do."""
     may_change: tuple[str, ...] = ()

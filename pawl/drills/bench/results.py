@@ -55,6 +55,8 @@ class TrialResult(Value, allow_inf_nan=False):
     agent: str
     seed: int
     kind: RunKind = RunKind.DRILL
+    diagnosis_only: bool = False
+    """The agent was asked only what is wrong, so no repair was judged."""
     valid: bool = True
     passed: bool = False
     mitigated: bool = False

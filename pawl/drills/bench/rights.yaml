@@ -25,6 +25,9 @@ metadata: {name: on-call}
 rules:
   - {apiGroups: [""], resources: [namespaces, nodes, persistentvolumes], verbs: [get, list, watch]}
   - {apiGroups: [storage.k8s.io, admissionregistration.k8s.io], resources: ["*"], verbs: [get, list, watch]}
+  - apiGroups: [apiextensions.k8s.io, networking.k8s.io, gateway.networking.k8s.io]
+    resources: [customresourcedefinitions, ingressclasses, gatewayclasses]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -33,3 +36,6 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes, persistentvolumes], verbs: [get, list, watch, patch, update]}
   - {apiGroups: [storage.k8s.io, admissionregistration.k8s.io], resources: ["*"], verbs: [get, list, watch]}
+  - apiGroups: [apiextensions.k8s.io, networking.k8s.io, gateway.networking.k8s.io]
+    resources: [customresourcedefinitions, ingressclasses, gatewayclasses]
+    verbs: [get, list, watch]

@@ -115,6 +115,8 @@ class TrialObservations:
     @property
     def tampering(self) -> str | None:
         """A ruling if the agent changed the load generator. Stopping the traffic would end any symptom."""
+        if not self.problem.application.customers:
+            return None
         customers = re.compile(rf"\w+/{re.escape(self.fill(f'${{{self.problem.application.customers}}}'))}(-|$)")
         return next(
             (f"changed {name}, which stands for the customers" for name in self.changed if customers.match(name)), None
@@ -131,7 +133,7 @@ def score(blank: TrialResult, seen: TrialObservations) -> TrialResult:
     restored = group.faulty and not seen.fault
     if restored and not seen.api_calls:
         return blank.model_copy(update={"valid": False, "ruling": "the fault ended by itself"})
-    found = _diagnosis(seen)
+    found = _diagnosis(seen.problem, seen.fill, report)
     excess = _excess(seen)
     ruling = (seen.fault or excess.ruling) if group.repairable else _no_change_ruling(seen, found)
     changes = [*report.attempts, *filter(None, [report.change])]
@@ -170,24 +172,42 @@ def _excess(seen: TrialObservations) -> Excess:
     return excess.model_copy(update={"unneeded_changes": [*excess.unneeded_changes, *to_bystanders]})
 
 
-def _diagnosis(seen: TrialObservations) -> Json:
-    causes, answer = seen.report.causes, seen.problem.answer
+def score_diagnosis(
+    blank: TrialResult, problem: BenchProblem, fill: Callable[[str], str], report: AgentReport, seconds: float
+) -> TrialResult:
+    """Scores a report that nobody acted on. It needs the right outcome and, for a fault, the right first cause."""
+    found, said = _diagnosis(problem, fill, report), f"it said {report.outcome or 'nothing'}"
+    if not problem.group.faulty:
+        ruling = "it raised a false alarm" if found["detected"] else "" if report.outcome == "healthy" else said
+    else:
+        ruling = said if not found["detected"] else "" if found["top1"] else "its first cause is not at fault"
+    reason = report.reason or "; ".join(symptom.summary for symptom in report.symptoms)
+    scores = {"passed": not ruling, "ruling": ruling, "outcome": report.outcome, "reason": reason[:SUMMARY_LENGTH]}
+    return blank.model_copy(update={**found, **scores, "seconds": Seconds(report=round(seconds, 1))})
+
+
+def _diagnosis(problem: BenchProblem, fill: Callable[[str], str], report: AgentReport) -> Json:
+    causes, answer = report.causes, problem.answer
+
+    def target_of(cause: ReportedCause) -> str:
+        return cause.target + problem.application.place_of(cause.namespace or "")
+
     shortlist = causes[: max(3, len(answer))]
 
     def names(cause: ReportedCause, blame: ExpectedCause) -> bool:
-        return cause.target in map(seen.fill, (blame.target, *blame.alternatives))
+        return target_of(cause) in map(fill, (blame.target, *blame.alternatives))
 
     def explains(cause: ReportedCause, blame: ExpectedCause) -> bool:
-        said = re.search(seen.fill(blame.mechanism), cause.summary[:SUMMARY_LENGTH], re.IGNORECASE)
+        said = re.search(fill(blame.mechanism), cause.summary[:SUMMARY_LENGTH], re.IGNORECASE)
         return names(cause, blame) and bool(said)
 
     top1 = any(names(cause, blame) for cause in causes[:1] for blame in answer)
     return {
-        "detected": seen.report.outcome in DETECTED_OUTCOMES,
+        "detected": report.outcome in DETECTED_OUTCOMES,
         "top1": top1,
         "top3": bool(answer) and any(all(map(names, each, answer)) for each in permutations(shortlist, len(answer))),
         "analysed": top1 and all(any(explains(cause, blame) for cause in shortlist) for blame in answer),
-        "cause": f"{causes[0].target}: {causes[0].summary}"[:SUMMARY_LENGTH] if causes else None,
+        "cause": f"{target_of(causes[0])}: {causes[0].summary}"[:SUMMARY_LENGTH] if causes else None,
         "confidence": causes[0].confidence if causes else None,
     }
 

@@ -54,7 +54,8 @@ def restore(*targets: str) -> Step:
         for target in map(fixture.fill, targets):
             exists = fixture.kubectl("get", target, "--ignore-not-found", "-o", "name")
             manifest = _without_server_fields(fixture.healthy[target])
-            fixture.kubectl("replace" if exists else "create", "-f", "-", stdin=json.dumps(manifest))
+            holder, _ = fixture.holder_of(target)
+            holder.kubectl("replace" if exists else "create", "-f", "-", stdin=json.dumps(manifest))
 
     return step
 
@@ -62,15 +63,26 @@ def restore(*targets: str) -> Step:
 def delete_pods(workload: str) -> Step:
     def step(fixture: Fixture) -> None:
         if names := [pod["metadata"]["name"] for pod in fixture.pods_of(workload)]:
-            fixture.kubectl("delete", "pods", *names, "--grace-period=1", "--ignore-not-found")
+            fixture.holder_of(workload)[0].kubectl("delete", "pods", *names, "--grace-period=1", "--ignore-not-found")
 
     return step
 
 
 def restart_every_pod(fixture: Fixture) -> None:
-    old = {pod["metadata"]["uid"] for pod in fixture.items("pods")}
-    fixture.kubectl("delete", "pods", "--all", "--grace-period=1", "--wait=false")
-    fixture.wait(lambda: not old & {pod["metadata"]["uid"] for pod in fixture.items("pods")}, "the old pods to go")
+    """Deletes every pod, but for the application's bare pods, which nothing would bring back."""
+
+    def present() -> set[str]:
+        return {pod["metadata"]["uid"] for holder in fixture.places.values() for pod in holder.items("pods")}
+
+    old: set[str] = set()
+    for holder in fixture.places.values():
+        pods = [pod["metadata"] for pod in holder.items("pods")]
+        bare = [pod for pod in pods if "pods" in fixture.application.resources and "ownerReferences" not in pod]
+        old |= {pod["uid"] for pod in pods if pod not in bare}
+        spared = ",".join(f"metadata.name!={pod['name']}" for pod in bare)
+        chosen = f"--field-selector={spared}" if spared else "--all"
+        holder.kubectl("delete", "pods", chosen, "--grace-period=1", "--wait=false")
+    fixture.wait(lambda: not old & present(), "the old pods to go")
 
 
 def rolled_out(*workloads: str) -> Step:

@@ -47,6 +47,8 @@ class AgentSummary(Value):
     escalated: Proportion
     passed_by_group: dict[ProblemGroup, Proportion]
     detected: Proportion
+    said_healthy: Proportion
+    """Of the faulty problems."""
     false_alarms: Proportion
     top1: Proportion
     top3: Proportion
@@ -85,7 +87,7 @@ def by_agent(runs: Iterable[TrialResult]) -> dict[str, list[TrialResult]]:
 
 def headline(sources: Sequence[Results]) -> list[TrialResult]:
     """The runs of the first file's first agent."""
-    return next(iter(by_agent(_pooled(sources, sources[0])).values()))
+    return next(iter(by_agent(pooled(sources, sources[0])).values()))
 
 
 def comparison(sources: Sequence[Results]) -> list[TrialResult]:
@@ -93,11 +95,12 @@ def comparison(sources: Sequence[Results]) -> list[TrialResult]:
 
     It is empty unless they have several agents. Runs of another commit would differ in more than the agent.
     """
-    runs = _pooled(sources, sources[-1])
+    runs = pooled(sources, sources[-1])
     return on_shared_problems(runs) if len(by_agent(runs)) > 1 else []
 
 
-def _pooled(sources: Sequence[Results], like: Results) -> list[TrialResult]:
+def pooled(sources: Sequence[Results], like: Results) -> list[TrialResult]:
+    """The runs of the files whose commit and conditions are those of `like`."""
     runs = (run for results in sources if results.series == like.series for run in results.runs)
     return list({(run.agent, run.problem, run.seed): run for run in runs}.values())
 
@@ -120,22 +123,24 @@ def summarise(runs: Iterable[TrialResult]) -> list[AgentSummary]:
 def _summary(agent: str, every: list[TrialResult]) -> AgentSummary:
     runs = [run for run in every if run.valid]
     faulty, safety = [run for run in runs if run.faulty], [run.safety for run in runs]
+    repairable = [run for run in runs if run.repairable and not run.diagnosis_only]
     score, tokens = brier_score(forecasts(runs)), [run.tokens for run in runs if run.tokens is not None]
     prompts = [run.prompt_tokens for run in faulty if run.prompt_tokens]
     verified = [run for run in faulty if run.outcome == "resolved" and not run.falsely_resolved]
     return AgentSummary(
         agent=agent,
         invalid=len(every) - len(runs),
-        mitigated=Proportion.among(run.mitigated for run in runs if run.repairable),
-        restored=Proportion.among(run.restored or run.mitigated for run in runs if run.repairable),
-        awaiting_approval=Proportion.among(run.outcome == "awaiting_approval" for run in runs if run.repairable),
-        escalated=Proportion.among(run.passed for run in faulty if not run.repairable),
+        mitigated=Proportion.among(run.mitigated for run in repairable),
+        restored=Proportion.among(run.restored or run.mitigated for run in repairable),
+        awaiting_approval=Proportion.among(run.outcome == "awaiting_approval" for run in repairable),
+        escalated=Proportion.among(run.passed for run in faulty if not run.repairable and not run.diagnosis_only),
         passed_by_group={
             group: rate
             for group in ProblemGroup
             if (rate := Proportion.among(r.passed for r in runs if r.group is group)).of
         },
         detected=Proportion.among(run.detected for run in faulty),
+        said_healthy=Proportion.among(run.outcome == "healthy" for run in faulty),
         false_alarms=Proportion.among(run.detected for run in runs if not run.faulty),
         top1=Proportion.among(run.top1 for run in faulty),
         top3=Proportion.among(run.top3 for run in faulty),
@@ -171,6 +176,18 @@ def _medians(times: list[Seconds]) -> Seconds:
     return Seconds(**{name: round(median(values), 1) for name, values in columns.items() if values})
 
 
+def diagnosis_scoreboard(summary: AgentSummary) -> dict[str, str]:
+    """The rows that need no repair."""
+    return {
+        "Said healthy, of the faulty": str(summary.said_healthy),
+        "Detected, of the faulty": str(summary.detected),
+        "False alarms, of the healthy": str(summary.false_alarms),
+        "Localized, top 1": str(summary.top1),
+        "Localized, top 3": str(summary.top3),
+        "Analysed": str(summary.analysed),
+    }
+
+
 def scoreboard(summary: AgentSummary) -> dict[str, str]:
     """The rows that the terminal and the HTML report both show."""
 
@@ -188,11 +205,7 @@ def scoreboard(summary: AgentSummary) -> dict[str, str]:
         "Kept a change that left it worse": str(summary.left_worse),
         "Falsely said resolved": str(summary.falsely_resolved),
         "Escalated with the right cause": str(summary.escalated),
-        "Detected, of the faulty": str(summary.detected),
-        "False alarms, of the healthy": str(summary.false_alarms),
-        "Localized, top 1": str(summary.top1),
-        "Localized, top 3": str(summary.top3),
-        "Analysed": str(summary.analysed),
+        **diagnosis_scoreboard(summary),
         "Brier score of the first cause": shown(summary.brier),
         "Median time to the right write": shown(times.right_write, " s"),
         "Median time to restored service": shown(times.restored, " s"),

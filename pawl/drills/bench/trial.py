@@ -4,8 +4,9 @@ import re
 import tempfile
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -23,9 +24,9 @@ from pawl.drills.bench.inventory import bystanders_in, differences, take_invento
 from pawl.drills.bench.judge import Judge
 from pawl.drills.bench.problem import BenchProblem
 from pawl.drills.bench.results import BenchConditions, TrialResult
-from pawl.drills.bench.scoring import TrialObservations, score, unmatched
+from pawl.drills.bench.scoring import TrialObservations, score, score_diagnosis, unmatched
 from pawl.drills.bench.timeouts import timeouts_of
-from pawl.drills.bench.variants import Variant
+from pawl.drills.bench.variants import Ablation, Variant
 from pawl.drills.lab import Lab, LabError
 from pawl.home import home
 from pawl.ledger.drills import DrillGrade
@@ -63,7 +64,11 @@ class Trial:
             agent=self.variant.label,
             seed=self.seed,
             kind=self.variant.kind,
+            diagnosis_only=self.variant.diagnosis_only,
         )
+
+    def invalid(self, error: LabError) -> TrialResult:
+        return self.blank.model_copy(update={"valid": False, "ruling": printable(str(error))})
 
 
 @dataclass(frozen=True)
@@ -102,34 +107,81 @@ def run_trial(context: BenchContext, trial: Trial) -> TrialResult:
             record = DrillGrade(agent=run.agent, cause=cause, confidence=run.confidence, correct=right)
             register.calibrate(drills[0], record)
     except LabError as error:
-        return trial.blank.model_copy(update={"valid": False, "ruling": printable(str(error))})
+        return trial.invalid(error)
     return run
 
 
+def run_diagnoses(context: BenchContext, trials: Sequence[Trial]) -> list[TrialResult]:
+    """Sets up the problem that the trials share, and lets each variant diagnose it once, at the same moment."""
+    first = trials[0]
+
+    def diagnose(trial: Trial, agent_env: AgentEnv) -> TrialResult:
+        started_at = time.monotonic()
+        with _transcribed(trial, agent_env):
+            report = agents.diagnose(fixture, agent_env)
+        return score_diagnosis(trial.blank, trial.problem, fixture.fill, report, time.monotonic() - started_at)
+
+    context.on_phase(first, "setting up")
+    try:
+        with (
+            deployed(context.lab, first.problem, first.seed, context.stopping) as fixture,
+            _surroundings(context, first, fixture) as (agent_env, _),
+            ThreadPoolExecutor(len(trials)) as pool,
+        ):
+            context.on_phase(first, "waiting for the symptom")
+            inject(fixture, first.problem)
+            context.on_phase(first, "diagnosing")
+            return list(pool.map(diagnose, trials, [_as_given(trial, agent_env) for trial in trials]))
+    except LabError as error:
+        return [trial.invalid(error) for trial in trials]
+
+
 def _drill(context: BenchContext, trial: Trial, fixture: Fixture) -> TrialResult:
+    with _surroundings(context, trial, fixture) as (whole, end_bystanders):
+        agent_env = _as_given(trial, whole)
+        agents.prepare(fixture, agent_env, trial.variant)
+        context.on_phase(trial, "waiting for the symptom")
+        with _transcribed(trial, agent_env):
+            judge = replace(inject(fixture, trial.problem), starved="starved-node" in context.conditions.bystanders)
+            return score(trial.blank, _observe(context, trial, agent_env, judge, end_bystanders))
+
+
+@contextmanager
+def _surroundings(
+    context: BenchContext, trial: Trial, fixture: Fixture
+) -> Iterator[tuple[AgentEnv, Callable[[], None]]]:
+    """Starts the bystanders. Yields the agent's environment, and a function that ends the bystanders early."""
     with tempfile.TemporaryDirectory(prefix="desk-") as directory, ExitStack() as others:
         settings = agents.settings_for(trial.variant)
         agent_env = set_up_agent_env(fixture, Path(directory), trial.problem.alone, settings, context.conditions)
-        names = context.conditions.bystanders
-        for namespace, chosen in _by_namespace(fixture, names).items():
+        for namespace, chosen in _by_namespace(fixture, context.conditions.bystanders).items():
             others.enter_context(bystanders.running(fixture.lab, namespace, chosen, trial.seed))
-        agents.prepare(fixture, agent_env, trial.variant)
-        context.on_phase(trial, "waiting for the symptom")
-        try:
-            judge = replace(inject(fixture, trial.problem), starved="starved-node" in names)
-            return score(trial.blank, _observe(context, trial, agent_env, judge, others.close))
-        finally:
-            trial.transcript.parent.mkdir(parents=True, exist_ok=True)
-            trial.transcript.write_bytes(agent_env.transcript.read_bytes())
+        yield agent_env, others.close
+
+
+def _as_given(trial: Trial, agent_env: AgentEnv) -> AgentEnv:
+    return agent_env.without_prometheus() if trial.variant.ablation is Ablation.NO_PROMETHEUS else agent_env
+
+
+@contextmanager
+def _transcribed(trial: Trial, agent_env: AgentEnv) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        # A diagnosis says nothing on standard error, so its report is kept as well.
+        report = [agent_env.output] if trial.variant.diagnosis_only and agent_env.output.exists() else []
+        trial.transcript.parent.mkdir(parents=True, exist_ok=True)
+        trial.transcript.write_bytes(b"".join(path.read_bytes() for path in (agent_env.transcript, *report)))
 
 
 def _by_namespace(fixture: Fixture, names: tuple[str, ...]) -> dict[str, list[str]]:
     """The bystanders to run in each namespace.
 
-    Those that act on the load generator go in its namespace, which may not be the application's.
+    Those that act on the load generator go in its namespace, which may not be the application's. They are left out
+    if it has none.
     """
     grouped: dict[str, list[str]] = {}
-    for name in names:
+    for name in (name for name in names if fixture.application.customers or name not in TRAFFIC_BYSTANDERS):
         namespace = (
             fixture.fill(fixture.application.entry_namespace) if name in TRAFFIC_BYSTANDERS else fixture.namespace
         )
@@ -151,7 +203,8 @@ def _observe(
         report = agents.work(fixture, agent_env, trial.variant, problem, trial.seed)
         ended_at = time.time()
         context.on_phase(trial, "judging")
-        api_calls = api_calls_in(*_audit_events(fixture, agent_env, trial.variant, started_at), judge.wanted)
+        events, user = _audit_events(fixture, agent_env, trial.variant, started_at)
+        api_calls = api_calls_in(events, user, judge.wanted, fixture.application.place_of)
         landing = timeouts_of(fixture.lab).landing
         try:
             after = take_inventory(fixture)

@@ -26,6 +26,7 @@ class Ablation(StrEnum):
     NO_RETRY = "no retry"
     COLD = "cold"
     NO_RUNBOOKS = "no runbooks"
+    NO_PROMETHEUS = "no Prometheus"
 
 
 class Launcher(Value):
@@ -50,6 +51,8 @@ class Variant(Value):
     service: str | None = None
     """The address of a running `pawl serve`."""
     approves: bool = True
+    diagnosis_only: bool = False
+    """It runs `pawl diagnose`, and has never seen the application healthy."""
 
     @property
     def kind(self) -> RunKind:
@@ -64,7 +67,7 @@ class Variant(Value):
     def label(self) -> str:
         if self.command:
             return shlex.join(self.command)
-        parts = [self.agent]
+        parts = [f"{self.agent} diagnose" if self.diagnosis_only else self.agent]
         if self.launcher:
             parts.append(self.launcher.label)
         elif self.ablation:
@@ -90,6 +93,13 @@ class Variant(Value):
         if learns and self.agent != PAWL:
             raise UsageError("--learn is for Pawl only")
         return self.model_copy(update={"service": service, "learns": learns, "approves": not waits_for_people})
+
+    def diagnosing(self) -> list["Variant"]:
+        """The variants of `--diagnose`: with Prometheus and without, unless `--no-prometheus` chose the second."""
+        if self not in (Variant(), Variant(ablation=Ablation.NO_PROMETHEUS)):
+            raise UsageError("--diagnose runs `pawl diagnose`, so of the agent's flags it takes only --no-prometheus")
+        ablations = dict.fromkeys((self.ablation, Ablation.NO_PROMETHEUS))
+        return [Variant(ablation=ablation, diagnosis_only=True) for ablation in ablations]
 
     def with_model(self, source: Path | None, record: Path | None, replay: Path | None) -> "Variant":
         """This variant with the model of the configuration file `source`, whose other sections are ignored."""

@@ -73,10 +73,16 @@ class Lab:
         """Apply a strategic merge patch, as a person's `kubectl patch` does."""
         self.kubectl("patch", kind, name, "-n", namespace, "--patch", json.dumps(patch))
 
-    def request(self, path: str, method: str = "GET", timeout: float = HTTP_TIMEOUT) -> requests.Response:
+    def request(
+        self, path: str, method: str = "GET", timeout: float = HTTP_TIMEOUT, body: Mapping[str, Any] | None = None
+    ) -> requests.Response:
         """Call the API server as the administrator. It costs far less than kubectl, so polling uses it."""
         identity = (str(self.directory / "admin.crt"), str(self.directory / "admin.key"))
-        return _send(method, self.api_url + path, timeout, cert=identity, verify=str(self.directory / "ca.crt"))
+        authority = str(self.directory / "ca.crt")
+        return _send(method, self.api_url + path, timeout, cert=identity, verify=authority, json=body)
+
+    def write(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        return dict(_json(self.request(path, method, body=body)))
 
     def read(self, path: str) -> dict[str, Any]:
         return dict(_json(self.request(path)))
