@@ -9,6 +9,7 @@ from pawl.domain.objects import (
     controller_of,
     dig,
     labels_of,
+    name_of,
     running_containers,
     selector_keys,
     selects,
@@ -16,6 +17,7 @@ from pawl.domain.objects import (
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.pods import is_serving
 
+SERVICE_NAME = "kubernetes.io/service-name"
 PROBES = ("readinessProbe", "livenessProbe", "startupProbe")
 SIDECARS = frozenset(
     {"consul-dataplane", "daprd", "envoy-sidecar", "istio-proxy", "kuma-sidecar", "linkerd-proxy", "vault-agent"}
@@ -35,6 +37,18 @@ def is_proxied(service: Json) -> bool:
 def serving_behind(view: ClusterState, service: Json) -> int:
     """How many of the Service's pods are serving."""
     return sum(is_serving(pod, view.taken_at) for pod in view.pods_behind(service))
+
+
+def has_no_endpoints(view: ClusterState, service: Json) -> bool:
+    """Whether nothing is ready behind a Service.
+
+    One without a selector counts only if its EndpointSlices list addresses, and mark them all as not ready.
+    """
+    if routes_to_pods(service):
+        return view.was_read("Pod") and not serving_behind(view, service)
+    slices = [each for each in view.all("EndpointSlice") if labels_of(each).get(SERVICE_NAME) == name_of(service)]
+    endpoints = [endpoint for each in slices for endpoint in each.get("endpoints") or []]
+    return bool(endpoints) and all(dig(endpoint, "conditions", "ready") is False for endpoint in endpoints)
 
 
 def ports_without_endpoints(view: ClusterState, service: Json) -> list[Json]:

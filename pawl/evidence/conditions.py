@@ -1,0 +1,157 @@
+"""`Health`, and what an object of any kind says of its own by Kubernetes's conventions.
+
+The states are Argo CD's. The conventions are those of kstatus: an observed generation, `Stalled` and `Reconciling`,
+and otherwise a summary such as `Ready`. A custom resource may put anything in its status, so no shape is assumed.
+"""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from pawl.domain.objects import Json, dig, epoch_seconds
+from pawl.evidence.reference_fields import Reference, values_at
+
+
+class Status(StrEnum):
+    HEALTHY = "healthy"
+    PROGRESSING = "progressing"
+    SUSPENDED = "suspended"
+    DEGRADED = "degraded"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Health:
+    status: Status
+    reason: str = ""
+    """What follows the object's name in a sentence, with Kubernetes's own words where it has any."""
+    loss: float = 1
+    """If it is degraded, how much of its work it fails to do, from 0 to 1."""
+    broken: tuple[Reference, ...] = ()
+    """The references that make it degraded."""
+
+    @property
+    def is_degraded(self) -> bool:
+        return self.status is Status.DEGRADED
+
+
+HEALTHY = Health(Status.HEALTHY)
+STUCK = 0.25
+"""The least loss that is reported for a degraded object, even if it still does most of its work."""
+PROVISIONING_DEADLINE = 1800
+"""Seconds for which a resource may say that it is on its way. A cloud's database or disk can take many minutes."""
+RUN_MEMORY = 86_400
+"""Seconds for which a failed run counts if nothing will run again. Its record stays until someone deletes it."""
+
+GOOD_WHEN_TRUE = ("Ready", "Available", "Healthy", "Succeeded", "Synced", "Accepted", "Programmed", "ResolvedRefs")
+BAD_WHEN_TRUE = ("Stalled", "Degraded", "Failed", "Error", "InvalidSpec", "ReplicaFailure")
+_CONDITIONS = ("status.conditions[]", "status.parents|listeners|ancestors[].conditions[]")
+_FAILING = re.compile(r"fail|err(or)?\b|error|invalid|degraded|exceeded|abort|denied|notfound|missing|backoff", re.I)
+_ON_ITS_WAY = re.compile(
+    r"progress|pending|wait|(creat|provision|initiali[sz]|reconcil|updat|upgrad|install|start|deploy|issu|scal)ing"
+    r"|running|^new$",
+    re.IGNORECASE,
+)
+_AT_REST = re.compile(r"suspend|pause|hibernat|stopped|disabled|scaled(down|tozero)|cancel", re.IGNORECASE)
+
+
+def reported_health(obj: Json, now: float) -> Health:
+    """The health that the object's controller reports. One that reports nothing is taken at its word."""
+    conditions, phase = conditions_of(obj), str(dig(obj, "status", "phase", default=""))
+    if dig(obj, "spec", "suspend") is True or dig(obj, "spec", "paused") is True or _AT_REST.search(phase):
+        return Health(Status.SUSPENDED)
+    if _is_stale(obj, conditions) and now - _written_at(obj) < PROVISIONING_DEADLINE:
+        return Health(Status.PROGRESSING, "has a change that its controller has yet to see")
+    for condition in conditions:
+        stuck = (condition["type"], condition["status"]) == ("Progressing", "False") and _sounds(_FAILING, condition)
+        if stuck or (condition["type"] in BAD_WHEN_TRUE and condition["status"] == "True"):
+            return _failed(obj, condition, now)
+    if _FAILING.search(phase):
+        message = str(dig(obj, "status", "message", default=""))
+        return Health(Status.DEGRADED, _joined(f"is in the phase {phase}", message))
+    is_busy = bool(_ON_ITS_WAY.search(phase) and phase != "Running") or any(map(_says_it_is_busy, conditions))
+    unmet = [_unmet(obj, c, is_busy, now) for c in _summaries(conditions) if c["status"] != "True"]
+    return next((health for health in unmet if health.is_degraded), unmet[0] if unmet else HEALTHY)
+
+
+def conditions_of(obj: Json) -> list[Json]:
+    """The object's conditions, and those that it keeps for each parent or listener, as the Gateway API's kinds do."""
+    found = (each for at in _CONDITIONS for _, each in values_at(obj, at) if isinstance(each, dict))
+    return [{**each, "type": str(each.get("type")), "status": str(each.get("status"))} for each in found]
+
+
+def reports_its_health(obj: Json) -> bool:
+    return bool(_summaries(conditions_of(obj)))
+
+
+def spelt(condition: Json) -> str:
+    """A condition as a person would quote it."""
+    words = (str(condition.get(key) or "") for key in ("reason", "message"))
+    return _joined(f"reports {condition['type']}={condition['status']}", *words)
+
+
+def since(obj: Json, condition: Json) -> float:
+    """When the condition last changed. A CRD's default condition is dated 1970."""
+    return max(_seconds(condition.get("lastTransitionTime")), _seconds(obj["metadata"].get("creationTimestamp")))
+
+
+def _summaries(conditions: list[Json]) -> list[Json]:
+    """The conditions that sum an object up. If it has `Ready`, the two like it may only mean idle or changing."""
+    has_ready = any(condition["type"] == "Ready" for condition in conditions)
+    passed_over = ("Available", "Healthy") if has_ready else ()
+    return [each for each in conditions if each["type"] in GOOD_WHEN_TRUE and each["type"] not in passed_over]
+
+
+def _unmet(obj: Json, condition: Json, is_busy: bool, now: float) -> Health:
+    if condition["status"] == "False" and _sounds(_FAILING, condition):
+        return _failed(obj, condition, now)
+    if _sounds(_AT_REST, condition):
+        return Health(Status.SUSPENDED)
+    if not (is_busy or condition["status"] != "False" or _sounds(_ON_ITS_WAY, condition)):
+        return _failed(obj, condition, now)
+    waited = now - since(obj, condition)
+    # A run may take any time, and a canary release any number of steps.
+    is_unbounded = condition["type"] == "Succeeded" or dig(obj, "status", "phase") == "Progressing"
+    if waited < PROVISIONING_DEADLINE or is_unbounded:
+        return Health(Status.PROGRESSING, spelt(condition))
+    return Health(Status.DEGRADED, f"{spelt(condition)}, and has for {waited / 60:.0f} minutes")
+
+
+def _failed(obj: Json, condition: Json, now: float) -> Health:
+    is_a_run = condition["type"] in ("Succeeded", "Failed")
+    if is_a_run and now - since(obj, condition) >= RUN_MEMORY:
+        return Health(Status.SUSPENDED, f"failed over a day ago, and {spelt(condition)}")
+    return Health(Status.DEGRADED, spelt(condition))
+
+
+def _says_it_is_busy(condition: Json) -> bool:
+    return condition["status"] == "True" and bool(_ON_ITS_WAY.search(condition["type"]))
+
+
+def _sounds(pattern: re.Pattern[str], condition: Json) -> bool:
+    return bool(pattern.search(str(condition.get("reason", ""))))
+
+
+def _is_stale(obj: Json, conditions: list[Json]) -> bool:
+    """Whether the status is about an earlier spec. Argo Rollouts gives its generation as a string."""
+    seen = [dig(obj, "status", "observedGeneration"), *(each.get("observedGeneration") for each in conditions)]
+    numbers = [int(each) for each in map(str, seen) if each.isascii() and each.isdigit() and int(each)]
+    return bool(numbers) and max(numbers) < obj["metadata"].get("generation", 0)
+
+
+def _written_at(obj: Json) -> float:
+    entries = dig(obj, "metadata", "managedFields", default=[])
+    times = [entry.get("time") for entry in entries if entry.get("subresource") != "status"]
+    return max(map(_seconds, [obj["metadata"].get("creationTimestamp"), *times]))
+
+
+def _seconds(timestamp: object) -> float:
+    """0 for a time that is missing or malformed."""
+    try:
+        return epoch_seconds(str(timestamp))
+    except (ValueError, OverflowError):
+        return 0
+
+
+def _joined(*parts: str) -> str:
+    return ": ".join(" ".join(part.split())[:400] for part in parts if part)
