@@ -16,7 +16,7 @@ from pawl.orchestrator.history import same_diff_in_forks
 from pawl.orchestrator.session import RunSession
 from pawl.orchestrator.state import Investigation
 from pawl.transaction.context import ClusterContext
-from pawl.transaction.recovery import scope_for
+from pawl.transaction.lease import scope_for
 from pawl.transaction.verifier import take_baseline, why_futile
 
 

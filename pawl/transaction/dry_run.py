@@ -14,6 +14,8 @@ from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.managed_by import controllers_of_fields, is_controller, notice_on, owner_claim_on
 from pawl.transaction.context import ClusterContext
+from pawl.transaction.lease import try_leases
+from pawl.transaction.rights import check_rights
 from pawl.transaction.runbook_jobs import try_jobs
 from pawl.transaction.write_policy import (
     check_budgets,
@@ -33,10 +35,12 @@ def dry_run_plan(ctx: ClusterContext, evidence: Evidence, plan: Plan, by_person:
         check_size(ctx, len(plan.calls))
         for call in plan.calls:
             action_for(call)
-        live = evidence.view.including(filter(None, (ctx.kube.get(call.target) for call in plan.calls)))
+        live = evidence.view.including(filter(None, (_live(ctx, evidence.view, call.target) for call in plan.calls)))
         evidence = replace(evidence, view=live)
         draft = DryRun(plan=plan, steps=with_risks(evidence, _draft(ctx, evidence, plan)))
         warnings, watch_for = _check(ctx, evidence, draft, by_person)
+        warnings += check_rights(ctx, live.namespace, draft)
+        try_leases(ctx, live.namespace, draft)
         # An admission webhook may have added to the diff, so it is the server's answer that counts.
         steps = with_risks(evidence, _try_on_server(ctx, live, draft.steps))
         draft = DryRun(plan=plan, steps=steps, warnings=warnings, watch_for=watch_for)
@@ -51,6 +55,18 @@ def check_size(ctx: ClusterContext, actions: int) -> None:
         raise RefusedError(
             f"{actions} actions are more than the {ctx.config.max_actions} that one transaction may take"
         )
+
+
+def _live(ctx: ClusterContext, view: ClusterState, target: Ref) -> Json | None:
+    """The target as it is now. Without the right to get it, its listed version still gives a diff to show."""
+    try:
+        return ctx.kube.get(target)
+    except ClusterError as error:
+        if error.status != 403:
+            raise
+        if target not in view.objects:
+            raise RefusedError(f"Pawl is not allowed to read {target}: {error}") from error
+        return view.objects[target]
 
 
 def _draft(ctx: ClusterContext, evidence: Evidence, plan: Plan) -> list[Step]:

@@ -5,39 +5,67 @@ from functools import partial
 
 from pawl.domain.errors import ClusterError, RefusedError
 from pawl.domain.objects import Json, Ref, annotations_of
+from pawl.domain.plans import DryRun
 from pawl.evidence.managed_by import CLUSTER_LEASE, CREATED_BY, WRITER_LEASE
 from pawl.ledger.journal import TransactionRecord
-from pawl.ledger.locks import CLUSTER
+from pawl.ledger.locks import CLUSTER, namespace_scope
 from pawl.transaction.context import ClusterContext, with_retries
 
 MANAGER = "pawl-lease"
 
 
+def scope_for(ctx: ClusterContext, namespace: str, change: DryRun) -> str:
+    """The lock that a change needs. A Node or a volume has no namespace, so changing one takes the cluster's lock."""
+    local = ctx.config.lock_scope == "namespace" and all(write.target.namespace for write in change.writes)
+    return namespace_scope(namespace) if local else CLUSTER
+
+
+def leases_of(ctx: ClusterContext, namespace: str, scope: str) -> list[Ref]:
+    """The Leases that a transaction in the namespace holds under a lock of this scope."""
+    own = Ref(kind="Lease", namespace=namespace, name=WRITER_LEASE)
+    return [_cluster_lease(ctx), own] if scope == CLUSTER else [own]
+
+
+def try_leases(ctx: ClusterContext, namespace: str, change: DryRun) -> None:
+    """Creates a change's Leases as a dry run, which shows a missing namespace, a quota or an admission policy."""
+    for ref in leases_of(ctx, namespace, scope_for(ctx, namespace, change)):
+        try:
+            ctx.writer.try_create(_new_lease(ctx, ref))
+        except ClusterError as error:
+            if error.may_have_landed or error.status == 401:
+                raise
+            if error.status != 409:  # Another transaction holds it now, and need not by the time of the approval.
+                raise _cannot_keep([ref], error) from error
+
+
 def claim_leases(ctx: ClusterContext, record: TransactionRecord) -> None:
     """Takes the transaction's Leases. Refuses if a Pawl with another database holds one."""
     try:
-        for ref in _leases(ctx, record):
+        for ref in leases_of(ctx, record.namespace, record.scope):
             with_retries(ctx, partial(_claim, ctx, record, ref))
         if record.scope != CLUSTER:
             _yield_to_cluster_writer(ctx)
     except ClusterError as error:
         if error.status not in (403, 404):
             raise
-        places = " and ".join(ref.namespace for ref in _leases(ctx, record))
-        raise RefusedError(
-            f"Pawl has to keep a Lease in {places} while it writes, and {error}. "
-            "With `lock_scope: namespace` it needs one only in the namespace it repairs"
-        ) from error
+        raise _cannot_keep(leases_of(ctx, record.namespace, record.scope), error) from error
 
 
 def release_leases(ctx: ClusterContext, record: TransactionRecord) -> None:
-    for ref in _leases(ctx, record):
+    for ref in leases_of(ctx, record.namespace, record.scope):
         with_retries(ctx, partial(_release, ctx, record, ref))
 
 
-def _leases(ctx: ClusterContext, record: TransactionRecord) -> list[Ref]:
-    own = Ref(kind="Lease", namespace=record.namespace, name=WRITER_LEASE)
-    return [_cluster_lease(ctx), own] if record.scope == CLUSTER else [own]
+def _cannot_keep(leases: list[Ref], error: ClusterError) -> RefusedError:
+    return RefusedError(
+        f"Pawl has to keep a Lease in {' and '.join(ref.namespace for ref in leases)} while it writes, and {error}. "
+        "With `lock_scope: namespace` it needs one only in the namespace it repairs"
+    )
+
+
+def _new_lease(ctx: ClusterContext, ref: Ref) -> Json:
+    metadata, spec = {"name": ref.name, "namespace": ref.namespace}, {"holderIdentity": _holder(ctx)}
+    return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
 
 
 def _cluster_lease(ctx: ClusterContext) -> Ref:
@@ -51,9 +79,7 @@ def _holder(ctx: ClusterContext) -> str:
 def _claim(ctx: ClusterContext, record: TransactionRecord, ref: Ref) -> None:
     found = ctx.kube.get(ref)
     if found is None:
-        metadata = {"name": ref.name, "namespace": ref.namespace}
-        lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}
-        ctx.writer.create({**lease, "spec": {"holderIdentity": _holder(ctx)}}, MANAGER, record.id)
+        ctx.writer.create(_new_lease(ctx, ref), MANAGER, record.id)
         return
     _refuse_if_foreign(ctx, found)
     ours = deepcopy(found)

@@ -6,22 +6,15 @@ Also undoes a committed transaction on request, and records that someone else ha
 from contextlib import ExitStack
 
 from pawl.domain.errors import RefusedError
-from pawl.domain.plans import DryRun
 from pawl.domain.states import EntryState, State
 from pawl.evidence.cluster_state import read_cluster_state
 from pawl.evidence.history import SPEC_KINDS
 from pawl.ledger.audit import PAWL
 from pawl.ledger.journal import TransactionRecord
-from pawl.ledger.locks import CLUSTER, Lock, namespace_scope, overlap
+from pawl.ledger.locks import CLUSTER, Lock, overlap
 from pawl.transaction.context import ClusterContext
 from pawl.transaction.drift import reverted_commits, superseded_by, was_created_by, what_lasted
 from pawl.transaction.transaction import Transaction
-
-
-def scope_for(ctx: ClusterContext, namespace: str, change: DryRun) -> str:
-    """The lock that a change needs. A Node or a volume has no namespace, so changing one takes the cluster's lock."""
-    local = ctx.config.lock_scope == "namespace" and all(write.target.namespace for write in change.writes)
-    return namespace_scope(namespace) if local else CLUSTER
 
 
 def take_lock(ctx: ClusterContext, scope: str) -> Lock:

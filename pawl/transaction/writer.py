@@ -4,6 +4,7 @@ from pawl.domain.diff import merge_patch
 from pawl.domain.errors import RefusedError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref
 from pawl.evidence.managed_by import CREATED_BY, UNDOER
+from pawl.tools.kube.access_review import AccessReviewer
 from pawl.tools.kube.connection import Credentials, KubeConnection
 from pawl.tools.kube.resources import path_to
 
@@ -19,6 +20,7 @@ class Writer:
 
     def __init__(self, credentials: Credentials) -> None:
         self._connection = KubeConnection(credentials, frozenset({"PATCH", "POST", "DELETE"}))
+        self.access = AccessReviewer(credentials)
 
     def patch(self, before: Json, after: Json, manager: str, transaction: str) -> Json:
         """Patches `before` into `after`. Fails with 409 unless the object is still exactly `before`."""

@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime
 
+from tests.support import apps
 from tests.support.proxy import write_kubeconfig
 
 API_VERSION = "client.authentication.k8s.io/v1"
@@ -16,6 +17,17 @@ def new_account(lab, namespace, name):
     """Its token, which stops working once the account is deleted."""
     lab.kubectl("create", "serviceaccount", name, "-n", namespace)
     return lab.kubectl("create", "token", name, "-n", namespace).strip()
+
+
+def grant(lab, namespace, role, *rules):
+    """Gives the account `pawl` of the namespace a role there, or replaces it. A rule is (verbs, group, resources)."""
+    listed = [{"verbs": verbs.split(), "apiGroups": [group], "resources": what.split()} for verbs, group, what in rules]
+    head = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": role}}
+    binding = {
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": role},
+        "subjects": [{"kind": "ServiceAccount", "name": "pawl", "namespace": namespace}],
+    }
+    apps.apply(lab, namespace, head | {"kind": "Role", "rules": listed}, head | {"kind": "RoleBinding", **binding})
 
 
 class Plugin:

@@ -24,7 +24,8 @@ from pawl.orchestrator.nodes.approve import investigate_again, proposal_of, with
 from pawl.orchestrator.session import RunSession
 from pawl.orchestrator.state import Investigation
 from pawl.transaction.dry_run import dry_run_plan
-from pawl.transaction.recovery import become_writer, scope_for
+from pawl.transaction.lease import scope_for
+from pawl.transaction.recovery import become_writer
 from pawl.transaction.transaction import Transaction
 
 

@@ -24,6 +24,7 @@ from pawl.service.doctor.cluster import ConnectedCluster
 from pawl.service.doctor.results import CheckStatus, DoctorCheck, some_of
 from pawl.service.namespaces import is_writable
 from pawl.tools.kube.access_review import AccessReviewer, Permission
+from pawl.transaction.rights import lease_rights
 
 CLUSTER_WIDE = ("",)
 MOST_PORTS = 30
@@ -81,11 +82,11 @@ def write_needs(config: Config, namespaces: Sequence[str]) -> Iterator[RbacNeed]
         return
     repairs = _each(["get", "patch"], [*WORKLOAD_KINDS, "Service", "ConfigMap"])
     yield RbacNeed("repair", repairs, writable, way_around=FEWER_WRITES)
-    yield RbacNeed("hold the Lease", _on_lease(WRITER_LEASE), writable, way_around=FEWER_WRITES)
+    yield RbacNeed("hold the Lease", lease_rights(WRITER_LEASE), writable, way_around=FEWER_WRITES)
     if config.lock_scope == "cluster":
         elsewhere = "Or set `lock_scope: namespace`, or point writes.lease_namespace at a namespace of yours."
         yield RbacNeed(
-            "hold the cluster's Lease", _on_lease(CLUSTER_LEASE), [config.writes.lease_namespace], "", elsewhere
+            "hold the cluster's Lease", lease_rights(CLUSTER_LEASE), [config.writes.lease_namespace], "", elsewhere
         )
     rarer = [
         *_each(["get", "patch"], ["HorizontalPodAutoscaler", "Pod"]),
@@ -117,14 +118,6 @@ def inferred_check_needs(config: Config, namespace: str, services: Sequence[Json
 
 def _each(verbs: Iterable[str], kinds: Sequence[str]) -> list[Permission]:
     return [Permission(verb, kind) for verb in verbs for kind in kinds]
-
-
-def _on_lease(name: str) -> list[Permission]:
-    # A create is authorised before its name is known.
-    return [
-        Permission("create", "Lease"),
-        *(Permission(verb, "Lease", name=name) for verb in ("get", "patch", "delete")),
-    ]
 
 
 MAX_NAMESPACES = 50

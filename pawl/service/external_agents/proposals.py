@@ -13,7 +13,7 @@ from pawl.agents.llm.schema import Order
 from pawl.agents.llm.session import ModelSession
 from pawl.agents.llm.validation import InvalidAnswerError, checked_call
 from pawl.domain.errors import NotFoundError, OverloadedError, RefusedError
-from pawl.domain.plans import DryRun, ExternalAgent, Plan
+from pawl.domain.plans import DryRun, ExternalAgent, Plan, RefusedPlanError
 from pawl.domain.redaction import redact_text
 from pawl.domain.states import ProposalState
 from pawl.ledger.ledger import Ledger, open_ledger
@@ -41,7 +41,8 @@ from pawl.service.queries import waiting_proposal
 from pawl.service.repair import start_run
 from pawl.service.views import DryRunView
 from pawl.transaction.context import ClusterContext
-from pawl.transaction.recovery import scope_for
+from pawl.transaction.lease import scope_for
+from pawl.transaction.rights import MissingRightsError
 
 OUTCOME_POLL_INTERVAL = 0.5
 SEARCHED = 200
@@ -155,7 +156,13 @@ def _admissible(ctx: ClusterContext, session: ModelSession, plan: Plan, orders: 
             checked_call(session, order)
     except InvalidAnswerError as error:
         raise RefusedError(str(error)) from error
-    change = dry_run_with_caveats(ctx, session.context.evidence, plan, by_person=False)
+    try:
+        change = dry_run_with_caveats(ctx, session.context.evidence, plan, by_person=False)
+    except RefusedPlanError as error:
+        if not isinstance(error.__cause__, MissingRightsError):
+            raise
+        commands = "\n".join(DryRunView.of(error.preview).kubectl)
+        raise RefusedError(f"{error}. A person can make the change, unmeasured, with:\n{commands}") from error
     if obstacle := _obstacle_to(ctx, namespace, change) or _rejection_of(ctx, namespace, change):
         raise RefusedError(obstacle)
     return change

@@ -1,5 +1,7 @@
 """Asks the API server who we are and what we may do. Both reviews are a POST, and neither stores anything."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from pawl.domain.objects import dig
@@ -7,6 +9,7 @@ from pawl.tools.kube.connection import Credentials, KubeConnection
 from pawl.tools.kube.resources import RESOURCES
 
 AUTHENTICATION, AUTHORIZATION = "authentication.k8s.io/v1", "authorization.k8s.io/v1"
+REVIEWS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -58,5 +61,11 @@ class AccessReviewer:
             "kind": "SelfSubjectAccessReview",
             "spec": {"resourceAttributes": attributes},
         }
-        answer = self._connection.json("POST", f"/apis/{AUTHORIZATION}/selfsubjectaccessreviews", body=question)
-        return dig(answer, "status", "allowed") is True
+        # As a dry run, so that nobody who reads the audit log takes it for a write.
+        path = f"/apis/{AUTHORIZATION}/selfsubjectaccessreviews"
+        return dig(self._connection.json("POST", path, {"dryRun": "All"}, question), "status", "allowed") is True
+
+    def allows_each(self, questions: Sequence[tuple[Permission, str]]) -> list[bool]:
+        """Asks about several permissions, each with its namespace."""
+        with ThreadPoolExecutor(REVIEWS_AT_ONCE) as pool:
+            return list(pool.map(lambda question: self.allows(*question), questions))

@@ -66,7 +66,7 @@ def test_a_denied_write_is_named_with_the_diff(lab, pawl):
     service_account(lab, pawl, "get", "list")
     run = pawl.run()
     assert (run.status, run.json["outcome"]) == (3, "escalated")
-    assert 'cannot patch resource "services"' in run.json["reason"]
+    assert "not allowed to patch services" in run.json["reason"]
     assert run.json["change"]["diff"][0]["changes"][0]["new"] == 7000
     assert any("not allowed to list: ConfigMap" in note for note in run.json["notes"])
 

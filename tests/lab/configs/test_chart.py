@@ -118,6 +118,7 @@ def audited(lab, release):
     return {
         (e["objectRef"]["namespace"], e["verb"], e["objectRef"]["resource"], e["responseStatus"]["code"])
         for e in events
+        if e["objectRef"]["resource"] != "selfsubjectaccessreviews"
     }
 
 
