@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pawl.domain.objects import dig
 from pawl.tools.kube.connection import Credentials, KubeConnection
+from pawl.tools.kube.discovery import ApiResource
 from pawl.tools.kube.resources import RESOURCES
 
 AUTHENTICATION, AUTHORIZATION = "authentication.k8s.io/v1", "authorization.k8s.io/v1"
@@ -21,14 +22,16 @@ class Permission:
     subresource: str = ""
     name: str = ""
     """The name of the only object that it is needed for, as in `resourceNames`."""
+    served_as: ApiResource | None = None
+    """From API discovery, for a kind whose group and plural Pawl does not know by itself."""
 
     @property
     def group(self) -> str:
-        return RESOURCES[self.kind][0].rpartition("/")[0]
+        return self.served_as.group if self.served_as else RESOURCES[self.kind][0].rpartition("/")[0]
 
     @property
     def plural(self) -> str:
-        return RESOURCES[self.kind][1]
+        return self.served_as.plural if self.served_as else RESOURCES[self.kind][1]
 
     @property
     def resource(self) -> str:
