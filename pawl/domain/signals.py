@@ -113,6 +113,8 @@ class SignalKind(StrEnum):
     SLO = "slo"
     CAPACITY = "capacity"
     CHECK = "check"
+    CALLS = "calls"
+    """The share of calls and requests that a workload logs as failed."""
     TRAFFIC = "traffic"
     """The share of earlier traffic that has gone. It can show harm, and is never a symptom."""
 
@@ -163,7 +165,7 @@ class Reading(Value):
         """The size of the violation, from 0 to 1. Metrics count on a log scale, up to 100 times their limit."""
         if self.value is None or not self.violated:
             return 0
-        if self.kind in (SignalKind.CAPACITY, SignalKind.CHECK, SignalKind.TRAFFIC):
+        if self.kind in (SignalKind.CAPACITY, SignalKind.CHECK, SignalKind.CALLS, SignalKind.TRAFFIC):
             return min(1, self.value)
         excess = (self.value - self.limit) / (abs(self.limit) or 0.01)
         return 0.25 + 0.75 * min(1, math.log10(1 + excess) / 2)
@@ -221,6 +223,7 @@ def severity(readings: Iterable[Reading], weights: Weights) -> float:
         SignalKind.SLO: weights.slos,
         SignalKind.TRAFFIC: weights.slos,
         SignalKind.CHECK: weights.slos,
+        SignalKind.CALLS: weights.slos,
         SignalKind.CAPACITY: weights.capacity,
     }
     return round(sum(weight[reading.kind] * reading.magnitude for reading in readings if not reading.inferred), 2)

@@ -55,6 +55,7 @@ def clues(session: ModelSession) -> list[EvidenceItem]:
         f"{ref}, container {name}, last logged: {line}" for (ref, name), line in evidence.logs.last_lines.items()
     ]
     log_patterns = [own[rank] for rank in range(LINES_PER_WORKLOAD) for own in logged if rank < len(own)]
+    log_patterns += evidence.logs.new_patterns[:LINES_PER_WORKLOAD]
     made = [edit for edit in reversed(timeline(evidence)) if edit.what is Happened.CREATED][:NEWEST]
     optional = [
         exhibit(

@@ -11,7 +11,8 @@ from pawl.domain.conversation import EvidenceItem, EvidenceKind
 from pawl.domain.errors import ClusterError, TelemetryError, UsageError
 from pawl.domain.objects import Json, Ref, controller_of, dig, name_of, selects
 from pawl.evidence.changes import timeline
-from pawl.evidence.logs import LINES, collapsed
+from pawl.evidence.logs import collapsed
+from pawl.evidence.logs.sources import LINES
 from pawl.evidence.pods import is_serving, statuses_of
 
 MAX_CHARACTERS = 6_000
@@ -62,7 +63,7 @@ def _logs(session: ModelSession, look: Look) -> Shown:
     pod = min(pods, key=lambda each: is_serving(each, session.context.view.taken_at))
     stuck = [status["name"] for status in statuses_of(pod) if not status.get("ready")]
     container = look.container or next(iter(stuck), pod["spec"]["containers"][0]["name"])
-    log = session.collector.kube.logs(Ref.of(pod), container, LINES, bool(look.previous))
+    log = session.collector.kube.logs(Ref.of(pod), container, LINES, bool(look.previous)).text
     source = f"the last {LINES} lines of pod/{name_of(pod)}, container {container}, with repeats counted"
     return EvidenceKind.HEARSAY, source, collapsed(session.redactor.scrub(log))
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import urllib3
 from kubernetes import client
@@ -77,7 +77,8 @@ PAGE_SIZE = 500
 CUSTOM_TIMEOUT = 5
 """Seconds to wait for a custom resource. A dead webhook or aggregated API can hold its request for a minute."""
 SECRETS = ApiResource("Secret", "", "v1", "secrets", namespaced=True)
-MAX_LOG_BYTES = 256_000
+MAX_LOG_BYTES = 1_000_000
+LOG_PIECE_BYTES = 16_384
 ACCEPT_METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
@@ -96,6 +97,12 @@ retried = retry(
     wait=wait_exponential(0.3) + wait_retry_after(),
     reraise=True,
 )
+
+
+class LogTail(NamedTuple):
+    text: str
+    is_whole: bool
+    """False if there may be earlier lines."""
 
 
 class KubeReader:
@@ -163,16 +170,24 @@ class KubeReader:
         pages = self._pages(SECRETS, namespace, ACCEPT_METADATA_LIST)
         return [secret_outline(item["metadata"]) for page in pages for item in page["items"] or []]
 
-    def logs(self, pod: Ref, container: str, lines: int, previous: bool = False) -> str:
+    def logs(self, pod: Ref, container: str, lines: int, previous: bool = False, seconds: int | None = None) -> LogTail:
+        """The end of a container's log: at most so many lines, from the last `seconds`, with their timestamps."""
         query = {
             "container": container,
-            "tailLines": lines,
             "limitBytes": MAX_LOG_BYTES,
             "timestamps": "true",
             "previous": str(previous).lower(),
+            **({"sinceSeconds": seconds} if seconds else {}),
         }
-        path = path_to("Pod", pod.namespace, pod.name) + "/log"
-        return self._connection.request("GET", path, query).decode(errors="replace")
+        path, asked = path_to("Pod", pod.namespace, pod.name) + "/log", lines
+        # `limitBytes` keeps the oldest bytes, so an answer that reaches it has lost the log's end.
+        while len(data := self._connection.request("GET", path, query | {"tailLines": asked})) >= MAX_LOG_BYTES:
+            if asked == 1:
+                break
+            asked = max(1, asked // 4)
+        # The kubelet counts a long line once for each piece in which the runtime stored it.
+        counted = data.count(b"\n") + len(data) // LOG_PIECE_BYTES
+        return LogTail(data.decode(errors="replace"), is_whole=asked == lines and counted < lines)
 
     def connection_for_watches(self) -> WatchConnection:
         return WatchConnection(self._credentials, self.discovery)

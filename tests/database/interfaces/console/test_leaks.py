@@ -14,7 +14,6 @@ from pawl.agents.llm.session import ModelSession
 from pawl.config.settings import Webhook
 from pawl.domain.objects import Ref
 from pawl.domain.states import State
-from pawl.evidence.logs import log_patterns_in
 from pawl.interfaces.logs import log_as_json
 from pawl.interfaces.slack.card import card_of
 from pawl.interfaces.slack.notifier import incident_notification
@@ -22,6 +21,7 @@ from pawl.interfaces.webhook import WebhookDestination
 from pawl.ledger.outbox import Notice
 from pawl.service.queries import story_of
 from pawl.service.views import DryRunView, StoryView
+from tests.support.logs import logs_of, stamped
 from tests.support.mcp_client import connected
 from tests.support.objects import NAMESPACE, configmap, container, evidence, pod_spec, preview, ref, step, workload
 from tests.support.planted import FILES, LINES, MARK, VARIABLES
@@ -91,8 +91,9 @@ def test_no_printed_command_holds_a_credential_or_a_mask():
 
 
 def test_diagnosis_reads_a_log_whole_and_a_model_does_not():
-    log = "\n".join(f"2026-01-05T10:00:00Z error: {line}" for line in LINES if not line.startswith(("rootpw", "db:")))
-    log_patterns = list(log_patterns_in(INDEX, log, None, None).values())
+    log = stamped((0, f"error: {line}") for line in LINES if not line.startswith(("rootpw", "db:")))
+    log_patterns = logs_of(log, crashed=True).log_patterns
+    assert log_patterns
     assert all(MARK in log_pattern.text for log_pattern in log_patterns)
 
     found = evidence(workload("index", pod_spec(), PLANTED), SETTINGS, known_good=[configmap("tuning", {"a": "b"})])

@@ -1,0 +1,134 @@
+"""Counts the calls and requests that a log shows, and tells failures that keep on from noise."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from pawl.domain.objects import Json, containers_of, dig
+from pawl.domain.signals import OUTLAST
+from pawl.domain.stats import SIGNIFICANT, RequestTotals, wilson_interval
+from pawl.evidence.logs.events import LogEvent
+from pawl.evidence.logs.lines import Level
+
+TOLERATED = 0.1
+"""The share of calls that may fail without being a symptom, where nobody has set an objective."""
+FEWEST_FAILURES = 6
+LASTING = 10
+"""Seconds for which failures have to go on to be more than a burst."""
+WINDOWS = (LASTING, 30, 120, 600)
+"""The trailing seconds in which failures are weighed. Short ones show a new fault, and long ones thin traffic."""
+DENSE = 0.5
+"""The failures a second that are too many to be occasional, in a log that shows no successes."""
+REPEATS = 3
+_MONITORS = ("kube-probe", "prometheus", "pawl", "elb-healthchecker", "googlehc")
+
+
+@dataclass(frozen=True)
+class Calls:
+    """The times, in order, at which a program logged a failed call or request, and work that it had done."""
+
+    failed: Sequence[float] = ()
+    worked: Sequence[float] = ()
+
+    @classmethod
+    def of(cls, events: Sequence[LogEvent], pod: Json) -> "Calls":
+        """Counts one container's events. Probes and scrapes are left out, and so are a client's own errors."""
+        probed = _probed_paths(pod)
+        served = [
+            (event.at, request.status)
+            for event in events
+            if (request := event.request)
+            and not (request.agent.lower().startswith(_MONITORS) if request.agent else request.path in probed)
+        ]
+        others = [event for event in events if not event.request]
+        # One failed request is often logged twice: as an error, and in the access log.
+        failed = max(
+            [at for at, status in served if status >= 500], [e.at for e in others if e.is_failing_call], key=len
+        )
+        worked = [at for at, status in served if status < 400] if served else _routine(others)
+        return cls(sorted(failed), sorted(worked))
+
+    @classmethod
+    def pooled(cls, parts: Iterable["Calls"]) -> "Calls":
+        parts = list(parts)
+        return cls(sorted(at for p in parts for at in p.failed), sorted(at for p in parts for at in p.worked))
+
+    def totals(self, since: float) -> RequestTotals:
+        failed, worked = (len(times) - bisect_right(times, since) for times in (self.failed, self.worked))
+        return RequestTotals(total=failed + worked, failed=failed, allowed=TOLERATED)
+
+
+@dataclass(frozen=True)
+class FailingCalls:
+    """Calls or requests that have kept failing until now."""
+
+    since: float
+    last_at: float
+    totals: RequestTotals
+    silence: float
+    """The seconds without a failure that neither their rhythm nor chance would explain."""
+
+    @property
+    def is_young(self) -> bool:
+        return self.last_at - self.since < LASTING
+
+
+def failing_calls(calls: Calls, now: float) -> FailingCalls | None:
+    """The failures that keep on in one container's log, or None if they have ended or are occasional."""
+    for window in WINDOWS:
+        times = calls.failed[bisect_right(calls.failed, now - window) :]
+        if len(times) < FEWEST_FAILURES:
+            continue
+        gaps, span = [b - a for a, b in pairwise(times)], times[-1] - times[0]
+        totals, afterwards = calls.totals(now - window), calls.totals(times[-1])
+        # The floor allows for a node's clock that runs behind, and for the time that reading took.
+        is_over = now - times[-1] > max(OUTLAST * max(gaps[-2 * FEWEST_FAILURES :]), min(LASTING, OUTLAST * span))
+        share_until_then = totals.failed / (totals.total - afterwards.total + 1)
+        if is_over or (afterwards.log_likelihood(share_until_then) < -SIGNIFICANT and now - times[-1] > span / 2):
+            return None
+        if totals.total > totals.failed:
+            keeps_on = wilson_interval(len(times), int(totals.total))[0] > TOLERATED
+        else:
+            keeps_on = len(times) >= max(2 * FEWEST_FAILURES, DENSE * window) or _is_regular(times)
+        if keeps_on and span >= 1:
+            silence = max(LASTING, OUTLAST * max(gaps), SIGNIFICANT * span / len(gaps))
+            since = _start_of_run(calls.failed, silence)
+            return FailingCalls(since, times[-1], totals, silence)
+    return None
+
+
+def is_in_doubt(calls: Calls, now: float) -> bool:
+    """Whether calls fail now and then, in a log that shows no successes to weigh them against."""
+    totals = calls.totals(now - WINDOWS[-2])
+    return totals.total == totals.failed >= FEWEST_FAILURES and now - calls.failed[-1] < WINDOWS[1]
+
+
+def _is_regular(times: Sequence[float]) -> bool:
+    """Whether failures come like clockwork, as when each round of a loop fails. Chance does so once in a thousand."""
+    rounds = [times[0], *(b for a, b in pairwise(times) if b - a > DENSE)][-FEWEST_FAILURES:]
+    gaps = [b - a for a, b in pairwise(rounds)]
+    return len(rounds) == FEWEST_FAILURES and max(gaps) <= 1.5 * min(gaps)
+
+
+def _start_of_run(times: Sequence[float], silence: float) -> float:
+    return next((b for b, a in pairwise(reversed(times)) if b - a > silence), times[0])
+
+
+def _routine(events: Sequence[LogEvent]) -> list[float]:
+    """When a program without an access log did its work: the times of the ordinary event that it logs most.
+
+    That has to recur over several seconds, which the lines of a start do not.
+    """
+    times: dict[str, list[float]] = {}
+    for event in events:
+        if not (event.is_failure or event.has_trace) and event.level in (None, Level.INFO):
+            times.setdefault(event.template, []).append(event.at)
+    return max((each for each in times.values() if len(set(map(int, each))) >= REPEATS), key=len, default=[])
+
+
+def _probed_paths(pod: Json) -> set[str]:
+    """The paths that probes and scrapes ask for, for an access log that does not name the client."""
+    probes = ("readinessProbe", "livenessProbe", "startupProbe")
+    paths = {dig(c, probe, "httpGet", "path", default="/") for c in containers_of(pod["spec"]) for probe in probes}
+    return {"/metrics", *(path.partition("?")[0] for path in paths)} - {"/"}
