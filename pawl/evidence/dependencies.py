@@ -158,7 +158,7 @@ class Dependencies:
         edges = {Ref.of(s): set(map(Ref.of, view.workloads_behind(s))) for s in view.all("Service")}
         edges |= {workload: set(used) for workload, used in self._configured.items()}
         for log_pattern, named in self._log_patterns:
-            edges[log_pattern.workload] |= named
+            edges.setdefault(log_pattern.workload, set()).update(named)
         for workload in view.workloads:
             edges[Ref.of(workload)] -= set(map(Ref.of, view.services_of(workload)))
         return edges
@@ -199,7 +199,7 @@ class Dependencies:
         A Service's name may also be an ordinary word, so it counts only in a line about a call, or if the workload is
         configured to call it.
         """
-        named, configured = self._services_named(log_pattern.text), self._configured[log_pattern.workload]
+        named, configured = self._services_named(log_pattern.text), self._configured.get(log_pattern.workload, set())
         if named:
             named = {service for service in named if not self._is_wrong_port(service, log_pattern.text)}
             return named if _ABOUT_A_CALL.search(log_pattern.text) else named & configured

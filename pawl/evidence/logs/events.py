@@ -114,8 +114,8 @@ class _Lines:
         if line.has_header:
             return bool(_DETAIL.search(text, 0, WORDS_READ))
         # Where a program's ordinary lines are bare, one that follows a failure is no part of it.
-        goes_on = self.line.has_header or self.has_trace or self.exceptions or self.first.endswith(":")
-        goes_on = goes_on or _SOURCE.match(self.first)
+        is_open = self.first.endswith(":") or _SOURCE.match(self.first)
+        goes_on = self.line.has_header or self.has_trace or self.exceptions or is_open
         is_one_message = goes_on and at - self.at <= ONE_WRITE and template_of(text) != template_of(self.first)
         return bool(is_one_message) or text.startswith(_CHAINED)
 
