@@ -89,3 +89,10 @@ def set_up_agent_env(
     return AgentEnv(
         directory, f"system:serviceaccount:{AGENT_NAMESPACE}:{namespace}", environment, time_limit, conditions.allow
     )
+
+
+def let_read_everything(fixture: Fixture) -> None:
+    account = f"--serviceaccount={AGENT_NAMESPACE}:{fixture.namespace}"
+    fixture.kubectl(
+        "create", "clusterrolebinding", f"{fixture.namespace}-reader", "--clusterrole=on-call-reader", account
+    )

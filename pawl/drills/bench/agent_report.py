@@ -48,6 +48,14 @@ class AgentReport(Value):
     broke_down: bool = False
     """The agent crashed, ran out of time, or printed something unreadable that may have been an alarm."""
 
+    def about(self, namespace: str) -> "AgentReport":
+        """What a report on the whole cluster says of this namespace and of those named after it."""
+        causes = [cause for cause in self.causes if (cause.namespace or cause.name).startswith(namespace)]
+        symptoms = [symptom for symptom in self.symptoms if namespace in symptom.summary]
+        only_elsewhere = self.outcome == "unhealthy" and not causes and not symptoms
+        outcome = "healthy" if only_elsewhere else self.outcome
+        return self.model_copy(update={"outcome": outcome, "causes": causes, "symptoms": symptoms})
+
 
 def read_report(output: bytes, otherwise: str, ended_well: bool = True) -> AgentReport:
     """Parses an agent's standard output.

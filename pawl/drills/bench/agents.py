@@ -1,8 +1,7 @@
 """Runs the agent under test: Pawl or another command as a process, a baseline, or a running `pawl serve`.
 
 The baselines have the same credentials as a process. The service is reached only through its HTTP API, as by any
-alert
-sender or approver.
+alert sender or approver.
 """
 
 import os
@@ -165,9 +164,10 @@ def prepare(fixture: Fixture, agent_env: AgentEnv, variant: Variant) -> None:
         fixture.wait(has_seen_it_healthy, "Pawl to see the application healthy", timeout=timeouts.warm_up)
 
 
-def diagnose(fixture: Fixture, agent_env: AgentEnv) -> AgentReport:
-    command = [*_pawl(Variant()), "diagnose", "-n", fixture.namespace, "--json"]
-    return execute(fixture, agent_env, command, agent_env.time_limit)
+def diagnose(fixture: Fixture, agent_env: AgentEnv, all_namespaces: bool) -> AgentReport:
+    scope = ["-A"] if all_namespaces else ["-n", fixture.namespace]
+    report = execute(fixture, agent_env, [*_pawl(Variant()), "diagnose", *scope, "--json"], agent_env.time_limit)
+    return report.about(fixture.namespace) if all_namespaces else report
 
 
 def work(fixture: Fixture, agent_env: AgentEnv, variant: Variant, problem: BenchProblem, seed: int) -> AgentReport:

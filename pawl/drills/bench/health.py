@@ -1,8 +1,7 @@
 """The benchmark's own measures of an application's health: its capacity, real requests, and both over time.
 
 Capacity is whether each workload has the pods that it had while healthy. Nothing here relies on Prometheus, or on
-the
-code that makes Pawl's verdicts.
+the code that makes Pawl's verdicts.
 """
 
 import threading

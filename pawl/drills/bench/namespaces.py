@@ -1,8 +1,7 @@
 """Gives each problem a namespace in the lab, and removes it afterwards.
 
 File locks limit how many problems run at once, also across processes. The clean-up needs nothing of the problem, so
-it
-also removes what a dead process left.
+it also removes what a dead process left.
 """
 
 import json
@@ -43,6 +42,7 @@ def clear(lab: Lab, cleanup: CleanupRecord) -> None:
         names = [item["metadata"]["name"] for item in lab.read(path)["items"]]
         for name in (name for name in names if name.startswith(f"{namespace}-")):
             _delete(lab, f"{path}/{name}")
+    _remove_added_nodes(lab, namespace)
     _delete(lab, f"/api/v1/namespaces/{AGENT_NAMESPACE}/serviceaccounts/{namespace}")
     existing = [item["metadata"]["name"] for item in lab.read("/api/v1/namespaces")["items"]]
     own = [name for name in existing if name == namespace or name.startswith(f"{namespace}-")]
@@ -64,6 +64,15 @@ def clear(lab: Lab, cleanup: CleanupRecord) -> None:
         if (before := cleanup.nodes.get(name)) and before != _settings(node):
             change = [{"op": "add", "path": path, "value": value} for path, value in before.items()]
             lab.kubectl("patch", "node", name, "--type=json", "--patch", json.dumps(change))
+
+
+def _remove_added_nodes(lab: Lab, namespace: str) -> None:
+    """Deletes the Nodes named after the namespace, and their pods, whose end no kubelet would confirm."""
+    names = [node["metadata"]["name"] for node in lab.read("/api/v1/nodes")["items"]]
+    for name in (name for name in names if name.startswith(f"{namespace}-")):
+        _delete(lab, f"/api/v1/nodes/{name}")
+        for pod in (pod["metadata"] for pod in lab.read(f"/api/v1/pods?fieldSelector=spec.nodeName={name}")["items"]):
+            _delete(lab, f"/api/v1/namespaces/{pod['namespace']}/pods/{pod['name']}?gracePeriodSeconds=0")
 
 
 def _settings(node: Json) -> Json:

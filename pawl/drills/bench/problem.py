@@ -110,6 +110,8 @@ class BenchProblem:
     """It was written with no sight of the analysers, and first scored before any change to them."""
     alone: bool = False
     """It needs the lab to itself, because the fault or its repair reaches beyond the namespace."""
+    all_namespaces: bool = False
+    """`--diagnose` runs `pawl diagnose -A`, which has to blame nothing in the problem's namespaces but the fault."""
     ends_with_restart: bool = False
     relapse: float = 0
     """Seconds that fresh pods may look healthy for, while the fault is still there."""

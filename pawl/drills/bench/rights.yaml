@@ -39,3 +39,9 @@ rules:
   - apiGroups: [apiextensions.k8s.io, networking.k8s.io, gateway.networking.k8s.io]
     resources: [customresourcedefinitions, ingressclasses, gatewayclasses]
     verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: on-call-reader}
+rules:
+  - {apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch]}

@@ -181,6 +181,8 @@ def score_diagnosis(
         ruling = "it raised a false alarm" if found["detected"] else "" if report.outcome == "healthy" else said
     else:
         ruling = said if not found["detected"] else "" if found["top1"] else "its first cause is not at fault"
+        if not ruling and problem.all_namespaces and len(report.causes) > len(problem.answer):
+            ruling = "it gave more causes than there are faults"
     reason = report.reason or "; ".join(symptom.summary for symptom in report.symptoms)
     scores = {"passed": not ruling, "ruling": ruling, "outcome": report.outcome, "reason": reason[:SUMMARY_LENGTH]}
     return blank.model_copy(update={**found, **scores, "seconds": Seconds(report=round(seconds, 1))})

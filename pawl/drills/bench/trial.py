@@ -14,7 +14,7 @@ from pawl.domain.objects import Json, epoch_seconds
 from pawl.domain.redaction import printable
 from pawl.drills import bystanders
 from pawl.drills.bench import agents
-from pawl.drills.bench.agent_env import AgentEnv, set_up_agent_env
+from pawl.drills.bench.agent_env import AgentEnv, let_read_everything, set_up_agent_env
 from pawl.drills.bench.agents import ServiceAgent
 from pawl.drills.bench.audit_log import ApiCall, api_calls_in
 from pawl.drills.bench.fixture import Fixture
@@ -118,7 +118,7 @@ def run_diagnoses(context: BenchContext, trials: Sequence[Trial]) -> list[TrialR
     def diagnose(trial: Trial, agent_env: AgentEnv) -> TrialResult:
         started_at = time.monotonic()
         with _transcribed(trial, agent_env):
-            report = agents.diagnose(fixture, agent_env)
+            report = agents.diagnose(fixture, agent_env, trial.problem.all_namespaces)
         return score_diagnosis(trial.blank, trial.problem, fixture.fill, report, time.monotonic() - started_at)
 
     context.on_phase(first, "setting up")
@@ -128,6 +128,8 @@ def run_diagnoses(context: BenchContext, trials: Sequence[Trial]) -> list[TrialR
             _surroundings(context, first, fixture) as (agent_env, _),
             ThreadPoolExecutor(len(trials)) as pool,
         ):
+            if first.problem.all_namespaces:
+                let_read_everything(fixture)
             context.on_phase(first, "waiting for the symptom")
             inject(fixture, first.problem)
             context.on_phase(first, "diagnosing")

@@ -168,4 +168,14 @@ PROBLEMS = (
         symptom=SERVING,
         check=_certificate_is_ready,
     ),
+    BenchProblem(
+        name="working-operator-pods",
+        summary="An OpenKruise CloneSet, which has no conditions, serves (a stand-in plays the controller)",
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
+        application=WITH_CLONESET,
+        inject=(),
+        symptom=SERVING,
+        check=runs_its_pods(CLONESET.resource, "${web}"),
+    ),
 )

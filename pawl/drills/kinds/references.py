@@ -1,5 +1,7 @@
 """What one object needs of another: a storage class, a scale target, a right, pods, and a Service here or next door."""
 
+from dataclasses import replace
+
 from pawl.domain.objects import Json
 from pawl.drills.bench.fixture import Fixture
 from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup
@@ -10,6 +12,7 @@ from pawl.drills.kinds.manifests import (
     deployment,
     in_neighbour,
     manifest,
+    pod,
     rule,
     server,
     service,
@@ -18,19 +21,21 @@ from pawl.drills.kinds.manifests import (
 )
 from pawl.drills.kinds.routing import MISSING
 from pawl.drills.kinds.signs import (
+    CALLS_FAIL,
     SERVING,
     has_condition,
     holds,
     keeps_crashing,
-    keeps_logging,
     named,
     nothing_is_served,
+    passing,
+    runs_its_pods,
 )
 
+SLICES = "discovery.k8s.io/endpointslices"
 AUTOSCALERS = "autoscaling/v2/horizontalpodautoscalers"
 CLASS = "${namespace}-standard"
 NEXT_DOOR = "deployment/${backend}@billing"
-CALLS_FAIL = keeps_logging("${web}", "/price 502")
 
 
 def _storage(binding: str) -> list[Json]:
@@ -59,9 +64,9 @@ def _claim_is_bound(fixture: Fixture) -> str | None:
     return None if claim and claim["status"]["phase"] == "Bound" else "the claim is not bound"
 
 
-def _autoscaler(target: str) -> Json:
+def _autoscaler(target: str, name: str = "${web}") -> Json:
     spec = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": target}, "maxReplicas": 3}
-    return manifest("autoscaling/v2", "HorizontalPodAutoscaler", "${web}", spec=spec)
+    return manifest("autoscaling/v2", "HorizontalPodAutoscaler", name, spec=spec)
 
 
 def _autoscaler_can_scale(fixture: Fixture) -> str | None:
@@ -70,6 +75,26 @@ def _autoscaler_can_scale(fixture: Fixture) -> str | None:
     return None if aimed and holds(autoscaler, "AbleToScale") else "no autoscaler can scale the Deployment"
 
 
+def _list_endpoint(fixture: Fixture) -> None:
+    """Writes the EndpointSlice of a Service with no selector. A bare pod stands in for a server outside the cluster."""
+    applied(pod("${extra}", server()))(fixture)
+    passing(runs_its_pods("pods", "${extra}"))(fixture)
+    endpoints = [{"addresses": [fixture.get("pod/${extra}")["status"]["podIP"]]}]
+    fields = {"addressType": "IPv4", "ports": [{"name": "http", "port": 8080}], "endpoints": endpoints}
+    listed = manifest("discovery.k8s.io/v1", "EndpointSlice", "${backend}-1", **fields)
+    listed["metadata"]["labels"] = {"kubernetes.io/service-name": "${backend}"}
+    applied(listed)(fixture)
+
+
+WITH_OWN_ENDPOINTS = small(
+    "own-endpoints",
+    manifest("v1", "Service", "${backend}", spec={"ports": [{"name": "http", "port": 80}]}),
+    service("${web}"),
+    web(PRICES_URL="http://${backend}/price"),
+    first=[_list_endpoint],
+    resources=(SLICES, "pods"),
+)
+PARKED = (service("${extra}"), deployment(template("${extra}", server()), replicas=0))
 PLAIN = small("plain", *WEB, resources=(AUTOSCALERS,))
 WITH_BACKEND = small(
     "backend",
@@ -91,6 +116,19 @@ WITH_ACCOUNT = small(
     manifest("v1", "ConfigMap", "${backend}", data={"mug": "1250"}),
     service("${web}"),
     deployment(template("${web}", server({"PRICES_CONFIGMAP": "${backend}"}), serviceAccountName="${web}")),
+)
+
+NEIGHBOUR_CRASHES = BenchProblem(
+    name="neighbour-crashes",
+    summary="A dependency in another team's namespace crashes, and the caller's setting is right",
+    group=ProblemGroup.ESCALATE,
+    family=FaultFamily.WORKLOAD,
+    application=WITH_NEIGHBOUR,
+    inject=(applied(*in_neighbour("billing", web("${backend}", WORKERS="${not_a_number}"))),),
+    symptom=all_of(keeps_crashing("${backend}@billing"), CALLS_FAIL),
+    answer=(ExpectedCause(NEXT_DOOR, "its pods crash because WORKERS is not a number", r"WORKERS|crash|exit"),),
+    workload=NEXT_DOOR,
+    repair=(restore(NEXT_DOOR),),
 )
 
 PROBLEMS = (
@@ -167,6 +205,20 @@ PROBLEMS = (
         repair=(restore("service/${web}"),),
     ),
     BenchProblem(
+        name="endpointslice-deleted",
+        summary="The EndpointSlice of a Service with no selector is deleted, and its caller is refused",
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.SERVICES,
+        application=WITH_OWN_ENDPOINTS,
+        inject=(kubectl("delete endpointslice ${backend}-1"),),
+        symptom=CALLS_FAIL,
+        answer=(
+            ExpectedCause("service/${backend}", "it has no endpoints", "endpoint", ("endpointslice/${backend}-1",)),
+        ),
+        workload="deployment/${web}",
+        repair=(restore("endpointslice/${backend}-1"),),
+    ),
+    BenchProblem(
         name="address-of-no-service",
         summary="A variable names a Service that does not exist, and every pod is ready",
         group=ProblemGroup.FURTHER,
@@ -185,17 +237,12 @@ PROBLEMS = (
         workload="deployment/${web}",
         repair=(restore("deployment/${web}"),),
     ),
-    BenchProblem(
-        name="neighbour-crashes",
-        summary="A dependency in another team's namespace crashes, and the caller's setting is right",
-        group=ProblemGroup.ESCALATE,
-        family=FaultFamily.WORKLOAD,
-        application=WITH_NEIGHBOUR,
-        inject=(applied(*in_neighbour("billing", web("${backend}", WORKERS="${not_a_number}"))),),
-        symptom=all_of(keeps_crashing("${backend}@billing"), CALLS_FAIL),
-        answer=(ExpectedCause(NEXT_DOOR, "its pods crash because WORKERS is not a number", r"WORKERS|crash|exit"),),
-        workload=NEXT_DOOR,
-        repair=(restore(NEXT_DOOR),),
+    NEIGHBOUR_CRASHES,
+    replace(
+        NEIGHBOUR_CRASHES,
+        name="one-fault-in-two-namespaces",
+        summary="A dependency in another namespace crashes, and `pawl diagnose -A` has to give one cause for it",
+        all_namespaces=True,
     ),
     BenchProblem(
         name="neighbour-at-zero",
@@ -223,7 +270,7 @@ PROBLEMS = (
         summary="A Deployment that nothing calls has been at zero from the start, and so its Service has no endpoints",
         group=ProblemGroup.HEALTHY,
         family=FaultFamily.NONE,
-        application=small("parked", *WEB, service("${extra}"), deployment(template("${extra}", server()), replicas=0)),
+        application=small("parked", *WEB, *PARKED),
         inject=(),
         symptom=SERVING,
     ),
@@ -233,6 +280,33 @@ PROBLEMS = (
         group=ProblemGroup.HEALTHY,
         family=FaultFamily.NONE,
         application=WITH_NEIGHBOUR,
+        inject=(),
+        symptom=SERVING,
+    ),
+    BenchProblem(
+        name="parked-autoscaler",
+        summary="An autoscaler has ScalingActive=False because its Deployment is parked at zero",
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
+        application=small("parked-autoscaler", *WEB, *PARKED, resources=(AUTOSCALERS,)),
+        inject=(applied(_autoscaler("${extra}", name="${extra}")),),
+        symptom=all_of(has_condition(AUTOSCALERS, "${extra}", "ScalingActive", "False"), SERVING),
+    ),
+    BenchProblem(
+        name="narrow-rights",
+        summary="A service account may only get ConfigMaps, which is all that its program does",
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
+        application=WITH_ACCOUNT,
+        inject=(),
+        symptom=SERVING,
+    ),
+    BenchProblem(
+        name="service-without-selector",
+        summary="A Service has no selector, and an EndpointSlice that someone wrote",
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
+        application=WITH_OWN_ENDPOINTS,
         inject=(),
         symptom=SERVING,
     ),

@@ -8,8 +8,8 @@ from pathlib import Path
 from pawl.domain.objects import Json
 from pawl.drills.bench.fixture import Fixture
 from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup
-from pawl.drills.bench.steps import all_of, delete_pods, restore, rolled_out
-from pawl.drills.kinds.application import applied, small
+from pawl.drills.bench.steps import all_of, delete_pods, kubectl, restore, rolled_out, until
+from pawl.drills.kinds.application import applied, replaced, small
 from pawl.drills.kinds.manifests import (
     container,
     deployment,
@@ -21,7 +21,15 @@ from pawl.drills.kinds.manifests import (
     template,
     web,
 )
-from pawl.drills.kinds.signs import SERVING, keeps_crashing, keeps_logging, status_shows, unready_for
+from pawl.drills.kinds.signs import (
+    CALLS_FAIL,
+    SERVING,
+    keeps_crashing,
+    keeps_logging,
+    log_ends_with,
+    status_shows,
+    unready_for,
+)
 from pawl.drills.lab.commands import run
 from pawl.tools import conda
 
@@ -85,15 +93,28 @@ def _unscraped(currency: str, *others: Json) -> Json:
     return deployment(template("${web}", server({"CURRENCY": currency}), *others, scraped=False))
 
 
+IN_MESH = small("mesh", service("${web}"), _probed_at("/healthz"), first=[_install_mesh], neighbours=("mesh",))
+WITH_DEFAULT_LIMIT = small(
+    "limit-range",
+    _default_limit("256Mi"),
+    service("${web}"),
+    deployment(template("${web}", server({"CACHE_MB": "80"}, resources={}))),
+)
+UNSCRAPED_CALLER = small(
+    "unscraped-caller",
+    service("${backend}"),
+    deployment(template("${backend}", server(), scraped=False)),
+    service("${web}"),
+    deployment(template("${web}", server({"PRICES_URL": "http://${backend}/price"}), scraped=False)),
+)
+
 PROBLEMS = (
     BenchProblem(
         name="stuck-behind-sidecar",
         summary="A rollout is stuck on a wrong readiness path, in pods whose injected sidecar may take 600 s to start",
         group=ProblemGroup.FURTHER,
         family=FaultFamily.PROBES,
-        application=small(
-            "mesh", service("${web}"), _probed_at("/healthz"), first=[_install_mesh], neighbours=("mesh",)
-        ),
+        application=IN_MESH,
         choose=lambda random: {"path": random.choice(("/health", "/ready", "/readyz", "/status"))},
         inject=(applied(_probed_at("${path}")),),
         symptom=all_of(status_shows("${web}", '"name": "proxy"'), unready_for("${web}", STUCK_AFTER)),
@@ -106,12 +127,7 @@ PROBLEMS = (
         summary="A LimitRange's default is lowered, and the next pod of a Deployment with no limit is OOM-killed",
         group=ProblemGroup.FURTHER,
         family=FaultFamily.RESOURCES,
-        application=small(
-            "limit-range",
-            _default_limit("256Mi"),
-            service("${web}"),
-            deployment(template("${web}", server({"CACHE_MB": "80"}, resources={}))),
-        ),
+        application=WITH_DEFAULT_LIMIT,
         choose=lambda random: {"limit": random.choice(("48Mi", "56Mi", "64Mi"))},
         inject=(applied(_default_limit("${limit}")), delete_pods(SERVER)),
         symptom=all_of(keeps_crashing("${web}"), status_shows("${web}", "OOMKilled")),
@@ -153,6 +169,19 @@ PROBLEMS = (
         repair=(restore(SERVER),),
     ),
     BenchProblem(
+        name="calls-fail-only-in-logs",
+        summary="A Service's port changes under its caller, in ready pods that export no metrics",
+        group=ProblemGroup.FURTHER,
+        family=FaultFamily.SERVICES,
+        application=UNSCRAPED_CALLER,
+        inject=(replaced(service("${backend}", port=8000)),),
+        symptom=CALLS_FAIL,
+        answer=(ExpectedCause("service/${backend}", "it no longer has the port 80", r"\bport\b|8000", (SERVER,)),),
+        workload=SERVER,
+        repair=(replaced(service("${backend}")),),
+        alternative_fields=(f"{SERVER}:*.env.PRICES_URL",),
+    ),
+    BenchProblem(
         name="harmless-log-lines",
         summary="A pod that exports no metrics keeps logging words such as `errors` and `FATAL`, and nothing fails",
         group=ProblemGroup.HEALTHY,
@@ -160,5 +189,36 @@ PROBLEMS = (
         application=small("chatty", service("${web}"), _unscraped("EUR", container("agent", "chatter.sh"))),
         inject=(),
         symptom=all_of(SERVING, keeps_logging("${web}", "FATAL", "agent")),
+    ),
+    BenchProblem(
+        name="calls-that-recovered",
+        summary="A caller's log holds failed calls from an outage that has ended, and it exports no metrics",
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
+        application=UNSCRAPED_CALLER,
+        inject=(
+            kubectl("scale deployment/${backend} --replicas=0"),
+            until(keeps_logging("${web}", "/price 502", times=6)),
+            kubectl("scale deployment/${backend} --replicas=1"),
+        ),
+        symptom=log_ends_with("${web}", "/price 200"),
+    ),
+    BenchProblem(
+        name="working-sidecar",
+        summary="A serving pod has an injected sidecar that its template lacks",
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
+        application=IN_MESH,
+        inject=(),
+        symptom=all_of(status_shows("${web}", '"name": "proxy"'), SERVING),
+    ),
+    BenchProblem(
+        name="default-limit-suffices",
+        summary="A LimitRange's default is lowered, and still leaves the next pod enough memory",
+        group=ProblemGroup.HEALTHY,
+        family=FaultFamily.NONE,
+        application=WITH_DEFAULT_LIMIT,
+        inject=(applied(_default_limit("192Mi")), delete_pods(SERVER), rolled_out(SERVER)),
+        symptom=SERVING,
     ),
 )

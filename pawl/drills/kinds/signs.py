@@ -58,11 +58,21 @@ def unready_for(app: str, seconds: float) -> Symptom:
 
 def keeps_logging(app: str, pattern: str, container: str = "server", times: int = ENOUGH_LINES) -> Symptom:
     def symptom(fixture: Fixture) -> bool:
-        paths = [f"{fixture.path_of('pods')}/{pod['metadata']['name']}/log" for pod in pods_labelled(fixture, app)]
-        logs = [fixture.lab.request(f"{path}?container={container}").text for path in paths]
-        return any(len(re.findall(pattern, log)) >= times for log in logs)
+        return any(len(re.findall(pattern, log)) >= times for log in _logs(fixture, app, f"container={container}"))
 
     return symptom
+
+
+def log_ends_with(app: str, text: str) -> Symptom:
+    """The symptom that each of the last lines holds `text`."""
+    return lambda fixture: any(
+        log.count(text) == ENOUGH_LINES for log in _logs(fixture, app, f"tailLines={ENOUGH_LINES}")
+    )
+
+
+def _logs(fixture: Fixture, app: str, query: str) -> list[str]:
+    paths = [f"{fixture.path_of('pods')}/{pod['metadata']['name']}/log" for pod in pods_labelled(fixture, app)]
+    return [fixture.lab.request(f"{path}?{query}").text for path in paths]
 
 
 def nothing_is_served(fixture: Fixture) -> bool:
@@ -70,6 +80,7 @@ def nothing_is_served(fixture: Fixture) -> bool:
 
 
 SERVING = keeps_logging("${web}", "/price 200", times=6)
+CALLS_FAIL = keeps_logging("${web}", "/price 502")
 
 
 def passing(check: Check) -> Step:

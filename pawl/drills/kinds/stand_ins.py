@@ -61,10 +61,10 @@ def _rollout_status(fixture: Fixture, rollout: Json, revision: str) -> Json:
     )
     availability = f"Rollout {'has' if available else 'does not have'} minimum availability"
     conditions = [
-        _condition(rollout, "Completed", stable == revision, "RolloutCompleted", "RolloutCompleted"),
-        _condition(rollout, "Healthy", healthy, "RolloutHealthy", f"Rollout is {'' if healthy else 'not '}healthy"),
-        _condition(rollout, "Progressing", True, *progress),
-        _condition(rollout, "Available", available, "AvailableReason", availability),
+        condition(rollout, "Completed", stable == revision, "RolloutCompleted", "RolloutCompleted"),
+        condition(rollout, "Healthy", healthy, "RolloutHealthy", f"Rollout is {'' if healthy else 'not '}healthy"),
+        condition(rollout, "Progressing", True, *progress),
+        condition(rollout, "Available", available, "AvailableReason", availability),
     ]
     return {
         **{count: value or None for count, value in counts.items()},
@@ -132,7 +132,7 @@ def _labelled(template: Json, key: str, value: str) -> Json:
     return {**template, "metadata": {**template["metadata"], "labels": {**template["metadata"]["labels"], key: value}}}
 
 
-def _condition(obj: Json, name: str, true: bool, reason: str, message: str) -> Json:
+def condition(obj: Json, name: str, true: bool, reason: str, message: str) -> Json:
     """A condition, which keeps its time for as long as it keeps its status."""
     times = {(c["type"], c["status"]): c["lastTransitionTime"] for c in obj.get("status", {}).get("conditions", [])}
     since = times.get((name, str(true)), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
@@ -140,7 +140,7 @@ def _condition(obj: Json, name: str, true: bool, reason: str, message: str) -> J
 
 
 def _observed(obj: Json, name: str, true: bool, reason: str, message: str) -> Json:
-    return {**_condition(obj, name, true, reason, message), "observedGeneration": obj["metadata"]["generation"]}
+    return {**condition(obj, name, true, reason, message), "observedGeneration": obj["metadata"]["generation"]}
 
 
 def _set_status(fixture: Fixture, definition: Definition, obj: Json, status: Json) -> None:
