@@ -266,7 +266,7 @@ PROBLEMS = (
         symptom=event_says("waiting for first consumer"),
     ),
     BenchProblem(
-        name="parked-workload",
+        name="service-of-parked-workload",
         summary="A Deployment that nothing calls has been at zero from the start, and so its Service has no endpoints",
         group=ProblemGroup.HEALTHY,
         family=FaultFamily.NONE,

@@ -36,6 +36,7 @@ def test_the_list_is_json_that_scripts_can_read():
         (["bench", "--output", "/nonexistent/all.json"], "cannot write"),
         (["bench", "--output", "/dev/null", "--from", "all.json"], "an ordinary file"),
         (["bench", "--from", "all.json", "--profile", "stock"], "runs nothing"),
+        (["bench", "--diagnose", "--agent", "restart"], "takes only --no-prometheus"),
         (["drill", "target-prot"], "did you mean target-port"),
     ],
 )

@@ -11,7 +11,8 @@ from pawl.drills.bench.catalog import problem_named, problems, suites
 from pawl.drills.bench.injection import values_for
 from pawl.drills.bench.problem import FaultFamily, ProblemGroup
 
-FAULTY = [problem for problem in problems() if problem.group.faulty]
+KINDS = suites()["kinds"]
+FAULTY = [problem for problem in (*problems(), *KINDS) if problem.group.faulty]
 SEEDS = range(1, 6)
 
 
@@ -55,6 +56,10 @@ def test_the_problems_span_every_family_and_many_kinds():
     assert {problem.family for problem in problems()} == set(FaultFamily)
 
 
+def test_no_two_suites_use_one_name_for_different_problems():
+    assert all(problem_named(problem.name) is problem for suite in suites().values() for problem in suite)
+
+
 def test_the_smoke_suite_has_a_healthy_and_a_misleading_problem():
     assert {ProblemGroup.HEALTHY, ProblemGroup.MISLEADING} <= {problem.group for problem in suites()["smoke"]}
 
@@ -68,7 +73,7 @@ def test_the_right_answer_matches_its_own_pattern_and_a_vague_one_does_not(probl
             assert not re.search(fill(blame.mechanism), "its pods are not ready, and requests fail", re.IGNORECASE)
 
 
-@each(problems())
+@each([*problems(), *KINDS])
 def test_a_seed_fixes_the_names_and_another_changes_them(problem):
     assert values_for(problem, 1) == values_for(problem, 1) != values_for(problem, 2)
 
