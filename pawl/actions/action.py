@@ -57,7 +57,8 @@ class ActionContext:
 
     def callers_of(self, ref: Ref) -> list[str]:
         users = self.evidence.dependencies.affected_by([ref]) - {ref}
-        return sorted(str(user) for user in users if user.kind != "Service")
+        not_callers = ("Service", "HorizontalPodAutoscaler", "PodDisruptionBudget")
+        return sorted(str(user) for user in users if user.kind not in not_callers)
 
 
 class BaseAction(BaseModel):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pawl.domain.diff import Path, read
-from pawl.domain.objects import Json, Ref, epoch_seconds, pod_spec_of
+from pawl.domain.objects import Json, Ref, epoch_seconds
 from pawl.domain.plans import ActionCall, Cause, Plan
 from pawl.domain.redaction import redact_text
 from pawl.domain.signals import Reading
@@ -18,6 +18,7 @@ from pawl.evidence.logs import LogPattern
 from pawl.evidence.nodes import problems_by_node
 from pawl.evidence.pod_warnings import CRASH, PodWarning, pod_warnings_of
 from pawl.evidence.pods import condition_of, is_leaving, is_serving, problem_of
+from pawl.evidence.references import pod_spec_in
 from pawl.evidence.workloads import pods_blocking_rollout, revisions_of, status_of
 
 WORTH_TRYING = 0.4
@@ -105,7 +106,7 @@ class DiagnosisContext:
     def pod_warnings(self, workload: Json, *reasons: str) -> list[PodWarning]:
         return [
             pod_warning
-            for pod_warning in self._pod_warnings[Ref.of(workload)]
+            for pod_warning in pod_warnings_of(self.view, workload)
             if pod_warning.reason in reasons or not reasons
         ]
 
@@ -182,6 +183,7 @@ class DiagnosisContext:
         called = [ref for ref in dependencies.direct(Ref.of(workload)) if ref.kind == "Service"]
         named = [service for service in called if log_pattern in dependencies.errors_logged_about(service)]
         behind = {ref for service in named or called for ref in dependencies.direct(service)}
+        behind &= self.view.objects.keys()
         likely = behind if named or len(behind) == 1 else {ref for ref in behind if ref.kind == "StatefulSet"}
         return likely.pop() if len(likely) == 1 else Ref.of(workload)
 
@@ -208,13 +210,8 @@ class DiagnosisContext:
         return self.evidence.dependencies.needed_by(symptom.subject for symptom in self.symptoms if symptom.subject)
 
     @cached_property
-    def _pod_warnings(self) -> dict[Ref, list[PodWarning]]:
-        return {Ref.of(workload): pod_warnings_of(self.view, workload) for workload in self.view.workloads}
-
-    @cached_property
     def _about_services(self) -> set[LogPattern]:
-        about = self.evidence.dependencies.errors_logged_about
-        return {log_pattern for service in self.view.all("Service") for log_pattern in about(Ref.of(service))}
+        return set(filter(self.evidence.dependencies.is_about_a_service, self.evidence.logs.log_patterns))
 
     @cached_property
     def _telling(self) -> set[LogPattern]:
@@ -228,7 +225,7 @@ class DiagnosisContext:
 
 def has_data(workload: Json) -> bool:
     """Whether the workload is a StatefulSet or mounts a PersistentVolumeClaim."""
-    volumes = pod_spec_of(workload).get("volumes", [])
+    volumes = pod_spec_in(workload)[1].get("volumes", [])
     return workload["kind"] == "StatefulSet" or any("persistentVolumeClaim" in volume for volume in volumes)
 
 
@@ -249,6 +246,7 @@ def cause(
         kind=ref.kind,
         namespace=ref.namespace,
         name=ref.name,
+        group=ref.group,
         summary=redact_text(summary),
         confidence=confidence,
         evidence=list(dict.fromkeys(redact_text(str(item)) for item in evidence if item)),

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from pawl.agents.analysers.addresses import (
     analyse_addresses,
@@ -14,6 +15,7 @@ from pawl.agents.analysers.configmaps import analyse_config_value, analyse_missi
 from pawl.agents.analysers.containers import analyse_containers, analyse_probes, analyse_resources
 from pawl.agents.analysers.credentials import analyse_credentials, analyse_encryption, analyse_reloaded_secret
 from pawl.agents.analysers.environment import analyse_injected, analyse_unreadable_value, analyse_variables
+from pawl.agents.analysers.failing_objects import analyse_failing_objects
 from pawl.agents.analysers.network_policy import analyse_network_policy
 from pawl.agents.analysers.replicas import analyse_load, analyse_lone_pod, analyse_scaled_to_zero
 from pawl.agents.analysers.rollouts import analyse_bad_image, analyse_bad_rollout
@@ -21,11 +23,13 @@ from pawl.agents.analysers.runbooks import analyse_runbooks, with_runbooks
 from pawl.agents.analysers.scheduling import analyse_nodes, analyse_scheduling
 from pawl.agents.analysers.services import analyse_selector, analyse_target_port
 from pawl.agents.analysers.storage import analyse_storage, analyse_stored_data
-from pawl.agents.context import CONVINCING, DiagnosisContext, cause
+from pawl.agents.context import CONVINCING, WELL_FOUNDED, DiagnosisContext, cause
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause
-from pawl.domain.signals import Reading, SignalKind
+from pawl.domain.signals import Reading
 from pawl.evidence.evidence import Evidence
+from pawl.evidence.references import pod_subjects
+from pawl.evidence.runs import RUN_KINDS
 from pawl.evidence.scrubbing import scrubbed_causes
 
 Analyser = Callable[[DiagnosisContext], Iterator[Cause]]
@@ -76,10 +80,11 @@ def diagnose(evidence: Evidence, symptoms: list[Reading]) -> list[Cause]:
     known = with_runbooks(context, list(_run(SPECIFIC, context)))
     convincing = [cause for cause in known if cause.confidence >= CONVINCING]
     guessed = [_marked_down(convincing, cause) for cause in _run(CIRCUMSTANTIAL, context)]
-    causes = [*known, *guessed]
-    causes += analyse_unexplained(context, causes)
+    traced = list(_run({"failing_objects": partial(analyse_failing_objects, found=[*known, *guessed])}, context))
+    observed = [cause for cause in traced if cause.confidence >= WELL_FOUNDED]
+    causes = [*known, *(_marked_down(observed, cause) for cause in guessed), *traced]
     # An event or a termination message may quote a spec's credential with no name beside it.
-    specs = [*context.view.workloads, *context.view.all("ConfigMap", "Service")]
+    specs = [*pod_subjects(context.view), *context.view.all(*RUN_KINDS), *context.view.all("ConfigMap", "Service")]
     causes = scrubbed_causes(causes, [*specs, *evidence.history.objects])
     return sorted((_with_error_rate(context, cause) for cause in causes), key=lambda cause: -cause.confidence)
 
@@ -114,26 +119,3 @@ def _marked_down(convincing: list[Cause], guess: Cause) -> Cause:
     confidence = min(guess.confidence, ceiling)
     repairs = [plan.model_copy(update={"confidence": confidence}) for plan in guess.repairs]
     return guess.model_copy(update={"confidence": confidence, "repairs": repairs})
-
-
-def analyse_unexplained(context: DiagnosisContext, found: list[Cause]) -> Iterator[Cause]:
-    """Names the objects where symptoms show that no analyser explains, so that a person knows where to start."""
-    named = {ref for known in found for ref in (known.ref, *(known.explains if known.confidence >= 0.5 else ()))}
-    for symptom in context.symptoms:
-        if symptom.kind is SignalKind.CAPACITY and symptom.subject and symptom.subject not in named:
-            named.add(ref := symptom.subject)
-            dependencies = context.evidence.dependencies
-            log_patterns = [*dependencies.errors_logged_by(ref), *dependencies.errors_logged_about(ref)]
-            confidence = 0.25 if dependencies.needs(ref) & named else 0.5
-            yield cause(
-                ref, symptom.summary, confidence, log_patterns[:2] or [symptom.summary], next_step=_look_at(ref)
-            )
-    if not named:
-        for workload in context.view.workloads:
-            if context.fails_by_itself(workload):
-                ref, blame = Ref.of(workload), context.own_errors(workload)
-                yield cause(ref, f"the failures seem to begin at {ref}", 0.3, blame[:3], next_step=_look_at(ref))
-
-
-def _look_at(ref: Ref) -> str:
-    return f"Pawl knows no repair for this: start with `kubectl -n {ref.namespace} describe {ref}`"

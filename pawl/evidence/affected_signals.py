@@ -3,15 +3,20 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from pawl.domain.diff import apply
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, Value, pod_spec_of
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, Value, dig
 from pawl.domain.plans import DryRun, digest
 from pawl.domain.risk import weakened_probes
 from pawl.domain.signals import Reading, SignalKind
 from pawl.evidence.capacity import Expectations, key_of
 from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.conditions import conditions_of
 from pawl.evidence.evidence import Evidence
+from pawl.evidence.health import health_of, subjects_of
 from pawl.evidence.metrics import Metrics
 from pawl.evidence.pods import is_serving
+from pawl.evidence.reference_fields import subject_for
+from pawl.evidence.references import is_in_the_table, pod_spec_in, references_of
+from pawl.evidence.runs import RUN_KINDS
 from pawl.evidence.workloads import clean_template, recovers_by_itself, revisions_of, status_of, wanted_replicas
 
 COUNT_FIELDS = ("replicas", "minReplicas", "maxReplicas")
@@ -25,11 +30,11 @@ class Reach(Value):
     dependents: list[Ref] = []
     """What calls or depends on those."""
     everywhere: bool = False
-    """The target is a Node or another object that any workload may depend on."""
+    """The target is cluster-wide, or of a kind whose effects the table of references does not know."""
     scaled: list[Ref] = []
     """The workloads whose number of pods the change sets."""
     templates: dict[str, str] = {}
-    """A digest of each dependent's pod template, to detect a deploy by someone else."""
+    """A digest of each dependent's pod template, or else its spec, to detect a deploy by someone else."""
     serving: dict[str, int] = {}
     """How many pods each workload had serving before the change."""
 
@@ -39,19 +44,18 @@ class Reach(Value):
         targets = {_owner_of(step.call.target, view) for step in preview.steps}
         altered = {ref for step in preview.steps for ref in step.rollouts}
         altered |= {c.workload for ref in targets if ref.kind == "ConfigMap" for c in graph.consumers_of(ref.name)}
-        workloads = [w for w in view.workloads if Ref.of(w) in targets | altered]
-        changed = {*targets, *altered, *(Ref.of(service) for w in workloads for service in view.services_of(w))}
-        behind = {ref for target in targets if target.kind == "Service" for ref in graph.direct(target)}
-        everywhere = any(ref.kind not in (*WORKLOAD_KINDS, "Service", "ConfigMap") for ref in targets)
-        reached = set(map(Ref.of, view.all(*WORKLOAD_KINDS, "Service"))) if everywhere else set()
-        dependents = (reached | graph.affected_by(changed | behind)) - changed
+        owners = [view.objects[ref] for ref in targets | altered if ref in view.objects]
+        changed = {*targets, *altered, *(Ref.of(service) for owner in owners for service in view.services_of(owner))}
+        everywhere = not all(_has_known_effects(ref, view) for ref in targets)
+        reached = _anything_in(view) if everywhere else set()
+        dependents = (reached | graph.affected_by(changed | _steered(evidence, preview))) - changed
         scaling = [s for s in preview.steps for w in s.writes for c in w.changes if c.path[-1] in COUNT_FIELDS]
         return cls(
             changed=_in_order(changed),
             dependents=_in_order(dependents),
             everywhere=everywhere,
             scaled=_in_order({step.call.target for step in scaling}),
-            templates={str(Ref.of(w)): _template_digest(w) for w in view.workloads if Ref.of(w) in dependents},
+            templates={str(ref): _spec_digest(view.objects[ref]) for ref in dependents if _has_a_spec(ref, view)},
             serving={str(Ref.of(w)): status_of(view, w).serving for w in view.workloads},
         )
 
@@ -72,7 +76,7 @@ class Reach(Value):
     def is_changed_by_another(self, ref: Ref, view: ClusterState) -> bool:
         """Whether someone else has deployed or deleted this dependent."""
         workload, before = view.objects.get(ref), self.templates.get(str(ref))
-        return ref not in self.changed and bool(before) and (workload is None or _template_digest(workload) != before)
+        return ref not in self.changed and bool(before) and (workload is None or _spec_digest(workload) != before)
 
     def still_wanted(self, ref: Ref, wanted: int, view: ClusterState) -> int:
         """The replicas to expect now that someone else may have scaled the workload.
@@ -87,12 +91,50 @@ class Reach(Value):
 
 
 def _owner_of(target: Ref, view: ClusterState) -> Ref:
-    owner = view.workload_of(view.objects[target]) if target.kind == "Pod" and target in view.objects else None
-    return Ref.of(owner) if owner else target
+    return Ref.of(subject_for(view, view.objects[target])) if target in view.objects else target
 
 
-def _template_digest(workload: Json) -> str:
-    return digest(workload["spec"]["template"])
+def _has_known_effects(target: Ref, view: ClusterState) -> bool:
+    obj = view.objects.get(target)
+    runs_pods = target.kind in (*WORKLOAD_KINDS, *RUN_KINDS) or bool(obj and view.pods_of(obj))
+    return bool(target.namespace) and (runs_pods or is_in_the_table(target.group_kind))
+
+
+def _anything_in(view: ClusterState) -> set[Ref]:
+    """Everything that is judged, apart from sound Jobs and CronJobs. They fail now and then for their own reasons."""
+    subjects = [obj for obj in subjects_of(view) if obj["kind"] not in RUN_KINDS or health_of(view, obj).is_degraded]
+    return set(map(Ref.of, (*view.all(*WORKLOAD_KINDS, "Service"), *subjects)))
+
+
+def _steered(evidence: Evidence, preview: DryRun) -> set[Ref]:
+    """What the targets send requests to, scale or govern, before the change and after it."""
+    view, found = evidence.view, set[Ref]()
+    for obj in (*(view.objects[w.target] for w in preview.writes if w.target in view.objects), *_after(view, preview)):
+        is_a_caller = pod_spec_in(obj)[1] or obj["kind"] == "ConfigMap"
+        for each in (each for each in references_of(obj, view) if each.target in view.objects):
+            serves = (
+                each.target.kind == "Service" or each.part == "selector" or pod_spec_in(view.objects[each.target])[1]
+            )
+            if not is_a_caller and not view.pods_of(obj) and (each.reverse or serves):
+                found.add(each.target)
+    return found | {owner for ref in found if ref.kind == "Service" for owner in evidence.dependencies.direct(ref)}
+
+
+def _after(view: ClusterState, preview: DryRun) -> list[Json]:
+    """The targets that exist, as the plan would leave them."""
+    after: dict[Ref, Json] = {}
+    for write in (write for write in preview.writes if write.target in view.objects):
+        after[write.target] = apply(after.get(write.target, view.objects[write.target]), write.changes)
+    return list(after.values())
+
+
+def _has_a_spec(ref: Ref, view: ClusterState) -> bool:
+    """Whether it has a spec that only its users write. Controllers fill in a Service's, a claim's and a pod's."""
+    return ref.group_kind not in ("Service", "PersistentVolumeClaim", "Pod") and "spec" in view.objects.get(ref, {})
+
+
+def _spec_digest(obj: Json) -> str:
+    return digest(dig(obj, "spec", "template") or obj.get("spec"))
 
 
 def _in_order(refs: Iterable[Ref]) -> list[Ref]:
@@ -113,11 +155,13 @@ def curable_signals(
     Those are the signals that the plan could cure, and could not silence without curing anything.
     """
     view = evidence.view
-    recovering = {Ref.of(w) for w in view.workloads if reach.covers(Ref.of(w)) and recovers_by_itself(view, w)}
+    owners = (*view.workloads, *subjects_of(view))
+    recovering = {Ref.of(w) for w in owners if reach.covers(Ref.of(w)) and recovers_by_itself(view, w)}
     unprobed = set(_with_weaker_probes(view, preview))
     capacity = {key_of("capacity", ref) for ref, _ in needed.replicas} | {
         key_of("endpoints", ref) for ref in needed.endpoints
     }
+    capacity |= {key_of("health", ref) for ref, _ in needed.health if not _would_only_agree(ref, view, preview)}
     # An analyser's plan only restores values that have run before. Any other may change what is sent or counted.
     by_rule = bool(preview.plan.causes) and not preview.plan.by_model
     edits_a_client = not by_rule and any(_is_client(evidence, ref) for ref in metrics.meters & {*reach.changed})
@@ -145,26 +189,33 @@ def curable_signals(
     return {reading.key for reading in readings if can_show_a_gain(reading)}
 
 
+def _would_only_agree(ref: Ref, view: ClusterState, preview: DryRun) -> bool:
+    """Whether the plan edits an object that only its own references show to be degraded, as they do an Ingress.
+
+    Any name that exists would end that symptom. Only requests, or the object's controller, can show such a cure.
+    """
+    obj = view.objects[ref]
+    is_edited = any(write.target == ref for write in preview.writes)
+    has_status = conditions_of(obj) or dig(obj, "status", "phase")
+    return is_edited and bool(health_of(view, obj).broken) and not has_status
+
+
 def _with_weaker_probes(view: ClusterState, preview: DryRun) -> Iterator[Ref]:
     """The workloads that could turn ready only because the plan weakens their probes, and their Services."""
-    after: dict[Ref, Json] = {}
-    for write in preview.writes:
-        if write.target.kind in WORKLOAD_KINDS and write.target in view.objects:
-            after[write.target] = apply(after.get(write.target, view.objects[write.target]), write.changes)
-    for ref, changed in after.items():
-        live = view.objects[ref]
+    for changed in (obj for obj in _after(view, preview) if pod_spec_in(obj)[1]):
+        live = view.objects[ref := Ref.of(changed)]
         same_readiness = any(_readiness_probes(live)) and _readiness_probes(live) == _readiness_probes(changed)
         if weakened_probes(live, changed) and not same_readiness and not _is_being_served(view, live, changed):
             yield from (ref, *map(Ref.of, view.services_of(live)))
 
 
 def _readiness_probes(workload: Json) -> list[Json | None]:
-    return [container.get("readinessProbe") for container in pod_spec_of(workload)["containers"]]
+    return [container.get("readinessProbe") for container in pod_spec_in(workload)[1].get("containers", [])]
 
 
 def _is_being_served(view: ClusterState, live: Json, changed: Json) -> bool:
     """Whether pods with the new template already serve, as when a stuck rollout is rolled back."""
-    template = clean_template(changed["spec"]["template"])
+    template = clean_template(dig(changed, "spec", "template", default={}))
     pods = [pod for revision in revisions_of(view, live) if revision.template == template for pod in revision.pods]
     return any(is_serving(pod, view.taken_at) for pod in pods)
 

@@ -16,6 +16,7 @@ from pawl.evidence.capacity import Expectations, capacity_readings
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.expectations import expectations
+from pawl.evidence.health import health_of, kinds_behind_health
 from pawl.evidence.history import earlier_versions_of
 from pawl.evidence.metrics import Metrics
 from pawl.evidence.networking import mismatched_ports, routes_to_pods, serving_behind
@@ -144,6 +145,8 @@ def _expected(
     # Declared ports are only a hint of what pods serve, so they are ignored where requests are measured.
     unmeasured = [] if evidence.metric_symptoms else [s for s in working if Ref.of(s) not in checked]
     changed = [w for w in view.workloads if Ref.of(w) in reach.changed]
+    health = [(ref, loss) for ref, loss in needed.health if reach.covers(ref)]
+    judged = [view.objects[ref] for ref in (*dict(health), *filter(reach.covers, needed.endpoints))]
     return Expectations(
         replicas=replicas,
         endpoints=list(dict.fromkeys([*filter(reach.covers, needed.endpoints), *map(Ref.of, working)])),
@@ -152,6 +155,9 @@ def _expected(
             str(Ref.of(w)): StartAllowance(since=view.taken_at, time_to_start=min(time_to_start(view, w), landing_time))
             for w in changed
         },
+        health=health,
+        kinds=sorted({kind for obj in judged for kind in kinds_behind_health(view, obj)}),
+        absent=[each.target for obj in judged for each in health_of(view, obj).broken if not each.part],
     )
 
 
@@ -196,7 +202,8 @@ def _fault_age(symptoms: Sequence[SignalBaseline], view: ClusterState) -> float:
 
 def _pods_of(symptoms: Sequence[SignalBaseline], view: ClusterState) -> Iterator[Json]:
     subjects = {symptom.reading.subject for symptom in symptoms if symptom.reading.kind is SignalKind.CAPACITY}
-    return (pod for w in view.workloads if Ref.of(w) in subjects for pod in view.pods_of(w) if not is_leaving(pod))
+    owners = (view.objects[ref] for ref in subjects if ref in view.objects and ref)
+    return (pod for owner in owners for pod in view.pods_of(owner) if not is_leaving(pod))
 
 
 def _usual_traffic(evidence: Evidence, metrics: Metrics, own: set[str]) -> dict[str, float]:

@@ -1,20 +1,28 @@
-"""The signals that come from Kubernetes state alone: ready replicas, Service endpoints and target ports."""
+"""The signals that come from Kubernetes state alone: ready replicas, endpoints, ports, and any object's health."""
 
 import math
 
 from pawl.domain.objects import Ref, Value
 from pawl.domain.signals import Reading, SignalKind
 from pawl.evidence.cluster_state import ClusterState
-from pawl.evidence.networking import mismatched_ports, ports_without_endpoints, serving_behind
+from pawl.evidence.conditions import STUCK, Status
+from pawl.evidence.health import health_of
+from pawl.evidence.networking import (
+    endpoints_of,
+    is_ready_endpoint,
+    mismatched_ports,
+    ports_without_endpoints,
+    routes_to_pods,
+    serving_behind,
+)
 from pawl.evidence.pods import time_since_last_try
+from pawl.evidence.references import missing_services_of
+from pawl.evidence.runs import RUN_KINDS
 from pawl.evidence.workloads import StartAllowance, status_of
-
-STUCK = 0.25
-"""The least loss of capacity that is reported for a workload with a failing pod, even if enough others serve."""
 
 
 class Expectations(Value):
-    """The replicas, endpoints and ports that a namespace should have.
+    """The replicas, endpoints and ports that a namespace should have, and the other objects that should be healthy.
 
     A transaction fixes these before its first write, so that deleting a failing object never counts as a cure.
     """
@@ -23,6 +31,14 @@ class Expectations(Value):
     endpoints: list[Ref] = []
     ports: list[Ref] = []
     new_pods: dict[str, StartAllowance] = {}
+    health: list[tuple[Ref, float]] = []
+    """Each with its loss at the time, which stands until it is healthy. To be deleted or suspended is no cure."""
+    kinds: list[str] = []
+    """The kinds that have to be read to judge those, beside the core ones."""
+    absent: list[Ref] = []
+    """What they refer to and did not exist. It stays missing until it is seen, since Secrets are not read again."""
+    addresses: list[Ref] = []
+    """The owners of pods whose settings should name only Services that exist."""
 
     def joined(self, later: "Expectations") -> "Expectations":
         return Expectations(
@@ -30,6 +46,10 @@ class Expectations(Value):
             endpoints=list(dict.fromkeys([*self.endpoints, *later.endpoints])),
             ports=list(dict.fromkeys([*self.ports, *later.ports])),
             new_pods=later.new_pods | self.new_pods,
+            health=list((dict(later.health) | dict(self.health)).items()),
+            kinds=sorted({*self.kinds, *later.kinds}),
+            absent=list(dict.fromkeys([*self.absent, *later.absent])),
+            addresses=list(dict.fromkeys([*self.addresses, *later.addresses])),
         )
 
 
@@ -42,6 +62,8 @@ def capacity_readings(view: ClusterState, expected: Expectations, wary_since: fl
         ),
         *(_endpoints(view, ref) for ref in expected.endpoints),
         *(_ports(view, ref) for ref in expected.ports),
+        *(_health(view, ref, loss, wary_since) for ref, loss in expected.health),
+        *(_addresses(view, ref) for ref in expected.addresses),
     ]
 
 
@@ -68,6 +90,11 @@ def _endpoints(view: ClusterState, ref: Ref) -> Reading:
     service = view.objects.get(ref)
     if service is None:
         return _reading("endpoints", ref, 1, f"{ref} is gone")
+    if not routes_to_pods(service):
+        is_empty = not any(map(is_ready_endpoint, endpoints_of(view, service)))
+        return _reading(
+            "endpoints", ref, is_empty, f"{ref} has no ready address in its EndpointSlices" if is_empty else ""
+        )
     ready = serving_behind(view, service)
     if ready and (empty := ports_without_endpoints(view, service)):
         number, name = empty[0]["port"], empty[0]["targetPort"]
@@ -82,6 +109,26 @@ def _ports(view: ClusterState, ref: Ref) -> Reading:
     return _reading(
         "ports", ref, bool(wrong), f"{ref} targets port {targets}, which its pods don't declare" if wrong else ""
     )
+
+
+def _health(view: ClusterState, ref: Ref, loss_before: float, wary_since: float) -> Reading:
+    obj = view.objects.get(ref)
+    if obj is None:
+        return _reading("health", ref, loss_before, f"{ref} is gone")
+    health = health_of(view, obj)
+    loss = health.loss if health.is_degraded else 0 if health.status is Status.HEALTHY else loss_before
+    summary = f"{ref} {health.reason or f'is {health.status}'}"
+    if not health.is_degraded and wary_since < math.inf and ref.kind not in RUN_KINDS:
+        before = status_of(view, obj).problems
+        if crashes := [each for each in status_of(view, obj, None, wary_since).problems if each not in before]:
+            loss, summary = max(loss, STUCK), f"{ref} has a failing pod: {crashes[0]}"
+    lag = time_since_last_try(view.pods_of(obj), view.taken_at, wary_since) if loss else 0
+    return _reading("health", ref, loss, summary).model_copy(update={"lag": lag})
+
+
+def _addresses(view: ClusterState, ref: Ref) -> Reading:
+    missing = missing_services_of(view.objects[ref], view) if ref in view.objects else []
+    return _reading("addresses", ref, STUCK if missing else 0, str(missing[0]) if missing else "")
 
 
 def _reading(what: str, ref: Ref, loss: float, summary: str) -> Reading:

@@ -1,22 +1,27 @@
-"""The dependency graph: who calls whom, and who reads which ConfigMap.
+"""The dependency graph: what each object needs, and so what its failure can reach.
 
-It comes from specs, logs and traces. Traces show the calls whose address is built in, or kept in a Secret.
+Its edges are the references of `references.py`, and the calls that logs and traces show. Traces show the calls whose
+address is built in, or kept in a Secret.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
-from pawl.domain.objects import Json, Ref, containers_of, dig, name_of, pod_spec_of
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, command_of, containers_of, dig, name_of
 from pawl.domain.reports import DependencyGraph
 from pawl.evidence.alert_attribution import subject_of
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.container_settings import settings_of
 from pawl.evidence.logs import LogPattern, Logs
-from pawl.evidence.networking import is_proxied, mismatched_ports, routes_to_pods, serving_behind
+from pawl.evidence.networking import has_no_endpoints, is_proxied, mismatched_ports
+from pawl.evidence.reference_addresses import services_in
+from pawl.evidence.reference_fields import Reference, Resolution, values_at
+from pawl.evidence.references import graph_objects, references_of
+from pawl.evidence.workloads import pod_specs_of
 from pawl.tools.jaeger import Jaeger, Span
 
 TRACE_LOOK_BACK = 3600
@@ -79,8 +84,6 @@ def _local(name: str, view: ClusterState) -> str:
 
 
 MAX_DRAWN = 30
-_HOST = re.compile(r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
-_POD_PREFIX = re.compile(r"^[a-z0-9-]+-\d+\.")
 _NOT_REACHED = re.compile(r"connection refused|ECONNREFUSED|no route to host|not known|no such host", re.IGNORECASE)
 _AN_ADDRESS = re.compile(r"//\w|[a-z]:\d{2,5}\b|\b\d{1,3}(\.\d{1,3}){3}\b|host=|lookup \w")
 _ABOUT_A_CALL = re.compile(
@@ -92,7 +95,7 @@ _ABOUT_A_CALL = re.compile(
 
 @dataclass(frozen=True)
 class ConfigMapConsumer:
-    """A workload's use of a ConfigMap."""
+    """The use of a ConfigMap by the pods of one owner."""
 
     workload: Ref
     keys: frozenset[str] | None
@@ -107,15 +110,26 @@ class ConfigMapConsumer:
 
 
 class Dependencies:
-    """The dependency graph of a namespace's workloads, Services and ConfigMaps."""
+    """The dependency graph of a namespace. Its edges may lead to objects that are missing, or in other namespaces."""
 
-    def __init__(self, view: ClusterState, logs: Logs, calls: Sequence[TracedCall] = ()) -> None:
+    def __init__(
+        self,
+        view: ClusterState,
+        logs: Logs,
+        calls: Sequence[TracedCall] = (),
+        neighbours: Mapping[str, ClusterState] | None = None,
+    ) -> None:
         self._view = view
         self._logs = logs
         self._calls = calls
+        self._neighbours = neighbours or {}
+
+    def references_of(self, ref: Ref) -> list[Reference]:
+        return self._references.get(ref, [])
 
     def consumers_of(self, configmap: str) -> list[ConfigMapConsumer]:
-        return [consumer for name, consumer in self._consumers if name == configmap]
+        """The Deployments, StatefulSets and DaemonSets that read a ConfigMap. `callers_of` has readers of any kind."""
+        return [each for each in self._consumers.get(configmap, []) if each.workload.group_kind in WORKLOAD_KINDS]
 
     def callers_of(self, service: Ref) -> set[Ref]:
         return self._reversed.get(service, set())
@@ -123,13 +137,18 @@ class Dependencies:
     def errors_logged_about(self, service: Ref) -> list[LogPattern]:
         """Failures that other workloads log about this Service."""
         behind = self.direct(service)
-        return [c for c, named in self._log_patterns if service in named and c.workload not in behind]
+        return [c for c, named in self._called.items() if service in named and c.workload not in behind]
+
+    def is_about_a_service(self, log_pattern: LogPattern) -> bool:
+        """Whether a logged failure is about a call to a Service that other pods serve, in any namespace."""
+        return any(log_pattern.workload not in self.direct(each) for each in self._called.get(log_pattern, ()))
 
     def errors_logged_by(self, workload: Ref) -> list[LogPattern]:
         return [log_pattern for log_pattern in self._logs.log_patterns if log_pattern.workload == workload]
 
     def direct(self, ref: Ref) -> set[Ref]:
-        return self._edges.get(ref, set())
+        """What `ref` depends on in one step, without what unrelated objects share: nodes, classes and accounts."""
+        return {each for each in self._edges.get(ref, ()) if each.namespace and each.kind != "ServiceAccount"}
 
     def needs(self, ref: Ref) -> set[Ref]:
         """Everything that `ref` depends on, however indirectly."""
@@ -153,28 +172,40 @@ class Dependencies:
         return DependencyGraph(nodes=nodes, edges=edges, ailing=ailing, causes=causes, left_out=len(near) - len(nodes))
 
     @cached_property
+    def _references(self) -> dict[Ref, list[Reference]]:
+        return {Ref.of(obj): references_of(obj, self._view, self._neighbours) for obj in graph_objects(self._view)}
+
+    @cached_property
     def _edges(self) -> dict[Ref, set[Ref]]:
-        view = self._view
-        edges = {Ref.of(s): set(map(Ref.of, view.workloads_behind(s))) for s in view.all("Service")}
-        edges |= {workload: set(used) for workload, used in self._configured.items()}
-        for log_pattern, named in self._log_patterns:
+        edges = {ref: set(used) for ref, used in self._configured.items()}
+        for log_pattern, named in self._called.items():
             edges.setdefault(log_pattern.workload, set()).update(named)
-        for workload in view.workloads:
-            edges[Ref.of(workload)] -= set(map(Ref.of, view.services_of(workload)))
+        # Pods may name their own Service, and do not depend on it for that.
+        for service in map(Ref.of, self._view.all("Service")):
+            for owner in edges.get(service, set()) - {service}:
+                edges.get(owner, set()).discard(service)
         return edges
 
     @cached_property
     def _configured(self) -> dict[Ref, set[Ref]]:
         view = self._view
-        used = {Ref.of(workload): self._services_named(" ".join(_settings(workload))) for workload in view.workloads}
-        for name, consumer in self._consumers:
-            data = dig(view.find("ConfigMap", name), "data", default={})
-            named = self._services_named(" ".join(value for key, value in data.items() if consumer.reads(key)))
-            used[consumer.workload] |= {Ref(kind="ConfigMap", namespace=view.namespace, name=name), *named}
-        for call in (call for call in self._calls if call.caller in used):
-            fronts = view.services_of(view.objects[call.callee]) if call.callee in used else []
+        used: dict[Ref, set[Ref]] = {ref: set() for ref in self._references}
+        for ref, references in self._references.items():
+            for each in filter(_is_an_edge, references):
+                user, needed = (each.target, ref) if each.reverse else (ref, each.target)
+                used.setdefault(user, set()).add(needed)
+        for name, consumers in self._consumers.items():
+            configmap = view.find("ConfigMap", name)
+            mentions = (
+                [e for e in references_of(configmap, view, self._neighbours) if not e.reverse] if configmap else []
+            )
+            for consumer in consumers:
+                named = (each.target for each in mentions if _is_an_edge(each) and consumer.reads(each.path[-1]))
+                used[consumer.workload] |= {Ref(kind="ConfigMap", namespace=view.namespace, name=name), *named}
+        for call in (call for call in self._calls if call.caller in used and call.caller.kind != "Service"):
+            fronts = view.services_of(view.objects[call.callee]) if call.callee in view.objects else []
             used[call.caller] |= set(map(Ref.of, fronts)) or {call.callee}
-        return used
+        return {ref: needed - {ref} for ref, needed in used.items()}
 
     @cached_property
     def _reversed(self) -> dict[Ref, set[Ref]]:
@@ -185,13 +216,17 @@ class Dependencies:
         return users
 
     @cached_property
-    def _consumers(self) -> list[tuple[str, ConfigMapConsumer]]:
+    def _consumers(self) -> dict[str, list[ConfigMapConsumer]]:
         view = self._view
-        return [use for w in view.workloads for use in (*_configmap_uses(w), *_read_through_the_api(view, w))]
+        consumers: dict[str, list[ConfigMapConsumer]] = {}
+        for owner in (view.objects[ref] for ref in self._references):
+            for name, use in dict.fromkeys([*_configmap_uses(view, owner), *_read_through_the_api(view, owner)]):
+                consumers.setdefault(name, []).append(use)
+        return consumers
 
     @cached_property
-    def _log_patterns(self) -> list[tuple[LogPattern, set[Ref]]]:
-        return [(log_pattern, self._called_in(log_pattern)) for log_pattern in self._logs.log_patterns]
+    def _called(self) -> dict[LogPattern, set[Ref]]:
+        return {log_pattern: self._called_in(log_pattern) for log_pattern in self._logs.log_patterns}
 
     def _called_in(self, log_pattern: LogPattern) -> set[Ref]:
         """The Services whose calls a logged error is about.
@@ -199,49 +234,39 @@ class Dependencies:
         A Service's name may also be an ordinary word, so it counts only in a line about a call, or if the workload is
         configured to call it.
         """
-        named, configured = self._services_named(log_pattern.text), self._configured.get(log_pattern.workload, set())
+        view, configured = self._view, self._configured.get(log_pattern.workload, set())
+        named = {service for _, service in services_in(log_pattern.text, view.namespace, view, self._neighbours)}
         if named:
             named = {service for service in named if not self._is_wrong_port(service, log_pattern.text)}
             return named if _ABOUT_A_CALL.search(log_pattern.text) else named & configured
         if not _NOT_REACHED.search(log_pattern.text) or _AN_ADDRESS.search(log_pattern.text):
             return set()
         # The line does not say who refused. If just one of the caller's Services leads nowhere, it was that one.
-        dead_ends = {
-            ref for ref in configured if ref.kind == "Service" and self._leads_nowhere(self._view.objects[ref])
-        }
+        dead_ends = {ref for ref in configured if ref.group_kind == "Service" and self._leads_nowhere(ref)}
         return dead_ends if len(dead_ends) == 1 else set()
 
     def _is_wrong_port(self, service: Ref, text: str) -> bool:
         """Whether the line shows a call to a port that the Service lacks, which is the caller's fault."""
-        found = self._view.objects[service]
+        if (found := self._view_of(service).objects.get(service)) is None:
+            return False
         dialled = set(re.findall(rf"(?<![\w.-]){re.escape(service.name)}(?:\.[a-z0-9.-]+)?:(\d{{2,5}})\b", text))
         offered = {str(port["port"]) for port in found["spec"].get("ports", [])}
         return is_proxied(found) and bool(dialled) and not dialled & offered
 
-    def _leads_nowhere(self, service: Json) -> bool:
-        empty = routes_to_pods(service) and not serving_behind(self._view, service)
-        return empty or bool(mismatched_ports(self._view, service))
+    def _leads_nowhere(self, ref: Ref) -> bool:
+        view = self._view_of(ref)
+        service = view.objects.get(ref)
+        return service is not None and (has_no_endpoints(view, service) or bool(mismatched_ports(view, service)))
 
-    @cached_property
-    def _addresses(self) -> dict[str, Ref]:
-        addresses: dict[str, Ref] = {}
-        for service in self._view.all("Service"):
-            name, namespace = name_of(service), self._view.namespace
-            ips = [ip for ip in service["spec"].get("clusterIPs", []) if ip != "None"]
-            addresses |= dict.fromkeys([name, f"{name}.{namespace}", *ips], Ref.of(service))
-        return addresses
+    def _view_of(self, ref: Ref) -> ClusterState:
+        return self._neighbours.get(ref.namespace, self._view)
 
-    def _services_named(self, text: str) -> set[Ref]:
-        # A word after a single slash is part of a path, not a host.
-        hosts = [
-            m[0]
-            for m in _HOST.finditer(text)
-            if not re.search(r"(?<!/)/$|\w$", text[max(0, m.start() - 2) : m.start()])
-        ]
-        names = [host.partition(".svc")[0] for host in hosts]
-        # A StatefulSet's pod is addressed as POD-N.SERVICE.
-        known = (self._addresses.get(name) or self._addresses.get(_POD_PREFIX.sub("", name)) for name in names)
-        return {service for service in known if service}
+
+def _is_an_edge(reference: Reference) -> bool:
+    """False for a selector that matches nothing, and for a word that may not be a Service's name at all."""
+    if reference.resolution is Resolution.RESOLVES or reference.part in ("key", "port"):
+        return True
+    return reference.part != "selector" and not (reference.optional and reference.target.kind == "Service")
 
 
 def _reachable(start: set[Ref], edges: dict[Ref, set[Ref]]) -> set[Ref]:
@@ -252,53 +277,45 @@ def _reachable(start: set[Ref], edges: dict[Ref, set[Ref]]) -> set[Ref]:
     return seen
 
 
-def _settings(workload: Json) -> Iterator[str]:
-    for container in containers_of(pod_spec_of(workload)):
-        yield from container.get("command", [])
-        yield from container.get("args", [])
-        yield from (variable.get("value", "") for variable in container.get("env", []))
-
-
 def lost_configmaps(view: ClusterState, workload: Json) -> list[str]:
     """The missing ConfigMaps that a new pod needs.
 
     One that is only planned has no uid and counts as missing, since an undo would delete it again.
     """
     stored = {name_of(each) for each in view.all("ConfigMap") if "uid" in each["metadata"]}
-    needed = {name for name, use in _configmap_uses(workload) if use.required}
+    needed = {name for name, use in _configmap_uses(view, workload) if use.required}
     return [] if "ConfigMap" in view.forbidden else sorted(needed - stored)
 
 
-def _configmap_uses(workload: Json) -> Iterator[tuple[str, ConfigMapConsumer]]:
-    ref, spec = Ref.of(workload), pod_spec_of(workload)
-    volumes = {volume["name"]: volume for volume in spec.get("volumes", [])}
-    for container in containers_of(spec):
-        for variable in container.get("env", []):
-            if source := dig(variable, "valueFrom", "configMapKeyRef"):
-                yield (
-                    source["name"],
-                    ConfigMapConsumer(ref, frozenset([source["key"]]), False, not source.get("optional")),
-                )
-        for bulk in container.get("envFrom", []):
-            if source := bulk.get("configMapRef"):
-                yield source["name"], ConfigMapConsumer(ref, None, False, not source.get("optional"))
-        for mount in container.get("volumeMounts", []):
-            volume = volumes.get(mount["name"], {})
-            live = container in spec.get("containers", []) and not (mount.get("subPath") or mount.get("subPathExpr"))
-            for holder in [volume, *dig(volume, "projected", "sources", default=[])]:
-                if source := holder.get("configMap"):
+def _configmap_uses(view: ClusterState, owner: Json) -> Iterator[tuple[str, ConfigMapConsumer]]:
+    """How the owner's pods read each ConfigMap that they refer to. A volume that nothing mounts is not read."""
+    named = (each for each in references_of(owner, view) if each.target.group_kind == "ConfigMap" and not each.reverse)
+    for reference in named:
+        ref, name, source = Ref.of(owner), reference.target.name, reference.context
+        if "volumes" not in reference.path:
+            keys = frozenset([source["key"]]) if "key" in source else None
+            yield name, ConfigMapConsumer(ref, keys, False, not reference.optional)
+            continue
+        volume = reference.path[reference.path.index("volumes") + 1]
+        for spec in pod_specs_of(view, owner):
+            for path, mount in values_at(spec, "containers|initContainers[].volumeMounts[]"):
+                if volume == f"[name={mount['name']}]":
+                    live = path[0] == "containers" and not (mount.get("subPath") or mount.get("subPathExpr"))
                     keys = _keys_mounted(source, mount.get("subPath"))
-                    yield source["name"], ConfigMapConsumer(ref, keys, live, not source.get("optional"))
+                    yield name, ConfigMapConsumer(ref, keys, live, not reference.optional)
 
 
-def _read_through_the_api(view: ClusterState, workload: Json) -> Iterator[tuple[str, ConfigMapConsumer]]:
-    """ConfigMaps that a workload probably fetches itself: it has its own service account, and names them."""
-    if pod_spec_of(workload).get("serviceAccountName", "default") == "default":
+def _read_through_the_api(view: ClusterState, owner: Json) -> Iterator[tuple[str, ConfigMapConsumer]]:
+    """ConfigMaps that pods probably fetch themselves: they have their own service account, and name them."""
+    specs = [spec for spec in pod_specs_of(view, owner) if dig(spec, "serviceAccountName") not in (None, "default")]
+    if not specs:
         return
-    values = {text.rpartition("=")[2] for text in _settings(workload)} | {s.value for s in settings_of(view, workload)}
-    mounted = {name for name, _ in _configmap_uses(workload)}
-    for name in sorted((values & set(map(name_of, view.all("ConfigMap")))) - mounted):
-        yield name, ConfigMapConsumer(Ref.of(workload), None, live=True)
+    words = [word for spec in specs for container in containers_of(spec) for word in command_of(container)]
+    values = [setting.value for setting in settings_of(view, owner)]
+    named = {*values, *(text.rpartition("=")[2] for text in (*words, *values))}
+    mounted = {name for name, _ in _configmap_uses(view, owner)}
+    for name in sorted((named & set(map(name_of, view.all("ConfigMap")))) - mounted):
+        yield name, ConfigMapConsumer(Ref.of(owner), None, live=True)
 
 
 def _keys_mounted(source: Json, sub_path: str | None) -> frozenset[str] | None:

@@ -2,14 +2,26 @@
 
 import re
 
-from pawl.domain.objects import Json, Ref, dig, name_of
+from pawl.domain.objects import Json, Ref, controller_of, dig, name_of
 from pawl.domain.signals import SignalKind
 from pawl.evidence.capacity import Expectations
+from pawl.evidence.conditions import RUN_MEMORY
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.history import earlier_versions_of
+from pawl.evidence.health import backends_of, health_of, subjects_of
+from pawl.evidence.history import earlier_versions_of, edited_at
 from pawl.evidence.managed_by import taken_over_by
-from pawl.evidence.networking import mismatched_ports, ports_without_endpoints, routes_to_pods, serving_behind
-from pawl.evidence.workloads import wanted_replicas
+from pawl.evidence.networking import (
+    has_no_endpoints,
+    is_served,
+    mismatched_ports,
+    ports_without_endpoints,
+    routes_to_pods,
+    serving_behind,
+)
+from pawl.evidence.pods import created_at, is_leaving, is_serving, runs_to_completion
+from pawl.evidence.reference_fields import Reference
+from pawl.evidence.references import calls_of, missing_services_of, owners_behind, pod_subjects
+from pawl.evidence.workloads import live_pods_of, wanted_replicas
 
 _SCALED_DOWN = re.compile(r"Scaled down replica set (\S+) (?:from (\d+) to 0|to 0 from (\d+))")
 
@@ -23,12 +35,79 @@ def expectations(evidence: Evidence) -> Expectations:
     ]
     services = [service for service in view.all("Service") if routes_to_pods(service)]
     # A Service whose workload is down adds nothing to that workload's own signal.
-    without_pods = [s for s in services if not view.workloads_behind(s) and not serving_behind(view, s)]
-    endpoints = [Ref.of(s) for s in without_pods if _callers_fail(evidence, s)]
+    without_pods = [s for s in view.all("Service") if not view.workloads_behind(s) and has_no_endpoints(view, s)]
+    endpoints = [Ref.of(s) for s in without_pods if why_service_is_needed(evidence, s)]
     endpoints += [Ref.of(s) for s in services if _has_lost_a_named_port(evidence, s)]
     suspect = [] if evidence.metric_symptoms else [s for s in services if _port_is_suspect(evidence, s)]
     ports = [ref for ref in map(Ref.of, suspect) if ref not in endpoints]
-    return Expectations(replicas=replicas, endpoints=endpoints, ports=ports)
+    healths = {Ref.of(obj): health_of(view, obj) for obj in subjects_of(view)}
+    # Where requests are seen to fail, that is the symptom, and an address is at most its cause.
+    callers = [] if evidence.metric_symptoms else [c for c in pod_subjects(view) if not health_of(view, c).is_degraded]
+    return Expectations(
+        replicas=replicas,
+        endpoints=endpoints,
+        ports=ports,
+        health=[(ref, health.loss if health.is_degraded else 0) for ref, health in healths.items()],
+        addresses=[Ref.of(caller) for caller in callers if needed_addresses(evidence, caller)],
+    )
+
+
+def needed_addresses(evidence: Evidence, owner: Json) -> list[Reference]:
+    """The owner's addresses that name no Service, without those that its pods seem to do without."""
+    return [each for each in missing_services_of(owner, evidence.view) if _is_in_use(evidence, each)]
+
+
+def why_service_is_needed(evidence: Evidence, service: Json) -> list[str]:
+    """The evidence that a Service with no endpoints should have some. Empty if it is merely unused."""
+    view, ref = evidence.view, Ref.of(service)
+    reasons = [str(log_pattern) for log_pattern in _callers_fail(evidence, service)[:2]]
+    if evidence.slos_are_met or not routes_to_pods(service) or owners_behind(view, service):
+        return reasons
+    # An operator keeps Services for roles that no pod may have at present, such as a replica's or a canary's.
+    if controller_of(service) or any(not is_leaving(pod) for pod in view.pods_behind(service)):
+        return reasons
+    users = evidence.dependencies.callers_of(ref)
+    routes = [route for backend, route in backends_of(view).items() if backend == ref]
+    calls = [
+        each
+        for user in users
+        if (pods := view.objects.get(user)) and live_pods_of(view, pods)
+        for each in calls_of(pods, view)
+    ]
+    return [
+        *reasons,
+        *(f"{route} sends requests to it" for route in routes),
+        *(
+            f"{each.field} of {each.holder} names it"
+            for each in calls
+            if each.target == ref and _is_in_use(evidence, each)
+        ),
+        *(f"{owner} serves its port, and no Service selects it" for owner in _unselected_servers(evidence, service)),
+    ]
+
+
+def _unselected_servers(evidence: Evidence, service: Json) -> list[Ref]:
+    view, targets = evidence.view, [port["targetPort"] for port in service["spec"].get("ports", [])]
+
+    def could_be_meant(owner: Json) -> bool:
+        pods = [p for p in view.pods_of(owner) if is_serving(p, view.taken_at) and not runs_to_completion(p)][:1]
+        return bool(pods) and not view.services_of(owner) and any(is_served(target, pods) for target in targets)
+
+    return [Ref.of(owner) for owner in pod_subjects(view) if could_be_meant(owner)]
+
+
+def _is_in_use(evidence: Evidence, call: Reference) -> bool:
+    """Whether an address that leads nowhere matters.
+
+    Charts often set the address of a part that was never installed. So an address is let be if the SLOs are met, or if
+    it has stood for a day, was never seen to work, and no logged failure names it.
+    """
+    if evidence.slos_are_met:
+        return False
+    holder = evidence.view.objects[call.holder]
+    logged = any(call.target.name in each.text for each in evidence.dependencies.errors_logged_by(call.source))
+    is_new = evidence.view.taken_at - max(created_at(holder), edited_at(holder, call.path)) < RUN_MEMORY
+    return logged or is_new or bool(evidence.history.last_good(call.target))
 
 
 def why_needed(evidence: Evidence, workload: Json) -> list[str]:
@@ -39,6 +118,8 @@ def why_needed(evidence: Evidence, workload: Json) -> list[str]:
     idle = [service for service in view.services_of(workload) if not serving_behind(view, service)]
     reasons = [str(log_pattern) for service in idle for log_pattern in _callers_fail(evidence, service)[:2]]
     reasons += [r.summary for r in evidence.metric_symptoms if r.subject in (ref, *map(Ref.of, idle))]
+    routes = backends_of(view) if idle and not evidence.slos_are_met and ran_lately(evidence, workload) else {}
+    reasons += [f"{routes[each]} sends requests to it" for each in map(Ref.of, idle) if each in routes]
     names = "|".join(re.escape(name_of(obj)) for obj in (workload, *idle))
     for signal in evidence.metrics.signal_queries:
         reading = evidence.metrics.readings.get(signal.key)

@@ -16,12 +16,12 @@ from pawl.evidence.conditions import (
     spelt,
 )
 from pawl.evidence.memo import once_per_view
-from pawl.evidence.networking import has_no_endpoints, mismatched_ports
+from pawl.evidence.networking import has_no_endpoints, mismatched_ports, routes_to_pods
 from pawl.evidence.nodes import problems_by_node
 from pawl.evidence.pods import START_GRACE, created_at, failure_of, has_succeeded, runs_to_completion
 from pawl.evidence.reference_fields import Reference, Resolution, subject_for
-from pawl.evidence.references import GATEWAY, ROUTES, missing_services_of, references_of
-from pawl.evidence.runs import cronjob_health, finite_pod_health, job_health
+from pawl.evidence.references import GATEWAY, ROUTES, missing_services_of, pod_spec_in, references_of
+from pawl.evidence.runs import RUN_KINDS, cronjob_health, finite_pod_health, job_health
 from pawl.evidence.workloads import PROGRESS_DEADLINE, status_of
 
 ROUTING_KINDS = ("Ingress", *ROUTES)
@@ -63,6 +63,17 @@ def looks_suspect(view: ClusterState) -> bool:
     if any(health_of(view, obj).status in (Status.DEGRADED, Status.PROGRESSING) for obj in subjects):
         return True
     return any(missing_services_of(obj, view) for obj in (*view.workloads, *subjects))
+
+
+def kinds_behind_health(view: ClusterState, obj: Json) -> set[str]:
+    """The kinds that have to be listed again to see a change in the object's health."""
+    kind, pods = group_kind_of(obj), view.pods_of(obj)
+    kinds = {kind, *(group_kind_of(owner) for pod in pods for owner in view.owners_of(pod))}
+    if not pods and not pod_spec_in(obj)[1]:
+        kinds |= {each.target.group_kind for each in references_of(obj, view) if each.target.namespace}
+    kinds |= {"Event"} if kind in (*RUN_KINDS, "PersistentVolumeClaim") else set()
+    kinds |= {"EndpointSlice"} if kind == "Service" and not routes_to_pods(obj) else set()
+    return set(filter(view.was_read, kinds - {"Secret"}))
 
 
 def _pods(view: ClusterState, owner: Json) -> Health:

@@ -46,9 +46,17 @@ def has_no_endpoints(view: ClusterState, service: Json) -> bool:
     """
     if routes_to_pods(service):
         return view.was_read("Pod") and not serving_behind(view, service)
+    endpoints = endpoints_of(view, service)
+    return bool(endpoints) and not any(map(is_ready_endpoint, endpoints))
+
+
+def endpoints_of(view: ClusterState, service: Json) -> list[Json]:
     slices = [each for each in view.all("EndpointSlice") if labels_of(each).get(SERVICE_NAME) == name_of(service)]
-    endpoints = [endpoint for each in slices for endpoint in each.get("endpoints") or []]
-    return bool(endpoints) and all(dig(endpoint, "conditions", "ready") is False for endpoint in endpoints)
+    return [endpoint for each in slices for endpoint in each.get("endpoints") or []]
+
+
+def is_ready_endpoint(endpoint: Json) -> bool:
+    return dig(endpoint, "conditions", "ready") is not False
 
 
 def ports_without_endpoints(view: ClusterState, service: Json) -> list[Json]:

@@ -11,6 +11,7 @@ from pawl.domain.objects import Json, Ref, dig, epoch_seconds, name_of
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.pod_warnings import LATELY
 from pawl.evidence.pods import condition_of, is_leaving, is_ready
+from pawl.evidence.reference_fields import subject_for
 from pawl.tools.kube.client import KubeReader
 
 RECENT_FAILURE = 900
@@ -63,6 +64,8 @@ def _nodes(kube: KubeReader, names: set[str]) -> list[Json]:
 BAD_WHEN_TRUE = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 STALLED_WORKLOADS = 3
 """A node counts as starved once the probes of this many workloads time out on it, and on no other node."""
+FULL = 0.95
+"""The share of a node's allocatable CPU or memory from which its pods compete for it."""
 _TIMED_OUT = re.compile(r"deadline exceeded|timed? ?out", re.IGNORECASE)
 _FOR_THE_NODE = re.compile(r"node (was low on|had condition)", re.IGNORECASE)
 
@@ -72,20 +75,33 @@ def problems_by_node(view: ClusterState) -> dict[str, list[str]]:
     found = [(name_of(node), problem) for node in view.all("Node") for problem in _conditions(node)]
     stalled: dict[str, set[str]] = {}
     for pod in view.all("Pod"):
-        node, workload = pod["spec"].get("nodeName"), view.workload_of(pod)
+        node = pod["spec"].get("nodeName")
         for event in _recent_events(view, pod) if node else []:
             reason, message = event.get("reason"), event.get("message", "")
             if reason == "NodeNotReady" or (reason == "Evicted" and _FOR_THE_NODE.search(message)):
                 found.append((node, f"{Ref.of(pod)}: {reason}: {message[:200]}"))
-            elif reason == "Unhealthy" and workload and _TIMED_OUT.search(message):
-                stalled.setdefault(node, set()).add(str(Ref.of(workload)))
+            elif reason == "Unhealthy" and _TIMED_OUT.search(message):
+                stalled.setdefault(node, set()).add(str(Ref.of(subject_for(view, pod))))
     for node, workloads in stalled.items():
         if len(stalled) == 1 and len(workloads) >= STALLED_WORKLOADS:
             found.append((node, f"it seems starved: the probes of {len(workloads)} workloads time out on it at once"))
+        elif load := _overload_of(view, node):
+            found.append((node, f"it is overloaded: {load}, and the probes of {min(workloads)} time out on it"))
     problems: dict[str, list[str]] = {}
     for node, problem in found:
         problems.setdefault(node, []).append(problem)
     return problems
+
+
+def _overload_of(view: ClusterState, node: str) -> str:
+    """Which resource the node has all but used up, or "". A busy node is no fault by itself."""
+    load = view.node_loads.get(node)
+    shares = (
+        {name: used / load.allocatable[name] for name, used in load.used.items() if load.allocatable.get(name)}
+        if load
+        else {}
+    )
+    return " and ".join(f"{share:.0%} of its {name} is in use" for name, share in shares.items() if share >= FULL)
 
 
 def _conditions(node: Json) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The ways in which a field refers to something: by name, within its own pod, by selector, or by network address.
+"""The ways in which a field refers to something: by name, within its own pod, or by selector.
 
 Each class is one sort of row in the table of `references.py`, and says whether what a field wants is there.
 """
@@ -14,7 +14,7 @@ from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.pods import is_leaving
 
 CLUSTER_WIDE = frozenset(
-    {"ClusterRole", "GatewayClass", "IngressClass", "Node", "PersistentVolume"}
+    {"ClusterIssuer", "ClusterRole", "GatewayClass", "IngressClass", "Node", "PersistentVolume"}
     | {"PriorityClass", "RuntimeClass", "StorageClass"}
 )
 
@@ -264,17 +264,23 @@ def _selected(view: ClusterState, selector: Json) -> tuple[list[Ref], list[Json]
     pods, workloads = view.all("Pod"), view.workloads
     if selector.get("matchLabels"):
         pods, workloads = view.pods_behind(narrowing), view.workloads_behind(narrowing)
-    workloads = [workload for workload in workloads if selects(selector, labels_of(workload["spec"]["template"]))]
+    custom = [obj for obj in view.all(*(kind for kind in view.kinds if "." in kind)) if _labels_in_template(obj)]
+    workloads = [each for each in (*workloads, *custom) if selects(selector, _labels_in_template(each))]
     live = (pod for pod in pods if not is_leaving(pod) and selects(selector, labels_of(pod)))
     samples = list({dig(controller_of(pod), "uid", default=name_of(pod)): pod for pod in live}.values())
     owners = [*workloads, *(subject_for(view, pod) for pod in samples)]
     return list(dict.fromkeys(map(Ref.of, owners))), [*samples, *(each["spec"]["template"] for each in workloads)]
 
 
+def _labels_in_template(obj: Json) -> dict[str, str]:
+    labels = dig(obj, "spec", "template", "metadata", "labels")
+    return labels if isinstance(labels, dict) and dig(obj, "spec", "template", "spec", "containers") else {}
+
+
 def _labels_without_a_service(view: ClusterState) -> Iterator[str]:
-    for workload in view.workloads:
-        labels = dig(workload, "spec", "selector", "matchLabels", default={})
-        if labels and not view.services_of(workload):
+    for owner in {id(each): each for each in (*view.workloads, *view.pod_owners)}.values():
+        labels = labels_of(owner) if owner["kind"] == "Pod" else dig(owner, "spec", "selector", "matchLabels")
+        if isinstance(labels, dict) and labels and owner["kind"] != "Job" and not view.services_of(owner):
             yield ",".join(f"{key}={value}" for key, value in labels.items())
 
 

@@ -10,6 +10,7 @@ from typing import Protocol
 from pawl.domain.diff import Path
 from pawl.domain.objects import Json, Ref, dig, group_kind_of
 from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.memo import once_per_view
 from pawl.evidence.pods import is_leaving, is_ready
 from pawl.evidence.reference_addresses import Addressing, Mentioning
 from pawl.evidence.reference_fields import CONTAINERS, Named, Reference, Selecting, Site, WithinPod, subject_for
@@ -96,8 +97,12 @@ TABLE: dict[tuple[str, ...], Sequence[Row]] = {
         Named("spec.strategy.blueGreen.activeService", "Service"),
         Named("spec.strategy.blueGreen.previewService", "Service"),
     ],
-    ("Certificate.cert-manager.io",): [Named("spec.secretName", "Secret", optional=True, reverse=True)],
+    ("Certificate.cert-manager.io",): [
+        Named("spec.issuerRef.name", "Issuer.cert-manager.io"),
+        Named("spec.secretName", "Secret", optional=True, reverse=True),
+    ],
     ("ServiceAccount",): [Named("imagePullSecrets[].name", "Secret", optional=True)],
+    ("Role", "ClusterRole"): [],
     ("RoleBinding", "ClusterRoleBinding"): [Named("roleRef.name"), Named("subjects[].name", reverse=True)],
     ("PodDisruptionBudget",): [Selecting("spec.selector", optional=True)],
     ("NetworkPolicy",): [Selecting("spec.podSelector", optional=True, reverse=True)],
@@ -115,7 +120,16 @@ def references_of(
     obj: Json, view: ClusterState, neighbours: Mapping[str, ClusterState] | None = None
 ) -> list[Reference]:
     """Every reference that the object makes. Those into other namespaces are resolved in `neighbours`, by name."""
-    site = Site(obj, Ref.of(obj), obj, (), view, neighbours or {})
+    return _references_of(view, obj, neighbours) if neighbours else _local_references_of(view, obj)
+
+
+@once_per_view
+def _local_references_of(view: ClusterState, obj: Json) -> list[Reference]:
+    return _references_of(view, obj, {})
+
+
+def _references_of(view: ClusterState, obj: Json, neighbours: Mapping[str, ClusterState]) -> list[Reference]:
+    site = Site(obj, Ref.of(obj), obj, (), view, neighbours)
     found = _follow(ANY_KIND, site) + _follow(group_kind_of(obj), site)
     path, spec = pod_spec_in(obj)
     if spec:
@@ -168,6 +182,23 @@ def graph_objects(view: ClusterState) -> list[Json]:
     """The objects whose references make the graph. What a ConfigMap names counts as its readers' own."""
     objects = view.all(*(kind for kind in view.kinds if kind not in _NOT_IN_THE_GRAPH))
     return [obj for obj in objects if subject_for(view, obj) is obj]
+
+
+def pod_subjects(view: ClusterState) -> list[Json]:
+    """Every workload, and whatever else stands for a pod: a CronJob, a Job, a custom resource or the bare pod."""
+    subjects = (*view.workloads, *(subject_for(view, pod) for pod in view.all("Pod")))
+    return list({id(subject): subject for subject in subjects}.values())
+
+
+def owners_behind(view: ClusterState, service: Json) -> list[Ref]:
+    """What runs the pods that a Service selects, or would if it were not scaled to zero."""
+    selected = (each for each in references_of(service, view) if each.part == "selector")
+    return [each.target for each in selected if each.target in view.objects]
+
+
+def is_in_the_table(kind: str) -> bool:
+    """Whether the table knows what an object of this kind refers to, or what refers to one."""
+    return kind in _ROWS or any(isinstance(row, Named) and row.kind == kind for rows in TABLE.values() for row in rows)
 
 
 def _follow(kind: str, site: Site) -> list[Reference]:

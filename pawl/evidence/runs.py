@@ -9,6 +9,7 @@ from pawl.evidence.pods import condition_of, created_at, failure_of, has_succeed
 from pawl.evidence.references import pod_spec_in
 from pawl.evidence.workloads import live_pods_of, refusals_of
 
+RUN_KINDS = ("CronJob", "Job")
 DEFAULT_BACKOFF_LIMIT = 6
 """A run that has failed more often than Kubernetes allows by default is failing, whatever its own limit."""
 _RETRIED = ("CrashLoopBackOff", "Failed")

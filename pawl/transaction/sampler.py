@@ -14,9 +14,10 @@ from pawl.domain.stats import SIGNIFICANT
 from pawl.domain.verdict import Sample
 from pawl.evidence.baseline import Baseline
 from pawl.evidence.capacity import capacity_readings, key_of
-from pawl.evidence.cluster_state import HEALTH_KINDS, ClusterState, read_cluster_state
+from pawl.evidence.cluster_state import ClusterState, reread
 from pawl.evidence.collector import Collector
 from pawl.evidence.metrics import ALERT_LIST, Metrics, Telemetry
+from pawl.evidence.references import pod_subjects
 from pawl.evidence.workloads import WorkloadStatus, is_draining, status_of
 
 SLOW_ANSWER = 5
@@ -45,7 +46,7 @@ class StallDetector:
 
     def _on_nodes(self, view: ClusterState) -> str:
         reach = self._baseline.reach
-        pods = [pod for w in view.workloads if reach.covers(Ref.of(w)) for pod in view.pods_of(w)]
+        pods = [pod for w in pod_subjects(view) if reach.covers(Ref.of(w)) for pod in view.pods_of(w)]
         names = dict.fromkeys(name for pod in pods if (name := pod["spec"].get("nodeName")))
         for ref in [Ref(kind="Node", name=name) for name in names][:NODES_ASKED]:
             try:
@@ -87,10 +88,10 @@ class Sampler:
         A transaction's samplers share it, so that traffic lost during the change still counts as lost after the undo.
         """
         self._collector, self._baseline, self._stalls = collector, baseline, StallDetector(collector, baseline)
-        self._last_view = ClusterState(namespace, {})
+        self._last_view = ClusterState(namespace, {}, listed=frozenset(), absent=frozenset(baseline.expected.absent))
         self.baselines, self.reach = dict(baseline.baselines), baseline.reach
         # An alert can name its workload through an autoscaler.
-        self._kinds = (*HEALTH_KINDS, "HorizontalPodAutoscaler") if collector.telemetry else HEALTH_KINDS
+        self._kinds = [*baseline.expected.kinds, *(["HorizontalPodAutoscaler"] if collector.telemetry else [])]
         self._looked_up: set[str] = set()
         self._last_busy = last_busy
         self.gap = ""
@@ -102,7 +103,7 @@ class Sampler:
         """Reads every signal once. `landed_at` is when the change reached the pods, in seconds since the epoch."""
         self.gap, began = "", time.monotonic()
         try:
-            view = self._last_view = read_cluster_state(self._collector.kube, self._last_view.namespace, self._kinds)
+            view = self._last_view = reread(self._collector.kube, self._last_view, self._kinds)
         except ClusterError as error:
             self.gap, view = str(error), None
         took = time.monotonic() - began
@@ -131,7 +132,13 @@ class Sampler:
                 as_before.append(before)
             else:
                 replicas.append((ref, reach.still_wanted(ref, wanted, view) or (wanted if before.violated else 0)))
-        return [*as_before, *capacity_readings(view, expected.model_copy(update={"replicas": replicas}), landed_at)]
+        self.changed_by_others |= {ref for ref, _ in expected.health if reach.is_changed_by_another(ref, view)}
+        health = [(ref, loss) for ref, loss in expected.health if ref not in self.changed_by_others]
+        as_before += [
+            self.baselines[key_of("health", r)].reading for r, _ in expected.health if r in self.changed_by_others
+        ]
+        still_ours = expected.model_copy(update={"replicas": replicas, "health": health})
+        return [*as_before, *capacity_readings(view, still_ours, landed_at)]
 
     def _checks(self) -> list[Reading]:
         inferred = [b.reading.subject for b in self.baselines.values() if b.reading.inferred and b.reading.subject]
@@ -268,7 +275,7 @@ class LandingTracker:
         view = self.view = measured.view
         # Besides the steps' own rollouts, a controller may restart the readers of a ConfigMap.
         refs = {*(ref for step in self._steps for ref in step.rollouts), *self._sampler.reach.changed}
-        workloads = [workload for workload in view.workloads if Ref.of(workload) in refs] if view else []
+        workloads = [owner for owner in pod_subjects(view) if Ref.of(owner) in refs] if view else []
         rolling = [status for w in workloads if view and (status := self._sampler.status_of(view, w)).rolling]
         draining = view is not None and any(is_draining(view, workload) for workload in workloads)
         in_time = at - self.started_at < max(step.lands_in for step in self._steps)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pawl.actions.k8s.workloads import Restart
 from pawl.agents.analysers.changes import about, earlier_values, lately_changed, setting_cause, template_cause
 from pawl.agents.context import DiagnosisContext, cause
-from pawl.domain.objects import Json, Ref, containers_of, dig, epoch_seconds, pod_spec_of
+from pawl.domain.objects import Json, Ref, epoch_seconds
 from pawl.domain.plans import Cause
 from pawl.domain.risk import secrets_of
 from pawl.evidence.changes import digests_changed
@@ -48,16 +48,9 @@ def _api_rights(context: DiagnosisContext, workload: Json, log_pattern: LogPatte
     if lately_changed(context, workload, concern):
         yield template_cause(context, workload, summary, 0.9, [log_pattern], concern)
         return
-    subject = {"kind": "ServiceAccount", "name": account}
-    bindings = [
-        b for b in context.view.all("RoleBinding") if any(subject.items() <= s.items() for s in b.get("subjects", []))
-    ]
-    roles = [
-        Ref(kind="Role", namespace=ref.namespace, name=b["roleRef"]["name"])
-        for b in bindings
-        if b["roleRef"]["kind"] == "Role"
-    ]
-    culprit = next(iter(roles), Ref(kind="ServiceAccount", namespace=ref.namespace, name=account))
+    own = Ref(kind="ServiceAccount", namespace=ref.namespace, name=account)
+    roles = [each for each in context.evidence.dependencies.needs(own) if each.kind == "Role"]
+    culprit = min(roles, key=str, default=own)
     yield cause(culprit, summary, 0.88, [log_pattern], next_step=next_step, explains=[ref])
 
 
@@ -91,7 +84,7 @@ def _token(context: DiagnosisContext, workload: Json, log_pattern: LogPattern) -
 
 def _written(context: DiagnosisContext, workload: Json) -> dict[str, float]:
     times = context.evidence.secret_times or {}
-    return {name: times[name] for name in _secrets_of(workload) if name in times}
+    return {name: times[name] for name in _secrets_of(context, workload) if name in times}
 
 
 def _login(context: DiagnosisContext, workload: Json, log_pattern: LogPattern) -> Iterator[Cause]:
@@ -140,15 +133,11 @@ def _rights(context: DiagnosisContext, workload: Json, log_pattern: LogPattern) 
     )
 
 
-def _secrets_of(workload: Json) -> list[str]:
-    spec = pod_spec_of(workload)
-    containers = containers_of(spec)
-    names = [
-        *(dig(variable, "valueFrom", "secretKeyRef", "name") for c in containers for variable in c.get("env", [])),
-        *(dig(bulk, "secretRef", "name") for c in containers for bulk in c.get("envFrom", [])),
-        *(dig(volume, "secret", "secretName") for volume in spec.get("volumes", [])),
+def _secrets_of(context: DiagnosisContext, workload: Json) -> list[str]:
+    references = context.evidence.dependencies.references_of(Ref.of(workload))
+    return [
+        each.target.name for each in references if each.target.kind == "Secret" and "imagePullSecrets" not in each.path
     ]
-    return list(filter(None, names))
 
 
 def analyse_reloaded_secret(context: DiagnosisContext) -> Iterator[Cause]:

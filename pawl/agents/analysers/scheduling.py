@@ -20,7 +20,8 @@ from pawl.evidence.history import author_of
 from pawl.evidence.managed_by import is_controller
 from pawl.evidence.nodes import LEAVING_TAINTS
 from pawl.evidence.pod_warnings import UNSCHEDULABLE, PodWarning
-from pawl.evidence.pods import condition_of, is_leaving, is_serving
+from pawl.evidence.pods import condition_of, is_leaving, is_serving, runs_to_completion
+from pawl.evidence.reference_fields import subject_for
 from pawl.evidence.workloads import pods_on_current_revision, revisions_of
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -264,10 +265,16 @@ STALLS_ITS_PODS, MAY_SLOW_THEM = 0.75, 0.45
 def analyse_nodes(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a node that is down, under pressure or starved, and takes its pods with it."""
     view = context.view
+
+    def is_affected(pod: Json) -> bool:
+        """A run is never ready, and one that has ended by itself says nothing about its node."""
+        if view.workload_of(pod):
+            return True
+        return dig(pod, "status", "reason") == "Evicted" or not (runs_to_completion(pod) or is_leaving(pod))
+
     for name, problems in context.node_problems.items():
-        pods = [
-            (Ref.of(w), pod) for w in view.workloads for pod in view.pods_of(w) if pod["spec"].get("nodeName") == name
-        ]
+        there = [pod for pod in view.all("Pod") if pod["spec"].get("nodeName") == name]
+        pods = [(Ref.of(subject_for(view, pod)), pod) for pod in there if is_affected(pod)]
         hurt = list(dict.fromkeys(ref for ref, pod in pods if not is_serving(pod, view.taken_at)))
         if hurt or (pods and context.evidence.metric_symptoms):
             node = Ref(kind="Node", name=name)

@@ -24,6 +24,7 @@ from pawl.evidence.networking import (
     templates_behind,
     unserved_ports,
 )
+from pawl.evidence.references import owners_behind
 from pawl.evidence.workloads import wanted_replicas
 
 SELECTOR_PATH = ("spec", "selector")
@@ -41,6 +42,8 @@ def _selector_cause(context: DiagnosisContext, service: Json) -> Iterator[Cause]
     view, ref, selector = context.view, Ref.of(service), service["spec"]["selector"]
     behind = view.workloads_behind(service)
     log_patterns = context.evidence.dependencies.errors_logged_about(ref)
+    if not behind and owners_behind(view, service):
+        return  # It selects the pods of some other kind of owner, and whether those are well is another question.
     if managed := _labels_of_controllers(context, selector):
         if log_patterns and not view.pods_behind(service):
             summary = f"the selector of {ref} matches no pod, and a controller manages its {', '.join(managed)}"

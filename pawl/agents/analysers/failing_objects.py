@@ -1,0 +1,168 @@
+"""The analyser for objects of any kind. It follows references from each symptom to the deepest failing object.
+
+It names that object, the field at fault, what Kubernetes says and the program's last words, and offers no repair.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from pawl.agents.context import WELL_FOUNDED, DiagnosisContext, cause
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig
+from pawl.domain.plans import Cause
+from pawl.domain.redaction import redact_text
+from pawl.domain.reports import a_few_of
+from pawl.domain.signals import Reading, SignalKind
+from pawl.evidence.expectations import needed_addresses, why_service_is_needed
+from pawl.evidence.health import health_of
+from pawl.evidence.pod_warnings import CRASH
+from pawl.evidence.reference_fields import Reference, subject_for
+from pawl.evidence.references import pod_spec_in
+
+BROKEN_REFERENCE, DEGRADED = 0.75, 0.7
+"""The confidence in a reference that leads nowhere, and in an object that Kubernetes itself shows to be failing."""
+ONLY_A_SYMPTOM, BEHIND_ANOTHER = 0.5, 0.25
+"""The confidence in an object that may not be the whole story, and in one that depends on another that fails."""
+QUOTED = 240
+
+
+def analyse_failing_objects(context: DiagnosisContext, found: Sequence[Cause]) -> Iterator[Cause]:
+    """Finds where the symptoms begin that the causes in `found` leave unexplained."""
+    named = {ref for known in found for ref in (known.ref, *(known.explains if known.confidence >= 0.5 else ()))}
+    explained = {ref for known in found if known.confidence >= WELL_FOUNDED for ref in (known.ref, *known.explains)}
+    symptoms = {s.subject: s for s in reversed(context.symptoms) if s.subject and _shows_a_failure(context, s)}
+    trails: dict[Ref, set[Ref]] = {}
+    for subject in reversed(symptoms):
+        for root in _deepest(context, subject, {subject}):
+            trails.setdefault(root, set()).add(subject)
+    for root, trail in trails.items():
+        broken = _broken_references(context, context.view.objects[root])
+        if root in named or any(each.target in named or each.holder in named for each in broken):
+            continue
+        if context.evidence.dependencies.needs(root) & ((named | trails.keys()) - trail) and _runs_pods(context, root):
+            confidence = ONLY_A_SYMPTOM if broken else BEHIND_ANOTHER
+        elif trail & explained or not _is_the_whole_story(context, root, trail):
+            confidence = ONLY_A_SYMPTOM
+        elif broken:
+            confidence = BROKEN_REFERENCE
+        else:  # A workload's failing pods are for the other analysers, or a model, to explain.
+            confidence = ONLY_A_SYMPTOM if root.group_kind in WORKLOAD_KINDS else DEGRADED
+        yield _cause(context, root, broken, confidence, symptoms.get(root), trail)
+    if not named and not trails:
+        for workload in filter(context.fails_by_itself, context.view.workloads):
+            ref, blame = Ref.of(workload), context.own_errors(workload)
+            yield cause(ref, f"the failures seem to begin at {ref}", 0.3, blame[:3], next_step=_look_at(ref))
+
+
+def _shows_a_failure(context: DiagnosisContext, symptom: Reading) -> bool:
+    """Whether the symptom's subject is itself seen to fail. An SLO's subject is only where requests are counted."""
+    return symptom.kind in (SignalKind.CAPACITY, SignalKind.CALLS) and symptom.subject in context.view.objects
+
+
+def _deepest(context: DiagnosisContext, ref: Ref, seen: set[Ref]) -> list[Ref]:
+    """The failing objects that this one's failure leads to, and beyond which it leads no further."""
+    deeper = [each for each in _failing_dependencies(context, ref) if each not in seen]
+    seen.update(deeper)
+    return [root for each in deeper for root in _deepest(context, each, seen)] or [ref]
+
+
+def _failing_dependencies(context: DiagnosisContext, ref: Ref) -> Iterator[Ref]:
+    """What the object needs that fails too. Pods may do without a Service, so a call counts only if a log shows it."""
+    view, graph, obj = context.view, context.evidence.dependencies, context.view.objects[ref]
+    if health_of(view, obj).broken:
+        return
+    for needed in sorted(graph.direct(ref) & view.objects.keys(), key=str):
+        other = view.objects[needed]
+        is_a_call = needed.kind == "Service" and _runs_pods(context, ref)
+        if is_a_call and not any(log_pattern.workload == ref for log_pattern in graph.errors_logged_about(needed)):
+            continue
+        if _is_failing(context, other) or (ref.kind == "Service" and _is_parked(other)):
+            yield Ref.of(subject_for(view, other))
+
+
+def _is_failing(context: DiagnosisContext, obj: Json) -> bool:
+    ref = Ref.of(obj)
+    subjects = {symptom.subject for symptom in context.symptoms if _shows_a_failure(context, symptom)}
+    behind = context.evidence.dependencies.direct(ref) if ref.kind == "Service" else set()
+    return health_of(context.view, obj).is_degraded or not subjects.isdisjoint({ref, *behind})
+
+
+def _is_parked(obj: Json) -> bool:
+    return bool(dig(obj, "spec", "replicas") == 0)
+
+
+def _runs_pods(context: DiagnosisContext, ref: Ref) -> bool:
+    obj = context.view.objects[ref]
+    return bool(pod_spec_in(obj)[1] or context.view.pods_of(obj))
+
+
+def _is_the_whole_story(context: DiagnosisContext, root: Ref, trail: set[Ref]) -> bool:
+    """Whether the root accounts for more than itself, or for all there is. A failed Job explains no failing SLO."""
+    obj, reach = context.view.objects[root], context.evidence.dependencies.affected_by([root])
+    serves = any(ref.kind == "Service" for ref in (*reach, *(e.target for e in health_of(context.view, obj).broken)))
+    others = (s for s in context.symptoms if s.subject not in reach and (s.subject or s.counts_requests or not s.alert))
+    return serves or bool(trail - {root}) or not any(others)
+
+
+def _broken_references(context: DiagnosisContext, obj: Json) -> list[Reference]:
+    """The object's references that lead nowhere and bear on its failure.
+
+    Running pods outlive much of what they were started with, so theirs count only if an event or a log names them.
+    """
+    ref, health = Ref.of(obj), health_of(context.view, obj)
+    broken = [each for each in context.evidence.dependencies.references_of(ref) if each.is_broken]
+    if health.broken or not _runs_pods(context, ref):
+        return list(health.broken or broken)
+    said = " ".join([*(each.message for each in context.pod_warnings(obj)), *context.logged_by(obj)])
+    quoted = [each for each in broken if re.search(rf"(?<![\w.-]){re.escape(each.wanted)}(?![\w-])", said)]
+    return quoted or ([] if health.is_degraded else needed_addresses(context.evidence, obj))
+
+
+def _cause(
+    context: DiagnosisContext,
+    ref: Ref,
+    broken: list[Reference],
+    confidence: float,
+    symptom: Reading | None,
+    trail: set[Ref],
+) -> Cause:
+    view, graph, obj = context.view, context.evidence.dependencies, context.view.objects[ref]
+    health, last_words = health_of(view, obj), _last_words(context, obj)
+    stated = f"{ref} {health.reason}" if health.is_degraded else ""
+    if broken:
+        summary = str(broken[0]) if broken[0].holder == ref else f"{ref} fails because {broken[0]}"
+    elif _is_parked(obj):
+        summary = f"{ref} is scaled to zero, and is needed"
+    else:
+        summary = stated or (symptom.summary if symptom else f"{ref} is failing")
+        summary += f"; it logged: {redact_text(last_words)[:QUOTED]}" if last_words else ""
+    warnings = sorted(context.pod_warnings(obj), key=lambda warning: warning.reason != CRASH)
+    events = [event for event in view.events_of(obj) if event.get("type") == "Warning"]
+    evidence = [
+        "" if health.broken else stated,
+        *broken[1:3],
+        *(f"{each.field} could be {a_few_of(each.candidates)}" for each in broken[:1] if each.candidates),
+        *(why_service_is_needed(context.evidence, obj)[:2] if ref.group_kind == "Service" else ()),
+        *warnings[:2],
+        *(f"{ref}: {event.get('reason')}: {event.get('message', '')[:QUOTED]}" for event in events[-1:]),
+        last_words and f"{ref} logged: {last_words}",
+        *[each for each in (*graph.errors_logged_by(ref), *graph.errors_logged_about(ref)) if each.text != last_words][
+            :2
+        ],
+    ]
+    next_step = _look_at(ref)
+    if broken:
+        next_step = f"correct {broken[0].field} of {broken[0].holder}, or bring back what it refers to"
+    explains = sorted(trail | {ref}, key=str)
+    return cause(ref, summary, confidence, evidence if any(evidence) else [summary], [], next_step, explains)
+
+
+def _last_words(context: DiagnosisContext, obj: Json) -> str:
+    """The most telling line of a program that has stopped or is not ready, or "" if it has none."""
+    view, logs = context.view, context.evidence.logs
+    crashed = next((warning.container for warning in context.pod_warnings(obj, CRASH)), "")
+    said = logs.own_words(Ref.of(obj), crashed) if health_of(view, obj).is_degraded else None
+    return " ".join(said.text.split()) if said else ""
+
+
+def _look_at(ref: Ref) -> str:
+    return f"Pawl knows no repair for this: start with `kubectl -n {ref.namespace} describe {ref}`"
