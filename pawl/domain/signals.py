@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
-from itertools import groupby, pairwise, takewhile
+from itertools import groupby, pairwise, takewhile, zip_longest
 
 from pydantic import Field, field_validator
 
@@ -61,7 +61,7 @@ class Trend(Value):
         if latest.exceeds_limit and any(map(is_uneven, sides)):
             # Bursts too short or too small to be change points still leave clean scrapes between them.
             finer = cls.of_levels([scrape.exceeds_limit for scrape in episode], step).gaps
-            trend = trend.model_copy(update={"gaps": max(trend.gaps, finer)})
+            trend = trend.model_copy(update={"gaps": list(map(max, zip_longest(trend.gaps, finer, fillvalue=0.0)))})
         shares = [level.share for level in levels[first:] if level.exceeds_limit] or [latest.share]
         # While a fault spreads its share only climbs. That climb is not noise.
         while len(shares) > 1 and shares[0] < shares[1]:

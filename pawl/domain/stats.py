@@ -68,6 +68,17 @@ def evidence_of_change(before: RequestTotals, after: RequestTotals) -> float:
     return _log_marginal(before.total, before.failed) + _log_marginal(after.total, after.failed) - together
 
 
+def rate_has_risen(before: float, seconds_before: float, after: float, seconds_after: float) -> bool:
+    """Whether so many events in so many seconds are a higher rate than before, by more than chance.
+
+    At one rate, each event falls into the later stretch in proportion to its length.
+    """
+    events = RequestTotals(total=before + after, failed=after)
+    expected = seconds_after / (seconds_before + seconds_after)
+    evidence = _log_marginal(events.total, after) - events.log_likelihood(expected)
+    return events.share > expected and evidence >= SIGNIFICANT
+
+
 def change_points(scrapes: Sequence[RequestTotals]) -> list[int]:
     """The indexes at which the failure rate changed significantly, in order."""
     totals = [0, *accumulate(scrape.total for scrape in scrapes)]

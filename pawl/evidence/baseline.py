@@ -12,6 +12,7 @@ from pawl.domain.objects import Json, Ref, Value, epoch_seconds
 from pawl.domain.plans import DryRun, Write
 from pawl.domain.signals import OUTLAST, Reading, SignalBaseline, SignalKind, Trend
 from pawl.evidence.affected_signals import Reach, curable_signals
+from pawl.evidence.call_baseline import CallBaseline, Caller
 from pawl.evidence.capacity import Expectations, capacity_readings
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
@@ -37,6 +38,10 @@ class Baseline(Value):
     """The Services for which a check asks only whether anything listens."""
     least_time: float = 0
     """Seconds from the landing until a gain can be certain: the dependents' back-off, the scrapes and the hold."""
+    callers: list[Caller] = []
+    """The pod owners whose logs are followed."""
+    caveats: list[str] = []
+    """What their logs cannot show."""
 
     @property
     def readings(self) -> list[Reading]:
@@ -60,6 +65,11 @@ class Baseline(Value):
         others = [b.reading for b in self.baselines.values() if b.reading.alert and not b.own]
         return {r.key for r in others if not (r.subject in self.reach.changed if r.subject else r.counts_requests)}
 
+    def with_callers(self, calls: CallBaseline) -> "Baseline":
+        """This baseline, which was built with `calls.metrics`, plus what it takes to follow their logs."""
+        details = {"baselines": calls.applied_to(self.baselines), "callers": calls.callers, "caveats": calls.caveats}
+        return self.model_copy(update=details)
+
     def extended(self, other: "Baseline") -> "Baseline":
         """This baseline, plus what a further plan can affect and the symptoms that it could cure."""
         baselines = other.baselines | self.baselines
@@ -71,6 +81,7 @@ class Baseline(Value):
                 "expected": self.expected.joined(other.expected),
                 "reach": self.reach.joined(other.reach),
                 "doubtful_ports": [*self.doubtful_ports, *other.doubtful_ports],
+                "callers": list({caller.ref: caller for caller in (*other.callers, *self.callers)}.values()),
             }
         )
 

@@ -19,6 +19,7 @@ from pawl.evidence.collector import Collector
 from pawl.evidence.metrics import ALERT_LIST, Metrics, Telemetry
 from pawl.evidence.references import pod_subjects
 from pawl.evidence.workloads import WorkloadStatus, is_draining, status_of
+from pawl.transaction.call_sampler import CallSampler
 
 SLOW_ANSWER = 5
 """Seconds after which the API server counts as stalled, if that is also ten times its quickest answer."""
@@ -92,6 +93,8 @@ class Sampler:
         self.baselines, self.reach = dict(baseline.baselines), baseline.reach
         # An alert can name its workload through an autoscaler.
         self._kinds = [*baseline.expected.kinds, *(["HorizontalPodAutoscaler"] if collector.telemetry else [])]
+        callers = [(caller, self.baselines[caller.key].reading) for caller in baseline.callers]
+        self._calls = CallSampler(collector.kube, callers, time.time())
         self._looked_up: set[str] = set()
         self._last_busy = last_busy
         self.gap = ""
@@ -109,9 +112,11 @@ class Sampler:
         took = time.monotonic() - began
         readings = self._capacity(view, landed_at) if view else []
         if self._last_view.objects:
-            with ThreadPoolExecutor(1) as pool:
+            with ThreadPoolExecutor(2) as pool:
                 checking = pool.submit(self._checks)
-                readings += [*self._metrics(), *checking.result()]
+                following = pool.submit(lambda: self._calls.measure(view, self.changed_by_others) if view else [])
+                readings += [*self._metrics(), *checking.result(), *following.result()]
+            self.gap = self.gap or self._calls.gap
         stall = self._stalls.find(view, took, all_is_well=not any(reading.violated for reading in readings))
         return Measurement(view, {reading.key: reading for reading in readings}, stall)
 

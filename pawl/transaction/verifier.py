@@ -4,6 +4,7 @@ Before the first write, it takes the baseline and says whether a gain could be s
 samples into a verdict are in `pawl.domain.verdict`.
 """
 
+import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -26,6 +27,7 @@ from pawl.domain.verdict import (
 )
 from pawl.evidence.affected_signals import Reach
 from pawl.evidence.baseline import Baseline, baseline_for, doubtful_ports
+from pawl.evidence.call_baseline import read_call_baseline
 from pawl.evidence.checks import FOR_A_BASELINE
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
@@ -42,7 +44,7 @@ HOW_TO_MEASURE = (
 
 
 def take_baseline(ctx: ClusterContext, evidence: Evidence, preview: DryRun) -> Baseline:
-    """Reads the metrics and runs the checks that a change will be compared with."""
+    """Reads the metrics and logs, and runs the checks, that a change will be compared with."""
     collector, timing, view, reach = ctx.collector, ctx.config.timing, evidence.view, Reach.of(evidence, preview)
     metrics = Metrics()
     if telemetry := collector.telemetry:
@@ -50,7 +52,9 @@ def take_baseline(ctx: ClusterContext, evidence: Evidence, preview: DryRun) -> B
         metrics = telemetry.with_trends(view, metrics, evidence.own_work, timing.hold, of_all=True)
     services = [ref for ref in reach.changed if ref.kind == "Service"]
     checks = collector.check(view, FOR_A_BASELINE, services, doubtful_ports(view, reach, preview))
-    return baseline_for(evidence, metrics.including(checks), preview, timing)
+    calls = read_call_baseline(collector.kube, evidence, preview, time.time(), timing.deadline / 2)
+    metrics = metrics.including(checks).including(calls.metrics)
+    return baseline_for(evidence, metrics, preview, timing).with_callers(calls)
 
 
 def with_caveats(ctx: ClusterContext, evidence: Evidence, preview: DryRun, by_person: bool) -> DryRun:
@@ -85,6 +89,7 @@ def why_futile(baseline: Baseline, timing: Timing) -> str | None:
 
 
 def _caveats(baseline: Baseline, view: ClusterState, timing: Timing) -> Iterator[str]:
+    yield from baseline.caveats
     for key, base in baseline.baselines.items():
         if base.slow:
             yield f"{key} looks back too far to show a gain in time, and is watched only for harm"

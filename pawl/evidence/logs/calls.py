@@ -1,14 +1,17 @@
 """Counts the calls and requests that a log shows, and tells failures that keep on from noise."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import NamedTuple
+from zlib import crc32
 
 from pawl.domain.objects import Json, containers_of, dig
 from pawl.domain.signals import OUTLAST
 from pawl.domain.stats import SIGNIFICANT, RequestTotals, wilson_interval
-from pawl.evidence.logs.events import LogEvent
+from pawl.evidence.logs.events import LogEvent, template_of
 from pawl.evidence.logs.lines import Level
 
 TOLERATED = 0.1
@@ -24,38 +27,50 @@ REPEATS = 3
 _MONITORS = ("kube-probe", "prometheus", "pawl", "elb-healthchecker", "googlehc")
 
 
+class Served(NamedTuple):
+    at: float
+    route: str
+    """A checksum of the path without its numbers and ids."""
+    status: int
+
+
 @dataclass(frozen=True)
 class Calls:
     """The times, in order, at which a program logged a failed call or request, and work that it had done."""
 
     failed: Sequence[float] = ()
     worked: Sequence[float] = ()
+    """The requests that it served well or, without an access log, the ordinary event that it logs most."""
+    ordinary: Sequence[float] = ()
+    """The same, but with every ordinary event that recurs."""
+    served: Sequence[Served] = ()
 
     @classmethod
     def of(cls, events: Sequence[LogEvent], pod: Json) -> "Calls":
         """Counts one container's events. Probes and scrapes are left out, and so are a client's own errors."""
         probed = _probed_paths(pod)
-        served = [
-            (event.at, request.status)
+        served = sorted(
+            Served(event.at, f"{crc32(template_of(request.path).encode(errors='replace')):08x}", request.status)
             for event in events
             if (request := event.request)
             and not (request.agent.lower().startswith(_MONITORS) if request.agent else request.path in probed)
-        ]
-        others = [event for event in events if not event.request]
-        # One failed request is often logged twice: as an error, and in the access log.
-        failed = max(
-            [at for at, status in served if status >= 500], [e.at for e in others if e.is_failing_call], key=len
         )
-        worked = [at for at, status in served if status < 400] if served else _routine(others)
-        return cls(sorted(failed), sorted(worked))
+        others = [event for event in events if not event.request]
+        routines = [[each.at for each in served if each.status < 400]] if served else _routines(others)
+        failed = _once([each.at for each in served if each.status >= 500], [e.at for e in others if e.is_failing_call])
+        return cls(failed, sorted(max(routines, key=len, default=[])), sorted(chain(*routines)), served)
 
     @classmethod
     def pooled(cls, parts: Iterable["Calls"]) -> "Calls":
-        parts = list(parts)
-        return cls(sorted(at for p in parts for at in p.failed), sorted(at for p in parts for at in p.worked))
+        columns = zip(*((part.failed, part.worked, part.ordinary, part.served) for part in parts), strict=True)
+        return cls(*(sorted(chain(*column)) for column in columns))
 
-    def totals(self, since: float) -> RequestTotals:
-        failed, worked = (len(times) - bisect_right(times, since) for times in (self.failed, self.worked))
+    def after(self, since: float) -> "Calls":
+        failed, worked, ordinary = (t[bisect_right(t, since) :] for t in (self.failed, self.worked, self.ordinary))
+        return Calls(failed, worked, ordinary, [each for each in self.served if each.at > since])
+
+    def totals(self, since: float = -math.inf, until: float = math.inf) -> RequestTotals:
+        failed, worked = (bisect_right(t, until) - bisect_right(t, since) for t in (self.failed, self.worked))
         return RequestTotals(total=failed + worked, failed=failed, allowed=TOLERATED)
 
 
@@ -115,16 +130,22 @@ def _start_of_run(times: Sequence[float], silence: float) -> float:
     return next((b for b, a in pairwise(reversed(times)) if b - a > silence), times[0])
 
 
-def _routine(events: Sequence[LogEvent]) -> list[float]:
-    """When a program without an access log did its work: the times of the ordinary event that it logs most.
+def _once(requests: Sequence[float], errors: Sequence[float]) -> list[float]:
+    """A failed request is often logged as an error too, so in each few seconds only the more numerous kind counts."""
+    spans: dict[float, tuple[list[float], list[float]]] = {}
+    for kind, times in enumerate((requests, errors)):
+        for at in times:
+            spans.setdefault(at // LASTING, ([], []))[kind].append(at)
+    return sorted(at for kinds in spans.values() for at in max(kinds, key=len))
 
-    That has to recur over several seconds, which the lines of a start do not.
-    """
+
+def _routines(events: Sequence[LogEvent]) -> list[list[float]]:
+    """The times of each ordinary event that recurs over several seconds, which the lines of a start do not."""
     times: dict[str, list[float]] = {}
     for event in events:
         if not (event.is_failure or event.has_trace) and event.level in (None, Level.INFO):
             times.setdefault(event.template, []).append(event.at)
-    return max((each for each in times.values() if len(set(map(int, each))) >= REPEATS), key=len, default=[])
+    return [each for each in times.values() if len(set(map(int, each))) >= REPEATS]
 
 
 def _probed_paths(pod: Json) -> set[str]:

@@ -21,6 +21,8 @@ ONE_TRACE = 2
 _STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)) ?(.*)")
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
 _FRAME = re.compile(r'\s++(?:at \S|File "|from \S++:\d|\.\.\. \d++ |\S++\.go:\d)|goroutine \d++ \[')
+_WITHIN_A_TRACE = re.compile(r"[^\s(]++\(.*\)$|created by |\W++$")
+"""Go's functions, and the brace that closes a Node.js error's fields."""
 _TRACEBACK = "Traceback (most recent call last)"
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 _SOURCE = re.compile(r"(?:/|node:|file:)\S{1,300}:\d++$")
@@ -113,9 +115,9 @@ class _Lines:
             return text.startswith("Caused by: ") or not (self.has_trace or self.exceptions)
         if line.has_header:
             return bool(_DETAIL.search(text, 0, WORDS_READ))
-        # Where a program's ordinary lines are bare, one that follows a failure is no part of it.
-        is_open = self.first.endswith(":") or _SOURCE.match(self.first)
-        goes_on = self.line.has_header or self.has_trace or self.exceptions or is_open
+        # A bare line that follows a failure may be the program's ordinary output, so it needs a reason to belong.
+        is_open = self.line.level is Level.FATAL or self.first.endswith(":") or _SOURCE.match(self.first)
+        goes_on = is_open or (self.has_trace and _WITHIN_A_TRACE.match(text))
         is_one_message = goes_on and at - self.at <= ONE_WRITE and template_of(text) != template_of(self.first)
         return bool(is_one_message) or text.startswith(_CHAINED)
 

@@ -73,13 +73,17 @@ def choose_sources(view: ClusterState, near: Sequence[Ref] = ()) -> tuple[list[L
     return chosen, skipped
 
 
+def serving_pods(view: ClusterState, owner: Ref) -> list[Json]:
+    """An owner's serving pods, newest first."""
+    pods = view.pods_of(view.objects[owner]) if owner in view.objects else []
+    return sorted((pod for pod in pods if is_serving(pod, view.taken_at)), key=created_at, reverse=True)
+
+
 def serving_sources(view: ClusterState, owner: Ref, most_pods: int) -> list[LogSource]:
     """The running containers of an owner's serving pods, those of the newest pods first."""
-    pods = view.pods_of(view.objects[owner]) if owner in view.objects else []
-    serving = sorted((pod for pod in pods if is_serving(pod, view.taken_at)), key=created_at, reverse=True)
     return [
         LogSource(owner, pod, status["name"], is_serving=True)
-        for pod in serving[:most_pods]
+        for pod in serving_pods(view, owner)[:most_pods]
         for status in statuses_of(pod)
         if "running" in status.get("state", {})
     ]
