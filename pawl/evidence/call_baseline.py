@@ -22,6 +22,7 @@ from pawl.evidence.log_signals import calls_reading, uncovered_owners
 from pawl.evidence.logs.calls import LASTING, REPEATS, TOLERATED, WINDOWS, Calls, FailingCalls, failing_calls
 from pawl.evidence.logs.sources import ContainerLog, read_sources, serving_pods, serving_sources
 from pawl.evidence.metrics import Metrics
+from pawl.evidence.references import pod_subjects
 from pawl.tools.kube.client import KubeReader
 
 MOST_CALLERS = 8
@@ -202,7 +203,7 @@ def _usual_work(
     yield UsualWork(owner=ref, events=len(calls.after(now - seconds).ordinary), seconds=seconds)
     view, graph = evidence.view, evidence.dependencies
     path = dict.fromkeys([*sorted(graph.needs(ref), key=str), *sorted(graph.affected_by([ref]), key=str)])
-    owners = set(map(Ref.of, view.pod_owners)) - {ref}
+    owners = set(map(Ref.of, pod_subjects(view))) - {ref}
     for peer in [each for each in path if each in owners][:MOST_PEERS]:
         try:
             logs = _logs_of(kube, view, peer, PODS_OF_ANY_OTHER)

@@ -11,6 +11,8 @@ from pawl.evidence.logs.calls import TOLERATED, FailingCalls
 from pawl.evidence.logs.sources import MOST_LOGS
 from pawl.evidence.metrics import Metrics
 from pawl.evidence.pods import is_leaving, is_serving
+from pawl.evidence.reference_fields import subject_for
+from pawl.evidence.references import pod_subjects
 from pawl.tools.kube.client import KubeReader
 
 QUOTED = 200
@@ -55,7 +57,7 @@ def uncovered_owners(evidence: Evidence) -> list[Ref]:
         return []
     named, view = [ref for ref in subjects if ref], evidence.view
     covered = evidence.dependencies.needed_by(named) if named else set()
-    running = [owner for owner in view.pod_owners if not all(map(is_leaving, view.pods_of(owner)))]
+    running = [owner for owner in pod_subjects(view) if not all(map(is_leaving, view.pods_of(owner)))]
     return [ref for ref in map(Ref.of, running) if ref not in covered]
 
 
@@ -93,7 +95,7 @@ def _near_trouble(evidence: Evidence) -> list[Ref]:
     """The objects that fail, then what they depend on, and then what depends on them."""
     view, graph = evidence.view, evidence.dependencies
     down = [pod for pod in view.all("Pod") if not (is_leaving(pod) or is_serving(pod, view.taken_at))]
-    failing = {Ref.of(view.top_owner(pod)) for pod in down}
+    failing = {Ref.of(subject_for(view, pod)) for pod in down}
     failing |= {reading.subject for reading in evidence.metric_symptoms if reading.subject}
     groups = (failing, graph.needed_by(failing), graph.affected_by(failing)) if failing else ()
     return list(dict.fromkeys(ref for group in groups for ref in sorted(group, key=str)))

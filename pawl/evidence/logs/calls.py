@@ -58,7 +58,8 @@ class Calls:
         others = [event for event in events if not event.request]
         routines = [[each.at for each in served if each.status < 400]] if served else _routines(others)
         failed = _once([each.at for each in served if each.status >= 500], [e.at for e in others if e.is_failing_call])
-        return cls(failed, sorted(max(routines, key=len, default=[])), sorted(chain(*routines)), served)
+        most = max(routines or [[]], key=len)
+        return cls(failed, sorted(most), sorted(chain(*routines)), served)
 
     @classmethod
     def pooled(cls, parts: Iterable["Calls"]) -> "Calls":

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pawl.domain.errors import ClusterError
-from pawl.domain.objects import Json, Ref, dig, epoch_seconds
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig, epoch_seconds
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.logs.events import LogEvent, events_in
 from pawl.evidence.pods import created_at, is_leaving, is_serving, statuses_of
+from pawl.evidence.reference_fields import subject_for
+from pawl.evidence.references import pod_subjects
 from pawl.evidence.workloads import failed_pods_of
 from pawl.tools.kube.client import KubeReader
 
@@ -65,7 +67,7 @@ def choose_sources(view: ClusterState, near: Sequence[Ref] = ()) -> tuple[list[L
 
     chosen: list[LogSource] = []
     skipped: list[Ref] = []
-    for sources in sorted(filter(None, (list(_sources_of(view, o)) for o in view.pod_owners)), key=urgency):
+    for sources in sorted(filter(None, (list(_sources_of(view, o)) for o in pod_subjects(view))), key=urgency):
         if len(chosen) < MOST_LOGS:
             chosen += sources
         else:
@@ -75,7 +77,7 @@ def choose_sources(view: ClusterState, near: Sequence[Ref] = ()) -> tuple[list[L
 
 def serving_pods(view: ClusterState, owner: Ref) -> list[Json]:
     """An owner's serving pods, newest first."""
-    pods = view.pods_of(view.objects[owner]) if owner in view.objects else []
+    pods = _own_pods(view, view.objects[owner]) if owner in view.objects else []
     return sorted((pod for pod in pods if is_serving(pod, view.taken_at)), key=created_at, reverse=True)
 
 
@@ -120,6 +122,12 @@ def read_sources(
     return logs
 
 
+def _own_pods(view: ClusterState, owner: Json) -> list[Json]:
+    """An operator's resource answers only for the pods that none of its workloads or Jobs does."""
+    pods = view.pods_of(owner)
+    return pods if owner["kind"] in WORKLOAD_KINDS else [pod for pod in pods if subject_for(view, pod) is owner]
+
+
 def _sources_of(view: ClusterState, owner: Json) -> Iterator[LogSource]:
     now = view.taken_at
     for pod in _sample(view, owner):
@@ -131,7 +139,7 @@ def _sources_of(view: ClusterState, owner: Json) -> Iterator[LogSource]:
 
 def _sample(view: ClusterState, owner: Json) -> list[Json]:
     """The newest failing pods, and at least one that serves, whose log shows what is usual."""
-    live = sorted((pod for pod in view.pods_of(owner) if not is_leaving(pod)), key=created_at, reverse=True)
+    live = sorted((pod for pod in _own_pods(view, owner) if not is_leaving(pod)), key=created_at, reverse=True)
     serving = [pod for pod in live if is_serving(pod, view.taken_at)]
     failing = [*(pod for pod in live if not is_serving(pod, view.taken_at)), *failed_pods_of(view, owner)]
     failing = failing[:PODS_PER_OWNER]
