@@ -8,6 +8,7 @@ from pawl.domain.signals import Reading, SignalKind, Weights, severity
 from pawl.domain.states import Outcome
 from pawl.domain.verdict import looks_cured
 from pawl.evidence.capacity import capacity_readings
+from pawl.evidence.coverage import can_be_judged, coverage_of, gaps_in
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.expectations import expectations
 from pawl.evidence.workloads import recovers_by_itself, status_of
@@ -20,9 +21,14 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) ->
     fault, which is then not taken for a symptom.
     """
     view = evidence.view
-    readings = [*evidence.metrics.readings.values(), *capacity_readings(view, expectations(evidence))]
+    capacity = capacity_readings(view, expectations(evidence))
+    readings = [*evidence.metrics.readings.values(), *(r for r in capacity if can_be_judged(view, r.subject))]
     statuses = {Ref.of(workload): status_of(view, workload) for workload in view.workloads}
-    starting = {ref: status for ref, status in statuses.items() if status.rolling and not status.problems}
+    starting = {
+        ref: status
+        for ref, status in statuses.items()
+        if status.rolling and not status.problems and can_be_judged(view, ref)
+    }
     # An alert on the same requests may have fired only since, at the end of its `for`.
     lingering = [r for r in readings if r.violated and r.interval and (r.key in cured or (cured and r.requests))]
     echoes = [r for r in lingering if (evidence.is_fading(r) if r.requests else looks_cured(r))]
@@ -46,7 +52,7 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) ->
         *blind,
         *(f"{echo.key} is within its limit since the repair, and its window has yet to catch up" for echo in echoes),
         *(f"{ref} is rolling out" for ref in starting),
-        *([] if view.workloads else [f"the namespace {view.namespace} has no Deployment, StatefulSet or DaemonSet"]),
+        *([] if view.pod_owners or blind else [f"the namespace {view.namespace} has no workload or pod"]),
     ]
     return Detection(
         outcome=Outcome.UNHEALTHY if symptoms else Outcome.UNKNOWN if blind else Outcome.HEALTHY,
@@ -54,6 +60,7 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) ->
         symptoms=symptoms,
         passing=bool(symptoms or starting) and all(map(is_passing, symptoms)),
         notes=notes,
+        coverage=coverage_of(evidence),
     )
 
 
@@ -65,8 +72,9 @@ def needs_more_requests(evidence: Evidence, found: Detection, seconds: float) ->
 
 
 def missing_data_notes(evidence: Evidence) -> list[str]:
-    """A note for each signal that has no data, and so keeps the namespace from being called healthy."""
-    return [
+    """A note for each core kind or signal that cannot be read, and so keeps the namespace from being healthy."""
+    unread = [f"{gap}, and what was not examined is not healthy" for gap in gaps_in(evidence.view) if gap.bars_health]
+    return unread + [
         f"{_what_is_missing(reading)}, and missing data is not health"
         for reading in evidence.metrics.readings.values()
         if reading.value is None and (reading.kind is SignalKind.SLO or not reading.alert)

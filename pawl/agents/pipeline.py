@@ -15,6 +15,7 @@ from pawl.agents.incident_scope import IncidentScope
 from pawl.agents.llm import loop
 from pawl.agents.llm.session import ModelSession
 from pawl.agents.mitigation import further_plan, join_plans
+from pawl.agents.neighbours import with_causes_elsewhere
 from pawl.config import ModelConfig
 from pawl.domain.cases import PastIncident, RunKind
 from pawl.domain.conversation import Advice, ModelTask
@@ -91,10 +92,16 @@ def diagnose(evidence: Evidence, found: Detection, priors: Priors | None = None)
     precedents = memory.with_shared_symptoms(priors.precedents, symptoms)
     trusted = [each for each in precedents if each.kind in (RunKind.REAL, priors.kind)]
     causes = memory.weigh_causes(trusted, diagnosis.diagnose(evidence, symptoms), evidence.view)
+    causes = with_causes_elsewhere(evidence, causes, _causes_among)
     if priors.scope:
         causes = priors.scope.own_causes(causes, symptoms)
     hint = hint_of(priors.steering, evidence, symptoms, causes)
     return Analysis(evidence, found, apply_steering(priors.steering, evidence, symptoms, causes), precedents, hint)
+
+
+def _causes_among(evidence: Evidence, subjects: Collection[Ref]) -> list[Cause]:
+    symptoms = [symptom for symptom in detect(evidence, Weights()).symptoms if symptom.subject in subjects]
+    return diagnosis.diagnose(evidence, symptoms) if symptoms else []
 
 
 def may_be_a_blip(evidence: Evidence, found: Detection) -> bool:

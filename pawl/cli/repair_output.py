@@ -104,6 +104,8 @@ def _report_lines(report: ReportView) -> Iterator[Text]:
             yield from _indented(iter(lines))
         if more.get(title, 0) > 0:
             yield plain(f"  and {more[title]} more: --json has all")
+    if report.coverage.summary:
+        yield plain(f"\n{report.coverage.summary}", "dim")
     where = ", ".join(filter(None, [report.namespace, report.incident]))
     details = (f" ({where})" if where else "") + (f": {report.reason}" if report.reason else "")
     yield plain("\n") + state(report.outcome) + plain(details)

@@ -62,7 +62,7 @@ class Coverage(Value):
             *(["pods' logs"] if self.logs else []),
             *([f"{self.signals} SLOs, alerts or checks"] if self.signals else []),
         ]
-        return f"examined {', '.join(parts)}"
+        return f"Examined {', '.join(parts)}."
 
     @classmethod
     def merged(cls, parts: Sequence["Coverage"]) -> "Coverage":

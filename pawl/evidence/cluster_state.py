@@ -1,18 +1,15 @@
 """A namespace's Kubernetes objects at one moment, and how they are listed."""
 
-import pickle
 import time
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from itertools import groupby
 from typing import TypeVar
 
 from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, controller_of, dig, group_kind_of, labels_of, name_of
-from pawl.tools.kube.client import KubeReader, retried
+from pawl.tools.kube.client import KubeReader
 from pawl.tools.kube.resources import checked_name
 
 HEALTH_KINDS = (*WORKLOAD_KINDS, "ReplicaSet", "Pod", "Service", "Job", "CronJob")
@@ -49,6 +46,14 @@ class NodeLoad:
     """The sum of the requests of its pods, in every namespace."""
     used: Mapping[str, float]
     """From metrics.k8s.io."""
+
+    def __str__(self) -> str:
+        def describe(resource: str, unit: str, size: int) -> str:
+            figures = {"allocatable": self.allocatable, "requested": self.requested, "in use": self.used}
+            known = [f"{of[resource] / size:.1f} {label}" for label, of in figures.items() if resource in of]
+            return f"{unit}: {', '.join(known) or 'not known'}"
+
+        return f"{describe('cpu', 'cores', 1)}; {describe('memory', 'GiB of memory', 2**30)}"
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,9 @@ class ClusterState:
     def owner_of(self, obj: Json) -> Json | None:
         """The object's controller, if that is in the namespace and was read. A static pod's node is none."""
         owner = controller_of(obj)
+        if owner and owner["kind"] == "ReplicaSet" and "ReplicaSet" in self.forbidden:
+            # A Deployment names each ReplicaSet after itself and the hash with which it labels the pods.
+            return self.find("Deployment", owner["name"].removesuffix(f"-{labels_of(obj).get('pod-template-hash')}"))
         return self._by_uid.get(owner["uid"]) if owner else None
 
     def owners_of(self, obj: Json) -> list[Json]:
@@ -344,32 +352,3 @@ def is_gone(kube: KubeReader, namespace: str) -> bool:
             return False
         raise
     return found is None or "deletionTimestamp" in found["metadata"]
-
-
-class ClusterSurvey:
-    """Every namespace's workloads, pods and Services, read with one cluster-wide list per kind.
-
-    That is enough to tell that a namespace is healthy. The objects are kept compressed, since as dictionaries they take
-    several times the size of their JSON.
-    """
-
-    def __init__(self, kube: KubeReader) -> None:
-        self._taken_at = time.time()
-        with ThreadPoolExecutor(len(HEALTH_KINDS)) as pool:
-            self._packed = list(pool.map(lambda kind: _packed_by_namespace(kube, kind), HEALTH_KINDS))
-            allowed = zip(EVIDENCE_KINDS, pool.map(kube.may_list, EVIDENCE_KINDS), strict=True)
-            self._forbidden = frozenset(kind for kind, may in allowed if not may)
-
-    def view_of(self, namespace: str) -> ClusterState:
-        packs = (pack for kind in self._packed for pack in kind.get(namespace, []))
-        objects = {Ref.of(obj): obj for pack in packs for obj in pickle.loads(zlib.decompress(pack))}
-        return ClusterState(namespace, objects, self._taken_at, self._forbidden)
-
-
-@retried
-def _packed_by_namespace(kube: KubeReader, kind: str) -> dict[str, list[bytes]]:
-    packed: dict[str, list[bytes]] = {}
-    for page in kube.pages(kind):
-        for namespace, objects in groupby(page, key=lambda obj: obj["metadata"]["namespace"]):
-            packed.setdefault(namespace, []).append(zlib.compress(pickle.dumps(list(objects)), level=1))
-    return packed

@@ -1,73 +1,41 @@
-"""The collector: gathers a namespace's evidence, with clients that cannot write.
-
-Nodes, volumes and policies can also keep its pods from working, and are read only when something points to them.
-"""
+"""The collector: gathers a namespace's evidence, with clients that cannot write."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from pawl.config import Config
-from pawl.domain.errors import ClusterError, TelemetryError
-from pawl.domain.objects import Json, Ref, dig
+from pawl.domain.errors import TelemetryError
+from pawl.domain.objects import Ref, dig, name_of
 from pawl.evidence.checks import FOR_A_BASELINE, FOR_AN_INVESTIGATION, Checks, read_checks
 from pawl.evidence.cluster_state import ClusterState, read_cluster_state
+from pawl.evidence.coverage import gaps_in, gaps_of_neighbours
 from pawl.evidence.dependencies import TracedCall, read_calls
 from pawl.evidence.error_rates import ErrorRate, read_error_rates
 from pawl.evidence.evidence import Evidence
+from pawl.evidence.health import looks_suspect
 from pawl.evidence.history import History, OwnWork
-from pawl.evidence.logs import AUTH_FAILURE, UNANSWERED, Logs, read_logs
+from pawl.evidence.log_signals import needs_logs, with_logs
+from pawl.evidence.logs import AUTH_FAILURE
 from pawl.evidence.metrics import ActiveSignals, Metrics, Telemetry
-from pawl.evidence.networking import mismatched_ports, routes_to_pods, serving_behind
-from pawl.evidence.pods import is_serving
+from pawl.evidence.neighbours import with_neighbours
+from pawl.evidence.networking import mismatched_ports
+from pawl.evidence.pods import statuses_of
+from pawl.evidence.related_objects import (
+    targets_of_health,
+    with_missing_secrets,
+    with_related_objects,
+    with_secrets,
+    with_targets,
+)
 from pawl.evidence.signal_queries import SignalQuery
-from pawl.evidence.workloads import status_of
 from pawl.tools.jaeger import Jaeger
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.prometheus import Prometheus
 
-MAX_NODES = 12
-WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
-
-
-def with_related_objects(kube: KubeReader, view: ClusterState, logs: Logs) -> ClusterState:
-    """Adds the nodes in use, and any volumes, webhooks, RoleBindings or NetworkPolicies that a failure points to."""
-    unplaced = any(not pod["spec"].get("nodeName") for pod in view.all("Pod"))
-    unbound = any(dig(claim, "status", "phase") != "Bound" for claim in view.all("PersistentVolumeClaim"))
-    refusals = " ".join(e.get("message", "") for e in view.all("Event") if e.get("reason") == "FailedCreate")
-    kinds = [
-        *(["Node"] if unplaced else []),
-        *(["PersistentVolume", "StorageClass"] if unbound else []),
-        *(WEBHOOK_KINDS if re.search(r"\bwebhook\b", refusals) else []),
-        *(["RoleBinding"] if any("system:serviceaccount:" in c.text for c in logs.log_patterns) else []),
-        *(["NetworkPolicy"] if any(UNANSWERED.search(c.text) for c in logs.log_patterns) else []),
-    ]
-    view = view.including(_nodes_in_use(kube, view))
-    if not kinds:
-        return view
-    outside = read_cluster_state(kube, view.namespace, kinds)
-    return view.joined(outside)
-
-
-def _nodes_in_use(kube: KubeReader, view: ClusterState) -> list[Json]:
-    """The nodes of the namespace's pods, those of failing pods first."""
-
-    def get_if_allowed(name: str) -> Json | None:
-        try:
-            return kube.get(Ref(kind="Node", name=name))
-        except ClusterError as error:
-            if error.status == 403:
-                return None  # The pods' own events still show a failing node.
-            raise
-
-    pods = sorted(view.all("Pod"), key=lambda pod: is_serving(pod, view.taken_at))
-    names = list(dict.fromkeys(filter(None, (pod["spec"].get("nodeName") for pod in pods))))
-    with ThreadPoolExecutor(4) as pool:
-        return list(filter(None, pool.map(get_if_allowed, names[:MAX_NODES])))
-
-
 PAST_SAMPLES = 3
+_ABOUT_A_SECRET = re.compile(r"\bsecret\b", re.IGNORECASE)
 NO_PROMETHEUS = (
     "no Prometheus or check is configured, so only Kubernetes state is judged: failing requests can go unseen"
 )
@@ -88,40 +56,24 @@ class Collector:
     def gather(
         self, namespace: str, history: History | None = None, not_before: float = 0, own_work: OwnWork | None = None
     ) -> Evidence:
-        """Reads the objects, metrics and checks, and if anything looks wrong, the logs, traces and nodes too.
+        """Reads the objects, metrics, checks and logs. If anything looks wrong, it reads along the references too.
 
         Metrics from `not_before` and earlier show an earlier change's effects, and are left out of the past.
         """
-        view = read_cluster_state(self.kube, namespace)
-        notes = _not_allowed(view.forbidden)
-        runbooks = [runbook for runbook in self.config.runbooks if runbook.namespace == namespace]
-        evidence = Evidence(
-            view, history=history or History(), notes=notes, runbooks=runbooks, own_work=own_work or OwnWork()
-        )
-        if self.telemetry:
-            metrics = self.telemetry.read(view, confirm=True)
-            if any(r.alert and r.violated and not (r.subject or r.counts_requests) for r in metrics.readings.values()):
-                # The alert may be about a Job, and only the Job itself says for certain when it failed.
-                metrics = self.telemetry.read(
-                    view.including(read_cluster_state(self.kube, namespace, ["Job"]).all("Job")), confirm=True
-                )
-            metrics = self.telemetry.with_trends(view, metrics, evidence.own_work, self.config.timing.hold, False)
-            notes += metrics.notes
-            evidence = replace(evidence, metrics=metrics, past=_past(self.telemetry, view, metrics, not_before))
-            evidence = _with_onset(self.telemetry, evidence)
-        elif namespace not in self._checked:
-            notes.append(NO_PROMETHEUS)
-        evidence = self._with_checks(evidence)
-        if not evidence.metric_symptoms and not looks_suspect(view):
-            return evidence
-        with ThreadPoolExecutor(2) as pool:
-            rating, tracing = pool.submit(self._error_rates, evidence), pool.submit(self._calls, view)
-            logs = read_logs(self.kube, view, evidence.onset, [r.symptom.log for r in runbooks if r.symptom.log])
-            wider = with_related_objects(self.kube, view, logs)
-            (rates, unrated), (calls, untraced) = rating.result(), tracing.result()
-        notes = [*evidence.notes, *_not_allowed(wider.forbidden - view.forbidden), *logs.gaps, *unrated, *untraced]
-        evidence = replace(evidence, view=wider, logs=logs, error_rates=rates, calls=calls, notes=notes)
-        return self.with_secret_times(evidence, on_a_lead=any(AUTH_FAILURE.search(c.text) for c in logs.log_patterns))
+        return self.gather_for(read_cluster_state(self.kube, namespace), history, not_before, own_work)
+
+    def gather_for(
+        self, view: ClusterState, history: History | None = None, not_before: float = 0, own_work: OwnWork | None = None
+    ) -> Evidence:
+        """Like `gather`, for a namespace whose objects have just been listed."""
+        evidence = Evidence(view, history=history or History(), own_work=own_work or OwnWork())
+        evidence = self._with_signals(evidence, not_before)
+        is_suspect = bool(evidence.metric_symptoms) or looks_suspect(evidence.view)
+        if is_suspect or needs_logs(evidence):
+            evidence = with_logs(self.kube, evidence)
+        if is_suspect or evidence.metric_symptoms:
+            evidence = with_neighbours(self.kube, self._with_clues(evidence), self._gather_neighbour)
+        return _with_gaps_noted(evidence)
 
     def active_signals(self) -> ActiveSignals:
         """The namespaces whose signals need reading: where Prometheus shows something, or a check is declared."""
@@ -140,23 +92,52 @@ class Collector:
         return declared.including(inferred)
 
     def evidence_if_healthy(self, view: ClusterState, active_signals: ActiveSignals) -> Evidence | None:
-        """The evidence of a namespace that is plainly healthy, with no further request. Otherwise None."""
-        if active_signals.concern(view) or looks_suspect(view):
+        """The evidence of a namespace whose objects and signals show no trouble, without its logs. Otherwise None."""
+        if active_signals.concern(view) or looks_suspect(view := self._with_targets_of_health(view)):
             return None
-        return Evidence(view, notes=[*_not_allowed(view.forbidden), *([] if self.telemetry else [NO_PROMETHEUS])])
+        return _with_gaps_noted(Evidence(view, notes=[] if self.telemetry else [NO_PROMETHEUS]))
 
     def with_secret_times(self, evidence: Evidence, on_a_lead: bool = False) -> Evidence:
+        """Adds the Secrets' outlines, and when each was last written, if the configuration and RBAC allow it."""
         wanted = on_a_lead if self.config.secret_times is None else self.config.secret_times
-        if not wanted or evidence.secret_times is not None:
+        view = evidence.view
+        if not wanted or evidence.secret_times is not None or "Secret" in view.forbidden:
             return evidence
-        try:
-            secrets = self.kube.secret_outlines(evidence.view.namespace)
-            times = {each["metadata"]["name"]: each["metadata"]["lastWritten"] for each in secrets}
-            return replace(evidence, secret_times=times)
-        except ClusterError as error:
-            if error.status != 403:
-                raise
-            return replace(evidence, notes=list(dict.fromkeys([*evidence.notes, *_not_allowed({"Secret"})])))
+        view = view if "Secret" in (view.listed or ()) else with_secrets(self.kube, view)
+        times = {name_of(secret): secret["metadata"]["lastWritten"] for secret in view.all("Secret")}
+        return _with_gaps_noted(replace(evidence, view=view, secret_times=times if view.was_read("Secret") else None))
+
+    def _gather_neighbour(self, namespace: str) -> Evidence:
+        evidence = self._with_signals(Evidence(read_cluster_state(self.kube, namespace)), not_before=0)
+        return self._with_clues(with_logs(self.kube, evidence))
+
+    def _with_targets_of_health(self, view: ClusterState) -> ClusterState:
+        targets = targets_of_health(view)
+        view = with_targets(self.kube, view, targets)
+        return view if self.config.secret_times is False else with_missing_secrets(self.kube, view, targets)
+
+    def _with_signals(self, evidence: Evidence, not_before: float) -> Evidence:
+        view = self._with_targets_of_health(evidence.view)
+        runbooks = [runbook for runbook in self.config.runbooks if runbook.namespace == view.namespace]
+        evidence = replace(evidence, view=view, runbooks=runbooks)
+        if self.telemetry:
+            metrics = self.telemetry.read(view, confirm=True)
+            metrics = self.telemetry.with_trends(view, metrics, evidence.own_work, self.config.timing.hold, False)
+            past = _past(self.telemetry, view, metrics, not_before)
+            evidence = _with_onset(self.telemetry, replace(evidence, metrics=metrics, past=past, notes=metrics.notes))
+        elif view.namespace not in self._checked:
+            evidence = replace(evidence, notes=[NO_PROMETHEUS])
+        return self._with_checks(evidence)
+
+    def _with_clues(self, evidence: Evidence) -> Evidence:
+        """Adds what only a diagnosis needs: error rates, traces, and the objects that the namespace refers to."""
+        with ThreadPoolExecutor(2) as pool:
+            rating, tracing = pool.submit(self._error_rates, evidence), pool.submit(self._calls, evidence.view)
+            wider = with_related_objects(self.kube, evidence.view, evidence.logs)
+            (rates, unrated), (calls, untraced) = rating.result(), tracing.result()
+        notes = [*evidence.notes, *unrated, *untraced]
+        evidence = replace(evidence, view=wider, error_rates=rates, calls=calls, notes=notes)
+        return self.with_secret_times(evidence, on_a_lead=_points_to_a_secret(evidence))
 
     @property
     def _checked(self) -> set[str]:
@@ -189,8 +170,21 @@ class Collector:
             return [], [f"could not read traces: {error}"]
 
 
-def _not_allowed(kinds: Collection[str]) -> list[str]:
-    return [f"not allowed to list: {', '.join(sorted(kinds))}"] if kinds else []
+def _with_gaps_noted(evidence: Evidence) -> Evidence:
+    """Notes what was not examined. Detection notes what bars health, and the logs have notes of their own."""
+    gaps = [*gaps_in(evidence.view), *evidence.gaps, *gaps_of_neighbours(evidence)]
+    notes = [*(str(gap) for gap in gaps if not gap.bars_health), *evidence.notes]
+    return replace(evidence, notes=list(dict.fromkeys(notes)))
+
+
+def _points_to_a_secret(evidence: Evidence) -> bool:
+    """Whether a log says that a login was refused, or a container cannot start for want of a Secret or its key."""
+    view = evidence.view
+    waiting = [pod for pod in view.all("Pod") if dig(pod, "status", "phase") == "Pending"]
+    said = [dig(status, "state", "waiting", "message", default="") for pod in waiting for status in statuses_of(pod)]
+    said += [event.get("message", "") for pod in waiting for event in view.events_of(pod)]
+    is_refused = any(AUTH_FAILURE.search(pattern.text) for pattern in evidence.logs.log_patterns)
+    return is_refused or any(_ABOUT_A_SECRET.search(message) for message in said)
 
 
 def _longest_interval(telemetry: Telemetry, metrics: Metrics) -> float:
@@ -241,13 +235,3 @@ def _with_onset(telemetry: Telemetry, evidence: Evidence) -> Evidence:
         )
     except TelemetryError as error:
         return replace(evidence, notes=[*evidence.notes, f"could not tell when the symptoms began: {error}"])
-
-
-def looks_suspect(view: ClusterState) -> bool:
-    """Whether Kubernetes state alone shows a workload or Service that may be failing."""
-    services = [service for service in view.all("Service") if routes_to_pods(service)]
-    if any(not serving_behind(view, service) or mismatched_ports(view, service) for service in services):
-        return True
-    return any(
-        status.problems or status.serving < status.wanted for status in (status_of(view, w) for w in view.workloads)
-    )

@@ -1,12 +1,13 @@
 """`Evidence`: everything that is collected about a namespace before any agent reasons about it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from pawl.config import RunbookConfig
 from pawl.domain.credentials.names import CredentialVariables, credential_variables
 from pawl.domain.objects import Ref
+from pawl.domain.reports import Gap
 from pawl.domain.signals import Reading, SignalKind, is_fading
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.dependencies import Dependencies, TracedCall
@@ -14,6 +15,20 @@ from pawl.evidence.error_rates import ErrorRate
 from pawl.evidence.history import History, OwnWork
 from pawl.evidence.logs import Logs
 from pawl.evidence.metrics import Metrics
+
+
+@dataclass(frozen=True)
+class OutwardReference:
+    """An object's dependency on one in another namespace."""
+
+    source: Ref
+    target: Ref
+    how: str
+    """The field that names the target. Empty if only a log does."""
+    is_certain: bool = True
+    """False for a name that could also be a host outside the cluster."""
+    failures: tuple[str, ...] = ()
+    """What is logged here about calls to the target that fail."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +56,17 @@ class Evidence:
     """The Services that answer at a target port which their pods do not declare."""
     neighbours: dict[str, "Evidence"] = field(default_factory=dict)
     """The other namespaces on a failing path, however many hops away. Their own `neighbours` are empty."""
+    outward: Sequence[OutwardReference] = ()
+    """The references on a failing path that lead into one of those namespaces."""
+    called_from_outside: Mapping[Ref, Ref] = field(default_factory=dict)
+    """In a neighbour, the objects to which such a reference leads, each with one object that depends on it."""
+    gaps: Sequence[Gap] = ()
+    """What was not examined, apart from the kinds and logs that `view` and `logs` account for."""
 
     @cached_property
     def dependencies(self) -> Dependencies:
-        return Dependencies(self.view, self.logs, self.calls)
+        views = {namespace: evidence.view for namespace, evidence in self.neighbours.items()}
+        return Dependencies(self.view, self.logs, self.calls, views)
 
     @cached_property
     def credential_variables(self) -> CredentialVariables:

@@ -114,4 +114,5 @@ def report_of(session: RunSession, state: Investigation) -> Report:
         usage=state.advice.usage,
         kind=session.kind,
         past_cases=state.past_cases,
+        coverage=state.detection.coverage,
     )

@@ -1,17 +1,19 @@
 """Detects and diagnoses, with no database and no client that could write."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from pawl.agents import pipeline
 from pawl.domain.conversation import Usage
-from pawl.domain.errors import ClusterError
 from pawl.domain.objects import name_of
-from pawl.domain.reports import Report, rank_causes
+from pawl.domain.reports import Coverage, Detection, Gap, Report, rank_causes
 from pawl.domain.states import Outcome
-from pawl.evidence.cluster_state import ClusterSurvey, namespace_uid
+from pawl.evidence.cluster_state import namespace_uid, read_cluster_state
 from pawl.evidence.collector import Collector
+from pawl.evidence.coverage import coverage_of
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.managed_by import open_transaction_in
+from pawl.evidence.survey import ClusterSurvey
 from pawl.service.options import Options
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.kube.connection import load_credentials
@@ -28,15 +30,7 @@ def diagnose(options: Options, namespace: str | None) -> Report:
     if namespace is not None:
         namespace_uid(collector.kube, namespace)
         return _examine(collector, model, collector.gather(namespace))
-    reports = _examine_all(collector, model)
-    return Report(
-        outcome=min((report.outcome for report in reports), key=WORST_FIRST.index, default=Outcome.UNKNOWN),
-        severity=round(sum(report.severity for report in reports), 2),
-        symptoms=[s.model_copy(update={"summary": f"{r.namespace}: {s.summary}"}) for r in reports for s in r.symptoms],
-        causes=rank_causes([cause for report in reports for cause in report.causes]),
-        notes=list(dict.fromkeys(note for report in reports for note in report.notes)),
-        usage=sum((report.usage for report in reports), Usage()),
-    )
+    return _examine_all(collector, model)
 
 
 def collector_for(options: Options) -> Collector:
@@ -44,42 +38,61 @@ def collector_for(options: Options) -> Collector:
     return Collector(KubeReader(load_credentials(options.context)), config)
 
 
-def _examine_all(collector: Collector, model: ChatModel | None) -> list[Report]:
-    """Diagnoses every namespace. One cluster-wide listing clears most, and the rest are each read in full."""
-    namespaces = list(map(name_of, collector.kube.list_all("Namespace")))
-    survey, active_signals = _survey(collector.kube), collector.active_signals()
-    refused: list[str] = []
+def _examine_all(collector: Collector, model: ChatModel | None) -> Report:
+    """Diagnoses every namespace, from one cluster-wide list of each kind where Pawl has the right to that."""
+    kube = collector.kube
+    namespaces = list(map(name_of, kube.list_all("Namespace")))
+    survey, active_signals = ClusterSurvey(kube), collector.active_signals()
+    with_logs = survey.within_log_budget(namespaces)
+    without_logs: list[str] = []
 
-    def examine(namespace: str) -> Report:
-        try:
-            glance = collector.evidence_if_healthy(survey.view_of(namespace), active_signals) if survey else None
-            return _examine(collector, model, glance or collector.gather(namespace), one_of_many=True)
-        except ClusterError as error:
-            if error.status != 403:
-                raise
-            refused.append(namespace)
-            return Report(namespace=namespace, outcome=Outcome.UNKNOWN)
+    def gather(namespace: str) -> Evidence:
+        if not survey.has_core_kinds:
+            return collector.gather(namespace)
+        view = survey.view_of(namespace)
+        if view.forbidden and namespace in with_logs:  # A role in the namespace may allow more.
+            view = view.joined(read_cluster_state(kube, namespace, sorted(view.forbidden)))
+        if survey.is_most_of_the_cluster(namespace):
+            return collector.gather_for(view)
+        glance = collector.evidence_if_healthy(view, active_signals)
+        if glance is None:
+            # The survey's lists lie some way apart in time, so a rollout can look like a fault in them.
+            return collector.gather_for(view.joined(read_cluster_state(kube, namespace, survey.kinds_in(namespace))))
+        if namespace not in with_logs:
+            without_logs.append(namespace)
+        return collector.gather_for(glance.view) if namespace in with_logs and view.all("Pod") else glance
 
     with ThreadPoolExecutor(CONCURRENCY) as pool:
-        reports = list(pool.map(examine, namespaces))
-    if refused:
-        note = f"not allowed to list the workloads, pods or Services of {a_few_of(sorted(refused))}"
-        reports.append(Report(outcome=Outcome.UNKNOWN, notes=[note]))
-    return reports
+        reports = list(pool.map(lambda name: _examine(collector, model, gather(name), one_of_many=True), namespaces))
+    return _together(reports, sorted(without_logs))
 
 
-def _survey(kube: KubeReader) -> ClusterSurvey | None:
-    """Lists the whole cluster at once. None if Pawl has rights only inside namespaces."""
-    try:
-        return ClusterSurvey(kube)
-    except ClusterError as error:
-        if error.status != 403:
-            raise
-        return None
+def _together(reports: list[Report], without_logs: list[str]) -> Report:
+    """One report for the cluster. A fault that several namespaces feel is named once, as its own namespace sees it."""
+    unread = sorted(report.namespace for report in reports if report.coverage.why_unknown)
+    gaps = [
+        Gap(what=without_logs, why="there are too many pods to read the logs of every namespace. Use -n for"),
+        Gap(what=unread, why="not allowed to list some workloads, pods or Services in", bars_health=True),
+    ]
+    gaps = [gap for gap in gaps if gap.what]
+    own = [cause for report in reports for cause in report.causes if cause.namespace in ("", report.namespace)]
+    named = {cause.ref for cause in own}
+    coverage = Coverage.merged([report.coverage for report in reports])
+    return Report(
+        outcome=min((report.outcome for report in reports), key=WORST_FIRST.index, default=Outcome.UNKNOWN),
+        severity=round(sum(report.severity for report in reports), 2),
+        symptoms=[s.model_copy(update={"summary": f"{r.namespace}: {s.summary}"}) for r in reports for s in r.symptoms],
+        causes=rank_causes([*own, *(cause for r in reports for cause in r.causes if cause.ref not in named)]),
+        notes=[*dict.fromkeys(note for report in reports for note in report.notes), *map(str, gaps)],
+        usage=sum((report.usage for report in reports), Usage()),
+        coverage=coverage.model_copy(update={"gaps": [*coverage.gaps, *gaps]}),
+    )
 
 
-def a_few_of(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
+def _reason_for(found: Detection) -> str:
+    if found.outcome is Outcome.UNKNOWN:
+        return found.coverage.why_unknown
+    return "the symptoms look about to pass by themselves" if found.passing and found.symptoms else ""
 
 
 def _examine(collector: Collector, model: ChatModel | None, evidence: Evidence, one_of_many: bool = False) -> Report:
@@ -88,14 +101,16 @@ def _examine(collector: Collector, model: ChatModel | None, evidence: Evidence, 
     found, advice = analysis.detection, pipeline.advise(model, collector, analysis, to_plan=False)
     writing = open_transaction_in(collector.kube, namespace)
     busy = [f"{writing} is open in {namespace}, so what you see may yet be undone"] if writing else []
-    dull = one_of_many and not evidence.view.workloads and found.outcome is Outcome.HEALTHY
+    dull = one_of_many and not evidence.view.pod_owners and found.outcome is Outcome.HEALTHY
     return Report(
         namespace=namespace,
         outcome=found.outcome,
-        reason="the symptoms look about to pass by themselves" if found.passing and found.symptoms else "",
+        reason=_reason_for(found),
         severity=found.severity,
         symptoms=found.symptoms,
         causes=rank_causes([*analysis.causes, *advice.causes]),
         notes=busy if dull else [*busy, *found.notes, *advice.notes],
         usage=advice.usage,
+        # Among many, each neighbour is counted in its own report.
+        coverage=coverage_of(replace(evidence, neighbours={})) if one_of_many else found.coverage,
     )

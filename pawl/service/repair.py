@@ -75,6 +75,7 @@ def dry_run(options: Options, namespace: str, request: Plan | None = None) -> Re
             notes=[*found.notes, *busy, *advice.notes],
             usage=advice.usage,
             kind=priors.kind,
+            coverage=found.coverage,
         )
 
 

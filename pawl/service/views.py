@@ -25,7 +25,7 @@ from pawl.domain.redaction import (
     redact_text,
     redact_texts,
 )
-from pawl.domain.reports import Attempt, Report, TransactionResult
+from pawl.domain.reports import Attempt, Coverage, Report, TransactionResult
 from pawl.domain.risk import Risk, RiskClass
 from pawl.domain.signals import Reading, SignalKind
 from pawl.domain.states import Outcome, ProposalState
@@ -264,6 +264,7 @@ class ReportView(Value):
     model: Usage
     kind: RunKind
     past_cases: PastCases
+    coverage: Coverage
 
     @classmethod
     def of(cls, report: Report) -> "ReportView":
@@ -283,6 +284,7 @@ class ReportView(Value):
             model=report.usage,
             kind=report.kind,
             past_cases=redacted(report.past_cases),
+            coverage=redacted(report.coverage),
         )
 
 

@@ -33,6 +33,8 @@ def dry_run_plan(ctx: ClusterContext, evidence: Evidence, plan: Plan, by_person:
     draft = DryRun(plan=plan, steps=[])
     try:
         check_size(ctx, len(plan.calls))
+        if unread := sorted(evidence.view.forbidden & {"Pod", "Service"}):
+            raise RefusedError(f"Pawl is not allowed to list any {unread[0]}, so it could not see a change do harm")
         for call in plan.calls:
             action_for(call)
         live = evidence.view.including(filter(None, (_live(ctx, evidence.view, call.target) for call in plan.calls)))

@@ -71,7 +71,9 @@ def write_kubeconfig(path, cluster, user):
 class _Handler(Handler):
     def handle_any(self):
         body = self.read_body()
-        headers = {name: self.headers[name] for name in ("Content-Type", "User-Agent") if name in self.headers}
+        headers = {
+            name: self.headers[name] for name in ("Accept", "Content-Type", "User-Agent") if name in self.headers
+        }
 
         def forward():
             with requests.Session() as session:

@@ -8,8 +8,8 @@ from pawl.agents.analysers.changes import about, lately_changed, template_cause
 from pawl.agents.context import DiagnosisContext, cause
 from pawl.domain.objects import Json, Ref, epoch_seconds
 from pawl.domain.plans import Cause
-from pawl.evidence.collector import WEBHOOK_KINDS
 from pawl.evidence.pod_warnings import REFUSED, PodWarning
+from pawl.evidence.related_objects import WEBHOOK_KINDS
 
 _QUOTA = re.compile(r"(?:exceeded|failed) quota: ([a-z0-9.-]+)")
 _WEBHOOK = re.compile(r'(failed calling|admission) webhook "([^"]+)"')

@@ -10,6 +10,7 @@ from pawl.domain.objects import Json, Ref, containers_of, pod_spec_of
 from pawl.domain.plans import Cause, Plan
 from pawl.domain.redaction import masked_call, redact_change, redact_parameters
 from pawl.evidence.changes import Happened, TimelineEntry, changes_between, earlier_templates, timeline
+from pawl.evidence.coverage import coverage_of
 from pawl.evidence.history import format_time
 from pawl.evidence.networking import serving_behind
 from pawl.evidence.workloads import status_of, wanted_replicas
@@ -25,6 +26,7 @@ def overview(session: ModelSession) -> list[EvidenceItem]:
     workloads = sorted(view.workloads, key=lambda workload: Ref.of(workload) not in members)
     ailing = sorted(workloads, key=lambda workload: not context.pod_warnings(workload))
     services = sorted(view.all("Service"), key=lambda service: Ref.of(service) not in members)
+    coverage = coverage_of(evidence)
     symptoms = [
         *(symptom.summary for symptom in context.symptoms),
         *(
@@ -32,7 +34,8 @@ def overview(session: ModelSession) -> list[EvidenceItem]:
             if evidence.onset
             else []
         ),
-        *(f"not seen: {note}" for note in evidence.notes),
+        *(f"not seen: {note}" for note in filter(None, [coverage.why_unknown, *evidence.notes])),
+        *filter(None, [coverage.summary]),
     ]
     empty = [f"{Ref.of(service)} has no serving pod" for service in services if not serving_behind(view, service)]
     return [
@@ -57,6 +60,7 @@ def clues(session: ModelSession) -> list[EvidenceItem]:
     log_patterns = [own[rank] for rank in range(LINES_PER_WORKLOAD) for own in logged if rank < len(own)]
     log_patterns += evidence.logs.new_patterns[:LINES_PER_WORKLOAD]
     made = [edit for edit in reversed(timeline(evidence)) if edit.what is Happened.CREATED][:NEWEST]
+    loads = evidence.view.node_loads.items()
     optional = [
         exhibit(
             "calls", EvidenceKind.STATE, "specs, logs and traces", [f"{r} uses {', '.join(u)}" for r, u in uses if u]
@@ -65,6 +69,7 @@ def clues(session: ModelSession) -> list[EvidenceItem]:
         exhibit(
             "error rates", EvidenceKind.STATE, "Prometheus", [rate for rate in evidence.error_rates if rate.has_risen]
         ),
+        exhibit("nodes", EvidenceKind.STATE, "their pods and metrics", [f"node/{n} has {load}" for n, load in loads]),
         exhibit("traces", EvidenceKind.STATE, "Jaeger", [call for call in evidence.calls if call.failed]),
     ]
     source = f"recent failures, the {LINES_PER_WORKLOAD} commonest kinds for each workload"

@@ -146,6 +146,7 @@ def card_of(story: StoryView, take_over_for: float) -> SlackMessage:
         *(_proposal(waiting) if waiting else _last_diff(story)),
         *buttons.row(buttons.for_incident(story, take_over_for)),
         *_diagnosis_feedback(story.diagnoses, grounds.causes),
+        *([context_block(escaped(line(_coverage(story))[:500]))] if story.coverage.summary else []),
         context_block(f"Cluster {escaped(line(story.cluster)[:100])} · `pawl show {story.id}` has the whole story"),
     ]
     by_hand = f"pawl show {story.id} has all of it"
@@ -153,6 +154,11 @@ def card_of(story: StoryView, take_over_for: float) -> SlackMessage:
         by_hand += f". Answer by {in_utc(waiting.expires_at)} with pawl approve {waiting.id} or pawl reject"
     if_plain = f"Slack refused this card's layout, so it has no buttons and may be cut short. {by_hand}."
     return SlackMessage(f"{drill_prefix(story)}{words}: {incident_title(story)}", parts, if_plain=if_plain)
+
+
+def _coverage(story: StoryView) -> str:
+    gaps = "; ".join(map(str, story.coverage.gaps))
+    return story.coverage.summary + (f" Not examined: {gaps}." if gaps else "")
 
 
 def _status_notes(story: StoryView) -> Parts:

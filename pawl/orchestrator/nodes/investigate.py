@@ -53,7 +53,8 @@ def detect(session: RunSession, state: Investigation) -> Investigation:
     if state.incident and found.symptoms and session.incident_scope(state.incident).is_clear_of(found.symptoms):
         return state.then("healthy")
     if state.request or found.outcome is Outcome.UNKNOWN:
-        return state.then("stop", reason="symptoms remain" if found.symptoms else "some signals cannot be read")
+        unknown = found.coverage.why_unknown or "some signals cannot be read"
+        return state.then("stop", reason="symptoms remain" if found.symptoms else unknown)
     return state.then("unhealthy")
 
 

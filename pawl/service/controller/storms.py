@@ -9,11 +9,11 @@ from functools import cache
 from pawl.config.settings import StormLimits
 from pawl.domain.errors import ClusterError
 from pawl.domain.objects import Json, name_of
+from pawl.domain.reports import a_few_of
 from pawl.evidence.cluster_state import HEALTH_KINDS, ClusterState, read_cluster_state
 from pawl.evidence.nodes import RECENT_FAILURE, has_just_failed, stranded_workloads
 from pawl.service.controller.context import ControllerContext, log
 from pawl.service.controller.informers import InformerSet
-from pawl.service.diagnosis import a_few_of
 from pawl.tools.kube.client import KubeReader
 
 UNTIL_CALM = "The service holds its investigations until that has passed"

@@ -13,12 +13,12 @@ from pawl.agents.incident_scope import IncidentScope
 from pawl.agents.pipeline import detect, missing_data_notes
 from pawl.domain.errors import ClusterError, PawlError, TelemetryError, UsageError
 from pawl.domain.objects import WORKLOAD_KINDS, Ref, epoch_seconds
-from pawl.domain.reports import Detection
+from pawl.domain.reports import Detection, a_few_of
 from pawl.domain.signals import Reading, SignalKind
 from pawl.domain.states import Outcome
 from pawl.evidence.cluster_state import ClusterState, is_gone, namespace_uid
-from pawl.evidence.collector import looks_suspect
 from pawl.evidence.evidence import Evidence
+from pawl.evidence.health import looks_suspect
 from pawl.evidence.history import digest_of_specs
 from pawl.evidence.known_good import updated_snapshot
 from pawl.evidence.pods import condition_of, is_leaving, is_ready
@@ -31,7 +31,6 @@ from pawl.service.controller.context import ControllerContext
 from pawl.service.controller.informers import InformerSet
 from pawl.service.controller.loop import describe_error, log_failure
 from pawl.service.controller.storms import detect_storm, stranded_in
-from pawl.service.diagnosis import a_few_of
 from pawl.transaction.context import ClusterContext
 from pawl.transaction.drift import reverted_commits
 

@@ -16,9 +16,9 @@ from pawl.domain.objects import WORKLOAD_KINDS, Json, name_of
 from pawl.domain.plans import digest
 from pawl.evidence.checks import tcp_ports
 from pawl.evidence.cluster_state import EVIDENCE_KINDS, HEALTH_KINDS
-from pawl.evidence.collector import WEBHOOK_KINDS
 from pawl.evidence.managed_by import CLUSTER_LEASE, WRITER_LEASE
 from pawl.evidence.networking import routes_to_pods
+from pawl.evidence.related_objects import WEBHOOK_KINDS
 from pawl.service.controller.informers import KINDS as WATCHED_KINDS
 from pawl.service.doctor.cluster import ConnectedCluster
 from pawl.service.doctor.results import CheckStatus, DoctorCheck, some_of

@@ -59,7 +59,7 @@ def timeline(options: Options, namespace: str, seconds: float, name: str | None)
 
 def diagnosis(options: Options, namespace: str | None) -> DiagnoseResult:
     report, collector = diagnose(options, namespace), collector_for(options)
-    places = {namespace} if namespace else {cause.namespace for cause in report.causes} - {""}
+    places = {namespace or "", *(cause.namespace for cause in report.causes)} - {""}
     sessions = [_redacting_session(collector, place) for place in sorted(places)]
     live = {ref: obj for session in sessions for ref, obj in session.context.view.objects.items()}
     shown = ReportView.of(report)
@@ -71,6 +71,8 @@ def diagnosis(options: Options, namespace: str | None) -> DiagnoseResult:
         symptoms=shown.symptoms,
         causes=[_with_repairs(cause, live) for cause in report.causes],
         notes=shown.notes,
+        examined=shown.coverage.summary,
+        not_examined=list(map(str, shown.coverage.gaps)),
     ).disclosed([session.redactor for session in sessions])
 
 

@@ -101,6 +101,8 @@ class DiagnoseResult(ToolResult):
     symptoms: list[SymptomView]
     causes: list[CauseWithRepairs] = Field(description="Likeliest first.")
     notes: list[str]
+    examined: str
+    not_examined: list[str] = Field(description="What could not be read, and why. The outcome does not cover it.")
 
 
 class ChangesResult(TimelineView, ToolResult):

@@ -13,7 +13,7 @@ from tenacity.wait import wait_base
 from pawl.domain.errors import ClusterError
 from pawl.domain.objects import Json, Ref
 from pawl.tools.kube.connection import ACCEPT_ANY, TIMEOUT, Credentials, KubeConnection
-from pawl.tools.kube.discovery import ApiResource, DiscoveryClient
+from pawl.tools.kube.discovery import TABLE, ApiResource, DiscoveryClient
 from pawl.tools.kube.resources import checked_name, path_to
 from pawl.tools.kube.secrets import secret_outline
 from pawl.tools.kube.service_proxy import ServiceProxy
@@ -138,7 +138,7 @@ class KubeReader:
         """
         resource = self.discovery.of_kind(kind)
         identity = {"apiVersion": resource.api_version, "kind": resource.kind}
-        for page in self._pages(resource, namespace, ACCEPT_ANY, fields):
+        for page in self._pages(resource, namespace, ACCEPT_ANY, **({"fieldSelector": fields} if fields else {})):
             items = page.pop("items") or []
             for earlier, item in pairwise(items):
                 _share(earlier, item)
@@ -154,15 +154,10 @@ class KubeReader:
         return found, page["metadata"]["resourceVersion"]
 
     @retried
-    def may_list(self, kind: str) -> bool:
-        """Whether we may list this kind across all namespaces."""
-        try:
-            self._connection.request("GET", self.discovery.of_kind(kind).path(""), {"limit": 1})
-        except ClusterError as error:
-            if error.status == 403:
-                return False
-            raise
-        return True
+    def secret_names(self, namespace: str) -> set[str]:
+        """Asks for the table that `kubectl get` prints, without the objects, so not even an annotation is sent."""
+        pages = self._pages(SECRETS, namespace, TABLE, includeObject="None")
+        return {row["cells"][0] for page in pages for row in page["rows"] or []}
 
     @retried
     def secret_outlines(self, namespace: str) -> list[Json]:
@@ -196,8 +191,8 @@ class KubeReader:
         service = f"{path_to('Service', namespace, name)}:{checked_name(port)}"
         return self._connection.json("GET", f"{service}/proxy{path}", query, headers=headers)
 
-    def _pages(self, resource: ApiResource, namespace: str, accept: str, fields: str = "") -> Iterator[Json]:
-        path, query = resource.path(namespace), {"limit": PAGE_SIZE, **({"fieldSelector": fields} if fields else {})}
+    def _pages(self, resource: ApiResource, namespace: str, accept: str, **options: str) -> Iterator[Json]:
+        path, query = resource.path(namespace), {"limit": PAGE_SIZE, **options}
         while query.get("continue") != "":
             page = self._connection.json("GET", path, query, accept=accept, timeout=_timeout(resource))
             query["continue"] = page["metadata"].get("continue") or ""

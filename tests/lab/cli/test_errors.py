@@ -27,7 +27,8 @@ def service_account(lab, pawl, *verbs):
     lab.kubectl("create", "serviceaccount", "pawl", "-n", namespace)
     if verbs:
         resources = (
-            "--resource=pods,pods/log,services,services/proxy,deployments,replicasets,statefulsets,daemonsets,leases"
+            "--resource=pods,pods/log,services,services/proxy,deployments,replicasets,statefulsets,daemonsets,"
+            "jobs,cronjobs,leases"
         )
         lab.kubectl("create", "role", "pawl", f"--verb={','.join(verbs)}", resources, "-n", namespace)
         lab.kubectl(
@@ -58,7 +59,9 @@ def test_an_unreachable_database_stops_a_run_and_not_a_diagnosis(pawl, closed_po
 
 def test_a_denied_read_is_named(lab, pawl):
     service_account(lab, pawl)
-    assert "cannot list resource" in one_message(pawl.diagnose(), 1)
+    denied = pawl.diagnose()
+    assert (denied.status, denied.json["outcome"]) == (3, "unknown")
+    assert "not allowed to list: CronJob, DaemonSet, Deployment, Job, Pod" in denied.json["reason"]
 
 
 def test_a_denied_write_is_named_with_the_diff(lab, pawl):

@@ -291,4 +291,4 @@ def test_diagnosing_everywhere_says_what_diagnosing_each_namespace_does(plane, t
     plane.lab.kubectl("create", "clusterrolebinding", "all", "--clusterrole=namespaces", "--group=system:authenticated")
     partial = pawl("diagnose", "-A", "--json", KUBECONFIG=kubeconfig).json
     assert [cause["namespace"] for cause in partial["causes"]] == [causes[0].namespace]
-    assert "not allowed to list the workloads, pods or Services of default, " in partial["notes"][-1]
+    assert "not allowed to list some workloads, pods or Services in: default, " in partial["notes"][-1]

@@ -1,0 +1,72 @@
+"""Says what a reading examined, and what it could not."""
+
+from pawl.domain.objects import Ref, controller_of, dig
+from pawl.domain.reports import Coverage, Gap
+from pawl.domain.signals import SignalKind
+from pawl.evidence.cluster_state import HEALTH_KINDS, ClusterState
+from pawl.evidence.evidence import Evidence
+
+NOT_ALLOWED = "not allowed to list"
+
+
+def coverage_of(evidence: Evidence) -> Coverage:
+    """The coverage of a namespace, and of the others into which its failures were followed."""
+    own = _coverage(evidence)
+    if not evidence.neighbours:
+        return own
+    whole = Coverage.merged([own, *map(_coverage, evidence.neighbours.values())])
+    return whole.model_copy(update={"gaps": [*own.gaps, *gaps_of_neighbours(evidence)]})
+
+
+def gaps_of_neighbours(evidence: Evidence) -> list[Gap]:
+    """The core kinds that could not be read in other namespaces. That says nothing about the health of this one."""
+    return [
+        Gap(what=gap.what, why=f"in the namespace {name}, {gap.why}")
+        for name, neighbour in evidence.neighbours.items()
+        for gap in gaps_in(neighbour.view)
+        if gap.bars_health
+    ]
+
+
+def gaps_in(view: ClusterState) -> list[Gap]:
+    """The kinds that could not be read."""
+    core = view.forbidden & {*HEALTH_KINDS}
+    others = sorted(view.forbidden - core, key=lambda kind: ("." in kind, kind))
+    failed: dict[str, list[str]] = {}
+    for kind, why in sorted(view.failed.items()):
+        failed.setdefault(why, []).append(kind)
+    gaps = [
+        Gap(what=sorted(core), why=NOT_ALLOWED, bars_health=True),
+        Gap(what=others, why=NOT_ALLOWED),
+        *(Gap(what=kinds, why=f"could not be listed ({why})") for why, kinds in failed.items()),
+    ]
+    return [gap for gap in gaps if gap.what]
+
+
+def can_be_judged(view: ClusterState, subject: Ref | None) -> bool:
+    """False for an object that would only seem to fail, because what it is judged by could not be read."""
+    obj = view.objects.get(subject) if subject and view.forbidden else None
+    if obj is None:
+        return True
+    if obj["kind"] == "Pod":
+        # Only its Job says whether a failed pod was tried again.
+        return dig(controller_of(obj), "kind") != "Job" or view.was_read("Job")
+    if obj["kind"] in ("Job", "CronJob"):
+        return view.was_read("Job")
+    return view.was_read("Pod") or not dig(obj, "spec", "selector")
+
+
+def _coverage(evidence: Evidence) -> Coverage:
+    view, logs = evidence.view, evidence.logs
+    unread = [
+        Gap(what=list(map(str, logs.unreadable)), why="logs could not be read"),
+        Gap(what=list(map(str, logs.skipped)), why="logs were skipped, since there are too many"),
+    ]
+    return Coverage(
+        objects={kind: len(view.all(kind)) for kind in sorted(view.kinds)},
+        kinds=len(view.kinds if view.listed is None else view.listed),
+        namespaces=[view.namespace],
+        logs=bool(logs.read),
+        signals=sum(reading.kind is not SignalKind.CALLS for reading in evidence.metrics.readings.values()),
+        gaps=[*gaps_in(view), *evidence.gaps, *(gap for gap in unread if gap.what)],
+    )
