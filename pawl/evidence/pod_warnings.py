@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from pawl.domain.objects import Json, dig, epoch_seconds, name_of
+from pawl.domain.objects import Json, Ref, dig, epoch_seconds, name_of
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.memo import once_per_view
 from pawl.evidence.pods import condition_of, failure_of, is_leaving, is_serving, statuses_of
@@ -44,6 +44,27 @@ def pod_warnings_of(view: ClusterState, owner: Json) -> list[PodWarning]:
         if crashes or not is_serving(pod, view.taken_at):
             found += _waiting_reasons(pod) + _warning_events(view, pod)
     return found
+
+
+_NO_KEY_FOR_A_VARIABLE = re.compile(r"couldn't find key (\S+) in (ConfigMap|Secret) [^/]+/(\S+)")
+_NO_KEY_FOR_A_VOLUME = re.compile(r'volume "([^"]+)" ?: .*references non-existent (config|secret) key: ([\w.-]+)')
+
+
+def missing_key_in(view: ClusterState, warning: PodWarning) -> tuple[Ref, str] | None:
+    """The Secret or ConfigMap, and the key, that the kubelet did not find. It stops at the first, so more may lack."""
+    if found := _NO_KEY_FOR_A_VARIABLE.search(warning.message):
+        return Ref.to(found[2], view.namespace, found[3]), found[1]
+    if not (found := _NO_KEY_FOR_A_VOLUME.search(warning.message)):
+        return None
+    kind, field = ("Secret", "secret") if found[2] == "secret" else ("ConfigMap", "configMap")
+    volumes = dig(view.find("Pod", warning.subject.removeprefix("pod/")), "spec", "volumes", default=[])
+    volume: Json = next((each for each in volumes if each["name"] == found[1]), {})
+    names = {
+        dig(source, field, "secretName") or dig(source, field, "name")
+        for source in (volume, *dig(volume, "projected", "sources", default=[]))
+        if any(item["key"] == found[3] for item in dig(source, field, "items", default=[]))
+    }
+    return (Ref.to(kind, view.namespace, names.pop()), found[3]) if len(names) == 1 else None
 
 
 def _crashes(pod: Json, now: float) -> list[PodWarning]:

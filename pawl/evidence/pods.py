@@ -1,7 +1,7 @@
 """Whether a pod is serving or at work, and if not, why: crash loops, waiting reasons, slow starts and failed runs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from pawl.domain.objects import Json, containers_of, dig, epoch_seconds, name_of
@@ -62,8 +62,13 @@ def is_serving(pod: Json, now: float, wary_since: float = math.inf) -> bool:
     return is_ready(pod) and not is_leaving(pod) and not any(crashing)
 
 
-def problem_of(pod: Json, now: float, time_to_start: float = 0, wary_since: float = math.inf) -> PodProblem | None:
-    """What is wrong with a pod. None if it is serving, at work, leaving, or still within its time to start."""
+def problem_of(
+    pod: Json, now: float, time_to_start: float = 0, wary_since: float = math.inf, injected: Collection[str] = ()
+) -> PodProblem | None:
+    """What is wrong with a pod. None if it is serving, at work, leaving, or still within its time to start.
+
+    The probes of `injected` containers earn it no time: they are the same for every pod, and say nothing of this one.
+    """
     if is_leaving(pod) or is_serving(pod, now, wary_since):
         return None
     for status in statuses_of(pod):
@@ -75,7 +80,7 @@ def problem_of(pod: Json, now: float, time_to_start: float = 0, wary_since: floa
     age, scheduled = now - created_at(pod), condition_of(pod, "PodScheduled")
     if scheduled.get("reason") == "Unschedulable" and age > START_GRACE / 4:
         return PodProblem(name_of(pod), "Unschedulable", scheduled.get("message", ""))
-    is_late = age > time_to_start and now > _ready_by(pod)
+    is_late = age > time_to_start and now > _ready_by(pod, injected)
     if not runs_to_completion(pod):
         unready = PodProblem(name_of(pod), "NotReady", condition_of(pod, "Ready").get("message", ""))
         return unready if is_late or _was_ready(pod) else None
@@ -169,7 +174,7 @@ def _time_allowed(container: Json) -> float:
     return float(START_GRACE + probe.get("initialDelaySeconds", 0) + tries + delay)
 
 
-def _ready_by(pod: Json) -> float:
+def _ready_by(pod: Json, injected: Collection[str]) -> float:
     """When the pod should be ready. Each container's time runs from its own start, and ends once it is ready.
 
     So a sidecar's generous probe covers for no other container, nor for a volume that cannot be mounted.
@@ -184,7 +189,8 @@ def _ready_by(pod: Json) -> float:
         if not status.get("ready") and ("running" in state or not is_held_up):
             # A restart earns no more time.
             started = None if status.get("restartCount") else dig(state, "running", "startedAt")
-            deadlines.append((epoch_seconds(started) if started else created_at(pod)) + _time_allowed(container))
+            allowed = START_GRACE if container["name"] in injected else _time_allowed(container)
+            deadlines.append((epoch_seconds(started) if started else created_at(pod)) + allowed)
     return max(deadlines)
 
 

@@ -148,15 +148,17 @@ def _plain_status_of(view: ClusterState, owner: Json) -> WorkloadStatus:
 
 def _status_of(view: ClusterState, owner: Json, new_pods: StartAllowance | None, wary_since: float) -> WorkloadStatus:
     now, pods, refusals = view.taken_at, live_pods_of(view, owner), refusals_of(view, owner)
+    declared = {name for spec in pod_specs_of(view, owner) for name in _container_names(spec)}
 
     def problem_with(pod: Json) -> PodProblem | None:
         if is_ready(pod):
             return problem_of(pod, now, 0, wary_since)
+        injected = _container_names(pod["spec"]) - declared
         if new_pods and created_at(pod) >= int(new_pods.since):
-            return problem_of(pod, now, new_pods.time_to_start, wary_since)
+            return problem_of(pod, now, new_pods.time_to_start, wary_since, injected)
         usual = _usual_time_to_start(view, owner, pod["spec"])
         patience = _progress_deadline(owner) if usual is None and is_initialising(pod) else usual
-        return problem_of(pod, now, patience or 0, wary_since)
+        return problem_of(pod, now, patience or 0, wary_since, injected)
 
     down = [pod for pod in pods if not is_serving(pod, now, wary_since)]
     failing = {name_of(pod): problem for pod in down if (problem := problem_with(pod))}

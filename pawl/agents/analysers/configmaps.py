@@ -28,7 +28,7 @@ from pawl.evidence.history import (
 )
 from pawl.evidence.logs import LogPattern
 from pawl.evidence.managed_by import UNDOER
-from pawl.evidence.pod_warnings import PodWarning
+from pawl.evidence.pod_warnings import PodWarning, missing_key_in
 from pawl.evidence.pods import IMAGE_REASONS, problem_of
 
 # How strongly each kind of record says that this very key was changed.
@@ -275,7 +275,6 @@ def _ways_to_set(context: DiagnosisContext, suspect: SuspectKey, value: str | No
 
 
 _MISSING_OBJECT = re.compile(r'(configmap|secret) "([^"]+)" not found')
-_MISSING_KEY = re.compile(r"couldn't find key (\S+) in (ConfigMap|Secret) [^/]+/(\S+)")
 
 
 def analyse_missing_object(context: DiagnosisContext) -> Iterator[Cause]:
@@ -289,10 +288,9 @@ def analyse_missing_object(context: DiagnosisContext) -> Iterator[Cause]:
                 yield from _missing_object(
                     context, workload, Ref(kind=kind, namespace=context.view.namespace, name=found[2]), pod_warning
                 )
-            elif (found := _MISSING_KEY.search(pod_warning.message)) and found[1] not in seen:
-                seen.add(found[1])
-                holder = Ref(kind=found[2], namespace=context.view.namespace, name=found[3])
-                yield from _missing_key(context, workload, holder, found[1], pod_warning)
+            elif (missing := missing_key_in(context.view, pod_warning)) and missing[1] not in seen:
+                seen.add(missing[1])
+                yield from _missing_key(context, workload, *missing, pod_warning)
 
 
 def _missing_object(

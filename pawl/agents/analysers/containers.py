@@ -19,6 +19,7 @@ from pawl.domain.redaction import redact_text
 from pawl.evidence.container_settings import variables_of
 from pawl.evidence.networking import PROBES
 from pawl.evidence.pod_warnings import CRASH, PodWarning
+from pawl.evidence.running_spec import Allowance, allowance_of, running_spec_of
 from pawl.evidence.workloads import pods_blocking_rollout
 
 _PORT_TAKEN = re.compile(r"address (already )?in use|EADDRINUSE", re.IGNORECASE)
@@ -35,7 +36,7 @@ def analyse_containers(context: DiagnosisContext) -> Iterator[Cause]:
 
 
 def _init(context: DiagnosisContext, workload: Json) -> Iterator[Cause]:
-    ref, spec = Ref.of(workload), pod_spec_of(workload)
+    ref, spec = Ref.of(workload), running_spec_of(context.view, workload)
     statuses = [
         s
         for pod in pods_blocking_rollout(context.view, workload)
@@ -64,16 +65,16 @@ def _init(context: DiagnosisContext, workload: Json) -> Iterator[Cause]:
 
 
 def _port_clash(context: DiagnosisContext, workload: Json) -> Iterator[Cause]:
-    ref, containers = Ref.of(workload), running_containers(pod_spec_of(workload))
+    ref, containers = Ref.of(workload), running_containers(running_spec_of(context.view, workload))
     said = [line for line in context.logged_by(workload) if _PORT_TAKEN.search(line)]
     if not said or len(containers) < 2:
         return
     declared = {c["name"]: [str(port["containerPort"]) for port in c.get("ports", [])] for c in containers}
     derived: list[Repair] = []
-    for container in reversed(containers):
+    for container in reversed(running_containers(pod_spec_of(workload))):
         name = container["name"]
         theirs = {port for other, ports in declared.items() if other != name for port in ports}
-        free = [port for port in declared[name] if port not in theirs]
+        free = [port for port in declared.get(name, []) if port not in theirs]
         for setting in variables_of(context.view, workload, container):
             if "PORT" in setting.name and setting.value in theirs and len(free) == 1:
                 [port] = free
@@ -226,13 +227,14 @@ _OUT_OF_MEMORY = re.compile(r"OOM-?Killed|memory limit too low|cannot allocate m
 def analyse_resources(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a container that is OOM-killed, or throttled by its CPU limit."""
     for workload in context.view.workloads:
-        for container in containers_of(pod_spec_of(workload)):
+        for container in containers_of(running_spec_of(context.view, workload)):
             yield from _memory(context, workload, container)
             yield from _cpu(context, workload, container)
 
 
 def _memory(context: DiagnosisContext, workload: Json, container: Json) -> Iterator[Cause]:
-    ref, name, limit = Ref.of(workload), container["name"], _limit(container, "memory")
+    ref, name = Ref.of(workload), container["name"]
+    limit = (in_force := allowance_of(context.view, workload, name, "limits", "memory")).amount
     kills = [
         a for a in context.pod_warnings(workload) if _OUT_OF_MEMORY.search(a.message) and a.container in ("", name)
     ]
@@ -248,15 +250,18 @@ def _memory(context: DiagnosisContext, workload: Json, container: Json) -> Itera
             ResourcesSet(container=name, memory_limit=amount).on(ref),
         )
         for amount in (f"{int(size) // MEBIBYTE}Mi" for size in sizes)
+        if in_force.is_settable
     ]
     # If the limit once sufficed, the cause is whatever made the program grow, and raising it may only buy time.
     confidence = 0.92 if lately_changed(context, workload, lowered) else 0.8 if 2 * limit < usual else 0.5
-    summary = f"{name} in {ref} is OOM-killed at its memory limit of {container['resources']['limits']['memory']}"
-    yield template_cause(context, workload, summary, confidence, kills[:1], _any_of(name, "memory"), derived)
+    summary = f"{name} in {ref} is OOM-killed at its memory limit of {in_force}"
+    concern = _any_of(name, "memory")
+    yield template_cause(context, workload, summary, confidence, kills[:1], concern, derived, _where_to_raise(in_force))
 
 
 def _cpu(context: DiagnosisContext, workload: Json, container: Json) -> Iterator[Cause]:
-    ref, name, limit = Ref.of(workload), container["name"], _limit(container, "cpu")
+    ref, name = Ref.of(workload), container["name"]
+    limit = (in_force := allowance_of(context.view, workload, name, "limits", "cpu")).amount
     if not limit:
         return
     behind = [
@@ -276,14 +281,24 @@ def _cpu(context: DiagnosisContext, workload: Json, container: Json) -> Iterator
     if not (lowered or stands_out):
         return
     amount = f"{int(1000 * max(usual, 4 * limit, Decimal('0.5')))}m"
+    raised = f"raise the CPU limit of {ref} to {amount}", ResourcesSet(container=name, cpu_limit=amount).on(ref)
     yield template_cause(
         context,
         workload,
-        f"{name} in {ref} seems throttled by its CPU limit of {container['resources']['limits']['cpu']}",
+        f"{name} in {ref} seems throttled by its CPU limit of {in_force}",
         0.45 + 0.2 * bool(slow) + 0.2 * bool(lowered),
         slow[:2],
         _any_of(name, "cpu"),
-        [(f"raise the CPU limit of {ref} to {amount}", ResourcesSet(container=name, cpu_limit=amount).on(ref))],
+        [raised] if in_force.is_settable else [],
+        _where_to_raise(in_force),
+    )
+
+
+def _where_to_raise(limit: Allowance) -> str:
+    return (
+        ""
+        if limit.is_settable
+        else "raise the limit where it is set, since the template's container does not decide it"
     )
 
 

@@ -22,6 +22,7 @@ from pawl.evidence.nodes import LEAVING_TAINTS
 from pawl.evidence.pod_warnings import UNSCHEDULABLE, PodWarning
 from pawl.evidence.pods import condition_of, is_leaving, is_serving, runs_to_completion
 from pawl.evidence.reference_fields import subject_for
+from pawl.evidence.running_spec import Allowance, allowance_of, running_spec_of
 from pawl.evidence.workloads import pods_on_current_revision, revisions_of
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -170,17 +171,22 @@ def _size(context: DiagnosisContext, workload: Json, stuck: PodWarning, resource
         limit = dig(container, "resources", "limits", resource, default="0")
         return str(dig(container, "resources", "requests", resource, default=limit))
 
-    largest = max(containers_of(pod_spec_of(workload)), key=lambda container: parse_quantity(request(container)))
+    def in_force(container: Json) -> Allowance:
+        return allowance_of(context.view, workload, container["name"], "requests", resource)
+
+    largest = max(containers_of(running_spec_of(context.view, workload)), key=lambda each: in_force(each).amount)
+    asked = in_force(largest)
     rooms = [parse_quantity(dig(n, "status", "allocatable", resource, default="0")) for n in context.view.all("Node")]
-    impossible = bool(rooms) and parse_quantity(request(largest)) > max(rooms)
+    impossible = bool(rooms) and asked.amount > max(rooms)
     usual = {parse_quantity(r): r for r in map(request, peers_of(context.view, workload, largest)) if r != "0"}
     derived: list[Repair] = []
-    if impossible and usual:
+    if impossible and usual and asked.is_settable:
         amount = usual[median_low(usual)]
         action = ResourcesSet.model_validate({"container": largest["name"], f"{resource}_request": amount})
         derived.append((f"have {ref} request {amount} of {resource}, as its neighbours do", action.on(ref)))
     verdict = "more than any node has" if impossible else "and no node has that much free"
-    summary = f"{ref} cannot be scheduled: it requests {request(largest)} of {resource}, {verdict}"
+    origin = f"{asked.origin}, " if asked.origin else ""
+    summary = f"{ref} cannot be scheduled: it requests {asked.written} of {resource}, {origin}{verdict}"
     next_step, changed = (
         f"add a node, or decide what may give up {resource} for {ref}",
         lately_changed(context, workload, concern),
