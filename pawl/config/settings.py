@@ -88,7 +88,7 @@ def _valid_header_value(value: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
-LabelName = Annotated[str, Field(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*$")]
+LabelName = Annotated[str, Field(pattern=r"^[a-zA-Z_][a-zA-Z0-9_.]*$")]
 HeaderName = Annotated[str, Field(pattern=r"^[-A-Za-z0-9_.]+$")]
 HeaderValue = Annotated[SecretStr, AfterValidator(_valid_header_value)]
 
@@ -119,6 +119,11 @@ class PrometheusConfig(EndpointConfig):
 
     labels: dict[LabelName, Annotated[str, Field(min_length=1, max_length=1_000)]] = Field(
         default={}, description="What marks this cluster's series and alerts among others', such as {cluster: prod}."
+    )
+    rulers: list[EndpointConfig] = Field(
+        default=[],
+        max_length=10,
+        description="Other servers that evaluate alerts and list them at /api/v1/alerts, such as Grafana or vmalert.",
     )
 
     def is_this_cluster(self, labels: Mapping[str, str]) -> bool:

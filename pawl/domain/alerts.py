@@ -11,6 +11,16 @@ META_ALERTS = frozenset(
 )
 """Alerts about the monitoring itself. They open no incident."""
 INFORMATIONAL = frozenset({"none", "info", "information", "informational"})
+OWN_NAMESPACE_LABELS = ("exported_namespace", "k8s_namespace_name", "namespace", "kubernetes_namespace")
+"""In order of trust. Beside either of the first two, `namespace` is the exporter's."""
+DESTINATION_NAMESPACE_LABELS = (
+    "destination_workload_namespace",
+    "destination_service_namespace",
+    "destination_namespace",
+    "dst_namespace",
+)
+"""Where a service mesh says that a request went."""
+NAMESPACE_LABELS = (*DESTINATION_NAMESPACE_LABELS, *OWN_NAMESPACE_LABELS, "k8s.namespace.name")
 _FNV_OFFSET, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 
 

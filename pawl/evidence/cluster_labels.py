@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pawl.config import PrometheusConfig
 from pawl.domain.errors import ClusterError
 from pawl.domain.objects import name_of
+from pawl.evidence.promql import label_name
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.prometheus import Prometheus
 
@@ -35,7 +36,7 @@ def cluster_labels_in(
     labels = list(dict.fromkeys([*settings.labels, *USUAL_LABELS]))
 
     def values_on(series: str) -> dict[str, list[str]]:
-        rows = prometheus.query(f"count by ({','.join(labels)}) ({series})")
+        rows = prometheus.query(f"count by ({','.join(map(label_name, labels))}) ({series})")
         return {label: sorted({row.labels[label] for row in rows if label in row.labels}) for label in labels}
 
     own = values_on(OF_KUBERNETES)

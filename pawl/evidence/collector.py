@@ -95,7 +95,7 @@ class Collector:
         """The evidence of a namespace whose objects and signals show no trouble, without its logs. Otherwise None."""
         if active_signals.concern(view) or looks_suspect(view := self._with_targets_of_health(view)):
             return None
-        return _with_gaps_noted(Evidence(view, notes=[] if self.telemetry else [NO_PROMETHEUS]))
+        return _with_gaps_noted(Evidence(view, notes=[*active_signals.notes] if self.telemetry else [NO_PROMETHEUS]))
 
     def with_secret_times(self, evidence: Evidence, on_a_lead: bool = False) -> Evidence:
         """Adds the Secrets' outlines, and when each was last written, if the configuration and RBAC allow it."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from pawl.domain.objects import Json
 from pawl.evidence.cluster_state import ClusterState
@@ -20,5 +20,18 @@ def once_per_view(compute: Callable[[ClusterState, Json], T]) -> Callable[[Clust
         if id(obj) not in known:
             known[id(obj)] = obj, compute(view, obj)
         return known[id(obj)][1]
+
+    return remembered
+
+
+def once_for_the_view(compute: Callable[[ClusterState], T]) -> Callable[[ClusterState], T]:
+    """The same, for what is worked out about a view as a whole."""
+
+    @wraps(compute)
+    def remembered(view: ClusterState) -> T:
+        known, name = vars(view), f"{compute.__module__}.{compute.__name__}"
+        if name not in known:
+            known[name] = compute(view)
+        return cast(T, known[name])
 
     return remembered

@@ -8,23 +8,28 @@ from functools import cache
 from itertools import pairwise
 
 from pawl.config import PrometheusConfig, Slo
+from pawl.domain.alerts import is_actionable
 from pawl.domain.errors import TelemetryError
 from pawl.domain.objects import Json, Ref
+from pawl.domain.redaction import redact_text
 from pawl.domain.signals import Reading, SignalKind, Trend
 from pawl.domain.stats import RequestTotals
 from pawl.evidence.alert_attribution import (
-    is_firing,
+    could_be_in,
     is_from,
     names_in,
-    namespace_in,
+    namespaces_in,
+    node_in,
     series_labels,
+    source_of,
     subject_of,
     why_no_symptom,
 )
+from pawl.evidence.alert_list import ActiveAlerts, AlertList, is_firing
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.history import OwnWork
 from pawl.evidence.scrapes import Scrapes
-from pawl.evidence.signal_queries import RuleCatalog, SignalQuery
+from pawl.evidence.signal_queries import RuleCatalog, SignalQuery, is_a_bad_query
 from pawl.tools.prometheus import Prometheus, Series
 
 Subject = Ref | None
@@ -74,10 +79,10 @@ class QueryResults:
     def total(self, answer: Sequence[Series]) -> float:
         def counts(labels: dict[str, str]) -> bool:
             wanted = all(labels.get(label, value) == value for label, value in self._signal.required.items())
-            here = self._signal.kind is SignalKind.SLO or namespace_in(labels) in (None, self._view.namespace)
+            here = self._signal.kind is SignalKind.SLO or could_be_in(labels, self._view.namespace)
             return wanted and here and self._is_this_cluster(labels)
 
-        return sum(series.value for series in answer if counts(series.labels) and math.isfinite(series.value))
+        return sum(series.events for series in answer if counts(series.labels) and math.isfinite(series.events))
 
     def key(self, subject: Subject) -> str:
         return f"{self._signal.key} on {subject}" if subject else self._signal.key
@@ -86,12 +91,8 @@ class QueryResults:
         self, subject: Subject, value: float | None, instant: float | None = None, requests: RequestTotals | None = None
     ) -> Reading:
         signal, key = self._signal, self.key(subject)
-        if value is None:
-            state = "has had no requests" if requests else "has no data"
-        elif signal.by_presence:
-            state = "is active"
-        else:
-            state = f"is {signal.sign * value:.3g} (limit {round(signal.sign * signal.limit, 9) + 0.0:.3g})"
+        absent = "has had no requests" if requests else "has no data"
+        state = absent if value is None else self._state_at(value)
         return Reading(
             key=key,
             kind=signal.kind,
@@ -108,9 +109,21 @@ class QueryResults:
             alert=signal.alert_name,
         )
 
+    def _state_at(self, value: float) -> str:
+        signal = self._signal
+        shown, limit = signal.sign * value, round(signal.sign * signal.limit, 9) + 0.0
+        if signal.kind is SignalKind.SLO:
+            return f"is {shown:.3g} (limit {limit:.3g})"
+        state = "is firing" if value > signal.limit else "is within its limit"
+        is_a_flag = signal.by_presence or {shown, limit} <= {0, 1}
+        return state if is_a_flag else f"{state}, at {shown:.3g} against a limit of {limit:.3g}"
+
     def is_ours(self, labels: Mapping[str, str]) -> bool:
         """Whether a series with these labels is about the namespace."""
-        return bool(self._subjects(frozenset(labels.items())))
+        return bool(self.subjects(labels))
+
+    def subjects(self, labels: Mapping[str, str]) -> list[Subject]:
+        return self._subjects(frozenset(labels.items()))
 
     def _ours(self, answer: Sequence[Series]) -> Iterator[tuple[Subject, Series]]:
         return ((subject, series) for series in answer for subject in self._subjects(frozenset(series.labels.items())))
@@ -123,10 +136,13 @@ class QueryResults:
             return []
         if signal.kind is SignalKind.SLO:
             return [None]
-        subject, namespace = subject_of(labels, self._view), self._view.namespace
-        if named := namespace_in(labels):
-            return [subject] if named == namespace else []
-        return [subject] if (namespace in signal.namespaces if signal.namespaces else subject) else []
+        view = self._view
+        if signal.about_nodes and (node := node_in(labels, view)):
+            return [node]  # Its namespace, if it has one, is the exporter's.
+        if named := namespaces_in(labels) or signal.namespaces:
+            return [subject_of(labels, view)] if view.namespace in named else []
+        subject = subject_of(labels, view) or node_in(labels, view)
+        return [subject] if subject else []
 
 
 def _agree(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
@@ -174,6 +190,8 @@ class ActiveSignals:
     namespaces: set[str] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
     """The names of the objects that an alert without a namespace could be about."""
+    notes: list[str] = field(default_factory=list)
+    """What could not be read, in any namespace."""
 
     def concern(self, view: ClusterState) -> bool:
         """Whether this namespace's metrics need reading."""
@@ -186,7 +204,7 @@ class Telemetry:
 
     def __init__(self, prometheus: Prometheus, slos: list[Slo], settings: PrometheusConfig | None = None) -> None:
         self.prometheus, self.scrapes = prometheus, Scrapes(prometheus)
-        self._slos, self._settings = slos, settings
+        self._slos, self._settings, self._alert_list = slos, settings, AlertList(prometheus)
         self._catalog: RuleCatalog | None = None
         self._sought: set[str] = set()
 
@@ -198,39 +216,96 @@ class Telemetry:
         `tracked` alerts are read even if they have stopped firing. `confirm` also queries each declared window.
         """
         fresh = self._is_fresh()
-        alerts = [alert for alert in self._firing() if namespace_in(alert["labels"]) in (None, view.namespace)]
+        active = self._active_alerts()
+        catalog = self.catalog({alert["labels"]["alertname"] for alert in active.alerts})
+
+        def may_be_ours(labels: dict[str, str]) -> bool:
+            is_of_a_node = catalog.is_about_nodes(labels["alertname"]) and node_in(labels, view)
+            return bool(is_of_a_node) or could_be_in(labels, view.namespace)
+
+        alerts = [alert for alert in active.alerts if is_firing(alert) and may_be_ours(alert["labels"])]
         names = {alert["labels"]["alertname"] for alert in alerts}
-        catalog = self.catalog(names)
         slos = [slo for slo in self._slos if slo.namespace == view.namespace]
         if every_slo:
             slos += [s.model_copy(update={"name": f"{s.namespace}/{s.name}"}) for s in self._slos if s not in slos]
         rules = list(catalog.alerts({*names, *(reading.alert for reading in tracked)}, view.namespace))
-        metrics = self.read_at(view, [*map(catalog.slo, slos), *rules], None, confirm)
-        wanted, notes = {reading.key for reading in tracked}, []
-        for signal, alert in ((signal, alert) for signal in rules for alert in alerts if is_from(alert, signal)):
-            key = self._answers(signal, view).key(subject_of(series_labels(alert, signal), view))
-            if key in metrics.readings and (reason := why_no_symptom(alert, signal, view)):
-                notes.append(f"{key} is firing, and is no symptom: {reason}")
-            else:
-                wanted.add(key)
-        readings = {key: reading for key, reading in metrics.readings.items() if key in wanted or not reading.alert}
+        metrics = self.read_at(view, [*map(catalog.slo, slos), *rules], None, confirm, active.alerts)
+        symptoms, dismissed = self._sort_out(alerts, metrics, view)
+        wanted, notes = {*symptoms, *(reading.key for reading in tracked)}, [*metrics.notes, *active.notes, *dismissed]
+        readings = {
+            key: _with_its_summary(reading, symptoms.get(key, {}))
+            for key, reading in metrics.readings.items()
+            if key in wanted or not reading.alert
+        }
         delay, interval = catalog.alert_delay, self.scrapes.usual_interval
         readings[ALERT_LIST] = Reading(key=ALERT_LIST, kind=SignalKind.ALERT, value=0, lag=delay, interval=interval)
+        blank = {"value": None, "instant": None, "requests": None}
+        for address, why in active.unanswered.items():
+            key = f"{ALERT_LIST} at {address}"
+            readings[key] = Reading(key=key, kind=SignalKind.ALERT, value=None)
+            notes.append(why)
+            # An alert that nobody could be asked about has not ended.
+            unasked = (r for r in tracked if r.alert and r.alert not in catalog.alert_names and r.key not in readings)
+            readings |= {reading.key: reading.model_copy(update=blank) for reading in unasked}
         if not fresh:
-            blank = {"value": None, "instant": None, "requests": None}
             return Metrics({key: r.model_copy(update=blank) for key, r in readings.items()}, {}, metrics.signal_queries)
-        return replace(metrics, readings=readings, notes=notes)
+        return replace(metrics, readings=readings, notes=list(dict.fromkeys(notes)))
+
+    def _sort_out(self, alerts: list[Json], metrics: Metrics, view: ClusterState) -> tuple[dict[str, Json], list[str]]:
+        """The firing alerts that are symptoms, by the keys of their readings, and a note on each of the others."""
+        symptoms: dict[str, Json] = {}
+        dismissed: dict[str, str] = {}
+        for signal in metrics.signal_queries:
+            answers = self._answers(signal, view)
+            for alert in (alert for alert in alerts if is_from(alert, signal)):
+                for subject in answers.subjects(series_labels(alert, signal)):
+                    if (key := answers.key(subject)) in symptoms or key not in metrics.readings:
+                        continue
+                    if reason := why_no_symptom(alert, signal, view, subject):
+                        dismissed[key] = f"{key} is firing, and is no symptom: {reason}"
+                    else:
+                        symptoms[key] = alert
+        return symptoms, [note for key, note in dismissed.items() if key not in symptoms]
 
     def read_at(
-        self, view: ClusterState, signal_queries: list[SignalQuery], at: float | None, confirm: bool = False
+        self,
+        view: ClusterState,
+        signal_queries: list[SignalQuery],
+        at: float | None,
+        confirm: bool = False,
+        active: list[Json] | None = None,
     ) -> Metrics:
-        """Reads signals at one time. An alert's expression is read for every subject, whether or not it has fired."""
-        queries = list({query for signal in signal_queries for query in _queries(signal, confirm) if query})
+        """Reads signals at one time. An alert's expression is read for every subject, whether or not it has fired.
+
+        The `active` alerts answer for a rule that cannot be evaluated. A pending one counts there, since an alert
+        starts over whenever its pod is replaced.
+        """
+
+        def ask(query: str) -> list[Series] | TelemetryError:
+            try:
+                return self.prometheus.query(query, at)
+            except TelemetryError as error:
+                if not is_a_bad_query(error):
+                    raise
+                return error
+
+        asked = [signal for signal in signal_queries if active is None or not signal.is_listed]
+        queries = list({query for signal in asked for query in _queries(signal, confirm) if query})
         with ThreadPoolExecutor(6) as pool:
-            answers = dict(zip(queries, pool.map(lambda query: self.prometheus.query(query, at), queries), strict=True))
-        metrics = Metrics(signal_queries=signal_queries)
+            results = dict(zip(queries, pool.map(ask, queries), strict=True))
+        answers = {query: result for query, result in results.items() if isinstance(result, list)}
+        metrics = Metrics()
         for signal in signal_queries:
-            self._add(metrics, signal, view, answers, confirm)
+            own = (results.get(query or "") for query in _queries(signal, confirm))
+            if refusal := next((result for result in own if isinstance(result, TelemetryError)), None):
+                if signal.kind is SignalKind.SLO or active is None:
+                    raise refusal
+                metrics.notes.append(f"{signal.key} is taken from the list of alerts, as its query failed: {refusal}")
+            read = signal.as_listed() if refusal else signal
+            if read.is_listed and active is not None:
+                answers[read.query] = [Series(alert["labels"], 1) for alert in active if is_from(alert, read)]
+            metrics.signal_queries.append(read)
+            self._add(metrics, read, view, answers, confirm)
         return metrics
 
     def with_trends(
@@ -260,20 +335,23 @@ class Telemetry:
         try:
             if not self._is_fresh():
                 return ActiveSignals(everywhere=True)
-            alerts = [alert["labels"] for alert in self._firing()]
+            active = self._active_alerts()
+            if active.unanswered:
+                return ActiveSignals(everywhere=True)
+            alerts = [alert["labels"] for alert in active.alerts if is_firing(alert)]
             names = {labels["alertname"] for labels in alerts}
             signal_queries = list(self.catalog(names).alerts(names))
         except TelemetryError:
             return ActiveSignals(everywhere=True)  # Each namespace's own reading meets the error, and reports it.
         judged = {signal.alert_name for signal in signal_queries}
         alerts = [labels for labels in alerts if labels["alertname"] in judged]
-        without_namespace = [labels for labels in alerts if not namespace_in(labels)]
+        without_namespace = [labels for labels in alerts if not namespaces_in(labels)]
         rules = {labels["alertname"] for labels in without_namespace}
         with ThreadPoolExecutor(6) as pool:
             met = zip(self._slos, pool.map(self._is_met, self._slos), strict=True)
             namespaces = {
                 *(slo.namespace for slo, is_met in met if not is_met),
-                *filter(None, map(namespace_in, alerts)),
+                *(namespace for labels in alerts for namespace in namespaces_in(labels)),
                 *(
                     namespace
                     for signal in signal_queries
@@ -281,9 +359,8 @@ class Telemetry:
                     for namespace in signal.namespaces
                 ),
             }
-        return ActiveSignals(
-            namespaces=namespaces, names={name for labels in without_namespace for name in names_in(labels)}
-        )
+        named = {name for labels in without_namespace for name in names_in(labels)}
+        return ActiveSignals(namespaces=namespaces, names=named, notes=active.notes)
 
     def onset(self, signal: SignalQuery, view: ClusterState, own_work: OwnWork) -> float | None:
         """When the namespace's present violation began, if that was within the last hour.
@@ -307,7 +384,7 @@ class Telemetry:
         """
         if self._catalog is None or {*alerts} - self._catalog.alert_names - self._sought:
             cluster = self._settings.labels if self._settings else None
-            self._catalog = RuleCatalog(self.prometheus.rule_groups(), self.scrapes.intervals_of, cluster)
+            self._catalog = RuleCatalog(self._alert_list.rule_groups(), self.scrapes.intervals_of, cluster)
             self._sought |= {*alerts}
         return self._catalog
 
@@ -324,8 +401,8 @@ class Telemetry:
             metrics.traffic[signal.key] = RequestRate(
                 answers.total(traffic), answers.total(answered[signal.instant_traffic])
             )
-            local = [s.labels for s in traffic if namespace_in(s.labels) in (None, view.namespace)]
-            metrics.meters.update(filter(None, (subject_of(labels, view) for labels in local)))
+            local = [s.labels for s in traffic if could_be_in(s.labels, view.namespace)]
+            metrics.meters.update(filter(None, (source_of(labels, view) for labels in local)))
         latest = answered.get(signal.instant or "", [])
         values, instants = answers.worst(answered[signal.query]), answers.worst(latest)
         requests = answers.requests(latest, answered.get(signal.ratio.denominator, [])) if signal.ratio else {}
@@ -382,8 +459,11 @@ class Telemetry:
     def _is_this_cluster(self, labels: Mapping[str, str]) -> bool:
         return self._settings is None or self._settings.is_this_cluster(labels)
 
-    def _firing(self) -> list[Json]:
-        return [a for a in self.prometheus.alerts() if is_firing(a) and self._is_this_cluster(a["labels"])]
+    def _active_alerts(self) -> ActiveAlerts:
+        """This cluster's alerts that call for action."""
+        active = self._alert_list.read(has_rules=bool(self.catalog().alert_names))
+        ours = (alert for alert in active.alerts if self._is_this_cluster(alert["labels"]))
+        return replace(active, alerts=[a for a in ours if is_actionable(a["labels"]["alertname"], a["labels"])])
 
     def _is_met(self, slo: Slo) -> bool:
         try:
@@ -406,6 +486,14 @@ def _queries(signal: SignalQuery, confirm: bool) -> Iterable[str | None]:
     traffic = signal.traffic, signal.instant_traffic
     denominator = signal.ratio.denominator if signal.ratio and signal.ends else None
     return signal.query, signal.instant, signal.declared if confirm else None, denominator, *traffic
+
+
+def _with_its_summary(reading: Reading, alert: Json) -> Reading:
+    """Adds what the rule's author says of the alert."""
+    annotations = alert.get("annotations") or {}
+    said = " ".join(redact_text(annotations.get("summary") or annotations.get("description") or "").split())[:200]
+    summary = f"{reading.summary}: {said}" if said and reading.violated else reading.summary
+    return reading.model_copy(update={"summary": summary})
 
 
 def _violations(signal: SignalQuery, query: str) -> str:

@@ -22,9 +22,30 @@ _TOKEN = re.compile(
     r"\b(?:by|without|on|ignoring|group_left|group_right) \([^)]*\)"
     r"|(?P<name>[\w:]*)\{(?P<matchers>[^}]*)\}|[\w:]++(?!\()"
 )
-_OUTCOME_LABELS = {"code", "status", "status_code", "response_code", "grpc_code", "http_status", "result", "outcome"}
+_OUTCOME_LABEL = re.compile(r"code|status|(\w+_)?status_code|response_code|grpc_code|http_status|result|outcome")
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _FILTERS = ("and", "or", "unless")
+_MATCH_SIGNS = (
+    (ast.MatchOp.Equal, "="),
+    (ast.MatchOp.NotEqual, "!="),
+    (ast.MatchOp.Re, "=~"),
+    (ast.MatchOp.NotRe, "!~"),
+)
+
+
+def label_name(name: str) -> str:
+    """A label's name as a query has to spell it. Only Prometheus 3 knows quoted names, so no other is quoted."""
+    return name if re.fullmatch(r"[a-zA-Z_]\w*", name, re.ASCII) else quoted(name)
+
+
+def quoted(text: str) -> str:
+    """A PromQL string. It has JSON's escapes, but for the surrogate pairs."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+def unless_another(label: str, value: str) -> str:
+    """A matcher for the series that have this value of the label, or none."""
+    return f"{label_name(label)}=~{quoted(re.escape(value) + '|')}"
 
 
 @dataclass(frozen=True)
@@ -70,7 +91,11 @@ class Expression:
 
     @property
     def metric_names(self) -> set[str]:
-        return {node.name for node in _walk(self._tree) if isinstance(node, ast.VectorSelector) and node.name}
+        return {_metric_of(node) for node in _walk(self._tree) if _is_of_one_metric(node)}
+
+    @property
+    def reads_native_histograms(self) -> bool:
+        return bool(_native_rates(self._tree))
 
     @property
     def selectors(self) -> list[str]:
@@ -91,10 +116,11 @@ class Expression:
     def as_selector(self) -> tuple[str, dict[str, str]] | None:
         """The metric and labels, if the query is nothing but a selector with equality matchers."""
         node = self._tree
-        if not isinstance(node, ast.VectorSelector) or not node.name or node.offset:
+        if not _is_of_one_metric(node) or node.offset or node.matchers.or_matchers:
             return None
         labels = _equalities(node)
-        return (node.name, labels) if len(labels) == len(node.matchers.matchers) else None
+        is_plain = len(labels) == len(node.matchers.matchers)
+        return (labels.pop("__name__", node.name), labels) if is_plain else None
 
     def as_threshold(self) -> Threshold | None:
         node = self._masked
@@ -109,8 +135,11 @@ class Expression:
         return self._ratio_in(self._masked)
 
     def instantaneous(self, seconds: float) -> str | None:
-        """The query over the last two samples within so many seconds, where that keeps its meaning."""
-        return self._over(seconds, "irate")
+        """The query over the last two samples within so many seconds, where that keeps its meaning.
+
+        Many servers' `irate` skips native histograms, so those are read over all of the seconds.
+        """
+        return self._over(seconds, "rate" if self.reads_native_histograms else "irate")
 
     def shortened(self, seconds: float) -> str | None:
         """The query over a shorter window, where that keeps its meaning."""
@@ -126,8 +155,9 @@ class Expression:
                 return match[0]
             wanted = "vector(1)"
             for label, value in selector[1].items():
-                wanted = f'label_replace({wanted}, "{label}", {json.dumps(value.replace("$", "$$"))}, "", "")'
-            return f"(({inner}) and on ({', '.join(selector[1])}) {wanted})" if selector[1] else f"({inner})"
+                wanted = f'label_replace({wanted}, {quoted(label)}, {quoted(value.replace("$", "$$"))}, "", "")'
+            on = ", ".join(map(label_name, selector[1]))
+            return f"(({inner}) and on ({on}) {wanted})" if on else f"({inner})"
 
         names = "|".join(re.escape(name) for name in self.metric_names if recorded(name))
         plain = rf'(?<![\w:"])(?P<name>{names})(?![\w:])(\{{[^}}]*\}})?+(?!\[| offset| @)'
@@ -135,8 +165,7 @@ class Expression:
 
     def restricted(self, labels: Mapping[str, str]) -> str:
         """The query with every selector leaving out the series that have another value of these labels."""
-        added = ",".join(f"{label}=~{json.dumps(re.escape(value) + '|')}" for label, value in labels.items())
-
+        added = ",".join(unless_another(label, value) for label, value in labels.items())
         names = self.metric_names
 
         def restrict(match: re.Match[str]) -> str:
@@ -152,16 +181,16 @@ class Expression:
         for node in _walk(self._masked):
             is_ratio = isinstance(node, ast.BinaryExpr) and str(node.op) == "/"
             if is_ratio and (calls := _added_rates(node.rhs)):
-                first, *others = (self._rate_of(call, set(), function) for call in calls)
+                first, *others = (self._rate_of(call, function) for call in calls)
                 # `or` drops a series whose labels it has seen, and a rate has lost its metric's name.
                 marked = (f'label_replace({rate}, "pawl_term", "{n}", "", "")' for n, rate in enumerate(others))
                 return " or ".join([first, *marked])
         for call in filter(_is_rate, _walk(self._masked)):
             selector = call.args[0].vector_selector
-            by_outcome = any(matcher.name in _OUTCOME_LABELS for matcher in selector.matchers.matchers)
-            is_plain = _is_of_one_metric(selector) and not selector.matchers.or_matchers
-            if is_plain and (by_outcome or (selector.name or "").endswith("_bucket")):
-                return self._rate_of(call, _OUTCOME_LABELS, function)
+            by_outcome = any(self._is_an_outcome(each) for group in _alternatives(selector) for each in group)
+            is_histogram = self.reads_native_histograms or self._plain(_metric_of(selector)).endswith("_bucket")
+            if _is_of_one_metric(selector) and (by_outcome or is_histogram):
+                return self._rate_of(call, function, of_any_outcome=True)
         return None
 
     def _over(self, seconds: float, function: str) -> str | None:
@@ -178,7 +207,7 @@ class Expression:
             return None
         sign, left, right = str(node.op), _constant(node.lhs), _constant(node.rhs)
         if sign == "/" and right is None:
-            counted = _is_count(node.lhs) and _is_count(node.rhs)
+            counted = all(_is_count(side, self._plain) for side in (node.lhs, node.rhs))
             return Ratio(re.sub(r"\bincrease\(", "rate(", self._print(node.rhs))) if counted else None
         ratio = self._ratio_in(node.lhs if left is None else node.rhs)
         if ratio is None or sign in _FILTERS:
@@ -188,14 +217,22 @@ class Expression:
         ends = [_ARITHMETIC[sign](left or end, right or end) for end in (ratio.at_none, ratio.at_all)]
         return Ratio(ratio.denominator, *ends)
 
-    def _rate_of(self, call: Any, without: set[str], function: str) -> str:
+    def _rate_of(self, call: Any, function: str, of_any_outcome: bool = False) -> str:
         window = call.args[0]
-        text, is_histogram = window.prettify(), (window.vector_selector.name or "").endswith("_bucket")
-        for label in without | {"le"} if is_histogram else without:
-            text = re.sub(rf'(?<=[{{,]){label}(=~|!~|!=|=)"pawl_string_\d+",?', "", text)
-        if is_histogram:  # Its buckets overlap, and the last holds every request.
-            text = re.sub(r"\{|(?=\[)", lambda at: '{le="+Inf",' if at[0] else '{le="+Inf"}', text, count=1)
-        return self._unmask(f"{function}({text})")
+        selector, text = window.vector_selector, window.prettify()
+        has_buckets = self._plain(_metric_of(selector)).endswith("_bucket")
+
+        def is_kept(matcher: Any) -> bool:
+            return not (has_buckets and matcher.name == "le") and not (of_any_outcome and self._is_an_outcome(matcher))
+
+        # Buckets overlap, and the last holds every request.
+        last = ['le="+Inf"'] if has_buckets else []
+        groups = [",".join([*last, *map(_spelt, filter(is_kept, group))]) for group in _alternatives(selector)]
+        matchers = f"{{{' or '.join(dict.fromkeys(groups))}}}" if all(groups) else ""
+        return self._unmask(f"{function}({selector.name or ''}{matchers}{text[text.rindex('[') :]})")
+
+    def _is_an_outcome(self, matcher: Any) -> bool:
+        return bool(_OUTCOME_LABEL.fullmatch(self._plain(matcher.name).replace(".", "_")))
 
     @property
     def _range_functions(self) -> set[str]:
@@ -209,6 +246,10 @@ class Expression:
     def _print(self, masked_node: Any) -> str:
         """A node as PromQL. `str` would lose the colon of a subquery without a step."""
         return self._unmask(masked_node.prettify())
+
+    def _plain(self, name: str) -> str:
+        """The name of a metric or a label in the masked query, without any quotes."""
+        return self._unmask(name).strip("\"'`")
 
     def _unmask(self, text: str) -> str:
         return _PLACEHOLDER.sub(lambda match: str(self._strings[int(match[1])]), text)
@@ -247,6 +288,30 @@ def _is_of_one_metric(node: Any) -> bool:
     return isinstance(node, ast.VectorSelector) and bool(node.name or "__name__" in _equalities(node))
 
 
+def _metric_of(selector: Any) -> str:
+    """A name that is not a plain word stands within the braces."""
+    return str(selector.name or _equalities(selector).get("__name__", ""))
+
+
+def _alternatives(selector: Any) -> list[list[Any]]:
+    """The selector's lists of matchers. MetricsQL allows several, joined by `or`."""
+    return list(selector.matchers.or_matchers or [selector.matchers.matchers])
+
+
+def _spelt(matcher: Any) -> str:
+    """A matcher of the masked query."""
+    sign = next(sign for kind, sign in _MATCH_SIGNS if matcher.op == kind)
+    return f'{matcher.name}{sign}"{matcher.value}"'
+
+
+def _native_rates(node: Any) -> list[Any]:
+    """The rates of native histograms: those within a function of histograms, other than a classic one's buckets."""
+    calls = (each for each in _walk(node) if isinstance(each, ast.Call) and each.func.name.startswith("histogram_"))
+    rates = (rate for call in calls for rate in _walk(call) if _is_rate(rate))
+    selectors = ((rate, rate.args[0].vector_selector) for rate in rates)
+    return [rate for rate, each in selectors if _is_of_one_metric(each) and not _metric_of(each).endswith("_bucket")]
+
+
 def _added_rates(node: Any) -> list[Any]:
     """The first rate in an expression and those added to it, as in successes plus failures."""
     if _is_rate(node):
@@ -263,18 +328,20 @@ def _meets_a_number(node: Any) -> bool:
     return any(_is_count(one) and _constant(other) for one, other in ((node.lhs, node.rhs), (node.rhs, node.lhs)))
 
 
-def _is_count(node: Any) -> bool:
+def _is_count(node: Any, plain: Callable[[str], str] = str) -> bool:
     """Whether it is events per second, summed or filtered but not scaled or averaged. A histogram's `_sum` is not."""
     node = _bare(node)
     if _is_rate(node):
-        return not (node.args[0].vector_selector.name or "").endswith("_sum")
+        return not plain(_metric_of(node.args[0].vector_selector)).endswith("_sum")
+    if isinstance(node, ast.Call) and node.func.name == "histogram_count":
+        return _is_count(node.args[0], plain)
     if isinstance(node, ast.Call) and node.func.name == "clamp_min":  # Against a division by zero.
-        return (_constant(node.args[1]) or 0) < 1e-6 and _is_count(node.args[0])
+        return (_constant(node.args[1]) or 0) < 1e-6 and _is_count(node.args[0], plain)
     if isinstance(node, ast.AggregateExpr):
-        return str(node.op) == "sum" and _is_count(node.expr)
+        return str(node.op) == "sum" and _is_count(node.expr, plain)
     if not isinstance(node, ast.BinaryExpr):
         return False
-    return str(node.op) in ("+", "-", ">", "!=", *_FILTERS) and _is_count(node.lhs)
+    return str(node.op) in ("+", "-", ">", "!=", *_FILTERS) and _is_count(node.lhs, plain)
 
 
 def _equalities(selector: Any) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """How often Prometheus scrapes, and whether it is keeping up."""
 
-import json
 import statistics
 import time
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from pawl.domain.errors import TelemetryError
+from pawl.evidence.promql import label_name, quoted
 from pawl.tools.prometheus import Prometheus, Series
 
 USUAL_INTERVAL = 30
@@ -55,7 +55,7 @@ class Scrapes:
 
         Otherwise empty. No change in this namespace explains that.
         """
-        others = f"{{namespace!={json.dumps(namespace)}}}"
+        others = f"{{namespace!={quoted(namespace)}}}"
         took = f"scrape_duration_seconds{others}"
         failing = f"(up{others} == 0 and max_over_time(up{others}[10m]) == 1)"
         crawling = f"({took} > 1 and {took} > 10 * min_over_time({took}[10m]))"
@@ -74,7 +74,7 @@ class Scrapes:
         return intervals
 
     def _interval_at(self, selector: str, target: Series) -> float | None:
-        matchers = ",".join(f"{name}={json.dumps(value)}" for name, value in target.labels.items())
+        matchers = ",".join(f"{label_name(name)}={quoted(value)}" for name, value in target.labels.items())
         name, _, rest = selector.partition("{")
         narrowed = f"{name}{{{','.join(filter(None, [matchers, rest[:-1]]))}}}"
         times = max(self._prometheus.sample_times(f"{narrowed}[5m]"), key=len, default=[])

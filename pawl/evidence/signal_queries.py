@@ -9,14 +9,21 @@ from functools import cached_property
 
 from pawl.config import Slo
 from pawl.config.settings import MAX_QUERY_LENGTH
-from pawl.domain.alerts import is_actionable
+from pawl.domain.alerts import NAMESPACE_LABELS, is_actionable
+from pawl.domain.errors import TelemetryError
 from pawl.domain.objects import Json
 from pawl.domain.signals import SignalKind
-from pawl.evidence.promql import Expression, Ratio
+from pawl.evidence.promql import Expression, Ratio, quoted
 from pawl.evidence.scrapes import ScrapeIntervals
+from pawl.tools.telemetry_client import TelemetryStatusError
 
 LONG_WINDOW = 120
 MAX_RULE_DEPTH = 5
+USUAL_RULE_INTERVAL = 60
+_OF_A_NODE = re.compile(
+    r"node_(?!namespace_)|kube_node_|kubelet_(?!volume_)|(instance(_device)?|node):|k8s[._]node[._]"
+)
+_NAMESPACE_MATCHER = re.compile(rf'\b(?:{"|".join(map(re.escape, NAMESPACE_LABELS))})"?\s*=\s*"([a-z0-9-]+)"')
 _COPY_OF_A_LABEL = re.compile(r"\{\{-?\s*(?:\$labels|\.Labels)\.(\w+)\s*-?\}\}")
 
 
@@ -49,6 +56,9 @@ class SignalQuery:
     """The labels that the rule fills in from a template, so that its series may not have them."""
     copied: dict[str, str] = field(default_factory=dict)
     """The labels that the rule copies from its series, each mapped to the series's name for it."""
+    is_listed: bool = False
+    """Pawl cannot evaluate the rule, and takes the word of the list of alerts. `query` then only gives its past."""
+    about_nodes: bool = False
 
     @property
     def key(self) -> str:
@@ -60,11 +70,19 @@ class SignalQuery:
 
     @cached_property
     def instant_traffic(self) -> str | None:
-        return Expression(self.query).traffic("irate")
+        expression = Expression(self.query)
+        if expression.reads_native_histograms:
+            return Expression(self.instant or self.query).traffic()
+        return expression.traffic("irate")
 
     @cached_property
     def counts_requests(self) -> bool:
         return Expression(self.query).counts_events
+
+    def as_listed(self) -> "SignalQuery":
+        """The same alert, for when the server refuses its queries."""
+        listed = _listed(self.alert_name, self.name, self.scrapes, USUAL_RULE_INTERVAL)
+        return replace(listed, added=self.added, namespaces=self.namespaces, about_nodes=self.about_nodes)
 
     @property
     def ends(self) -> tuple[float, float] | None:
@@ -86,9 +104,14 @@ class RuleCatalog:
     ) -> None:
         """`cluster` holds the labels of this cluster's series. Without them, a sum would add in other clusters."""
         self._intervals_of, self._cluster = intervals_of, cluster or {}
-        rules = [{**rule, "interval": group.get("interval", 60)} for group in rule_groups for rule in group["rules"]]
+        rules = [
+            {**rule, "labels": rule.get("labels") or {}, "interval": group.get("interval", USUAL_RULE_INTERVAL)}
+            for group in rule_groups
+            for rule in group["rules"]
+        ]
         self._alerting = [rule for rule in rules if rule["type"] == "alerting" and _calls_for_action(rule)]
         self.alert_names = {rule["name"] for rule in rules if rule["type"] == "alerting"}
+        self._about_nodes: dict[str, bool] = {}
         self._recorded: dict[str, list[Json]] = {}
         for rule in rules:
             if rule["type"] == "recording":
@@ -111,14 +134,36 @@ class RuleCatalog:
             seen[rule["name"]] += 1
             if rule["name"] in names:
                 suffix = f" #{seen[rule['name']]}" if seen[rule["name"]] > 1 else ""
-                yield self._alert(rule, rule["name"] + suffix, namespace)
+                signal = self._alert(rule, rule["name"] + suffix, namespace)
+                yield replace(signal, about_nodes=self.is_about_nodes(rule["name"]))
+        for name in sorted(names - self.alert_names - {""}):
+            signal = _listed(name, name, self._intervals_of([]), USUAL_RULE_INTERVAL)
+            yield replace(signal, about_nodes=self.is_about_nodes(name))
+
+    def is_about_nodes(self, name: str) -> bool:
+        """Whether an alert reads only metrics of nodes. Without its rule, the names of the stock alerts tell."""
+        if name not in self._about_nodes:
+            rules = filter(None, (_parsed(rule["query"]) for rule in self._alerting if rule["name"] == name))
+            metrics = [metric for expression in rules for metric in expression.metric_names]
+            by_name = name.startswith(("Node", "KubeNode", "Kubelet"))
+            self._about_nodes[name] = all(map(_OF_A_NODE.match, metrics)) if metrics else by_name
+        return self._about_nodes[name]
 
     def _alert(self, rule: Json, name: str, namespace: str) -> SignalQuery:
         try:
-            expression = Expression(rule["query"])
-        except ValueError:
-            # Another dialect, such as MetricsQL: only the server can say whether it fires.
-            expression = Expression(f"ALERTS{{alertname={rule['name']!r},alertstate='firing'}}")
+            return self._evaluated(rule, name, namespace)
+        except (ValueError, TelemetryError) as error:
+            if isinstance(error, TelemetryError) and not is_a_bad_query(error):
+                raise
+        # Another dialect, such as MetricsQL: only the server can say whether it fires.
+        fixed = {label: value for label, value in rule["labels"].items() if "{{" not in value}
+        named = frozenset(_NAMESPACE_MATCHER.findall(rule["query"]))
+        return replace(
+            _listed(rule["name"], name, self._intervals_of([]), rule["interval"]), added=fixed, namespaces=named
+        )
+
+    def _evaluated(self, rule: Json, name: str, namespace: str) -> SignalQuery:
+        expression = Expression(rule["query"])
         if threshold := expression.as_threshold():
             sign = 1 if threshold.operator.startswith(">") else -1
             limit = sign * threshold.limit
@@ -126,10 +171,10 @@ class RuleCatalog:
             signal = replace(self._build(SignalKind.ALERT, name, threshold.measure, namespace), sign=sign, limit=limit)
         else:
             signal = replace(self._build(SignalKind.ALERT, name, expression.text, namespace), by_presence=True)
-        labels = rule.get("labels", {})
+        labels = rule["labels"]
         fixed = {label: value for label, value in labels.items() if "{{" not in value}
         copied = {label: match[1] for label, value in labels.items() if (match := _COPY_OF_A_LABEL.fullmatch(value))}
-        namespaces = frozenset(expression.values_required_of("namespace"))
+        namespaces = frozenset(value for label in NAMESPACE_LABELS for value in expression.values_required_of(label))
         signal = replace(signal, alert_name=rule["name"], namespaces=namespaces, added=signal.added | fixed)
         return replace(signal, copied=copied, templated=frozenset(labels) - {*fixed, *copied})
 
@@ -139,7 +184,7 @@ class RuleCatalog:
         if selector and len(self._recorded.get(selector[0], [])) == 1:
             rule = self._recorded[selector[0]][0]
             if recorded := _parsed(rule["query"]):
-                declared, required, added = recorded, selector[1], rule.get("labels", {})
+                declared, required, added = recorded, selector[1], rule["labels"]
         declared = Expression(self._inlined(declared).restricted(self._cluster))
         declared = _parsed(f"vector({declared.text})") or declared  # Wraps a scalar, which cannot be filtered.
         # A rule may read the whole cluster, whose other namespaces are scraped at intervals of their own.
@@ -155,7 +200,7 @@ class RuleCatalog:
         traffic, ratio = expression.traffic(), expression.as_ratio() if instant else None
         if ratio:
             ratio = replace(ratio, denominator=Expression(ratio.denominator).instantaneous(3 * scrape) or "")
-        lag = 2 * scrape + expression.delay if instant else lookback
+        lag = (3 if expression.reads_native_histograms else 2) * scrape + expression.delay if instant else lookback
         return SignalQuery(
             kind, name, declared.text, expression.text, instant, traffic, lookback, lag,
             scrapes, ratio, required=required, added=added,
@@ -184,6 +229,20 @@ class RuleCatalog:
         return float(expression.lookback + max(inherited, default=0))
 
 
+def is_a_bad_query(error: TelemetryError) -> bool:
+    """Whether the server could not parse or evaluate a query, and is otherwise well."""
+    return isinstance(error, TelemetryStatusError) and error.status in (400, 422)
+
+
+def _listed(alert: str, name: str, scrapes: ScrapeIntervals, rule_interval: float) -> SignalQuery:
+    query = f'ALERTS{{alertname={quoted(alert)},alertstate="firing"}}'
+    lag = rule_interval + 2 * scrapes.longest
+    return SignalQuery(
+        SignalKind.ALERT, name, query, query, None, None, lag, lag, scrapes, None,
+        by_presence=True, alert_name=alert, is_listed=True,
+    )  # fmt: skip
+
+
 def _parsed(query: str) -> Expression | None:
     try:
         return Expression(query)
@@ -192,4 +251,4 @@ def _parsed(query: str) -> Expression | None:
 
 
 def _calls_for_action(rule: Json) -> bool:
-    return is_actionable(rule["name"], rule.get("labels", {}))
+    return is_actionable(rule["name"], rule["labels"])

@@ -8,32 +8,42 @@ from typing import Any
 from prometheus_api_client import PrometheusApiClientException, PrometheusConnect
 from urllib3.util import Retry
 
-from pawl.config import EndpointConfig
+from pawl.config import EndpointConfig, PrometheusConfig
 from pawl.domain.objects import Json
 from pawl.tools.kube.client import KubeReader
-from pawl.tools.telemetry_client import TIMEOUT, TelemetryClient
+from pawl.tools.telemetry_client import TIMEOUT, TelemetryClient, address_of
 
 
 @dataclass(frozen=True)
 class Series:
     labels: dict[str, str]
     value: float
-    """May be NaN."""
+    """May be NaN, as it is for a native histogram."""
+    count: float | None = None
+    """A native histogram's number of observations."""
+
+    @property
+    def events(self) -> float:
+        """What a counter or a native histogram has counted."""
+        return self.value if self.count is None else self.count
 
 
 class Prometheus:
-    def __init__(self, config: EndpointConfig, kube: KubeReader | None) -> None:
-        self._endpoint = endpoint = TelemetryClient("Prometheus", config, kube)
+    def __init__(self, config: EndpointConfig, kube: KubeReader | None, product: str = "Prometheus") -> None:
+        self._endpoint = endpoint = TelemetryClient(product, config, kube)
+        self.address = address_of(config)
+        rulers = config.rulers if isinstance(config, PrometheusConfig) else []
+        self.rulers: list[Prometheus] = [Prometheus(ruler, kube, "the ruler") for ruler in rulers]
         if endpoint.url:
             once_more = Retry(total=1, respect_retry_after_header=False)  # A gateway may ask for an hour's pause.
             self._client = PrometheusConnect(endpoint.url, retry=once_more, session=endpoint.session, timeout=TIMEOUT)
 
     def query(self, promql: str, at: float | None = None) -> list[Series]:
         result = self.result_of(promql, at)
-        if result and not isinstance(result[0], dict):
-            return [Series({}, float(result[1]))]
-        # Native histograms and range vectors have no single value.
-        return [Series(row["metric"], float(row["value"][1]) if "value" in row else math.nan) for row in result]
+        with self._endpoint.typed_errors():
+            if result and not isinstance(result[0], dict):
+                return [Series({}, float(result[1]))]
+            return list(map(_series_of, result))
 
     def query_range(self, promql: str, end: float, step: float, steps: int) -> list[list[Series]]:
         """The query's result at each of `steps` moments up to `end`, oldest first."""
@@ -51,13 +61,13 @@ class Prometheus:
     def sample_times(self, range_selector: str, wanted: Callable[[Json], bool] = lambda _: True) -> list[list[float]]:
         """The times of the samples of each series whose labels are `wanted`."""
         rows = (row for row in self.result_of(range_selector) if wanted(row["metric"]))
-        return [[float(at) for at, _ in row["values"]] for row in rows]
+        return [sorted(float(at) for at, _ in (*row.get("values", []), *row.get("histograms", []))) for row in rows]
 
     def rule_groups(self) -> list[Json]:
-        return self._part("rules", "groups", {})
+        return [{**group, "rules": group.get("rules") or []} for group in self._part("rules", "groups", {})]
 
     def alerts(self) -> list[Json]:
-        return self._part("alerts", "alerts", {})
+        return [{**alert, "labels": alert.get("labels") or {}} for alert in self._part("alerts", "alerts", {})]
 
     def result_of(self, promql: str, at: float | None = None) -> list[Any]:
         when = {} if at is None else {"time": f"{at:.3f}"}
@@ -69,3 +79,9 @@ class Prometheus:
     def _part(self, route: str, key: str, query: Json) -> list[Any]:
         with self._endpoint.typed_errors():
             return list(self._endpoint.data(f"/api/v1/{route}", query)[key] or [])
+
+
+def _series_of(row: Json) -> Series:
+    """Native histograms and range vectors have no single value."""
+    count = float(row["histogram"][1]["count"]) if "histogram" in row else None
+    return Series(row["metric"], float(row["value"][1]) if "value" in row else math.nan, count)

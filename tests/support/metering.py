@@ -45,17 +45,15 @@ class OwnPrometheus:
             self._address = f"127.0.0.1:{free.getsockname()[1]}"
         self.url = f"http://{self._address}"
 
-    def start(self, scraping=True, scrape=2):
+    def start(self, scraping=True, scrape=2, rules=(BACKLOG, PENDING), **job):
         """Always with empty storage."""
         target = {"targets": [f"127.0.0.1:{self.meter.server_port}"], "labels": {"namespace": self._namespace}}
         config = {
             "global": {"scrape_interval": f"{scrape}s", "evaluation_interval": "1s"},
             "rule_files": ["rules.yaml"],
-            "scrape_configs": [{"job_name": "meter", "static_configs": [target] if scraping else []}],
+            "scrape_configs": [{"job_name": "meter", "static_configs": [target] if scraping else [], **job}],
         }
-        (self._directory / "rules.yaml").write_text(
-            yaml.safe_dump({"groups": [{"name": "all", "rules": [BACKLOG, PENDING]}]})
-        )
+        (self._directory / "rules.yaml").write_text(yaml.safe_dump({"groups": [{"name": "all", "rules": list(rules)}]}))
         (self._directory / "prometheus.yml").write_text(yaml.safe_dump(config))
         flags = [
             f"--web.listen-address={self._address}",

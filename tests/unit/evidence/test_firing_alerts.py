@@ -5,7 +5,7 @@ from http.server import ThreadingHTTPServer
 import pytest
 
 from pawl.config import EndpointConfig, PrometheusConfig
-from pawl.evidence.alert_attribution import why_no_symptom
+from pawl.evidence.alert_attribution import subject_of, why_no_symptom
 from pawl.evidence.metrics import Telemetry
 from pawl.evidence.scrapes import ScrapeIntervals
 from pawl.evidence.signal_queries import RuleCatalog
@@ -49,7 +49,8 @@ def is_symptom(query, labels, *objects, severity="warning"):
     rule = {"type": "alerting", "name": "A", "query": query, "labels": {"severity": severity}}
     [signal] = RuleCatalog([{"rules": [rule]}], lambda _: ScrapeIntervals(30, 30)).alerts({"A"})
     alert = {"labels": {"alertname": "A", "severity": severity, **labels}, "activeAt": stamp(NOW - 60)}
-    return why_no_symptom(alert, signal, view(*objects)) is None
+    seen = view(*objects)
+    return why_no_symptom(alert, signal, seen, subject_of(labels, seen)) is None
 
 
 @pytest.mark.parametrize(

@@ -228,7 +228,7 @@ def test_an_alerts_measure_is_sent_as_it_was_written(measure):
     assert normal(alert_signal(f"{measure} > 1").query) == normal(measure)
 
 
-@pytest.mark.parametrize("query", ['sum(rate({code="500"}[1m]))', 'rate(a{code="500" or code="503"}[1m])'])
+@pytest.mark.parametrize("query", ['sum(rate({code="500"}[1m]))', 'rate({code="500" or code="503"}[1m])'])
 def test_there_is_no_traffic_where_dropping_the_outcome_would_leave_no_valid_selector(query):
     assert Expression(query).traffic() is None
 
@@ -239,3 +239,76 @@ def test_a_rule_for_the_whole_cluster_is_timed_by_the_namespaces_own_scrapes():
 
     rules = RuleCatalog([{"rules": [alerting(f"{ratio('5m')} > 0.01")]}], intervals_of)
     assert [signal.lag for name in ("library", "") for signal in rules.alerts({"Loans"}, name)] == [60, 120]
+
+
+@pytest.mark.parametrize(
+    ("query", "traffic"),
+    [
+        ("histogram_quantile(0.9, sum(rate(wait[1m])))", "rate(wait[1m])"),
+        ("1 - histogram_fraction(0, 0.2, sum(rate(wait{code='200'}[1m])))", "rate(wait[1m])"),
+        ('histogram_quantile(0.9, rate({"a.b_bucket","c.d"="e"}[1m]))', 'rate({le="+Inf","a.b_bucket","c.d"="e"}[1m])'),
+        ('sum(rate({"a.b","http.response.status_code"=~"5.."}[1m]))', 'rate({"a.b"}[1m])'),
+        ('sum(rate(a{code="500",b="c" or code="503",b="d"}[1m] offset 5m))', 'rate(a{b="c" or b="d"}[1m] offset 5m)'),
+        ('sum(rate(a{code="500" or b="d"}[1m]))', "rate(a[1m])"),
+        ('rate(a{code="500" or code="503"}[1m])', "rate(a[1m])"),
+        ('rate(a_bucket{le="1" or b="c"}[1m]) / rate(a_bucket{le="2" or le="3"}[1m])', 'rate(a_bucket{le="+Inf"}[1m])'),
+    ],
+)
+def test_traffic_of_native_histograms_dotted_names_and_filters_joined_by_or(query, traffic):
+    assert normal(Expression(query).traffic()) == normal(traffic)
+
+
+def test_a_ratio_of_native_histograms_counts_requests_and_is_never_read_with_irate():
+    counts = "histogram_count(sum(rate(wait{code='500'}[%s]))) / histogram_count(sum(rate(wait[%s])))"
+    signal = slo_signal(counts % ("1m", "1m"))
+    assert (normal(signal.instant), signal.instant_traffic) == (normal(counts % ("45s", "45s")), "rate(wait[45s])")
+    assert (normal(signal.ratio.denominator), signal.lag) == ("histogram_count(sum(rate(wait[45s])))", 45)
+
+
+def test_a_mean_of_dotted_metrics_is_no_ratio_of_requests():
+    assert Expression('rate({"a.b_sum"}[1m]) / rate({"a.b_count"}[1m])').as_ratio() is None
+
+
+SELECTORS = [
+    '{"a.b"}',
+    '{"a.b_bucket", "c.d"=~"é.*", le="1"}',
+    '{"größe 😀", "with space"!="}"}',
+    'a{code="500" or code="503"}',
+    'a_bucket{le="1" or le="2", b="c"}',
+    '{__name__="a" or __name__="b"}',
+    '{__name__=~"a|b", code="500"}',
+    'recorded{"c.d"="😀"}',
+    'recorded{b="1" or b="2"}',
+]
+SHAPES = [
+    "X",
+    "sum(rate(X[5m]))",
+    'sum by ("k8s.pod.name") (rate(X[5m])) / on ("k8s.pod.name") group_left ("c.d") sum(increase(X[5m]))',
+    "histogram_quantile(0.9, sum(rate(X[10m] offset 1m)))",
+    "max_over_time(rate(X[1m])[1h:])",
+]
+
+
+@pytest.mark.parametrize("selector", SELECTORS)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_every_query_that_is_derived_parses_and_keeps_to_the_cluster(shape, selector):
+    def intervals_of(selectors):
+        assert all(map(normal, selectors))
+        return ScrapeIntervals(SCRAPE, SCRAPE)
+
+    query = shape.replace("X", selector)
+    rules = [alerting(f"{query} > 0.1"), recording("recorded", "sum by (b) (c)")]
+    known = RuleCatalog([{"rules": rules}], intervals_of, {"k8s.cluster.name": "prod"})
+    for signal in (*known.alerts({"Loans"}, "library"), known.slo(Slo(name="s", namespace="a", query=query, max=1))):
+        derived = [signal.query, signal.instant, signal.traffic, signal.instant_traffic]
+        assert not signal.is_listed
+        for each in filter(None, [*derived, signal.ratio and signal.ratio.denominator]):
+            assert '"k8s.cluster.name"=~"prod|"' in normal(each)
+            assert "pawl_string" not in each
+
+
+@pytest.mark.parametrize(
+    "query", ['rate(a{namespace="library"}) > 1', 'a{namespace="library"} default 0', 'a{namespace="library"}[5m+1m]']
+)
+def test_a_rule_that_cannot_be_parsed_keeps_its_namespace(query):
+    assert (alert_signal(query).is_listed, alert_signal(query).namespaces) == (True, {"library"})
