@@ -12,11 +12,18 @@ config: {}
 read:
   namespaces: []   # Empty: all. A list confines both Pawl's attention and its rights.
   services: []     # Beside those of config.checks, Services that Pawl may ask for their readiness path: [shop/cart:80]
-  extra: []        # Further kinds for a model to look at: {apiGroups: [networking.k8s.io], resources: [ingresses]}
+  # Custom resources, beside those of the Gateway API and Argo Rollouts. `pawl doctor` names the ones it may not read.
+  viewRole: false  # Bind the cluster's `view` role, to which many operators add their kinds.
+  apiGroups: []    # Every kind of these API groups: [cert-manager.io, postgresql.cnpg.io]
+  extra: []        # Single kinds: {apiGroups: [keda.sh], resources: [scaledobjects]}
 
 # Whoever may patch a workload or create a Job can mount that namespace's Secrets.
 write:
   namespaces: []         # Empty: Pawl explains, and changes nothing.
+  create: false          # Create workloads, Ingresses, claims and the like, and delete them in an undo.
+  jobs: false            # Rerun and patch Jobs.
+  rbac: false            # Write Roles and RoleBindings. They can grant only what Pawl holds itself.
+  extra: []              # Further kinds to patch: {apiGroups: [postgresql.cnpg.io], resources: [clusters]}
   runbooks: false        # Create Jobs, in those of the namespaces that have a runbook in `config`.
   uncordon: false        # Patch Nodes.
   volumeRelease: false   # Patch PersistentVolumes.

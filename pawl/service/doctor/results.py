@@ -34,5 +34,5 @@ def count_by_status(checks: Sequence[DoctorCheck]) -> dict[CheckStatus, int]:
     return {status: sum(check.status is status for check in checks) for status in CheckStatus}
 
 
-def some_of(names: Sequence[str]) -> str:
-    return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED} more" if names[MOST_NAMED:] else "")
+def some_of(names: Sequence[str], most: int = MOST_NAMED) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from pawl.domain.objects import BUILT_IN_GROUPS
 from pawl.drills import shop
 from pawl.drills.lab import wait_until
 from tests.support import apps, chart, chart_images
@@ -127,7 +128,9 @@ def assert_no_request_was_refused(release):
     assert [line for line in log if "Pawl may not" in line["message"]] == []  # As it says of a refused watch.
     asked = [line for line in log if line["logger"] == "pawl.cluster"]
     assert any(request["path"].endswith("/pods") for request in asked)
-    assert [request for request in asked if request["status"] in (401, 403) or "secrets" in request["path"]] == []
+    # Other tests install custom kinds, which these releases are not given.
+    built_in = [r for r in asked if not r["path"].startswith("/apis/") or r["path"].split("/")[2] in BUILT_IN_GROUPS]
+    assert [request for request in built_in if request["status"] in (401, 403) or "secrets" in request["path"]] == []
 
 
 def test_it_only_explains_until_it_is_given_a_namespace_and_then_repairs_that_alone(
@@ -189,7 +192,9 @@ def test_it_only_explains_until_it_is_given_a_namespace_and_then_repairs_that_al
     assert release.pawl("show", incident["id"])["outcome"] == "resolved"
     checks = {check["name"]: check["status"] for check in release.pawl("doctor")["checks"]}
     assert checks["rights to repair"] == "ok"
-    assert {status for name, status in checks.items() if name.startswith("rights")} == {"ok"}
+    checks.pop("rights to read custom resources", None)
+    lacking = {name: status for name, status in checks.items() if name.startswith("rights") and status != "ok"}
+    assert lacking == {f"rights to {purpose}": "off" for purpose in ("create objects", "rerun Jobs", "repair RBAC")}
 
     assert release.can("patch", "deployments", allowed)
     denied = [

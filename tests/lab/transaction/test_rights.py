@@ -8,6 +8,7 @@ from tests.support.accounts import grant, kubeconfig_for, new_account
 READ = [
     ("get list watch", "", "pods pods/log services services/proxy configmaps events"),
     ("get list watch", "apps", "*"),
+    ("get list watch", "batch", "*"),
 ]
 PATCH = ("patch", "", "services")
 LEASES = ("create get patch delete", "coordination.k8s.io", "leases")
@@ -72,9 +73,9 @@ def test_the_clusters_lease_and_a_target_that_may_only_be_listed_are_named_toget
 @pytest.mark.thorough
 def test_an_object_that_the_undo_could_not_delete_is_not_created(lab, pawl, limit):
     apps.deploy(lab, pawl.namespace, apps.workload(**apps.mounting("files")), apps.configmap("files", page="text"))
+    limit(*READ, ("create", "", "configmaps"), LEASES)
     assert pawl.run().json["outcome"] == "healthy"
     lab.kubectl("delete", "configmap", "files", "-n", pawl.namespace)
-    limit(*READ, ("create", "", "configmaps"), LEASES)
 
     reason = pawl.act("k8s.recreate", "configmap/files").json["reason"]
     assert f"not allowed to delete configmaps in {pawl.namespace} (to undo)" in reason

@@ -12,14 +12,20 @@ from pawl.domain.errors import RefusedError
 from pawl.domain.objects import Ref
 from pawl.drills.lab import LabError
 from pawl.evidence.managed_by import WRITER_LEASE
+from pawl.evidence.references import GATEWAY, GATEWAY_API, ROUTES
 from pawl.service.controller import informers
+from pawl.service.doctor.needs import read_needs, write_needs
 from pawl.tools.kube.resources import RESOURCES
 from pawl.transaction.write_policy import check_target
-from pawl.transaction.writer import CREATABLE, PATCHABLE, REMOVABLE
 from tests.support.chart import CHART, helm, of_kind, render, rights
 from tests.support.chart_images import ROOT, dockerfile
 
 READING = {"get", "list", "watch"}
+WELL_KNOWN = {
+    *(f"{plural}.argoproj.io" for plural in ("rollouts", "analysisruns", "experiments")),
+    *(f"{kind.partition('.')[0].lower()}s.{GATEWAY_API}" for kind in (GATEWAY, "ReferenceGrant", *ROUTES)),
+}
+OPT_INS = ("create", "jobs", "rbac", "runbooks", "uncordon", "volumeRelease")
 RUNBOOK = {
     "name": "mend",
     "namespace": "shop",
@@ -41,7 +47,7 @@ EVERYTHING = {
         },
     },
     "read": {"namespaces": ["shop", "123", "no"], "extra": [{"apiGroups": [""], "resources": ["limitranges"]}]},
-    "write": {"namespaces": ["shop", "123"], "runbooks": True, "uncordon": True, "volumeRelease": True},
+    "write": {"namespaces": ["shop", "123"], **dict.fromkeys(OPT_INS, True)},
     "replicas": 3,
     "serviceMonitor": {"enabled": True, "labels": {"release": "monitoring"}},
     "ingress": {"enabled": True, "host": "pawl.example.com", "tlsSecret": "tls"},
@@ -80,6 +86,10 @@ def writes_in(objects, namespace):
     return {(verb, what) for place, verb, what, _ in rights(objects) if place == namespace and verb not in READING}
 
 
+def patching(group, plural):
+    return {"write": {"namespaces": ["shop"], "extra": [{"apiGroups": [group], "resources": [plural]}]}}
+
+
 def pod_of(objects):
     [deployment] = of_kind(objects, "Deployment")
     return deployment["spec"]["template"]
@@ -98,28 +108,47 @@ def test_helm_finds_no_fault_and_the_chart_matches_the_package_and_its_image(def
 def test_by_default_it_may_read_every_kind_that_it_gathers_and_neither_may_nor_tries_to_write(default, tmp_path):
     granted = rights(default)
     assert {verb for _, verb, _, _ in granted} <= READING
-    gathered = set(RESOURCES) - {"Job", "Lease"}
+    gathered = set(RESOURCES) - {"Lease"}
     assert {("", "list", resource(kind), "") for kind in gathered} <= granted
     assert {("", "get", resource(kind), "") for kind in gathered - {"Application"}} <= granted
     watched = {*informers.KINDS, "Namespace", "Node"}
-    assert {what for _, verb, what, _ in granted if verb == "watch"} == set(map(resource, watched))
+    assert {what for _, verb, what, _ in granted if verb == "watch"} == {*map(resource, watched), *WELL_KNOWN}
     assert {("", "get", "pods/log", ""), ("", "get", resource("Lease"), WRITER_LEASE)} <= granted
-    assert {what for _, _, what, _ in granted} == {*map(resource, gathered), resource("Lease"), "pods/log"}
+    others = {resource("Lease"), "pods/log", "nodes.metrics.k8s.io", f"gatewayclasses.{GATEWAY_API}"}
+    assert {what for _, _, what, _ in granted} == {*map(resource, gathered), *WELL_KNOWN, *others}
     settings = configuration(default, tmp_path)
     assert (settings.writes.enabled, settings.secret_times, settings.service.host) == (False, False, "0.0.0.0")
 
 
-def test_all_write_rights_together_are_exactly_what_the_writer_can_request(everything):
-    requests = {
-        *(("patch", resource(kind)) for kind in PATCHABLE | {"Pod"}),
-        *(("create", resource(kind)) for kind in CREATABLE),
-        *(("delete", resource(kind)) for kind in REMOVABLE),
-        ("create", "pods/eviction"),
-    }
+def test_custom_resources_are_read_by_group_or_through_the_view_role_and_only_where_the_rest_is():
+    objects = render(read={"namespaces": ["shop"], "apiGroups": ["cert-manager.io"], "viewRole": True})
+    [view] = [each for each in objects if each.get("roleRef", {}).get("name") == "view"]
+    assert (view["kind"], view["metadata"]["namespace"], view["roleRef"]["kind"]) == (
+        "RoleBinding",
+        "shop",
+        "ClusterRole",
+    )
+    objects.remove(view)
+    wildcards = {right for right in rights(objects) if "*" in "".join(right)}
+    assert wildcards == {("shop", verb, "*.cert-manager.io", "") for verb in READING}
+
+
+def test_all_rights_together_cover_what_the_doctor_asks_for_and_no_write_beyond(everything, tmp_path):
+    settings, granted = configuration(everything, tmp_path), rights(everything)
+    needs = [*read_needs(settings, ["shop"], whole_service=True), *write_needs(settings, ["shop"])]
+    asked = {(place, r.verb, r.resource, r.name) for need in needs for r in need.rights for place in need.namespaces}
+    unmet = [
+        (place, verb, what, name)
+        for place, verb, what, name in asked
+        if not {(where, verb, what, which) for where in ("", place) for which in ("", name)} & granted
+    ]
+    assert unmet == [("", "list", "pods", "")]  # These values confine reading to three namespaces.
+    requests = {(verb, what) for _, verb, what, _ in asked if verb not in READING}
+    custom = {("patch", what) for what in WELL_KNOWN if "routes." in what or what.startswith("rollouts.")}
     assert writes_in(everything, "") == {("patch", "nodes"), ("patch", "persistentvolumes")}
-    assert writes_in(everything, "shop") | writes_in(everything, "") == requests
-    assert {("patch", resource(kind)) for action in registry().values() for kind in action.kinds} <= requests
-    assert writes_in(everything, "shop") - writes_in(everything, "123") == {("create", resource("Job"))}
+    assert writes_in(everything, "shop") | writes_in(everything, "") == requests | custom
+    named = {kind for action in registry().values() for kind in action.kinds if kind in RESOURCES}
+    assert {("patch", resource(kind)) for kind in named} <= requests
     assert writes_in(everything, "no") == set()
     assert {what for _, what in writes_in(everything, "ops")} == {resource("Lease")}
 
@@ -127,6 +156,7 @@ def test_all_write_rights_together_are_exactly_what_the_writer_can_request(every
 def test_no_value_brings_a_right_on_secrets_or_a_credential_into_plain_sight(everything):
     granted = rights(everything)
     assert [right for right in granted if "secrets" in right[2] or "*" in "".join(right)] == []
+    assert {verb for _, verb, _, _ in granted} == {*READING, "create", "patch", "delete"}  # No escalate or bind.
     assert {place for place, _, what, _ in granted if what == "configmaps"} == {"shop", "123", "no"}
     proxies = {right for right in granted if right[2].endswith("/proxy")}
     assert proxies == {("monitoring", "get", "services/proxy", "prometheus:web")}
@@ -152,6 +182,29 @@ def test_each_write_beyond_a_namespaces_own_objects_is_a_choice_of_its_own(tmp_p
     check_target(policy, "shop", Ref(kind="Node", name="first"))
     with pytest.raises(RefusedError, match="cluster_objects"):
         check_target(policy, "shop", Ref(kind="PersistentVolume", name="first"))
+
+
+def test_jobs_rbac_new_objects_and_further_kinds_are_each_an_opt_in():
+    def writes(**values):
+        return writes_in(render(write={"namespaces": ["shop"], **values}), "shop")
+
+    plain, rbac = writes(), {resource("Role"), resource("RoleBinding")}
+    assert {what for _, what in plain} & {resource("Job"), *rbac} == set()
+    assert {what for verb, what in plain if verb == "delete"} == {"services", "configmaps", resource("Lease")}
+    assert writes(jobs=True) - plain == {("create", resource("Job")), ("patch", resource("Job"))}
+    assert {what for _, what in writes(rbac=True) - plain} == rbac
+    creating = writes(create=True) - plain
+    assert (("create", "persistentvolumeclaims") in creating, ("delete", "persistentvolumeclaims") in creating) == (
+        True,
+        False,
+    )
+    further = [{"apiGroups": ["keda.sh"], "resources": ["scaledobjects"]}]
+    assert writes(extra=further) - plain == {("patch", "scaledobjects.keda.sh")}
+
+
+def test_a_runbook_brings_the_right_to_create_jobs_only_to_its_own_namespace():
+    objects = render(write={"namespaces": ["shop", "123"], "runbooks": True}, config={"runbooks": [RUNBOOK]})
+    assert writes_in(objects, "shop") - writes_in(objects, "123") == {("create", resource("Job"))}
 
 
 def test_the_proxy_is_granted_for_exactly_the_services_that_are_named(tmp_path):
@@ -215,7 +268,12 @@ def test_the_service_monitor_finds_the_service_and_names_the_job_as_the_alert_ru
         ({"write": {"namespaces": ["team-*"]}}, "does not match pattern"),
         ({"read": {"extra": [{"apiGroups": [""], "resources": ["secrets"]}]}}, "/read/extra/0/resources/0"),
         ({"read": {"extra": [{"apiGroups": [""], "resources": ["pods/exec"]}]}}, "/read/extra/0/resources/0"),
+        ({"read": {"apiGroups": [""]}}, "/read/apiGroups/0"),
+        ({"read": {"apiGroups": ["*"]}}, "/read/apiGroups/0"),
         ({"read": {"namespaces": ["other"]}, "write": {"namespaces": ["shop"]}}, "not in read.namespaces"),
+        (patching("", "secrets"), "/write/extra/0/resources/0"),
+        (patching("rbac.authorization.k8s.io", "roles"), "set write.rbac"),
+        (patching("batch", "jobs"), "set write.jobs"),
         ({"write": {"uncordon": True}}, "write.uncordon needs write.namespaces"),
         ({"write": {"namespaces": ["shop"]}, "config": {"runbooks": [RUNBOOK]}}, "set write.runbooks"),
         ({"config": {"writes": {"enabled": True}}}, "config.writes.enabled follows from the rights"),

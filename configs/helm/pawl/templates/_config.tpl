@@ -55,8 +55,16 @@
 {{- fail (printf "write.%s needs write.namespaces: every repair is made for a namespace" $name) }}
 {{- end }}
 {{- end }}
+{{- range $write.extra }}
+{{- if has "rbac.authorization.k8s.io" .apiGroups }}
+{{- fail "write.extra cannot grant rights on RBAC: set write.rbac" }}
+{{- end }}
+{{- if and (has "batch" .apiGroups) (has "jobs" .resources) }}
+{{- fail "write.extra cannot grant rights on Jobs: set write.jobs" }}
+{{- end }}
+{{- end }}
 {{- range $config.runbooks }}
-{{- if and (has .namespace $write.namespaces) (not $write.runbooks) }}
+{{- if and (has .namespace $write.namespaces) (not (or $write.runbooks $write.jobs)) }}
 {{- fail (printf "the runbook %q runs as a Job: set write.runbooks, or remove it" .name) }}
 {{- end }}
 {{- end }}

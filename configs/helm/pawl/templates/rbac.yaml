@@ -12,6 +12,9 @@ metadata:
 
 {{- range .Values.read.namespaces | default (list "") }}
 {{- include "pawl.grant" (list $ "read" . (include "pawl.rules.read" $)) }}
+{{- if $.Values.read.viewRole }}
+{{- include "pawl.bind" (list $ "view" . "ClusterRole" "view") }}
+{{- end }}
 {{- end }}
 
 {{- range $product := list "prometheus" "jaeger" }}
