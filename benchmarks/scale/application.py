@@ -12,7 +12,7 @@ CONTROLLERS = "kube-controller-manager"
 POD_EVENTS = {"Scheduled": "Successfully assigned the pod to a node", "Started": "Started container main"}
 
 
-def create(lab: Lab, namespace: str, name: str, upstream: str, address: str) -> None:
+def create(lab: Lab, namespace: str, name: str, upstream: str, address: str, node: str) -> None:
     """Creates a Deployment with three revisions and five ready pods, its Service and ConfigMap, and their events."""
     lab.kubectl("create", "serviceaccount", "default", "-n", namespace)
     spec: Json = {
@@ -30,17 +30,25 @@ def create(lab: Lab, namespace: str, name: str, upstream: str, address: str) -> 
     deployment, service, _ = _send(lab, namespace, declared, "apply")
     earlier = [_replica_set(deployment, _template(name, upstream, n), n, 0) for n in range(1, REVISIONS)]
     *_, current = _send(lab, namespace, [*earlier, _replica_set(deployment, spec["template"], REVISIONS, PODS)])
-    pods = _send(lab, namespace, [_pod(current, number) for number in range(PODS)])
+    pods = _send(lab, namespace, [_pod(current, number, node) for number in range(PODS)])
     report(lab, namespace, [(pod, pod_status(pod)) for pod in pods], "kubelet")
     report(lab, namespace, [(each, rollout_status(each)) for each in (deployment, current)])
     events = [_event(pod, reason, message) for pod in pods for reason, message in POD_EVENTS.items()]
     _send(lab, namespace, [_endpoint_slice(service, pods), *events])
 
 
-def roll_out(lab: Lab, namespace: str, deployment: Json) -> Json:
+def ready_node(name: str) -> Json:
+    """A node that has no address, so that each request for a log is refused at once."""
+    room = {"cpu": "64", "memory": "256Gi", "pods": "110"}
+    pressures = (_condition(f"{resource}Pressure", False) for resource in ("Memory", "Disk", "PID"))
+    status = {"capacity": room, "allocatable": room, "conditions": [*pressures, _condition("Ready")]}
+    return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": status}
+
+
+def roll_out(lab: Lab, namespace: str, deployment: Json, node: str) -> Json:
     """Creates the ReplicaSet and first pod of a changed template, as the controllers would. Returns the new pod."""
     [replica_set] = _send(lab, namespace, [_replica_set(deployment, deployment["spec"]["template"], REVISIONS + 1, 1)])
-    [pod] = _send(lab, namespace, [_pod(replica_set, 0)])
+    [pod] = _send(lab, namespace, [_pod(replica_set, 0, node)])
     report(lab, namespace, [(deployment, {**rollout_status(deployment), "updatedReplicas": 1})])
     return pod
 
@@ -169,9 +177,9 @@ def _replica_set(deployment: Json, template: Json, revision: int, replicas: int)
     return replica_set
 
 
-def _pod(replica_set: Json, number: int) -> Json:
+def _pod(replica_set: Json, number: int, node: str) -> Json:
     template, name = replica_set["spec"]["template"], f"{replica_set['metadata']['name']}-x2x8{number}"
-    pod = _object("v1", "Pod", name, "", replica_set, spec={**template["spec"], "nodeName": "worker"})
+    pod = _object("v1", "Pod", name, "", replica_set, spec={**template["spec"], "nodeName": node})
     pod["metadata"] |= template["metadata"]
     return pod
 
@@ -179,11 +187,14 @@ def _pod(replica_set: Json, number: int) -> Json:
 def _endpoint_slice(service: Json, pods: list[Json]) -> Json:
     app, ready = service["metadata"]["name"], {"ready": True, "serving": True, "terminating": False}
     endpoints = [
-        {"addresses": [f"10.244.0.{10 + n}"], "conditions": ready, "nodeName": "worker", "targetRef": _reference(pod)}
+        {"addresses": [f"10.244.0.{10 + n}"], "conditions": ready, "targetRef": _reference(pod)}
+        | {"nodeName": pod["spec"]["nodeName"]}
         for n, pod in enumerate(pods)
     ]
     content = {"addressType": "IPv4", "endpoints": endpoints, "ports": [{"name": "http", "port": 8080}]}
-    return _object("discovery.k8s.io/v1", "EndpointSlice", f"{app}-k7w2p", app, service) | content
+    endpoint_slice = _object("discovery.k8s.io/v1", "EndpointSlice", f"{app}-k7w2p", app, service)
+    endpoint_slice["metadata"]["labels"]["kubernetes.io/service-name"] = app
+    return endpoint_slice | content
 
 
 def _event(pod: Json, reason: str, message: str) -> Json:
@@ -192,7 +203,7 @@ def _event(pod: Json, reason: str, message: str) -> Json:
         "kind": "Event",
         "metadata": {"name": f"{pod['metadata']['name']}.{reason.lower()}"},
         "involvedObject": {**_reference(pod), "namespace": pod["metadata"]["namespace"]},
-        "source": {"component": "kubelet", "host": "worker"},
+        "source": {"component": "kubelet", "host": pod["spec"]["nodeName"]},
         "type": "Normal",
         "reason": reason,
         "message": message,

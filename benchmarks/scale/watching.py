@@ -3,11 +3,12 @@
 import os
 import socket
 import time
+from collections.abc import Callable
 
 import psutil
 
-from benchmarks.scale.population import Layout, break_three
-from benchmarks.service.process import served
+from benchmarks.scale.population import Layout
+from benchmarks.service.process import Served, served
 from pawl.domain.objects import Json, Ref
 from pawl.drills.lab import Lab, LabError, wait_until
 
@@ -15,42 +16,44 @@ WINDOW = 45
 """Seconds to measure for: three sweeps, and one renewal of every watch."""
 
 
-def watch(lab: Lab, layout: Layout, prometheus: str) -> tuple[Json, list[Ref]]:
-    """Measures the service before and after breaking three applications. Returns the figures and the causes."""
+def watch(lab: Lab, layout: Layout, prometheus: str, break_some: Callable[[], list[Ref]]) -> Json:
+    """Measures the service before and after `break_some`, which returns the causes of its faults."""
     namespaces = [layout.place(number * layout.applications)[0] for number in range(layout.namespaces)]
     # The first namespace has no SLO: it will get the wrong port, which is no fault where an SLO is met.
     slos = [{"name": "errors", "namespace": name, "query": "vector(0)", "max": 0.01} for name in namespaces[1:]]
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))  # A webhook makes the service poll its outbox too.
-        service = {"webhook": {"url": f"http://127.0.0.1:{deaf.getsockname()[1]}"}}
-        config = {"prometheus": {"url": prometheus}, "slos": slos, "service": service}
-        with served(lab, config) as pawl:
-            [process] = [child for child in psutil.Process().children() if "serve" in child.cmdline()]
+        service = {"namespaces": ["team-*"], "webhook": {"url": f"http://127.0.0.1:{deaf.getsockname()[1]}"}}
+        with served(lab, {"prometheus": {"url": prometheus}, "slos": slos, "service": service}) as pawl:
+            process, rows = psutil.Process(pawl.pid), pawl.database.rows
             began, cpu = time.monotonic(), _cpu(process)
-            rows = pawl.database.rows
-            wait_until(lambda: len(rows("SELECT 1 FROM sightings")) >= len(namespaces), "the first sweep", 1200, 1)
-            first_sweep = {"wall_s": round(time.monotonic() - began, 1), "cpu_s": round(_cpu(process) - cpu, 1)}
-            idle = _share_of_a_core(process)
-            if rows("SELECT 1 FROM incidents"):
-                raise LabError("the watcher opened an incident in a healthy cluster")
-            causes = break_three(lab, layout)
-            began = time.monotonic()
-            diagnosed = "SELECT namespace FROM incidents WHERE outcome IN ('awaiting_approval', 'escalated')"
-            wait_until(lambda: len(rows(diagnosed)) >= len(causes), "three incidents", 600)
-            found_after = round(time.monotonic() - began, 1)
-            pawl.await_quiet()
-            waiting = _share_of_a_core(process)
-            if sorted(row["namespace"] for row in rows(diagnosed)) != sorted(cause.namespace for cause in causes):
-                raise LabError(f"the incidents are in {rows(diagnosed)}, and the causes are {causes}")
-    return {
-        "pods": layout.pods,
-        "slos": len(slos),
-        "first_sweep": first_sweep,
-        "idle": idle,
-        "faults_diagnosed_after_s": found_after,
-        "with_three_incidents": waiting,
-        "peak_mb": max(pawl.peaks),
-    }, causes
+            wait_until(lambda: len(rows("SELECT 1 FROM sightings")) >= len(namespaces), "the first sweep", 300, 1)
+            figures: Json = {
+                "first_sweep": {"wall_s": round(time.monotonic() - began, 1), "cpu_s": round(_cpu(process) - cpu, 1)},
+                "idle": _share_of_a_core(process),
+                "versions_in_history": rows("SELECT count(*) AS count FROM versions")[0]["count"],
+            }
+            if false_alarms := rows("SELECT namespace FROM incidents"):
+                figures["wrong"] = f"the watcher opened {len(false_alarms)} incidents in a healthy cluster"
+            else:
+                figures |= _with_incidents(pawl, process, break_some())
+    return {"pods": layout.pods, "slos": len(slos), **figures, "peak_mb": max(pawl.peaks)}
+
+
+def _with_incidents(pawl: Served, process: psutil.Process, causes: list[Ref]) -> Json:
+    def diagnosed() -> list[str]:
+        query = "SELECT namespace FROM incidents WHERE outcome IN ('awaiting_approval', 'escalated')"
+        return sorted(row["namespace"] for row in pawl.database.rows(query))
+
+    began, broken = time.monotonic(), sorted(cause.namespace for cause in causes)
+    try:
+        wait_until(lambda: len(diagnosed()) >= len(causes), "an incident for each fault", 150)
+    except LabError as error:
+        return {"wrong": f"{error}: the incidents are in {diagnosed()}, and the faults in {broken}"}
+    found_after = round(time.monotonic() - began, 1)
+    pawl.await_quiet()
+    figures = {"faults_diagnosed_after_s": found_after, "with_three_incidents": _share_of_a_core(process)}
+    return figures if diagnosed() == broken else {**figures, "wrong": f"the incidents are in {diagnosed()}"}
 
 
 def _share_of_a_core(process: psutil.Process) -> Json:
