@@ -4,12 +4,28 @@ import threading
 import time
 
 from pawl.domain.errors import ClusterError, PawlError
+from pawl.domain.objects import Json, dig
+from pawl.domain.plans import digest
+from pawl.evidence.conditions import conditions_of, reported_health
 from pawl.tools.kube.client import WATCH_TIMEOUT, KubeReader
 
 LONGEST_SILENCE = WATCH_TIMEOUT + 30
 SHORTEST_WATCH = 1
 """Seconds. A watch that ends sooner does not prove the connection healthy, and is not reopened sooner."""
 LONGEST_BACKOFF = 15
+
+
+def has_restless_status(kind: str) -> bool:
+    """Whether a controller may rewrite the kind's status all the time, with a measurement or the time of a check."""
+    return "." in kind or kind == "HorizontalPodAutoscaler"
+
+
+def fingerprint(obj: Json) -> str:
+    """A hash of what an object declares and of how it says it is, without the figures and times in its status."""
+    declared = {key: value for key, value in obj.items() if key not in ("metadata", "status")}
+    metadata = [dig(obj, "metadata", key) for key in ("uid", "labels", "ownerReferences", "deletionTimestamp")]
+    conditions = [[each["type"], each["status"], each.get("reason")] for each in conditions_of(obj)]
+    return digest([declared, metadata, conditions, reported_health(obj, time.time()).status])
 
 
 class Informer:
@@ -19,6 +35,7 @@ class Informer:
         self.polls = False
         self._kube, self._poll, self._connection = kube, poll, kube.connection_for_watches()
         self._versions, self._since = kube.versions(kind, namespace)
+        self._fingerprints: dict[tuple[str, str], str] = {}
         self._changed: set[str] = set()
         self._heard_at, self._error = time.monotonic(), ""
         self._lock, self._closed = threading.Lock(), threading.Event()
@@ -42,6 +59,11 @@ class Informer:
         with self._lock:
             changed, self._changed = self._changed, set()
         return changed
+
+    def namespaces(self) -> set[str]:
+        """The namespaces that have an object of the kind."""
+        with self._lock:
+            return {namespace for namespace, _ in self._versions}
 
     def namespaces_holding(self, names: set[str]) -> set[str]:
         with self._lock:
@@ -75,29 +97,36 @@ class Informer:
         versions, self._since = self._kube.versions(self.kind, self.namespace)
         with self._lock:
             self._changed |= {namespace or name for (namespace, name), _ in versions.items() ^ self._versions.items()}
-            self._versions = versions
+            self._versions, self._fingerprints = versions, {}
 
     def _watch(self) -> None:
+        whole = has_restless_status(self.kind)
         try:
-            events = self._connection.open(self.kind, self.namespace, self._since)
+            events = self._connection.open_objects(self.kind, self.namespace, self._since, whole)
         except ClusterError as error:
             if error.status != 403:
                 raise
             self.polls, self._since, self._error, self._heard_at = True, "", "", time.monotonic()
             return
         self.polls, self._error, began = False, "", time.monotonic()
-        for event, metadata in events:
+        for event, obj in events:
             if self._closed.is_set():
                 return
             if event != "BOOKMARK":
-                self._note(metadata.get("namespace", ""), metadata["name"], metadata["resourceVersion"], event)
-            self._since, self._heard_at = metadata["resourceVersion"], time.monotonic()
+                self._note(event, obj["metadata"], fingerprint(obj) if whole else "")
+            self._since, self._heard_at = obj["metadata"]["resourceVersion"], time.monotonic()
         if time.monotonic() - began >= SHORTEST_WATCH:
             self._heard_at = time.monotonic()
 
-    def _note(self, namespace: str, name: str, version: str, event: str) -> None:
+    def _note(self, event: str, metadata: Json, summary: str) -> None:
+        """Notes a change, unless the object has a `summary` and that is as it was."""
+        key = metadata.get("namespace", ""), metadata["name"]
         with self._lock:
-            self._changed.add(namespace or name)
-            self._versions[namespace, name] = version
+            if self._fingerprints.pop(key, None) != summary or event == "DELETED":
+                self._changed.add(key[0] or key[1])
             if event == "DELETED":
-                del self._versions[namespace, name]
+                self._versions.pop(key, None)
+                return
+            self._versions[key] = metadata["resourceVersion"]
+            if summary:
+                self._fingerprints[key] = summary

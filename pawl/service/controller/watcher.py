@@ -21,6 +21,7 @@ from pawl.evidence.evidence import Evidence
 from pawl.evidence.health import looks_suspect
 from pawl.evidence.history import digest_of_specs
 from pawl.evidence.known_good import updated_snapshot
+from pawl.evidence.log_signals import needs_logs
 from pawl.evidence.pods import condition_of, is_leaving, is_ready
 from pawl.ledger.audit import EventKind
 from pawl.ledger.incidents import COOLDOWN, Incident
@@ -29,6 +30,7 @@ from pawl.ledger.queue import Job, JobKind
 from pawl.ledger.snapshots import ObservedState, SymptomDuration
 from pawl.service.controller.context import ControllerContext
 from pawl.service.controller.informers import InformerSet
+from pawl.service.controller.log_polling import LogPolling
 from pawl.service.controller.loop import describe_error, log_failure
 from pawl.service.controller.storms import detect_storm, stranded_in
 from pawl.transaction.context import ClusterContext
@@ -90,6 +92,9 @@ class Observation:
     failed: bool = False
     rest: float = 0
     """For how many seconds another observation would show the same, unless an object or a metric changes."""
+    readable: list[str] | None = None
+    """The kinds that could be listed, those of which there is an object first. None if nothing was read."""
+    needs_logs: bool = False
 
 
 def observe(ctx: ClusterContext, namespace: str) -> Observation:
@@ -125,7 +130,10 @@ def observe(ctx: ClusterContext, namespace: str) -> Observation:
     jobs = [Job(cluster=ctx.cluster, namespace=namespace, kind=task, subject=subject) for task, subject in tasks]
     blindness = missing_data_notes(evidence)[0] if found.outcome is Outcome.UNKNOWN else ""
     observed_state = observed_state.model_copy(update={"spells": spells, "symptoms_since": since})
-    return Observation(observed_state, jobs, blindness, rest=0 if tasks else rest)
+    readable = sorted(evidence.view.listed or (), key=lambda kind: (kind not in evidence.view.kinds, kind))
+    return Observation(
+        observed_state, jobs, blindness, rest=0 if tasks else rest, readable=readable, needs_logs=needs_logs(evidence)
+    )
 
 
 def observe_deleted(ctx: ClusterContext, namespace: str) -> Observation:
@@ -219,7 +227,10 @@ def _end_incidents(ctx: ClusterContext, incidents: list[Incident], reason: str) 
 
 def _failing(ctx: ClusterContext, evidence: Evidence, found: Detection) -> dict[str, datetime]:
     """The workloads that count toward a storm, each with the time at which it began to fail."""
-    workloads = {s.subject for s in found.symptoms if s.subject and s.subject.kind in WORKLOAD_KINDS}
+    # Many callers of one failing dependency are one fault, and so are no storm.
+    subjects = {s.subject for s in found.symptoms if s.subject and s.kind is not SignalKind.CALLS}
+    serving = {Ref.of(owner) for owner in evidence.view.pod_owners if owner["kind"] not in ("Job", "CronJob", "Pod")}
+    workloads = {ref for ref in subjects if ref.kind in WORKLOAD_KINDS or ref in serving}
     onsets = {ref: _unready_since(evidence.view, ref) or evidence.onset or evidence.view.taken_at for ref in workloads}
     stranded = stranded_in(ctx.kube, ctx.config.service.storm, evidence.view)
     return {str(ref): datetime.fromtimestamp(at, UTC) for ref, at in onsets.items() if str(ref) not in stranded}
@@ -240,6 +251,8 @@ OBSERVER_THREADS = 4
 BLIND_SWEEPS = 4
 RESYNC_PERIOD = 3600
 """Seconds after which a namespace is observed even if nothing changed, in case a change was missed."""
+PARTLY_WATCHED_PERIOD = 300
+"""Seconds between observations of a namespace in which some kind has no watch."""
 
 
 class NamespaceWatcher:
@@ -250,6 +263,7 @@ class NamespaceWatcher:
         self.blind: dict[str, int] = {}
         """For each namespace whose health is unknown, for how many sweeps it has been."""
         self._informers = InformerSet(controller.kube, controller.settings.watcher.interval)
+        self._log_polling = LogPolling()
         self._skip_until: dict[str, float] = {}
         """Until when each namespace may be skipped, unless it changes. One that is not listed is due."""
 
@@ -260,6 +274,9 @@ class NamespaceWatcher:
             namespaces = self._due(ctx, set(filter(controller.settings.covers, committed)))
             with ThreadPoolExecutor(OBSERVER_THREADS) as pool:
                 seen = dict(zip(namespaces, pool.map(lambda name: self._observe(ctx, name), namespaces), strict=True))
+            for namespace in self._log_polling.turns(set(self._skip_until)):
+                del self._skip_until[namespace]
+                seen[namespace] = self._observe(ctx, namespace)
             # Before any investigation is queued, so that the first workload to fail in a storm is not repaired.
             detect_storm(controller, self._informers)
         except ClusterError as error:
@@ -270,13 +287,16 @@ class NamespaceWatcher:
                 controller.ledger.jobs.add(job)
             if observation.observed_state:
                 controller.ledger.observed_states.store(controller.cluster, namespace, observation.observed_state)
+            self._log_polling.note(namespace, observation.needs_logs)
+            if observation.readable is not None:
+                self._informers.note_readable(namespace, observation.readable)
             # A committed change may be to a kind that is not watched, where a revert would go unseen.
             self._skip_for(
                 namespace, min(observation.rest, POLL_PERIOD) if namespace in committed else observation.rest
             )
         self._report_unknown({namespace: each.blindness for namespace, each in seen.items() if each.blindness})
         if seen and not self._skip_until and all(each.failed for each in seen.values()):
-            raise PawlError(f"no namespace can be read: {seen[namespaces[0]].blindness}")
+            raise PawlError(f"no namespace can be read: {next(iter(seen.values())).blindness}")
         if trouble := self._informers.trouble:
             raise PawlError(trouble)
 
@@ -297,8 +317,9 @@ class NamespaceWatcher:
 
     def _skip_for(self, namespace: str, seconds: float) -> None:
         if seconds > 0:
+            period = RESYNC_PERIOD if self._informers.watches_all_of(namespace) else PARTLY_WATCHED_PERIOD
             # With jitter, or all namespaces that were first seen together would come due together.
-            self._skip_until[namespace] = time.monotonic() + min(seconds, RESYNC_PERIOD * random.uniform(0.5, 1))
+            self._skip_until[namespace] = time.monotonic() + min(seconds, period * random.uniform(0.5, 1))
 
     def _watched(self) -> set[str]:
         settings = self.controller.settings

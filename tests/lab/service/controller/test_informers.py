@@ -16,7 +16,7 @@ from pawl.service.controller import watcher as watchers
 from pawl.service.controller.context import open_controller
 from pawl.service.controller.informers import InformerSet
 from pawl.service.options import Options
-from pawl.tools.kube import client
+from pawl.tools.kube import client, discovery
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.kube.connection import load_credentials
 from pawl.tools.prometheus import Prometheus
@@ -24,8 +24,9 @@ from tests.support import apps
 from tests.support.pawl import Pawl
 from tests.support.proxy import before_the_api, refusal, write_kubeconfig
 from tests.support.service import Service, inbox
+from tests.support.widgets import widgets_in
 
-READS = "pods,services,deployments,replicasets,statefulsets,daemonsets"
+READS = "pods,services,deployments,replicasets,statefulsets,daemonsets,jobs,cronjobs"
 
 
 class CountingReader(KubeReader):
@@ -77,11 +78,11 @@ def sweeps(pawl, monkeypatch):
         yield start
 
 
-def confined_to(lab, namespace, verbs, directory):
+def confined_to(lab, namespace, verbs, directory, resources=READS):
     """The kubeconfig of an account that may read only there, and only what health rests on."""
     for command in (
         "create serviceaccount pawl",
-        f"create role pawl --verb={verbs} --resource={READS}",
+        f"create role pawl --verb={verbs} --resource={resources}",
         f"create rolebinding pawl --role=pawl --serviceaccount={namespace}:pawl",
     ):
         lab.kubectl(*command.split(), "-n", namespace)
@@ -96,7 +97,7 @@ def await_change(feed, namespace):
 
 def test_a_watch_that_ends_goes_on_from_where_it_was(lab, namespace, reader, monkeypatch):
     monkeypatch.setattr(client, "WATCH_TIMEOUT", 1)
-    opened, really_open = [], client.WatchConnection.open
+    opened, really_open = [], client.WatchConnection.open_objects
 
     def open_after_a_change(self, *arguments):
         if self._client.configuration is kube._credentials.configuration:
@@ -106,7 +107,7 @@ def test_a_watch_that_ends_goes_on_from_where_it_was(lab, namespace, reader, mon
         return really_open(self, *arguments)
 
     kube = reader(lab.kubeconfig)
-    monkeypatch.setattr(client.WatchConnection, "open", open_after_a_change)
+    monkeypatch.setattr(client.WatchConnection, "open_objects", open_after_a_change)
     with closing(Informer(kube, "Service", namespace, 15)) as feed:
         await_change(feed, namespace)
         wait_until(lambda: len(opened) > 3, "two more watches")
@@ -115,17 +116,17 @@ def test_a_watch_that_ends_goes_on_from_where_it_was(lab, namespace, reader, mon
 
 def test_what_was_deleted_before_a_watch_expired_is_not_missed(lab, namespace, reader, monkeypatch):
     """The 410 is injected, since a young API server still has its whole history."""
-    really_open = client.WatchConnection.open
+    really_open = client.WatchConnection.open_objects
 
-    def open_too_late(self, kind, where, since):
+    def open_too_late(self, kind, where, since, whole):
         if where == namespace and kube.lists == 1:
             lab.kubectl("delete", "service", "site", "-n", namespace)
             raise ClusterError("too old resource version", 410)
-        return really_open(self, kind, where, since)
+        return really_open(self, kind, where, since, whole)
 
     apps.apply(lab, namespace, apps.service())
     kube = reader(lab.kubeconfig)
-    monkeypatch.setattr(client.WatchConnection, "open", open_too_late)
+    monkeypatch.setattr(client.WatchConnection, "open_objects", open_too_late)
     with closing(Informer(kube, "Service", namespace, 15)) as feed:
         await_change(feed, namespace)
         wait_until(lambda: not feed.trouble, "the watch to be back")
@@ -147,6 +148,50 @@ def test_rights_in_one_namespace_are_enough_and_may_be_taken_away(lab, namespace
 
     lab.kubectl("delete", "rolebinding", "pawl", "-n", namespace)
     wait_until(lambda: all(informers.changed({namespace}) for _ in range(2)), "nothing to vouch for it")
+    informers.changed(set())
+
+
+def test_a_custom_kind_is_followed_while_it_is_installed_and_a_restless_status_is_no_change(
+    lab, namespace, reader, monkeypatch
+):
+    def await_quiet():
+        wait_until(lambda: not informers.changed({namespace}), "no further change")
+
+    def report(ready, checked):
+        """Returns whether that counts as a change, once the informer has seen it."""
+        version = widgets.report(namespace, "one", ready, checked=checked)
+        informer = informers._informers[widgets.kind, namespace]
+        wait_until(lambda: informer._versions[namespace, "one"] == version, "the event")
+        return bool(informer.take_changes())
+
+    monkeypatch.setattr(discovery, "MAX_AGE", 0)
+    informers = InformerSet(reader(lab.kubeconfig), interval=1)
+    await_quiet()
+    with widgets_in(lab) as widgets:
+        widgets.create(namespace, "one", ready=True)
+        wait_until(lambda: informers.changed({namespace}) and informers.namespaces_holding({"one"}), "the new kind")
+        report(True, checked=1)
+        assert [report(True, checked=2), report(False, checked=3), report(False, checked=4)] == [False, True, False]
+    wait_until(lambda: informers.changed({namespace}), "the object to go with its definition")
+    wait_until(
+        lambda: not informers.changed({namespace}) and (widgets.kind, namespace) not in informers._informers,
+        "the informer to be stopped",
+    )
+    assert informers.trouble is None
+    informers.changed(set())
+
+
+@pytest.mark.thorough
+def test_a_kind_that_may_be_read_in_only_one_of_many_namespaces_is_watched_there(lab, namespace, reader, tmp_path):
+    informers = InformerSet(reader(confined_to(lab, namespace, "list,watch", tmp_path, f"{READS},ingresses")), 1)
+    everywhere = {namespace, "default", "kube-public", "kube-system"}
+    informers.changed(everywhere)
+    informers.note_readable(namespace, ["Ingress", "Pod"])
+    assert not informers.watches_all_of(namespace)
+    wait_until(lambda: namespace not in informers.changed(everywhere), "the namespace to be watched")
+    assert informers.watches_all_of(namespace)
+    lab.kubectl("create", "ingress", "site", "--rule=example.com/=site:80", "-n", namespace)
+    wait_until(lambda: namespace in informers.changed(everywhere), "the change")
     informers.changed(set())
 
 
