@@ -102,7 +102,7 @@ class Informer:
     def _watch(self) -> None:
         whole = has_restless_status(self.kind)
         try:
-            events = self._connection.open_objects(self.kind, self.namespace, self._since, whole)
+            events = self._connection.open(self.kind, self.namespace, self._since, whole)
         except ClusterError as error:
             if error.status != 403:
                 raise

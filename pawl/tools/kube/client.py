@@ -33,12 +33,11 @@ class WatchConnection(KubeConnection):
         super().__init__(credentials, frozenset({"GET"}))
         self._discovery = discovery
 
-    def open(self, kind: str, namespace: str, since: str) -> Iterator[tuple[str, Json]]:
-        """Returns once the server has accepted the watch. Yields each event's type, and its object's metadata."""
-        return ((event, obj["metadata"]) for event, obj in self.open_objects(kind, namespace, since, whole=False))
+    def open(self, kind: str, namespace: str, since: str, whole: bool) -> Iterator[tuple[str, Json]]:
+        """Returns once the server has accepted the watch. Yields each event's type and object.
 
-    def open_objects(self, kind: str, namespace: str, since: str, whole: bool = True) -> Iterator[tuple[str, Json]]:
-        """Like `open`, and yields objects. Unless they are `whole`, the server may send their metadata alone."""
+        Unless the objects are wanted `whole`, the server may send their metadata alone.
+        """
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",

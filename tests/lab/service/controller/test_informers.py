@@ -97,7 +97,7 @@ def await_change(feed, namespace):
 
 def test_a_watch_that_ends_goes_on_from_where_it_was(lab, namespace, reader, monkeypatch):
     monkeypatch.setattr(client, "WATCH_TIMEOUT", 1)
-    opened, really_open = [], client.WatchConnection.open_objects
+    opened, really_open = [], client.WatchConnection.open
 
     def open_after_a_change(self, *arguments):
         if self._client.configuration is kube._credentials.configuration:
@@ -107,7 +107,7 @@ def test_a_watch_that_ends_goes_on_from_where_it_was(lab, namespace, reader, mon
         return really_open(self, *arguments)
 
     kube = reader(lab.kubeconfig)
-    monkeypatch.setattr(client.WatchConnection, "open_objects", open_after_a_change)
+    monkeypatch.setattr(client.WatchConnection, "open", open_after_a_change)
     with closing(Informer(kube, "Service", namespace, 15)) as feed:
         await_change(feed, namespace)
         wait_until(lambda: len(opened) > 3, "two more watches")
@@ -116,7 +116,7 @@ def test_a_watch_that_ends_goes_on_from_where_it_was(lab, namespace, reader, mon
 
 def test_what_was_deleted_before_a_watch_expired_is_not_missed(lab, namespace, reader, monkeypatch):
     """The 410 is injected, since a young API server still has its whole history."""
-    really_open = client.WatchConnection.open_objects
+    really_open = client.WatchConnection.open
 
     def open_too_late(self, kind, where, since, whole):
         if where == namespace and kube.lists == 1:
@@ -126,7 +126,7 @@ def test_what_was_deleted_before_a_watch_expired_is_not_missed(lab, namespace, r
 
     apps.apply(lab, namespace, apps.service())
     kube = reader(lab.kubeconfig)
-    monkeypatch.setattr(client.WatchConnection, "open_objects", open_too_late)
+    monkeypatch.setattr(client.WatchConnection, "open", open_too_late)
     with closing(Informer(kube, "Service", namespace, 15)) as feed:
         await_change(feed, namespace)
         wait_until(lambda: not feed.trouble, "the watch to be back")
