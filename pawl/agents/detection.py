@@ -10,7 +10,9 @@ from pawl.domain.verdict import looks_cured
 from pawl.evidence.capacity import capacity_readings
 from pawl.evidence.coverage import can_be_judged, coverage_of, gaps_in
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.expectations import expectations
+from pawl.evidence.expectations import expectations, unused_address_notes
+from pawl.evidence.health import health_notes
+from pawl.evidence.log_signals import calls_may_pass
 from pawl.evidence.workloads import recovers_by_itself, status_of
 
 
@@ -41,9 +43,9 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) ->
         return reading.violated and not still_serves and reading not in echoes
 
     def is_passing(reading: Reading) -> bool:
-        workload = view.objects.get(reading.subject) if reading.subject in statuses else None
+        workload = view.objects.get(reading.subject) if reading.subject else None
         recovering = reading.kind is SignalKind.CAPACITY and workload is not None and recovers_by_itself(view, workload)
-        return is_dip(reading) or recovering or evidence.is_fading(reading)
+        return is_dip(reading) or recovering or evidence.is_fading(reading) or calls_may_pass(evidence, reading)
 
     symptoms = sorted(filter(is_symptom, readings), key=lambda reading: -severity([reading], weights))
     blind = missing_data_notes(evidence)
@@ -52,6 +54,8 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) ->
         *blind,
         *(f"{echo.key} is within its limit since the repair, and its window has yet to catch up" for echo in echoes),
         *(f"{ref} is rolling out" for ref in starting),
+        *health_notes(view),
+        *unused_address_notes(evidence),
         *([] if view.pod_owners or blind else [f"the namespace {view.namespace} has no workload or pod"]),
     ]
     return Detection(

@@ -46,6 +46,8 @@ RUN_MEMORY = 86_400
 GOOD_WHEN_TRUE = ("Ready", "Available", "Healthy", "Succeeded", "Synced", "Accepted", "Programmed", "ResolvedRefs")
 BAD_WHEN_TRUE = ("Stalled", "Degraded", "Failed", "Error", "InvalidSpec", "ReplicaFailure")
 _CONDITIONS = ("status.conditions[]", "status.parents|listeners|ancestors[].conditions[]")
+_PHASES = ("status.phase|state", "status.health.status")
+_FINISH_TIMES = "status.finishedAt|completionTime|completionTimestamp|stoppedAt"
 _FAILING = re.compile(r"fail|err(or)?\b|error|invalid|degraded|exceeded|abort|denied|notfound|missing|backoff", re.I)
 _ON_ITS_WAY = re.compile(
     r"progress|pending|wait|(creat|provision|initiali[sz]|reconcil|updat|upgrad|install|start|deploy|issu|scal)ing"
@@ -57,7 +59,7 @@ _AT_REST = re.compile(r"suspend|pause|hibernat|stopped|disabled|scaled(down|toze
 
 def reported_health(obj: Json, now: float) -> Health:
     """The health that the object's controller reports. One that reports nothing is taken at its word."""
-    conditions, phase = conditions_of(obj), str(dig(obj, "status", "phase", default=""))
+    conditions, phase = conditions_of(obj), _phase_of(obj)
     if dig(obj, "spec", "suspend") is True or dig(obj, "spec", "paused") is True or _AT_REST.search(phase):
         return Health(Status.SUSPENDED)
     if _is_stale(obj, conditions) and now - _written_at(obj) < PROVISIONING_DEADLINE:
@@ -68,7 +70,11 @@ def reported_health(obj: Json, now: float) -> Health:
             return _failed(obj, condition, now)
     if _FAILING.search(phase):
         message = str(dig(obj, "status", "message", default=""))
-        return Health(Status.DEGRADED, _joined(f"is in the phase {phase}", message))
+        said = _joined(f"is in the phase {phase}", message)
+        is_old = 0 < finished_at(obj) <= now - RUN_MEMORY
+        return (
+            Health(Status.SUSPENDED, f"ended over a day ago, and {said}") if is_old else Health(Status.DEGRADED, said)
+        )
     is_busy = bool(_ON_ITS_WAY.search(phase) and phase != "Running") or any(map(_says_it_is_busy, conditions))
     unmet = [_unmet(obj, c, is_busy, now) for c in _summaries(conditions) if c["status"] != "True"]
     return next((health for health in unmet if health.is_degraded), unmet[0] if unmet else HEALTHY)
@@ -78,6 +84,11 @@ def conditions_of(obj: Json) -> list[Json]:
     """The object's conditions, and those that it keeps for each parent or listener, as the Gateway API's kinds do."""
     found = (each for at in _CONDITIONS for _, each in values_at(obj, at) if isinstance(each, dict))
     return [{**each, "type": str(each.get("type")), "status": str(each.get("status"))} for each in found]
+
+
+def finished_at(obj: Json) -> float:
+    """When a resource that stands for one run, such as a workflow or a backup, ended. 0 for any other."""
+    return max((_seconds(at) for _, at in values_at(obj, _FINISH_TIMES)), default=0)
 
 
 def reports_its_health(obj: Json) -> bool:
@@ -93,6 +104,12 @@ def spelt(condition: Json) -> str:
 def since(obj: Json, condition: Json) -> float:
     """When the condition last changed. A CRD's default condition is dated 1970."""
     return max(_seconds(condition.get("lastTransitionTime")), _seconds(obj["metadata"].get("creationTimestamp")))
+
+
+def _phase_of(obj: Json) -> str:
+    """The one word in which many controllers sum a resource up."""
+    words = (word for at in _PHASES for _, word in values_at(obj, at))
+    return next((word for word in words if isinstance(word, str)), "")
 
 
 def _summaries(conditions: list[Json]) -> list[Json]:

@@ -3,6 +3,7 @@
 import re
 
 from pawl.domain.objects import Json, Ref, controller_of, dig, name_of
+from pawl.domain.reports import a_few_of
 from pawl.domain.signals import SignalKind
 from pawl.evidence.capacity import Expectations
 from pawl.evidence.conditions import RUN_MEMORY
@@ -55,6 +56,17 @@ def expectations(evidence: Evidence) -> Expectations:
 def needed_addresses(evidence: Evidence, owner: Json) -> list[Reference]:
     """The owner's addresses that name no Service, without those that its pods seem to do without."""
     return [each for each in missing_services_of(owner, evidence.view) if _is_in_use(evidence, each)]
+
+
+def unused_address_notes(evidence: Evidence) -> list[str]:
+    """A note on the addresses that name no Service, and that their pods seem to do without."""
+    missing = (each for owner in pod_subjects(evidence.view) for each in missing_services_of(owner, evidence.view))
+    unused = list(dict.fromkeys(str(each.target) for each in missing if not _is_in_use(evidence, each)))
+    return (
+        [f"settings name what does not exist, and nothing shows that it is needed: {a_few_of(unused)}"]
+        if unused
+        else []
+    )
 
 
 def why_service_is_needed(evidence: Evidence, service: Json) -> list[str]:
@@ -161,8 +173,10 @@ def ran_lately(evidence: Evidence, workload: Json) -> bool:
 
 
 def _callers_fail(evidence: Evidence, service: Json) -> list[object]:
+    if caller := evidence.called_from_outside.get(ref := Ref.of(service)):
+        return [f"{caller} in the namespace {caller.namespace} fails, and depends on {ref}"]
     # Where every SLO is met, a failing call is one that the application can do without.
-    return [] if evidence.slos_are_met else list(evidence.dependencies.errors_logged_about(Ref.of(service)))
+    return [] if evidence.slos_are_met else list(evidence.dependencies.errors_logged_about(ref))
 
 
 def _has_lost_a_named_port(evidence: Evidence, service: Json) -> bool:

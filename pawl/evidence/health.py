@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, dig, group_kind_of, name_of
+from pawl.domain.reports import FEW
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.conditions import (
     HEALTHY,
@@ -21,7 +22,7 @@ from pawl.evidence.nodes import problems_by_node
 from pawl.evidence.pods import START_GRACE, created_at, failure_of, has_succeeded, runs_to_completion
 from pawl.evidence.reference_fields import Reference, Resolution, subject_for
 from pawl.evidence.references import GATEWAY, ROUTES, missing_services_of, pod_spec_in, references_of
-from pawl.evidence.runs import RUN_KINDS, cronjob_health, finite_pod_health, job_health
+from pawl.evidence.runs import RUN_KINDS, cronjob_health, finite_pod_health, has_passed_since, job_health
 from pawl.evidence.workloads import PROGRESS_DEADLINE, status_of
 
 ROUTING_KINDS = ("Ingress", *ROUTES)
@@ -65,6 +66,15 @@ def looks_suspect(view: ClusterState) -> bool:
     return any(missing_services_of(obj, view) for obj in (*view.workloads, *subjects))
 
 
+def health_notes(view: ClusterState) -> list[str]:
+    """What is neither well nor a symptom: an object that cannot be judged, is on its way, or failed long ago."""
+    healths = ((Ref.of(obj), health_of(view, obj)) for obj in subjects_of(view))
+    notes = [f"{ref} {health.reason}" for ref, health in healths if health.reason and not health.is_degraded]
+    return notes[:FEW] + (
+        [f"{len(notes) - FEW} more objects are unjudged, on their way or long over"] if notes[FEW:] else []
+    )
+
+
 def kinds_behind_health(view: ClusterState, obj: Json) -> set[str]:
     """The kinds that have to be listed again to see a change in the object's health."""
     kind, pods = group_kind_of(obj), view.pods_of(obj)
@@ -101,6 +111,8 @@ def _any_resource(view: ClusterState, obj: Json) -> Health:
     own = _pods(view, obj) if has_own else HEALTHY
     if own.is_degraded:
         return own
+    if reported.is_degraded and has_passed_since(view, obj):
+        return HEALTHY
     if reported.is_degraded:
         serves = has_own and status_of(view, obj).serving
         return Health(Status.DEGRADED, reported.reason, STUCK if serves else 1)
@@ -117,8 +129,10 @@ def _route(view: ClusterState, route: Json) -> Health:
     broken = tuple(each for each in references if each.is_broken and not _is_excused(view, route, each))
     backends = [each for each in references if each.target.kind == "Service"]
     if broken:
-        share = len(broken) / len(backends) if all(each in backends for each in broken) else 1
-        return Health(Status.DEGRADED, f"leads nowhere: {broken[0]}", max(STUCK, share), broken)
+        # Without its certificate it still serves, under the controller's own.
+        fatal = [each for each in broken if each.target.kind != "Secret"]
+        share = len(fatal) / len(backends) if backends and all(each in backends for each in fatal) else len(fatal) > 0
+        return Health(Status.DEGRADED, f"leads nowhere: {broken[0]}", max(STUCK, float(share)), broken)
     reported = reported_health(route, view.taken_at)
     services = filter(None, (view.objects.get(each.target) for each in backends))
     # An empty Service is that Service's own symptom. Until it is filled, the route is not shown to work.

@@ -41,6 +41,7 @@ def with_neighbours(kube: KubeReader, evidence: Evidence, gather: Callable[[str]
                 if isinstance(answer, str) and reference.is_certain:
                     unread.setdefault(answer, []).append(f"{target} in the namespace {there}")
                 if answer is not True:
+                    found[namespace] = _noting_absence(found[namespace], reference, answer)
                     continue
                 found[there] = gather(there)
             called = found[there].called_from_outside
@@ -54,6 +55,13 @@ def with_neighbours(kube: KubeReader, evidence: Evidence, gather: Callable[[str]
     gaps = [Gap(what=what, why=why) for why, what in unread.items()]
     evidence = found.pop(home)
     return replace(evidence, neighbours=found, gaps=[*evidence.gaps, *gaps]) if found or gaps else evidence
+
+
+def _noting_absence(evidence: Evidence, reference: OutwardReference, answer: bool | str) -> Evidence:
+    """Records a target that is known not to exist, which makes the reference a broken one."""
+    if answer is not False or not reference.is_certain:
+        return evidence
+    return replace(evidence, view=replace(evidence.view, absent=evidence.view.absent | {reference.target}))
 
 
 def _look_up(kube: KubeReader, target: Ref) -> bool | str:

@@ -40,14 +40,11 @@ def serving_behind(view: ClusterState, service: Json) -> int:
 
 
 def has_no_endpoints(view: ClusterState, service: Json) -> bool:
-    """Whether nothing is ready behind a Service.
-
-    One without a selector counts only if its EndpointSlices list addresses, and mark them all as not ready.
-    """
+    """Whether nothing is ready behind a Service. One without a selector is judged by its EndpointSlices."""
     if routes_to_pods(service):
         return view.was_read("Pod") and not serving_behind(view, service)
-    endpoints = endpoints_of(view, service)
-    return bool(endpoints) and not any(map(is_ready_endpoint, endpoints))
+    has_slices = view.was_read("EndpointSlice") and service["spec"].get("type") != "ExternalName"
+    return has_slices and not any(map(is_ready_endpoint, endpoints_of(view, service)))
 
 
 def endpoints_of(view: ClusterState, service: Json) -> list[Json]:

@@ -101,7 +101,8 @@ class Site:
             return reference
         if not view.lacks(target):
             return replace(reference, resolution=Resolution.UNKNOWN)
-        others = tuple(sorted(map(name_of, view.all(target.group_kind))))
+        is_held = target.namespace in ("", view.namespace)
+        others = tuple(sorted(map(name_of, view.all(target.group_kind)))) if is_held else ()
         return replace(reference, resolution=Resolution.BROKEN, candidates=others)
 
 

@@ -2,9 +2,9 @@
 
 import re
 
-from pawl.domain.objects import Json, Ref, command_of, dig, epoch_seconds, name_of
+from pawl.domain.objects import Json, Ref, command_of, dig, epoch_seconds, group_kind_of, name_of
 from pawl.evidence.cluster_state import ClusterState
-from pawl.evidence.conditions import HEALTHY, RUN_MEMORY, STUCK, Health, Status, since
+from pawl.evidence.conditions import HEALTHY, RUN_MEMORY, STUCK, Health, Status, finished_at, reported_health, since
 from pawl.evidence.pods import condition_of, created_at, failure_of, has_succeeded, is_serving, problem_of, statuses_of
 from pawl.evidence.references import pod_spec_in
 from pawl.evidence.workloads import live_pods_of, refusals_of
@@ -51,6 +51,14 @@ def finite_pod_health(view: ClusterState, pod: Json) -> Health:
         ended = max([since(pod, condition_of(pod, "Ready")), *map(epoch_seconds, filter(None, ends))])
         return _ended_badly(view, pod, ended, f"has failed: {failure}")
     return _running(view, pod, 0)
+
+
+def has_passed_since(view: ClusterState, resource: Json) -> bool:
+    """Whether a custom resource is one run, as a workflow is, and a later run of the same name went well."""
+    if not (ended := finished_at(resource)):
+        return False
+    later = (other for other in view.all(group_kind_of(resource)) if finished_at(other) > ended)
+    return any(_stem(other) == _stem(resource) and reported_health(other, view.taken_at) == HEALTHY for other in later)
 
 
 def _has_passed(run: Json) -> bool:
@@ -141,6 +149,6 @@ def _why_it_has_no_run(view: ClusterState, cronjob: Json, jobs: list[Json]) -> s
     passed = epoch_seconds(status["lastSuccessfulTime"]) if status.get("lastSuccessfulTime") else 0
     # A Job with no time to live can be gone before the CronJob's controller has seen it pass.
     vanishes = dig(cronjob, "spec", "jobTemplate", "spec", "ttlSecondsAfterFinished") == 0
-    if passed >= due or vanishes or any(created_at(job) >= due for job in jobs):
+    if passed >= due or vanishes or view.taken_at - due >= RUN_MEMORY or any(created_at(job) >= due for job in jobs):
         return ""
     return f"did not complete its run of {status['lastScheduleTime']}, whose Job has been deleted"

@@ -152,7 +152,9 @@ def _cause(
     next_step = _look_at(ref)
     if broken:
         next_step = f"correct {broken[0].field} of {broken[0].holder}, or bring back what it refers to"
-    explains = sorted(trail | {ref}, key=str)
+    fronts = [each for each in (ref, *graph.callers_of(ref)) if each.kind == "Service"]
+    callers = {log_pattern.workload for service in fronts for log_pattern in graph.errors_logged_about(service)}
+    explains = sorted({ref, *trail, *callers}, key=str)
     return cause(ref, summary, confidence, evidence if any(evidence) else [summary], [], next_step, explains)
 
 
