@@ -96,7 +96,9 @@ def _caveats(baseline: Baseline, view: ClusterState, timing: Timing) -> Iterator
         elif not is_readable(base.reading) and base.reading.kind is not SignalKind.CAPACITY:
             yield f"{key} has no data now: unless it gets some, the change will be undone"
     if (hold := max((symptom.hold for symptom in baseline.symptoms), default=0)) > timing.hold:
-        yield f"the fault comes and goes, so the symptoms have to stay gone for {hold:.0f} s"
+        is_steady = all(s.reading.kind is SignalKind.CALLS and not s.trend.gaps for s in baseline.symptoms)
+        why = "calls can pause by chance" if is_steady else "the fault comes and goes"
+        yield f"{why}, so the symptoms have to stay gone for {hold:.0f} s"
     for workload in (w for w in view.workloads if Ref.of(w) in baseline.reach.changed):
         grace = pod_spec_of(workload).get("terminationGracePeriodSeconds", 0)
         if baseline.least_time < timing.deadline <= baseline.least_time + grace:

@@ -49,6 +49,9 @@ class Calls:
     def of(cls, events: Sequence[LogEvent], pod: Json) -> "Calls":
         """Counts one container's events. Probes and scrapes are left out, and so are a client's own errors."""
         probed = _probed_paths(pod)
+        # Users ask for `/` too, so it is left out only where its answers would be taken for more work.
+        may_be_probes = {e.at for e in events if e.request and not e.request.agent and e.request.path in probed}
+        probed -= {"/"}
         served = sorted(
             Served(event.at, f"{crc32(template_of(request.path).encode(errors='replace')):08x}", request.status)
             for event in events
@@ -59,7 +62,7 @@ class Calls:
         routines = [[each.at for each in served if each.status < 400]] if served else _routines(others)
         failed = _once([each.at for each in served if each.status >= 500], [e.at for e in others if e.is_failing_call])
         most = max(routines or [[]], key=len)
-        return cls(failed, sorted(most), sorted(chain(*routines)), served)
+        return cls(failed, sorted(most), sorted(at for at in chain(*routines) if at not in may_be_probes), served)
 
     @classmethod
     def pooled(cls, parts: Iterable["Calls"]) -> "Calls":
@@ -152,5 +155,5 @@ def _routines(events: Sequence[LogEvent]) -> list[list[float]]:
 def _probed_paths(pod: Json) -> set[str]:
     """The paths that probes and scrapes ask for, for an access log that does not name the client."""
     probes = ("readinessProbe", "livenessProbe", "startupProbe")
-    paths = {dig(c, probe, "httpGet", "path", default="/") for c in containers_of(pod["spec"]) for probe in probes}
-    return {"/metrics", *(path.partition("?")[0] for path in paths)} - {"/"}
+    requests = (dig(container, probe, "httpGet") for container in containers_of(pod["spec"]) for probe in probes)
+    return {"/metrics", *(request.get("path", "/").partition("?")[0] for request in requests if request)}

@@ -28,7 +28,8 @@ def request(status, path="/loans/{}"):
 
 def baseline_of(kube, variable="UNUSED"):
     caller = workload("index", pod_spec(container(env={"URL": "http://catalogue"})), replicas=1)
-    found = with_logs(kube, evidence(caller, workload("catalogue", replicas=1), service("catalogue", (80, 80))))
+    callee = workload("catalogue", pod_spec(container(readinessProbe={"httpGet": {"path": "/"}})), replicas=1)
+    found = with_logs(kube, evidence(caller, callee, service("catalogue", (80, 80))))
     change = preview(step(found, "k8s.env_set", INDEX, name=variable, value="1"))
     calls = read_call_baseline(kube, found, change, NOW, TIMING.deadline / 2)
     return found.view, baseline_for(found, Metrics().including(calls.metrics), change, TIMING).with_callers(calls)
@@ -60,6 +61,10 @@ def test_a_caller_that_logs_work_in_place_of_failures_has_recovered():
 
 def test_a_quiet_caller_has_recovered_if_its_calls_arrive():
     assert verdict_on((REFUSED, BEFORE), callee=[(request(200), AFTER)]) is Verdict.RECOVERED
+
+
+def test_probes_and_pawl_s_own_checks_are_not_calls_that_arrive():
+    assert verdict_on((REFUSED, BEFORE), callee=[(request(200, "/"), AFTER)]) is Verdict.INCONCLUSIVE
 
 
 @pytest.mark.parametrize("failure", [request(500), REFUSED])
