@@ -107,10 +107,11 @@ service:                   # `pawl serve`. See docs/service.md. Times are in sec
   retention:
     checkpoint_days: 30    # after that, a run can no longer be read node by node, or forked
     evidence_days: 90      # alerts, severities and dependency graphs
+    history_days: 30       # versions of objects, once replaced or deleted
   watcher:
     enabled: true          # false: look only where an alert points, and follow that to its end
     interval: 15
-    known_good_after: 300  # how long specs must stand healthy before they replace the snapshot
+    known_good_after: 300  # how long specs must stand healthy before they count as known-good
   storm:
     workloads: 10          # that begin to fail within the window
     window: 120            # also the calm that ends a storm

@@ -23,7 +23,13 @@ def repair_all(lab: Lab, count: int, workers: int) -> Json:
         _apply(lab, [obj for namespace in namespaces for obj in _site(namespace, lab.image)])
         wait_until(lambda: all(_answers(lab, namespace) for namespace in namespaces), "every site", 600, 1)
         with served(lab, {"lock_scope": "namespace", "service": service}) as pawl:
-            wait_until(lambda: len(pawl.database.rows("SELECT 1 FROM snapshots")) == count, "snapshots", 600)
+            wait_until(
+                lambda: (
+                    len(pawl.database.rows("SELECT DISTINCT history FROM versions WHERE good_at IS NOT NULL")) == count
+                ),
+                "known-good versions",
+                600,
+            )
             _apply(lab, [_service(namespace, WRONG_PORT) for namespace in namespaces])
             began = time.monotonic()
             wait_until(lambda: not any(_answers(lab, namespace) for namespace in namespaces), "every site to fail")

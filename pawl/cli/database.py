@@ -43,7 +43,7 @@ def restore(path: File, config: NoConfig = None, as_json: AsJson = False) -> Non
 
 @app.command()
 def prune(config: Config = None, as_json: AsJson = False) -> None:
-    """Delete checkpoints and evidence that are older than service.retention. `pawl serve` does this every hour."""
+    """Delete checkpoints, evidence and versions older than service.retention. `pawl serve` does this every hour."""
     from dataclasses import asdict
 
     from pawl.cli.ledger_commands import confirm
@@ -51,7 +51,10 @@ def prune(config: Config = None, as_json: AsJson = False) -> None:
     from pawl.service.options import Options
 
     keep = Options(config).load_config().service.retention
-    sentence = "Pruned the checkpoints of {runs} runs, the evidence of {incidents} incidents and {alerts} other alerts."
+    sentence = (
+        "Pruned the checkpoints of {runs} runs, the evidence of {incidents} incidents, {alerts} other alerts "
+        "and {versions} versions of objects."
+    )
     confirm(lambda ledger: asdict(maintenance.prune(ledger, keep)), lambda done: sentence.format(**done), as_json)
 
 

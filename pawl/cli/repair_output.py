@@ -149,7 +149,9 @@ def print_timeline(timeline: TimelineView) -> None:
 
 def _lines(timeline: TimelineView) -> Iterator[Text]:
     onset = timeline.symptoms_since
-    entries = [(_time(edit.at), list(_edit_lines(edit))) for edit in timeline.changes]
+    entries = [
+        (_time(edit.between[-1] if edit.between else edit.at), list(_edit_lines(edit))) for edit in timeline.changes
+    ]
     if onset:
         entries.append((_time(onset), [plain("the symptoms began", "bold red")]))
     for at, (first, *rest) in sorted(entries, key=lambda entry: entry[0]):
@@ -172,6 +174,8 @@ def _edit_lines(edit: ObjectChangeView) -> Iterator[Text]:
         what = f"was edited{author}, and no record holds its earlier values"
     else:
         what = f"{edit.what}{author}"
+    if edit.between:
+        what += f", at some time since {_time(edit.between[0])}"
     headline = plain(edit, "bold") + plain(f" {what}")
     yield headline + plain(f" ({edit.source})" if edit.fields else "", "dim")
     for field in edit.fields:

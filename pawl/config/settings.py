@@ -413,6 +413,7 @@ class StormLimits(Section):
 class Retention(Section):
     checkpoint_days: float = Field(default=30, ge=1, le=36_500)
     evidence_days: float = Field(default=90, ge=1, le=36_500)
+    history_days: float = Field(default=30, ge=1, le=36_500)
 
 
 class Heartbeat(Section):

@@ -1,21 +1,37 @@
 """What changed in a namespace, when and by whom: diffs against earlier pod templates, and the timeline of edits."""
 
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import pairwise
 from typing import Any
 
 from kubernetes.utils import parse_quantity
 
-from pawl.domain.diff import Change, apply, diff, read
+from pawl.domain.diff import Change, Path, apply, diff, read
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, command_of, containers_of, dig, epoch_seconds
-from pawl.domain.redaction import masked_change
+from pawl.domain.plans import RESTARTED_AT
+from pawl.domain.redaction import MASK, masked_change
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.history import SPEC_KINDS, EarlierVersion, author_of, authors_of, earlier_versions_of
+from pawl.evidence.history import (
+    LAST_APPLIED,
+    FieldManager,
+    OwnWrite,
+    Version,
+    author_of,
+    authors_of,
+    body_of,
+    content_of,
+    earlier_versions_of,
+    explains,
+    format_time,
+    last_applied,
+    writers_of,
+)
 from pawl.evidence.networking import probed_ports
 from pawl.evidence.pods import is_serving
+from pawl.evidence.versions import brought_up_to_date, continues, created_at
 from pawl.evidence.workloads import Revision, clean_template, revisions_of
 
 SNAPSHOT, MANIFEST = "snapshot", "manifest"
@@ -185,6 +201,9 @@ def _is_same_quantity(change: Change) -> bool:
 
 
 _SCALED = re.compile(r"Scaled (?:up|down) replica set \S+ from (\d+) to (\d+)")
+REPLICAS, TEMPLATE = ("spec", "replicas"), ("spec", "template")
+CLOCK_SKEW = 5
+"""Seconds by which the clocks of the cluster, the database and Pawl may differ."""
 
 
 class Happened(StrEnum):
@@ -198,6 +217,8 @@ class Happened(StrEnum):
     ROLLED_OUT = "was rolled out"
     RESTARTED = "was restarted"
     SCALED = "was scaled"
+    EVICTED = "was evicted"
+    RUNBOOK_RUN = "had a runbook run"
     SECRET_WRITTEN = "was last written"
 
 
@@ -212,34 +233,61 @@ class TimelineEntry:
     author: str | None = None
     changes: tuple[Change, ...] = ()
     """Empty where no record holds the values."""
+    between: tuple[float, float] | None = None
+    """Where `at` is unknown: when Pawl last read the namespace without the change, and first with it."""
+    seen_healthy: frozenset[Path] = frozenset()
+    """The changed fields whose earlier value was seen to work. For a deleted object that was, the empty path."""
+    by_pawl: bool = False
+    before: Json | None = field(default=None, repr=False, compare=False)
+    """For an object that was deleted, its last version."""
+
+    @property
+    def latest(self) -> float | None:
+        """The latest time at which it can have happened, if any is known."""
+        return self.at or (self.between[1] if self.between else None)
 
 
-def timeline(evidence: Evidence) -> list[TimelineEntry]:
-    """What changed in the namespace, oldest first, followed by the changes of unknown time."""
-    view, edits = evidence.view, list[TimelineEntry]()
-    for obj in view.all(*SPEC_KINDS):
-        found = list(_rollouts(evidence, obj)) if obj["kind"] in WORKLOAD_KINDS else []
-        for earlier_version in earlier_versions_of(obj, evidence.history):
-            listed = {change.path for edit in found for change in edit.changes}
-            found += _edits(
-                obj, earlier_version, [change for change in _since(earlier_version, obj) if change.path not in listed]
-            )
-        found += _scalings(evidence, obj, found)
-        edits += [*found, *_unrecorded(obj, found)]
-    edits += _creations_and_deletions(evidence)
-    edits += [
+def object_changes(evidence: Evidence) -> list[TimelineEntry]:
+    """Every change that history shows, oldest first, followed by those of unknown time.
+
+    Each author's edit of each version is an entry, whose changes can be reverted one by one. The values are exact, so
+    they may hold credentials.
+    """
+    history = brought_up_to_date(evidence.history, evidence.view, evidence.own_work)
+    own: dict[Ref, list[TimelineEntry]] = {}
+    for entry in (entry for write in history.own_writes for entry in _journaled(write)):
+        own.setdefault(entry.target, []).append(entry)
+    entries = [entry for each in own.values() for entry in each]
+    for ref, versions in history.versions.items():
+        entries += _changes_of(evidence, versions, own.get(ref, []))
+    entries += [
         TimelineEntry(
-            Ref(kind="Secret", namespace=view.namespace, name=name), Happened.SECRET_WRITTEN, "its metadata", at
+            Ref(kind="Secret", namespace=evidence.view.namespace, name=name),
+            Happened.SECRET_WRITTEN,
+            "its metadata",
+            at,
         )
         for name, at in (evidence.secret_times or {}).items()
     ]
-    variables = evidence.credential_variables
-    edits = [replace(e, changes=tuple(masked_change(c, e.target, variables) for c in e.changes)) for e in edits]
-    return sorted(edits, key=lambda edit: (edit.at is None, edit.at or 0))
+    return sorted(entries, key=lambda entry: (entry.latest is None, entry.latest or 0))
+
+
+def timeline(evidence: Evidence) -> list[TimelineEntry]:
+    """The `object_changes` for display: without binary data, and what only a variable's name marks as a credential."""
+
+    def masked(change: Change, target: Ref) -> Change:
+        if change.path[0] == "binaryData":
+            return change.model_copy(update={"old": change.old and MASK, "new": change.new and MASK})
+        return masked_change(change, target, evidence.credential_variables)
+
+    return [
+        replace(entry, changes=tuple(masked(change, entry.target) for change in entry.changes), before=None)
+        for entry in object_changes(evidence)
+    ]
 
 
 def last_healthy_revision(evidence: Evidence, workload: Json) -> Revision | None:
-    """The newest revision that matches the known-good snapshot, or else an old one whose pods still serve."""
+    """The newest revision that matches the known-good version, or else an old one whose pods still serve."""
     revisions = revisions_of(evidence.view, workload)
     good = evidence.history.last_good(Ref.of(workload))
     matching = [r for r in revisions if good and not changes_between(good["spec"]["template"], r.template)]
@@ -247,88 +295,231 @@ def last_healthy_revision(evidence: Evidence, workload: Json) -> Revision | None
     return next(iter([*matching, *serving]), None)
 
 
-def _rollouts(evidence: Evidence, workload: Json) -> Iterator[TimelineEntry]:
-    revisions, healthy = revisions_of(evidence.view, workload), last_healthy_revision(evidence, workload)
-    for later, earlier in pairwise(revisions):
-        changes = changes_between(earlier.template, later.template)
-        author = author_of(workload, changes[0].path) if changes and later is revisions[0] else None
-        # A template that is rolled out again keeps its old revision's creation time.
-        at = later.created_at if later.created_at >= earlier.created_at else author.at if author else None
-        marked = " (the last healthy one)" if healthy and earlier.name == healthy.name else ""
-        source = f"revision {later.number}, against revision {earlier.number}{marked}"
-        what = Happened.ROLLED_OUT if changes else Happened.RESTARTED
-        yield TimelineEntry(Ref.of(workload), what, source, at, author.manager if author else None, tuple(changes))
+def _journaled(own: OwnWrite) -> Iterator[TimelineEntry]:
+    write, source = own.write, f"the journal of {own.transaction}"
+    verbs = {"create": Happened.CREATED, "evict": Happened.EVICTED, "run": Happened.RUNBOOK_RUN}
+    what = verbs.get(write.verb) or _what(write.target, write.changes)
+    yield TimelineEntry(write.target, what, source, own.at, "pawl", _without_restarts(write.changes), by_pawl=True)
+    if own.undone_at and (write.inverse or write.verb == "create"):
+        what, inverse = Happened.DELETED if write.verb == "create" else what, _without_restarts(write.inverse)
+        yield TimelineEntry(write.target, what, source, own.undone_at, "pawl-undo", inverse, by_pawl=True)
 
 
-def _since(earlier_version: EarlierVersion, obj: Json) -> list[Change]:
-    if obj["kind"] not in WORKLOAD_KINDS:
-        changes = [change for change in diff(earlier_version.obj, obj) if not change.field.startswith("spec.clusterIP")]
-        # What a Service's manifest leaves out, the server fills in.
-        return [
-            c
-            for c in changes
-            if earlier_version.known_good or c.old is not None or c.path[0] == "data" or "selector" in c.path
-        ]
-    template = dig(earlier_version.obj, "spec", "template")
-    changes = changes_between(template, obj["spec"]["template"]) if dig(template, "spec") else []
-    old, new = (dig(each, "spec", "replicas") for each in (earlier_version.obj, obj))
-    return changes if old in (None, new) else [Change(path=("spec", "replicas"), old=old, new=new), *changes]
+def _changes_of(evidence: Evidence, versions: Sequence[Version], own: list[TimelineEntry]) -> list[TimelineEntry]:
+    """One object's changes, less those that the journal tells."""
+    entries: list[TimelineEntry] = []
+    for index, later in enumerate(versions):
+        earlier = versions[index - 1] if index else None
+        found, good = list[TimelineEntry](), [each.obj for each in versions[:index] if each.good_at and each.obj]
+        if earlier and earlier.obj and later.obj and continues(earlier, later.obj):
+            found += _edits(evidence, earlier, later)
+            found += [] if created_at(earlier.obj) else _creation_or_deletion(None, later)
+        else:
+            found += _creation_or_deletion(earlier, later)
+        if later.obj and not later.rebuilt and _is_first_seen(later.obj, versions[:index]):
+            found += _before_the_record(evidence, later.obj, [*entries, *found], own)
+        since = earlier.seen_at if earlier and not earlier.rebuilt else 0
+        ours = [each for each in own if since - CLOCK_SKEW <= (each.at or 0) <= later.seen_at + CLOCK_SKEW]
+        entries += [_with_health(evidence, rest, good) for entry in found for rest in _less(entry, ours)]
+    return entries
 
 
-def _edits(obj: Json, earlier_version: EarlierVersion, changes: list[Change]) -> list[TimelineEntry]:
-    authors = [author_of(obj, change.path) for change in changes]
-    return [
+def _is_first_seen(obj: Json, earlier: Sequence[Version]) -> bool:
+    """Whether this is the object's first version with managed fields, which those from schema 6 lack."""
+    seen = (version for version in reversed(earlier) if version.obj and created_at(version.obj) and not version.rebuilt)
+    return bool(created_at(obj)) and not any(continues(version, obj) for version in seen)
+
+
+def _creation_or_deletion(earlier: Version | None, later: Version) -> Iterator[TimelineEntry]:
+    before = earlier.obj if earlier else None
+    if later.obj is None:
+        between = later.not_before, later.seen_at
+        yield TimelineEntry(later.ref, Happened.DELETED, "its history", between=between, before=before)
+    elif created := created_at(later.obj):
+        author = next((each.manager for each in writers_of(later.obj) if each.at == created), None)
+        what = Happened.RECREATED if before else Happened.CREATED
+        changes = _without_restarts(_differences(before, later.obj)) if before else ()
+        yield TimelineEntry(later.ref, what, "its metadata", created, author, changes, before=before)
+
+
+def _edits(evidence: Evidence, earlier: Version, later: Version) -> Iterator[TimelineEntry]:
+    """The changes from one version to the next, with an entry for each author."""
+    old, new, ref = earlier.obj or {}, later.obj or {}, later.ref
+    for author, changes in _by_author(old, new, _differences(old, new)).items():
+        what, at = _what(ref, changes), (author.at or None) if author else None
+        source = f"against the version first seen at {format_time(earlier.seen_at)}"
+        if what in (Happened.ROLLED_OUT, Happened.RESTARTED):
+            at = later.rolled_out_at or at
+            source = _between_revisions(evidence, earlier, later) or source
+        elif what is Happened.SCALED and not at:
+            _, scaled_at = _last_scaling(evidence, new, changes[0].old)
+            at = scaled_at if scaled_at and int(later.not_before) <= scaled_at <= later.seen_at else None
+        between = (later.not_before, later.seen_at) if later.not_before and not at else None
+        manager = author.manager if author else None
+        yield TimelineEntry(ref, what, source, at, manager, _without_restarts(changes), between)
+
+
+def _differences(old: Json, new: Json) -> list[Change]:
+    """The diff of two versions of an object of any kind, labels and annotations included."""
+
+    def comparable(obj: Json) -> Json:
+        content = content_of(obj)
+        if Ref.of(new).group_kind in WORKLOAD_KINDS:
+            content["spec"] = {**content["spec"], "template": clean_template(content["spec"]["template"])}
+        return content
+
+    copied_by_the_server = (*TEMPLATE, "spec", "serviceAccount")
+    return [change for change in _diff_whole(comparable(old), comparable(new)) if change.path != copied_by_the_server]
+
+
+def _diff_whole(old: Json, new: Json) -> list[Change]:
+    return [change.model_copy(update={"path": change.path[1:]}) for change in diff({"spec": old}, {"spec": new})]
+
+
+def _by_author(old: Json, new: Json, changes: list[Change]) -> dict[FieldManager | None, list[Change]]:
+    """Nobody owns a removed field. It goes to its last owner if that has written since, or to who wrote beside it."""
+    authors = {change.path: author_of(new, change.path) for change in changes if change.new is not None}
+    beside = {path[:-1]: author for path, author in authors.items()}
+    wrote_since = {writer.manager: writer for writer in set(writers_of(new)) - set(writers_of(old))}
+    grouped: dict[FieldManager | None, list[Change]] = {}
+    for change in changes:
+        if change.new is None:
+            owner = author_of(old, change.path)
+            authors[change.path] = (owner and wrote_since.get(owner.manager)) or beside.get(change.path[:-1])
+        grouped.setdefault(authors[change.path], []).append(change)
+    unowned = grouped.get(None, [])
+    rollers = [author for author, own in grouped.items() if author and any(map(_is_in_template, own))]
+    if not writers_of(old) and len(rollers) == 1 and unowned and all(map(_is_in_template, unowned)):
+        grouped[rollers[0]] += grouped.pop(None)  # One revision follows another by a single write.
+    return grouped
+
+
+def _what(ref: Ref, changes: Sequence[Change]) -> Happened:
+    if [change.path for change in changes] == [REPLICAS]:
+        return Happened.SCALED
+    if ref.group_kind in WORKLOAD_KINDS and any(map(_is_in_template, changes)):
+        return Happened.ROLLED_OUT if _without_restarts(changes) else Happened.RESTARTED
+    return Happened.CHANGED
+
+
+def _is_in_template(change: Change) -> bool:
+    return change.path[:2] == TEMPLATE
+
+
+def _without_restarts(changes: Sequence[Change]) -> tuple[Change, ...]:
+    """Leaves out the annotations and configuration digests that serve only to restart pods."""
+
+    def only_restarts(change: Change) -> bool:
+        if change.path[2:4] == ("metadata", "annotations"):
+            return change.path[-1] == RESTARTED_AT or bool(_DIGEST_ANNOTATION.search(change.path[-1]))
+        return _is_a_digest(change)
+
+    return tuple(change for change in changes if not (_is_in_template(change) and only_restarts(change)))
+
+
+def _before_the_record(
+    evidence: Evidence, obj: Json, known: list[TimelineEntry], own: list[TimelineEntry]
+) -> list[TimelineEntry]:
+    """What the first version that Pawl saw tells of its past, by its manifest, its events and its managed fields."""
+    ref, listed = Ref.of(obj), {change.path for entry in known for change in entry.changes}
+    unlisted = [change for change in _since_last_applied(obj) if change.path not in listed]
+    found = [
         TimelineEntry(
-            Ref.of(obj),
-            Happened.CHANGED,
-            f"against {earlier_version.source}",
+            ref,
+            Happened.SCALED if _what(ref, changes) is Happened.SCALED else Happened.CHANGED,
+            "against the last-applied manifest",
             (author.at or None) if author else None,
             author.manager if author else None,
-            tuple(change for change, by in zip(changes, authors, strict=True) if by == author),
+            tuple(changes),
         )
-        for author in dict.fromkeys(authors)
+        for author, changes in _by_author(obj, obj, unlisted).items()
+    ]
+    # Rollouts have such events too, but only a write to the scale subresource has no time.
+    scaler, (scaling, at) = author_of(obj, REPLICAS), _last_scaling(evidence, obj)
+    if scaling and scaler and not scaler.at:
+        found = [entry for entry in found if entry.changes != (scaling,)]
+        if not any(change.path == REPLICAS for entry in found for change in entry.changes):
+            found.append(TimelineEntry(ref, Happened.SCALED, "an event", at, scaler.manager, (scaling,)))
+    times = [entry.at for entry in (*known, *found, *own) if entry.at and entry.what is not Happened.CREATED]
+    return found + [
+        TimelineEntry(ref, Happened.CHANGED_WITHOUT_RECORD, "its managed fields", author.at, author.manager)
+        for author in authors_of(obj)
+        if author.at > created_at(obj) and not any(abs(at - author.at) <= 2 for at in times)
     ]
 
 
-def _scalings(evidence: Evidence, workload: Json, found: list[TimelineEntry]) -> list[TimelineEntry]:
-    """A scaling that only an event records, since no manifest or snapshot holds the count.
-
-    Rollouts have such events too.
-    """
-    events = [event for event in evidence.view.events_of(workload) if event.get("reason") == "ScalingReplicaSet"]
-    scaled = _SCALED.match(events[-1].get("message", "")) if events else None
-    author = author_of(workload, ("spec", "replicas"))
-    listed = any(change.path == ("spec", "replicas") for edit in found for change in edit.changes)
-    if listed or not (scaled and author and not author.at and int(scaled[2]) == workload["spec"]["replicas"]):
+def _since_last_applied(obj: Json) -> list[Change]:
+    """How an object differs from its last-applied manifest, less what the server filled in or rewrote."""
+    if not (manifest := last_applied(obj)):
         return []
-    change, at = (
-        Change(path=("spec", "replicas"), old=int(scaled[1]), new=int(scaled[2])),
-        events[-1].get("lastTimestamp"),
-    )
-    return [
-        TimelineEntry(
-            Ref.of(workload), Happened.SCALED, "an event", at and epoch_seconds(at), author.manager, (change,)
-        )
+    changes = [
+        change
+        for change in _diff_whole(body_of(manifest), body_of(obj))
+        if (change.old is not None or change.path[0] == "data" or "selector" in change.path)
+        and (change.old or change.new is not None)
+        and not change.field.startswith("spec.clusterIP")
     ]
+    if Ref.of(obj).group_kind in WORKLOAD_KINDS:
+        template = dig(manifest, *TEMPLATE)
+        changes = [change for change in changes if not _is_in_template(change) and change.old is not None]
+        changes += changes_between(template, obj["spec"]["template"]) if dig(template, "spec") else []
+    applier = author_of(obj, ("metadata", "annotations", LAST_APPLIED))
+    return [change for change in changes if not (applier and change.new and author_of(obj, change.path) == applier)]
 
 
-def _unrecorded(obj: Json, found: list[TimelineEntry]) -> Iterator[TimelineEntry]:
-    created = epoch_seconds(obj["metadata"]["creationTimestamp"])
-    for author in authors_of(obj):
-        if author.at > created and not any(edit.at and abs(edit.at - author.at) <= 2 for edit in found):
-            what = Happened.CHANGED_WITHOUT_RECORD
-            yield TimelineEntry(Ref.of(obj), what, "its managed fields", author.at, author.manager)
+def _last_scaling(evidence: Evidence, obj: Json, old: int | None = None) -> tuple[Change | None, float | None]:
+    """The scaling to the object's replica count that its latest event tells of, and when that was."""
+    events = [event for event in evidence.view.events_of(obj) if event.get("reason") == "ScalingReplicaSet"]
+    scaled = _SCALED.match(events[-1].get("message", "")) if events else None
+    if not scaled or int(scaled[2]) != dig(obj, *REPLICAS) or old not in (None, int(scaled[1])):
+        return None, None
+    at = events[-1].get("lastTimestamp")
+    return Change(path=REPLICAS, old=int(scaled[1]), new=int(scaled[2])), epoch_seconds(at) if at else None
 
 
-def _creations_and_deletions(evidence: Evidence) -> Iterator[TimelineEntry]:
-    view, history = evidence.view, evidence.history
-    for obj in view.all(*SPEC_KINDS):
-        created = epoch_seconds(obj["metadata"]["creationTimestamp"])
-        again = history.taken_at < created and history.last_good(Ref.of(obj))
-        author = next((author.manager for author in authors_of(obj) if author.at == created), None)
-        yield TimelineEntry(
-            Ref.of(obj), Happened.RECREATED if again else Happened.CREATED, "its metadata", created, author
-        )
-    for ref in map(Ref.of, history.objects):
-        if ref not in view.objects and ref.kind not in view.forbidden:
-            yield TimelineEntry(ref, Happened.DELETED, "against the known-good snapshot")
+def _less(entry: TimelineEntry, own: list[TimelineEntry]) -> Iterator[TimelineEntry]:
+    """The entry without what Pawl's own writes of that time account for, if anything is left."""
+    if entry.changes:
+        written = [change for each in own for change in each.changes]
+        # An undo gives each field back to its manager, so only a time that is Pawl's tells whose the change was.
+        theirs = entry.at and not (entry.author or "").startswith("pawl") and not _coincides(entry, own)
+        rest = tuple(c for c in entry.changes if theirs or not any(explains(ours, c) for ours in written))
+        yield from [replace(entry, changes=rest)] if rest else []
+    elif not any(each.what is entry.what and (not entry.at or _coincides(entry, [each])) for each in own):
+        yield entry
+
+
+def _coincides(entry: TimelineEntry, own: list[TimelineEntry]) -> bool:
+    """Whether it has the time of one of Pawl's writes, or a time from before an undo that put its old one back."""
+    at = entry.at or 0
+    return any(
+        abs((each.at or 0) - at) <= CLOCK_SKEW or (each.author == "pawl-undo" and at < (each.at or 0)) for each in own
+    )
+
+
+def _with_health(evidence: Evidence, entry: TimelineEntry, good: list[Json]) -> TimelineEntry:
+    """Marks the earlier values that a good version had, or that pods still serve with."""
+    if entry.what is Happened.DELETED:
+        return replace(entry, seen_healthy=frozenset([()] if good else []))
+    workload = evidence.view.objects.get(entry.target) if entry.what is Happened.ROLLED_OUT else None
+    serving = [
+        {"spec": {"template": revision.template}}
+        for revision in (revisions_of(evidence.view, workload)[1:] if workload else [])
+        if any(is_serving(pod, evidence.view.taken_at) for pod in revision.pods)
+    ]
+    seen_healthy = frozenset(
+        change.path
+        for change in entry.changes
+        if any(read(obj, change.path) == change.old for obj in good + (serving if _is_in_template(change) else []))
+    )
+    return replace(entry, seen_healthy=seen_healthy)
+
+
+def _between_revisions(evidence: Evidence, earlier: Version, later: Version) -> str | None:
+    workload, template = evidence.view.objects.get(later.ref), clean_template(dig(earlier.obj, *TEMPLATE))
+    matching = (r.number for r in (revisions_of(evidence.view, workload) if workload else []) if r.template == template)
+    if not (later.revision and (number := earlier.revision or next(matching, None))):
+        return None
+    healthy = last_healthy_revision(evidence, workload) if workload else None
+    marked = " (the last healthy one)" if healthy and healthy.template == template else ""
+    return f"revision {later.revision}, against revision {number}{marked}"

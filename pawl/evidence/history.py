@@ -1,46 +1,130 @@
-"""An object's earlier versions, who last wrote each of its fields, and which recent writes were Pawl's own."""
+"""The versions of a namespace's objects, who last wrote each of its fields, and which recent writes were Pawl's own."""
 
 import json
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
 from pawl.domain.diff import Change, Path, read
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, Value, annotations_of, dig, epoch_seconds, labels_of
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, dig, epoch_seconds, group_kind_of, labels_of
 from pawl.domain.plans import Write, digest
 from pawl.evidence.cluster_state import ClusterState
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 SPEC_KINDS = (*WORKLOAD_KINDS, "Service", "ConfigMap")
+UNRECORDED_KINDS = frozenset({"Secret", "Event", "Endpoints", "EndpointSlice", "Lease", "ControllerRevision", "Node"})
+RUN_KINDS = ("Pod", "ReplicaSet", "Job")
+"""The kinds that a controller makes anew for each rollout or run."""
+_SET_BY_THE_SERVER = ("uid", "creationTimestamp", "managedFields")
+_BOOKKEEPING = frozenset(
+    {
+        LAST_APPLIED,
+        "control-plane.alpha.kubernetes.io/leader",
+        "deployment.kubernetes.io/revision",
+        "deprecated.daemonset.template.generation",
+        "pawl/fence",
+    }
+)
+"""Labels and annotations that change without anyone having changed the object."""
 
 
-class History(Value):
-    """A namespace's specs at a moment when it was healthy."""
+@dataclass(frozen=True)
+class Version:
+    """One version of an object, or its deletion, with the health that was seen while it was the present one."""
 
-    taken_at: float = 0
-    objects: list[Json] = []
-    held_back: dict[str, float] = {}
-    """The objects kept at an earlier version because the present one is unproven, and when each was seen."""
+    ref: Ref
+    number: int
+    """Counts the object's versions, through deletions."""
+    obj: Json | None
+    """With its managed fields and without its status. None for a deletion."""
+    seen_at: float
+    not_before: float = 0
+    """When the namespace was last read without it. 0 if it never was."""
+    written_at: float = 0
+    """The latest time at which it can have been written."""
+    revision: int | None = None
+    """The number of the ReplicaSet or ControllerRevision that has its pod template."""
+    rolled_out_at: float | None = None
+    rebuilt: bool = False
+    """Pawl never saw it. Only its pod template is certain, which comes from a revision."""
+    healthy_at: float | None = None
+    """When the namespace was first seen healthy with it, whether or not pods ran it."""
+    good_at: float | None = None
+    """When it was proven to work. For a deletion, when nothing was found to need the object."""
+    failing_at: float | None = None
+    """When pods that ran it were first seen to have symptoms."""
+
+
+@dataclass(frozen=True)
+class OwnWrite:
+    """A write of Pawl's that reached the cluster, from the journal."""
+
+    transaction: str
+    write: Write
+    at: float
+    undone_at: float | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    """The versions of a namespace's objects. Each object's are oldest first."""
+
+    versions: Mapping[Ref, Sequence[Version]] = field(default_factory=dict)
+    read_at: float = 0
+    """When the namespace was last compared with these versions."""
+    own_writes: Sequence[OwnWrite] = ()
+    left_out: int = 0
+    """How many older versions are stored and were not loaded."""
 
     @classmethod
     def of(cls, view: ClusterState) -> "History":
-        return cls(taken_at=view.taken_at, objects=[snapshot_entry_of(obj) for obj in view.all(*SPEC_KINDS)])
+        """A history in which each object has one version, the present one, which is good."""
+        at = view.taken_at
+        versions = {
+            ref: [Version(ref, 1, as_stored(obj), at, healthy_at=at, good_at=at)]
+            for ref, obj in view.objects.items()
+            if is_recorded(obj)
+        }
+        return cls(versions, at)
+
+    def including(self, versions: Iterable[Version]) -> "History":
+        """This history with more versions, each of which replaces any that has its number."""
+        changed: dict[Ref, dict[int, Version]] = {}
+        for version in versions:
+            if version.ref not in changed:
+                changed[version.ref] = {each.number: each for each in self.versions.get(version.ref, ())}
+            changed[version.ref][version.number] = version
+        merged = {ref: [by_number[number] for number in sorted(by_number)] for ref, by_number in changed.items()}
+        return replace(self, versions={**self.versions, **merged})
+
+    def last_good_version(self, ref: Ref) -> Version | None:
+        return next((version for version in reversed(self.versions.get(ref, ())) if version.good_at), None)
 
     def last_good(self, ref: Ref) -> Json | None:
-        return self._by_ref.get(ref)
+        """The object as it was last proven to work, fit to be created again. None if it is proven to be unneeded.
 
-    @property
-    def good_objects(self) -> list[Json]:
-        return self.objects
-
-    def time_of(self, ref: Ref) -> float:
-        return self.held_back.get(str(ref), self.taken_at)
+        Its replica count is the last that the namespace was healthy with, so that a parked workload stays parked.
+        """
+        good = self.last_good_version(ref)
+        if good is None or good.obj is None:
+            return None
+        metadata = {key: value for key, value in good.obj["metadata"].items() if key not in _SET_BY_THE_SERVER}
+        healthy = next((each.obj for each in reversed(self.versions[ref]) if each.healthy_at and each.obj), None)
+        count = dig(healthy, "spec", "replicas") if ref.group_kind in WORKLOAD_KINDS else None
+        scaled = {} if count is None else {"spec": {**good.obj["spec"], "replicas": count}}
+        return {**good.obj, "metadata": metadata, **scaled}
 
     @cached_property
-    def _by_ref(self) -> dict[Ref, Json]:
-        return {Ref.of(obj): obj for obj in self.objects}
+    def good_objects(self) -> list[Json]:
+        return list(filter(None, map(self.last_good, self.versions)))
+
+    @property
+    def objects(self) -> list[Json]:
+        """Every version of every object."""
+        return [version.obj for versions in self.versions.values() for version in versions if version.obj]
 
 
 @dataclass(frozen=True)
@@ -77,12 +161,10 @@ def digest_of_specs(view: ClusterState) -> str:
 def earlier_versions_of(obj: Json, history: History) -> list[EarlierVersion]:
     """An object's earlier versions, most trusted first. The last-applied manifest may itself hold the fault."""
     earlier_versions = []
-    if good := history.last_good(Ref.of(obj)):
-        earlier_versions.append(
-            EarlierVersion(
-                good, f"the known-good snapshot of {format_time(history.time_of(Ref.of(obj)))}", known_good=True
-            )
-        )
+    ref = Ref.of(obj)
+    if (good := history.last_good(ref)) and (version := history.last_good_version(ref)):
+        source = f"the known-good version of {format_time(version.good_at or 0)}"
+        earlier_versions.append(EarlierVersion(good, source, known_good=True))
     if applied := last_applied(obj):
         earlier_versions.append(EarlierVersion(applied, "the last-applied manifest", known_good=False))
     return earlier_versions
@@ -96,9 +178,14 @@ def last_applied(obj: Json) -> Json | None:
     return manifest if isinstance(manifest, dict) and _has_shape_of(manifest, obj) else None
 
 
-def authors_of(obj: Json) -> list[FieldManager]:
-    """The managers of an object's spec or data, newest first."""
+def writers_of(obj: Json) -> list[FieldManager]:
+    """The managers of anything but an object's status, newest first."""
     return [_authorship(entry) for entry in _managed_fields(obj)]
+
+
+def authors_of(obj: Json) -> list[FieldManager]:
+    """The managers of an object's content, such as its spec or data, newest first."""
+    return [_authorship(entry) for entry in _managed_fields(obj) if set(entry["fieldsV1"]) - {"f:metadata", "f:status"}]
 
 
 def author_of(obj: Json, path: Path) -> FieldManager | None:
@@ -151,9 +238,7 @@ def _without_nulls(fields: Json) -> Json:
 
 def _managed_fields(obj: Json) -> list[Json]:
     entries = dig(obj, "metadata", "managedFields", default=[])
-    content = [
-        e for e in entries if e.get("subresource") != "status" and {"f:spec", "f:data"} & set(e.get("fieldsV1", {}))
-    ]
+    content = [e for e in entries if e.get("subresource") != "status" and set(e.get("fieldsV1", {})) - {"f:status"}]
     # Writes to the scale subresource carry no time.
     return sorted(content, key=lambda entry: entry.get("time") or "9", reverse=True)
 
@@ -177,18 +262,39 @@ def _depth_owned(fields: Any, obj: Json, path: Path) -> int:
     return len(path)
 
 
-def snapshot_entry_of(obj: Json) -> Json:
-    """The part of an object that a snapshot stores."""
-    ref = Ref.of(obj)
+def is_recorded(obj: Json) -> bool:
+    """Whether history keeps an object. It keeps no Secret, and nothing that comes and goes with pods or runs."""
+    kind, owners = group_kind_of(obj), dig(obj, "metadata", "ownerReferences", default=[])
+    if kind in UNRECORDED_KINDS:
+        return False
+    return not any(kind in RUN_KINDS or group_kind_of(owner) in RUN_KINDS for owner in owners)
+
+
+def as_stored(obj: Json) -> Json:
+    """The part of an object that a version holds."""
+    kept = ("name", "namespace", "uid", "creationTimestamp")
     metadata = {
-        "name": ref.name,
-        "namespace": ref.namespace,
+        **{key: obj["metadata"][key] for key in kept if key in obj["metadata"]},
         "labels": labels_of(obj),
         "annotations": annotations_of(obj),
         "ownerReferences": obj["metadata"].get("ownerReferences", []),
+        "managedFields": _managed_fields(obj),
     }
-    content: Json = {key: obj[key] for key in ("spec", "data", "binaryData", "immutable") if key in obj}
-    return {"apiVersion": obj["apiVersion"], "kind": ref.kind, "metadata": metadata, **content}
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata, **body_of(obj)}
+
+
+def body_of(obj: Json) -> Json:
+    """An object's spec, data, rules or whatever else its kind has beside metadata and status."""
+    return {key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "metadata", "status")}
+
+
+def content_of(obj: Json) -> Json:
+    """What tells one version from another: the body, labels and annotations."""
+    metadata = {
+        part: {key: value for key, value in dig(obj, "metadata", part, default={}).items() if key not in _BOOKKEEPING}
+        for part in ("labels", "annotations")
+    }
+    return {**body_of(obj), "metadata": metadata}
 
 
 @dataclass(frozen=True)
@@ -230,10 +336,11 @@ class OwnWork:
     def holds(self, ref: Ref, change: Change) -> bool:
         """Whether it was a repair that brought the field to its present value."""
         writes = [write for work in self.transactions if work.stands for write in work.writes if write.target == ref]
-        return any(_explains(ours, change) for write in writes for ours in write.changes)
+        return any(explains(ours, change) for write in writes for ours in write.changes)
 
 
-def _explains(ours: Change, change: Change) -> bool:
+def explains(ours: Change, change: Change) -> bool:
+    """Whether a change that was seen on an object is the effect of one that Pawl wrote."""
     shared = min(len(ours.path), len(change.path))
     nested = ours.path != change.path and ours.path[:shared] == change.path[:shared]
     return nested or (ours.path == change.path and (ours.new == change.new or isinstance(ours.new, dict)))

@@ -1,13 +1,16 @@
-"""Updates the known-good snapshot of a healthy namespace with the objects that are proven to work."""
+"""Notes on each present version the health that it is seen with, and decides when one is proven to work."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from pawl.domain.diff import diff
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig, epoch_seconds, name_of
+from pawl.domain.signals import Reading
 from pawl.evidence.container_settings import addresses_of
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.history import SPEC_KINDS, History, authors_of, edited_at, is_a_repair, snapshot_entry_of
+from pawl.evidence.history import Version, body_of, is_a_repair
+from pawl.evidence.loaded_config import loaded_between, runs_version
 from pawl.evidence.networking import (
     declared_ports,
     is_proxied,
@@ -17,61 +20,95 @@ from pawl.evidence.networking import (
     unserved_ports,
 )
 from pawl.evidence.pods import is_leaving, is_serving, statuses_of
+from pawl.evidence.versions import created_at
 from pawl.evidence.workloads import pods_on_current_revision, wanted_replicas
 
 NEVER = math.inf
 LONGEST_CRASH_CYCLE = 600
 """A container that has run for this many seconds since it last crashed is no longer crashing."""
+ADMISSION_KINDS = ("LimitRange", "ResourceQuota", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+"""The kinds that take effect only when a pod is created."""
 
 
 @dataclass(frozen=True)
-class SnapshotUpdate:
-    history: History
+class HealthUpdate:
+    versions: list[Version]
+    """Those of which something new is known."""
+    unproven: list[Ref]
+    """The objects whose last good version is not the present one."""
     due_in: float
-    """Seconds until something that was held back is proven by time alone. Infinite if nothing will be."""
+    """Seconds until a version is proven by time alone. Infinite if none will be."""
 
 
-def updated_snapshot(evidence: Evidence, trial: float) -> SnapshotUpdate:
-    """The next snapshot of a healthy namespace.
+def seen_healthy(evidence: Evidence, trial: float) -> HealthUpdate:
+    """What a healthy namespace shows about its present versions, which the evidence's history has to hold.
 
-    An object replaces its stored version once pods have run with it for `trial` seconds. Pawl's own repairs were
-    measured, and need no trial.
+    One is good once pods have run with it for `trial` seconds. An object's first good version needs no trial, and nor
+    does a repair of Pawl's, which was measured.
     """
-    view, stored = evidence.view, evidence.history
-    objects, held_back, waits = [], {}, []
-    for obj in view.all(*SPEC_KINDS):
-        ref, present = Ref.of(obj), snapshot_entry_of(obj)
-        earlier = stored.last_good(ref)
-        wait = _proven_at(evidence, obj, earlier, trial) - view.taken_at
-        if wait <= 0:
-            objects.append(present)
+    view, history = evidence.view, evidence.history
+    versions, unproven, waits = [], [], []
+    for ref, (*_, version) in history.versions.items():
+        if version.good_at or (version.obj and ref not in view.objects):
             continue
-        waits.append(wait)
-        if earlier:
-            objects.append(_with_replicas_of(obj, earlier))
-            held_back[str(ref)] = stored.time_of(ref)
-    for earlier in stored.objects:
-        if (ref := Ref.of(earlier)) not in view.objects and _is_still_referenced(evidence, ref):
-            objects.append(earlier)
-            held_back[str(ref)] = stored.time_of(ref)
-    return SnapshotUpdate(
-        History(taken_at=view.taken_at, objects=objects, held_back=held_back), min(waits, default=NEVER)
-    )
+        earlier = history.last_good(ref)
+        wait = _proven_at(evidence, version, earlier, trial) - view.taken_at
+        if wait > 0:
+            waits.append(wait)
+            unproven += [ref] if earlier else []
+        if wait <= 0 or not version.healthy_at:
+            good_at = view.taken_at if wait <= 0 else None
+            versions.append(replace(version, healthy_at=version.healthy_at or view.taken_at, good_at=good_at))
+    return HealthUpdate(versions, unproven, min(waits, default=NEVER))
 
 
-def _proven_at(evidence: Evidence, obj: Json, earlier: Json | None, trial: float) -> float:
-    """When the object's present version counts as proven."""
-    if earlier and _content(earlier) == _content(obj):
+def seen_failing(evidence: Evidence, symptoms: Iterable[Reading]) -> list[Version]:
+    """The present versions of the objects with these symptoms, and of the ConfigMaps that their pods have loaded."""
+    view, failing = evidence.view, {symptom.subject for symptom in symptoms if symptom.subject}
+    pods = [pod for ref in failing if ref in view.objects for pod in view.pods_of(view.objects[ref])]
+
+    def is_run(version: Version) -> bool:
+        if version.ref.group_kind == "ConfigMap":
+            return any(_has_loaded(pod, version, view.taken_at) for pod in pods)
+        if version.ref in failing and version.ref.group_kind in WORKLOAD_KINDS:
+            return bool(pods_on_current_revision(view, view.objects[version.ref]))
+        return version.ref in failing
+
+    present = (versions[-1] for ref, versions in evidence.history.versions.items() if ref in view.objects)
+    return [replace(each, failing_at=view.taken_at) for each in present if not each.failing_at and is_run(each)]
+
+
+def _proven_at(evidence: Evidence, version: Version, earlier: Json | None, trial: float) -> float:
+    """When a present version counts as proven."""
+    if version.obj is None:
+        return NEVER if _is_still_referenced(evidence, version.ref) else 0
+    obj, kind = evidence.view.objects[version.ref], version.ref.group_kind
+    if earlier and _on_trial(earlier) == _on_trial(obj):
         return 0
     repaired = earlier is not None and _only_pawl_changed(obj, earlier)
     trial = trial if earlier and not repaired else 0
-    if obj["kind"] in WORKLOAD_KINDS:
+    if kind in WORKLOAD_KINDS:
         pods = _pods_if_rolled_out(evidence, obj)
         since = min(map(_started_at, pods), default=NEVER)
         return max([_after(since, trial), *map(_outlives_its_crashes_at, pods)])
-    if obj["kind"] == "Service":
-        return _after(edited_at(obj), trial) if _leads_to_pods(evidence, obj) else NEVER
-    return 0 if repaired else _after(_loaded_at(evidence, obj, earlier), trial)
+    if kind == "Service":
+        return _after(version.written_at, trial) if _leads_to_pods(evidence, obj) else NEVER
+    if repaired:
+        return 0
+    return _after(_loaded_at(evidence, version) if kind == "ConfigMap" else _in_effect_at(evidence, version), trial)
+
+
+def _in_effect_at(evidence: Evidence, version: Version) -> float:
+    """When a version of any other kind took effect. One that shapes new pods waits for a pod that works."""
+    view, obj = evidence.view, evidence.view.objects[version.ref]
+    if version.ref.group_kind in ADMISSION_KINDS:
+        pods = view.all("Pod")
+    elif dig(obj, "spec", "jobTemplate") or dig(obj, "spec", "template", "spec", "containers"):
+        pods = view.pods_of(obj)
+    else:
+        return version.written_at
+    working = (pod for pod in pods if is_serving(pod, view.taken_at) or dig(pod, "status", "phase") == "Succeeded")
+    return min((at for at in map(created_at, working) if at >= version.written_at), default=NEVER)
 
 
 def _after(since: float, trial: float) -> float:
@@ -103,23 +140,29 @@ def _leads_to_pods(evidence: Evidence, service: Json) -> bool:
     return bool(serving_behind(view, service)) and not in_doubt and all(isinstance(port, int) for port in undeclared)
 
 
-def _loaded_at(evidence: Evidence, configmap: Json, earlier: Json | None) -> float:
+def _loaded_at(evidence: Evidence, version: Version) -> float:
     """When the last of a ConfigMap's readers first started with this version.
 
     A program may read even a mounted file only when it starts.
     """
-    view, stored = evidence.view, evidence.history
-    written = max((author.at for author in authors_of(configmap)), default=0)
-    # The removal of a key leaves no time behind.
-    if earlier and stored:
-        written = max(written, int(stored.time_of(Ref.of(configmap))))
-    readers = [view.objects[each.workload] for each in evidence.dependencies.consumers_of(name_of(configmap))]
+    view, now = evidence.view, evidence.view.taken_at
+    readers = [view.objects[each.workload] for each in evidence.dependencies.consumers_of(version.ref.name)]
+
+    def runs_it(pod: Json) -> bool:
+        if loaded_between(pod, version.ref.name, now) is None:  # It reads the ConfigMap through the API.
+            return _started_at(pod) >= version.written_at
+        return _has_loaded(pod, version, now)
+
     starts = [
-        [_started_at(pod) for pod in view.pods_of(reader) if is_serving(pod, view.taken_at)]
+        [_started_at(pod) for pod in view.pods_of(reader) if is_serving(pod, now) and runs_it(pod)]
         for reader in readers
         if wanted_replicas(reader)
     ]
-    return max((min((at for at in each if at >= written), default=NEVER) for each in starts), default=NEVER)
+    return max((min(each, default=NEVER) for each in starts), default=NEVER)
+
+
+def _has_loaded(pod: Json, version: Version, now: float) -> bool:
+    return runs_version(pod, version.ref.name, version.written_at, now=now)
 
 
 def _started_at(pod: Json) -> float:
@@ -148,14 +191,6 @@ def _is_still_referenced(evidence: Evidence, ref: Ref) -> bool:
     return ref.kind == "Service" and any(address.service_in(view.namespace) == ref.name for address in addresses)
 
 
-def _content(obj: Json) -> object:
+def _on_trial(obj: Json) -> object:
     """The part of an object that needs a trial. A replica count is proven by the namespace's health alone."""
-    if obj["kind"] in WORKLOAD_KINDS:
-        return obj["spec"]["template"]
-    return [obj.get(key) for key in ("spec", "data", "binaryData")]
-
-
-def _with_replicas_of(obj: Json, earlier: Json) -> Json:
-    """The earlier version with the present replica count, so that a parked workload is not later scaled up."""
-    count = dig(obj, "spec", "replicas")
-    return earlier if count is None else {**earlier, "spec": {**earlier["spec"], "replicas": count}}
+    return obj["spec"]["template"] if Ref.of(obj).group_kind in WORKLOAD_KINDS else body_of(obj)

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 from urllib.parse import quote, unquote
 
 from pawl.domain.credentials.names import credential_variables
@@ -14,11 +15,18 @@ from pawl.domain.redaction import MASK, MIN_SEARCHED_LENGTH, credentials_in
 from pawl.evidence.history import last_applied
 
 LONGEST_ENCODED = 200
+UNUSED_CONFIGMAP_BYTES = 500_000
+"""How much is searched of the ConfigMaps that nothing quoted refers to. A megabyte takes most of a second."""
+_NAME = re.compile(r"[a-z0-9][a-z0-9.-]*+")
 
 
-def scrubber(objects: Sequence[Json]) -> Callable[[str], str]:
-    """A function that masks, in any text, the credentials that these objects hold."""
-    fields = {repr(field): field for obj in objects for field in _fields([obj, last_applied(obj) or {}])}
+def scrubber(objects: Sequence[Json], quoted: Sequence[Json] | None = None) -> Callable[[str], str]:
+    """A function that masks, in any text, the credentials that these objects hold.
+
+    `quoted` are those whose logs or events the text may come from. By default any may be.
+    """
+    searched = _worth_searching(objects, objects if quoted is None else quoted)
+    fields = {repr(field): field for obj in searched for field in _fields([obj, last_applied(obj) or {}])}
     found = {value for field in [*fields.values(), *_referenced(objects)] for value in credentials_in(field)}
     # A value that is part of an object's name or address cannot be masked without hiding the object.
     public = {part for name in map(name_of, objects) for part in (name, *name.split("-"))}
@@ -32,7 +40,9 @@ def scrubbed_causes(causes: list[Cause], objects: Sequence[Json]) -> list[Cause]
     """The causes with credentials masked. They quote events and termination messages, which may hold anything."""
     if not causes:
         return []
-    scrub, variables = scrubber(objects), credential_variables(objects)
+    said = repr([(cause.ref, cause.explains, cause.summary, cause.evidence) for cause in causes])
+    scrub = scrubber(objects, [obj for obj in objects if name_of(obj) in said])
+    variables = credential_variables(objects)
 
     def scrubbed(cause: Cause) -> Cause:
         texts = {"summary": scrub(cause.summary), "evidence": list(map(scrub, cause.evidence))}
@@ -41,6 +51,21 @@ def scrubbed_causes(causes: list[Cause], objects: Sequence[Json]) -> list[Cause]
         )
 
     return list(map(scrubbed, causes))
+
+
+def _worth_searching(objects: Sequence[Json], quoted: Sequence[Json]) -> list[Json]:
+    """The objects, less the largest of the ConfigMaps that no quoted object refers to."""
+    named = {name for obj in quoted for name in _NAME.findall(repr(obj.get("spec")))}
+    searched, unused = list[Json](), list[Json]()
+    for obj in objects:
+        (unused if obj.get("kind") == "ConfigMap" and name_of(obj) not in named else searched).append(obj)
+    unused.sort(key=_size)
+    totals = accumulate(map(_size, unused))
+    return searched + [obj for obj, total in zip(unused, totals, strict=True) if total <= UNUSED_CONFIGMAP_BYTES]
+
+
+def _size(configmap: Json) -> int:
+    return sum(len(value) for part in ("data", "binaryData") for value in dig(configmap, part, default={}).values())
 
 
 def _scrub(words: list[str], numbers: set[str], text: str) -> str:

@@ -12,18 +12,19 @@ from pawl.ledger.database import Database
 from pawl.ledger.drills import Drills
 from pawl.ledger.embedded import EmbeddedServer
 from pawl.ledger.forks import Branches, ForkTrees
+from pawl.ledger.histories import Histories
 from pawl.ledger.holds import EVERYWHERE, Halts, Pauses, Snoozes, Storms
 from pawl.ledger.incidents import IncidentCharts, Incidents, IncidentSearch
 from pawl.ledger.journal import Journal, Transactions
 from pawl.ledger.locks import Locks
 from pawl.ledger.maintenance import Pruning
+from pawl.ledger.observed_states import ObservedStates
 from pawl.ledger.outbox import Outbox, Pages
 from pawl.ledger.outcomes import Breakers, TrackRecords
 from pawl.ledger.proposals import Proposals
 from pawl.ledger.queue import JobQueue
 from pawl.ledger.schema import migrate
 from pawl.ledger.sessions import SignIns
-from pawl.ledger.snapshots import ObservedStates, Snapshots
 
 
 class Ledger:
@@ -43,6 +44,7 @@ class Ledger:
         self.drills = Drills(database)
         self.fork_trees = ForkTrees(database)
         self.halts = Halts(database)
+        self.histories = Histories(database)
         self.incidents = Incidents(database)
         self.jobs = JobQueue(database)
         self.journal = Journal(database)
@@ -55,7 +57,6 @@ class Ledger:
         self.pruning = Pruning(database)
         self.observed_states = ObservedStates(database)
         self.sign_ins = SignIns(database)
-        self.snapshots = Snapshots(database)
         self.snoozes = Snoozes(database)
         self.storms = Storms(database)
         self.transactions = Transactions(database)

@@ -14,6 +14,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from pawl.domain.errors import LedgerError, RefusedError, UsageError
 from pawl.ledger.database import SCHEMA, Database, durable, first_line
 from pawl.ledger.embedded import programs_for
+from pawl.ledger.histories import RANKED_VERSIONS
 
 PROGRAM_TIMEOUT = 3_600
 PORTABLE = ("--no-owner", "--no-privileges")
@@ -121,6 +122,9 @@ def _run(url: str, program: str, *arguments: str) -> None:
 
 PRUNE_BATCH = 100
 ALERTS_IN_A_BATCH = 5_000
+VERSIONS_IN_A_BATCH = 5_000
+BYTES_PER_OBJECT = 20_000_000
+"""How much is kept of one object's replaced versions. A controller may rewrite an object every few seconds."""
 _CUTOFF = "now() - %(days)s * interval '1 day'"
 _CLUSTER = "cluster = coalesce(%(cluster)s, i.cluster)"
 # A fork is read together with its parent, so a tree of forks is pruned whole or not at all.
@@ -176,5 +180,34 @@ class Pruning:
             return db.execute(
                 f"""DELETE FROM alerts WHERE id IN (SELECT id FROM alerts i WHERE received_at < {_CUTOFF} AND {_CLUSTER}
                     AND incident IS NULL AND state NOT IN ('received', 'queued') LIMIT {ALERTS_IN_A_BATCH})""",
+                {"cluster": cluster, "days": days},
+            ).rowcount
+
+    @durable
+    def versions(self, cluster: str | None, days: float) -> int:
+        """Deletes versions that were replaced long ago, and returns their number.
+
+        An object's present and last good versions stay. A deleted object goes whole once its deletion is old, unless
+        something may still need it.
+        """
+        cutoff = f"extract(epoch FROM {_CUTOFF})"
+        ranked = RANKED_VERSIONS.format(where=f"history IN (SELECT id FROM histories i WHERE {_CLUSTER})")
+        with self._database.transaction() as db:
+            db.execute(
+                f"""DELETE FROM histories i WHERE {_CLUSTER} AND read_at < {cutoff} AND namespace_uid <> '' AND EXISTS (
+                    SELECT 1 FROM histories WHERE (cluster, namespace) = (i.cluster, i.namespace)
+                    AND read_at > i.read_at AND namespace_uid <> '')""",
+                {"cluster": cluster, "days": days},
+            )
+            return db.execute(
+                f"""DELETE FROM versions WHERE (history, kind, name, number) IN (
+                    SELECT history, kind, name, number FROM (
+                        SELECT *, sum(size) OVER (object ORDER BY number DESC) AS newer,
+                            bool_or(is_last_good_object) OVER object AS was_ever_good
+                        FROM ({ranked}) ranked WINDOW object AS (PARTITION BY history, kind, name)) sized
+                    WHERE (is_deleted AND last_seen_at < {cutoff} AND (last_is_good OR NOT was_ever_good))
+                    OR (NOT (is_needed OR is_last_good_object)
+                        AND (replaced_at < {cutoff} OR newer > {BYTES_PER_OBJECT}))
+                    ORDER BY number LIMIT {VERSIONS_IN_A_BATCH})""",
                 {"cluster": cluster, "days": days},
             ).rowcount

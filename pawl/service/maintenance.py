@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from pawl.config.settings import Retention
@@ -24,12 +24,13 @@ class Pruned:
     runs: int = 0
     incidents: int = 0
     alerts: int = 0
+    versions: int = 0
 
     def __bool__(self) -> bool:
-        return bool(self.runs or self.incidents or self.alerts)
+        return any(astuple(self))
 
     def __add__(self, other: "Pruned") -> "Pruned":
-        return Pruned(self.runs + other.runs, self.incidents + other.incidents, self.alerts + other.alerts)
+        return Pruned(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
 
 
 def prune_a_batch(ledger: Ledger, keep: Retention, cluster: str | None) -> Pruned:
@@ -40,7 +41,8 @@ def prune_a_batch(ledger: Ledger, keep: Retention, cluster: str | None) -> Prune
         checkpoints.delete_thread(run)
     ledger.pruning.note_pruned(runs)
     days = keep.evidence_days
-    return Pruned(len(runs), ledger.pruning.evidence(cluster, days), ledger.pruning.stray_alerts(cluster, days))
+    incidents, alerts = ledger.pruning.evidence(cluster, days), ledger.pruning.stray_alerts(cluster, days)
+    return Pruned(len(runs), incidents, alerts, ledger.pruning.versions(cluster, keep.history_days))
 
 
 def prune(ledger: Ledger, keep: Retention) -> Pruned:

@@ -41,11 +41,12 @@ class ClusterContext:
         return self.config.cluster_id or cluster_identity(self.kube)
 
     def gather(self, namespace: str) -> Evidence:
-        """Collects a namespace's evidence, with its snapshot and Pawl's recent writes from the ledger."""
-        history = self.ledger.snapshots.latest(self.cluster, namespace, namespace_uid(self.kube, namespace))
-        transactions = self.ledger.transactions
+        """Collects a namespace's evidence, with its history and Pawl's recent writes, and records what is new."""
+        histories, transactions = self.ledger.histories, self.ledger.transactions
+        stored = histories.load(self.cluster, namespace, namespace_uid(self.kube, namespace))
         last_change = transactions.last_change(self.cluster, namespace)
-        return self.collector.gather(namespace, history, last_change, transactions.recent_work(self.cluster, namespace))
+        own_work = transactions.recent_work(self.cluster, namespace)
+        return histories.record(stored, self.collector.gather(namespace, stored.history, last_change, own_work))
 
     def pause(self, seconds: float) -> None:
         """Sleeps, and raises StoppingError on shutdown, as Ctrl-C does in the main thread. An undo never calls it."""

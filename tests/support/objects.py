@@ -2,6 +2,7 @@
 
 import json
 from copy import deepcopy
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from pawl.actions.action import ActionContext
@@ -147,7 +148,7 @@ def evidence(*objects, errors=None, readings=(), logs=None, known_good=None):
         for each in seen.workloads
         if each["metadata"]["name"] in (logs or {})
     ]
-    history = History.of(view(*known_good)).model_copy(update={"taken_at": NOW - 3000}) if known_good else History()
+    history = History.of(replace(view(*known_good), taken_at=NOW - 3000)) if known_good else History()
     return Evidence(
         seen,
         Metrics({reading.key: reading for reading in readings}),

@@ -119,6 +119,7 @@ def changes(edits: Iterable[TimelineEntry]) -> Iterator[str]:
 
 def _edit(edit: TimelineEntry) -> str:
     when, author = f" at {format_time(edit.at)}" if edit.at else "", f" by {edit.author}" if edit.author else ""
+    when = f" between {' and '.join(map(format_time, edit.between))}" if edit.between else when
     return f"{edit.target} {edit.what}{when}{author} ({edit.source})"
 
 

@@ -82,7 +82,7 @@ class ChangeScope:
         view, history = self._view, self._case.evidence.history
         objects = view.all(*WORKLOAD_KINDS, "ReplicaSet", "ControllerRevision", "ConfigMap", "Service")
         # In JSON, a line's end is an escape whose letter would join the next word.
-        return json.dumps([objects, history.objects]).replace("\\n", " ")
+        return json.dumps([objects, history.good_objects]).replace("\\n", " ")
 
 
 def _connected(dependencies: Dependencies, start: Iterable[Ref]) -> set[Ref]:

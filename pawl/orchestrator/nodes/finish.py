@@ -2,8 +2,7 @@
 
 from pawl.config.settings import Level
 from pawl.domain.states import Outcome, ProposalState, State
-from pawl.evidence.cluster_state import namespace_uid
-from pawl.evidence.known_good import updated_snapshot
+from pawl.evidence.known_good import seen_healthy
 from pawl.governance import breaker
 from pawl.ledger.journal import TransactionRecord
 from pawl.orchestrator.history import commits_of, episode_of, records_of, report_of
@@ -12,7 +11,7 @@ from pawl.orchestrator.state import Investigation
 
 
 def close(session: RunSession, state: Investigation) -> Investigation:
-    """Ends a run whose symptoms are gone, and stores a known-good snapshot if the namespace is settled."""
+    """Ends a run whose symptoms are gone, and records the present versions as good if the namespace is settled."""
     if not session.has_detected:
         return state.then("stale")
     ctx, namespace, found = session.ctx, session.run.namespace, state.detection
@@ -32,11 +31,10 @@ def close(session: RunSession, state: Investigation) -> Investigation:
         session.ledger.incidents.end_as_healthy(ctx.cluster, namespace, session.branch.root if session.branch else None)
     # A rollout that is under way may yet go wrong, and so may whatever made an alert flicker.
     if not found.symptoms and not found.passing and (commits or not session.run.unattended):
-        uid = namespace_uid(ctx.kube, namespace)
-        history = updated_snapshot(session.evidence, ctx.config.service.watcher.known_good_after).history
-        session.ledger.snapshots.store(ctx.cluster, namespace, uid, history)
-        earlier = f", with the earlier version of what is not yet proven: {', '.join(list(history.held_back)[:5])}"
-        ctx.say("close", "stored a known-good snapshot" + (earlier if history.held_back else ""))
+        update = seen_healthy(session.evidence, ctx.config.service.watcher.known_good_after)
+        session.ledger.histories.note_health(ctx.cluster, namespace, update.versions)
+        unproven = f", except what is not yet proven: {', '.join(map(str, update.unproven[:5]))}"
+        ctx.say("close", "recorded the present versions as known-good" + (unproven if update.unproven else ""))
     return _concluded(session, state)
 
 

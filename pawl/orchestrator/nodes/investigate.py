@@ -12,6 +12,7 @@ from pawl.domain.conversation import Advice, ModelTask
 from pawl.domain.objects import Ref
 from pawl.domain.reports import Detection, ProgressEvent, rank_causes
 from pawl.domain.states import Outcome, State, Verdict
+from pawl.evidence.known_good import seen_failing
 from pawl.ledger.database import new_id
 from pawl.ledger.journal import TransactionRecord
 from pawl.ledger.locks import namespace_scope
@@ -31,6 +32,9 @@ def detect(session: RunSession, state: Investigation) -> Investigation:
     commits = commits_of(session, state)
     found = _detect_what_lasts(session, wait=state.request is None, commits=commits)
     session.has_detected = True
+    if not found.passing:
+        failing = seen_failing(session.evidence, found.symptoms)
+        session.ledger.histories.note_health(ctx.cluster, session.run.namespace, failing)
     if halt := session.ledger.halts.over(ctx.cluster, namespace_scope(session.run.namespace)):
         found = found.model_copy(update={"notes": [str(halt), *found.notes]})
     # A conversation that a crash cut short was about other evidence.

@@ -1,4 +1,4 @@
-"""The watcher: finds faults before any alert does, keeps known-good snapshots, and ends incidents that have
+"""The watcher: finds faults before any alert does, records each object's history, and ends incidents that have
 recovered.
 """
 
@@ -16,18 +16,18 @@ from pawl.domain.objects import WORKLOAD_KINDS, Ref, epoch_seconds
 from pawl.domain.reports import Detection, a_few_of
 from pawl.domain.signals import Reading, SignalKind
 from pawl.domain.states import Outcome
-from pawl.evidence.cluster_state import ClusterState, is_gone, namespace_uid
+from pawl.evidence.cluster_state import ClusterState, is_gone
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.health import looks_suspect
 from pawl.evidence.history import digest_of_specs
-from pawl.evidence.known_good import updated_snapshot
+from pawl.evidence.known_good import seen_failing, seen_healthy
 from pawl.evidence.log_signals import needs_logs
 from pawl.evidence.pods import condition_of, is_leaving, is_ready
 from pawl.ledger.audit import EventKind
 from pawl.ledger.incidents import COOLDOWN, Incident
 from pawl.ledger.locks import claim_scope, namespace_scope
+from pawl.ledger.observed_states import ObservedState, SymptomDuration
 from pawl.ledger.queue import Job, JobKind
-from pawl.ledger.snapshots import ObservedState, SymptomDuration
 from pawl.service.controller.context import ControllerContext
 from pawl.service.controller.informers import InformerSet
 from pawl.service.controller.log_polling import LogPolling
@@ -123,6 +123,7 @@ def observe(ctx: ClusterContext, namespace: str) -> Observation:
         tasks += _end_incidents(ctx, live, "the watcher found the namespace healthy")
     else:
         symptoms = lasting_symptoms(found.symptoms, spells, interval)
+        ledger.histories.note_health(ctx.cluster, namespace, seen_failing(evidence, symptoms))
         observed_state = _while_unhealthy(ctx, evidence, symptoms, last, drill)
         tasks += _update_incidents(ctx, evidence, found, live)
         if _needs_review(ctx, symptoms, last, observed_state, live):
@@ -154,19 +155,19 @@ def _idle_since(ctx: ClusterContext, namespace: str) -> float | None:
 
 
 def _while_healthy(ctx: ClusterContext, evidence: Evidence, last: ObservedState) -> tuple[ObservedState, float]:
-    """Updates the known-good snapshot, and returns the observed state and how long the namespace may be skipped.
+    """Records which versions are good, and returns the observed state and how long the namespace may be skipped.
 
     A change may take minutes to do harm, so specs count as known-good only once they have stood for a while.
     """
     view, specs = evidence.view, digest_of_specs(evidence.view)
     since = last.healthy_since if last.healthy_since and last.specs == specs else view.taken_at
     trial = ctx.config.service.watcher.known_good_after
-    until_proven, update = since + trial - view.taken_at, updated_snapshot(evidence, trial)
-    history, stored = update.history, evidence.history
-    is_outdated = bool(stored.taken_at) and stored.objects != history.objects
-    if view.workloads and (not stored.taken_at or (is_outdated and until_proven <= 0)):
-        ctx.ledger.snapshots.store(ctx.cluster, view.namespace, namespace_uid(ctx.kube, view.namespace), history)
-    rest = min(update.due_in, until_proven if is_outdated and until_proven > 0 else math.inf)
+    update = seen_healthy(evidence, trial)
+    is_first = not any(evidence.history.last_good(Ref.of(workload)) for workload in view.workloads)
+    until_proven = 0 if is_first else since + trial - view.taken_at
+    if until_proven <= 0:
+        ctx.ledger.histories.note_health(ctx.cluster, view.namespace, update.versions)
+    rest = min(update.due_in, until_proven if update.versions and until_proven > 0 else math.inf)
     # Whether a Service that leads nowhere is a fault depends on what its callers log.
     return ObservedState(specs=specs, healthy_since=since), min(rest, POLL_PERIOD) if looks_suspect(view) else rest
 

@@ -7,8 +7,7 @@ from pawl.domain.cases import Rationale
 from pawl.domain.errors import LedgerError, RefusedError
 from pawl.domain.reports import Report, TransactionResult
 from pawl.domain.states import EntryState
-from pawl.evidence.history import History
-from tests.support.objects import configmap, evidence, preview, ref, step, view
+from tests.support.objects import configmap, evidence, preview, ref, step
 
 AWKWARD = "password=planted \x00 \\u0000 é 😀"
 TUNING = configmap("tuning", {"motto": AWKWARD})
@@ -34,22 +33,14 @@ def test_the_inverse_is_stored_exactly_and_in_order(ledger, lock, record):
 
 
 def test_every_document_can_hold_a_nul(ledger, lock, record, run, incident):
-    change, history = preview(STEP), History.of(view(TUNING))
+    change = preview(STEP)
     ledger.proposals.add("prop-2", run, "key", change, None, 900, Rationale())
     ledger.transactions.update(lock, ended(record, "undone", AWKWARD).model_copy(update={"previews": [change]}))
     ledger.incidents.conclude(Report(incident=incident, outcome="escalated", reason=AWKWARD, preview=change))
-    ledger.snapshots.store("east", "library", "uid", history)
     assert ledger.proposals.get("prop-2").preview == change
     assert ledger.transactions.get(record.id).previews == [change]
     assert ledger.incidents.get(incident).report.preview == change
-    assert ledger.snapshots.latest("east", "library", "uid") == history
     assert "planted" not in str(ledger.audit.of(incident))
-
-
-def test_a_snapshot_is_not_used_for_a_namespace_that_was_made_again(ledger):
-    ledger.snapshots.store("east", "library", "uid", History.of(view(TUNING)))
-    assert ledger.snapshots.latest("east", "library", "another uid") is None
-    assert ledger.snapshots.latest("west", "library", "uid") is None
 
 
 def test_a_halt_stops_new_writes_and_lets_an_undo_through(ledger, lock, record):

@@ -88,7 +88,7 @@ def test_an_slo_without_data_is_unknown_and_never_healthy(lab, pawl):
     pawl.config |= {"prometheus": {"url": lab.prometheus_url}, "slos": [slo]}
     run = pawl.run()
     assert (run.status, run.json["outcome"]) == (3, "unknown")
-    assert not pawl.sql("SELECT 1 FROM snapshots")
+    assert not pawl.sql("SELECT DISTINCT history FROM versions WHERE good_at IS NOT NULL")
 
 
 def test_every_namespace_can_be_diagnosed_at_once(lab, pawl):

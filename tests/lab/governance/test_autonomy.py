@@ -119,7 +119,7 @@ def test_a_repair_that_a_person_once_found_is_proposed_the_next_time(lab, pawl):
     assert pawl("mark", first["incident"], "wrong", "--cause", "deploy/site", "--note", "KNOB was off").status == 0
 
     lab.kubectl("delete", "deployment", "site", "-n", namespace)
-    pawl.sql("DELETE FROM snapshots")
+    pawl.sql("DELETE FROM histories")
     apps.apply(lab, namespace, site, verb="create")
     apps.await_waiting(lab, namespace, "CrashLoopBackOff")
     second = pawl.run().json

@@ -1,17 +1,26 @@
+from copy import deepcopy
 from dataclasses import replace
 
-from pawl.evidence.changes import timeline
+from pawl.domain.diff import Change, apply
+from pawl.domain.plans import Write
+from pawl.evidence.changes import Happened, object_changes, timeline
+from pawl.evidence.history import History, OwnWork, OwnWrite
+from pawl.evidence.versions import brought_up_to_date
 from tests.support.objects import (
     LATELY,
     LONG_AGO,
+    NOW,
     applied,
     configmap,
     container,
     event,
     evidence,
     pod_spec,
+    ref,
+    resource,
     service,
     stamp,
+    view,
     workload,
     written,
 )
@@ -66,3 +75,109 @@ def test_a_manager_that_lost_every_key_is_not_their_author():
     written(tuning, "kubectl-patch", LATELY, ("data", "a"))
     tuning["metadata"]["managedFields"][0] |= {"fieldsV1": {"f:data": {}}, "time": stamp(LATELY)}
     assert [author for _, _, author, _ in told(evidence(tuning))] == ["kubectl-patch"]
+
+
+def after(*readings, own_writes=()):
+    """The evidence of the last of several readings, a minute apart. The first was good."""
+    views = [replace(view(*each), taken_at=NOW - 60 * back) for back, each in enumerate(reversed(readings))][::-1]
+    history = replace(History.of(views[0]), own_writes=own_writes)
+    for each in views[1:]:
+        history = replace(brought_up_to_date(history, each, OwnWork()), read_at=each.taken_at)
+    return replace(evidence(*readings[-1]), history=history)
+
+
+def images(*tags, **more):
+    return workload("index", *(pod_spec(container(image=f"a:{tag}")) for tag in tags), **more)
+
+
+def test_successive_edits_stay_apart_and_one_reverts_without_the_other():
+    first = written(configmap("tuning", {"page": "0", "level": "info"}), "ada", NOW - 70, ("data", "page"))
+    second = written(deepcopy(first) | {"data": {"page": "0", "level": "debug"}}, "ben", NOW - 10, ("data", "level"))
+    _, bad, innocent = object_changes(after([configmap("tuning", {"page": "20", "level": "info"})], [first], [second]))
+    assert [(edit.author, edit.at) for edit in (bad, innocent)] == [("ada", NOW - 70), ("ben", NOW - 10)]
+    assert apply(second, [change.inverse() for change in bad.changes])["data"] == {"page": "20", "level": "debug"}
+
+
+def test_an_earlier_value_is_healthy_only_if_a_good_version_had_it():
+    readings = ([written(configmap("tuning", {"page": page}), "ada", LATELY, ("data", "page"))] for page in "501")
+    edits = [edit for edit in object_changes(after(*readings)) if edit.changes]
+    assert {edit.changes[0].old: bool(edit.seen_healthy) for edit in edits} == {"5": True, "0": False}
+
+
+def test_cold_a_revision_that_still_serves_is_healthy():
+    *_, rollout = object_changes(evidence(images(1, 2, changed=LATELY, old_pods=1)))
+    assert rollout.seen_healthy == {rollout.changes[0].path}
+
+
+def test_rollouts_between_two_readings_are_rebuilt_from_revisions_and_outlive_them():
+    later = images(1, 2, 3, changed=NOW - 70)
+    later[2]["metadata"]["creationTimestamp"] = stamp(NOW - 100)
+    assert told(after(images(1), later, later[:1])) == [
+        ("deployment/index", NOW - 100, None, [("image", "a:1", "a:2")]),
+        ("deployment/index", NOW - 70, None, [("image", "a:2", "a:3")]),
+    ]
+
+
+def test_any_kind_has_its_edits_told_labels_and_annotations_included():
+    def role(verbs, **metadata):
+        return resource("Role", "reader", metadata, rules=[{"verbs": verbs}])
+
+    edited = written(role(["get"], labels={"team": "a"}), "helm", NOW - 9, ("rules",), ("metadata", "labels", "team"))
+    assert told(after([role(["list"])], [edited])) == [
+        ("role/reader", NOW - 9, "helm", [("rules", [{"verbs": ["list"]}], [{"verbs": ["get"]}]), ("team", None, "a")])
+    ]
+
+
+def test_what_the_server_rewrote_in_a_manifest_is_no_edit():
+    claim = applied(
+        resource("ResourceQuota", "most", spec={"hard": {"cpu": "1"}}), {"spec": {"hard": {"cpu": "1000m"}}}
+    )
+    annotation = ("metadata", "annotations", *claim["metadata"]["annotations"])
+    assert (
+        told(evidence(written(claim, "kubectl-client-side-apply", LONG_AGO, ("spec", "hard", "cpu"), annotation))) == []
+    )
+
+
+def test_a_removal_a_scaling_and_a_deletion_lie_between_two_readings():
+    front = service("index", (80, 80))
+    before = [configmap("tuning", {"a": "1", "b": "1"}), front, images(1)]
+    edits = object_changes(after(before, before, [configmap("tuning", {"a": "1"}), images(1, replicas=0)]))[3:]
+    assert {(edit.what, edit.at, edit.author, edit.between) for edit in edits} == {
+        (what, None, None, (NOW - 60, NOW)) for what in (Happened.CHANGED, Happened.SCALED, Happened.DELETED)
+    }
+    assert [(edit.before["spec"], edit.seen_healthy) for edit in edits if edit.before] == [(front["spec"], {()})]
+
+
+def test_an_object_made_again_between_two_readings_shows_how_it_differs():
+    again = configmap("tuning", {"a": "2"}, created=NOW - 5)
+    *_, edit = object_changes(after([configmap("tuning", {"a": "1"})], [again]))
+    assert (edit.what, edit.at, [change.old for change in edit.changes]) == (Happened.RECREATED, NOW - 5, ["1"])
+
+
+def test_neither_secrets_nor_churn_nor_status_make_a_version():
+    def objects(count):
+        cron = resource("CronJob", "report", spec={}, status={"active": count})
+        churn = [resource(kind, f"n{count}") for kind in ("Secret", "Event", "Lease", "EndpointSlice")]
+        return [cron, resource("Job", f"run-{count}", owner=cron), resource("Pod", "bare", spec={}), *churn, images(1)]
+
+    versions = after(objects(1), objects(2)).history.versions
+    assert {ref.kind: len(each) for ref, each in versions.items()} == {"CronJob": 1, "Pod": 1, "Deployment": 1}
+
+
+def test_pawls_own_changes_are_told_once_from_the_journal_even_if_undone():
+    def own(new, at, undone_at=None):
+        change = Change(path=("data", "page"), old="0", new=new)
+        return OwnWrite("tx-1", Write(verb="patch", target=ref("ConfigMap", "tuning"), changes=[change]), at, undone_at)
+
+    repaired = written(configmap("tuning", {"page": "20"}), "pawl", NOW - 20, ("data", "page"))
+    writes = [own("5", NOW - 50, NOW - 40), own("20", NOW - 20)]
+    assert [edit[1:] for edit in told(after([configmap("tuning", {"page": "0"})], [repaired], own_writes=writes))] == [
+        (NOW - 50, "pawl", [("page", "0", "5")]),
+        (NOW - 40, "pawl-undo", [("page", "5", "0")]),
+        (NOW - 20, "pawl", [("page", "0", "20")]),
+    ]
+
+
+def test_binary_data_is_not_shown():
+    readings = ([configmap("keys", {}, binaryData={"store": text})] for text in ("b2xk", "bmV3"))
+    assert [changes for *_, changes in told(after(*readings))] == [[("store", "[hidden]", "[hidden]")]]

@@ -1,11 +1,12 @@
-"""What enters the known-good snapshot of a healthy namespace."""
+"""The health that versions are seen with, and when one is good."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
-from pawl.evidence.history import History
-from pawl.evidence.known_good import updated_snapshot
+from pawl.evidence.known_good import seen_failing, seen_healthy
+from pawl.evidence.versions import brought_up_to_date
 from tests.support.cases import desk, index, pod_of
 from tests.support.objects import (
     LONG_AGO,
@@ -15,7 +16,9 @@ from tests.support.objects import (
     evidence,
     pod_spec,
     ref,
+    resource,
     service,
+    slo,
     stamp,
     workload,
     written,
@@ -34,8 +37,17 @@ READERS = {
 OLD, NEW = (pod_spec(container(image=f"images.test/app:{tag}")) for tag in (1, 2))
 
 
+def recorded(*objects, **more):
+    found = evidence(*objects, **more)
+    for pod in found.view.all("Pod"):
+        for status in pod["status"]["containerStatuses"]:
+            status["state"]["running"].setdefault("startedAt", pod["metadata"]["creationTimestamp"])
+    return replace(found, history=brought_up_to_date(found.history, found.view, found.own_work))
+
+
 def stored(which, *objects, **more):
-    return updated_snapshot(evidence(*objects, **more), TRIAL).history.last_good(which)
+    found = recorded(*objects, **more)
+    return found.history.including(seen_healthy(found, TRIAL).versions).last_good(which)
 
 
 def edited(at, by="kubectl-patch"):
@@ -57,7 +69,7 @@ def test_an_edit_replaces_the_good_version_once_pods_have_run_with_it(how, start
     assert stored(TUNING, readers, edited(NOW - 1000), known_good=[GOOD])["data"] == {"page": page}
 
 
-def test_the_first_snapshot_takes_only_what_is_loaded():
+def test_a_first_version_is_good_only_if_it_is_loaded():
     readers = workload("index", READERS["variables"])
     assert stored(TUNING, readers, GOOD)["data"] == GOOD["data"]
     assert stored(TUNING, readers, edited(NOW - 1000)) is None
@@ -115,16 +127,34 @@ def test_a_pod_between_two_crashes_proves_nothing(life, is_taken):
     ],
 )
 def test_a_service_has_to_lead_somewhere(front, errors, target):
+    written(front, "kubectl-patch", NOW - 400, ("spec", "ports"))
     found = stored(FRONT, index({7700: "api"}), front, errors=errors, known_good=[service("index", (80, 7700))])
     assert found["spec"]["ports"][0]["targetPort"] == target
 
 
-def test_what_is_held_back_keeps_its_own_time_and_says_when_it_is_due():
-    found = evidence(workload("index", OLD, NEW, changed=NOW - 100), known_good=workload("index", OLD))
-    update = updated_snapshot(found, TRIAL)
-    assert (update.history.time_of(INDEX), update.due_in) == (found.history.taken_at, 200)
-    assert updated_snapshot(evidence(index(), GOOD), TRIAL).due_in == math.inf
+def test_an_unproven_version_leaves_the_good_one_and_says_when_it_is_due():
+    found = recorded(workload("index", OLD, NEW, changed=NOW - 100), known_good=workload("index", OLD))
+    update = seen_healthy(found, TRIAL)
+    assert (update.unproven, update.due_in) == ([INDEX], 200)
+    assert [version.good_at for version in found.history.including(update.versions).versions[INDEX]] == [
+        NOW - 3000,
+        None,
+    ]
+    assert seen_healthy(recorded(index(), GOOD), TRIAL).due_in == math.inf
 
 
-def test_a_snapshot_stored_without_times_of_its_objects_opens():
-    assert History.model_validate({"taken_at": 5, "objects": []}).time_of(INDEX) == 5
+@pytest.mark.parametrize(
+    ("kind", "age", "proven"),
+    [("Role", 400, True), ("Role", 10, False), ("ResourceQuota", 400, False), ("ResourceQuota", 2000, True)],
+)
+def test_any_kind_has_a_trial_and_a_quota_waits_for_a_new_pod(kind, age, proven):
+    old, new = (resource(kind, "limits", spec={"most": most}) for most in (9, 1))
+    written(new, "helm", NOW - age, ("spec", "most"))
+    found = stored(ref(kind, "limits"), workload("index", changed=NOW - 1000), new, known_good=[old])
+    assert found["spec"] == {"most": 1 if proven else 9}
+
+
+@pytest.mark.parametrize(("started", "blamed"), [(LONG_AGO, [INDEX]), (NOW - 10, [INDEX, TUNING])])
+def test_symptoms_are_noted_only_on_versions_that_the_failing_pods_run(started, blamed):
+    found = recorded(workload("index", READERS["variables"], changed=started), edited(NOW - 1000), desk())
+    assert [version.ref for version in seen_failing(found, [slo(1, subject=INDEX)])] == blamed

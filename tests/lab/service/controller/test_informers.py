@@ -197,7 +197,7 @@ def test_a_kind_that_may_be_read_in_only_one_of_many_namespaces_is_watched_there
 
 def test_a_quiet_namespace_is_left_alone_until_it_changes_or_its_snapshot_comes_of_age(lab, pawl, sweeps):
     def snapshot():
-        return str(pawl.sql("SELECT snapshot FROM snapshots"))
+        return str(pawl.sql("SELECT object FROM versions WHERE good_at IS NOT NULL"))
 
     apps.deploy(lab, pawl.namespace, apps.workload(), apps.service())
     watcher = sweeps(known_good_after=5)
@@ -266,7 +266,13 @@ def test_a_change_made_while_the_api_server_is_down_is_found_after_its_restart(p
     with inbox() as monitor, ExitStack() as stack:
         stack.callback(pawl.kill_leftovers)
         service = Service(pawl, watch=True, namespaces=["team-*"], heartbeat={"url": monitor.url, "interval": 1})
-        service.until(lambda: len(pawl.sql("SELECT 1 FROM snapshots")) == 6 and monitor.accepted, "the first sweep")
+        service.until(
+            lambda: (
+                len(pawl.sql("SELECT DISTINCT history FROM versions WHERE good_at IS NOT NULL")) == 6
+                and monitor.accepted
+            ),
+            "the first sweep",
+        )
 
         # The service sleeps through it all, so only its watches can tell it what it missed.
         service.process.popen.send_signal(signal.SIGSTOP)

@@ -100,10 +100,10 @@ def test_the_labs_alertmanager_retries_through_an_outage_and_the_shop_is_repaire
 def test_the_watcher_finds_trouble_mends_it_from_its_snapshot_and_notices_a_revert(lab, pawl, serve):
     apps.deploy(lab, pawl.namespace, apps.workload(), apps.service())
     service = serve(watch=True, repeat_every=1)
-    service.until(lambda: pawl.sql("SELECT 1 FROM snapshots"), "a snapshot")
+    service.until(lambda: pawl.sql("SELECT DISTINCT history FROM versions WHERE good_at IS NOT NULL"), "a snapshot")
     apps.set_target_port(lab, pawl.namespace, 7001)
     first = service.await_proposal()
-    assert "known-good snapshot" in first["change"]["summary"]
+    assert "known-good version" in first["change"]["summary"]
     service.post(f"proposals/{first['id']}/approve")
     service.await_outcome(first["incident"], "resolved")
 

@@ -1,31 +1,7 @@
-"""Each namespace's last known-good snapshot, and the state that the watcher last observed there."""
+"""The state that the watcher last observed in each namespace."""
 
 from pawl.domain.objects import Value
-from pawl.evidence.history import History
 from pawl.ledger.database import Database, document
-
-
-class Snapshots:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def store(self, cluster: str, namespace: str, namespace_uid: str, history: History) -> None:
-        self._database.rows(
-            """INSERT INTO snapshots VALUES (%s, %s, %s, %s) ON CONFLICT (cluster, namespace)
-               DO UPDATE SET namespace_uid = excluded.namespace_uid, snapshot = excluded.snapshot""",
-            *(cluster, namespace, namespace_uid, document(history)),
-        )
-
-    def latest(self, cluster: str, namespace: str, namespace_uid: str) -> History | None:
-        """The namespace's known-good snapshot.
-
-        The UID has to match, because a namespace that was recreated under the same name may hold another application.
-        """
-        rows = self._database.rows(
-            "SELECT snapshot FROM snapshots WHERE cluster = %s AND namespace = %s AND namespace_uid = %s",
-            *(cluster, namespace, namespace_uid),
-        )
-        return History.model_validate(rows[0]["snapshot"]) if rows else None
 
 
 class SymptomDuration(Value):
