@@ -19,7 +19,7 @@ def named(fixture: Fixture, resource: str, name: str) -> Json | None:
 
 
 def holds(obj: Json | None, condition: str, status: str = "True") -> bool:
-    conditions = (obj or {}).get("status", {}).get("conditions", [])
+    conditions = (obj or {}).get("status", {}).get("conditions") or []  # A new CRD has null there.
     return any((each["type"], each["status"]) == (condition, status) for each in conditions)
 
 
