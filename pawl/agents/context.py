@@ -90,7 +90,7 @@ class DiagnosisContext:
             earlier_version.known_good and read(earlier_version.obj, path) == read(obj, path)
             for earlier_version in earlier_versions
         ):
-            return []  # It had its present value in the known-good snapshot too.
+            return []  # It had its present value in the known-good version too.
         if self.came_after_onset(edited, workloads):
             return []
         onset = self._onset_for(workloads)
@@ -145,7 +145,7 @@ class DiagnosisContext:
         return is_last or bool(self.own_errors(workload))
 
     def has_run(self, workload: Json) -> bool:
-        """Whether its present template has ever had a pod, as far as events and the snapshot tell."""
+        """Whether its present template has ever had a pod, as far as events and history tell."""
         view, history = self.view, self.evidence.history
         newest = [view.find("ReplicaSet", revision.name) for revision in revisions_of(view, workload)[:1]]
         events = [event for maker in (workload, *newest) if maker for event in view.events_of(maker)]

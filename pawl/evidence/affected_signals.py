@@ -16,8 +16,16 @@ from pawl.evidence.metrics import Metrics
 from pawl.evidence.pods import is_serving
 from pawl.evidence.reference_fields import subject_for
 from pawl.evidence.references import is_in_the_table, pod_spec_in, references_of
-from pawl.evidence.runs import RUN_KINDS
-from pawl.evidence.workloads import clean_template, recovers_by_itself, revisions_of, status_of, wanted_replicas
+from pawl.evidence.runs import RUN_KINDS, is_a_run
+from pawl.evidence.workloads import (
+    clean_template,
+    live_pods_of,
+    recovers_by_itself,
+    refusals_of,
+    revisions_of,
+    status_of,
+    wanted_replicas,
+)
 
 COUNT_FIELDS = ("replicas", "minReplicas", "maxReplicas")
 
@@ -186,7 +194,17 @@ def curable_signals(
             return reading.kind is SignalKind.SLO or reading.counts_requests
         return reach.covers(reading.subject)
 
-    return {reading.key for reading in readings if can_show_a_gain(reading)}
+    curable = list(filter(can_show_a_gain, readings))
+    waiting = {key_of("health", ref): ref for ref, loss in needed.health if loss and _waits_for_a_run(ref, view, reach)}
+    # A failed run stays failed. A CronJob's next may be hours away, so it is awaited only if nothing else can tell.
+    has_another = any(reading.violated and reading.key not in waiting for reading in curable)
+    return {r.key for r in curable} - {key for key, ref in waiting.items() if has_another or ref.kind != "CronJob"}
+
+
+def _waits_for_a_run(ref: Ref, view: ClusterState, reach: Reach) -> bool:
+    """Whether it is a run that has ended, and that the plan does not start again."""
+    obj = view.objects[ref]
+    return is_a_run(obj) and not live_pods_of(view, obj) and not refusals_of(view, obj) and ref not in reach.changed
 
 
 def _would_only_agree(ref: Ref, view: ClusterState, preview: DryRun) -> bool:

@@ -17,7 +17,7 @@ from pawl.evidence.networking import (
 )
 from pawl.evidence.pods import time_since_last_try
 from pawl.evidence.references import missing_services_of
-from pawl.evidence.runs import RUN_KINDS
+from pawl.evidence.runs import has_failed_after, is_a_run
 from pawl.evidence.workloads import StartAllowance, status_of
 
 
@@ -118,7 +118,9 @@ def _health(view: ClusterState, ref: Ref, loss_before: float, wary_since: float)
     health = health_of(view, obj)
     loss = health.loss if health.is_degraded else 0 if health.status is Status.HEALTHY else loss_before
     summary = f"{ref} {health.reason or f'is {health.status}'}"
-    if not health.is_degraded and wary_since < math.inf and ref.kind not in RUN_KINDS:
+    if is_a_run(obj):
+        loss = loss if loss_before or has_failed_after(view, obj, wary_since) else 0
+    elif not health.is_degraded and wary_since < math.inf:
         before = status_of(view, obj).problems
         if crashes := [each for each in status_of(view, obj, None, wary_since).problems if each not in before]:
             loss, summary = max(loss, STUCK), f"{ref} has a failing pod: {crashes[0]}"

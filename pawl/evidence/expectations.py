@@ -165,7 +165,7 @@ def _count_before_scale_down(evidence: Evidence, workload: Json) -> int | None:
 
 
 def ran_lately(evidence: Evidence, workload: Json) -> bool:
-    """Whether the snapshot, or else a scale-down event, shows that the workload had replicas."""
+    """Whether the known-good version, or else a scale-down event, shows that the workload had replicas."""
     known_good = evidence.history.last_good(Ref.of(workload))
     if known_good:
         return bool(wanted_replicas(known_good))

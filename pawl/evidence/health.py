@@ -120,7 +120,8 @@ def _any_resource(view: ClusterState, obj: Json) -> Health:
 
 
 def _service(view: ClusterState, service: Json) -> Health:
-    return Health(Status.DEGRADED, "has no ready endpoints") if has_no_endpoints(view, service) else HEALTHY
+    why = "" if routes_to_pods(service) else ": it has no selector, and no EndpointSlice lists a ready address for it"
+    return Health(Status.DEGRADED, f"has no ready endpoints{why}") if has_no_endpoints(view, service) else HEALTHY
 
 
 def _route(view: ClusterState, route: Json) -> Health:

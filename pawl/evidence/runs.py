@@ -2,14 +2,25 @@
 
 import re
 
-from pawl.domain.objects import Json, Ref, command_of, dig, epoch_seconds, group_kind_of, name_of
+from pawl.domain.objects import Json, Ref, command_of, dig, epoch_seconds, group_kind_of, labels_of, name_of
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.conditions import HEALTHY, RUN_MEMORY, STUCK, Health, Status, finished_at, reported_health, since
-from pawl.evidence.pods import condition_of, created_at, failure_of, has_succeeded, is_serving, problem_of, statuses_of
+from pawl.evidence.pods import (
+    condition_of,
+    created_at,
+    failure_of,
+    has_succeeded,
+    is_serving,
+    problem_of,
+    runs_to_completion,
+    statuses_of,
+)
 from pawl.evidence.references import pod_spec_in
 from pawl.evidence.workloads import live_pods_of, refusals_of
 
 RUN_KINDS = ("CronJob", "Job")
+RUNBOOK_LABEL = "pawl/runbook"
+"""Marks Pawl's own Jobs. Their transaction answers for how they end."""
 DEFAULT_BACKOFF_LIMIT = 6
 """A run that has failed more often than Kubernetes allows by default is failing, whatever its own limit."""
 _RETRIED = ("CrashLoopBackOff", "Failed")
@@ -19,6 +30,8 @@ _SERIAL = re.compile(r"(-[a-z]*\d[a-z0-9]*)+$")
 def job_health(view: ClusterState, job: Json) -> Health:
     if _has_passed(job):
         return HEALTHY
+    if RUNBOOK_LABEL in labels_of(job):
+        return Health(Status.SUSPENDED)
     if failed := _failure_of(job):
         why = ": ".join(filter(None, [failed.get("reason"), failed.get("message")]))
         return _ended_badly(view, job, since(job, failed), f"has failed: {why}".removesuffix(": "))
@@ -51,6 +64,19 @@ def finite_pod_health(view: ClusterState, pod: Json) -> Health:
         ended = max([since(pod, condition_of(pod, "Ready")), *map(epoch_seconds, filter(None, ends))])
         return _ended_badly(view, pod, ended, f"has failed: {failure}")
     return _running(view, pod, 0)
+
+
+def is_a_run(obj: Json) -> bool:
+    """Whether it is a Job, a CronJob, or a bare pod that is meant to finish."""
+    return obj["kind"] in RUN_KINDS or (obj["kind"] == "Pod" and runs_to_completion(obj))
+
+
+def has_failed_after(view: ClusterState, run: Json, moment: float) -> bool:
+    """Whether work that began after the moment has failed. Earlier work may have met a fault that has since ended."""
+    pods = [pod for pod in view.pods_of(run) if created_at(pod) + 1 > moment]
+    jobs = [job for job in view.owned_by(run, "Job") if created_at(job) + 1 > moment]
+    has_a_failed_pod = any(failure_of(pod) or problem_of(pod, view.taken_at) for pod in pods)
+    return has_a_failed_pod or any(job_health(view, job).is_degraded for job in jobs)
 
 
 def has_passed_since(view: ClusterState, resource: Json) -> bool:

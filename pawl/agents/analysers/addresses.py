@@ -94,15 +94,18 @@ def analyse_missing_service(context: DiagnosisContext) -> Iterator[Cause]:
                 [w for w in view.workloads_behind(earlier_version) if not view.services_of(w)],
             )
             summary = f"{missing} was deleted, and its pods still run"
-            evidence = ["it is in the known-good snapshot", *(f"no Service leads to {Ref.of(w)}" for w in orphans)]
+            evidence = [
+                "a known-good version of it is on record",
+                *(f"no Service leads to {Ref.of(w)}" for w in orphans),
+            ]
             yield deleted_service_cause(missing, summary, 0.7 if orphans else 0.35, evidence, [])
 
 
 def deleted_service_cause(
     missing: Ref, summary: str, confidence: float, evidence: list[str], callers: list[Ref]
 ) -> Cause:
-    """A cause whose repair creates a deleted Service again from the known-good snapshot."""
-    repair = f"create {missing} again, from the known-good snapshot", Recreate().on(missing)
+    """A cause whose repair creates a deleted Service again from its known-good version."""
+    repair = f"create {missing} again, from its known-good version", Recreate().on(missing)
     return cause(missing, summary, confidence, evidence, [repair], explains=callers)
 
 

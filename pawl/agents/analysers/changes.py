@@ -138,7 +138,7 @@ def differences(context: DiagnosisContext, workload: Json, concern: Concern) -> 
     later = _changes_after_onset(context, workload)
 
     def is_suspect(record: EarlierTemplate, change: Change) -> bool:
-        # The field had its present value in the known-good snapshot too.
+        # The field had its present value in the known-good version too.
         vouched_for = any(not any(_overlap(change, other) for other in since) for since in known_good)
         # A change that came after the onset stays, unless it broke pods and they are known to run without it.
         may_be_a_fix = any(_overlap(change, other) for other in later) and not (

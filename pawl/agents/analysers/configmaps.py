@@ -316,8 +316,8 @@ def _missing_object(
         missing,
         f"{missing} is missing, and the pods of {ref} cannot start without it",
         0.95,
-        [pod_warning, recorded and "it is in the known-good snapshot, so it was deleted"],
-        [(f"create {missing} again, from the known-good snapshot", Recreate().on(missing))] if recorded else [],
+        [pod_warning, recorded and "a known-good version of it is on record, so it was deleted"],
+        [(f"create {missing} again, from its known-good version", Recreate().on(missing))] if recorded else [],
         next_step=f"Pawl has no copy of {missing}: restore it from its source",
         explains=[ref],
     )

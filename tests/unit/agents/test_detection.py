@@ -115,6 +115,10 @@ LOOK_ALIKES = {
     "a CronJob whose latest run passed": cronjob("sweep", "Failed", "Complete"),
     "a suspended CronJob": cronjob("sweep", "Failed", suspend=True),
     "a CronJob that has yet to run": cronjob("sweep"),
+    "a runbook's Job, whose transaction answers for it": [
+        each | {"metadata": each["metadata"] | {"labels": {"pawl/runbook": "unlock"}}}
+        for each in job("unlock", "Failed")
+    ],
     "a completed pod": [pod("tool", "Succeeded")],
     "a parked workload": [*workload("index", replicas=0), service("index", (80, 80)), ingress("front", "index")],
     "a parked Rollout": [*rollout("shelf"), service("shelf", (80, 8080)), ingress("front", "shelf")],

@@ -116,8 +116,12 @@ def baseline_of(found, target, change=None):
     return baseline_for(found, found.metrics, preview(restart), Timing())
 
 
-def losses(baseline, *objects):
-    return {r.key: r.value for r in capacity_readings(view(*objects), baseline.expected) if r.key.startswith("health")}
+def losses(baseline, *objects, landed_at=NOW - 1000):
+    return {
+        r.key: r.value
+        for r in capacity_readings(view(*objects), baseline.expected, landed_at)
+        if r.key.startswith("health")
+    }
 
 
 def test_harm_counts_on_dependents_of_any_kind_and_not_on_bystanders():
@@ -132,6 +136,23 @@ def test_harm_counts_on_dependents_of_any_kind_and_not_on_bystanders():
         "health of ingress/front": 0,
     }
     assert {"Ingress", "Rollout.argoproj.io"} <= set(baseline.expected.kinds)
+
+
+def test_a_run_that_began_before_the_change_landed_is_no_harm():
+    before, after = (cronjob("sweep", each, spec=CALLS_INDEX) for each in ("Complete", "Failed"))
+    baseline = baseline_of(evidence(SERVED, before), ref("Deployment", "index"))
+    assert losses(baseline, SERVED, after, landed_at=NOW - 60) == {"health of cronjob/sweep": 0}
+
+
+def test_a_repair_does_not_wait_for_runs_that_the_fault_has_failed():
+    runs = [*job("import", "Failed", spec=CALLS_INDEX), *cronjob("sweep", "Failed", spec=CALLS_INDEX)]
+
+    def awaited(**more):
+        baseline = baseline_of(evidence(SERVED, runs, **more), ref("Deployment", "index"))
+        return [symptom.reading.key for symptom in baseline.symptoms]
+
+    assert awaited(errors=0.5) == ["SLO loans-errors"]
+    assert awaited() == ["health of cronjob/sweep"]
 
 
 def test_only_health_is_a_cure():
