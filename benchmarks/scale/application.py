@@ -83,7 +83,7 @@ def pod_status(pod: Json, **main: object) -> Json:
             "restartCount": 0,
             "state": {"running": {"startedAt": now()}},
             "resources": container["resources"],
-            "volumeMounts": container["volumeMounts"],
+            "volumeMounts": container.get("volumeMounts", []),
         }
         for container in pod["spec"]["containers"]
     ]
