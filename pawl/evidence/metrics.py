@@ -217,14 +217,14 @@ class Telemetry:
         """
         fresh = self._is_fresh()
         active = self._active_alerts()
-        catalog = self.catalog({alert["labels"]["alertname"] for alert in active.alerts})
 
         def may_be_ours(labels: dict[str, str]) -> bool:
-            is_of_a_node = catalog.is_about_nodes(labels["alertname"]) and node_in(labels, view)
+            is_of_a_node = self.catalog().is_about_nodes(labels["alertname"]) and node_in(labels, view)
             return bool(is_of_a_node) or could_be_in(labels, view.namespace)
 
         alerts = [alert for alert in active.alerts if is_firing(alert) and may_be_ours(alert["labels"])]
         names = {alert["labels"]["alertname"] for alert in alerts}
+        catalog = self.catalog(names)
         slos = [slo for slo in self._slos if slo.namespace == view.namespace]
         if every_slo:
             slos += [s.model_copy(update={"name": f"{s.namespace}/{s.name}"}) for s in self._slos if s not in slos]

@@ -110,8 +110,7 @@ def _attach_alerts(ctx: ClusterContext, job: Job, group: AlertGroup, evidence: E
 
 def _rules_of(ctx: ClusterContext) -> set[str]:
     """The names of the alerts that Pawl can read for itself."""
-    groups = ctx.collector.telemetry.prometheus.rule_groups() if ctx.collector.telemetry else []
-    return {rule["name"] for group in groups for rule in group["rules"]}
+    return ctx.collector.telemetry.catalog().alert_names if ctx.collector.telemetry else set()
 
 
 STORM_POLL = 2

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pawl.config import Config, EndpointConfig, PrometheusConfig, Slo
 from pawl.domain.errors import TelemetryError, UsageError
 from pawl.domain.objects import Json
+from pawl.evidence.alert_list import NOT_SERVED
 from pawl.evidence.cluster_labels import cluster_labels_in
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.metrics import Telemetry
@@ -48,6 +49,7 @@ def check_prometheus(config: Config, kube: KubeReader | None, namespaces: Sequen
     yield _check_freshness(telemetry, has_slos=bool(config.slos))
     groups, rules = _check_rules(prometheus)
     yield rules
+    yield from map(_check_ruler, prometheus.rulers)
     yield from (_check_slo(telemetry, groups, slo, config) for slo in config.slos)
     if not config.slos:
         fix = "`pawl init` drafts some from the request metrics that exist."
@@ -159,9 +161,11 @@ def _check_freshness(telemetry: Telemetry, has_slos: bool) -> DoctorCheck:
 def _check_rules(prometheus: Prometheus) -> tuple[list[Json], DoctorCheck]:
     name = "prometheus rules"
     try:
-        groups, _ = prometheus.rule_groups(), prometheus.alerts()
+        groups = prometheus.rule_groups()
     except TelemetryError as error:
-        fix = "Pawl reads /api/v1/rules and /api/v1/alerts: allow both, or use the address that also serves the ruler."
+        fix = "Allow /api/v1/rules, or add the server that evaluates the alerts to prometheus.rulers."
+        if isinstance(error, TelemetryStatusError) and error.status in NOT_SERVED:
+            return [], DoctorCheck(name, CheckStatus.WARNING, f"alerts may go unseen: {error}", fix)
         return [], DoctorCheck(name, CheckStatus.FAILED, str(error), fix)
     rules = [rule for group in groups for rule in group["rules"]]
     if broken := [rule["name"] for rule in rules if rule.get("health") == "err"]:
@@ -170,6 +174,15 @@ def _check_rules(prometheus: Prometheus) -> tuple[list[Json], DoctorCheck]:
     return groups, DoctorCheck(
         name, CheckStatus.OK, f"{sum(rule['type'] == 'alerting' for rule in rules)} alerting rules"
     )
+
+
+def _check_ruler(ruler: Prometheus) -> DoctorCheck:
+    name = f"ruler {ruler.address}"
+    try:
+        return DoctorCheck(name, CheckStatus.OK, f"it lists {len(ruler.alerts())} alerts")
+    except TelemetryError as error:
+        fix = "Pawl adds /api/v1/alerts to this address. Grafana's ends in /api/prometheus/grafana, and needs a token."
+        return DoctorCheck(name, CheckStatus.FAILED, str(error), fix)
 
 
 def _check_slo(telemetry: Telemetry, groups: list[Json], slo: Slo, config: Config) -> DoctorCheck:

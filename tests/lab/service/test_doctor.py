@@ -158,7 +158,7 @@ def test_each_query_is_run_even_if_the_rules_cannot_be_read(lab, tmp_path):
     with gateway_to(lab.prometheus_url, tmp_path) as gateway:
         gateway.barred.add("/api/v1/rules")
         checks = by_name(check_prometheus(Config.model_validate({"prometheus": gateway.settings, "slos": slos}), None))
-    assert (checks["prometheus"].status, checks["prometheus rules"].status) == ("ok", "failed")
+    assert (checks["prometheus"].status, checks["prometheus rules"].status) == ("ok", "warning")
     assert "verify_query has no data" in checks["SLO default/verified"].detail
     for query, (status, fix) in expected.items():
         check = checks[f"SLO default/{query}"]

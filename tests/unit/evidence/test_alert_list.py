@@ -14,11 +14,12 @@ import pytest
 import requests
 
 from pawl.agents.detection import missing_data_notes
-from pawl.config import PrometheusConfig, Slo
+from pawl.config import Config, PrometheusConfig, Slo
 from pawl.domain.errors import TelemetryError
 from pawl.drills.lab import wait_until
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.metrics import Telemetry
+from pawl.service.doctor.telemetry import check_prometheus
 from pawl.tools.prometheus import Prometheus
 from tests.support.loopback import Handler, serving
 from tests.support.metering import OwnPrometheus
@@ -216,3 +217,11 @@ def test_a_ruler_that_does_not_answer_is_missing_data_and_costs_nothing_else(pro
         assert telemetry.active_signals().everywhere
     assert (symptoms_in(metrics), metrics.readings[SLOW].value) == (FIRING, None)
     assert missing_data_notes(Evidence(library(), metrics))[0].startswith(f"the list of alerts at {url}")
+
+
+def test_the_doctor_warns_of_missing_rules_and_fails_a_ruler_that_refuses(prometheus):
+    with gateway(prometheus, {"/api/v1/rules": 404, "/locked": 401, **grafana_says("Normal")}) as url:
+        settings = PrometheusConfig(url=url, rulers=[{"url": url + GRAFANA}, {"url": f"{url}/locked"}])
+        checks = {check.name: check.status for check in check_prometheus(Config(prometheus=settings), None)}
+    asked = ["prometheus rules", f"ruler {url}{GRAFANA}", f"ruler {url}/locked"]
+    assert [checks[name] for name in asked] == ["warning", "ok", "failed"]
