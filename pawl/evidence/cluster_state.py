@@ -120,10 +120,12 @@ class ClusterState:
 
     def owners_of(self, obj: Json) -> list[Json]:
         """The object's controller, that one's controller, and so on."""
-        chain = [obj]
-        # Nothing keeps owner references from forming a circle.
-        while (owner := self.owner_of(chain[-1])) and not any(owner is each for each in chain):
-            chain.append(owner)
+        if (chain := self._chains.get(id(obj))) is None:
+            chain = [obj]
+            # Nothing keeps owner references from forming a circle.
+            while (owner := self.owner_of(chain[-1])) and not any(owner is each for each in chain):
+                chain.append(owner)
+            self._chains[id(obj)] = chain
         return chain[1:]
 
     def top_owner(self, obj: Json) -> Json:
@@ -184,6 +186,11 @@ class ClusterState:
         for ref, obj in self.objects.items():
             index.setdefault(ref.group_kind, []).append(obj)
         return index
+
+    @cached_property
+    def _chains(self) -> dict[int, list[Json]]:
+        """Each object that was asked about, then its owners. Holding the object keeps its id from being reused."""
+        return {}
 
     @cached_property
     def _by_uid(self) -> dict[str, Json]:

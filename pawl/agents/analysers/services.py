@@ -12,8 +12,10 @@ from pawl.domain.diff import Path, read
 from pawl.domain.objects import Json, Ref, dig, epoch_seconds, labels_of, name_of
 from pawl.domain.plans import Cause
 from pawl.domain.signals import SignalKind
+from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.history import author_of, earlier_versions_of, edited_at, is_a_repair
 from pawl.evidence.logs import RECENT
+from pawl.evidence.memo import once_for_the_view
 from pawl.evidence.networking import (
     declared_ports,
     is_proxied,
@@ -101,14 +103,18 @@ def _selector_cause(context: DiagnosisContext, service: Json) -> Iterator[Cause]
     )
 
 
+@once_for_the_view
+def _labels_in_templates(view: ClusterState) -> set[str]:
+    return {key for workload in view.workloads for key in labels_of(workload["spec"]["template"])}
+
+
 def _labels_of_controllers(context: DiagnosisContext, selector: dict[str, str]) -> list[str]:
     """The selector's labels that a controller sets and no template has, such as a Rollout's revision or a leader's
     role.
 
     They steer traffic, so a selector without them would reach canaries or replicas too.
     """
-    view = context.view
-    declared = {key for workload in view.workloads for key in labels_of(workload["spec"]["template"])}
+    view, declared = context.view, _labels_in_templates(context.view)
     rest = {key: value for key, value in selector.items() if key in declared}
     pods = view.pods_behind({"spec": {"selector": rest}}) if rest else view.all("Pod")
     given = {key for pod in pods for key in labels_of(pod)} | {ROLLOUT_REVISION}

@@ -21,6 +21,7 @@ from pawl.evidence.evidence import Evidence
 from pawl.evidence.metrics import Telemetry
 from pawl.service.doctor.telemetry import check_prometheus
 from pawl.tools.prometheus import Prometheus
+from tests.support.cases import causes_in
 from tests.support.loopback import Handler, serving
 from tests.support.metering import OwnPrometheus
 from tests.support.objects import NAMESPACE, resource, view, workload
@@ -225,3 +226,11 @@ def test_the_doctor_warns_of_missing_rules_and_fails_a_ruler_that_refuses(promet
         checks = {check.name: check.status for check in check_prometheus(Config(prometheus=settings), None)}
     asked = ["prometheus rules", f"ruler {url}{GRAFANA}", f"ruler {url}/locked"]
     assert [checks[name] for name in asked] == ["warning", "ok", "failed"]
+
+
+def test_symptoms_about_objects_that_were_not_read_can_be_diagnosed(prometheus):
+    whole = library(ready="False")
+    seen = replace(whole, objects={r: o for r, o in whole.objects.items() if r.kind != "Job"}, forbidden={"Job"})
+    evidence = Evidence(seen, read(telemetry_at(prometheus), seen))
+    assert {"job/backup", "node/one"} <= {str(symptom.subject) for symptom in evidence.metric_symptoms}
+    assert causes_in(evidence)
