@@ -78,7 +78,10 @@ class ClusterState:
     """By the node's name. Read only when something is failing."""
 
     def all(self, *kinds: str) -> list[Json]:
-        return [obj for kind in kinds for obj in self._by_kind.get(kind, [])]
+        found: list[Json] = []
+        for kind in kinds:
+            found += self._by_kind.get(kind, [])  # Many times faster than a comprehension, over thousands of objects.
+        return found
 
     def find(self, kind: str, name: str) -> Json | None:
         return self.objects.get(Ref.to(kind, self.namespace, name))

@@ -69,4 +69,6 @@ def test_a_pods_errors_are_counted_under_the_names_of_opentelemetry(settings):
 
 
 def test_a_dotted_label_can_mark_the_cluster(settings):
-    assert [(each.label, each.values) for each in cluster_labels_in(settings, None, [])] == [("k8s.cluster.name", ["prod"])]
+    assert [(each.label, each.values) for each in cluster_labels_in(settings, None, [])] == [
+        ("k8s.cluster.name", ["prod"])
+    ]
