@@ -111,11 +111,15 @@ def read_needs(config: Config, namespaces: Sequence[str], whole_service: bool) -
     if whole_service and any("*" in pattern for pattern in config.service.namespaces):
         loss = "`pawl diagnose -A` fails, and `pawl serve` watches nothing"
         yield RbacNeed("find namespaces", [Permission("list", "Namespace")], CLUSTER_WIDE, loss, fewer)
-    for section, endpoint in (("prometheus", config.prometheus), ("jaeger", config.jaeger)):
+    rulers = [
+        (f"prometheus.rulers.{n}", r) for n, r in enumerate(config.prometheus.rulers if config.prometheus else [])
+    ]
+    for section, endpoint in (("prometheus", config.prometheus), *rulers, ("jaeger", config.jaeger)):
         if endpoint and endpoint.service:
             namespace, name, *_ = endpoint.service.split("/")
             proxy, other = [Permission("get", "Service", "proxy", name)], f"Or give {section}.url in place of service."
-            loss = "no trace is read" if section == "jaeger" else "no SLO or alert has data"
+            losses = {"jaeger": "no trace is read", "prometheus": "no SLO or alert has data"}
+            loss = losses.get(section, "its alerts go unseen")
             yield RbacNeed(f"reach {section}", proxy, [namespace], loss, other, CheckStatus.FAILED)
     for namespace in namespaces:
         names = {check.proxy_name for check in config.checks if check.namespace == namespace and not check.url}

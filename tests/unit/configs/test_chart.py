@@ -223,6 +223,13 @@ def test_the_proxy_is_granted_for_exactly_the_services_that_are_named(tmp_path):
     )
 
 
+def test_a_ruler_that_is_reached_as_a_service_is_granted_its_proxy():
+    rulers = [{"url": "https://grafana.example.com"}, {"service": "monitoring/vmalert:8080"}]
+    objects = render(config={"prometheus": {"url": "https://prometheus.example.com", "rulers": rulers}})
+    granted = {(place, name) for place, _, what, name in rights(objects) if what == "services/proxy"}
+    assert granted == {("monitoring", "vmalert:8080")}
+
+
 def test_with_secrets_of_its_users_own_it_renders_the_same_without_a_cluster():
     own = {"tokens": {"existingSecret": "a"}, "database": {"bundled": {"existingSecret": "b"}}}
     assert render(**own, allowNewCredentials=False) == render(**own, allowNewCredentials=False)

@@ -17,8 +17,12 @@ metadata:
 {{- end }}
 {{- end }}
 
-{{- range $product := list "prometheus" "jaeger" }}
-{{- with (get $config $product | default dict).service }}
+{{- $endpoints := dict "prometheus" $config.prometheus "jaeger" $config.jaeger }}
+{{- range $number, $ruler := ($config.prometheus | default dict).rulers }}
+{{- $_ := set $endpoints (printf "ruler-%d" $number) $ruler }}
+{{- end }}
+{{- range $product, $endpoint := $endpoints }}
+{{- with ($endpoint | default dict).service }}
 {{- $parts := splitList "/" . }}
 {{- $rule := dict "apiGroups" (list "") "resources" (list "services/proxy") "resourceNames" (list (index $parts 1)) "verbs" (list "get") }}
 {{- include "pawl.grant" (list $ $product (first $parts) (toYaml (list $rule))) }}
