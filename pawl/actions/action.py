@@ -1,6 +1,7 @@
 """The base class of actions. An action returns its writes as data, and never sends them."""
 
 import json
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -9,7 +10,7 @@ import jsonpatch
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from pawl.config import Timing
-from pawl.domain.diff import apply, diff
+from pawl.domain.diff import apply, full_diff
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import ActionCall, BlastRadius, Step, Write
@@ -18,6 +19,8 @@ from pawl.evidence.evidence import Evidence
 from pawl.evidence.workloads import rollout_time
 
 MAX_VALUE_LENGTH = 100_000
+MAX_NESTING = 40
+ANY_KIND = "*"
 T = TypeVar("T")
 
 
@@ -34,6 +37,15 @@ def _from_json(value: Any) -> Any:
 
 Structured = Annotated[T, BeforeValidator(_from_json)]
 """A list or map, which the command line gives as JSON."""
+
+
+def without_nulls(value: Any, depth: int = 0) -> Any:
+    """A copy of a JSON value without the null fields, which the API server takes as absent."""
+    if depth > MAX_NESTING or (isinstance(value, float) and not math.isfinite(value)):
+        raise ValueError("is too deeply nested, or holds a number that JSON does not have")
+    if isinstance(value, dict):
+        return {key: without_nulls(item, depth + 1) for key, item in value.items() if item is not None}
+    return [without_nulls(item, depth + 1) for item in value] if isinstance(value, list) else value
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,17 @@ class ActionContext:
         not_callers = ("Service", "HorizontalPodAutoscaler", "PodDisruptionBudget")
         return sorted(str(user) for user in users if user.kind not in not_callers)
 
+    def step_without_rollout(self, call: ActionCall, write: Write, seconds: float) -> Step:
+        """A step that replaces no pod, and reaches the target's users within `seconds`."""
+        return Step(
+            call=call,
+            writes=[write],
+            blast_radius=BlastRadius(callers=self.callers_of(call.target)),
+            propagation=seconds,
+            lands_in=seconds,
+            lands_early=True,
+        )
+
 
 class BaseAction(BaseModel):
     """The base of every action. A subclass's fields are its parameters, and its docstring is shown to users."""
@@ -68,8 +91,8 @@ class BaseAction(BaseModel):
 
     action: ClassVar[str]
     kinds: ClassVar[tuple[str, ...]]
-    paths: ClassVar[tuple[str, ...]]
-    """The fields it may change, with all that lies below them. `[]` stands for any item of a list."""
+    paths: ClassVar[tuple[str, ...] | None]
+    """The fields it may change, with all below them. `[]` stands for any list item. None allows any field."""
     reversible: ClassVar[bool] = True
     requires_approval: ClassVar[bool] = True
     executable: ClassVar[bool] = True
@@ -82,21 +105,10 @@ class BaseAction(BaseModel):
         """The call of this action, with its parameters, on a target."""
         return ActionCall(action=self.action, target=target, params=self.model_dump(mode="json", exclude_unset=True))
 
-    def step_without_rollout(self, context: ActionContext, target: Ref, write: Write, seconds: float) -> Step:
-        """A step that replaces no pod, and reaches the target's users within `seconds`."""
-        return Step(
-            call=self.on(target),
-            writes=[write],
-            blast_radius=BlastRadius(callers=context.callers_of(target)),
-            propagation=seconds,
-            lands_in=seconds,
-            lands_early=True,
-        )
-
 
 def patch(before: Json, after: Json) -> Write:
     """The write that turns `before` into `after`."""
-    changes = diff(before, after)
+    changes = full_diff(before, after)
     operations = jsonpatch.make_patch(before, apply(before, changes)).patch
     return Write(
         verb="patch", target=Ref.of(before), uid=before["metadata"]["uid"], changes=changes, json_patch=operations

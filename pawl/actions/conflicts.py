@@ -28,12 +28,13 @@ RELOADER = "reloader.stakater.com"
 
 def check_not_managed(view: ClusterState, obj: Json, write: Write) -> None:
     """Refuses a write to a Deployment that is only another controller's template, or to a managed selector."""
-    if obj["kind"] == "Deployment" and (owner := _controller_running_pods_of(view, obj)):
+    kind = write.target.group_kind
+    if kind == "Deployment" and (owner := _controller_running_pods_of(view, obj)):
         raise RefusedError(
             f"{write.target} is only the template of {owner['kind']}/{owner['name']}, which runs the pods: "
             "make the change through that"
         )
-    selector = obj["kind"] == "Service" and any(change.lies_within(["spec.selector"]) for change in write.changes)
+    selector = kind == "Service" and any(change.lies_within(["spec.selector"]) for change in write.changes)
     if selector and (manager := _manager_of_selector(view, obj)):
         raise RefusedError(f"{manager} manages the selector of {write.target}, and sends traffic where it should go")
 

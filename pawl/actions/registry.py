@@ -4,10 +4,12 @@ from functools import cache
 
 from pydantic import ValidationError
 
-from pawl.actions.action import BaseAction
+from pawl.actions.action import ANY_KIND, BaseAction
 from pawl.actions.k8s.cluster_objects import Uncordon, VolumeRelease
 from pawl.actions.k8s.configmaps import ConfigMapEdit, ConfigMapFlagSet
-from pawl.actions.k8s.missing_objects import Expose, Recreate
+from pawl.actions.k8s.jobs import JobRerun
+from pawl.actions.k8s.missing_objects import Create, Expose, Recreate
+from pawl.actions.k8s.patch import Patch
 from pawl.actions.k8s.pod_template import (
     CommandSet,
     DnsSet,
@@ -24,13 +26,14 @@ from pawl.actions.k8s.runbook import Runbook
 from pawl.actions.k8s.services import ServicePortSet, ServiceSelectorSet
 from pawl.actions.k8s.workloads import Evict, Restart, RolloutUndo, Scale, TemplateRestore
 from pawl.config import explain
-from pawl.domain.errors import UsageError
+from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.plans import ActionCall
 
 ACTIONS: tuple[type[BaseAction], ...] = (
     CommandSet,
     ConfigMapEdit,
     ConfigMapFlagSet,
+    Create,
     DnsSet,
     DropPrivileges,
     EnvSet,
@@ -38,6 +41,8 @@ ACTIONS: tuple[type[BaseAction], ...] = (
     Expose,
     ImageSet,
     InjectionSet,
+    JobRerun,
+    Patch,
     ProbeSet,
     Recreate,
     ResourcesSet,
@@ -66,8 +71,10 @@ def action_for(call: ActionCall) -> BaseAction:
     if call.action not in registry():
         raise UsageError(f"there is no action {call.action[:80]!r}: `pawl actions` lists them")
     cls = registry()[call.action]
-    if call.target.kind not in cls.kinds:
-        raise UsageError(f"{call.action} works on {', '.join(cls.kinds)}, not on {call.target.kind}")
+    if call.target.group_kind == "Secret":
+        raise RefusedError(f"this change is forbidden: {call.target} holds credentials")
+    if not {ANY_KIND, call.target.group_kind} & {*cls.kinds}:
+        raise UsageError(f"{call.action} works on {', '.join(cls.kinds)}, not on {call.target.group_kind}")
     try:
         return cls.model_validate(call.params)
     except ValidationError as error:

@@ -4,15 +4,13 @@ A running pod may outlive what it was made from, such as a deleted ConfigMap. No
 """
 
 import math
-from abc import abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
 from datetime import UTC, datetime
-from typing import ClassVar
 
-from pawl.actions.action import ActionContext, BaseAction, patch
-from pawl.domain.errors import RefusedError, UsageError
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, containers_of, dig, name_of
+from pawl.actions.action import ActionContext, patch
+from pawl.domain.errors import RefusedError
+from pawl.domain.objects import Json, Ref, dig, name_of
 from pawl.domain.plans import RESTARTED_AT, ActionCall, BlastRadius, Step, Write
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.dependencies import lost_configmaps
@@ -31,63 +29,32 @@ POD_SPEC = "spec.template.spec"
 RESTART_PATH = f"spec.template.metadata.annotations.{RESTARTED_AT}"
 
 
-class TemplateAction(BaseAction):
-    """The base of actions that edit a workload's pod template."""
-
-    kinds: ClassVar[tuple[str, ...]] = WORKLOAD_KINDS
-
-    @abstractmethod
-    def edit(self, template: Json) -> None: ...
-
-    def step(self, context: ActionContext, target: Ref) -> Step:
-        template = deepcopy(context.get(target)["spec"]["template"])
-        self.edit(template)
-        return rollout(context, self.on(target), context.get(target), template)
-
-
-class ContainerAction(TemplateAction):
-    """The base of actions that edit one container of a pod template."""
-
-    container: str | None = None
-
-    @abstractmethod
-    def edit_container(self, container: Json) -> None: ...
-
-    def edit(self, template: Json) -> None:
-        everyone = {container["name"]: container for container in containers_of(template["spec"])}
-        main = template["spec"]["containers"]
-        name = self.container or (main[0]["name"] if len(main) == 1 else None)
-        if name not in everyone:
-            raise UsageError(f"set container= to one of: {', '.join(everyone)}")
-        self.edit_container(everyone[name])
-
-
 def container_paths(*fields: str) -> tuple[str, ...]:
     return tuple(f"{POD_SPEC}.{group}[].{field}" for group in ("containers", "initContainers") for field in fields)
 
 
 def restarted(workload: Json, now: float) -> Json:
-    """The pod template with the annotation that `kubectl rollout restart` sets."""
-    template: Json = deepcopy(workload["spec"]["template"])
+    """The workload with the annotation that `kubectl rollout restart` sets."""
+    after = deepcopy(workload)
     stamp = datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds")
-    template["metadata"].setdefault("annotations", {})[RESTARTED_AT] = stamp
-    return template
+    after["spec"]["template"]["metadata"].setdefault("annotations", {})[RESTARTED_AT] = stamp
+    return after
 
 
-def rollout(context: ActionContext, call: ActionCall, workload: Json, template: Json) -> Step:
-    """The step that gives a workload a new pod template, with its blast radius."""
-    view, ref = context.view, Ref.of(workload)
-    held_back = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition", default=0)
-    if not replaces_pods_itself(workload) or held_back >= max(1, wanted_replicas(workload)):
+def rollout(context: ActionContext, call: ActionCall, workload: Json, changed: Json) -> Step:
+    """The step that gives a workload a new pod template, or lets a held-back one roll out, with its blast radius."""
+    view, ref, template = context.view, Ref.of(workload), changed["spec"]["template"]
+    if _holds_back(changed):
         raise RefusedError(
             f"{ref} is paused, partitioned or updates on delete, so a new template would not reach its pods"
         )
     replaced = pods_replaced(view, workload, template)
     serving = [pod for pod in replaced if is_serving(pod, view.taken_at)]
-    changed = {**workload, "spec": {**workload["spec"], "template": template}}
     write = mark_irreplaceable_pods(view, workload, patch(workload, changed), serving)
-    down = min(len(serving), _unavailable_allowed(workload))
-    if down and further_pods_down(view, workload):
+    if replaced and (_holds_back(workload) or _partition(changed) < _partition(workload)):
+        write = mark_irreversible(write, "holding the rollout back again would not bring back the pods it replaced")
+    down = min(len(serving), _unavailable_allowed(changed))
+    if down and further_pods_down(view, changed):
         check_replacement_can_start(view, changed)
         if lost := lost_configmaps(view, workload):
             write = mark_irreversible(
@@ -95,7 +62,7 @@ def rollout(context: ActionContext, call: ActionCall, workload: Json, template: 
             )
     return Step(
         call=call,
-        writes=[write, *stuck_pod_evictions(workload, replaced, view.taken_at)],
+        writes=[write, *stuck_pod_evictions(changed, replaced, view.taken_at)],
         blast_radius=BlastRadius(
             pods_replaced=len(replaced),
             down_at_once=down,
@@ -106,6 +73,11 @@ def rollout(context: ActionContext, call: ActionCall, workload: Json, template: 
         rollouts=[ref],
         lands_in=context.rollout_time(workload),
     )
+
+
+def _holds_back(workload: Json) -> bool:
+    partition = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition", default=0)
+    return not replaces_pods_itself(workload) or bool(partition >= max(1, wanted_replicas(workload)))
 
 
 def pods_replaced(view: ClusterState, workload: Json, template: Json) -> list[Json]:

@@ -6,18 +6,23 @@ the API server stores no nulls.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from pawl.domain.objects import Json, Value
+from pawl.domain.objects import Json, Value, custom_group
 
 Path = tuple[str, ...]
 
 ITEM_KEYS = ("name", "mountPath", "port", "containerPort")
 # Others may add keys to these at any time, so even a new one is changed key by key. The server drops them when empty.
-OPEN_MAPS = frozenset({"annotations", "data", "labels", "limits", "nodeSelector", "requests", "selector"})
+OPEN_MAPS = frozenset({"annotations", "data", "labels", "limits", "nodeSelector", "requests"})
+SERVER_METADATA = frozenset(
+    {"creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "generation", "managedFields"}
+    | {"name", "namespace", "resourceVersion", "selfLink", "uid"}
+)
+IsOpen = Callable[[Path], bool]
 
 
 class Change(Value):
@@ -42,7 +47,18 @@ class Change(Value):
 
 def diff(before: Json, after: Json) -> list[Change]:
     """The changes to an object's content. Metadata and status belong to the server."""
-    return [change for root in ("spec", "data") for change in _diff(before.get(root), after.get(root), (root,))]
+    is_open = _open_maps_of(before | after)
+    return [c for root in ("spec", "data") for c in _diff(before.get(root), after.get(root), (root,), is_open)]
+
+
+def full_diff(before: Json, after: Json) -> list[Change]:
+    """The changes to every field that a client can write, labels and annotations included."""
+    old, new = (
+        {**obj, "metadata": {k: v for k, v in obj.get("metadata", {}).items() if k not in SERVER_METADATA}}
+        for obj in (before, after)
+    )
+    roots = sorted({*old, *new} - {"apiVersion", "kind"})
+    return [c for root in roots for c in _diff(old.get(root), new.get(root), (root,), _open_maps_of(before | after))]
 
 
 def read(obj: Json, path: Path) -> Any:
@@ -57,37 +73,54 @@ def apply(obj: Json, changes: Iterable[Change]) -> Json:
     result = deepcopy(obj)
     # Removals first, then insertions from the left, puts every list item at its recorded index.
     for change in sorted(changes, key=lambda change: (change.new is not None, change.index or 0)):
-        _put(result, change.path, deepcopy(change.new), change.index)
+        _put(result, change, 0, _open_maps_of(obj))
     return result
 
 
-def merge_patch(before: Any, after: Any) -> Any:
+def merge_patch(before: Json, after: Json) -> Json:
     """The JSON merge patch (RFC 7386) that turns `before` into `after`."""
-    if not (isinstance(before, dict) and isinstance(after, dict)):
-        return after
-    changed = [key for key in {**before, **after} if before.get(key) != after.get(key)]
-    emptied: Json = {key: {} for key in OPEN_MAPS if isinstance(before.get(key), dict)}
-    return {key: merge_patch(before.get(key), after.get(key, emptied.get(key))) for key in changed}
+    is_open = _open_maps_of(before)
+
+    def between(old: Any, new: Any, path: Path) -> Any:
+        new = {} if new is None and isinstance(old, dict) and is_open(path) else new
+        if not (isinstance(old, dict) and isinstance(new, dict)):
+            return new
+        changed = (key for key in {**old, **new} if old.get(key) != new.get(key))
+        return {key: between(old.get(key), new.get(key), (*path, key)) for key in changed}
+
+    return dict(between(before, after, ()))
 
 
-def _diff(old: Any, new: Any, path: Path) -> Iterator[Change]:
-    if path[-1] in OPEN_MAPS and not (isinstance(old, str) or isinstance(new, str)):
+def _open_maps_of(obj: Json) -> IsOpen:
+    """Tells the maps that are the same empty as absent.
+
+    A custom resource keeps an empty map, and so does a label selector, which then selects everything.
+    """
+    if custom_group(obj.get("apiVersion", "")):
+        return lambda path: path in (("metadata", "labels"), ("metadata", "annotations"))
+    names = OPEN_MAPS | {"selector"} if obj.get("kind") in ("Service", "ReplicationController") else OPEN_MAPS
+    return lambda path: path[-1] in names
+
+
+def _diff(old: Any, new: Any, path: Path, is_open: IsOpen) -> Iterator[Change]:
+    if is_open(path) and all(side is None or isinstance(side, dict) for side in (old, new)):
         old, new = old or {}, new or {}
     if old == new:
         return
-    if isinstance(old, dict) and isinstance(new, dict):
+    # A key in brackets would be taken for a list's selector, so its map is changed whole.
+    if isinstance(old, dict) and isinstance(new, dict) and not any(key.startswith("[") for key in (*old, *new)):
         for key in {**old, **new}:
-            yield from _diff(old.get(key), new.get(key), (*path, key))
+            yield from _diff(old.get(key), new.get(key), (*path, key), is_open)
     elif key := _item_key(old, new):
-        yield from _diff_items(_by_selector(old, key), _by_selector(new, key), path)
+        yield from _diff_items(_by_selector(old, key), _by_selector(new, key), path, is_open)
     else:
         yield Change(path=path, old=old, new=new)
 
 
-def _diff_items(old: Json, new: Json, path: Path) -> Iterator[Change]:
+def _diff_items(old: Json, new: Json, path: Path, is_open: IsOpen) -> Iterator[Change]:
     for selector in {**old, **new}:
         if selector in old and selector in new:
-            yield from _diff(old[selector], new[selector], (*path, selector))
+            yield from _diff(old[selector], new[selector], (*path, selector), is_open)
         else:
             index = list(old if selector in old else new).index(selector)
             yield Change(path=(*path, selector), old=old.get(selector), new=new.get(selector), index=index)
@@ -99,7 +132,8 @@ def _item_key(old: Any, new: Any) -> str | None:
     if not all(side and isinstance(side, list) and all(isinstance(item, dict) for item in side) for side in sides):
         return None
     for key in ITEM_KEYS:
-        if all(len({item.get(key) for item in side} - {None}) == len(side) for side in sides):
+        names = [{str(item[key]) for item in side if isinstance(item.get(key), str | int)} for side in sides]
+        if list(map(len, names)) == list(map(len, sides)):
             before, after = _by_selector(old, key), _by_selector(new, key)
             in_order = [item for item in before if item in after] == [item for item in after if item in before]
             return key if in_order else None
@@ -113,24 +147,29 @@ def _by_selector(items: list[Json] | None, key: str) -> Json:
 def _child(node: Any, part: str) -> Any:
     if not part.startswith("["):
         return node.get(part) if isinstance(node, dict) else None
-    key, _, value = part[1:-1].partition("=")
-    return next((item for item in node or [] if str(item.get(key)) == value), None)
+    key, by_field, value = part[1:-1].partition("=")
+    if not by_field and key.isdecimal():
+        return node[int(key)] if isinstance(node, list) and int(key) < len(node) else None
+    items = (item for item in node if isinstance(item, dict)) if isinstance(node, list) else ()
+    return next((item for item in items if str(item.get(key)) == value), None)
 
 
-def _put(node: Any, path: Path, value: Any, index: int | None) -> None:
-    part, rest = path[0], path[1:]
+def _put(node: Any, change: Change, depth: int, is_open: IsOpen) -> None:
+    part, rest = change.path[depth], change.path[depth + 1 :]
+    if type(node) is not (list if part.startswith("[") else dict):
+        raise LookupError(f"what held {part} has another shape")
     child = _child(node, part)
     if not rest:
-        _set(node, part, child, value, index)
+        _set(node, part, child, deepcopy(change.new), change.index)
         return
     if child is None:
-        if value is None:
+        if change.new is None:
             return
         if part.startswith("["):
             raise LookupError(f"{part} is gone")
         child = node[part] = [] if rest[0].startswith("[") else {}
-    _put(child, rest, value, index)
-    if not child and (part in OPEN_MAPS or isinstance(child, list)):
+    _put(child, change, depth + 1, is_open)
+    if not child and (is_open(change.path[: depth + 1]) or isinstance(child, list)):
         del node[part]
 
 

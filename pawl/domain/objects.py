@@ -1,5 +1,6 @@
 """Kubernetes objects as raw JSON, and references to them."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -88,6 +89,14 @@ def dig(obj: Any, *keys: str, default: Any = None) -> Any:
             return default
         obj = obj[key]
     return obj
+
+
+def dicts_in(node: Any) -> Iterator[Json]:
+    """Every map in a JSON value, at any depth, outermost first."""
+    if isinstance(node, dict):
+        yield node
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from dicts_in(child)
 
 
 def name_of(obj: Json) -> str:

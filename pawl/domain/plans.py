@@ -104,6 +104,8 @@ class Write(Value):
     """The same changes, for kubectl."""
     body: Json = {}
     """The object to create."""
+    defaulted: Json = {}
+    """`body` as the server's dry run returned it, so that its defaults are not taken for someone else's edits."""
     jobs: RunbookJobs | None = None
     """The Jobs of a `run`. The target is then the workload that they repair, whose spec stays as it is."""
     no_inverse: str = ""

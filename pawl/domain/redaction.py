@@ -10,6 +10,8 @@ from typing import Any
 from pawl.domain.credentials.names import CredentialVariables, Span, credential_kind, is_a_credential
 from pawl.domain.credentials.search import merge_spans, spans_in_text, spans_in_value
 from pawl.domain.diff import Change, changed_lines, is_file, lines_in
+from pawl.domain.errors import UsageError
+from pawl.domain.field_paths import holder_of, parse_path
 from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import ActionCall, Write
 
@@ -69,9 +71,7 @@ def credentials_in(value: Any, name: str = "") -> list[str]:
 
 def redact_change(change: Change) -> RedactedChange:
     # A variable's or key's own name says whether its value is a credential.
-    name = change.path[-2] if change.path[-1] == "value" else change.path[-1]
-    name = name.removeprefix("[name=").removesuffix("]")
-    sides = change.old, change.new
+    name, sides = holder_of(change.path), (change.old, change.new)
     # An edit may take a credential's name away, or comment it out, and leave the value.
     known = list(dict.fromkeys(value for side in sides for value in credentials_in(side, name)))
     known = [value for value in known if len(value) >= MIN_SEARCHED_LENGTH]
@@ -90,8 +90,7 @@ def redact_change(change: Change) -> RedactedChange:
 
 def redact_parameters(params: Json) -> Json:
     """Redacts an action's parameters. A whole file is left out, since the diff has the lines that matter."""
-    shown = redact(params)
-    return {key: shown[key] if key in ("old", "new") else _without_files(shown[key]) for key in params}
+    return dict(_without_files(redact(params)))
 
 
 def masked_change(change: Change, target: Ref, variables: CredentialVariables) -> Change:
@@ -110,9 +109,17 @@ def masked_write(write: Write, variables: CredentialVariables) -> Write:
 
 
 def masked_call(call: ActionCall, variables: CredentialVariables) -> ActionCall:
-    values = {name: value for name, value in call.params.items() if name in ("value", "old", "new")}
-    masked = {name: _masked_entry(v, call.target, call.params.get("key"), variables) for name, v in values.items()}
-    return call.model_copy(update={"params": call.params | masked})
+    def masked(node: Any, key: str) -> Any:
+        if isinstance(node, list):
+            return [masked(item, key) for item in node]
+        if not isinstance(node, dict):
+            return _masked_entry(node, call.target, key, variables)
+        keys = dict.fromkeys(("value", "old", "new"), _label_of(node)) if _label_of(node) else {}
+        return {name: masked(item, keys.get(name) or name) for name, item in node.items()}
+
+    edits = {name: value for name, value in call.params.items() if name in ("value", "old", "new", "edits", "manifest")}
+    keys = dict.fromkeys(("value", "old", "new"), str(call.params.get("key")))
+    return call.model_copy(update={"params": call.params | {n: masked(v, keys.get(n, n)) for n, v in edits.items()}})
 
 
 def _masked_entry(value: Any, target: Ref, key: object, variables: CredentialVariables) -> Any:
@@ -129,7 +136,9 @@ def mask_secrets(secrets: Sequence[str], text: str) -> str:
 
 def _without_files(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_files(item) for key, item in value.items()}
+        return {key: item if key in ("old", "new") else _without_files(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_files(item) if isinstance(item, dict) else item for item in value]
     return f"{MASK} (a file of {len(lines_in(value))} lines)" if is_file(value) else value
 
 
@@ -139,11 +148,20 @@ def _rewritten(value: Any, name: str, rewrite: Rewrite) -> Any:
     if isinstance(value, list):
         return list(_rewritten_items(value, name, rewrite))
     if isinstance(value, dict):
-        # An environment variable or a ConfigMap entry keeps its name beside its value.
-        label = str(value.get("name") or value.get("key") or "")
+        # An environment variable or a ConfigMap entry keeps its name beside its value, and an edit its path.
+        label = _label_of(value)
         names = {"value": label, "old": label, "new": label}
         return {key: _rewritten(item, names.get(key, str(key)), rewrite) for key, item in value.items()}
     return value
+
+
+def _label_of(entry: Json) -> str:
+    if isinstance(entry.get("path"), str) and not entry.keys() & {"name", "key"}:
+        try:
+            return holder_of(parse_path(entry["path"]))
+        except UsageError:
+            return str(entry["path"])
+    return str(entry.get("name") or entry.get("key") or "")
 
 
 def _rewritten_items(items: list[Any], name: str, rewrite: Rewrite) -> Iterator[Any]:

@@ -1,20 +1,15 @@
 """The risk classes, and the tests for whether a change weakens a pod's probes, security or placement."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import StrEnum
-from typing import Any
 
 from pawl.domain.objects import Json, Value, containers_of, dig
+from pawl.domain.privileges import BASELINE_CAPABILITIES, capability_name
 
 PROBE_HANDLERS = ("httpGet", "grpc", "tcpSocket", "exec")
 PROBE_DEFAULTS = {"timeoutSeconds": 1, "periodSeconds": 10, "failureThreshold": 3, "initialDelaySeconds": 0}
 """Kubernetes's defaults for the probe fields where a higher value makes the probe more lenient."""
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-BASELINE_CAPABILITIES = frozenset(
-    {"AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"}
-    | {"SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"}
-)
-"""The capabilities that the `baseline` Pod Security Standard lets a container add."""
 
 
 class RiskClass(StrEnum):
@@ -75,25 +70,6 @@ def weakened_placement(before: Json, after: Json) -> list[str]:
     ]
 
 
-def privileges_of(workload: Json) -> set[str]:
-    """The access that a workload's pods have to their node, in words."""
-    spec = _spec(workload)
-    found = {field for field in ("hostIPC", "hostNetwork", "hostPID") if spec.get(field)}
-    found |= {f"the host's {path}" for v in spec.get("volumes", []) if (path := dig(v, "hostPath", "path"))}
-    for container in containers_of(spec):
-        context = _security_context(spec, container)
-        if context.get("privileged") or dig(context, "windowsOptions", "hostProcess"):
-            found.add(f"privileged mode in container {container['name']}")
-        found |= {f"the capability {name}" for name in _capabilities(container, "add") - BASELINE_CAPABILITIES}
-        found |= {f"the host's port {p['hostPort']}" for p in container.get("ports", []) if p.get("hostPort")}
-    return found
-
-
-def secrets_of(workload: Json) -> set[str]:
-    """The names of the Secrets that a workload's pods are given."""
-    return set(_secret_names(_spec(workload)))
-
-
 def _spec(workload: Json) -> Json:
     spec: Json = dig(workload, "spec", "template", "spec", default={})
     return spec
@@ -126,7 +102,7 @@ def _security_context(spec: Json, container: Json) -> Json:
 
 def _capabilities(container: Json, verb: str) -> set[str]:
     listed = dig(container, "securityContext", "capabilities", verb, default=[])
-    return {name.upper().removeprefix("CAP_") for name in listed}
+    return set(map(capability_name, listed))
 
 
 def _protections(spec: Json, container: Json) -> set[str]:
@@ -169,15 +145,3 @@ def _placement_rules(spec: Json) -> set[str]:
 
 def _tolerated(spec: Json) -> set[str]:
     return {f"the taint {each['key']}" if each.get("key") else "any taint" for each in spec.get("tolerations", [])}
-
-
-def _secret_names(node: Any, parent: str = "") -> Iterator[str]:
-    if isinstance(node, list):
-        for item in node:
-            yield from _secret_names(item, parent)
-    elif isinstance(node, dict):
-        # secret, secretRef, secretKeyRef, imagePullSecrets and the storage drivers' nodePublishSecretRef
-        if name := node.get("secretName") or ("secret" in parent.lower() and node.get("name")):
-            yield str(name)
-        for key, value in node.items():
-            yield from _secret_names(value, key)

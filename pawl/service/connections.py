@@ -24,7 +24,8 @@ from pawl.transaction.writer import Writer
 
 def clients_for(context: str | None) -> tuple[KubeReader, Writer]:
     credentials = load_credentials(context)
-    return KubeReader(credentials), Writer(credentials)
+    kube = KubeReader(credentials)
+    return kube, Writer(credentials, kube.discovery)
 
 
 @contextmanager

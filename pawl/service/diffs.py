@@ -15,7 +15,7 @@ class DiffLine(NamedTuple):
 
 
 def heading_of(write: WriteView) -> str:
-    return f"{write.verb} {write.target.kind.lower()}/{write.target.name}"
+    return f"{write.verb} {write.target}"
 
 
 def lines_of(write: WriteView, backwards: bool = False) -> Iterator[DiffLine]:

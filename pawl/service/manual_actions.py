@@ -1,14 +1,23 @@
 """Lists the actions, with where this deployment may write, and parses one that a person typed."""
 
 import json
+import re
+from collections.abc import Callable
+from typing import Any
 
 from pawl.actions.registry import action_for, registry
 from pawl.domain.errors import RefusedError, UsageError
+from pawl.domain.field_paths import holds_text, parse_path
 from pawl.domain.objects import Json, Ref, Value
 from pawl.domain.plans import ActionCall, Plan
 from pawl.domain.redaction import MASK, redact
 from pawl.service.options import Options
+from pawl.tools.kube.client import KubeReader
+from pawl.tools.kube.connection import load_credentials
+from pawl.tools.kube.discovery import ApiResource
 from pawl.tools.kube.resources import checked_name, is_namespaced, kind_named
+
+FindKind = Callable[[str], ApiResource]
 
 
 class ActionView(Value):
@@ -50,34 +59,73 @@ def list_actions(options: Options) -> CatalogView:
     return CatalogView(actions=actions, writes_allowed=writes.enabled, writable_namespaces=writes.namespaces)
 
 
-def parse_ref(target: str, namespace: str) -> Ref:
-    """Parses KIND/NAME."""
+def kinds_of_context(context: str | None) -> FindKind:
+    """Looks kinds up in the cluster of a kubeconfig's context, which it connects to only when it is called."""
+    return lambda word: KubeReader(load_credentials(context)).discovery.resource(word)
+
+
+def parse_ref(target: str, namespace: str, find_kind: FindKind | None = None) -> Ref:
+    """Parses KIND/NAME. `find_kind` asks the cluster, and is called only for a kind that Pawl does not know itself."""
     word, slash, name = target.partition("/")
     if not slash:
         raise UsageError(f"give the target as KIND/NAME, such as deployment/web, not {target[:80]!r}")
-    kind = kind_named(word)
-    return Ref(kind=kind, namespace=namespace if is_namespaced(kind) else "", name=checked_name(name))
+    try:
+        kind = kind_named(word)
+        namespaced = is_namespaced(kind)
+    except UsageError:
+        if find_kind is None:
+            raise
+        resource = find_kind(word)
+        kind, namespaced = resource.group_kind, resource.namespaced
+    checked_name(name.replace(":", "-") if "Role" in kind else name)  # Only RBAC's names may hold a colon.
+    return Ref.to(kind, namespace if namespaced else "", name)
 
 
-def manual_plan(action: str, target: str, namespace: str, params: Json) -> Plan:
+def manual_plan(action: str, target: str, namespace: str, params: Json, find_kind: FindKind | None = None) -> Plan:
     """A plan of one action, with a summary that holds no credential."""
     if MASK in json.dumps(params):
         raise RefusedError(f"a value holds {MASK}, and would overwrite a credential: change only the part at fault")
-    ref = parse_ref(target, namespace)
-    call = action_for(ActionCall(action=action, target=ref, params=params)).on(ref)
+    ref = parse_ref(target, namespace, find_kind)
+    call = action_for(ActionCall(action=action, target=ref, params=_with_edits(action, params))).on(ref)
     # Only the cluster can say whether a ConfigMap's value is a credential, so it is left to the diff.
-    left_out = ("value", "old", "new") if ref.kind == "ConfigMap" else ()
-    settings = "".join(f" {key}={value}" for key, value in redact(call.params).items() if key not in left_out)
-    return Plan(calls=[call], summary=f"{action} {ref}{settings}"[:200])
+    left_out = ("edits", "manifest", *(("value", "old", "new") if ref.kind == "ConfigMap" else ()))
+    settings = [f"{key}={value}" for key, value in redact(call.params).items() if key not in left_out]
+    fields = dict.fromkeys(edit["path"] for edit in call.params.get("edits", []))
+    return Plan(calls=[call], summary=" ".join([action, str(ref), *fields, *settings])[:200])
+
+
+def _with_edits(action: str, params: Json) -> Json:
+    """Turns each PATH=VALUE into an edit, for an action that takes edits."""
+    fields = registry()[action].model_fields if action in registry() else {}
+    paths = [key for key in params if key not in fields]
+    if "edits" not in fields or not paths:
+        return params
+    if "edits" in params:
+        raise UsageError("give either edits= or PATH=VALUE, and not both")
+    edits = [{"path": path, "value": _typed(path, params[path])} for path in paths]
+    return {key: value for key, value in params.items() if key in fields} | {"edits": edits}
+
+
+def _typed(path: str, value: Any) -> Any:
+    """A typed value is JSON if it can be read as that, unless the field takes only text. `null` always removes."""
+    if not isinstance(value, str) or (holds_text(parse_path(path)) and value != "null"):
+        return value
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError) as error:
+        if value.startswith(("{", "[")):
+            raise UsageError(f"the value of {path[:200]} is not valid JSON: to give text, quote it") from error
+        return value
 
 
 def parse_parameters(settings: list[str]) -> dict[str, str]:
-    """Parses KEY=VALUE arguments."""
+    """Parses KEY=VALUE arguments. A key may be a field path, with `=` between its brackets."""
     parameters: dict[str, str] = {}
     for setting in settings:
-        key, equals, value = setting.partition("=")
-        if not equals:
+        found = re.fullmatch(r"((?:\[[^\]]*+\]|[^=\[])*+)=(.*)", setting, re.DOTALL)
+        if found is None:
             raise UsageError(f"a parameter is KEY=VALUE, not {setting[:80]!r}")
+        key, value = found.groups()
         if key in parameters:
             raise UsageError(f"the parameter {key} is given twice")
         parameters[key] = value

@@ -6,7 +6,7 @@ reverted, edited by someone else, or replaced by a later write of Pawl's.
 
 from dataclasses import dataclass, field
 
-from pawl.domain.diff import Change, apply, diff, read
+from pawl.domain.diff import Change, apply, full_diff, read
 from pawl.domain.errors import RefusedError
 from pawl.domain.objects import Json, Ref, annotations_of
 from pawl.domain.plans import DryRun, Write
@@ -52,7 +52,11 @@ def drift_of(kube: KubeReader, preview: DryRun) -> str | None:
 
 
 UNKNOWN_WRITER = "another writer"
-SERVER_ASSIGNED_FIELDS = ("spec.clusterIP", "spec.ipFamilies")
+SERVER_ASSIGNED_FIELDS = (
+    *("spec.clusterIP", "spec.clusterIPs", "spec.ipFamilies", "spec.ports[].nodePort", "spec.healthCheckNodePort"),
+    *("metadata", "status", "spec.replicas", "secrets"),
+)
+"""What the API server and controllers fill in on a new object, differently each time."""
 
 
 @dataclass(frozen=True)
@@ -92,10 +96,12 @@ def describe_interference(entry: JournalEntry, state: EntryState, note: str) -> 
 
 
 def _of_created(entry: JournalEntry, live: Json | None) -> WriteStatus:
+    if entry.write.no_inverse:
+        return WriteStatus()  # A Job or a claim goes its own way from the start.
     if live is None:
         return WriteStatus([], EntryState.REVERTED, UNKNOWN_WRITER)
-    # The server gives a Service its addresses.
-    edits = [change for change in diff(entry.write.body, live) if not change.field.startswith(SERVER_ASSIGNED_FIELDS)]
+    made = entry.write.defaulted or entry.write.body
+    edits = [change for change in full_diff(made, live) if not change.lies_within(SERVER_ASSIGNED_FIELDS)]
     if edits or not was_created_by(entry, live):
         return WriteStatus([], EntryState.CONFLICT, f"{UNKNOWN_WRITER} changed {entry.write.target}")
     return WriteStatus()
@@ -162,7 +168,7 @@ def reverted_commits(ctx: ClusterContext, view: ClusterState) -> dict[str, list[
         write = entry.write
         fields = {(write.target, change.path) for change in write.changes} or {(write.target, ())}
         checkable = write.verb in ("patch", "create") and not write.refresh and not write.no_inverse
-        if checkable and not fields & covered and write.target.kind not in view.forbidden:
+        if checkable and not fields & covered and write.target.group_kind not in view.forbidden:
             status = write_status_of(entry, view.objects.get(write.target) or ctx.kube.get(write.target))
             if status.interference is EntryState.REVERTED and status.note not in (FORWARD, BACKWARD):
                 found.setdefault(entry.transaction, []).append((entry, status.note))

@@ -1,15 +1,19 @@
 """Turns a plan into the exact writes it would make, checked and tried as a server-side dry run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from pawl.actions.action import ActionContext
 from pawl.actions.conflicts import check_not_managed
+from pawl.actions.forbidden import BINDINGS, role_bound_by
 from pawl.actions.registry import action_for
 from pawl.actions.risk_table import risk_of
-from pawl.domain.diff import apply, diff
-from pawl.domain.errors import ClusterError, RefusedError
-from pawl.domain.objects import Json, Ref
+from pawl.domain.diff import Change, apply, full_diff
+from pawl.domain.errors import ClusterError, RefusedError, UsageError
+from pawl.domain.objects import Json, Ref, dicts_in
 from pawl.domain.plans import DryRun, Plan, RefusedPlanError, Step, Write
+from pawl.domain.redaction import redact_text
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.managed_by import controllers_of_fields, is_controller, notice_on, owner_claim_on
@@ -39,8 +43,11 @@ def dry_run_plan(ctx: ClusterContext, evidence: Evidence, plan: Plan, by_person:
             action_for(call)
         live = evidence.view.including(filter(None, (_live(ctx, evidence.view, call.target) for call in plan.calls)))
         evidence = replace(evidence, view=live)
-        draft = DryRun(plan=plan, steps=with_risks(evidence, _draft(ctx, evidence, plan)))
-        warnings, watch_for = _check(ctx, evidence, draft, by_person)
+        with _refusing_wrong_shapes(plan):
+            steps = _draft(ctx, evidence, plan)
+            evidence = replace(evidence, view=live.including(_bound_roles(ctx, live, steps)))
+            draft = DryRun(plan=plan, steps=with_risks(evidence, steps))
+            warnings, watch_for = _check(ctx, evidence, draft, by_person)
         warnings += check_rights(ctx, live.namespace, draft)
         try_leases(ctx, live.namespace, draft)
         # An admission webhook may have added to the diff, so it is the server's answer that counts.
@@ -69,6 +76,30 @@ def _live(ctx: ClusterContext, view: ClusterState, target: Ref) -> Json | None:
         if target not in view.objects:
             raise RefusedError(f"Pawl is not allowed to read {target}: {error}") from error
         return view.objects[target]
+
+
+@contextmanager
+def _refusing_wrong_shapes(plan: Plan) -> Iterator[None]:
+    """A parameter can put any JSON in any field, and Pawl reads the result before the API server has validated it."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        if not any(call.params for call in plan.calls):
+            raise
+        raise UsageError(
+            f"the change leaves {', '.join(dict.fromkeys(plan.targets))} without a required field, or with a value "
+            f"of the wrong type ({type(error).__name__}: {redact_text(str(error))[:100]})"
+        ) from error
+
+
+def _bound_roles(ctx: ClusterContext, view: ClusterState, steps: list[Step]) -> Iterator[Json]:
+    """The roles of the bindings that the steps write. A binding's risk lies in its role."""
+    for write in (write for step in steps for write in step.writes):
+        view = _after(view, [write])
+        if write.target.group_kind in BINDINGS and (
+            role := _live(ctx, view, role_bound_by(view.objects[write.target]))
+        ):
+            yield role
 
 
 def _draft(ctx: ClusterContext, evidence: Evidence, plan: Plan) -> list[Step]:
@@ -106,7 +137,9 @@ def _check(ctx: ClusterContext, evidence: Evidence, draft: DryRun, by_person: bo
             before, view = write.body or view.objects[write.target], _after(view, [write])
             check_code(evidence, view.objects[write.target], by_person)
             check_not_managed(view, before, write)
-            warnings += _respect_owners(ctx, view, before, write, by_person)
+            # A rerun is owned by the CronJob that it was asked of, so it is that one's owners who count.
+            owned = view.objects[step.call.target] if write.verb == "create" else before
+            warnings += _respect_owners(ctx, view, owned, write, by_person)
             if controllers := controllers_of_fields(before, write.changes):
                 watch_for = ctx.config.timing.controller_hold
                 warnings.append(
@@ -121,7 +154,7 @@ def _check(ctx: ClusterContext, evidence: Evidence, draft: DryRun, by_person: bo
 def _respect_owners(ctx: ClusterContext, view: ClusterState, obj: Json, write: Write, by_person: bool) -> list[str]:
     """Refuses a write that another owner would revert or has asked not to have, and otherwise returns warnings."""
     paths = {change.path for change in write.changes}
-    edits = write.verb in ("patch", "create")
+    edits = write.verb in ("patch", "create") and Ref.of(obj) == write.target
     # Whoever owns a workload's autoscaler, as KEDA does, owns its replicas.
     owned = [obj, view.autoscaler_of(obj) if ("spec", "replicas") in paths else None] if edits else []
     claims = [claim for each in filter(None, owned) if (claim := owner_claim_on(ctx.kube, each))]
@@ -149,8 +182,9 @@ def _try_on_server(ctx: ClusterContext, live: ClusterState, steps: list[Step]) -
 
     def attempt(write: Write) -> Write:
         if write.verb == "create":
-            ctx.writer.try_create(write.body)
-            return write
+            stored = ctx.writer.try_create(write.body)
+            content = {key: value for key, value in stored.items() if key != "status"}
+            return write.model_copy(update={"defaulted": content | {"metadata": write.body["metadata"]}})
         if write.jobs:
             try_jobs(ctx, write.target, write.jobs)
             return write
@@ -162,7 +196,7 @@ def _try_on_server(ctx: ClusterContext, live: ClusterState, steps: list[Step]) -
             return write
         before = tried.get(write.target, original)
         tried[write.target] = ctx.writer.try_patch(original, apply(before, write.changes))
-        return write.model_copy(update={"changes": diff(before, tried[write.target])})
+        return write.model_copy(update={"changes": _as_stored(write, full_diff(before, tried[write.target]))})
 
     try:
         return [_without_empty_patches(s.model_copy(update={"writes": list(map(attempt, s.writes))})) for s in steps]
@@ -170,6 +204,22 @@ def _try_on_server(ctx: ClusterContext, live: ClusterState, steps: list[Step]) -
         if error.may_have_landed or error.status == 401:
             raise
         raise RefusedError(f"the dry run failed: {error}") from error
+
+
+def _as_stored(write: Write, stored: list[Change]) -> list[Change]:
+    """The dry run's changes, without those that the real write would not repeat.
+
+    Controllers keep editing status and annotations, and a dry run only pretends to allocate addresses and ports.
+    """
+    asked = {change.path: change.new for change in write.changes}
+    if write.target.group_kind == "Service":
+        ports = [each for change in stored for each in dicts_in({change.path[-1]: change.new}) if "nodePort" in each]
+        given = [each for change in write.changes for each in dicts_in({change.path[-1]: change.new})]
+        if {port["nodePort"] for port in ports} - {None, *(each.get("nodePort") for each in given)}:
+            raise RefusedError(f"the API server would pick a node port for {write.target}: give `nodePort` as well")
+    unrepeatable = ("metadata", "status", "spec.clusterIP", "spec.clusterIPs", "spec.healthCheckNodePort")
+    released = [change for change in stored if change.path[0] == "spec" and change.new is None]
+    return [c for c in stored if c.path in asked or c in released or not c.lies_within(unrepeatable)]
 
 
 def _try_evict(ctx: ClusterContext, write: Write, pod: Json) -> None:

@@ -11,6 +11,8 @@ from pawl.domain.errors import ClusterError, RefusedError
 from pawl.domain.objects import Ref
 from pawl.domain.plans import DryRun, Write
 from pawl.tools.kube.access_review import Permission
+from pawl.tools.kube.discovery import DiscoveryClient
+from pawl.tools.kube.resources import RESOURCES
 from pawl.transaction.context import ClusterContext, with_retries
 from pawl.transaction.lease import leases_of, scope_for
 
@@ -38,15 +40,16 @@ def lease_rights(name: str) -> list[Permission]:
     ]
 
 
-def needs_of(change: DryRun, leases: list[Ref]) -> list[Need]:
+def needs_of(change: DryRun, leases: list[Ref], discovery: DiscoveryClient) -> list[Need]:
     """Every right that a transaction would use for the change, while it holds these Leases."""
     locking = [Need(TO_LOCK, right, lease.namespace) for lease in leases for right in lease_rights(lease.name)]
-    return list(dict.fromkeys([*(need for write in change.writes for need in _needs_of_write(write)), *locking]))
+    writing = [need for write in change.writes for need in _needs_of_write(write, discovery)]
+    return list(dict.fromkeys([*writing, *locking]))
 
 
 def check_rights(ctx: ClusterContext, namespace: str, change: DryRun) -> list[str]:
     """Refuses a change that takes a right which Pawl lacks, and names them all. Returns what could not be checked."""
-    needs = needs_of(change, leases_of(ctx, namespace, scope_for(ctx, namespace, change)))
+    needs = needs_of(change, leases_of(ctx, namespace, scope_for(ctx, namespace, change)), ctx.kube.discovery)
     questions = [(need.right, need.namespace) for need in needs]
     try:
         answers = with_retries(ctx, lambda: ctx.writer.access.allows_each(questions))
@@ -75,19 +78,20 @@ def in_words(needs: list[Need]) -> str:
     )
 
 
-def _needs_of_write(write: Write) -> Iterator[Need]:
+def _needs_of_write(write: Write, discovery: DiscoveryClient) -> Iterator[Need]:
     """The write's rights. A patch is undone by a patch, and a Job by a Job, so those undos need no further one."""
     target = write.target
+    served_as = discovery.of_kind(target.group_kind) if target.group_kind not in RESOURCES else None
 
     def need(purpose: str, verb: str, subresource: str = "") -> Need:
         name = "" if verb == "create" and not subresource else target.name
-        return Need(purpose, Permission(verb, target.kind, subresource, name), target.namespace)
+        return Need(purpose, Permission(verb, target.kind, subresource, name, served_as), target.namespace)
 
     yield need(TO_WRITE, "get")
     if write.jobs:
         yield from (Need(TO_WRITE, Permission(verb, "Job"), target.namespace) for verb in ("create", "get"))
     elif write.verb == "create":
-        yield from (need(TO_WRITE, "create"), need(TO_UNDO, "delete"))
+        yield from (need(TO_WRITE, "create"), *([] if write.no_inverse else [need(TO_UNDO, "delete")]))
     elif write.verb == "evict":
         # The patch fences an eviction whose answer was lost.
         yield from (need(TO_WRITE, "create", "eviction"), need(TO_WRITE, "patch"))

@@ -174,7 +174,7 @@ def _restore(executor: Executor, entry_id: str) -> tuple[EntryState, str]:
     if live and (status.ours or not status.interference):
         executor.mark(entry, EntryState.UNDOING)
         if entry.write.verb == "create":
-            ctx.writer.delete(live, BACKWARD, executor.transaction)
+            _delete(executor, live)
         else:
             status = _patch_back(executor, live, status)
     elif status.interference is EntryState.REVERTED and entry.state is EntryState.UNDOING:
@@ -184,6 +184,15 @@ def _restore(executor: Executor, entry_id: str) -> tuple[EntryState, str]:
     if lost := [name for name in entry.write.endangered if _is_gone(executor, entry, name)]:
         return EntryState.NO_INVERSE, f"the spec of {entry.write.target} is restored, but not its pod {lost[0]}"
     return EntryState.UNDONE, ""
+
+
+def _delete(executor: Executor, live: Json) -> None:
+    """Deletes what the transaction created. While a finalizer holds it, this raises a conflict, which is retried."""
+    if "deletionTimestamp" not in live["metadata"]:
+        executor.ctx.writer.delete(live, BACKWARD, executor.transaction)
+    left = executor.ctx.kube.get(Ref.of(live))
+    if left and left["metadata"]["uid"] == live["metadata"]["uid"]:
+        raise ClusterError(f"it is held by the finalizers {', '.join(left['metadata'].get('finalizers', []))}", 409)
 
 
 def _patch_back(executor: Executor, live: Json, status: WriteStatus) -> WriteStatus:

@@ -12,13 +12,14 @@ from kubernetes.utils import parse_quantity
 
 from pawl.actions.action import BaseAction
 from pawl.actions.rollouts import further_pods_down
+from pawl.actions.steps import ROLLOUT_FIELDS
 from pawl.config import Writes
 from pawl.domain.errors import ClusterError, RefusedError
 from pawl.domain.objects import (
     WORKLOAD_KINDS,
     Json,
     Ref,
-    containers_of,
+    dicts_in,
     dig,
     labels_of,
     name_of,
@@ -27,6 +28,7 @@ from pawl.domain.objects import (
     selects,
 )
 from pawl.domain.plans import DryRun, Step, Write
+from pawl.domain.privileges import content_of
 from pawl.domain.risk import RiskClass
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.container_settings import commands_readdressed
@@ -42,8 +44,10 @@ def check_target(policy: Writes, namespace: str, target: Ref) -> None:
     """Refuses a target outside the namespaces and cluster-scoped kinds that the configuration allows."""
     if target.namespace not in ("", namespace):
         raise RefusedError(f"{target} is outside the namespace {namespace}")
-    allowed = policy.cluster_objects is True or target.kind in (policy.cluster_objects or [])
-    if not target.namespace and not allowed:
+    if target.group_kind == "Namespace" and target.name != namespace:
+        raise RefusedError(f"{target} is not the namespace {namespace}")
+    kinds = ["Node", "PersistentVolume"] if policy.cluster_objects is True else policy.cluster_objects or []
+    if not target.namespace and target.group_kind not in kinds:
         raise RefusedError(f"{target} belongs to the whole cluster, and writes.cluster_objects does not allow it")
     if policy.namespaces is not None and namespace not in policy.namespaces:
         raise RefusedError(f"the namespace {namespace} is not in writes.namespaces")
@@ -59,44 +63,50 @@ def check_not_forbidden(change: DryRun) -> None:
 def check_write(action: BaseAction, write: Write) -> None:
     """Refuses a write to a field that its action does not declare."""
     for change in write.changes:
-        if not change.lies_within(action.paths):
+        if action.paths is not None and not change.lies_within(action.paths):
             raise RefusedError(f"{action.action} may not change {change.field}")
 
 
 def check_code(evidence: Evidence, after: Json, by_person: bool) -> None:
     """Refuses a command that the namespace has never run, and an unknown image unless a person asked for it."""
-    if after["kind"] not in WORKLOAD_KINDS:
+    before = evidence.view.objects.get(Ref.of(after), {})
+    own = _containers(before)
+    if not (changed := [container for container in _containers(after) if container not in own]):
         return
-    known = [container for template in _templates(evidence) for container in _containers(template)]
+    known = [container for obj in (before, *_versions_with_code(evidence)) for container in _containers(obj)]
     commands = [command for container in known for command in _commands(container)]
-    if before := evidence.view.objects.get(Ref.of(after)):
-        own = _containers(before["spec"]["template"])
+    if before and Ref.of(before).group_kind in WORKLOAD_KINDS:
         commands += [list(each) for container in own for each in commands_readdressed(evidence.view, before, container)]
-    for container in _containers(after["spec"]["template"]):
-        if not by_person and container["image"] not in [other.get("image") for other in known]:
+    for container in changed:
+        if not by_person and "image" in container and container["image"] not in [each.get("image") for each in known]:
             raise RefusedError(f"the image {container['image']} appears nowhere in the namespace or its history")
         if any(command not in commands for command in _commands(container)):
-            raise RefusedError(f"container {container['name']} would run a command that the namespace has never run")
+            which = f"container {container['name']}" if "name" in container else Ref.of(after)
+            raise RefusedError(f"{which} would run a command that the namespace has never run")
 
 
-def _templates(evidence: Evidence) -> Iterator[Json]:
-    for workload in evidence.view.workloads:
-        yield workload["spec"]["template"]
-        yield from (revision.template for revision in revisions_of(evidence.view, workload))
-        yield from (
-            dig(earlier_version.obj, "spec", "template", default={})
-            for earlier_version in earlier_versions_of(workload, evidence.history)
-        )
+def _versions_with_code(evidence: Evidence) -> Iterator[Json]:
+    """Every known version of what runs pods here. A runbook's command is for its own Job alone."""
+    view = evidence.view
+    yield from evidence.history.good_objects
+    for obj in (obj for obj in (*view.workloads, *view.pod_owners) if "pawl/runbook" not in labels_of(obj)):
+        yield obj
+        yield from (earlier.obj for earlier in earlier_versions_of(obj, evidence.history))
+    yield from (revision.template for workload in view.workloads for revision in revisions_of(view, workload))
 
 
-def _containers(template: Json) -> list[Json]:
-    return containers_of(dig(template, "spec", default={}))
+def _containers(obj: Json) -> list[Json]:
+    """The containers in an object of any kind, and whatever else in it names an image or a command."""
+    fields = {"image", "command", "args", "lifecycle", *PROBES}
+    nodes = list(dicts_in(content_of(obj)))
+    hooks = [node.get("exec") for node in nodes]
+    return [node for node in nodes if fields & set(node) and not any(node is hook for hook in hooks)]
 
 
 def _commands(container: Json) -> list[list[list[str]]]:
     """Every command that a container runs, each with its arguments: two harmless halves can make a harmful whole."""
-    hooks = [*(container.get(probe) for probe in PROBES), *container.get("lifecycle", {}).values()]
-    main = [container.get("command", []), container.get("args", [])]
+    hooks = [*(container.get(probe) for probe in PROBES), *dig(container, "lifecycle", default={}).values()]
+    main = [container.get("command") or [], container.get("args") or []]
     return [
         *([main] if any(main) else []),
         *([command, []] for hook in hooks if (command := dig(hook, "exec", "command"))),
@@ -118,9 +128,10 @@ def check_budgets(view: ClusterState, step: Step) -> list[str]:
 
 def changes_a_template(step: Step) -> bool:
     """Whether the step changes a pod template, itself or through a controller that restarts a ConfigMap's readers."""
-    if step.rollouts and step.call.target.kind == "ConfigMap":
+    if step.rollouts and step.call.target.group_kind == "ConfigMap":
         return True
-    return any(change.path[:2] == ("spec", "template") for write in step.writes for change in write.changes)
+    writes = [write for write in step.writes if write.target.group_kind in WORKLOAD_KINDS]
+    return any(change.lies_within(ROLLOUT_FIELDS) for write in writes for change in write.changes)
 
 
 def pods_taken_down(view: ClusterState, workload: Json, step: Step) -> int:

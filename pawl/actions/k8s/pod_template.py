@@ -1,16 +1,43 @@
-"""Actions that set fields of a pod template: image, command, variables, probes, resources, DNS, scheduling and more."""
+"""The presets of `k8s.patch` for a pod template: image, command, variables, probes, resources, DNS and more."""
 
-from typing import Annotated, Any, Literal
+from abc import abstractmethod
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 from pydantic.alias_generators import to_camel
 
-from pawl.actions.action import Structured, assign
-from pawl.actions.rollouts import POD_SPEC, ContainerAction, TemplateAction, container_paths
+from pawl.actions.action import ActionContext, Structured, assign
+from pawl.actions.rollouts import POD_SPEC, container_paths
+from pawl.actions.steps import PatchAction
 from pawl.domain.errors import UsageError
-from pawl.domain.objects import Json, containers_of
+from pawl.domain.objects import WORKLOAD_KINDS, Json, containers_of, dicts_in
 
 IMAGE_PATTERN = r"^[a-zA-Z0-9][-a-zA-Z0-9_./:@]*$"
+
+
+class TemplateAction(PatchAction):
+    kinds: ClassVar[tuple[str, ...]] = WORKLOAD_KINDS
+
+    @abstractmethod
+    def edit_template(self, template: Json) -> None: ...
+
+    def edit(self, obj: Json, context: ActionContext) -> None:
+        self.edit_template(obj["spec"]["template"])
+
+
+class ContainerAction(TemplateAction):
+    container: str | None = None
+
+    @abstractmethod
+    def edit_container(self, container: Json) -> None: ...
+
+    def edit_template(self, template: Json) -> None:
+        everyone = {container["name"]: container for container in containers_of(template["spec"])}
+        main = template["spec"]["containers"]
+        name = self.container or (main[0]["name"] if len(main) == 1 else None)
+        if name not in everyone:
+            raise UsageError(f"set container= to one of: {', '.join(everyone)}")
+        self.edit_container(everyone[name])
 
 
 class ImageSet(ContainerAction):
@@ -101,7 +128,7 @@ class DnsSet(TemplateAction):
     policy: Literal["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"] | None = None
     config: Structured[Json | None] = None
 
-    def edit(self, template: Json) -> None:
+    def edit_template(self, template: Json) -> None:
         if self.policy:
             template["spec"]["dnsPolicy"] = self.policy
         if "config" in self.model_fields_set:
@@ -117,7 +144,7 @@ class DropPrivileges(TemplateAction):
     action = "k8s.drop_privileges"
     paths = (*(f"{POD_SPEC}.{field}" for field in HOST_NAMESPACES), *container_paths("securityContext", "ports"))
 
-    def edit(self, template: Json) -> None:
+    def edit_template(self, template: Json) -> None:
         assign(template["spec"], dict.fromkeys(HOST_NAMESPACES))
         for container in containers_of(template["spec"]):
             context = container.get("securityContext", {})
@@ -139,7 +166,7 @@ class InjectionSet(TemplateAction):
     service_links: bool | None = None
     account_token: bool | None = None
 
-    def edit(self, template: Json) -> None:
+    def edit_template(self, template: Json) -> None:
         assign(template["spec"], {INJECTION_FIELDS[name]: getattr(self, name) for name in self.model_fields_set})
 
 
@@ -158,7 +185,7 @@ class SchedulingSet(TemplateAction):
     topology_spread_constraints: Structured[list[Json] | None] = None
     scheduler_name: str | None = None
 
-    def edit(self, template: Json) -> None:
+    def edit_template(self, template: Json) -> None:
         assign(template["spec"], {to_camel(field): getattr(self, field) or None for field in self.model_fields_set})
 
 
@@ -179,17 +206,11 @@ class SourceSet(TemplateAction):
     old: Name
     new: Name
 
-    def edit(self, template: Json) -> None:
-        if not self._rename(template["spec"]):
-            raise UsageError(f"the pods name no {self.kind} {self.old}")
-
-    def _rename(self, node: Any) -> int:
-        if isinstance(node, list):
-            return sum(map(self._rename, node))
-        if not isinstance(node, dict):
-            return 0
-        named = [(node[key], field) for key, field in SOURCE_FIELDS[self.kind].items() if key in node]
+    def edit_template(self, template: Json) -> None:
+        fields = SOURCE_FIELDS[self.kind].items()
+        named = [(node[key], field) for node in dicts_in(template["spec"]) for key, field in fields if key in node]
         matching = [(reference, field) for reference, field in named if reference.get(field) == self.old]
+        if not matching:
+            raise UsageError(f"the pods name no {self.kind} {self.old}")
         for reference, field in matching:
             reference[field] = self.new
-        return len(matching) + sum(map(self._rename, node.values()))

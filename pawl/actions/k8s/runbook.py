@@ -36,7 +36,7 @@ class Runbook(BaseAction):
         jobs = RunbookJobs(forward=self._job(runbook, runbook.forward), inverse=self._job(runbook, runbook.inverse))
         write = Write(verb="run", target=target, uid=workload["metadata"]["uid"], jobs=jobs)
         # Repairing a pod may let a stuck rollout continue, and its dip in ready pods must not count as harm.
-        return self.step_without_rollout(context, target, write, runbook.takes_effect_in).model_copy(
+        return context.step_without_rollout(self.on(target), write, runbook.takes_effect_in).model_copy(
             update={"rollouts": [target]}
         )
 

@@ -4,24 +4,18 @@ from copy import deepcopy
 
 from pydantic import Field
 
-from pawl.actions.action import ActionContext, BaseAction, Structured, patch
-from pawl.actions.rollouts import (
-    RESTART_PATH,
-    check_replacement_can_start,
-    mark_irreplaceable_pods,
-    mark_irreversible,
-    restarted,
-    rollout,
-)
+from pawl.actions.action import ActionContext, BaseAction, Structured
+from pawl.actions.rollouts import RESTART_PATH, check_replacement_can_start, mark_irreversible, restarted, rollout
+from pawl.actions.steps import PatchAction, scaling
 from pawl.domain.errors import RefusedError, UsageError
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref
 from pawl.domain.plans import BlastRadius, Step, Write
 from pawl.evidence.changes import changes_between, earlier_templates, restored
 from pawl.evidence.pods import is_serving
-from pawl.evidence.workloads import clean_template, revisions_of, wanted_replicas
+from pawl.evidence.workloads import clean_template, revisions_of
 
 
-class RolloutUndo(BaseAction):
+class RolloutUndo(PatchAction):
     """Return to the pod template of an earlier revision, given by number or name. By default, the one before."""
 
     action = "k8s.rollout_undo"
@@ -30,18 +24,17 @@ class RolloutUndo(BaseAction):
 
     revision: int | str | None = None
 
-    def step(self, context: ActionContext, target: Ref) -> Step:
-        workload = context.get(target)
-        present = clean_template(workload["spec"]["template"])
+    def edit(self, workload: Json, context: ActionContext) -> None:
+        target, present = Ref.of(workload), clean_template(workload["spec"]["template"])
         earlier = [revision for revision in revisions_of(context.view, workload) if revision.template != present]
         chosen = [r for r in earlier if self.revision is None or str(self.revision) in (str(r.number), r.name)]
         if not chosen:
             known = ", ".join(str(revision.number) for revision in earlier) or "none"
             raise UsageError(f"{target} has no such earlier revision (it has: {known})")
-        return rollout(context, self.on(target), workload, chosen[0].template)
+        workload["spec"]["template"] = deepcopy(chosen[0].template)
 
 
-class TemplateRestore(BaseAction):
+class TemplateRestore(PatchAction):
     """Return some fields of a pod template to their values in a revision, the `snapshot` or the `manifest`."""
 
     action = "k8s.template_restore"
@@ -51,8 +44,8 @@ class TemplateRestore(BaseAction):
     source: str
     fields: Structured[list[str]] = Field(min_length=1)
 
-    def step(self, context: ActionContext, target: Ref) -> Step:
-        workload = context.get(target)
+    def edit(self, workload: Json, context: ActionContext) -> None:
+        target = Ref.of(workload)
         earlier = {each.key: each.template for each in earlier_templates(context.evidence, workload)}
         if self.source not in earlier:
             raise UsageError(f"set source= to one of the records of {target}: {', '.join(earlier) or 'it has none'}")
@@ -62,10 +55,7 @@ class TemplateRestore(BaseAction):
             raise UsageError(
                 f"{unknown[0][:200]} of {target} does not differ from {self.source} (these do: {differing})"
             )
-        template = restored(workload, earlier[self.source], self.fields)
-        if any(field.endswith(".serviceAccountName") for field in self.fields):
-            template["spec"].pop("serviceAccount", None)  # Its old alias would bring the name back.
-        return rollout(context, self.on(target), workload, template)
+        workload["spec"]["template"] = restored(workload, earlier[self.source], self.fields)
 
 
 class Restart(BaseAction):
@@ -83,10 +73,6 @@ class Restart(BaseAction):
         return step.model_copy(update={"writes": writes})
 
 
-AUTOSCALER_PERIOD = 20
-"""Seconds for an autoscaler to act on its new bounds."""
-
-
 class Scale(BaseAction):
     """Set the number of replicas, or the bounds of the autoscaler that owns it."""
 
@@ -97,53 +83,7 @@ class Scale(BaseAction):
     replicas: int = Field(ge=0, le=1000)
 
     def step(self, context: ActionContext, target: Ref) -> Step:
-        workload, view = context.get(target), context.view
-        present = wanted_replicas(workload)
-        deletes_claims = dig(workload, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete"
-        if deletes_claims and self.replicas < present:
-            raise RefusedError(f"{target} deletes its pods' volumes when it is scaled down")
-        serving = [pod for pod in view.pods_of(workload) if is_serving(pod, view.taken_at)]
-        # An autoscaler does nothing while its target is at zero, and cannot take it there.
-        autoscaler = view.autoscaler_of(workload)
-        direct = not (autoscaler and present and self.replicas)
-        writes = [self._bounds(autoscaler, present)] if autoscaler and self.replicas else []
-        if direct:
-            writes.append(patch(workload, {**workload, "spec": {**workload["spec"], "replicas": self.replicas}}))
-        writes = [
-            mark_irreplaceable_pods(view, workload, write, serving if self.replicas < present else [])
-            for write in writes
-        ]
-        if deletes_claims and workload["spec"].get("volumeClaimTemplates"):
-            writes = [
-                mark_irreversible(write, "scaling down again would delete the new pods' volumes") for write in writes
-            ]
-        propagation = 0 if direct else AUTOSCALER_PERIOD
-        adds_claims = self.replicas > present and workload["spec"].get("volumeClaimTemplates") and not deletes_claims
-        left_by_an_undo = {
-            f"an undo restores the autoscaler's bounds, and leaves the count of {target} to it": not direct,
-            f"an undo keeps the volume claims of the new pods of {target}, with what they have written": adds_claims,
-        }
-        return Step(
-            call=self.on(target),
-            writes=writes,
-            blast_radius=BlastRadius(
-                down_at_once=max(0, len(serving) - self.replicas),
-                pods_added=max(0, self.replicas - present),
-                callers=context.callers_of(target),
-                last_replica=bool(serving) and not self.replicas,
-            ),
-            rollouts=[target],
-            propagation=propagation,
-            lands_in=propagation + context.rollout_time(workload),
-            warnings=[warning for warning, applies in left_by_an_undo.items() if applies],
-        )
-
-    def _bounds(self, autoscaler: Json, present: int) -> Write:
-        after = deepcopy(autoscaler)
-        low, high = after["spec"].get("minReplicas", 1), after["spec"]["maxReplicas"]
-        after["spec"]["minReplicas"] = self.replicas if 0 < present < self.replicas else min(low, self.replicas)
-        after["spec"]["maxReplicas"] = self.replicas if self.replicas < present else max(high, self.replicas)
-        return patch(autoscaler, after)
+        return scaling(context, self.on(target), context.get(target), self.replicas)
 
 
 class Evict(BaseAction):

@@ -8,7 +8,7 @@ from pawl.agents.analysers.changes import about, earlier_values, lately_changed,
 from pawl.agents.context import DiagnosisContext, cause
 from pawl.domain.objects import Json, Ref, epoch_seconds
 from pawl.domain.plans import Cause
-from pawl.domain.risk import secrets_of
+from pawl.domain.privileges import secrets_of
 from pawl.evidence.changes import digests_changed
 from pawl.evidence.container_settings import settings_of
 from pawl.evidence.history import format_time

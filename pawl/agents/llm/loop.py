@@ -14,6 +14,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from pawl.actions.action import ANY_KIND
 from pawl.actions.registry import registry
 from pawl.agents.context import CONVINCING, WELL_FOUNDED, WORTH_TRYING
 from pawl.agents.forks import masked_hint
@@ -126,7 +127,7 @@ def _actions() -> list[str]:
             f"{param}{'' if param in schema.get('required', []) else '?'}{_type_of(shape)}"
             for param, shape in schema["properties"].items()
         ]
-        kinds = "a workload" if "DaemonSet" in action.kinds else " or ".join(action.kinds)
+        kinds = "a workload" if "DaemonSet" in action.kinds else " or ".join(action.kinds).replace(ANY_KIND, "any kind")
         summary = " ".join((action.__doc__ or "").split()) + ("" if action.reversible else " No undo.")
         lines.append(f"- {name}({', '.join(params)}) on {kinds}: {summary}")
     return lines

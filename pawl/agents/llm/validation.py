@@ -14,6 +14,7 @@ from pawl.agents.llm.schema import Citation, Order, Remedy, Suspect
 from pawl.agents.llm.session import ModelSession, mentions_name
 from pawl.domain.conversation import EvidenceItem, EvidenceKind
 from pawl.domain.errors import PawlError, RefusedError, UsageError
+from pawl.domain.field_paths import holder_of, parse_path
 from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import ActionCall, Cause, Plan
 from pawl.domain.redaction import MASK, printable, redact_text
@@ -92,7 +93,7 @@ def checked_call(session: ModelSession, order: Order) -> ActionCall:
     ref, evidence = _ref(session, order.target), session.context.evidence
     try:
         action = action_for(ActionCall(action=order.action, target=ref, params=order.params))
-        _check_values(session, ref, order.params)
+        _check_values(session, ref, action.on(ref).params)
         if isinstance(action, Runbook) and action.on(ref) not in runbooks.calls_that_apply(session.context):
             raise RefusedError(f"the symptom that the runbook {action.name} is for does not show there")
         # Nodes and volumes are collected only when a symptom points at them.
@@ -114,7 +115,10 @@ def _check_values(session: ModelSession, target: Ref, params: Json) -> None:
         raise RefusedError(f"a value holds {MASK}, and would overwrite a credential: change only the part at fault")
     if printable(text) != text or "\\u00" in text:
         raise RefusedError("a value holds a control character")
-    bare = addresses_in(Setting(target, "", name, str(params.get("value")), target, name))
+    values = {name: params.get("value")} | {
+        holder_of(parse_path(e["path"])): e.get("value") for e in params.get("edits", [])
+    }
+    bare = [a for key, value in values.items() for a in addresses_in(Setting(target, "", key, str(value), target, key))]
     for host in [*map("".join, _HOST.findall(text)), *(address.host for address in bare)]:
         if not session.scope.knows_host(host):
             raise RefusedError(f"the host {host} is no Service here, and stands in no spec past or present")
@@ -129,7 +133,7 @@ def _ref(session: ModelSession, target: str) -> Ref:
             namespaced = is_namespaced(kind)
         except UsageError:
             resource = session.collector.kube.discovery.resource(word)
-            kind, namespaced = resource.kind, resource.namespaced
+            kind, namespaced = resource.group_kind, resource.namespaced
     except UsageError as error:
         raise InvalidAnswerError(f"give the target as KIND/NAME: {error}") from error
-    return Ref(kind=kind, namespace=session.context.view.namespace if namespaced else "", name=name)
+    return Ref.to(kind, session.context.view.namespace if namespaced else "", name)

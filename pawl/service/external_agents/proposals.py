@@ -113,14 +113,14 @@ def dry_run(options: Options, namespace: str, orders: list[Order], outsider: Ext
     with open_cluster_context(options, namespace) as ctx:
         session = _diagnosed_session(ctx, namespace)
         with redacting_errors(session.redactor):
-            change = _admissible(ctx, session, _plan(namespace, orders, outsider), orders)
+            change = _admissible(ctx, session, _plan(ctx, namespace, orders, outsider), orders)
         return DryRunResult(change=DryRunView.of(change)).disclosed([session.redactor])
 
 
 def propose(options: Options, namespace: str, orders: list[Order], outsider: ExternalAgent) -> ProposeResult:
     """Stores the plan as a proposal for a person to approve, or returns the same one if it exists."""
     with open_cluster_context(options, namespace) as ctx:
-        session, plan = _diagnosed_session(ctx, namespace), _plan(namespace, orders, outsider)
+        session, plan = _diagnosed_session(ctx, namespace), _plan(ctx, namespace, orders, outsider)
         with redacting_errors(session.redactor):
             proposal, is_new = _under_way(ctx, namespace, plan), False
             if proposal is None:
@@ -135,9 +135,10 @@ def _diagnosed_session(ctx: ClusterContext, namespace: str) -> ModelSession:
     return ModelSession(None, ctx.collector, analysis.context, analysis.causes)
 
 
-def _plan(namespace: str, orders: list[Order], outsider: ExternalAgent) -> Plan:
+def _plan(ctx: ClusterContext, namespace: str, orders: list[Order], outsider: ExternalAgent) -> Plan:
     """Builds the plan, with a confidence of 0. Pawl writes the summary, so that it says what the actions do."""
-    parts = [manual_plan(order.action, order.target, namespace, dict(order.params)) for order in orders]
+    find_kind = ctx.kube.discovery.resource
+    parts = [manual_plan(order.action, order.target, namespace, dict(order.params), find_kind) for order in orders]
     summary = " ".join(redact_text(", then ".join(part.summary for part in parts)).split())
     return Plan(
         calls=[call for part in parts for call in part.calls],

@@ -63,9 +63,11 @@ def is_namespaced(kind: str) -> bool:
 
 def kind_named(word: str) -> str:
     """The kind that kubectl would take `word` for."""
-    bare = word.lower().partition(".")[0]
-    for kind, (_, plural, _) in RESOURCES.items():
-        if bare in (kind.lower(), plural) or SHORT_NAMES.get(bare) == kind:
+    bare, _, group = word.lower().partition(".")
+    for kind, (api_version, plural, _) in RESOURCES.items():
+        own, _, version = api_version.rpartition("/")
+        is_in_group = own.startswith(group.removeprefix(version).removeprefix("."))
+        if is_in_group and (bare in (kind.lower(), plural) or SHORT_NAMES.get(bare) == kind):
             return kind
     raise UsageError(f"Pawl does not work with the kind {word!r}")
 

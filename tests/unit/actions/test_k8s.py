@@ -190,16 +190,23 @@ def volume(phase="Released", policy="Retain"):
 
 
 PENDING_CLAIM = resource("PersistentVolumeClaim", "data", status={"phase": "Pending"})
+FAILED_JOB = resource(
+    "Job",
+    "load",
+    spec={"template": {"spec": pod_spec()}},
+    status={"conditions": [{"type": "Failed", "status": "True"}]},
+)
 IRREVERSIBLE = {
     "k8s.restart": INDEX,
     "k8s.evict": ref("Pod", "index-r1-0"),
     "k8s.volume_release": ref("PersistentVolume", "disk"),
+    "k8s.job_rerun": ref("Job", "load"),
 }
 
 
 @pytest.mark.parametrize("action", [name for name, action in registry().items() if not action.reversible])
 def test_an_action_without_an_inverse_says_so_and_stays_within_its_paths(action):
-    found = evidence(workload("index"), volume(), PENDING_CLAIM)
+    found = evidence(workload("index"), volume(), PENDING_CLAIM, FAILED_JOB)
     [write] = step(found, action, IRREVERSIBLE[action]).writes
     check_write(registry()[action], write)
     assert (bool(write.no_inverse), write.inverse) == (True, [])

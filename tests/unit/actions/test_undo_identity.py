@@ -163,8 +163,10 @@ CASES = {
     "k8s.template_restore": restorations,
     "k8s.uncordon": lambda _: st.just(([resource("Node", "it", spec={"unschedulable": True})], {})),
 }
-UNDONE_BY_DELETING = {"k8s.expose", "k8s.recreate"}
+UNDONE_BY_DELETING = {"k8s.create", "k8s.expose", "k8s.recreate"}
 UNDONE_BY_A_JOB = {"k8s.runbook"}
+ON_ANY_KIND = {"k8s.patch"}
+"""Its property test is in test_patch.py."""
 
 
 def on_the_server(obj, patch):
@@ -210,6 +212,7 @@ def test_every_reversible_action_is_covered():
         *CASES,
         *UNDONE_BY_DELETING,
         *UNDONE_BY_A_JOB,
+        *ON_ANY_KIND,
     }
 
 

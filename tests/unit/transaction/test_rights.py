@@ -16,7 +16,9 @@ SITE = Ref(kind="Service", namespace="shop", name="site")
 def check(write, answer, **settings):
     """`answer` stands in for the API server's authorizer."""
     access = SimpleNamespace(allows_each=lambda questions: [answer(*question) for question in questions])
-    ctx = SimpleNamespace(config=Config(**settings), writer=SimpleNamespace(access=access))
+    ctx = SimpleNamespace(
+        kube=SimpleNamespace(discovery=None), config=Config(**settings), writer=SimpleNamespace(access=access)
+    )
     call = ActionCall(action="any", target=write.target)
     return check_rights(
         ctx, "shop", DryRun(plan=Plan(calls=[call], summary=""), steps=[Step(call=call, writes=[write])])

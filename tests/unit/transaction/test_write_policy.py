@@ -39,8 +39,9 @@ def refused(why):
     ],
 )
 def test_places(policy, namespace, target_namespace, why):
+    target = Ref(kind="Deployment" if target_namespace else "Node", namespace=target_namespace, name="index")
     with refused(why):
-        check_target(Writes(**policy), namespace, Ref(kind="Deployment", namespace=target_namespace, name="index"))
+        check_target(Writes(**policy), namespace, target)
 
 
 def test_a_list_of_namespaces_whose_entries_are_commented_out_does_not_allow_all(tmp_path):
