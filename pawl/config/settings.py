@@ -310,8 +310,13 @@ class Writes(Section):
     enabled: bool = True
     namespaces: list[Namespace] | None = None
     protected_namespaces: list[str] = ["kube-*", "openshift*", "*-system"]
-    cluster_objects: bool | list[Literal["Node", "PersistentVolume"]] = False
+    cluster_objects: bool | list[Annotated[str, Field(pattern=r"^[A-Z]\w*(\.[-.a-z0-9]+)?$")]] = False
     lease_namespace: Namespace = "default"
+
+    @property
+    def cluster_kinds(self) -> list[str]:
+        """The cluster-wide kinds that may be written. `true` stands for nodes and volumes."""
+        return ["Node", "PersistentVolume"] if self.cluster_objects is True else self.cluster_objects or []
 
     @model_validator(mode="before")
     @classmethod

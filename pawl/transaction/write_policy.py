@@ -46,8 +46,7 @@ def check_target(policy: Writes, namespace: str, target: Ref) -> None:
         raise RefusedError(f"{target} is outside the namespace {namespace}")
     if target.group_kind == "Namespace" and target.name != namespace:
         raise RefusedError(f"{target} is not the namespace {namespace}")
-    kinds = ["Node", "PersistentVolume"] if policy.cluster_objects is True else policy.cluster_objects or []
-    if not target.namespace and target.group_kind not in kinds:
+    if not target.namespace and target.group_kind not in policy.cluster_kinds:
         raise RefusedError(f"{target} belongs to the whole cluster, and writes.cluster_objects does not allow it")
     if policy.namespaces is not None and namespace not in policy.namespaces:
         raise RefusedError(f"the namespace {namespace} is not in writes.namespaces")
