@@ -26,7 +26,9 @@ from pawl.actions.k8s.runbook import Runbook
 from pawl.actions.k8s.services import ServicePortSet, ServiceSelectorSet
 from pawl.actions.k8s.workloads import Evict, Restart, RolloutUndo, Scale, TemplateRestore
 from pawl.config import explain
+from pawl.domain.diff import Change
 from pawl.domain.errors import RefusedError, UsageError
+from pawl.domain.field_paths import parse_path
 from pawl.domain.plans import ActionCall
 
 ACTIONS: tuple[type[BaseAction], ...] = (
@@ -80,3 +82,15 @@ def action_for(call: ActionCall) -> BaseAction:
     except ValidationError as error:
         takes = ", ".join(cls.model_fields) or "no parameters"
         raise UsageError(f"{call.action}: {explain(error)} (it takes {takes})") from error
+
+
+def presets_for(call: ActionCall) -> list[str]:
+    """The named actions whose work a `k8s.patch` or a `k8s.create` would do, wholly or in part."""
+    on_its_kind = [cls for cls in ACTIONS if call.target.group_kind in cls.kinds]
+    if call.action == Create.action:
+        return [cls.action for cls in on_its_kind if cls in (Expose, Recreate)]
+    if call.action != Patch.action:
+        return []
+    fields = [Change(path=parse_path(edit["path"])) for edit in call.params["edits"]]
+    on_its_kind += [Scale] if call.target.group_kind == "HorizontalPodAutoscaler" else []
+    return [cls.action for cls in on_its_kind if any(each.overlaps(cls.paths or ()) for each in fields)]

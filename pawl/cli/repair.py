@@ -98,9 +98,10 @@ def act(
     as_json: AsJson = False,
 ) -> None:
     """Make one change of your own, and keep it only if it helps."""
-    from pawl.service.manual_actions import kinds_of_context, manual_plan, parse_parameters
+    from pawl.service.connections import find_kind
+    from pawl.service.manual_actions import manual_plan, parse_parameters
 
-    plan = manual_plan(action, target, namespace, parse_parameters(settings or []), kinds_of_context(context))
+    plan = manual_plan(action, target, namespace, parse_parameters(settings or []), lambda word: find_kind(context, word))
     approver = approver_for(yes, allow)
 
     from pawl.cli.approval_prompt import prompt_for_approvals

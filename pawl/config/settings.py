@@ -373,9 +373,13 @@ class Autonomy(Section):
     max_pods_replaced: int = Field(default=5, ge=0)
     max_pods_down: int = Field(default=1, ge=0)
 
-    def level_of(self, namespace: str, action: str) -> Level:
+    def rule_for(self, namespace: str, action: str) -> Rule | None:
         matching = (r for r in self.rules if fnmatchcase(namespace, r.namespace) and fnmatchcase(action, r.action))
-        return next((rule.level for rule in matching), self.default)
+        return next(matching, None)
+
+    def level_of(self, namespace: str, action: str) -> Level:
+        rule = self.rule_for(namespace, action)
+        return rule.level if rule else self.default
 
 
 class BreakerLimits(Section):

@@ -38,11 +38,22 @@ class Change(Value):
 
     def lies_within(self, paths: Iterable[str]) -> bool:
         """Whether the change is at or below one of these dotted paths, in which `[]` stands for any list item."""
-        field = "".join("[]" if part.startswith("[") else f".{part}" for part in self.path).lstrip(".")
-        return any(field == path or field.startswith((f"{path}.", f"{path}[")) for path in paths)
+        return any(_is_within(self._pattern, path) for path in paths)
+
+    def overlaps(self, paths: Iterable[str]) -> bool:
+        """Whether the change is at, below or above one of such paths."""
+        return any(_is_within(self._pattern, path) or _is_within(path, self._pattern) for path in paths)
+
+    @property
+    def _pattern(self) -> str:
+        return "".join("[]" if part.startswith("[") else f".{part}" for part in self.path).lstrip(".")
 
     def inverse(self) -> "Change":
         return Change(path=self.path, old=self.new, new=self.old, index=self.index)
+
+
+def _is_within(field: str, path: str) -> bool:
+    return field == path or field.startswith((f"{path}.", f"{path}["))
 
 
 def diff(before: Json, after: Json) -> list[Change]:
@@ -156,7 +167,7 @@ def _child(node: Any, part: str) -> Any:
 
 def _put(node: Any, change: Change, depth: int, is_open: IsOpen) -> None:
     part, rest = change.path[depth], change.path[depth + 1 :]
-    if type(node) is not (list if part.startswith("[") else dict):
+    if not _can_hold(node, part):
         raise LookupError(f"what held {part} has another shape")
     child = _child(node, part)
     if not rest:
@@ -171,6 +182,10 @@ def _put(node: Any, change: Change, depth: int, is_open: IsOpen) -> None:
     _put(child, change, depth + 1, is_open)
     if not child and (is_open(change.path[: depth + 1]) or isinstance(child, list)):
         del node[part]
+
+
+def _can_hold(node: object, part: str) -> bool:
+    return isinstance(node, list if part.startswith("[") else dict)
 
 
 def _set(node: Any, part: str, current: Any, value: Any, index: int | None) -> None:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from pawl.actions.registry import presets_for
 from pawl.config.settings import TRACK_RECORD, Autonomy, Level
-from pawl.domain.plans import DryRun, Plan
+from pawl.domain.plans import ActionCall, DryRun, Plan
 from pawl.domain.risk import RiskClass
 from pawl.domain.stats import brier_score, wilson_interval
 from pawl.ledger.incidents import Incident
@@ -64,8 +65,20 @@ def eligibility_of(ledger: Ledger, rules: Autonomy, scope: AutonomyScope) -> Eli
 
 def only_observed(rules: Autonomy, namespace: str, plan: Plan) -> str | None:
     """The reason not to propose a plan, if the level of one of its actions is `observe`."""
-    observed = [call.action for call in plan.calls if rules.level_of(namespace, call.action) is Level.OBSERVE]
+    levels = [(action, level) for call in plan.calls for action, level in _levels_of(rules, namespace, call).items()]
+    observed = [action for action, level in levels if level is Level.OBSERVE]
     return f"autonomy is `observe` for {observed[0]} in {namespace}, so nothing is proposed" if observed else None
+
+
+def _levels_of(rules: Autonomy, namespace: str, call: ActionCall) -> dict[str, Level]:
+    """The level of the call's action, and that of each preset which it could stand in for, if its rule comes first.
+
+    A rule that holds `k8s.scale` back therefore also holds back a `k8s.patch` of the replicas.
+    """
+    own = rules.rule_for(namespace, call.action)
+    earlier = rules.model_copy(update={"rules": rules.rules[: rules.rules.index(own)] if own else rules.rules})
+    presets = {name: rule.level for name in presets_for(call) if (rule := earlier.rule_for(namespace, name))}
+    return {call.action: rules.level_of(namespace, call.action), **presets}
 
 
 def decide_auto(ledger: Ledger, rules: Autonomy, incident: Incident, run: str, change: DryRun) -> AutoDecision:
@@ -80,6 +93,11 @@ def decide_auto(ledger: Ledger, rules: Autonomy, incident: Incident, run: str, c
     for eligibility in (each for each in eligibilities if each.level is not Level.AUTO):
         why = f"has not earned auto: {eligibility.lacks}" if eligibility.wants_auto else "is not set to auto"
         return AutoDecision(False, f"{eligibility.record.action} {why}")
+    for call in change.plan.calls:
+        for action, level in _levels_of(rules, incident.namespace, call).items():
+            granted = next(each.record.granted_by for each in eligibilities if each.record.action == call.action)
+            if action != call.action and (level is Level.OBSERVE or (level is Level.PROPOSE and not granted)):
+                return AutoDecision(False, f"it does the work of {action}, which is not set to auto")
     if reason := _too_risky(rules, change) or _needs_a_person(ledger, incident, run):
         return AutoDecision(False, reason)
     return AutoDecision(True, "; ".join(map(_entitlement, eligibilities)))

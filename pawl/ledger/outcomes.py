@@ -9,6 +9,7 @@ from pawl.domain.objects import Value
 from pawl.domain.plans import DryRun
 from pawl.domain.redaction import redact_text
 from pawl.domain.reports import TransactionResult
+from pawl.domain.risk import RiskClass
 from pawl.domain.states import State, Verdict
 from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.database import Connection, Database, durable, new_id
@@ -40,6 +41,8 @@ class AttemptEffect(StrEnum):
 
 
 FAILURES = [AttemptEffect.FAILED, AttemptEffect.HARMED, AttemptEffect.LAPSED]
+EVERY_ACTION = "*"
+"""In the table `trust`, the row that says from when a namespace's routine changes count. It never holds a grant."""
 
 
 def begin_attempts(db: Connection, transaction: str, proposal: str, change: DryRun, diagnosis: str | None) -> None:
@@ -47,15 +50,16 @@ def begin_attempts(db: Connection, transaction: str, proposal: str, change: DryR
 
     A fork's attempts count under its root incident, so that breakers and case memory see one incident.
     """
+    risk = change.risk.level if change.risk else RiskClass.ROUTINE
     for call in change.plan.calls:
         db.execute(
             """INSERT INTO attempts
-                   (transaction, action, target, cluster, namespace, drill, incident, episode, earns, diagnosis)
-               SELECT %s, %s, %s, i.cluster, i.namespace, coalesce(i.drill, ''), coalesce(i.root, i.id), p.episode,
+                   (transaction, action, target, risk, cluster, namespace, drill, incident, episode, earns, diagnosis)
+               SELECT %s, %s, %s, %s, i.cluster, i.namespace, coalesce(i.drill, ''), coalesce(i.root, i.id), p.episode,
                       i.drill IS NULL AND NOT i.beside_drill AND NOT r.by_hand AND i.root IS NULL, %s
                FROM proposals p JOIN incidents i ON i.id = p.incident JOIN runs r ON r.id = p.run WHERE p.id = %s
                ON CONFLICT DO NOTHING""",
-            [transaction, call.action, str(call.target), diagnosis, proposal],
+            [transaction, call.action, str(call.target), risk, diagnosis, proposal],
         )
 
 
@@ -94,16 +98,21 @@ def lapse_attempts(db: Connection, incident: str) -> None:
     db.execute("UPDATE resolutions SET held = false WHERE incident = %s", [incident])
 
 
+_START_AFRESH = """INSERT INTO trust VALUES (%s, %s, %s, NULL, clock_timestamp())
+    ON CONFLICT (cluster, namespace, action) DO UPDATE SET granted_by = NULL, counts_from = excluded.counts_from"""
+
+
 def _forfeit_trust(db: Connection, transaction: str) -> None:
-    actions = "SELECT DISTINCT cluster, namespace, action, incident FROM attempts WHERE transaction = %s AND earns"
+    """Takes away each action's grant and record, and for a routine change the record that all actions share."""
+    actions = (
+        "SELECT DISTINCT cluster, namespace, action, risk, incident FROM attempts WHERE transaction = %s AND earns"
+    )
     for row in db.execute(actions, [transaction]).fetchall():
-        db.execute(
-            """INSERT INTO trust VALUES (%(cluster)s, %(namespace)s, %(action)s, NULL, clock_timestamp())
-               ON CONFLICT (cluster, namespace, action)
-               DO UPDATE SET granted_by = NULL, counts_from = excluded.counts_from""",
-            row,
-        )
+        is_shared = row["risk"] == RiskClass.ROUTINE
+        for action in (row["action"], *([EVERY_ACTION] if is_shared else [])):
+            db.execute(_START_AFRESH, [row["cluster"], row["namespace"], action])
         detail = f"{row['action']} did harm in {row['namespace']}, so it needs approval there until it earns auto anew"
+        detail += ", as does every action without a grant" if is_shared else ""
         announce(db, row["incident"], transaction, EventKind.AUTONOMY_FORFEITED, detail)
 
 
@@ -201,11 +210,8 @@ class Breakers:
         return [Breaker.model_validate(row) for row in rows]
 
 
-_OF_SCOPE = "cluster = %s AND namespace = %s AND action = %s"
-
-
 class AutonomyScope(Value):
-    """One action in one namespace of one cluster. Autonomy is earned, granted and revoked for each separately."""
+    """One action in one namespace of one cluster. Autonomy is configured, granted and revoked for each."""
 
     cluster: str
     namespace: str
@@ -217,6 +223,8 @@ class AutonomyScope(Value):
 
 
 class TrackRecord(AutonomyScope):
+    """How the namespace's routine changes have done, whatever their action, as far as that counts for this one."""
+
     granted_by: str | None = None
     counts_from: datetime | None = None
     """The time of the last regression or revocation. Earlier incidents do not count."""
@@ -226,27 +234,33 @@ class TrackRecord(AutonomyScope):
 
 
 class TrackRecords:
-    """Each action's track record, and the autonomy that operators have granted outright."""
+    """The track records, and the autonomy that operators have granted outright."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def scopes(self) -> list[AutonomyScope]:
         rows = self._database.rows(
-            """SELECT cluster, namespace, action FROM attempts WHERE earns
-               UNION SELECT cluster, namespace, action FROM trust ORDER BY namespace, action, cluster"""
+            """SELECT cluster, namespace, action FROM attempts WHERE earns AND risk = %s
+               UNION SELECT cluster, namespace, action FROM trust WHERE action <> %s
+               ORDER BY namespace, action, cluster""",
+            *(RiskClass.ROUTINE, EVERY_ACTION),
         )
         return [AutonomyScope.model_validate(row) for row in rows]
 
     def record_of(self, scope: AutonomyScope, limit: int) -> TrackRecord:
-        """The track record over the latest real incidents. One in which the action failed even once is no success."""
-        stored = next(iter(self._database.rows(f"SELECT * FROM trust WHERE {_OF_SCOPE}", *scope.key)), {})
+        """The track record over the latest real incidents. One in which a change failed even once is no success."""
+        place = scope.cluster, scope.namespace
+        query = "SELECT * FROM trust WHERE cluster = %s AND namespace = %s AND action IN (%s, %s)"
+        stored = {row["action"]: row for row in self._database.rows(query, *scope.key, EVERY_ACTION)}
+        counts_from = max(filter(None, (row["counts_from"] for row in stored.values())), default=None)
         incidents = self._database.rows(
-            f"""SELECT incident, bool_and(effect = 'helped') AS success
-                FROM (SELECT * FROM attempts WHERE {_OF_SCOPE} AND earns AND (effect = 'helped' OR effect = ANY(%s))
-                      AND at > coalesce(%s::timestamptz, '-infinity') ORDER BY at DESC LIMIT %s) recent
-                GROUP BY incident ORDER BY max(at) DESC LIMIT %s""",
-            *(*scope.key, FAILURES, stored.get("counts_from"), 20 * limit, limit),
+            """SELECT incident, bool_and(effect = 'helped') AS success
+               FROM (SELECT * FROM attempts WHERE cluster = %s AND namespace = %s AND risk = %s AND earns
+                     AND (effect = 'helped' OR effect = ANY(%s)) AND at > coalesce(%s::timestamptz, '-infinity')
+                     ORDER BY at DESC LIMIT %s) recent
+               GROUP BY incident ORDER BY max(at) DESC LIMIT %s""",
+            *(*place, RiskClass.ROUTINE, FAILURES, counts_from, 20 * limit, limit),
         )
         forecasts = self._database.rows(
             """SELECT confidence, coalesce(correct, measured) AS right FROM forecasts
@@ -254,7 +268,9 @@ class TrackRecords:
             [row["incident"] for row in incidents],
         )
         return TrackRecord(
-            **dict(scope) | stored,
+            **dict(scope),
+            granted_by=stored.get(scope.action, {}).get("granted_by"),
+            counts_from=counts_from,
             incidents=len(incidents),
             successes=sum(row["success"] for row in incidents),
             forecasts=[(row["confidence"], row["right"]) for row in forecasts],
@@ -282,11 +298,6 @@ class TrackRecords:
     def revoke(self, scope: AutonomyScope, actor: str, reason: str) -> None:
         """Removes autonomy, whether it was earned or granted."""
         with self._database.transaction() as db:
-            db.execute(
-                """INSERT INTO trust VALUES (%s, %s, %s, NULL, clock_timestamp())
-                   ON CONFLICT (cluster, namespace, action)
-                   DO UPDATE SET granted_by = NULL, counts_from = excluded.counts_from""",
-                scope.key,
-            )
+            db.execute(_START_AFRESH, scope.key)
             detail = ": ".join(filter(None, [scope.action, reason]))
             announce(db, None, f"namespace/{scope.namespace}", EventKind.AUTONOMY_REVOKED, detail, actor, scope.cluster)

@@ -18,6 +18,7 @@ from pawl.service.oncall import known_cluster
 from pawl.service.options import Options
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.kube.connection import load_credentials
+from pawl.tools.kube.discovery import ApiResource
 from pawl.transaction.context import ClusterContext
 from pawl.transaction.writer import Writer
 
@@ -26,6 +27,11 @@ def clients_for(context: str | None) -> tuple[KubeReader, Writer]:
     credentials = load_credentials(context)
     kube = KubeReader(credentials)
     return kube, Writer(credentials, kube.discovery)
+
+
+def find_kind(context: str | None, word: str) -> ApiResource:
+    """The resource that kubectl would take `word` for, in the cluster of a kubeconfig's context."""
+    return clients_for(context)[0].discovery.resource(word)
 
 
 @contextmanager

@@ -12,8 +12,6 @@ from pawl.domain.objects import Json, Ref, Value
 from pawl.domain.plans import ActionCall, Plan
 from pawl.domain.redaction import MASK, redact
 from pawl.service.options import Options
-from pawl.tools.kube.client import KubeReader
-from pawl.tools.kube.connection import load_credentials
 from pawl.tools.kube.discovery import ApiResource
 from pawl.tools.kube.resources import checked_name, is_namespaced, kind_named
 
@@ -57,11 +55,6 @@ def list_actions(options: Options) -> CatalogView:
         for name, action in registry().items()
     ]
     return CatalogView(actions=actions, writes_allowed=writes.enabled, writable_namespaces=writes.namespaces)
-
-
-def kinds_of_context(context: str | None) -> FindKind:
-    """Looks kinds up in the cluster of a kubeconfig's context, which it connects to only when it is called."""
-    return lambda word: KubeReader(load_credentials(context)).discovery.resource(word)
 
 
 def parse_ref(target: str, namespace: str, find_kind: FindKind | None = None) -> Ref:

@@ -18,9 +18,9 @@ HARMED = TransactionResult(state="undone", verdict="regressed")
 CUT_SHORT = TransactionResult(state="undone", interrupted=True)
 
 
-def change(name="index", radius=None, by_model=False, **write):
+def change(name="index", radius=None, by_model=False, call=None, **write):
     target = ref("Deployment", name)
-    call = ActionCall(action=ACTION, target=target, params={"replicas": 2})
+    call = call or ActionCall(action=ACTION, target=target, params={"replicas": 2})
     edit = Write(
         **{"verb": "patch", "target": target, "changes": [Change(path=("spec", "replicas"), old=0, new=2)]} | write
     )
@@ -57,11 +57,11 @@ def attempted(ledger, proposal, result):
     return record.id
 
 
-def played(ledger, *results, key=None, **fields):
+def played(ledger, *results, key=None, preview=None, **fields):
     """A whole incident, with one attempt for each result. Without a key it is one of its own."""
     run, incident, diagnosis = opened(ledger, key or new_id("trouble"), **fields)
     for result in results:
-        attempted(ledger, proposed(ledger, run, diagnosis), result)
+        attempted(ledger, proposed(ledger, run, diagnosis, preview), result)
     outcome = "resolved" if results[-1].state == "committed" else "escalated"
     ledger.incidents.conclude(Report(incident=incident.id, outcome=outcome))
     ledger.incidents.end(run.id)

@@ -1,12 +1,13 @@
 import pytest
 
+from pawl.actions.k8s.patch import Patch
 from pawl.config.settings import Autonomy
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.objects import Ref
 from pawl.domain.risk import Risk
-from pawl.governance.autonomy import decide_auto, eligibility_of
+from pawl.governance.autonomy import decide_auto, eligibility_of, only_observed
 from pawl.service import governance
-from tests.support.objects import NAMESPACE
+from tests.support.objects import NAMESPACE, ref
 from tests.support.past import ACTION, CLUSTER, HARMED, HELPED, TARGET, USELESS, change, opened, played, proposed
 
 AUTO = Autonomy(default="auto")
@@ -29,11 +30,58 @@ def test_the_twentieth_success_earns_auto_and_a_regression_takes_it_away(ledger)
     assert eligibility_of(ledger, AUTO, SCOPE).level == "auto"
     assert eligibility_of(ledger, Autonomy(), SCOPE).level == "propose"
     assert eligibility_of(ledger, AUTO, governance.autonomy_scope(CLUSTER, "b", ACTION)).level == "propose"
-    assert eligibility_of(ledger, AUTO, governance.autonomy_scope(CLUSTER, NAMESPACE, "k8s.env_set")).level == "propose"
 
     harmed = played(ledger, HARMED)
     assert "0 of the 20" in ruling(ledger).reason
     assert "autonomy forfeited" in [each.event for each in ledger.audit.of(harmed.id)]
+
+
+def patching(*path, **write):
+    return change(call=Patch.setting(path, 2).on(ref("Deployment", "index")), **write)
+
+
+PATCH = governance.autonomy_scope(CLUSTER, NAMESPACE, "k8s.patch")
+GUARDED = Risk(level="guarded", reasons=["it removes a probe"])
+
+
+def test_routine_changes_share_one_record_and_guarded_ones_are_not_in_it(ledger):
+    earn(ledger, 10)
+    earn(ledger, 9, preview=patching("spec", "replicas"))
+    earn(ledger, 1, preview=patching("spec", "replicas", risk=GUARDED))
+    assert "19 of the 20" in eligibility_of(ledger, AUTO, PATCH).lacks
+    earn(ledger, 1)
+    assert [eligibility_of(ledger, AUTO, scope).level for scope in (SCOPE, PATCH)] == ["auto", "auto"]
+    for_one = Autonomy(rules=[{"action": ACTION, "level": "auto"}])
+    assert not ruling(ledger, for_one, patching("spec", "replicas")).auto
+
+    played(ledger, HARMED, preview=patching("spec", "replicas", risk=GUARDED))
+    assert [eligibility_of(ledger, AUTO, scope).level for scope in (SCOPE, PATCH)] == ["auto", "propose"]
+    played(ledger, HARMED, preview=patching("spec", "replicas"))
+    assert eligibility_of(ledger, AUTO, SCOPE).record.incidents == 0
+    assert [each.action for each in governance.autonomy(ledger, AUTO).items] == ["k8s.patch", ACTION]
+
+
+def test_a_grant_stays_with_its_action(ledger):
+    governance.grant(ledger, Autonomy(), SCOPE, "ada", "a trial")
+    assert not ruling(ledger, Autonomy(), patching("spec", "replicas")).auto
+    played(ledger, HARMED, preview=patching("spec", "replicas"))
+    assert ruling(ledger, Autonomy()).auto
+
+
+def test_a_rule_that_holds_a_preset_back_also_holds_back_a_patch_of_its_fields(ledger):
+    earn(ledger, 2)
+
+    def rules(*first):
+        listed = [{"action": action, "level": level} for action, level in first]
+        return Autonomy(default="auto", min_incidents=1, min_success=0.1, rules=listed)
+
+    assert (
+        "does the work of k8s.scale" in ruling(ledger, rules((ACTION, "propose")), patching("spec", "replicas")).reason
+    )
+    assert ruling(ledger, rules((ACTION, "propose")), patching("spec", "minReadySeconds")).auto
+    for path in (("spec", "replicas"), ("spec",)):
+        assert ACTION in only_observed(rules((ACTION, "observe")), NAMESPACE, patching(*path).plan)
+    assert not only_observed(rules(("k8s.patch", "propose"), ("*", "observe")), NAMESPACE, patching("spec").plan)
 
 
 def test_one_failure_needs_24_successes_to_reach_the_bound(ledger):
