@@ -101,7 +101,9 @@ def act(
     from pawl.service.connections import find_kind
     from pawl.service.manual_actions import manual_plan, parse_parameters
 
-    plan = manual_plan(action, target, namespace, parse_parameters(settings or []), lambda word: find_kind(context, word))
+    plan = manual_plan(
+        action, target, namespace, parse_parameters(settings or []), lambda word: find_kind(context, word)
+    )
     approver = approver_for(yes, allow)
 
     from pawl.cli.approval_prompt import prompt_for_approvals
