@@ -56,7 +56,7 @@ class DiagnosisContext:
         """Whether some symptom lies downstream of `ref`, as far as anyone can tell."""
         if any(symptom.subject is None or symptom.alert for symptom in self.symptoms):
             return True
-        behind = self.evidence.dependencies.direct(ref) if ref.kind == "Service" else ()
+        behind = self.evidence.dependencies.direct(ref) if ref.group_kind == "Service" else ()
         return not self._upstream.isdisjoint({ref, *behind})
 
     def is_timely(self, changed_at: float, lead_time: float = LEAD_TIME) -> bool:
@@ -160,7 +160,7 @@ class DiagnosisContext:
         Changing it could end the symptom and cure nothing.
         """
         is_client = Ref.of(workload) in self.evidence.metrics.meters and not self.view.services_of(workload)
-        calls = any(ref.kind == "Service" for ref in self.evidence.dependencies.direct(Ref.of(workload)))
+        calls = any(ref.group_kind == "Service" for ref in self.evidence.dependencies.direct(Ref.of(workload)))
         return is_client and calls and not self.is_unready(workload) and not self.own_errors(workload)
 
     def own_errors(self, workload: Json) -> list[LogPattern]:
@@ -180,11 +180,11 @@ class DiagnosisContext:
         That is the one that the line names, or else the only StatefulSet among those called, or else the caller.
         """
         dependencies = self.evidence.dependencies
-        called = [ref for ref in dependencies.direct(Ref.of(workload)) if ref.kind == "Service"]
+        called = [ref for ref in dependencies.direct(Ref.of(workload)) if ref.group_kind == "Service"]
         named = [service for service in called if log_pattern in dependencies.errors_logged_about(service)]
         behind = {ref for service in named or called for ref in dependencies.direct(service)}
         behind &= self.view.objects.keys()
-        likely = behind if named or len(behind) == 1 else {ref for ref in behind if ref.kind == "StatefulSet"}
+        likely = behind if named or len(behind) == 1 else {ref for ref in behind if ref.group_kind == "StatefulSet"}
         return likely.pop() if len(likely) == 1 else Ref.of(workload)
 
     @property

@@ -16,8 +16,10 @@ def root_workload(evidence: Evidence, ref: Ref) -> str:
     """The workload behind a Service or a ConfigMap, or else the object itself. It serves as an incident's key."""
     if ref.namespace not in ("", evidence.view.namespace):
         return as_seen_from(evidence.view.namespace, ref)
-    behind = evidence.dependencies.direct(ref) if ref.kind == "Service" else set()
-    readers = {c.workload for c in evidence.dependencies.consumers_of(ref.name)} if ref.kind == "ConfigMap" else set()
+    behind = evidence.dependencies.direct(ref) if ref.group_kind == "Service" else set()
+    readers = (
+        {c.workload for c in evidence.dependencies.consumers_of(ref.name)} if ref.group_kind == "ConfigMap" else set()
+    )
     return min(map(str, behind | readers), default=str(ref))
 
 

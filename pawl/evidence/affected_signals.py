@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from pawl.domain.diff import apply
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, Value, dig
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, Value, dig, group_kind_of
 from pawl.domain.plans import DryRun, digest
 from pawl.domain.risk import weakened_probes
 from pawl.domain.signals import Reading, SignalKind
@@ -51,7 +51,9 @@ class Reach(Value):
         view, graph = evidence.view, evidence.dependencies
         targets = {_owner_of(step.call.target, view) for step in preview.steps}
         altered = {ref for step in preview.steps for ref in step.rollouts}
-        altered |= {c.workload for ref in targets if ref.kind == "ConfigMap" for c in graph.consumers_of(ref.name)}
+        altered |= {
+            c.workload for ref in targets if ref.group_kind == "ConfigMap" for c in graph.consumers_of(ref.name)
+        }
         owners = [view.objects[ref] for ref in targets | altered if ref in view.objects]
         changed = {*targets, *altered, *(Ref.of(service) for owner in owners for service in view.services_of(owner))}
         everywhere = not all(_has_known_effects(ref, view) for ref in targets)
@@ -104,13 +106,15 @@ def _owner_of(target: Ref, view: ClusterState) -> Ref:
 
 def _has_known_effects(target: Ref, view: ClusterState) -> bool:
     obj = view.objects.get(target)
-    runs_pods = target.kind in (*WORKLOAD_KINDS, *RUN_KINDS) or bool(obj and view.pods_of(obj))
+    runs_pods = target.group_kind in (*WORKLOAD_KINDS, *RUN_KINDS) or bool(obj and view.pods_of(obj))
     return bool(target.namespace) and (runs_pods or is_in_the_table(target.group_kind))
 
 
 def _anything_in(view: ClusterState) -> set[Ref]:
     """Everything that is judged, apart from sound Jobs and CronJobs. They fail now and then for their own reasons."""
-    subjects = [obj for obj in subjects_of(view) if obj["kind"] not in RUN_KINDS or health_of(view, obj).is_degraded]
+    subjects = [
+        obj for obj in subjects_of(view) if group_kind_of(obj) not in RUN_KINDS or health_of(view, obj).is_degraded
+    ]
     return set(map(Ref.of, (*view.all(*WORKLOAD_KINDS, "Service"), *subjects)))
 
 
@@ -118,14 +122,18 @@ def _steered(evidence: Evidence, preview: DryRun) -> set[Ref]:
     """What the targets send requests to, scale or govern, before the change and after it."""
     view, found = evidence.view, set[Ref]()
     for obj in (*(view.objects[w.target] for w in preview.writes if w.target in view.objects), *_after(view, preview)):
-        is_a_caller = pod_spec_in(obj)[1] or obj["kind"] == "ConfigMap"
+        is_a_caller = pod_spec_in(obj)[1] or group_kind_of(obj) == "ConfigMap"
         for each in (each for each in references_of(obj, view) if each.target in view.objects):
             serves = (
-                each.target.kind == "Service" or each.part == "selector" or pod_spec_in(view.objects[each.target])[1]
+                each.target.group_kind == "Service"
+                or each.part == "selector"
+                or pod_spec_in(view.objects[each.target])[1]
             )
             if not is_a_caller and not view.pods_of(obj) and (each.reverse or serves):
                 found.add(each.target)
-    return found | {owner for ref in found if ref.kind == "Service" for owner in evidence.dependencies.direct(ref)}
+    return found | {
+        owner for ref in found if ref.group_kind == "Service" for owner in evidence.dependencies.direct(ref)
+    }
 
 
 def _after(view: ClusterState, preview: DryRun) -> list[Json]:
@@ -198,7 +206,9 @@ def curable_signals(
     waiting = {key_of("health", ref): ref for ref, loss in needed.health if loss and _waits_for_a_run(ref, view, reach)}
     # A failed run stays failed. A CronJob's next may be hours away, so it is awaited only if nothing else can tell.
     has_another = any(reading.violated and reading.key not in waiting for reading in curable)
-    return {r.key for r in curable} - {key for key, ref in waiting.items() if has_another or ref.kind != "CronJob"}
+    return {r.key for r in curable} - {
+        key for key, ref in waiting.items() if has_another or ref.group_kind != "CronJob"
+    }
 
 
 def _waits_for_a_run(ref: Ref, view: ClusterState, reach: Reach) -> bool:
@@ -240,5 +250,5 @@ def _is_being_served(view: ClusterState, live: Json, changed: Json) -> bool:
 
 def _is_client(evidence: Evidence, ref: Ref) -> bool:
     """Whether the workload calls a Service and has none of its own, as a load generator does."""
-    calls = any(used.kind == "Service" for used in evidence.dependencies.direct(ref))
-    return ref.kind in WORKLOAD_KINDS and calls and not evidence.view.services_of(evidence.view.objects[ref])
+    calls = any(used.group_kind == "Service" for used in evidence.dependencies.direct(ref))
+    return ref.group_kind in WORKLOAD_KINDS and calls and not evidence.view.services_of(evidence.view.objects[ref])

@@ -126,7 +126,7 @@ def baseline_for(evidence: Evidence, metrics: Metrics, preview: DryRun, timing: 
 def doubtful_ports(view: ClusterState, reach: Reach, preview: DryRun) -> list[Ref]:
     """The Services whose target ports the change sets, or whose pods do not declare them."""
     patched = {write.target for write in preview.writes for change in write.changes if "ports" in change.path}
-    services = [ref for ref in reach.changed if ref.kind == "Service" and ref in view.objects]
+    services = [ref for ref in reach.changed if ref.group_kind == "Service" and ref in view.objects]
     return [ref for ref in services if ref in patched or mismatched_ports(view, view.objects[ref])]
 
 

@@ -202,7 +202,7 @@ class Dependencies:
             for consumer in consumers:
                 named = (each.target for each in mentions if _is_an_edge(each) and consumer.reads(each.path[-1]))
                 used[consumer.workload] |= {Ref(kind="ConfigMap", namespace=view.namespace, name=name), *named}
-        for call in (call for call in self._calls if call.caller in used and call.caller.kind != "Service"):
+        for call in (call for call in self._calls if call.caller in used and call.caller.group_kind != "Service"):
             fronts = view.services_of(view.objects[call.callee]) if call.callee in view.objects else []
             used[call.caller] |= set(map(Ref.of, fronts)) or {call.callee}
         return {ref: needed - {ref} for ref, needed in used.items()}
@@ -266,7 +266,7 @@ def _is_an_edge(reference: Reference) -> bool:
     """False for a selector that matches nothing, and for a word that may not be a Service's name at all."""
     if reference.resolution is Resolution.RESOLVES or reference.part in ("key", "port"):
         return True
-    return reference.part != "selector" and not (reference.optional and reference.target.kind == "Service")
+    return reference.part != "selector" and not (reference.optional and reference.target.group_kind == "Service")
 
 
 def _reachable(start: set[Ref], edges: dict[Ref, set[Ref]]) -> set[Ref]:

@@ -128,10 +128,10 @@ def _route(view: ClusterState, route: Json) -> Health:
     """An Ingress, a Gateway or a route. Few controllers of an Ingress report anything, so its references decide."""
     references = [each for each in references_of(route, view) if not each.optional]
     broken = tuple(each for each in references if each.is_broken and not _is_excused(view, route, each))
-    backends = [each for each in references if each.target.kind == "Service"]
+    backends = [each for each in references if each.target.group_kind == "Service"]
     if broken:
         # Without its certificate it still serves, under the controller's own.
-        fatal = [each for each in broken if each.target.kind != "Secret"]
+        fatal = [each for each in broken if each.target.group_kind != "Secret"]
         share = len(fatal) / len(backends) if backends and all(each in backends for each in fatal) else len(fatal) > 0
         return Health(Status.DEGRADED, f"leads nowhere: {broken[0]}", max(STUCK, float(share)), broken)
     reported = reported_health(route, view.taken_at)
@@ -146,7 +146,11 @@ def _is_excused(view: ClusterState, route: Json, reference: Reference) -> bool:
         # Some controllers go by the bare name of the class, and have then given the Ingress an address.
         return bool(dig(route, "status", "loadBalancer", "ingress"))
     is_issued = any(key.startswith("cert-manager.io/") for key in annotations_of(route))
-    return reference.target.kind == "Secret" and is_issued and view.taken_at - created_at(route) < PROVISIONING_DEADLINE
+    return (
+        reference.target.group_kind == "Secret"
+        and is_issued
+        and view.taken_at - created_at(route) < PROVISIONING_DEADLINE
+    )
 
 
 def _claim(view: ClusterState, claim: Json) -> Health:
@@ -214,4 +218,6 @@ _JUDGED = frozenset(_BY_KIND) - {*WORKLOAD_KINDS, "Service"}
 def backends_of(view: ClusterState) -> dict[Ref, Ref]:
     """The Services that requests from outside are sent to, each with one Ingress or route that does so."""
     references = (each for route in view.all(*ROUTING_KINDS) for each in references_of(route, view))
-    return {each.target: each.source for each in references if each.target.kind == "Service" and not each.optional}
+    return {
+        each.target: each.source for each in references if each.target.group_kind == "Service" and not each.optional
+    }

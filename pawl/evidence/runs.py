@@ -68,7 +68,7 @@ def finite_pod_health(view: ClusterState, pod: Json) -> Health:
 
 def is_a_run(obj: Json) -> bool:
     """Whether it is a Job, a CronJob, or a bare pod that is meant to finish."""
-    return obj["kind"] in RUN_KINDS or (obj["kind"] == "Pod" and runs_to_completion(obj))
+    return group_kind_of(obj) in RUN_KINDS or (group_kind_of(obj) == "Pod" and runs_to_completion(obj))
 
 
 def has_failed_after(view: ClusterState, run: Json, moment: float) -> bool:
@@ -88,7 +88,7 @@ def has_passed_since(view: ClusterState, resource: Json) -> bool:
 
 
 def _has_passed(run: Json) -> bool:
-    if run["kind"] == "Pod":
+    if group_kind_of(run) == "Pod":
         return has_succeeded(run)
     return any(condition_of(run, name).get("status") == "True" for name in ("Complete", "SuccessCriteriaMet"))
 
@@ -124,7 +124,7 @@ def _ended_badly(view: ClusterState, run: Json, ended: float, reason: str) -> He
 
 def _cronjob_of(view: ClusterState, run: Json) -> Json | None:
     owner = view.owner_of(run)
-    return owner if owner and owner["kind"] == "CronJob" else None
+    return owner if owner and group_kind_of(owner) == "CronJob" else None
 
 
 def _is_made_up_for(view: ClusterState, job: Json) -> bool:
@@ -144,13 +144,13 @@ def _has_a_successor(view: ClusterState, run: Json, ended: float) -> bool:
     """
 
     def went_well(other: Json) -> bool:
-        stays_up = other["kind"] == "Pod" and other["spec"].get("restartPolicy", "Always") == "Always"
+        stays_up = group_kind_of(other) == "Pod" and other["spec"].get("restartPolicy", "Always") == "Always"
         return _has_passed(other) or (stays_up and is_serving(other, view.taken_at))
 
     def is_alike(other: Json) -> bool:
         return _stem(other) == _stem(run) or name_of(other).startswith(f"{name_of(run)}-") or _work(other) == _work(run)
 
-    later = (other for other in view.all(run["kind"]) if other is not run and created_at(other) >= int(ended))
+    later = (other for other in view.all(group_kind_of(run)) if other is not run and created_at(other) >= int(ended))
     return any(went_well(other) and is_alike(other) for other in later)
 
 

@@ -15,6 +15,7 @@ from pawl.domain.objects import (
     controller_of,
     dig,
     epoch_seconds,
+    group_kind_of,
     labels_of,
     name_of,
     pod_spec_of,
@@ -77,9 +78,9 @@ class StartAllowance(Value):
 
 def wanted_replicas(workload: Json) -> int:
     """The pods that a built-in controller is asked to keep running. 0 for any other kind, such as a Job."""
-    if workload["kind"] == "DaemonSet":
+    if group_kind_of(workload) == "DaemonSet":
         return int(dig(workload, "status", "desiredNumberScheduled", default=0))
-    return int(workload["spec"].get("replicas", 1)) if workload["kind"] in REPLICATED_KINDS else 0
+    return int(workload["spec"].get("replicas", 1)) if group_kind_of(workload) in REPLICATED_KINDS else 0
 
 
 @once_per_view
@@ -89,11 +90,11 @@ def pod_specs_of(view: ClusterState, owner: Json) -> list[Json]:
     A custom resource has no template that Pawl can rely on, so each different set of containers that it runs counts,
     as its newest pod has it.
     """
-    if owner["kind"] == "CronJob":
+    if group_kind_of(owner) == "CronJob":
         return [pod_spec_of(owner["spec"]["jobTemplate"])]
-    if owner["kind"] in (*REPLICATED_KINDS, "DaemonSet", "Job") and dig(owner, "spec", "template", "spec"):
+    if group_kind_of(owner) in (*REPLICATED_KINDS, "DaemonSet", "Job") and dig(owner, "spec", "template", "spec"):
         return [pod_spec_of(owner)]
-    pods = [owner] if owner["kind"] == "Pod" else sorted(view.pods_of(owner), key=created_at)
+    pods = [owner] if group_kind_of(owner) == "Pod" else sorted(view.pods_of(owner), key=created_at)
     return list({_container_names(pod["spec"]): pod["spec"] for pod in pods}.values())
 
 
@@ -109,7 +110,7 @@ def failed_pods_of(view: ClusterState, owner: Json) -> list[Json]:
 
     A later pod makes up for one by succeeding or serving, unless both are of one Job that has failed as a whole.
     """
-    if owner["kind"] in WORKLOAD_KINDS:
+    if group_kind_of(owner) in WORKLOAD_KINDS:
         return []  # Their controllers replace a failed pod at once, and the replacement tells the rest.
     pods, last_success = view.pods_of(owner), dig(owner, "status", "lastSuccessfulTime")
     went_well = {"": epoch_seconds(last_success)} if last_success else {}
@@ -163,10 +164,10 @@ def _status_of(view: ClusterState, owner: Json, new_pods: StartAllowance | None,
     down = [pod for pod in pods if not is_serving(pod, now, wary_since)]
     failing = {name_of(pod): problem for pod in down if (problem := problem_with(pod))}
     problems = [*map(str, failing.values()), *refusals]
-    if owner["kind"] not in WORKLOAD_KINDS:
+    if group_kind_of(owner) not in WORKLOAD_KINDS:
         replicas = sum(not runs_to_completion(pod) for pod in pods)
         serving = replicas - sum(not runs_to_completion(pod) for pod in down)
-        wanted = wanted_replicas(owner) if owner["kind"] in REPLICATED_KINDS else replicas
+        wanted = wanted_replicas(owner) if group_kind_of(owner) in REPLICATED_KINDS else replicas
         return WorkloadStatus(wanted, serving, problems, rolling=serving < wanted and not problems)
     wanted, serving = wanted_replicas(owner), len(pods) - len(down)
     seen = dig(owner, "status", "observedGeneration", default=0) >= owner["metadata"].get("generation", 0)
@@ -175,7 +176,7 @@ def _status_of(view: ClusterState, owner: Json, new_pods: StartAllowance | None,
     current = [pod for pod in pods_on_current_revision(view, owner) if not is_leaving(pod)] if failing else []
     stuck = [pod for pod in current if name_of(pod) in failing]
     starting = any(not is_ready(pod) and name_of(pod) not in failing for pod in current)
-    if owner["kind"] == "StatefulSet" and (starting or not _updated(owner, wanted)):
+    if group_kind_of(owner) == "StatefulSet" and (starting or not _updated(owner, wanted)):
         # It moves on to the next pod as soon as this one is ready, however lately it crashed.
         stuck = [pod for pod in stuck if not is_ready(pod)]
     return WorkloadStatus(wanted, serving, problems, rolling=not seen or not (done or stuck or refusals))
@@ -218,7 +219,7 @@ def _usual_time_to_start(view: ClusterState, owner: Json, spec: Json) -> float |
     Injected containers are left out of the comparison, since older pods may not have them.
     """
     names = _container_names(spec)
-    if owner["kind"] in WORKLOAD_KINDS:
+    if group_kind_of(owner) in WORKLOAD_KINDS:
         names = (names & _container_names(pod_spec_of(owner))) or names
     times = [seconds for theirs, seconds in _quickest_starts(view, owner).items() if names <= theirs]
     return min(OUTLAST * min(times), _progress_deadline(owner)) if times else None
@@ -246,10 +247,10 @@ def _progress_deadline(owner: Json) -> float:
 @once_per_view
 def revisions_of(view: ClusterState, workload: Json) -> list[Revision]:
     """The workload's ReplicaSets or ControllerRevisions, newest first."""
-    if workload["kind"] not in WORKLOAD_KINDS:
+    if group_kind_of(workload) not in WORKLOAD_KINDS:
         return []
     pods = view.pods_of(workload)
-    if workload["kind"] == "Deployment":
+    if group_kind_of(workload) == "Deployment":
         found = [
             _revision(rs, int(annotations_of(rs).get(REVISION, 0)), rs["spec"]["template"], view.owned_by(rs, "Pod"))
             for rs in view.owned_by(workload, "ReplicaSet")
@@ -265,12 +266,12 @@ def revisions_of(view: ClusterState, workload: Json) -> list[Revision]:
 @once_per_view
 def pods_on_current_revision(view: ClusterState, workload: Json) -> list[Json]:
     pods = view.pods_of(workload)
-    if workload["kind"] not in WORKLOAD_KINDS:
+    if group_kind_of(workload) not in WORKLOAD_KINDS:
         return pods
-    if workload["kind"] == "StatefulSet":
+    if group_kind_of(workload) == "StatefulSet":
         revision = dig(workload, "status", "updateRevision")
         return [pod for pod in pods if labels_of(pod).get("controller-revision-hash") == revision]
-    if workload["kind"] == "DaemonSet":
+    if group_kind_of(workload) == "DaemonSet":
         generation = annotations_of(workload).get("deprecated.daemonset.template.generation")
         return [pod for pod in pods if labels_of(pod).get("pod-template-generation") == generation]
     template = clean_template(workload["spec"]["template"])
@@ -281,7 +282,7 @@ def pods_on_current_revision(view: ClusterState, workload: Json) -> list[Json]:
 def pods_blocking_rollout(view: ClusterState, workload: Json) -> list[Json]:
     """The pods that a rollout waits on. A StatefulSet also waits on an earlier revision's, if they run its images."""
     current = pods_on_current_revision(view, workload)
-    if workload["kind"] != "StatefulSet":
+    if group_kind_of(workload) != "StatefulSet":
         return current
     images = {container["image"] for container in containers_of(pod_spec_of(workload))}
     alike = [pod for pod in view.pods_of(workload) if images <= {c["image"] for c in containers_of(pod["spec"])}]
@@ -324,7 +325,7 @@ def _updated(workload: Json, wanted: int) -> bool:
 @once_per_view
 def refusals_of(view: ClusterState, owner: Json) -> list[str]:
     """Why the owner's pods could not be created: quota, admission, a missing service account."""
-    kind = owner["kind"]
+    kind = group_kind_of(owner)
     if kind in ("Deployment", "ReplicaSet", "ReplicationController"):
         failures = [each for each in [condition_of(owner, "ReplicaFailure")] if each.get("status") == "True"]
     elif kind in ("StatefulSet", "DaemonSet", "Job"):
@@ -339,4 +340,4 @@ def refusals_of(view: ClusterState, owner: Json) -> list[str]:
 def _is_due_to_run(obj: Json) -> bool:
     """Whether it is a Job that has neither ended nor been suspended."""
     states = ("Complete", "Failed", "Suspended")
-    return obj["kind"] == "Job" and not any(condition_of(obj, state).get("status") == "True" for state in states)
+    return group_kind_of(obj) == "Job" and not any(condition_of(obj, state).get("status") == "True" for state in states)

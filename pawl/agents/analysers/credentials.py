@@ -49,7 +49,7 @@ def _api_rights(context: DiagnosisContext, workload: Json, log_pattern: LogPatte
         yield template_cause(context, workload, summary, 0.9, [log_pattern], concern)
         return
     own = Ref(kind="ServiceAccount", namespace=ref.namespace, name=account)
-    roles = [each for each in context.evidence.dependencies.needs(own) if each.kind == "Role"]
+    roles = [each for each in context.evidence.dependencies.needs(own) if each.group_kind == "Role"]
     culprit = min(roles, key=str, default=own)
     yield cause(culprit, summary, 0.88, [log_pattern], next_step=next_step, explains=[ref])
 
@@ -71,7 +71,9 @@ def _token(context: DiagnosisContext, workload: Json, log_pattern: LogPattern) -
         )
         started = min((epoch_seconds(pod["metadata"]["creationTimestamp"]) for pod in pods), default=0)
         # A database keeps its users inside, and a restart would only add an outage.
-        if (party == ref or party.kind == "Deployment") and (newer := [n for n, at in written.items() if at > started]):
+        if (party == ref or party.group_kind == "Deployment") and (
+            newer := [n for n, at in written.items() if at > started]
+        ):
             yield cause(
                 party,
                 f"the pods of {party} are stale, since secret/{newer[0]} was rotated after they started",
@@ -136,7 +138,9 @@ def _rights(context: DiagnosisContext, workload: Json, log_pattern: LogPattern) 
 def _secrets_of(context: DiagnosisContext, workload: Json) -> list[str]:
     references = context.evidence.dependencies.references_of(Ref.of(workload))
     return [
-        each.target.name for each in references if each.target.kind == "Secret" and "imagePullSecrets" not in each.path
+        each.target.name
+        for each in references
+        if each.target.group_kind == "Secret" and "imagePullSecrets" not in each.path
     ]
 
 

@@ -72,17 +72,17 @@ def _failing_dependencies(context: DiagnosisContext, ref: Ref) -> Iterator[Ref]:
         return
     for needed in sorted(graph.direct(ref) & view.objects.keys(), key=str):
         other = view.objects[needed]
-        is_a_call = needed.kind == "Service" and _runs_pods(context, ref)
+        is_a_call = needed.group_kind == "Service" and _runs_pods(context, ref)
         if is_a_call and not any(log_pattern.workload == ref for log_pattern in graph.errors_logged_about(needed)):
             continue
-        if _is_failing(context, other) or (ref.kind == "Service" and _is_parked(other)):
+        if _is_failing(context, other) or (ref.group_kind == "Service" and _is_parked(other)):
             yield Ref.of(subject_for(view, other))
 
 
 def _is_failing(context: DiagnosisContext, obj: Json) -> bool:
     ref = Ref.of(obj)
     subjects = {symptom.subject for symptom in context.symptoms if _shows_a_failure(context, symptom)}
-    behind = context.evidence.dependencies.direct(ref) if ref.kind == "Service" else set()
+    behind = context.evidence.dependencies.direct(ref) if ref.group_kind == "Service" else set()
     return health_of(context.view, obj).is_degraded or not subjects.isdisjoint({ref, *behind})
 
 
@@ -98,7 +98,9 @@ def _runs_pods(context: DiagnosisContext, ref: Ref) -> bool:
 def _is_the_whole_story(context: DiagnosisContext, root: Ref, trail: set[Ref]) -> bool:
     """Whether the root accounts for more than itself, or for all there is. A failed Job explains no failing SLO."""
     obj, reach = context.view.objects[root], context.evidence.dependencies.affected_by([root])
-    serves = any(ref.kind == "Service" for ref in (*reach, *(e.target for e in health_of(context.view, obj).broken)))
+    serves = any(
+        ref.group_kind == "Service" for ref in (*reach, *(e.target for e in health_of(context.view, obj).broken))
+    )
     others = (s for s in context.symptoms if s.subject not in reach and (s.subject or s.counts_requests or not s.alert))
     return serves or bool(trail - {root}) or not any(others)
 
@@ -152,7 +154,7 @@ def _cause(
     next_step = _look_at(ref)
     if broken:
         next_step = f"correct {broken[0].field} of {broken[0].holder}, or bring back what it refers to"
-    fronts = [each for each in (ref, *graph.callers_of(ref)) if each.kind == "Service"]
+    fronts = [each for each in (ref, *graph.callers_of(ref)) if each.group_kind == "Service"]
     callers = {log_pattern.workload for service in fronts for log_pattern in graph.errors_logged_about(service)}
     explains = sorted({ref, *trail, *callers}, key=str)
     return cause(ref, summary, confidence, evidence if any(evidence) else [summary], [], next_step, explains)

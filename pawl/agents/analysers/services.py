@@ -235,7 +235,9 @@ def _target_port_cause(context: DiagnosisContext, service: Json, port: Json) -> 
     ) and not _AUXILIARY_PORT.search(port.get("name", ""))
     # A name that no pod declares leads nowhere. A number may lead to a port that the pods listen on and don't declare.
     is_dead_end, go_astray = unserved and isinstance(target, str), bool(refused or (auxiliary and log_patterns))
-    if not (is_dead_end or _calls_fail_here(context, service, path, go_astray)):
+    if not (certain or earlier or go_astray) or not (
+        is_dead_end or _calls_fail_here(context, service, path, go_astray)
+    ):
         return None
     if certain:
         confidence = 0.55 + 0.3 * bool(log_patterns) + (0.1 if log_patterns else 0.3) * bool(earlier)

@@ -105,7 +105,7 @@ def analyse_stored_data(context: DiagnosisContext) -> Iterator[Cause]:
                 log_patterns = context.evidence.dependencies.errors_logged_by(Ref.of(workload))
                 for log_pattern in [c for c in log_patterns if pattern.search(c.text)][:1]:
                     server = context.server_behind(workload, log_pattern)
-                    yield from examine(context, log_pattern, server) if server.kind == "StatefulSet" else ()
+                    yield from examine(context, log_pattern, server) if server.group_kind == "StatefulSet" else ()
 
 
 def _abandoned_lock(context: DiagnosisContext, log_pattern: LogPattern, server: Ref) -> Iterator[Cause]:
@@ -128,7 +128,9 @@ def _abandoned_lock(context: DiagnosisContext, log_pattern: LogPattern, server: 
 def _missing_data(context: DiagnosisContext, log_pattern: LogPattern, server: Ref) -> Iterator[Cause]:
     # A change further up may have made the caller ask for what was never there.
     edits = [edit for edit in timeline(context.evidence) if edit.what is not Happened.CREATED and edit.target != server]
-    rivals = [edit for edit in edits if edit.target.kind != "Secret" and (not edit.at or context.is_timely(edit.at))]
+    rivals = [
+        edit for edit in edits if edit.target.group_kind != "Secret" and (not edit.at or context.is_timely(edit.at))
+    ]
     yield cause(
         server,
         f"data that {log_pattern.workload} needs seems to be missing from {server}",

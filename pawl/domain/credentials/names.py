@@ -10,7 +10,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import Any
 
-from pawl.domain.objects import Json, containers_of, dig, name_of
+from pawl.domain.objects import Json, dig, name_of
 
 Span = tuple[int, int]
 """Where a credential starts and ends in a text."""
@@ -138,8 +138,9 @@ def credential_variables(objects: Iterable[Json]) -> CredentialVariables:
     keys: dict[str, set[str]] = {}
     for configmap in (obj for obj in objects if obj.get("kind") == "ConfigMap"):
         keys.setdefault(name_of(configmap), set()).update(configmap.get("data") or {})
-    specs = [dig(obj, "spec", "template", "spec") or obj.get("spec") or {} for obj in objects]
-    containers = [container for spec in specs if spec.get("containers") for container in containers_of(spec)]
+    owners = [dig(obj, "spec", "jobTemplate", default=obj) for obj in objects]
+    specs = [dig(owner, "spec", "template", "spec") or dig(owner, "spec") for owner in owners]
+    containers = [each for spec in specs for key in ("containers", "initContainers") for each in _items(spec, key)]
     for name, key, variable in sorted(
         {taken for container in containers for taken in _configmap_variables(container, keys)}
     ):
@@ -156,11 +157,17 @@ def _name_adds_information(variable: CredentialKind | None, key: CredentialKind 
     return variable is not None and variable is not key
 
 
+def _items(holder: Any, key: str) -> list[Json]:
+    """The maps in a list. A custom resource may hold anything under a key that a pod spec also has."""
+    items = dig(holder, key)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
 def _configmap_variables(container: Json, keys: Mapping[str, set[str]]) -> Iterator[tuple[str, str, str]]:
-    for variable in container.get("env") or []:
+    for variable in _items(container, "env"):
         if source := dig(variable, "valueFrom", "configMapKeyRef"):
             yield source.get("name", ""), source.get("key", ""), variable.get("name", "")
-    for bulk in container.get("envFrom") or []:
+    for bulk in _items(container, "envFrom"):
         if prefix := bulk.get("prefix"):
             name = dig(bulk, "configMapRef", "name", default="")
             yield from ((name, key, prefix + key) for key in keys.get(name, ()))
