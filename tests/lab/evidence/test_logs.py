@@ -19,7 +19,7 @@ while True:
         print("fetched the page", flush=True)
     except OSError:
         traceback.print_exc()
-    time.sleep(0.3)
+    time.sleep(float(os.environ.get("PAUSE", 0.3)))
 """
 RIGHT, WRONG = "http://site", "http://127.0.0.1:9"
 
@@ -102,7 +102,7 @@ def test_a_useless_change_is_undone_and_the_fault_is_still_reported(pawl, failin
 @pytest.mark.thorough
 def test_stopping_a_failing_caller_s_work_is_no_repair(pawl, failing_caller):
     pawl.config["timing"]["deadline"] = 40
-    act = pawl.act("k8s.command_set", "deployment/caller", 'command=["sleep", "600"]')
+    act = pawl.act("k8s.env_set", "deployment/caller", "name=PAUSE", "value=600")
     assert act.endings == [("inconclusive", "undone")]
 
 
