@@ -9,7 +9,7 @@ from typing import Any
 
 from kubernetes.utils import parse_quantity
 
-from pawl.domain.diff import Change, Path, apply, diff, read
+from pawl.domain.diff import Change, Path, apply, diff, full_diff, read
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, command_of, containers_of, dig, epoch_seconds
 from pawl.domain.plans import RESTARTED_AT
 from pawl.domain.redaction import MASK, masked_change
@@ -29,6 +29,7 @@ from pawl.evidence.history import (
     last_applied,
     writers_of,
 )
+from pawl.evidence.managed_by import UNDOER
 from pawl.evidence.networking import probed_ports
 from pawl.evidence.pods import is_serving
 from pawl.evidence.versions import brought_up_to_date, continues, created_at
@@ -106,7 +107,7 @@ def earlier_templates(evidence: Evidence, workload: Json) -> list[EarlierTemplat
 
 def changes_between(earlier: Json, later: Json) -> list[Change]:
     """The diff of two pod templates, without annotations and configuration digests, which only restart the pods."""
-    before, after = (_comparable(template) for template in (earlier, later))
+    before, after = _comparable(earlier, later), _comparable(later, earlier)
     return [change for change in diff(before, after) if not _is_same_quantity(change) and not _is_a_digest(change)]
 
 
@@ -165,8 +166,9 @@ def dangling_in(template: Json) -> set[str]:
     return found
 
 
-def _comparable(template: Json) -> Json:
-    spec = {key: value for key, value in template["spec"].items() if key != "serviceAccount"}
+def _comparable(template: Json, other: Json) -> Json:
+    """What may differ from the other template, without defaults."""
+    spec = {k: v for k, v in template["spec"].items() if k != "serviceAccount" and v != other["spec"].get(k)}
     labels = dig(template, "metadata", "labels", default={})
     return {"spec": {"template": {"metadata": {"labels": labels}, "spec": _without_defaults(spec)}}}
 
@@ -202,8 +204,6 @@ def _is_same_quantity(change: Change) -> bool:
 
 _SCALED = re.compile(r"Scaled (?:up|down) replica set \S+ from (\d+) to (\d+)")
 REPLICAS, TEMPLATE = ("spec", "replicas"), ("spec", "template")
-CLOCK_SKEW = 5
-"""Seconds by which the clocks of the cluster, the database and Pawl may differ."""
 
 
 class Happened(StrEnum):
@@ -254,10 +254,10 @@ def object_changes(evidence: Evidence) -> list[TimelineEntry]:
     they may hold credentials.
     """
     history = brought_up_to_date(evidence.history, evidence.view, evidence.own_work)
-    own: dict[Ref, list[TimelineEntry]] = {}
-    for entry in (entry for write in history.own_writes for entry in _journaled(write)):
-        own.setdefault(entry.target, []).append(entry)
-    entries = [entry for each in own.values() for entry in each]
+    own: dict[Ref, list[OwnWrite]] = {}
+    for each in history.own_writes:
+        own.setdefault(each.write.target, []).append(each)
+    entries = [entry for each in history.own_writes for entry in _journaled(each)]
     for ref, versions in history.versions.items():
         entries += _changes_of(evidence, versions, own.get(ref, []))
     entries += [
@@ -302,12 +302,12 @@ def _journaled(own: OwnWrite) -> Iterator[TimelineEntry]:
     yield TimelineEntry(write.target, what, source, own.at, "pawl", _without_restarts(write.changes), by_pawl=True)
     if own.undone_at and (write.inverse or write.verb == "create"):
         what, inverse = Happened.DELETED if write.verb == "create" else what, _without_restarts(write.inverse)
-        yield TimelineEntry(write.target, what, source, own.undone_at, "pawl-undo", inverse, by_pawl=True)
+        yield TimelineEntry(write.target, what, source, own.undone_at, UNDOER, inverse, by_pawl=True)
 
 
-def _changes_of(evidence: Evidence, versions: Sequence[Version], own: list[TimelineEntry]) -> list[TimelineEntry]:
+def _changes_of(evidence: Evidence, versions: Sequence[Version], own: list[OwnWrite]) -> list[TimelineEntry]:
     """One object's changes, less those that the journal tells."""
-    entries: list[TimelineEntry] = []
+    entries, since = list[TimelineEntry](), 0.0
     for index, later in enumerate(versions):
         earlier = versions[index - 1] if index else None
         found, good = list[TimelineEntry](), [each.obj for each in versions[:index] if each.good_at and each.obj]
@@ -317,11 +317,20 @@ def _changes_of(evidence: Evidence, versions: Sequence[Version], own: list[Timel
         else:
             found += _creation_or_deletion(earlier, later)
         if later.obj and not later.rebuilt and _is_first_seen(later.obj, versions[:index]):
-            found += _before_the_record(evidence, later.obj, [*entries, *found], own)
-        since = earlier.seen_at if earlier and not earlier.rebuilt else 0
-        ours = [each for each in own if since - CLOCK_SKEW <= (each.at or 0) <= later.seen_at + CLOCK_SKEW]
+            found += _before_the_record(evidence, later.obj, [*entries, *found])
+        ours = _own_between(own, since, later.seen_at)
+        since = since if later.rebuilt else later.seen_at
         entries += [_with_health(evidence, rest, good) for entry in found for rest in _less(entry, ours)]
     return entries
+
+
+def _own_between(own: list[OwnWrite], since: float, until: float) -> list[TimelineEntry]:
+    """Pawl's writes between two versions, and its undos of writes that the first of them holds."""
+    found = []
+    for each in own:
+        write, *undo = _journaled(each)
+        found += [write] if since < each.at <= until else undo if each.at <= since <= (each.undone_at or 0) else []
+    return found
 
 
 def _is_first_seen(obj: Json, earlier: Sequence[Version]) -> bool:
@@ -366,14 +375,10 @@ def _differences(old: Json, new: Json) -> list[Change]:
         content = content_of(obj)
         if Ref.of(new).group_kind in WORKLOAD_KINDS:
             content["spec"] = {**content["spec"], "template": clean_template(content["spec"]["template"])}
-        return content
+        return {**content, "apiVersion": new["apiVersion"], "kind": new["kind"]}
 
     copied_by_the_server = (*TEMPLATE, "spec", "serviceAccount")
-    return [change for change in _diff_whole(comparable(old), comparable(new)) if change.path != copied_by_the_server]
-
-
-def _diff_whole(old: Json, new: Json) -> list[Change]:
-    return [change.model_copy(update={"path": change.path[1:]}) for change in diff({"spec": old}, {"spec": new})]
+    return [change for change in full_diff(comparable(old), comparable(new)) if change.path != copied_by_the_server]
 
 
 def _by_author(old: Json, new: Json, changes: list[Change]) -> dict[FieldManager | None, list[Change]]:
@@ -417,9 +422,7 @@ def _without_restarts(changes: Sequence[Change]) -> tuple[Change, ...]:
     return tuple(change for change in changes if not (_is_in_template(change) and only_restarts(change)))
 
 
-def _before_the_record(
-    evidence: Evidence, obj: Json, known: list[TimelineEntry], own: list[TimelineEntry]
-) -> list[TimelineEntry]:
+def _before_the_record(evidence: Evidence, obj: Json, known: list[TimelineEntry]) -> list[TimelineEntry]:
     """What the first version that Pawl saw tells of its past, by its manifest, its events and its managed fields."""
     ref, listed = Ref.of(obj), {change.path for entry in known for change in entry.changes}
     unlisted = [change for change in _since_last_applied(obj) if change.path not in listed]
@@ -440,7 +443,7 @@ def _before_the_record(
         found = [entry for entry in found if entry.changes != (scaling,)]
         if not any(change.path == REPLICAS for entry in found for change in entry.changes):
             found.append(TimelineEntry(ref, Happened.SCALED, "an event", at, scaler.manager, (scaling,)))
-    times = [entry.at for entry in (*known, *found, *own) if entry.at and entry.what is not Happened.CREATED]
+    times = [entry.at for entry in (*known, *found) if entry.at and entry.what is not Happened.CREATED]
     return found + [
         TimelineEntry(ref, Happened.CHANGED_WITHOUT_RECORD, "its managed fields", author.at, author.manager)
         for author in authors_of(obj)
@@ -452,9 +455,10 @@ def _since_last_applied(obj: Json) -> list[Change]:
     """How an object differs from its last-applied manifest, less what the server filled in or rewrote."""
     if not (manifest := last_applied(obj)):
         return []
+    kind = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
     changes = [
         change
-        for change in _diff_whole(body_of(manifest), body_of(obj))
+        for change in full_diff(body_of(manifest) | kind, body_of(obj) | kind)
         if (change.old is not None or change.path[0] == "data" or "selector" in change.path)
         and (change.old or change.new is not None)
         and not change.field.startswith("spec.clusterIP")
@@ -479,22 +483,14 @@ def _last_scaling(evidence: Evidence, obj: Json, old: int | None = None) -> tupl
 
 def _less(entry: TimelineEntry, own: list[TimelineEntry]) -> Iterator[TimelineEntry]:
     """The entry without what Pawl's own writes of that time account for, if anything is left."""
+    # An undo gives each field back to its earlier manager, so it may show under any name.
+    own = [each for each in own if each.author == UNDOER or entry.author in (None, each.author)]
     if entry.changes:
         written = [change for each in own for change in each.changes]
-        # An undo gives each field back to its manager, so only a time that is Pawl's tells whose the change was.
-        theirs = entry.at and not (entry.author or "").startswith("pawl") and not _coincides(entry, own)
-        rest = tuple(c for c in entry.changes if theirs or not any(explains(ours, c) for ours in written))
+        rest = tuple(change for change in entry.changes if not any(explains(ours, change) for ours in written))
         yield from [replace(entry, changes=rest)] if rest else []
-    elif not any(each.what is entry.what and (not entry.at or _coincides(entry, [each])) for each in own):
+    elif not any(entry.what in (each.what, Happened.CHANGED_WITHOUT_RECORD) for each in own):
         yield entry
-
-
-def _coincides(entry: TimelineEntry, own: list[TimelineEntry]) -> bool:
-    """Whether it has the time of one of Pawl's writes, or a time from before an undo that put its old one back."""
-    at = entry.at or 0
-    return any(
-        abs((each.at or 0) - at) <= CLOCK_SKEW or (each.author == "pawl-undo" and at < (each.at or 0)) for each in own
-    )
 
 
 def _with_health(evidence: Evidence, entry: TimelineEntry, good: list[Json]) -> TimelineEntry:

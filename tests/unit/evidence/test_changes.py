@@ -1,6 +1,8 @@
 from copy import deepcopy
 from dataclasses import replace
 
+import pytest
+
 from pawl.domain.diff import Change, apply
 from pawl.domain.plans import Write
 from pawl.evidence.changes import Happened, object_changes, timeline
@@ -124,7 +126,7 @@ def test_any_kind_has_its_edits_told_labels_and_annotations_included():
 
     edited = written(role(["get"], labels={"team": "a"}), "helm", NOW - 9, ("rules",), ("metadata", "labels", "team"))
     assert told(after([role(["list"])], [edited])) == [
-        ("role/reader", NOW - 9, "helm", [("rules", [{"verbs": ["list"]}], [{"verbs": ["get"]}]), ("team", None, "a")])
+        ("role/reader", NOW - 9, "helm", [("team", None, "a"), ("rules", [{"verbs": ["list"]}], [{"verbs": ["get"]}])])
     ]
 
 
@@ -181,3 +183,26 @@ def test_pawls_own_changes_are_told_once_from_the_journal_even_if_undone():
 def test_binary_data_is_not_shown():
     readings = ([configmap("keys", {}, binaryData={"store": text})] for text in ("b2xk", "bmV3"))
     assert [changes for *_, changes in told(after(*readings))] == [[("store", "[hidden]", "[hidden]")]]
+
+
+def test_cold_a_custom_resource_is_compared_with_its_manifest():
+    def gateway(number):
+        servers = [{"port": {"number": number}}]
+        return resource("Gateway", "edge", spec={"servers": servers, "filled": "in"}) | {"apiVersion": "mesh.test/v1"}
+
+    live = applied(gateway(81), {"spec": {"servers": gateway(80)["spec"]["servers"]}})
+    [(target, at, author, [(field, *_)])] = told(evidence(written(live, "ada", LATELY, ("spec", "servers"))))
+    assert (target, at, author, field) == ("gateway.mesh.test/edge", LATELY, "ada", "servers")
+
+
+@pytest.mark.parametrize("attempt_was_seen", [False, True])
+def test_an_undo_neither_hides_nor_repeats_the_edit_that_it_put_back(attempt_was_seen):
+    good, bad = configmap("tuning", {"page": "20"}), configmap("tuning", {"page": "0"})
+    written(bad, "ada", NOW - 121, ("data", "page"))
+    attempt = written(configmap("tuning", {"page": "20"}), "pawl", NOW - 119, ("data", "page"))
+    write = Write(
+        verb="patch", target=ref("ConfigMap", "tuning"), changes=[Change(path=("data", "page"), old="0", new="20")]
+    )
+    own = OwnWrite("tx-1", write, NOW - 119, NOW + 1 if attempt_was_seen else NOW - 118)
+    found = after([good], [bad], [attempt if attempt_was_seen else bad], [bad], own_writes=[own])
+    assert [author for _, _, author, _ in told(found)] == ["ada", "pawl", "pawl-undo"]
