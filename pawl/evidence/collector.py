@@ -24,6 +24,7 @@ from pawl.evidence.networking import mismatched_ports
 from pawl.evidence.pods import statuses_of
 from pawl.evidence.related_objects import (
     targets_of_health,
+    with_cluster_role_bindings,
     with_missing_secrets,
     with_related_objects,
     with_secrets,
@@ -69,8 +70,11 @@ class Collector:
         evidence = Evidence(view, history=history or History(), own_work=own_work or OwnWork())
         evidence = self._with_signals(evidence, not_before)
         is_suspect = bool(evidence.metric_symptoms) or looks_suspect(evidence.view)
-        if is_suspect or needs_logs(evidence):
+        if is_suspect:
+            evidence = with_logs(self.kube, self._with_related_objects(evidence))
+        elif needs_logs(evidence):
             evidence = with_logs(self.kube, evidence)
+            evidence = self._with_related_objects(evidence) if evidence.metric_symptoms else evidence
         if is_suspect or evidence.metric_symptoms:
             evidence = with_neighbours(self.kube, self._with_clues(evidence), self._gather_neighbour)
         return _with_gaps_noted(evidence)
@@ -109,7 +113,10 @@ class Collector:
 
     def _gather_neighbour(self, namespace: str) -> Evidence:
         evidence = self._with_signals(Evidence(read_cluster_state(self.kube, namespace)), not_before=0)
-        return self._with_clues(with_logs(self.kube, evidence))
+        return self._with_clues(with_logs(self.kube, self._with_related_objects(evidence)))
+
+    def _with_related_objects(self, evidence: Evidence) -> Evidence:
+        return replace(evidence, view=with_related_objects(self.kube, evidence.view))
 
     def _with_targets_of_health(self, view: ClusterState) -> ClusterState:
         targets = targets_of_health(view)
@@ -130,10 +137,11 @@ class Collector:
         return self._with_checks(evidence)
 
     def _with_clues(self, evidence: Evidence) -> Evidence:
-        """Adds what only a diagnosis needs: error rates, traces, and the objects that the namespace refers to."""
+        """Adds what only a diagnosis needs: error rates, traces, and the rights and Secrets that logs point to."""
         with ThreadPoolExecutor(2) as pool:
             rating, tracing = pool.submit(self._error_rates, evidence), pool.submit(self._calls, evidence.view)
-            wider = with_related_objects(self.kube, evidence.view, evidence.logs)
+            is_denied = any("system:serviceaccount:" in pattern.text for pattern in evidence.logs.log_patterns)
+            wider = with_cluster_role_bindings(self.kube, evidence.view) if is_denied else evidence.view
             (rates, unrated), (calls, untraced) = rating.result(), tracing.result()
         notes = [*evidence.notes, *unrated, *untraced]
         evidence = replace(evidence, view=wider, error_rates=rates, calls=calls, notes=notes)
@@ -174,7 +182,7 @@ def _with_gaps_noted(evidence: Evidence) -> Evidence:
     """Notes what was not examined. Detection notes what bars health, and the logs have notes of their own."""
     gaps = [*gaps_in(evidence.view), *evidence.gaps, *gaps_of_neighbours(evidence)]
     notes = [*(str(gap) for gap in gaps if not gap.bars_health), *evidence.notes]
-    return replace(evidence, notes=list(dict.fromkeys(notes)))
+    return replace(evidence, notes=list(dict.fromkeys(notes))) if gaps else evidence
 
 
 def _points_to_a_secret(evidence: Evidence) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 from pawl.domain.diff import Change, Path
 from pawl.domain.objects import Json, Ref, controller_of, custom_group, dig, group_kind_of, labels_of, name_of, selects
 from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.memo import once_per_view
 from pawl.evidence.pods import is_leaving
 
 CLUSTER_WIDE = frozenset(
@@ -166,6 +167,10 @@ class Named:
     unless: tuple[str, object] | None = None
     """A field beside the name, and the value with which the target is not needed."""
 
+    @property
+    def may_be_cluster_wide(self) -> bool:
+        return not self.kind or self.kind.partition(".")[0] in CLUSTER_WIDE
+
     def follow(self, site: Site) -> Iterator[Reference]:
         parent, _, last = self.at.rpartition(".")
         for path, context in values_at(site.root, parent, site.path):
@@ -285,6 +290,7 @@ def _labels_without_a_service(view: ClusterState) -> Iterator[str]:
             yield ",".join(f"{key}={value}" for key, value in labels.items())
 
 
+@once_per_view
 def subject_for(view: ClusterState, obj: Json) -> Json:
     """The object that stands for this one in the graph and in reports.
 

@@ -10,7 +10,7 @@ from typing import Protocol
 from pawl.domain.diff import Path
 from pawl.domain.objects import Json, Ref, dig, group_kind_of
 from pawl.evidence.cluster_state import ClusterState
-from pawl.evidence.memo import once_per_view
+from pawl.evidence.memo import once_for_the_view, once_per_view
 from pawl.evidence.pods import is_leaving, is_ready
 from pawl.evidence.reference_addresses import Addressing, Mentioning
 from pawl.evidence.reference_fields import CONTAINERS, Named, Reference, Selecting, Site, WithinPod, subject_for
@@ -170,20 +170,28 @@ def pod_spec_in(obj: Json) -> tuple[Path, Json]:
 
 def cluster_wide_targets(view: ClusterState) -> set[Ref]:
     """The cluster-wide objects that the namespace refers to, apart from the nodes of its pods."""
-    sources = (obj for obj in graph_objects(view) if obj["metadata"].get("namespace"))
-    targets = {reference.target for obj in sources for reference in references_of(obj, view)}
+    targets: set[Ref] = set()
+    for obj in (obj for obj in graph_objects(view) if obj["metadata"].get("namespace")):
+        path, spec = pod_spec_in(obj)
+        specs = [(path, spec)] if spec else [(("spec",), pod["spec"]) for pod in _sample_pods(view, obj)]
+        for kind, at, root in [(group_kind_of(obj), (), obj), *((POD_SPEC, *each) for each in specs)]:
+            site = Site(obj, Ref.of(obj), root, at, view, {})
+            rows = (row for row in _ROWS.get(kind, ()) if isinstance(row, Named) and row.may_be_cluster_wide)
+            targets.update(reference.target for row in rows for reference in row.follow(site))
     return {target for target in targets if not target.namespace and target.kind != "Node"}
 
 
 _NOT_IN_THE_GRAPH = ("ConfigMap", "ControllerRevision", "EndpointSlice", "Event", "Secret")
 
 
+@once_for_the_view
 def graph_objects(view: ClusterState) -> list[Json]:
     """The objects whose references make the graph. What a ConfigMap names counts as its readers' own."""
     objects = view.all(*(kind for kind in view.kinds if kind not in _NOT_IN_THE_GRAPH))
     return [obj for obj in objects if subject_for(view, obj) is obj]
 
 
+@once_for_the_view
 def pod_subjects(view: ClusterState) -> list[Json]:
     """Every workload, and whatever else stands for a pod: a CronJob, a Job, a custom resource or the bare pod."""
     subjects = (*view.workloads, *(subject_for(view, pod) for pod in view.all("Pod")))

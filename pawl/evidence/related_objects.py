@@ -12,7 +12,6 @@ from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.objects import Json, Ref, dig, name_of, running_containers
 from pawl.evidence.cluster_state import CONCURRENCY, ClusterState, NodeLoad, list_each, read_cluster_state
 from pawl.evidence.health import ROUTING_KINDS
-from pawl.evidence.logs import Logs
 from pawl.evidence.pods import is_leaving, is_serving
 from pawl.evidence.references import GATEWAY, calls_of, cluster_wide_targets, references_of
 from pawl.tools.kube.client import KubeReader
@@ -49,7 +48,7 @@ def with_targets(kube: KubeReader, view: ClusterState, targets: Iterable[Ref]) -
     return _with_named(kube, _with_kinds(kube, view, sorted(kinds)), named[:MAX_BY_NAME])
 
 
-def with_related_objects(kube: KubeReader, view: ClusterState, logs: Logs) -> ClusterState:
+def with_related_objects(kube: KubeReader, view: ClusterState) -> ClusterState:
     """For a namespace in trouble, adds every cluster-wide object that it refers to, or that a failure points to."""
     unplaced = any(not pod["spec"].get("nodeName") and not is_leaving(pod) for pod in view.all("Pod"))
     unbound = any(dig(claim, "status", "phase") != "Bound" for claim in view.all("PersistentVolumeClaim"))
@@ -60,10 +59,7 @@ def with_related_objects(kube: KubeReader, view: ClusterState, logs: Logs) -> Cl
         *(WEBHOOK_KINDS if re.search(r"\bwebhook\b", refusals) else []),
     ]
     wider = _with_kinds(kube, view, kinds)
-    if any("system:serviceaccount:" in pattern.text for pattern in logs.log_patterns):
-        wider = _with_cluster_role_bindings(kube, wider)
-    roles = (each for binding in wider.all("ClusterRoleBinding") for each in references_of(binding, wider))
-    wider = with_targets(kube, wider, {*cluster_wide_targets(view), *(r.target for r in roles if not r.reverse)})
+    wider = with_targets(kube, wider, cluster_wide_targets(view))
     pods = sorted((pod for pod in view.all("Pod") if not is_leaving(pod)), key=lambda p: is_serving(p, view.taken_at))
     in_use = list(dict.fromkeys(filter(None, (pod["spec"].get("nodeName") for pod in pods))))
     if not wider.was_read("Node") or wider.listed is None:
@@ -123,8 +119,8 @@ def _with_named(kube: KubeReader, view: ClusterState, refs: Sequence[Ref]) -> Cl
     )
 
 
-def _with_cluster_role_bindings(kube: KubeReader, view: ClusterState) -> ClusterState:
-    """Adds those that name a service account of the namespace, or a group to which its accounts belong."""
+def with_cluster_role_bindings(kube: KubeReader, view: ClusterState) -> ClusterState:
+    """Adds those that apply to a service account of the namespace, with their roles."""
     groups = ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{view.namespace}")
 
     def is_ours(subject: Json) -> bool:
@@ -132,7 +128,8 @@ def _with_cluster_role_bindings(kube: KubeReader, view: ClusterState) -> Cluster
 
     read = read_cluster_state(kube, view.namespace, ["ClusterRoleBinding"])
     ours = [binding for binding in read.objects.values() if any(map(is_ours, binding.get("subjects") or []))]
-    return replace(view.including(ours), forbidden=view.forbidden | read.forbidden)
+    roles = [Ref(kind="ClusterRole", name=binding["roleRef"]["name"]) for binding in ours]
+    return with_targets(kube, replace(view.including(ours), forbidden=view.forbidden | read.forbidden), roles)
 
 
 def _load_of(kube: KubeReader, node: Json) -> NodeLoad:

@@ -1,7 +1,8 @@
 """Analysers of bad rollouts and images that cannot be pulled, with the repairs that a workload's revisions offer."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 from copy import deepcopy
 
 from pawl.actions.k8s.pod_template import IMAGE_PATTERN, ImageSet
@@ -130,16 +131,27 @@ BEHIND_THE_CONFIGMAP = 0.55
 def analyse_bad_rollout(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a changed pod template whose pods crash, never become ready or fail requests, for no clearer reason."""
     suspects = [w for w in context.view.workloads if wanted_replicas(w) and not context.only_measures(w)]
-    histories = [
-        found for workload in suspects if (found := differences(context, workload, lambda c: not is_release_label(c)))
-    ]
-    for latest, *older in histories:
-        others = [history[0] for history in histories if history[0] is not latest]
-        yield from _rollout_cause(context, latest, older, others)
+
+    @cache
+    def history_of(ref: Ref) -> list[Difference]:
+        return differences(context, context.view.objects[ref], lambda change: not is_release_label(change))
+
+    def latest_of_others(ref: Ref) -> Iterator[Difference]:
+        return (history_of(other)[0] for other in map(Ref.of, suspects) if other != ref and history_of(other))
+
+    for workload in suspects:
+        # Comparing templates is slow, and in a large namespace few workloads pass this.
+        if _may_be_failing_since_a_rollout(context, workload) and (history := history_of(Ref.of(workload))):
+            yield from _rollout_cause(context, history[0], history[1:], latest_of_others(Ref.of(workload)))
+
+
+def _may_be_failing_since_a_rollout(context: DiagnosisContext, workload: Json) -> bool:
+    has_symptoms = bool(context.evidence.metric_symptoms)
+    return context.is_unready(workload) or (has_symptoms and context.is_timely(context.changed_at(workload)))
 
 
 def _rollout_cause(
-    context: DiagnosisContext, latest: Difference, older: list[Difference], others: list[Difference]
+    context: DiagnosisContext, latest: Difference, older: list[Difference], others: Iterable[Difference]
 ) -> Iterator[Cause]:
     view, workload, ref = context.view, latest.workload, Ref.of(latest.workload)
     problems = list(filter(None, (problem_of(pod, view.taken_at) for pod in pods_blocking_rollout(view, workload))))
@@ -177,8 +189,6 @@ def _rollout_confidence(
     changed_at = context.changed_at(workload)
     if context.is_unready(workload):
         return 0.85 if latest.record.serves else 0.35 + 0.25 * (not context.is_untimely(changed_at)) + 0.15 * new_image
-    if not (context.is_timely(changed_at) and context.evidence.metric_symptoms):
-        return None
     if context.fails_by_itself(workload):
         return 0.65 if new_image else 0.62 if latest.record.healthy else 0.47
     if quoted or (new_image and not context.logs_show_failures):
