@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
 from copy import deepcopy
+from functools import cache
 
 from pawl.actions.k8s.pod_template import IMAGE_PATTERN, ImageSet
 from pawl.actions.k8s.workloads import RolloutUndo

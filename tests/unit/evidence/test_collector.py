@@ -1,0 +1,179 @@
+"""Reading a whole cluster, from a stand-in for its API server that serves built objects on loopback."""
+
+import json
+from http.server import ThreadingHTTPServer
+from urllib.parse import urlparse
+
+import pytest
+
+from pawl.evidence import neighbours, survey
+from pawl.service.diagnosis import diagnose
+from pawl.service.options import Options
+from pawl.tools.kube.resources import RESOURCES
+from tests.support import objects
+from tests.support.loopback import Handler, serving
+from tests.support.objects import container, pod_spec, resource, service, workload
+from tests.support.proxy import write_kubeconfig
+
+SECRETS = {
+    "resource": "secrets",
+    "singularResource": "secret",
+    "scope": "Namespaced",
+    "verbs": ["get", "list", "watch"],
+}
+WIDGETS = {**SECRETS, "resource": "widgets", "responseKind": {"kind": "Widget"}}
+DISCOVERY = {
+    "api": [
+        {"metadata": {}, "versions": [{"version": "v1", "resources": [SECRETS | {"responseKind": {"kind": "Secret"}}]}]}
+    ],
+    "apis": [
+        {"metadata": {"name": "example.com"}, "versions": [{"version": "v1", "resources": [WIDGETS]}]},
+        {"metadata": {"name": "dead.example.com"}, "versions": [{"version": "v1", "freshness": "Stale"}]},
+    ],
+}
+CRASHING = {"main": "CrashLoopBackOff"}
+
+
+class ApiServer(ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.objects, self.paths, self.closed = [], [], set()
+
+    def add(self, namespace, *items):
+        text = json.dumps(list(objects.view(*items).objects.values()))
+        self.objects += json.loads(text.replace(objects.NAMESPACE, namespace).replace("uid-", f"uid-{namespace}-"))
+        self.objects.append(resource("Namespace", namespace))
+
+    def answer(self, path):
+        root, *parts = path.strip("/").split("/")
+        if not parts:
+            return 200, {"items": DISCOVERY[root]}
+        parts = parts[1 if root == "api" else 2 :]
+        namespace, plural, *name = parts[1:] if len(parts) > 2 else ["", *parts]
+        if namespace in self.closed:
+            return 403, {}
+        found = [
+            obj
+            for obj in self.objects
+            if RESOURCES.get(obj["kind"], ("", "widgets"))[1] == plural
+            and namespace in ("", obj["metadata"].get("namespace"))
+            and name in ([], [obj["metadata"]["name"]])
+        ]
+        if name:
+            return (200, found[0]) if found else (404, {})
+        return 200, {"metadata": {}, "items": found}
+
+
+class _Handler(Handler):
+    def do_GET(self):
+        self.server.paths.append(path := urlparse(self.path).path)
+        status, body = self.server.answer(path)
+        self.reply(status, b"" if path.endswith("/log") else json.dumps(body).encode())
+
+
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PAWL_CONFIG", raising=False)
+    monkeypatch.setattr("pawl.evidence.cluster_state.time.time", lambda: objects.NOW)
+    with serving(ApiServer()) as server:
+        address = {"server": f"http://127.0.0.1:{server.server_port}"}
+        monkeypatch.setenv("KUBECONFIG", write_kubeconfig(tmp_path / "kubeconfig", address, {}))
+        yield server
+
+
+def report_on(namespace):
+    return diagnose(Options(None, None), namespace)
+
+
+def calling(name, url, **more):
+    return workload(name, pod_spec(container(env={"BACKEND_URL": url})), **more)
+
+
+def named(report):
+    return [(cause.namespace, cause.name) for cause in report.causes]
+
+
+def test_a_dead_aggregated_api_costs_only_itself_and_no_secret_is_asked_for(cluster):
+    cluster.add("shop", workload("cart"))
+    for report in (report_on("shop"), report_on(None)):
+        assert (report.outcome, report.coverage.objects["Pod"]) == ("healthy", 2)
+        assert "could not be listed (its API server does not answer): dead.example.com" in map(
+            str, report.coverage.gaps
+        )
+    assert [path for path in cluster.paths if "secrets" in path] == []
+
+
+FAILED = {"type": "Ready", "status": "False", "reason": "Failed", "lastTransitionTime": objects.stamp(objects.LONG_AGO)}
+BACKEND = {"defaultBackend": {"service": {"name": "gone", "port": {"number": 80}}}}
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        resource("Widget", "blue", apiVersion="example.com/v1", status={"conditions": [FAILED]}),
+        resource("Ingress", "front", spec=BACKEND),
+        resource("PersistentVolumeClaim", "data", spec={"storageClassName": "gone"}, status={"phase": "Pending"}),
+        resource("Job", "load", spec={}, status={"conditions": [FAILED | {"type": "Failed", "status": "True"}]}),
+        calling("desk", "http://gone.big.svc:80"),
+    ],
+    ids=["custom resource", "Ingress", "claim", "Job", "address in another namespace"],
+)
+def test_all_namespaces_together_miss_nothing_that_one_alone_shows(cluster, monkeypatch, fault):
+    monkeypatch.setattr(survey, "LOG_BUDGET", 0)
+    cluster.add("big", workload("cart", replicas=9))
+    cluster.add("small", fault)
+    alone, together = report_on("small"), report_on(None)
+    assert (alone.outcome, together.outcome) == ("unhealthy", "unhealthy")
+    assert [symptom.key for symptom in together.symptoms] == [symptom.key for symptom in alone.symptoms]
+
+
+def test_the_namespaces_whose_logs_cannot_be_afforded_are_named(cluster, monkeypatch):
+    monkeypatch.setattr(survey, "LOG_BUDGET", 2)
+    cluster.add("old", workload("cart"))
+    cluster.add("new", workload("cart", changed=objects.LATELY))
+    report = report_on(None)
+    assert {path.split("/")[4] for path in cluster.paths if path.endswith("/log")} == {"new"}
+    assert [gap.what for gap in report.coverage.gaps if "logs" in gap.why] == [["old"]]
+
+
+def test_a_failure_is_followed_through_a_namespace_that_looks_well(cluster):
+    cluster.add("front", calling("web", "http://api.middle:80", failing=CRASHING))
+    cluster.add("middle", calling("api", "http://db.back.svc:80"), service("api", (80, 80)))
+    cluster.add("back", workload("db", failing=CRASHING), service("db", (80, 80)), workload("other", failing=CRASHING))
+    report = report_on("front")
+    assert report.coverage.namespaces == ["front", "middle", "back"]
+    assert ("back", "db") in named(report)
+    assert ("back", "other") not in named(report)
+    assert [cause.repairs for cause in report.causes if cause.namespace == "back"] == [[]]
+    assert named(report_on(None)).count(("back", "db")) == 1
+
+
+def test_a_failing_dependency_does_not_hide_a_fault_that_kubernetes_states(cluster):
+    bad = pod_spec(container(image="images.test/app:typo", env={"BACKEND_URL": "http://db.back.svc:80"}))
+    cluster.add("front", workload("web", pod_spec(), bad, failing={"main": "ImagePullBackOff"}, old_pods=2))
+    cluster.add("back", workload("db", failing=CRASHING), service("db", (80, 80)))
+    likeliest = report_on("front").causes[0]
+    assert (likeliest.name, bool(likeliest.repairs)) == ("web", True)
+
+
+def test_a_healthy_caller_leads_into_no_other_namespace(cluster):
+    cluster.add("front", calling("web", "http://db.back.svc:80"))
+    cluster.add("back", workload("db", failing=CRASHING), service("db", (80, 80)))
+    report = report_on("front")
+    assert (report.outcome, report.coverage.namespaces) == ("healthy", ["front"])
+
+
+@pytest.mark.parametrize("why", ["not allowed to read", "too many namespaces"])
+def test_a_dependency_that_is_not_read_is_named(cluster, monkeypatch, why):
+    cluster.add("front", calling("web", "http://db.back.svc:80", failing=CRASHING))
+    cluster.add("back", workload("db"), service("db", (80, 80)))
+    if why == "not allowed to read":
+        cluster.closed.add("back")
+    else:
+        monkeypatch.setattr(neighbours, "MAX_NEIGHBOURS", 0)
+    report = report_on("front")
+    assert named(report) == [("front", "web")]
+    assert [gap.what for gap in report.coverage.gaps if why in gap.why] == [["service/db in the namespace back"]]
