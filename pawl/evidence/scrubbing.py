@@ -4,17 +4,18 @@ import base64
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import accumulate
 from urllib.parse import quote, unquote
 
 from pawl.domain.credentials.names import credential_variables
-from pawl.domain.objects import Json, dig, name_of
+from pawl.domain.objects import Json, annotations_of, dig, name_of
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import MASK, MIN_SEARCHED_LENGTH, credentials_in
-from pawl.evidence.history import last_applied
+from pawl.evidence.history import LAST_APPLIED, last_applied
 
 LONGEST_ENCODED = 200
+LONGEST_REMEMBERED = 500
 UNUSED_CONFIGMAP_BYTES = 500_000
 """How much is searched of the ConfigMaps that nothing quoted refers to. A megabyte takes most of a second."""
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]*+")
@@ -26,8 +27,8 @@ def scrubber(objects: Sequence[Json], quoted: Sequence[Json] | None = None) -> C
     `quoted` are those whose logs or events the text may come from. By default any may be.
     """
     searched = _worth_searching(objects, objects if quoted is None else quoted)
-    fields = {repr(field): field for obj in searched for field in _fields([obj, last_applied(obj) or {}])}
-    found = {value for field in [*fields.values(), *_referenced(objects)] for value in credentials_in(field)}
+    fields = {repr(field): field for obj in searched for field in _fields(_with_manifest(obj))}
+    found = {value for field in [*fields.values(), *_referenced(objects)] for value in _credentials_in(field)}
     # A value that is part of an object's name or address cannot be masked without hiding the object.
     public = {part for name in map(name_of, objects) for part in (name, *name.split("-"))}
     public |= {"password", "secret"}  # Masking these weak passwords would hide a failed login's message.
@@ -94,6 +95,25 @@ def _referenced(objects: Sequence[Json]) -> Iterator[Json]:
             yield from ({"name": name, "value": value} for name in names for value in values)
 
 
+def _with_manifest(obj: Json) -> list[Json]:
+    """The object and its last-applied manifest. One that could be parsed need not be searched as text too."""
+    if (manifest := last_applied(obj)) is None:
+        return [obj]
+    others = {key: value for key, value in annotations_of(obj).items() if key != LAST_APPLIED}
+    return [{**obj, "metadata": {**obj["metadata"], "annotations": others}}, manifest]
+
+
+def _credentials_in(field: Json) -> Sequence[str]:
+    text = json.dumps(field)
+    return _credentials_in_json(text) if len(text) <= LONGEST_REMEMBERED else credentials_in(field)
+
+
+@lru_cache(maxsize=20_000)
+def _credentials_in_json(text: str) -> Sequence[str]:
+    """Logs and causes are each scrubbed of the same objects' credentials."""
+    return tuple(credentials_in(json.loads(text)))
+
+
 def _fields(nodes: list[Json]) -> Iterator[Json]:
     """Splits objects into the smallest parts that can be checked alone. Most recur, and checking one is slow."""
     for node in nodes:
@@ -101,7 +121,7 @@ def _fields(nodes: list[Json]) -> Iterator[Json]:
             yield node  # Kept whole, since its `name` says whether the value is a credential.
             continue
         for key, value in node.items():
-            if key == "managedFields":
+            if key in ("managedFields", "ownerReferences", "uid"):
                 continue
             if isinstance(value, dict):
                 yield from _fields([value])
