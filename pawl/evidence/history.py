@@ -224,6 +224,8 @@ def format_time(seconds: float) -> str:
 
 
 def _has_shape_of(old: Any, new: Any) -> bool:
+    if old == new:
+        return True
     if isinstance(old, dict) and isinstance(new, dict):
         return all(_has_shape_of(value, new[key]) for key, value in old.items() if new.get(key) is not None)
     if isinstance(old, list) and isinstance(new, list):
@@ -233,7 +235,7 @@ def _has_shape_of(old: Any, new: Any) -> bool:
 
 def _without_nulls(fields: Json) -> Json:
     """Templates leave nulls in a manifest, and the server takes each as an absent field."""
-    return {key: value for key, value in fields.items() if value is not None}
+    return {key: value for key, value in fields.items() if value is not None} if None in fields.values() else fields
 
 
 def _managed_fields(obj: Json) -> list[Json]:

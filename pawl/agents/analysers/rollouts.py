@@ -136,13 +136,20 @@ def analyse_bad_rollout(context: DiagnosisContext) -> Iterator[Cause]:
     def history_of(ref: Ref) -> list[Difference]:
         return differences(context, context.view.objects[ref], lambda change: not is_release_label(change))
 
-    def latest_of_others(ref: Ref) -> Iterator[Difference]:
-        return (history_of(other)[0] for other in map(Ref.of, suspects) if other != ref and history_of(other))
+    @cache
+    def templates() -> dict[Ref, str]:
+        return {Ref.of(workload): repr(workload["spec"]["template"]) for workload in suspects}
+
+    def latest_of_others(latest: Difference) -> Iterator[Difference]:
+        # A workload that had one of these changes too now holds its new value.
+        values = [repr(change.new) if isinstance(change.new, str) else "" for change in latest.changes]
+        alike = (ref for ref, template in templates().items() if any(value in template for value in values))
+        return (history_of(ref)[0] for ref in alike if ref != Ref.of(latest.workload) and history_of(ref))
 
     for workload in suspects:
         # Comparing templates is slow, and in a large namespace few workloads pass this.
         if _may_be_failing_since_a_rollout(context, workload) and (history := history_of(Ref.of(workload))):
-            yield from _rollout_cause(context, history[0], history[1:], latest_of_others(Ref.of(workload)))
+            yield from _rollout_cause(context, history[0], history[1:], latest_of_others(history[0]))
 
 
 def _may_be_failing_since_a_rollout(context: DiagnosisContext, workload: Json) -> bool:

@@ -52,8 +52,8 @@ class ApiServer(ThreadingHTTPServer):
             return 200, {"items": DISCOVERY[root]}
         parts = parts[1 if root == "api" else 2 :]
         namespace, plural, *name = parts[1:] if len(parts) > 2 else ["", *parts]
-        if namespace in self.closed:
-            return 403, {}
+        if namespace in self.closed or name[1:] == ["log"]:
+            return 403 if namespace in self.closed else 200, {}
         found = [
             obj
             for obj in self.objects
@@ -106,7 +106,12 @@ def test_a_dead_aggregated_api_costs_only_itself_and_no_secret_is_asked_for(clus
     assert [path for path in cluster.paths if "secrets" in path] == []
 
 
-FAILED = {"type": "Ready", "status": "False", "reason": "Failed", "lastTransitionTime": objects.stamp(objects.LONG_AGO)}
+FAILED = {
+    "type": "Ready",
+    "status": "False",
+    "reason": "Failed",
+    "lastTransitionTime": objects.stamp(objects.NOW - 1800),
+}
 BACKEND = {"defaultBackend": {"service": {"name": "gone", "port": {"number": 80}}}}
 
 
@@ -117,9 +122,8 @@ BACKEND = {"defaultBackend": {"service": {"name": "gone", "port": {"number": 80}
         resource("Ingress", "front", spec=BACKEND),
         resource("PersistentVolumeClaim", "data", spec={"storageClassName": "gone"}, status={"phase": "Pending"}),
         resource("Job", "load", spec={}, status={"conditions": [FAILED | {"type": "Failed", "status": "True"}]}),
-        calling("desk", "http://gone.big.svc:80"),
     ],
-    ids=["custom resource", "Ingress", "claim", "Job", "address in another namespace"],
+    ids=["custom resource", "Ingress", "claim", "Job"],
 )
 def test_all_namespaces_together_miss_nothing_that_one_alone_shows(cluster, monkeypatch, fault):
     monkeypatch.setattr(survey, "LOG_BUDGET", 0)
@@ -157,6 +161,12 @@ def test_a_failing_dependency_does_not_hide_a_fault_that_kubernetes_states(clust
     cluster.add("back", workload("db", failing=CRASHING), service("db", (80, 80)))
     likeliest = report_on("front").causes[0]
     assert (likeliest.name, bool(likeliest.repairs)) == ("web", True)
+
+
+def test_an_address_in_another_namespace_that_names_no_service_is_noticed(cluster):
+    cluster.add("front", calling("web", "http://gone.back.svc:80"))
+    for report in (report_on("front"), report_on(None)):
+        assert any("service/gone" in note for note in report.notes)
 
 
 def test_a_healthy_caller_leads_into_no_other_namespace(cluster):
