@@ -6,6 +6,7 @@ Each class is one sort of row in the table of `references.py`, and says whether 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cache
 from typing import Any
 
 from pawl.domain.diff import Change, Path
@@ -107,26 +108,36 @@ class Site:
         return replace(reference, resolution=Resolution.BROKEN, candidates=others)
 
 
-def values_at(node: Any, pattern: str, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def values_at(node: Any, pattern: str, path: Path = ()) -> list[tuple[Path, Any]]:
     """The values at a dotted path, with their own paths. `[]` is each item, `a|b` either key, and `*` each key.
 
     A custom resource may have any shape, so whatever does not fit the pattern is passed over.
     """
-    if not pattern:
-        yield path, node
-        return
-    step, _, rest = pattern.partition(".")
-    if not isinstance(node, dict):
-        return
-    for key in node if step == "*" else step.removesuffix("[]").split("|"):
-        child = node.get(key)
-        if not step.endswith("[]"):
-            yield from values_at(child, rest, (*path, key)) if child is not None else ()
-        elif isinstance(child, list):
-            names = [item.get("name") if isinstance(item, dict) else None for item in child]
-            is_named = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
-            for index, item in enumerate(child):
-                yield from values_at(item, rest, (*path, key, f"[name={names[index]}]" if is_named else f"[{index}]"))
+    found = [(path, node)]
+    for keys, is_list in _steps_of(pattern):
+        holders, found = found, []
+        for at, holder in holders:
+            for key in (keys or holder) if isinstance(holder, dict) else ():
+                child = holder.get(key)
+                if is_list and isinstance(child, list):
+                    found += [((*at, key, step), item) for step, item in zip(_steps_to(child), child, strict=True)]
+                elif not is_list and child is not None:
+                    found.append(((*at, key), child))
+    return found
+
+
+@cache
+def _steps_of(pattern: str) -> list[tuple[list[str], bool]]:
+    """Each step's keys, which are none for `*`, and whether it leads into a list."""
+    steps = pattern.split(".") if pattern else []
+    return [([] if step == "*" else step.removesuffix("[]").split("|"), step.endswith("[]")) for step in steps]
+
+
+def _steps_to(items: list[Any]) -> list[str]:
+    names = [item["name"] for item in items if isinstance(item, dict) and isinstance(item.get("name"), str)]
+    return (
+        [f"[name={name}]" for name in names] if len(set(names)) == len(items) else [f"[{n}]" for n in range(len(items))]
+    )
 
 
 def with_part(whole: Reference, target: Json, part: str, path: Path, wanted: object) -> Reference:
@@ -183,7 +194,7 @@ class Named:
                 site.naming((*path, last), target), optional=optional, reverse=self.reverse, context=context
             )
             found, part = site.view_of(target).objects.get(target), self.key or self.port
-            parts = list(values_at(context, part, path)) if found and part else []
+            parts = values_at(context, part, path) if found and part else []
             yield from [with_part(whole, found or {}, "key" if self.key else "port", *each) for each in parts] or [
                 whole
             ]

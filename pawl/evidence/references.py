@@ -137,18 +137,29 @@ def _references_of(view: ClusterState, obj: Json, neighbours: Mapping[str, Clust
     pods = _sample_pods(view, obj)
     if spec or pods:
         found += _follow(POD_OWNER, Site(obj, site.source, spec, path, view, site.neighbours))
+    declared = {reference.target for reference in found} if pods else set()
     for pod in pods:
         # An operator's resource, or a Rollout that borrows a template, has no pod spec but that of its pods.
         of_pod = Site(pod, Ref.of(pod), pod["spec"], ("spec",), view, site.neighbours)
-        declared = {reference.target for reference in found}
-        found += [each for each in _follow(RUNNING_POD if spec else POD_SPEC, of_pod) if each.target not in declared]
+        added = [each for each in _follow(RUNNING_POD if spec else POD_SPEC, of_pod) if each.target not in declared]
+        declared.update(each.target for each in added)
+        found += added
     return found
 
 
 def calls_of(obj: Json, view: ClusterState, neighbours: Mapping[str, ClusterState] | None = None) -> list[Reference]:
     """The Services that the object's pods are configured to connect to. These are among its references."""
+    return _calls_of(view, obj, neighbours) if neighbours else _local_calls_of(view, obj)
+
+
+@once_per_view
+def _local_calls_of(view: ClusterState, obj: Json) -> list[Reference]:
+    return _calls_of(view, obj, {})
+
+
+def _calls_of(view: ClusterState, obj: Json, neighbours: Mapping[str, ClusterState]) -> list[Reference]:
     path, spec = pod_spec_in(obj)
-    site = Site(obj, Ref.of(obj), spec, path, view, neighbours or {})
+    site = Site(obj, Ref.of(obj), spec, path, view, neighbours)
     return [each for each in _follow(POD_OWNER, site) if not each.optional] if spec or _sample_pods(view, obj) else []
 
 
@@ -173,9 +184,9 @@ def cluster_wide_targets(view: ClusterState) -> set[Ref]:
     targets: set[Ref] = set()
     for obj in (obj for obj in graph_objects(view) if obj["metadata"].get("namespace")):
         path, spec = pod_spec_in(obj)
-        specs = [(path, spec)] if spec else [(("spec",), pod["spec"]) for pod in _sample_pods(view, obj)]
-        for kind, at, root in [(group_kind_of(obj), (), obj), *((POD_SPEC, *each) for each in specs)]:
-            site = Site(obj, Ref.of(obj), root, at, view, {})
+        specs = [(path, spec)] if spec else [(path, pod["spec"]) for pod in _sample_pods(view, obj)]
+        sites = [(POD_SPEC, Site(obj, Ref.of(obj), root, at, view, {})) for at, root in specs]
+        for kind, site in [(group_kind_of(obj), Site(obj, Ref.of(obj), obj, (), view, {})), *sites]:
             rows = (row for row in _ROWS.get(kind, ()) if isinstance(row, Named) and row.may_be_cluster_wide)
             targets.update(reference.target for row in rows for reference in row.follow(site))
     return {target for target in targets if not target.namespace and target.kind != "Node"}
