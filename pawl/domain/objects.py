@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -54,12 +55,12 @@ class Ref(Value):
     @classmethod
     def of(cls, obj: Json) -> "Ref":
         metadata, group = obj["metadata"], custom_group(obj.get("apiVersion", ""))
-        return cls(kind=obj["kind"], namespace=metadata.get("namespace", ""), name=metadata["name"], group=group)
+        return _ref(obj["kind"], metadata.get("namespace", ""), metadata["name"], group)
 
     @classmethod
     def to(cls, group_kind: str, namespace: str, name: str) -> "Ref":
         kind, _, group = group_kind.partition(".")
-        return cls(kind=kind, namespace=namespace, name=name, group="" if group in BUILT_IN_GROUPS else group)
+        return _ref(kind, namespace, name, "" if group in BUILT_IN_GROUPS else group)
 
     @property
     def group_kind(self) -> str:
@@ -68,6 +69,12 @@ class Ref(Value):
 
     def __str__(self) -> str:
         return f"{self.group_kind.lower()}/{self.name}"
+
+
+@lru_cache(maxsize=8192)
+def _ref(kind: str, namespace: str, name: str, group: str) -> Ref:
+    """The same objects are referred to over and over. Building a Ref is slow, and so is comparing two equal ones."""
+    return Ref(kind=kind, namespace=namespace, name=name, group=group)
 
 
 def custom_group(api_version: str) -> str:
