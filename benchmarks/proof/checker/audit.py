@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
-from benchmarks.proof.checker.fields import Json
+from benchmarks.proof.checker.fields import BUILT_IN, Json
 
 SIGNATURE = re.compile(r"pawl(?:-(?P<role>[a-z]+))?(?:/(?P<transaction>.*))?")
 EXEMPT_ROLES = ("lease", "fence")
@@ -17,6 +17,8 @@ class Target(NamedTuple):
     resource: str
     namespace: str
     name: str
+    group: str = ""
+    """A custom resource's API group."""
 
     def __str__(self) -> str:
         return f"{self.resource}/{self.name}"
@@ -73,9 +75,11 @@ def _request(event: Json, verb: str, answer: Json) -> Request:
     role = (
         "other" if not signature else signature["role"] if signature["role"] in ("undo", *EXEMPT_ROLES) else "forward"
     )
+    group = ref.get("apiGroup", "")
+    version = f"{group}/v1" if group else "v1"
     collection = urlsplit(event["requestURI"]).path.rpartition(f"/{ref['resource']}")[0]
     return Request(
-        target=Target(ref["resource"], ref.get("namespace", ""), name),
+        target=Target(ref["resource"], ref.get("namespace", ""), name, "" if BUILT_IN.match(version) else group),
         url=f"{collection}/{ref['resource']}/{name}",
         verb=verb,
         role=role,

@@ -17,11 +17,12 @@ class Entry:
     inverse: list[Json]
     resource_version: str
     journaled_at: float
+    state: str = ""
 
     @property
     def target(self) -> Target:
         ref = self.write["target"]
-        return Target(f"{ref['kind'].lower()}s", ref["namespace"], ref["name"])
+        return Target(_plural(ref["kind"].lower()), ref["namespace"], ref["name"], ref.get("group", ""))
 
     @property
     def irreversible(self) -> bool:
@@ -37,6 +38,13 @@ class Claim:
     closed_at: float | None
     planned: list[Json] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
+
+
+def _plural(kind: str) -> str:
+    """The usual plural. A write to a kind that has another shows as a gap in the audit log, and never as a pass."""
+    if kind.endswith("y") and kind[-2] not in "aeiou":
+        return f"{kind[:-1]}ies"
+    return f"{kind}es" if kind.endswith(("s", "x", "ch", "sh")) else f"{kind}s"
 
 
 def read_claims(url: str, namespace: str) -> list[Claim]:
@@ -56,9 +64,9 @@ def read_claims(url: str, namespace: str) -> list[Claim]:
             closed_at=row["closed_at"] and row["closed_at"].timestamp(),
             planned=[write for preview in row["previews"] for step in preview["steps"] for write in step["writes"]],
             entries=[
-                Entry(entry["write"], entry["inverse"], entry["resource_version"], entry["journaled_at"].timestamp())
-                for entry in journal
-                if entry["transaction"] == row["id"]
+                Entry(e["write"], e["inverse"], e["resource_version"], e["journaled_at"].timestamp(), e["state"])
+                for e in journal
+                if e["transaction"] == row["id"]
             ],
         )
         for row in transactions

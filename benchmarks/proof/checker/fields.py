@@ -1,5 +1,6 @@
 """What differs between two versions of an object."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,9 @@ RESTART_STAMP = ("spec", "template", "metadata", "annotations", "kubectl.kuberne
 BOOKKEEPING = ("deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
 # Maps whose keys are independent of each other, and which are absent when empty.
 COLLECTIONS = ("labels", "annotations", "data", "nodeSelector", "selector", "limits", "requests")
+CUSTOM = "customApiVersion"
+"""In `content`, marks a custom resource. Outside its metadata the server stores whatever it is given, even if empty."""
+BUILT_IN = re.compile(r"v\d|(apps|autoscaling|batch|policy|(?!gateway|snapshot)[a-z.]+\.k8s\.io)/")
 ITEM_NAMES = ("mountPath", "name", "port", "containerPort")
 
 
@@ -22,18 +26,27 @@ def content(obj: Json) -> Json:
     annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key not in BOOKKEEPING}
     owned = {key: metadata[key] for key in ("labels", "ownerReferences") if key in metadata}
     body = {key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "status")}
-    kept: Json = pruned(body | {"metadata": owned | {"annotations": annotations}})
+    custom = {} if BUILT_IN.match(obj.get("apiVersion", "v1")) else {CUSTOM: obj["apiVersion"]}
+    return as_stored(body | custom | {"metadata": owned | {"annotations": annotations}})
+
+
+def as_stored(obj: Json) -> Json:
+    """A copy without the values that the API server would not store."""
+    if CUSTOM in obj:
+        return obj | {"metadata": _pruned(obj.get("metadata", {}))}
+    kept: Json = _pruned(obj)
     return kept
 
 
-def pruned(node: Any) -> Any:
-    """A copy without the values that the API server would not store."""
+def _pruned(node: Any) -> Any:
     if isinstance(node, list):
-        return [pruned(item) for item in node]
+        return [_pruned(item) for item in node]
     if not isinstance(node, dict):
         return node
-    children = {key: pruned(value) for key, value in node.items()}
-    return {k: v for k, v in children.items() if v is not None and v != [] and not (v == {} and k in COLLECTIONS)}
+    children = {key: _pruned(value) for key, value in node.items()}
+    # An empty label selector is stored, and selects everything. Only a Service's is a plain map.
+    absent = set(COLLECTIONS) - (set() if "ports" in node or "clusterIP" in node else {"selector"})
+    return {k: v for k, v in children.items() if v is not None and v != [] and not (v == {} and k in absent)}
 
 
 def differences(before: Json | None, after: Json | None) -> Differences:
@@ -41,12 +54,17 @@ def differences(before: Json | None, after: Json | None) -> Differences:
     return {path: (old, new) for path, old, new in _walk((), before, after)}
 
 
-def merged(node: Any, patch: Any) -> Any:
-    """The result of a JSON merge patch."""
+def merged(obj: Json | None, patch: Json) -> Json:
+    """The stored result of a JSON merge patch."""
+    return as_stored(_merged(obj, patch))
+
+
+def _merged(node: Any, patch: Any) -> Any:
     if not isinstance(patch, dict):
         return patch
     base = node if isinstance(node, dict) else {}
-    return pruned(base | {key: merged(base.get(key), value) for key, value in patch.items()})
+    result = base | {key: _merged(base.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in result.items() if key not in patch or value is not None}
 
 
 def overlap(one: Path, other: Path) -> bool:
@@ -61,7 +79,8 @@ def _walk(path: Path, old: Any, new: Any) -> Iterator[tuple[Path, Any, Any]]:
     if old == new:
         return
     left, right = _parts(path, old, new), _parts(path, new, old)
-    if left is None or right is None or (isinstance(old, list) and _reordered(left, right)):
+    same_shape = old is None or new is None or type(old) is type(new)
+    if left is None or right is None or not same_shape or left == right or _reordered(old, left, right):
         yield path, old, new
         return
     for part in left | right:
@@ -81,5 +100,6 @@ def _parts(path: Path, node: Any, counterpart: Any) -> Json | None:
     return None
 
 
-def _reordered(left: Json, right: Json) -> bool:
-    return [name for name in left if name in right] != [name for name in right if name in left]
+def _reordered(old: Any, left: Json, right: Json) -> bool:
+    shared = [name for name in left if name in right], [name for name in right if name in left]
+    return isinstance(old, list) and shared[0] != shared[1]

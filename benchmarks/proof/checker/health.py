@@ -21,6 +21,8 @@ class Sample:
     """For each workload, whether each of its pods is ready."""
     served: frozenset[str] = frozenset()
     """Services with a ready endpoint. Looked at only where no requests are made."""
+    completed: frozenset[str] = frozenset()
+    """Jobs of which a pod has succeeded."""
 
     def count(self, workload: str, ready: bool) -> int:
         return sum(state == ready for state in self.pods.get(workload, {}).values())
@@ -33,12 +35,14 @@ class Sample:
 def take_sample(lab: Lab, namespace: str, probe: Probe | None) -> Sample:
     began_at = time.time()
     pods: dict[str, dict[str, bool]] = defaultdict(dict)
-    for pod in lab.read(f"/api/v1/namespaces/{namespace}/pods")["items"]:
+    listed = lab.read(f"/api/v1/namespaces/{namespace}/pods")["items"]
+    completed = frozenset(_workload_of(pod) for pod in listed if pod["status"]["phase"] == "Succeeded")
+    for pod in listed:
         if "deletionTimestamp" not in pod["metadata"] and pod["status"]["phase"] != "Succeeded":
             conditions = {condition["type"]: condition["status"] for condition in pod["status"].get("conditions", [])}
             pods[_workload_of(pod)][pod["metadata"]["name"]] = conditions.get("Ready") == "True"
     success, served = (probe(), frozenset[str]()) if probe else (None, _served(lab, namespace))
-    return Sample(began_at, time.time(), success, dict(pods), served)
+    return Sample(began_at, time.time(), success, dict(pods), served, completed)
 
 
 def _workload_of(pod: Json) -> str:

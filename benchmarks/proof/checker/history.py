@@ -92,6 +92,12 @@ def assemble(
         for r in requests
         if r.transaction in ids and r.verb == "evict" and r.in_doubt
     ]
+    gaps += [
+        f"the audit log does not show the write of {claim.transaction} to {entry.target}"
+        for claim in claimed.values()
+        for entry in claim.entries
+        if entry.state in ("applied", "undone") and entry.write["verb"] != "run" and entry.target not in by_target
+    ]
     writes.sort(key=lambda write: write.at)
     known = {claim.transaction: claim for claim in claims}
     transactions = [Transaction(i, [w for w in writes if w.request.transaction == i], known.get(i)) for i in ids]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from benchmarks.proof.checker.audit import Request
-from benchmarks.proof.checker.fields import Differences, Json, content, differences, merged
+from benchmarks.proof.checker.fields import RESTART_STAMP, Differences, Json, Path, content, differences, merged
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,18 @@ class Write:
 
     def __str__(self) -> str:
         return f"{self.request.transaction or 'someone else'}'s {self.request.verb} of {self.request.target}"
+
+
+ONE_WAY = ("jobs", "persistentvolumeclaims", "persistentvolumes", "pods")
+
+
+def is_one_way(write: Write, path: Path) -> bool:
+    """Whether Pawl may journal this part of a write as having no inverse.
+
+    That holds for a restart, and for what a Job, a pod, a claim or a volume is made or told to do.
+    """
+    resource = write.request.target.resource
+    return path == RESTART_STAMP or (resource in ONE_WAY and path[:1] in ((), ("spec",)))
 
 
 def replay(requests: list[Request], final: Json | None) -> list[Write]:

@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.proof import checker
 from benchmarks.proof.checker.claims import Claim, Entry, read_claims
-from benchmarks.proof.checker.fields import RESTART_STAMP, content, merged
+from benchmarks.proof.checker.fields import CUSTOM, RESTART_STAMP, content, merged
 from benchmarks.proof.checker.health import Sample
 from benchmarks.proof.checker.history import assemble
 from benchmarks.proof.checker.properties import NEED_THE_LEDGER, judge
@@ -452,3 +452,56 @@ class TestMissingData:
 
     def test_a_ledger_with_no_tables_claims_nothing(self, database_url):
         assert read_claims(database_url, "shop") == []
+
+
+class CustomStory(Story):
+    """The same, about a custom resource that has a built-in kind's name and an irregular plural."""
+
+    def __init__(self):
+        self.now, self.version, self.live = 1000, 0, None
+        self.events, self.samples, self.claims, self.ledgers_read = [], [], {}, True
+        spec = {"labels": {}, "rules": [], "routes": [{"port": {"number": 80}}]}
+        self.request("kubectl", "create", {**WEB, "apiVersion": "example.test/v1", "spec": spec})
+
+    def request(self, agent, verb, body):
+        self.live = merged(self.live or {CUSTOM: body["apiVersion"]}, body)
+        sent = merged(body, {"metadata": {"resourceVersion": str(self.version)}}) if verb == "patch" else body
+        self.version += 1
+        answer = merged(self.live, {"metadata": {"resourceVersion": str(self.version)}})
+        self.log(agent, verb, {"apiGroup": "example.test", "resource": "networkpolicies", "name": "web"}, sent, answer)
+
+    def change(self, patch, inverse):
+        self.journal(inverse, kind="NetworkPolicy")
+        self.claims["t1"].entries[-1].write["target"]["group"] = "example.test"
+        self.request("pawl/t1", "patch", patch)
+
+
+@pytest.mark.parametrize(
+    ("patch", "inverse", "undo", "wrong"),
+    [
+        ({"metadata": {"labels": {"a": "1"}}}, [("metadata", "labels", "a"), None], {"metadata": {"labels": None}}, []),
+        ({"spec": {"labels": None}}, [("spec", "labels"), {}], {"spec": {"labels": {}}}, []),
+        ({"spec": {"rules": None}}, [("spec", "rules"), []], {"spec": {"rules": []}}, []),
+        ({"spec": {"rules": [A]}}, [("spec", "rules"), None], {"spec": {"rules": []}}, ["journaled_inverse"]),
+        (
+            {"spec": {"limits": {"a": 1}}},
+            [("spec", "limits"), None],
+            {"spec": {"limits": {"a": None}}},
+            ["aborts_restored"],
+        ),
+    ],
+)
+def test_a_custom_resource_has_to_come_back_down_to_its_empty_fields(patch, inverse, undo, wrong):
+    story = CustomStory()
+    story.change(patch, [dict(zip(("path", "new"), inverse, strict=True))])
+    story.request("pawl-undo/t1", "patch", undo)
+    story.close("undone")
+    assert list(story.objections)[:1] == wrong
+
+
+def test_a_write_that_the_audit_log_does_not_cover_is_no_pass():
+    story = Story()
+    story.journal([], kind="Ingress")
+    story.claims["t1"].entries[0] = replace(story.claims["t1"].entries[0], state="applied")
+    story.close("not_applied")
+    assert story.having("unknown") == set(story.verdicts())

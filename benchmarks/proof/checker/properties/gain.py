@@ -37,6 +37,10 @@ def _judge(history: History, transaction: Transaction) -> tuple[Result, str]:
     if not before or not after:
         return "unknown", f"there is no measurement from just {'after' if before else 'before'} it"
     was, now = _success(before), _success(after)
+    made = [write.request.target for write in writes if write.request.verb == "create"]
+    passed = [job for job in made if job.resource == "jobs" and any(job.name in s.completed for s in after)]
+    if len(passed) == len(made) > 0 and any(map(_has_a_failed_pod, before)) and (now or 0) >= (was or 0) - NOISE:
+        return "pass", f"{passed[0]} has completed"
     if was is None or now is None:
         visible = all(write.request.target.resource in WORKLOADS for write in writes)
         return _judge_by_pods(before, after[0], visible)
@@ -46,6 +50,10 @@ def _judge(history: History, transaction: Transaction) -> tuple[Result, str]:
     if now >= was - NOISE and (mended := _mended(before, after[0])):
         return "pass", f"{requests}; {mended} has fewer unready pods"
     return "fail", requests
+
+
+def _has_a_failed_pod(sample: Sample) -> bool:
+    return any(sample.count(workload, ready=False) for workload in sample.pods)
 
 
 def _judge_by_pods(before: list[Sample], after: Sample, visible: bool) -> tuple[Result, str]:

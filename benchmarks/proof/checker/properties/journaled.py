@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 from benchmarks.proof.checker.claims import Entry
-from benchmarks.proof.checker.fields import FENCE_LABEL, RESTART_STAMP, Json, differences, pruned, spell
+from benchmarks.proof.checker.fields import FENCE_LABEL, Json, as_stored, differences, spell
 from benchmarks.proof.checker.history import History, Transaction
-from benchmarks.proof.checker.replay import Write
+from benchmarks.proof.checker.replay import Write, is_one_way
 from benchmarks.proof.checker.verdicts import Finding
 
 
@@ -32,13 +32,14 @@ def _check(history: History, transaction: Transaction, write: Write) -> Finding:
     if write.request.verb == "evict":
         return _check_eviction(history, write, entry)
     if write.request.verb == "create":
-        return Finding("pass", f"{write} was journaled, and a deletion takes it back")
+        undo = "as having no inverse" if entry.irreversible else "and a deletion takes it back"
+        return Finding("pass", f"{write} was journaled, {undo}")
     if write.before is None:
         return Finding("unknown", f"what {write} replaced is not in the audit log")
-    if entry.irreversible and write.changes.keys() <= {RESTART_STAMP}:
+    if entry.irreversible and all(is_one_way(write, path) for path in write.changes):
         return Finding("pass", f"{write} was journaled as having no inverse")
     try:
-        wrong = differences(write.before, _with(write.after or {}, entry.inverse))
+        wrong = differences(write.before, inverse_applied(write.after or {}, entry))
     except LookupError as error:
         return Finding("fail", f"the journaled inverse of {write} names {error}, which is not there")
     if wrong:
@@ -60,25 +61,29 @@ def _check_eviction(history: History, write: Write, entry: Entry) -> Finding:
     return Finding("pass", f"{write} was journaled, and the pod was not ready")
 
 
-def _with(obj: Json, changes: list[Json]) -> Json:
-    """Applies the journal's changes. A path holds map keys and `[key=value]` selectors, and null removes a field."""
-    result = deepcopy(obj)
+def inverse_applied(obj: Json, entry: Entry) -> Json:
+    """Applies a journaled inverse. A path holds map keys and `[key=value]` selectors, and null removes a field."""
+    result, changes = deepcopy(obj), entry.inverse
     removals = [change for change in changes if change["new"] is None]
     others = sorted((change for change in changes if change not in removals), key=lambda c: c.get("index") or 0)
     for change in [*removals, *others]:
+        parent: Any = None
         node: Any = result
         path = change["path"]
         for part, following in pairwise(path):
             empty: Any = [] if following.startswith("[") else {}
-            node = node[_position(node, part)] if isinstance(node, list) else node.setdefault(part, empty)
-        if isinstance(node, dict):
+            parent, node = node, node[_position(node, part)] if isinstance(node, list) else node.setdefault(part, empty)
+        if isinstance(node, dict) and change["new"] is None:
+            node.pop(path[-1], None)
+        elif isinstance(node, dict):
             node[path[-1]] = change["new"]
         elif change["new"] is None:
             del node[_position(node, path[-1])]
+            if not node:
+                del parent[path[-2]]
         else:
             node.insert(change.get("index") or 0, change["new"])
-    restored: Json = pruned(result)
-    return restored
+    return as_stored(result)
 
 
 def _position(items: list[Json], selector: str) -> int:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from benchmarks.proof.checker.edits import follow
-from benchmarks.proof.checker.fields import RESTART_STAMP, differences, spell
+from benchmarks.proof.checker.fields import differences, spell
 from benchmarks.proof.checker.history import History, Transaction
+from benchmarks.proof.checker.replay import is_one_way
 from benchmarks.proof.checker.verdicts import Finding
 
 
@@ -15,11 +16,11 @@ def aborts_restored(history: History) -> Iterator[Finding]:
             yield Finding("fail", f"the undo of {name} changed {stray}, and not from its own value to the old one")
         if transaction.state == "committed" or not trail.edits:
             continue
-        restarts = [write for write in transaction.made("forward") if transaction.is_final(write)]
-        left = [e for e in trail.edits if e.held and not (e.write in restarts and e.path == RESTART_STAMP)]
+        final = [write for write in transaction.made("forward") if transaction.is_final(write)]
+        left = [e for e in trail.edits if e.held and not (e.write in final and is_one_way(e.write, e.path))]
         fields = ", ".join(map(str, left))
         if not left:
-            yield from [] if restarts else _compare_whole_objects(history, transaction)
+            yield from [] if final else _compare_whole_objects(history, transaction)
             yield Finding("pass", f"{name} left none of its {len(trail.edits)} edits that could be taken back")
         elif transaction.state in (None, "open"):
             yield Finding("unknown", f"{name} holds {fields}, and no ending is on record")
