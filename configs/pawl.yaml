@@ -65,7 +65,7 @@ writes:
   enabled: true
   # namespaces: [shop]     # Exactly these. Without the key: all but the protected ones.
   protected_namespaces: ["kube-*", "openshift*", "*-system"]
-  cluster_objects: false   # true: Nodes and PersistentVolumes. Or one of them: [Node]
+  cluster_objects: false   # true: Nodes and PersistentVolumes. Or a list of any kinds: [Node, StorageClass]
   lease_namespace: default # where the cluster-wide Lease is kept
 
 timing:                    # seconds

@@ -75,6 +75,12 @@ def rollout(context: ActionContext, call: ActionCall, workload: Json, changed: J
     )
 
 
+def as_restart(step: Step) -> Step:
+    """Marks a rollout whose only effect is new pods as having no inverse."""
+    writes = [mark_irreversible(write, "the old pods cannot be brought back") for write in step.writes]
+    return step.model_copy(update={"writes": writes})
+
+
 def _holds_back(workload: Json) -> bool:
     partition = dig(workload, "spec", "updateStrategy", "rollingUpdate", "partition", default=0)
     return not replaces_pods_itself(workload) or bool(partition >= max(1, wanted_replicas(workload)))

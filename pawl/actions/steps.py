@@ -5,7 +5,14 @@ from copy import deepcopy
 
 from pawl.actions.action import ActionContext, BaseAction, patch
 from pawl.actions.conflicts import asks_for_restarts, check_not_draining, has_been_restarted_for
-from pawl.actions.rollouts import mark_irreplaceable_pods, mark_irreversible, restarted, rollout
+from pawl.actions.rollouts import (
+    RESTART_PATH,
+    as_restart,
+    mark_irreplaceable_pods,
+    mark_irreversible,
+    restarted,
+    rollout,
+)
 from pawl.domain.diff import Change, apply
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dicts_in, dig, group_kind_of
@@ -47,6 +54,9 @@ class PatchAction(BaseAction):
         _check_is_the_same_object(before, after)
         if target.group_kind in WORKLOAD_KINDS:
             step = _of_workload(context, call, before, after)
+            in_template = [change for change in step.writes[0].changes if change.lies_within(["spec.template"])]
+            if self.paths is None and in_template and all(_touches([change], RESTART_PATH) for change in in_template):
+                step = as_restart(step)
         elif target.group_kind == "ConfigMap":
             step = _of_configmap(context, call, before, patch(before, after), getattr(self, "restart", None))
         else:

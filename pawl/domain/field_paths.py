@@ -89,6 +89,8 @@ def put(obj: Json, path: Path, value: Any, index: int | None = None) -> None:
             node.insert(place, _identity(part))
         if is_last and value is None:
             del node[place]
+            if node == []:
+                put(obj, path[:-1], None)
         elif is_last:
             named = isinstance(node, list) and isinstance(value, dict) and part.startswith("[name=")
             node[place] = _identity(part) | value if named else value

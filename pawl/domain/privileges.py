@@ -21,7 +21,7 @@ _ONLY_MENTIONS_ONE = re.compile(r"checksum|hash|reloader|key$", re.IGNORECASE)
 _FREE_KEYS = ("labels", "matchLabels", "nodeSelector", "selector")
 
 
-def content_of(obj: Json) -> Json:
+def authored_part(obj: Json) -> Json:
     """What an object's author wrote, apart from its metadata and a ConfigMap's text."""
     return {key: value for key, value in obj.items() if key not in ("metadata", "status", "data", "binaryData")}
 
@@ -31,7 +31,7 @@ def pod_specs_in(obj: Json) -> list[Json]:
         containers = node.get("containers")
         return isinstance(containers, list) and all(isinstance(each, dict) and "name" in each for each in containers)
 
-    return list(filter(is_one, dicts_in(content_of(obj))))
+    return list(filter(is_one, dicts_in(authored_part(obj))))
 
 
 def capability_name(name: object) -> str:
@@ -40,7 +40,7 @@ def capability_name(name: object) -> str:
 
 def privileges_of(obj: Json) -> Counter[str]:
     """The access that an object gives to a node, in words, each with the number of places that give it."""
-    found = Counter(privilege for node in dicts_in(content_of(obj)) for privilege in _privileges_in(node))
+    found = Counter(privilege for node in dicts_in(authored_part(obj)) for privilege in _privileges_in(node))
     for spec in pod_specs_in(obj):
         paths = {volume.get("name"): dig(volume, "hostPath", "path") for volume in spec.get("volumes") or []}
         for mount in (mount for each in containers_of(spec) for mount in each.get("volumeMounts") or []):
@@ -67,11 +67,11 @@ def _privileges_in(node: Json) -> Iterator[str]:
 
 def secrets_of(obj: Json) -> dict[str, str]:
     """The Secrets that an object names, each with words for it. A value that may be a credential is not in those."""
-    return dict(_secrets_in(content_of(obj) | {"annotations": annotations_of(obj)}, ""))
+    return dict(_secrets_in(authored_part(obj) | {"annotations": annotations_of(obj)}, ""))
 
 
 def _secrets_in(node: Any, field: str) -> Iterator[tuple[str, str]]:
-    is_a_reference = _NAMES_A_SECRET.search(field) and not _ONLY_MENTIONS_ONE.search(field)
+    is_a_reference = _NAMES_A_SECRET.search(field)
     if isinstance(node, list):
         yield from (found for item in node for found in _secrets_in(item, field))
     elif isinstance(node, dict) and field not in _FREE_KEYS:
@@ -79,14 +79,14 @@ def _secrets_in(node: Any, field: str) -> Iterator[tuple[str, str]]:
             name = "/".join(str(node[key]) for key in ("namespace", "name") if node.get(key))
             yield name, f"the Secret {name}"
         yield from (found for key, value in node.items() for found in _secrets_in(value, key))
-    elif isinstance(node, str) and node and is_a_reference:
+    elif isinstance(node, str) and node and is_a_reference and not _ONLY_MENTIONS_ONE.search(field):
         yield node, f"the Secret {node}" if field.endswith("Name") else f"the Secret in {field}"
 
 
 def service_accounts_of(obj: Json) -> set[str]:
     """The service accounts that an object's pods run as."""
     specs, found = pod_specs_in(obj), set()
-    for node in dicts_in(content_of(obj)):
+    for node in dicts_in(authored_part(obj)):
         named = node.get("serviceAccountName") or node.get("serviceAccount")
         if named := dig(named, "name") if isinstance(named, dict) else named:
             found.add(str(named))

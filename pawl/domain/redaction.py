@@ -149,14 +149,14 @@ def _rewritten(value: Any, name: str, rewrite: Rewrite) -> Any:
         return list(_rewritten_items(value, name, rewrite))
     if isinstance(value, dict):
         # An environment variable or a ConfigMap entry keeps its name beside its value, and an edit its path.
-        label = _label_of(value)
+        label = _label_of(value) or name
         names = {"value": label, "old": label, "new": label}
         return {key: _rewritten(item, names.get(key, str(key)), rewrite) for key, item in value.items()}
     return value
 
 
 def _label_of(entry: Json) -> str:
-    if isinstance(entry.get("path"), str) and not entry.keys() & {"name", "key"}:
+    if isinstance(entry.get("path"), str) and not entry.keys() & {"name", "key", "op"}:
         try:
             return holder_of(parse_path(entry["path"]))
         except UsageError:

@@ -137,7 +137,7 @@ class Tools:
 
     def actions(self) -> ActionsResult:
         """List the typed actions that can be proposed, with the schema of each one's params. There is no other way
-        to change the cluster: no free-form command or patch."""
+        to change the cluster: no free-form command."""
         return external_agents_evidence.actions(self.options)
 
     def dry_run(self, namespace: Namespace, actions: Actions, context: Context) -> DryRunResult:

@@ -28,7 +28,7 @@ from pawl.domain.objects import (
     selects,
 )
 from pawl.domain.plans import DryRun, Step, Write
-from pawl.domain.privileges import content_of
+from pawl.domain.privileges import authored_part
 from pawl.domain.risk import RiskClass
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.container_settings import commands_readdressed
@@ -97,7 +97,7 @@ def _versions_with_code(evidence: Evidence) -> Iterator[Json]:
 def _containers(obj: Json) -> list[Json]:
     """The containers in an object of any kind, and whatever else in it names an image or a command."""
     fields = {"image", "command", "args", "lifecycle", *PROBES}
-    nodes = list(dicts_in(content_of(obj)))
+    nodes = list(dicts_in(authored_part(obj)))
     hooks = [node.get("exec") for node in nodes]
     return [node for node in nodes if fields & set(node) and not any(node is hook for hook in hooks)]
 

@@ -5,7 +5,7 @@ from copy import deepcopy
 from pydantic import Field
 
 from pawl.actions.action import ActionContext, BaseAction, Structured
-from pawl.actions.rollouts import RESTART_PATH, check_replacement_can_start, mark_irreversible, restarted, rollout
+from pawl.actions.rollouts import RESTART_PATH, as_restart, check_replacement_can_start, restarted, rollout
 from pawl.actions.steps import PatchAction, scaling
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref
@@ -68,9 +68,7 @@ class Restart(BaseAction):
 
     def step(self, context: ActionContext, target: Ref) -> Step:
         workload = context.get(target)
-        step = rollout(context, self.on(target), workload, restarted(workload, context.view.taken_at))
-        writes = [mark_irreversible(write, "the old pods cannot be brought back") for write in step.writes]
-        return step.model_copy(update={"writes": writes})
+        return as_restart(rollout(context, self.on(target), workload, restarted(workload, context.view.taken_at)))
 
 
 class Scale(BaseAction):

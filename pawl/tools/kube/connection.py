@@ -4,6 +4,7 @@ import base64
 import json
 import logging
 import os
+import re
 import ssl
 import time
 from collections.abc import Callable
@@ -22,6 +23,8 @@ from pawl.tools.http import RawResponse, proxy_for, proxy_for_urllib3, read_resp
 from pawl.tools.kube.exec_plugin import ExecPlugin
 from pawl.tools.kube.kubeconfig import Kubeconfig, KubeContext, tls_context
 
+_ECHOED_OBJECT = re.compile(r'Invalid value: (?:"\{(?:[^"\\]|\\.)*+"|[\w.]*+\{.{200,}\}): ')
+"""The server quotes the whole object or struct before it says what is wrong with it."""
 TIMEOUT = (5, 15)
 POOL_SIZE = 64
 ACCEPT_ANY = "application/json, */*"
@@ -221,6 +224,7 @@ class KubeConnection:
             message = str(json.loads(data)["message"])
         except (ValueError, KeyError, TypeError, RecursionError):
             message = data.decode(errors="replace")
+        message = _ECHOED_OBJECT.sub("", message).strip().removeprefix('"" is invalid: patch: ')
         return f"the cluster answered {status}: {redact_text(' '.join(message.split())[:600])}"
 
 
