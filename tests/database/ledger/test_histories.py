@@ -11,6 +11,7 @@ from pawl.ledger import maintenance
 from pawl.ledger.database import Database
 from pawl.ledger.ledger import Ledger
 from tests.support import stored
+from tests.support.home import empty_database
 from tests.support.objects import NAMESPACE, configmap, evidence, ref, resource, workload
 from tests.support.pawl import Pawl
 
@@ -128,3 +129,15 @@ def test_the_last_releases_snapshots_become_good_versions(database_url, tmp_path
         assert (history.last_good(TUNING), history.last_good_version(TUNING).good_at) == (awkward, 5)
         edits = object_changes(replace(evidence(tuning("0")), history=history))
         assert [(change.old, change.new) for edit in edits for change in edit.changes] == [(AWKWARD, "0")]
+
+
+def test_a_backup_restores_every_version_with_its_health(ledger, database_url, tmp_path):
+    read(ledger, tuning(AWKWARD), good=True)
+    history = read(ledger, tuning("0"))
+    maintenance.dump(database_url, tmp_path / "backup", print)
+    with empty_database() as url:
+        maintenance.restore(url, tmp_path / "backup")
+        with closing(Database(url)) as database:
+            restored = Ledger(database)
+            assert (load(restored).history, history.last_good(TUNING)["data"]) == (history, {"page": AWKWARD})
+            read(restored, tuning("1"), loaded=load(restored, "a new namespace"))
