@@ -24,7 +24,6 @@ from pawl.evidence.history import (
     body_of,
     content_of,
     earlier_versions_of,
-    explains,
     format_time,
     last_applied,
     writers_of,
@@ -313,9 +312,9 @@ def _changes_of(evidence: Evidence, versions: Sequence[Version], own: list[OwnWr
         found, good = list[TimelineEntry](), [each.obj for each in versions[:index] if each.good_at and each.obj]
         if earlier and earlier.obj and later.obj and continues(earlier, later.obj):
             found += _edits(evidence, earlier, later)
-            found += [] if created_at(earlier.obj) else _creation_or_deletion(None, later)
+            found += [] if created_at(earlier.obj) else _creation_or_deletion(None, [later])
         else:
-            found += _creation_or_deletion(earlier, later)
+            found += _creation_or_deletion(earlier, versions[index:])
         if later.obj and not later.rebuilt and _is_first_seen(later.obj, versions[:index]):
             found += _before_the_record(evidence, later.obj, [*entries, *found])
         ours = _own_between(own, since, later.seen_at)
@@ -339,13 +338,14 @@ def _is_first_seen(obj: Json, earlier: Sequence[Version]) -> bool:
     return bool(created_at(obj)) and not any(continues(version, obj) for version in seen)
 
 
-def _creation_or_deletion(earlier: Version | None, later: Version) -> Iterator[TimelineEntry]:
-    before = earlier.obj if earlier else None
+def _creation_or_deletion(earlier: Version | None, following: Sequence[Version]) -> Iterator[TimelineEntry]:
+    before, later = earlier.obj if earlier else None, following[0]
     if later.obj is None:
         between = later.not_before, later.seen_at
         yield TimelineEntry(later.ref, Happened.DELETED, "its history", between=between, before=before)
     elif created := created_at(later.obj):
-        author = next((each.manager for each in writers_of(later.obj) if each.at == created), None)
+        seen = next((each.obj for each in following if each.obj and not each.rebuilt), later.obj)
+        author = next((each.manager for each in writers_of(seen) if each.at == created), None)
         what = Happened.RECREATED if before else Happened.CREATED
         changes = _without_restarts(_differences(before, later.obj)) if before else ()
         yield TimelineEntry(later.ref, what, "its metadata", created, author, changes, before=before)
@@ -487,10 +487,19 @@ def _less(entry: TimelineEntry, own: list[TimelineEntry]) -> Iterator[TimelineEn
     own = [each for each in own if each.author == UNDOER or entry.author in (None, each.author)]
     if entry.changes:
         written = [change for each in own for change in each.changes]
-        rest = tuple(change for change in entry.changes if not any(explains(ours, change) for ours in written))
+        rest = tuple(change for change in entry.changes if not any(_agree(ours, change) for ours in written))
         yield from [replace(entry, changes=rest)] if rest else []
     elif not any(entry.what in (each.what, Happened.CHANGED_WITHOUT_RECORD) for each in own):
         yield entry
+
+
+def _agree(ours: Change, seen: Change) -> bool:
+    """Whether two changes leave one field with one value. The server may add defaults to a map that Pawl wrote."""
+    if ours.path == seen.path:
+        return bool(ours.new == seen.new or (isinstance(ours.new, dict) and isinstance(seen.new, dict)))
+    outer, inner = sorted((ours, seen), key=lambda change: len(change.path))
+    depth = len(outer.path)
+    return inner.path[:depth] == outer.path and read(outer.new, inner.path[depth:]) == inner.new
 
 
 def _with_health(evidence: Evidence, entry: TimelineEntry, good: list[Json]) -> TimelineEntry:

@@ -338,11 +338,10 @@ class OwnWork:
     def holds(self, ref: Ref, change: Change) -> bool:
         """Whether it was a repair that brought the field to its present value."""
         writes = [write for work in self.transactions if work.stands for write in work.writes if write.target == ref]
-        return any(explains(ours, change) for write in writes for ours in write.changes)
+        return any(_explains(ours, change) for write in writes for ours in write.changes)
 
 
-def explains(ours: Change, change: Change) -> bool:
-    """Whether a change that was seen on an object is the effect of one that Pawl wrote."""
+def _explains(ours: Change, change: Change) -> bool:
     shared = min(len(ours.path), len(change.path))
     nested = ours.path != change.path and ours.path[:shared] == change.path[:shared]
     return nested or (ours.path == change.path and (ours.new == change.new or isinstance(ours.new, dict)))

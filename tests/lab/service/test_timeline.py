@@ -40,3 +40,38 @@ def test_the_printed_command_edits_a_file_without_telling_the_rest_of_it(lab, pa
     settings = {"PATH": path, "KUBECONFIG": str(lab.kubeconfig), "KUBECACHEDIR": str(lab.directory / "kubectl")}
     subprocess.run(command, shell=True, env=settings, check=True, timeout=60)
     assert lab.get("configmap", "tuning", pawl.namespace)["data"] == {"ini": file.replace("= 0", "= 20")}
+
+
+def test_history_keeps_apart_the_edits_of_any_kind_and_tells_pawls_own(lab, pawl):
+    def kubectl(*words):
+        lab.kubectl("-n", pawl.namespace, *words)
+
+    def changes():
+        return pawl("changes", "-n", pawl.namespace, "--json").json["changes"]
+
+    apps.site_with_wrong_port(lab, pawl.namespace)
+    kubectl("create", "role", "reader", "--verb=get", "--resource=pods")
+    kubectl("create", "configmap", "tuning", "--from-literal=page=20")
+    kubectl("create", "serviceaccount", "robot")
+    assert pawl("run", "-n", pawl.namespace, "--yes").status == 0
+    kubectl("patch", "configmap", "tuning", "--field-manager=ada", "-p", '{"data": {"page": "0"}}')
+    changes()
+    kubectl("patch", "configmap", "tuning", "--field-manager=ben", "-p", '{"data": {"page": "1"}}')
+    kubectl("label", "role", "reader", "team=a")
+    kubectl("scale", "deployment", "site", "--replicas=0")
+    kubectl("delete", "serviceaccount", "robot")
+
+    told = [
+        (each["name"], each["what"], each["author"], *((field["old"], field["new"]) for field in each["fields"]))
+        for each in changes()
+        if each["fields"] or each["between"]
+    ]
+    assert sorted(told, key=str) == [
+        ("reader", "was changed", "kubectl-label", (None, "a")),
+        ("robot", "was deleted", None),
+        ("site", "was changed", "kubectl-patch", (7000, 7001)),
+        ("site", "was changed", "pawl", (7001, 7000)),
+        ("site", "was scaled", "kubectl", (1, 0)),
+        ("tuning", "was changed", "ada", ("20", "0")),
+        ("tuning", "was changed", "ben", ("0", "1")),
+    ]

@@ -206,3 +206,11 @@ def test_an_undo_neither_hides_nor_repeats_the_edit_that_it_put_back(attempt_was
     own = OwnWrite("tx-1", write, NOW - 119, NOW + 1 if attempt_was_seen else NOW - 118)
     found = after([good], [bad], [attempt if attempt_was_seen else bad], [bad], own_writes=[own])
     assert [author for _, _, author, _ in told(found)] == ["ada", "pawl", "pawl-undo"]
+
+
+def test_a_write_of_pawls_does_not_hide_a_later_removal_of_what_it_edited():
+    before, later = (workload("index", pod_spec(container(env=env))) for env in ({"A": "2", "B": "1"}, {"B": "1"}))
+    path = ("spec", "template", "spec", "containers", "[name=main]", "env", "[name=A]", "value")
+    write = Write(verb="patch", target=ref("Deployment", "index"), changes=[Change(path=path, old="2", new="1")])
+    *_, (_, _, author, changes) = told(after(before, later, own_writes=[OwnWrite("tx-1", write, NOW - 50, NOW - 40)]))
+    assert (author, changes) == (None, [("[name=A]", {"name": "A", "value": "2"}, None)])
