@@ -437,12 +437,13 @@ def _before_the_record(evidence: Evidence, obj: Json, known: list[TimelineEntry]
         )
         for author, changes in _by_author(obj, obj, unlisted).items()
     ]
-    # Rollouts have such events too, but only a write to the scale subresource has no time.
+    # Rollouts have such events too, but only a write to the scale subresource has no time, or at zero no manager.
     scaler, (scaling, at) = author_of(obj, REPLICAS), _last_scaling(evidence, obj)
-    if scaling and scaler and not scaler.at:
+    if scaling and (not scaler.at if scaler else scaling.new == 0):
         found = [entry for entry in found if entry.changes != (scaling,)]
         if not any(change.path == REPLICAS for entry in found for change in entry.changes):
-            found.append(TimelineEntry(ref, Happened.SCALED, "an event", at, scaler.manager, (scaling,)))
+            manager = scaler.manager if scaler else None
+            found.append(TimelineEntry(ref, Happened.SCALED, "an event", at, manager, (scaling,)))
     times = [entry.at for entry in (*known, *found) if entry.at and entry.what is not Happened.CREATED]
     return found + [
         TimelineEntry(ref, Happened.CHANGED_WITHOUT_RECORD, "its managed fields", author.at, author.manager)

@@ -71,7 +71,7 @@ def test_history_keeps_apart_the_edits_of_any_kind_and_tells_pawls_own(lab, pawl
         ("robot", "was deleted", None),
         ("site", "was changed", "kubectl-patch", (7000, 7001)),
         ("site", "was changed", "pawl", (7001, 7000)),
-        ("site", "was scaled", "kubectl", (1, 0)),
+        ("site", "was scaled", None, (1, 0)),  # Kubernetes names no manager for a scaling to zero.
         ("tuning", "was changed", "ada", ("20", "0")),
         ("tuning", "was changed", "ben", ("0", "1")),
     ]

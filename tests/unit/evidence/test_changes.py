@@ -214,3 +214,10 @@ def test_a_write_of_pawls_does_not_hide_a_later_removal_of_what_it_edited():
     write = Write(verb="patch", target=ref("Deployment", "index"), changes=[Change(path=path, old="2", new="1")])
     *_, (_, _, author, changes) = told(after(before, later, own_writes=[OwnWrite("tx-1", write, NOW - 50, NOW - 40)]))
     assert (author, changes) == (None, [("[name=A]", {"name": "A", "value": "2"}, None)])
+
+
+def test_cold_an_event_tells_of_a_scaling_to_zero_which_has_no_manager():
+    stopped = workload("index", replicas=0)
+    scaled = event(stopped[0], "ScalingReplicaSet", "Scaled down replica set index-r1 from 3 to 0")
+    scaled["lastTimestamp"] = stamp(LATELY)
+    assert told(evidence(stopped, scaled)) == [("deployment/index", LATELY, None, [("replicas", 3, 0)])]
