@@ -25,7 +25,7 @@ def install(lab, pawl):
         pawl.environment["KUBECONFIG"] = kubeconfig_for(lab, pawl.directory / "chart", {"token": token})
         return release
 
-    pawl.config["writes"]["lease_namespace"] = pawl.namespace
+    pawl.config["writes"] = {"lease_namespace": pawl.namespace}
     yield apply
     release.helm("uninstall", "pawl", "--ignore-not-found", "--no-hooks")
 
