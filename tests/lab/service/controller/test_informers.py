@@ -195,8 +195,8 @@ def test_a_kind_that_may_be_read_in_only_one_of_many_namespaces_is_watched_there
     informers.changed(set())
 
 
-def test_a_quiet_namespace_is_left_alone_until_it_changes_or_its_snapshot_comes_of_age(lab, pawl, sweeps):
-    def snapshot():
+def test_a_quiet_namespace_is_left_alone_until_it_changes_or_a_version_comes_of_age(lab, pawl, sweeps):
+    def known_good():
         return str(pawl.sql("SELECT object FROM versions WHERE good_at IS NOT NULL"))
 
     apps.deploy(lab, pawl.namespace, apps.workload(), apps.service())
@@ -206,8 +206,8 @@ def test_a_quiet_namespace_is_left_alone_until_it_changes_or_its_snapshot_comes_
 
     apps.apply(lab, pawl.namespace, apps.service(metadata={"name": "novelty"}))
     watcher.until(bool, "a look")
-    assert "novelty" not in snapshot()
-    watcher.until(lambda _: "novelty" in snapshot(), "the next snapshot")
+    assert "novelty" not in known_good()
+    watcher.until(lambda _: "novelty" in known_good(), "it to be known-good")
     watcher.until_at_rest()
 
     apps.set_target_port(lab, pawl.namespace, 7001)
