@@ -13,10 +13,20 @@ rules:
     verbs: [create, update, patch, delete, deletecollection]
     resources:
       - {group: "", resources: [configmaps, nodes, persistentvolumes, pods/eviction, services]}
+      - {group: "", resources: [limitranges, persistentvolumeclaims, resourcequotas, serviceaccounts]}
+      - {group: networking.k8s.io, resources: [ingresses, networkpolicies]}
+      - {group: policy, resources: [poddisruptionbudgets]}
+      - {group: rbac.authorization.k8s.io, resources: [rolebindings, roles]}
       - {group: apps, resources: [daemonsets, deployments, deployments/scale, statefulsets, statefulsets/scale]}
       - {group: batch, resources: [cronjobs, jobs]}
       - {group: autoscaling, resources: [horizontalpodautoscalers]}
       - {group: coordination.k8s.io, resources: [leases]}
+  # A policy cannot say "every custom group", so the tests' own and the Gateway API's are named.
+  - level: RequestResponse
+    verbs: [create, update, patch, delete, deletecollection]
+    resources:
+      - {group: example.test}
+      - {group: gateway.networking.k8s.io, resources: [gateways, grpcroutes, httproutes]}
   # Every other write by the benchmark's agents, without its content. An exec may arrive as a `get`.
   - level: Metadata
     userGroups: ["system:serviceaccounts:on-call"]
