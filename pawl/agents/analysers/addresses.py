@@ -21,7 +21,10 @@ from pawl.agents.context import DiagnosisContext, cause, has_data
 from pawl.domain.objects import Json, Ref, dig, labels_of, name_of, pod_spec_of, selector_keys
 from pawl.domain.plans import Cause
 from pawl.evidence.container_settings import Address, Argument, addresses_in, addresses_of
+from pawl.evidence.history import edited_at, format_time
+from pawl.evidence.loaded_config import loaded_between
 from pawl.evidence.networking import declared_ports, is_proxied
+from pawl.evidence.workloads import live_pods_of
 
 NO_SUCH_NAME = re.compile(
     r"not known|no such host|name resolution|ENOTFOUND|EAI_AGAIN|NXDOMAIN|UnknownHost|gaierror|host not found"
@@ -83,6 +86,7 @@ def analyse_missing_service(context: DiagnosisContext) -> Iterator[Cause]:
                 if name not in seen and domain in ([], [view.namespace]):
                     seen.add(name)
                     yield from _called(context, caller, name, int(port or 0), line)
+                    yield from _old_address(context, caller, host, line)
     for earlier_version in history.good_objects if context.evidence.metric_symptoms else []:
         if (
             earlier_version["kind"] == "Service"
@@ -99,6 +103,24 @@ def analyse_missing_service(context: DiagnosisContext) -> Iterator[Cause]:
                 *(f"no Service leads to {Ref.of(w)}" for w in orphans),
             ]
             yield deleted_service_cause(missing, summary, 0.7 if orphans else 0.35, evidence, [])
+
+
+def _old_address(context: DiagnosisContext, caller: Json, host: str, line: str) -> Iterator[Cause]:
+    """Finds pods that call a host which no setting names now, and that started before an address was edited."""
+    view, ref = context.view, Ref.of(caller)
+    for setting in (address.setting for address in addresses_of(view, caller) if address.setting.holder != ref):
+        edited = edited_at(view.objects[setting.holder], ("data", setting.key))
+        spans = [loaded_between(pod, setting.holder.name, view.taken_at) for pod in live_pods_of(view, caller)]
+        if any(span and span[1] < edited for span in spans):
+            yield cause(
+                ref,
+                f"pods of {ref} started before {setting.key} in {setting.holder} was edited, and still call {host}",
+                0.8,
+                [f"{ref} logged: {line}", f"no setting names {host} now", f"the edit was at {format_time(edited)}"],
+                next_step=f"have them load it: `kubectl -n {ref.namespace} rollout restart {ref}`",
+                explains=[ref],
+            )
+            return
 
 
 def deleted_service_cause(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pawl.actions.k8s.configmaps import ConfigMapFlagSet
 from pawl.actions.k8s.missing_objects import Recreate
 from pawl.actions.k8s.pod_template import SourceSet
-from pawl.agents.analysers.changes import lately_changed, naming, revert_summary, template_cause
+from pawl.agents.analysers.changes import about, lately_changed, naming, revert_summary, template_cause
 from pawl.agents.analysers.file_reverts import lines_changed, reversions
 from pawl.agents.analysers.matching import echoed, is_a_typo, is_cosmetic, mentions, the_only
 from pawl.agents.context import DiagnosisContext, Repair, cause
@@ -157,11 +157,14 @@ def _key_causes(context: DiagnosisContext, suspect: SuspectKey, siblings: list[S
     hurt = 0.1 if problems or any(map(context.is_failing, suspect.readers)) else -0.15 * context.logs_show_failures
     timing = _timing(context, suspect, record)
 
-    names = suspect.names
+    # The words inside an unedited file say little while its readers still start with it.
+    names = [key] if record == UNEDITED and not problems else suspect.names
     naming = [c for c in logged if any(mentions(c.text, name) for name in names)] or _quoting(context, suspect)
     # One shared word is a weaker hint than the whole name, and still sets the order of suspects.
     echoes = not naming and any(echoed(log_pattern.text, key) for log_pattern in logged)
     confidence = record + hurt + timing + 0.3 * bool(naming) + 0.08 * echoes - 0.02 * is_cosmetic(key)
+    if record == UNEDITED and any(lately_changed(context, reader, about("containers")) for reader in suspect.readers):
+        confidence -= 0.1  # A stack trace names the program's own files, whatever made it fail.
     next_step = f"no earlier value of {key} is on record: ask whoever changed {ref}, or look in its source"
     repairs: list[Repair] = []
     if suspect.earlier:

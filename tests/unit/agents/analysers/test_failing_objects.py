@@ -5,9 +5,23 @@ from dataclasses import replace
 from pawl.domain.objects import Ref
 from pawl.evidence.cluster_state import NodeLoad
 from pawl.evidence.logs import LogPattern, Logs
-from tests.support.cases import FAILING, REFUSED, causes_in, desk, index, repair, unready
+from tests.support.cases import FAILING, REFUSED, causes_in, desk, index, pod_of, repair, unready
 from tests.support.kinds import claim, condition, cronjob, custom, ingress, job, pod, rollout
-from tests.support.objects import NOW, container, event, evidence, pod_spec, ref, resource, service, stamp, workload
+from tests.support.objects import (
+    LATELY,
+    NOW,
+    configmap,
+    container,
+    event,
+    evidence,
+    pod_spec,
+    ref,
+    resource,
+    service,
+    stamp,
+    workload,
+    written,
+)
 
 
 def with_last_words(found, owner, text):
@@ -113,3 +127,32 @@ def test_a_full_node_is_named_once_a_probe_times_out_on_it():
 
     assert nodes_named_at(2) == []
     assert "99% of its cpu is in use" in nodes_named_at(3.96)[0]
+
+
+def test_pods_that_have_not_loaded_a_new_address_are_named_and_the_address_stays():
+    settings = configmap("tuning", {"INDEX_URL": "http://index-v2:80"})
+    written(settings, "kubectl-patch", LATELY, ("data", "INDEX_URL"))
+    others = settings, index(), service("index-v2", (80, 80), app="index")
+
+    def likeliest(started):
+        caller = workload("desk", pod_spec(container(envFrom=[{"configMapRef": {"name": "tuning"}}])), replicas=1)
+        pod_of(caller)["status"]["containerStatuses"][0]["state"]["running"]["startedAt"] = stamp(started)
+        found = evidence(caller, *others, errors=0.5, logs={"desk": "GET http://index/books: no such host"})
+        return causes_in(found)[0].summary, repair(found)
+
+    assert likeliest(LATELY - 600) == (
+        "pods of deployment/desk started before INDEX_URL in configmap/tuning was edited, and still call index",
+        None,
+    )
+    assert "started before" not in likeliest(LATELY + 10)[0]
+
+
+def test_a_file_in_a_stack_trace_ranks_below_a_recorded_change():
+    def spec(currency):
+        main = container(env={"CURRENCY": currency}, volumeMounts=[{"name": "code", "mountPath": "/app"}])
+        return pod_spec(main, volumes=[{"name": "code", "configMap": {"name": "code"}}])
+
+    changed = workload("index", spec("EUR"), spec("eur"), changed=NOW - 100)
+    trace = {"index": """ERROR Traceback: File "/app/web.py", line 9, in price: KeyError: 'eur'"""}
+    found = evidence(changed, configmap("code", {"web.py": "RATES = {}\n" * 9}), errors=0.5, logs=trace)
+    assert causes_in(found)[0].ref == ref("Deployment", "index")
