@@ -119,7 +119,7 @@ def test_it_sends_only_reads_and_reviews_and_outlasts_an_api_that_fails(lab, paw
         monkeypatch.setenv("KUBECONFIG", pawl.environment["KUBECONFIG"])
         checks = doctor({"prometheus": PROXIED | {"headers": {"X-Scope-OrgID": "a"}}}, pawl.namespace, "no-such-place")
     del checks["prometheus data"]  # The lab's has some only while another test runs a shop.
-    reviews = {("POST", "selfsubjectaccessreviews"), ("POST", "selfsubjectreviews")}
+    reviews = {("POST", "selfsubjectaccessreviews?dryRun=All"), ("POST", "selfsubjectreviews")}
     assert {request for request in sent if request[0] != "GET"} == reviews
     assert [name for name, check in checks.items() if check.status == "failed"] == ["namespaces", "rights to diagnose"]
     assert (checks["rights to repair"].status, checks["prometheus"].status) == ("ok", "ok")
