@@ -56,6 +56,7 @@ def account_without(lab, namespace, directory, *kinds):
     return kubeconfig_for(lab, directory / name, {"token": new_account(lab, namespace, name)})
 
 
+@pytest.mark.thorough
 def test_a_missing_right_costs_only_its_part_of_the_answer(lab, pawl, collector_with):
     namespace = pawl.namespace
     apps.deploy(lab, namespace, apps.workload(), apps.service(), apps.workload("store", "StatefulSet"))
@@ -146,6 +147,22 @@ def test_a_custom_kind_is_read_and_one_that_fails_costs_only_itself(lab, pawl, w
         assert [gap.why for gap in coverage.gaps if kind in gap.what] == [
             "could not be listed (the cluster answered 500: injected failure)"
         ]
+
+
+@pytest.mark.thorough
+def test_an_aggregated_api_that_does_not_answer_costs_only_itself(lab, namespace, collector_with):
+    group = f"{namespace}.example.com"
+    spec = {"group": group, "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 1}
+    spec |= {"service": {"namespace": namespace, "name": "absent"}, "insecureSkipTLSVerify": True}
+    head = {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": f"v1.{group}"}}
+    apps.apply(lab, namespace, {**head, "spec": spec})
+    try:
+        wait_until(lambda: group in collector_with(lab.kubeconfig).kube.discovery.catalogue().failing, "discovery", 30)
+        found = assess(collector_with(lab.kubeconfig), namespace).detection
+    finally:
+        lab.kubectl("delete", "apiservice", f"v1.{group}")
+    assert found.outcome == "healthy"
+    assert any(group in gap.what for gap in found.coverage.gaps)
 
 
 def test_a_failing_namespace_is_read_with_its_nodes_load_and_what_it_refers_to(lab, namespace, collector_with):

@@ -7,6 +7,7 @@ from urllib.parse import urlparse
 import pytest
 
 from pawl.evidence import neighbours, survey
+from pawl.evidence.cluster_state import HEALTH_KINDS
 from pawl.service.diagnosis import diagnose
 from pawl.service.options import Options
 from pawl.tools.kube.resources import RESOURCES
@@ -52,8 +53,8 @@ class ApiServer(ThreadingHTTPServer):
             return 200, {"items": DISCOVERY[root]}
         parts = parts[1 if root == "api" else 2 :]
         namespace, plural, *name = parts[1:] if len(parts) > 2 else ["", *parts]
-        if namespace in self.closed or name[1:] == ["log"]:
-            return 403 if namespace in self.closed else 200, {}
+        if {namespace, plural} & self.closed or name[1:] == ["log"]:
+            return 403 if {namespace, plural} & self.closed else 200, {}
         found = [
             obj
             for obj in self.objects
@@ -104,6 +105,24 @@ def test_a_dead_aggregated_api_costs_only_itself_and_no_secret_is_asked_for(clus
             str, report.coverage.gaps
         )
     assert [path for path in cluster.paths if "secrets" in path] == []
+
+
+@pytest.mark.parametrize("kind", HEALTH_KINDS)
+def test_without_a_core_kind_a_sound_namespace_is_unknown_and_shows_no_symptom(cluster, kind):
+    cart = workload("cart")
+    for obj in cart[2:]:
+        obj["metadata"]["labels"]["pod-template-hash"] = "r1"
+    cluster.add("shop", cart, service("cart", (80, 80)), workload("store", kind="StatefulSet"))
+    cluster.closed.add(RESOURCES[kind][1])
+    for report in (report_on("shop"), report_on(None)):
+        assert (report.outcome, report.symptoms) == ("unknown", [])
+        assert kind in report.coverage.why_unknown
+
+
+def test_without_statefulsets_the_rest_is_still_diagnosed(cluster):
+    cluster.add("shop", workload("cart", failing=CRASHING), workload("store", kind="StatefulSet"))
+    cluster.closed.add("statefulsets")
+    assert named(report_on("shop")) == [("shop", "cart")]
 
 
 FAILED = {
