@@ -78,8 +78,10 @@ def _together(reports: list[Report], without_logs: list[str]) -> Report:
     own = [cause for report in reports for cause in report.causes if cause.namespace in ("", report.namespace)]
     named = {cause.ref for cause in own}
     coverage = Coverage.merged([report.coverage for report in reports])
+    outcome = min((report.outcome for report in reports), key=WORST_FIRST.index, default=Outcome.UNKNOWN)
     return Report(
-        outcome=min((report.outcome for report in reports), key=WORST_FIRST.index, default=Outcome.UNKNOWN),
+        outcome=outcome,
+        reason=Coverage(gaps=gaps).why_unknown if outcome is Outcome.UNKNOWN else "",
         severity=round(sum(report.severity for report in reports), 2),
         symptoms=[s.model_copy(update={"summary": f"{r.namespace}: {s.summary}"}) for r in reports for s in r.symptoms],
         causes=rank_causes([*own, *(cause for r in reports for cause in r.causes if cause.ref not in named)]),

@@ -117,6 +117,7 @@ def test_without_a_core_kind_a_sound_namespace_is_unknown_and_shows_no_symptom(c
     for report in (report_on("shop"), report_on(None)):
         assert (report.outcome, report.symptoms) == ("unknown", [])
         assert kind in report.coverage.why_unknown
+        assert report.reason.startswith("not allowed to list")
 
 
 def test_without_statefulsets_the_rest_is_still_diagnosed(cluster):
