@@ -38,7 +38,7 @@ from pawl.tools.prometheus import Prometheus
 PAST_SAMPLES = 3
 _ABOUT_A_SECRET = re.compile(r"\bsecret\b", re.IGNORECASE)
 NO_PROMETHEUS = (
-    "no Prometheus or check is configured, so only Kubernetes state is judged: failing requests can go unseen"
+    "no Prometheus or check is configured, so only Kubernetes state and logs are judged: failures can go unseen"
 )
 
 
