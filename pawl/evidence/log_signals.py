@@ -84,7 +84,7 @@ def _reading(logs: Logs, owner: Ref, found: FailingCalls) -> Reading:
     totals = found.totals
     failures = [each for each in logs.log_patterns if each.workload == owner and each.is_failing_call]
     telling = logs.own_words(owner)
-    said = telling if telling and telling.is_failing_call else next(iter(failures), None)
+    said = telling if telling and telling.is_failing_call and telling.count > 1 else next(iter(failures), None)
     successes = f"{totals.total - totals.failed:.0f}" if totals.total > totals.failed else "no"
     summary = f"{owner} keeps logging failed calls (lately {totals.failed:.0f}, and {successes} successes)"
     quote = f": {redact_text(said.text)[:QUOTED]}" if said else ""

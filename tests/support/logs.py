@@ -21,7 +21,10 @@ def repeated(*streams):
 
 
 class StandInLogs:
-    """Stands in for `KubeReader.logs`. Logs are given by the start of their pods' names, and end at `now`."""
+    """Stands in for `KubeReader.logs`.
+
+    Logs are given by the start of their pods' names, after `previous ` for an earlier run. They end at `now`.
+    """
 
     def __init__(self, logs, now=NOW):
         self.now = now
@@ -31,7 +34,8 @@ class StandInLogs:
         }
 
     def logs(self, pod, container, lines, previous=False, seconds=None):
-        log = next((log for name, log in self._lines.items() if pod.name.startswith(name)), [])
+        asked = f"previous {pod.name}" if previous else pod.name
+        log = next((log for name, log in self._lines.items() if asked.startswith(name)), [])
         shown = [f"{line}\n" for at, line in log if self.now - (seconds or self.now) <= at <= self.now]
         return LogTail("".join(shown[-lines:]), is_whole=len(shown) < lines)
 

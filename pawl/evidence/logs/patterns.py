@@ -62,6 +62,14 @@ class OwnerPatterns:
             ends = [(log, min(onset - ONSET_SLACK, _end_of_health(log))) for log in logs]
             if any(end - log.since >= QUIET for log, end in ends):
                 self._usual = {event.template for log, end in ends for event in log.events if event.at < end}
+            # A crash from which its pod had recovered before the onset explains nothing.
+            serving = {name_of(log.source.pod) for log in logs if log.source.is_serving}
+            self._logs = [
+                log
+                for log in logs
+                if not (log.source.previous and name_of(log.source.pod) in serving)
+                or any(event.at >= onset - ONSET_SLACK for event in log.events[-1:])
+            ]
 
     def patterns(self) -> list[LogPattern]:
         """The failures, and whatever is new. For a container that serves, only what goes on and is not background."""

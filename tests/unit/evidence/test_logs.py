@@ -2,8 +2,9 @@ import pytest
 
 from pawl.agents.analysers.matching import echoed, mentions
 from pawl.evidence.log_signals import with_logs
+from pawl.evidence.logs import read_logs
 from tests.support.logs import StandInLogs, logs_of, repeated
-from tests.support.objects import NOW, evidence, ref, service, slo, workload
+from tests.support.objects import NOW, evidence, ref, service, slo, stamp, view, workload
 
 INDEX = ref("Deployment", "index")
 ONSET = -40
@@ -49,6 +50,15 @@ def test_tracebacks_do_not_push_the_past_out_of_view():
     logs = logs_of(repeated(("lent book {}", range(-100, -30)), (trace, range(-30, 0))))
     assert [(each.text, each.count, each.is_new) for each in logs.log_patterns] == [("KeyError: 'shelf'", 30, True)]
     assert logs.onset == NOW - 30
+
+
+@pytest.mark.parametrize(("crashed_at", "words"), [(-50, "lookup failed"), (-20, "FATAL no shelf")])
+def test_the_crash_of_a_pod_that_serves_again_counts_unless_it_came_before_the_onset(crashed_at, words):
+    objects, ended = workload("index", replicas=1), {"exitCode": 1, "finishedAt": stamp(NOW + crashed_at)}
+    objects[-1]["status"]["containerStatuses"][0] |= {"restartCount": 1, "lastState": {"terminated": ended}}
+    logs = {"previous index": ("FATAL no shelf", [crashed_at]), "index": ("lookup failed", range(-18, 0))}
+    kube = StandInLogs({name: repeated(stream) for name, stream in logs.items()})
+    assert read_logs(kube, view(objects), NOW - 20).own_words(INDEX).text == words
 
 
 def fails(*streams):
