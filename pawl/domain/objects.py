@@ -92,9 +92,8 @@ def group_kind_of(obj: Json) -> str:
 def dig(obj: Any, *keys: str, default: Any = None) -> Any:
     """The value at a path of keys, or `default` if any of them is missing or null."""
     for key in keys:
-        if not isinstance(obj, dict) or obj.get(key) is None:
+        if not isinstance(obj, dict) or (obj := obj.get(key)) is None:
             return default
-        obj = obj[key]
     return obj
 
 

@@ -15,6 +15,7 @@ from pawl.domain.objects import (
     selects,
 )
 from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.memo import once_per_view
 from pawl.evidence.pods import is_serving
 
 SERVICE_NAME = "kubernetes.io/service-name"
@@ -63,6 +64,7 @@ def ports_without_endpoints(view: ClusterState, service: Json) -> list[Json]:
     return [port for port in named if is_proxied(service) and not is_served(port["targetPort"], serving)]
 
 
+@once_per_view
 def mismatched_ports(view: ClusterState, service: Json) -> list[Json]:
     """The Service's ports whose target its pods do not serve. Pods that declare no port may serve any number."""
     if not is_proxied(service):
@@ -71,9 +73,10 @@ def mismatched_ports(view: ClusterState, service: Json) -> list[Json]:
     return [port for port in unserved_ports(view, service) if declares or isinstance(port["targetPort"], str)]
 
 
+@once_per_view
 def templates_behind(view: ClusterState, service: Json) -> list[Json]:
     """The templates of a Service's pods, or of its workloads if it has none. They lack injected sidecars."""
-    templates = [_template_of(view, pod) for pod in view.pods_behind(service)]
+    templates = list({id(each): each for each in (_template_of(view, p) for p in view.pods_behind(service))}.values())
     return templates or [workload["spec"]["template"] for workload in view.workloads_behind(service)]
 
 
@@ -111,6 +114,7 @@ def is_served(target: int | str, pods: list[Json]) -> bool:
     return any(own.search(text) for pod in pods for text in _self_descriptions(pod))
 
 
+@once_per_view
 def unserved_ports(view: ClusterState, service: Json) -> list[Json]:
     """The Service's ports that no pod listens on. Sidecars count here, since a Service may target one."""
     pods = view.pods_behind(service) or templates_behind(view, service)
@@ -119,11 +123,11 @@ def unserved_ports(view: ClusterState, service: Json) -> list[Json]:
 
 def _template_of(view: ClusterState, pod: Json) -> Json:
     owner = controller_of(pod)
-    template = dig(view.find(owner["kind"], owner["name"]), "spec", "template") if owner else None
+    template: Json | None = dig(view.find(owner["kind"], owner["name"]), "spec", "template") if owner else None
     if template is None:
         return pod
     if owner and owner["kind"] == "ReplicaSet":
-        return dict(template)
+        return template
     # Any other owner's template may be newer than the pod.
     own = {container["name"] for container in running_containers(template["spec"])}
     return {**pod, "spec": {"containers": [c for c in running_containers(pod["spec"]) if c["name"] in own]}}

@@ -73,6 +73,8 @@ class WatchConnection(KubeConnection):
 
 
 PAGE_SIZE = 500
+REPEATED_KINDS = ("ControllerRevision", "Job", "Pod", "ReplicaSet")
+"""Large objects that are made from one template, and so are worth comparing to save memory."""
 CUSTOM_TIMEOUT = 5
 """Seconds to wait for a custom resource. A dead webhook or aggregated API can hold its request for a minute."""
 SECRETS = ApiResource("Secret", "", "v1", "secrets", namespaced=True)
@@ -139,7 +141,7 @@ class KubeReader:
         identity = {"apiVersion": resource.api_version, "kind": resource.kind}
         for page in self._pages(resource, namespace, ACCEPT_ANY, **({"fieldSelector": fields} if fields else {})):
             items = page.pop("items") or []
-            for earlier, item in pairwise(items):
+            for earlier, item in pairwise(items if kind in REPEATED_KINDS else ()):
                 _share(earlier, item)
             yield [{**identity, **item} for item in items]
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import urllib3
 from kubernetes import client, config
+from pydantic_core import from_json
 
 from pawl.config.settings import Secret
 from pawl.domain.errors import ClusterError, UsageError
@@ -181,7 +182,7 @@ class KubeConnection:
     ) -> Json:
         data = self.request(method, path, query, body, agent, accept, headers, timeout)
         try:
-            answer: Json = json.loads(data)
+            answer: Json = _parsed(data)
         except (ValueError, RecursionError) as error:
             raise ClusterError(f"{self._where} did not answer with JSON: is it a Kubernetes API server?") from error
         return answer
@@ -226,6 +227,14 @@ class KubeConnection:
             message = data.decode(errors="replace")
         message = _ECHOED_OBJECT.sub("", message).strip().removeprefix('"" is invalid: patch: ')
         return f"the cluster answered {status}: {redact_text(' '.join(message.split())[:600])}"
+
+
+def _parsed(data: bytes) -> Any:
+    """pydantic's parser is faster and holds equal strings once, but refuses what is nested very deeply."""
+    try:
+        return from_json(data)
+    except ValueError:
+        return json.loads(data)
 
 
 def _cause(error: BaseException) -> str:
