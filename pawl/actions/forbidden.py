@@ -24,6 +24,10 @@ KINDS = (
     (r"(Mutating|Validating)AdmissionPolicy(Binding)?|.*\.(kyverno\.io|gatekeeper\.sh)", "decides what is admitted"),
     (r".*\.(external-secrets\.io|secrets-store\.csi\.x-k8s\.io)|\w*Secret\..*", "produces Secrets"),
     (
+        r"\w*(Rules?|Monitor(ing)?|Probe|Scrape(Config)?)\.(monitoring\..*|operator\.victoriametrics\.com)",
+        "decides what is measured, so a change to it could end an alert and cure nothing",
+    ),
+    (
         r"(Application(Set)?|AppProject)(\.argoproj\.io)?|.*\.(toolkit\.fluxcd\.io|helm\.cattle\.io)",
         "can deploy anything, with its controller's rights",
     ),

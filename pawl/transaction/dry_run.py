@@ -11,13 +11,14 @@ from pawl.actions.registry import action_for
 from pawl.actions.risk_table import risk_of
 from pawl.domain.diff import Change, apply, full_diff
 from pawl.domain.errors import ClusterError, RefusedError, UsageError
-from pawl.domain.objects import Json, Ref, dicts_in
+from pawl.domain.objects import Json, Ref, dicts_in, labels_of
 from pawl.domain.plans import DryRun, Plan, RefusedPlanError, Step, Write
 from pawl.domain.redaction import redact_text
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.managed_by import controllers_of_fields, is_controller, notice_on, owner_claim_on
 from pawl.transaction.context import ClusterContext
+from pawl.transaction.executor import FENCE_LABEL
 from pawl.transaction.lease import try_leases
 from pawl.transaction.rights import check_rights
 from pawl.transaction.runbook_jobs import try_jobs
@@ -194,6 +195,8 @@ def _try_on_server(ctx: ClusterContext, live: ClusterState, steps: list[Step]) -
         if write.verb == "evict":
             _try_evict(ctx, write, original)
             return write
+        if write.target.group_kind in (*BINDINGS, "Role", "ClusterRole"):
+            _try_granting_again(ctx, original)
         before = tried.get(write.target, original)
         tried[write.target] = ctx.writer.try_patch(original, apply(before, write.changes))
         return write.model_copy(update={"changes": _as_stored(write, full_diff(before, tried[write.target]))})
@@ -220,6 +223,20 @@ def _as_stored(write: Write, stored: list[Change]) -> list[Change]:
     unrepeatable = ("metadata", "status", "spec.clusterIP", "spec.clusterIPs", "spec.healthCheckNodePort")
     released = [change for change in stored if change.path[0] == "spec" and change.new is None]
     return [c for c in stored if c.path in asked or c in released or not c.lies_within(unrepeatable)]
+
+
+def _try_granting_again(ctx: ClusterContext, original: Json) -> None:
+    """The API server lets nobody grant a right that they lack, not even to put back one that they have just removed.
+
+    It checks all of a role or binding on any patch, so one that only adds a label shows whether an undo would pass.
+    """
+    labels = {**labels_of(original), FENCE_LABEL: "dry-run"}
+    try:
+        ctx.writer.try_patch(original, {**original, "metadata": {**original["metadata"], "labels": labels}})
+    except ClusterError as error:
+        if error.status != 403:
+            raise
+        raise RefusedError(f"Pawl could not put {Ref.of(original)} back as it is now: {error}") from error
 
 
 def _try_evict(ctx: ClusterContext, write: Write, pod: Json) -> None:

@@ -11,7 +11,7 @@ from pawl.actions.k8s.services import Port, PortName
 from pawl.actions.steps import autoscaling
 from pawl.domain.diff import SERVER_METADATA
 from pawl.domain.errors import RefusedError, UsageError
-from pawl.domain.objects import Json, Ref
+from pawl.domain.objects import Json, Ref, controller_of, dig, labels_of, selects
 from pawl.domain.plans import ActionCall, Step, Write
 from pawl.tools.kube.resources import RESOURCES
 
@@ -28,11 +28,24 @@ def creation(context: ActionContext, call: ActionCall, body: Json) -> Step:
     target = Ref.of(body)
     if target in context.view.objects:
         raise RefusedError(f"{target} exists")
-    write = Write(verb="create", target=target, body=body, no_inverse=LEFT_IN_PLACE.get(target.group_kind, ""))
+    no_inverse = LEFT_IN_PLACE.get(target.group_kind, "")
+    if orphan := _orphan_adopted_by(context, body):
+        no_inverse = f"it adopts {orphan}, which deleting it again would delete too"
+    write = Write(verb="create", target=target, body=body, no_inverse=no_inverse)
     if target.group_kind == "HorizontalPodAutoscaler":
         return autoscaling(context, call, write, body)
     seconds = DNS_CACHE if target.group_kind == "Service" else context.timing.config_propagation
     return context.step_without_rollout(call, write, seconds)
+
+
+def _orphan_adopted_by(context: ActionContext, body: Json) -> Ref | None:
+    """A pod or ReplicaSet that the new workload would take as its own, as after `kubectl delete --cascade=orphan`."""
+    selector = dig(body, "spec", "selector")
+    if not (selector and dig(body, "spec", "template")):
+        return None
+    selector = {"matchLabels": selector} if body["kind"] == "ReplicationController" else selector
+    orphans = (obj for obj in context.view.all("ReplicaSet", "Pod") if not controller_of(obj))
+    return next((Ref.of(obj) for obj in orphans if selects(selector, labels_of(obj))), None)
 
 
 def _as_recorded(context: ActionContext, target: Ref) -> Json:

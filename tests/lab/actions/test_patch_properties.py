@@ -10,6 +10,7 @@ import secrets
 from collections import Counter
 from contextlib import closing
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -21,6 +22,7 @@ from pawl.config import Config
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.field_paths import path_text
 from pawl.domain.reports import TransactionResult
+from pawl.drills.lab import wait_until
 from pawl.evidence.collector import Collector
 from pawl.ledger.database import Database, new_id
 from pawl.ledger.journal import TransactionRecord
@@ -31,7 +33,7 @@ from pawl.transaction.context import ClusterContext
 from pawl.transaction.dry_run import dry_run_plan
 from pawl.transaction.executor import Executor
 from pawl.transaction.rollback import roll_back
-from tests.support import past
+from tests.support import accounts, past
 
 OBJECTS = """
 - apiVersion: apps/v1
@@ -296,3 +298,19 @@ def test_what_cannot_be_written_is_refused_in_plain_words(lab, bench, group):
         print(refusal.value)
         wrong += [] if re.search(why, str(refusal.value)) and len(str(refusal.value)) < 400 else [str(refusal.value)]
     assert not wrong
+
+
+def test_a_right_that_pawl_could_not_grant_again_is_not_taken_away(lab, bench, tmp_path, monkeypatch):
+    token = accounts.new_account(lab, bench.namespace, "pawl")
+    leases = ("create get patch delete", "coordination.k8s.io", "leases")
+    rules = [("get patch", "rbac.authorization.k8s.io", "roles"), ("get", "", "configmaps"), leases]
+    accounts.grant(lab, bench.namespace, "repairs", *rules)
+    monkeypatch.setenv("KUBECONFIG", str(accounts.kubeconfig_for(lab, tmp_path / "config", {"token": token})))
+    bench.ctx = replace(bench.ctx, writer=clients_for(None)[1])
+
+    def refusal():
+        with pytest.raises(RefusedError) as refused:
+            bench.dry_run("k8s.patch", "role/it", {"rules[0].verbs": '["get"]'})
+        return str(refused.value)
+
+    wait_until(lambda: "could not put role/it back" in refusal(), "the authorizer to know the new role")

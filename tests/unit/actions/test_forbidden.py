@@ -182,6 +182,7 @@ R, G, F = "routine", "guarded", "forbidden"
         (custom(), "spec.listeners", [{"tls": {"certificateRefs": [{"name": "other"}]}}], F, G),
         (custom(), "spec.serviceAccountName", "deployer", F, G),
         (custom("HelmRelease", "helm.toolkit.fluxcd.io"), "spec.values.a", 1, F, F),
+        (custom("PrometheusRule", "monitoring.coreos.com"), "spec.groups", [], F, F),
         (custom("ExternalSecret", "external-secrets.io"), "spec.data", [{"a": "b"}], F, F),
     ],
 )

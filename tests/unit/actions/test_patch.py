@@ -208,3 +208,11 @@ def test_a_change_that_kubernetes_cannot_take_back_has_no_inverse(objects, field
 def test_a_manifest_cannot_name_another_object_than_its_target(wrong):
     with pytest.raises(UsageError, match="another"):
         step(evidence(), "k8s.create", ref("ConfigMap", "it"), manifest=wrong)
+
+
+def test_an_undo_does_not_delete_a_new_workload_that_has_adopted_running_pods():
+    lost, replica_set, *pods = workload("index")
+    assert not step(evidence(known_good=[lost]), "k8s.create", INDEX).writes[0].no_inverse
+    replica_set["metadata"] |= {"ownerReferences": [], "labels": {"app": "index"}}
+    [write] = step(evidence(replica_set, pods, known_good=[lost]), "k8s.create", INDEX).writes
+    assert "adopts replicaset/index-r1" in write.no_inverse
