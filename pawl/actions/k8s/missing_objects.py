@@ -53,7 +53,7 @@ def _as_recorded(context: ActionContext, target: Ref) -> Json:
         raise RefusedError(f"{target} exists")
     body = deepcopy(context.evidence.history.last_good(target))
     if body is None:
-        raise RefusedError(f"no known-good snapshot holds {target}")
+        raise RefusedError(f"no known-good version of {target} is recorded")
     if target.group_kind == "Service" and body["spec"].get("clusterIP") != "None":
         # Its old address may have been given to another Service since.
         body["spec"] = {key: value for key, value in body["spec"].items() if not key.startswith("clusterIP")}
@@ -89,7 +89,7 @@ def _completed(manifest: Json, target: Ref) -> Json:
 
 
 class Recreate(BaseAction):
-    """Re-create a deleted Service or ConfigMap from the known-good snapshot."""
+    """Re-create a deleted Service or ConfigMap from its known-good version."""
 
     action = "k8s.recreate"
     kinds = ("Service", "ConfigMap")
