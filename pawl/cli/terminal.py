@@ -46,7 +46,8 @@ def print_actions(catalog: "CatalogView") -> None:
     flags = ("reversible", "requires_approval", "executable", "has_dry_run")
     for action in catalog.actions:
         out.print(plain(action.name, "bold") + plain(f"  {action.summary}"))
-        out.print(f"  on: {', '.join(action.kinds)}; takes: {', '.join(action.parameters) or 'nothing'}")
+        kinds = ", ".join(action.kinds).replace("*", "any kind")
+        out.print(f"  on: {kinds}; takes: {', '.join(action.parameters) or 'nothing'}")
         out.print("  " + ", ".join(f"{flag}: {'yes' if getattr(action, flag) else 'no'}" for flag in flags))
     namespaces = catalog.writable_namespaces
     where = "outside protected namespaces" if namespaces is None else f"in: {', '.join(namespaces) or 'no namespace'}"

@@ -47,7 +47,7 @@ def test_a_failed_job_is_run_again_once_with_an_edit(lab, pawl):
 
     with witnessed(lab, pawl):
         act = pawl.act("k8s.job_rerun", "job/load", edit)
-    assert (act.json["change"]["risk"]["class"], act.endings) == ("guarded", [("recovered", "committed")])
+    assert ("risk: guarded" in act.stderr, act.endings) == (True, [("recovered", "committed")])
     assert "has not failed" in pawl.act("k8s.job_rerun", "job/load").json["reason"]
     assert len(lab.read(f"/apis/batch/v1/namespaces/{pawl.namespace}/jobs")["items"]) == 2
 
@@ -104,5 +104,5 @@ def test_the_checker_follows_a_custom_resource_through_a_patch_and_its_undo(lab,
     edits = ["spec.labels.a=1", "spec.routes[name=a]=null", "spec.limits.cpu=1", "metadata.annotations.note=a"]
     with witnessed(lab, pawl):
         act = pawl.act("k8s.patch", f"{gadgets}/it", *edits)
-    assert (act.json["change"]["risk"]["class"], act.endings) == ("guarded", [("unchanged", "undone")])
+    assert ("risk: guarded" in act.stderr, act.endings) == (True, [("unchanged", "undone")])
     assert lab.get(gadgets, "it", pawl.namespace)["spec"] == spec
