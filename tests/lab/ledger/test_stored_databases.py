@@ -33,10 +33,16 @@ def test_the_open_journal_is_undone_and_the_waiting_approval_is_carried_out(lab,
                 FROM information_schema.columns WHERE table_schema = 'pawl' AND table_name NOT LIKE '%%migrations'
                 GROUP BY 1"""
     columns = {table["name"]: table["columns"] for table in pawl.sql(listed)}
+    # Schema 7 turns each object of a snapshot into a good version, and leaves every other row as it is.
+    good = "SELECT object FROM versions WHERE good_at IS NOT NULL"
+    snapshots = "SELECT json_array_elements(snapshot -> 'objects') AS object FROM snapshots"
+    known_good = sorted(map(str, pawl.sql(snapshots if columns.pop("snapshots", None) else good)))
     before = rows_in(pawl, columns)
 
     status = pawl("status", "--json").json
     assert rows_in(pawl, columns) == before
+    assert known_good
+    assert sorted(map(str, pawl.sql(good))) == known_good
     incidents = {each["namespace"]: each["id"] for each in status["incidents"]}
     resolved = incidents[places["resolved"]]
     assert [attempt["state"] for attempt in pawl("show", resolved, "--json").json["attempts"]] == ["committed"]
