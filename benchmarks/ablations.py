@@ -79,7 +79,7 @@ def compare(whole: Results, usual: list[TrialResult], variants: list[Variant]) -
     trials = [Trial(problem_named(run.problem), variant, run.seed) for variant in variants for run in usual]
     display = BenchProgress(len(trials))
     lab = open_lab(whole.provider, whole.profile, display)
-    if provenance(lab)["commit"] != whole.commit:
+    if provenance(lab.provider)["commit"] != whole.commit:
         sys.exit(f"all.json is of commit {whole.commit}: run the whole suite again first")
     with display.live:
         results = run_all(lab, trials, whole.conditions, display)

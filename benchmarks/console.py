@@ -148,7 +148,7 @@ def main() -> None:
             [stored] = database.rows("SELECT count(*) AS incidents FROM incidents")
             forks = forks_of(service, waiting["incident"])
             pages = pages_of(repaired, waiting["incident"], database.rows("SELECT id FROM branches")[0]["id"])
-            results = {**provenance(lab), **stored, "fork_ms": forks, **timed(service, pages)}
+            results = {**provenance(lab.provider), **stored, "fork_ms": forks, **timed(service, pages)}
     finally:
         shop.remove(lab, NAMESPACE)
     print(json.dumps(results, indent=2))

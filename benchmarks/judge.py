@@ -65,7 +65,7 @@ def main() -> None:
     lab, stopping = labs.up(), threading.Event()
     if not labs.is_current(lab):
         sys.exit("the running lab was started from other code: run `pawl lab down` first")
-    origin = provenance(lab)
+    origin = provenance(lab.provider)
     os.nice(4)  # The lab's applications get the CPU first.
     with ThreadPoolExecutor(options.jobs) as pool:
         try:

@@ -66,7 +66,7 @@ def main() -> None:
     options = parser.parse_args()
     chosen = list(map(problem_named, options.problems)) or [p for p in problems() if p.group.repairable]
     lab, stopping = labs.up(), threading.Event()
-    origin = provenance(lab)
+    origin = provenance(lab.provider)
     os.environ["KUBECONFIG"] = str(lab.kubeconfig)
     os.nice(4)  # The lab's applications get the CPU first.
 

@@ -2,7 +2,7 @@
 
 python -m benchmarks.scale [--output FILE] [--only PART ...] [--rounds N] [--custom-kinds N]
 
-It needs what the native lab needs. It starts the lab if that is down, and then takes it down again.
+It needs what the native lab needs, and runs one cluster at a time. A lab that is already up stays up.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -35,16 +35,17 @@ SHORT_ROUNDS = 3
 class Parts:
     """Each part of the benchmark. Those that measure on the large cluster share one."""
 
-    def __init__(self, lab: labs.Lab, rounds: int, custom_kinds: int) -> None:
-        self._lab, self._rounds, self._custom_kinds = lab, rounds, custom_kinds
+    def __init__(self, rounds: int, custom_kinds: int) -> None:
+        self._rounds, self._custom_kinds = rounds, custom_kinds
         self._stack = ExitStack()
         self._causes: list[Ref] = []
 
     def shop(self) -> Json:
-        return shop_diagnosis.measure(self._lab, custom_kinds=100, rounds=5)
+        with _lab() as lab:
+            return shop_diagnosis.measure(lab, custom_kinds=100, rounds=5)
 
     def watcher(self) -> Json:
-        figures = watching.watch(self._large, LARGE, self._lab.prometheus_url, self._broken)
+        figures = watching.watch(self._large, LARGE, self._broken)
         return {"custom_kinds": self._custom_kinds, **figures}
 
     def everywhere(self) -> Json:
@@ -66,7 +67,8 @@ class Parts:
 
     def twenty_incidents(self) -> Json:
         self.close()
-        return crowd.repair_all(self._lab, INCIDENTS, workers=INCIDENTS)
+        with _lab() as lab:
+            return crowd.repair_all(lab, INCIDENTS, workers=INCIDENTS)
 
     def close(self) -> None:
         """Takes the large cluster down."""
@@ -84,6 +86,14 @@ class Parts:
         return self._causes
 
 
+@contextmanager
+def _lab() -> Iterator[labs.Lab]:
+    with ExitStack() as stack:
+        if not labs.running():
+            stack.callback(labs.down)
+        yield labs.up()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--output", type=Path, help="the parts that are not run stay as they are in it")
@@ -93,14 +103,9 @@ def main() -> None:
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the control planes are taken down.
     results: Json = {}
-    with ExitStack() as stack:
-        if not labs.running():
-            stack.callback(labs.down)
-        lab = labs.up()
-        parts = Parts(lab, options.rounds, options.custom_kinds)
-        stack.callback(parts.close)
+    with closing(Parts(options.rounds, options.custom_kinds)) as parts:
         for name in (name for name in PARTS if name in options.only):
-            results[name] = {**provenance(lab), **_attempted(getattr(parts, name))}
+            results[name] = {**provenance("native"), **_attempted(getattr(parts, name))}
             print(json.dumps({name: results[name]}), flush=True)
             if options.output:
                 earlier = json.loads(options.output.read_text()) if options.output.exists() else {}

@@ -2,8 +2,11 @@
 
 import os
 import socket
+import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 
 import psutil
 
@@ -11,17 +14,18 @@ from benchmarks.scale.population import Layout
 from benchmarks.service.process import Served, served
 from pawl.domain.objects import Json, Ref
 from pawl.drills.lab import Lab, LabError, wait_until
+from pawl.tools import conda
 
 WINDOW = 45
 """Seconds to measure for: three sweeps, and one renewal of every watch."""
 
 
-def watch(lab: Lab, layout: Layout, prometheus: str, break_some: Callable[[], list[Ref]]) -> Json:
+def watch(lab: Lab, layout: Layout, break_some: Callable[[], list[Ref]]) -> Json:
     """Measures the service before and after `break_some`, which returns the causes of its faults."""
     namespaces = [layout.place(number * layout.applications)[0] for number in range(layout.namespaces)]
     # The first namespace has no SLO: it will get the wrong port, which is no fault where an SLO is met.
     slos = [{"name": "errors", "namespace": name, "query": "vector(0)", "max": 0.01} for name in namespaces[1:]]
-    with socket.socket() as deaf:
+    with socket.socket() as deaf, _prometheus() as prometheus:
         deaf.bind(("127.0.0.1", 0))  # A webhook makes the service poll its outbox too.
         service = {"namespaces": ["team-*"], "webhook": {"url": f"http://127.0.0.1:{deaf.getsockname()[1]}"}}
         with served(lab, {"prometheus": {"url": prometheus}, "slos": slos, "service": service}) as pawl:
@@ -38,6 +42,21 @@ def watch(lab: Lab, layout: Layout, prometheus: str, break_some: Callable[[], li
             else:
                 figures |= _with_incidents(pawl, process, break_some())
     return {"pods": layout.pods, "slos": len(slos), **figures, "peak_mb": max(pawl.peaks)}
+
+
+@contextmanager
+def _prometheus() -> Iterator[str]:
+    """The URL of a real Prometheus on loopback, which scrapes nothing."""
+    program = conda.provide("prometheus", ["prometheus=2"]) / "bin/prometheus"
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [str(program), "--config.file=/dev/null", f"--web.listen-address=127.0.0.1:{port}", "--log.level=error"]
+    with TemporaryDirectory() as storage, subprocess.Popen(command, cwd=storage) as process:
+        try:
+            wait_until(lambda: psutil.Process(process.pid).net_connections(), "Prometheus to listen", 60)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()
 
 
 def _with_incidents(pawl: Served, process: psutil.Process, causes: list[Ref]) -> Json:

@@ -69,7 +69,7 @@ def main() -> None:
         for namespace in NAMESPACES:
             shop.deploy(lab, namespace)
             break_shop(lab, namespace)
-        results = {**provenance(lab), "storms": storms(lab)}
+        results = {**provenance(lab.provider), "storms": storms(lab)}
         shop.remove(lab, NAMESPACES[1], wait=True)
         results["slack_acknowledgement"] = clicks.timed(lab, config_for(lab, NAMESPACES[:1], watch=True), NAMESPACES[0])
         with served(lab, config_for(lab, NAMESPACES[:1], watch=False)) as service:

@@ -88,7 +88,7 @@ def main(options: argparse.Namespace) -> bool:
         signal.signal(number, lambda *_: stopping.set())
     signal.alarm(round(60 * (options.stop_after or 0)))
     names = [name for name in bystanders.NAMES if name not in options.without]
-    about = {**provenance(lab), "profile": lab.profile, "seed": options.seed, "starved_node": STARVED in names}
+    about = {**provenance(lab.provider), "profile": lab.profile, "seed": options.seed, "starved_node": STARVED in names}
     results = Results(options.output, about)
     for part in () if options.resume else options.parts:
         results.forget(part)

@@ -51,7 +51,7 @@ def run_all(
 
     Valid runs are saved until all are valid, so repeating the command runs only what is missing.
     """
-    origin, started_at = provenance(lab), time.monotonic()
+    origin, started_at = provenance(lab.provider), time.monotonic()
     kept = (
         home()
         / "bench"

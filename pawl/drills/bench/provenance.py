@@ -8,18 +8,17 @@ from pathlib import Path
 
 import pawl
 from pawl.domain.objects import Json
-from pawl.drills.lab import Lab
 from pawl.drills.lab.commands import run
 
 SOURCE = Path(pawl.__file__).parent
 
 
-def provenance(lab: Lab) -> Json:
+def provenance(provider: str) -> Json:
     return {
         "version": version("pawl-sre"),
         "commit": _commit(),
         "date": datetime.now(UTC).date().isoformat(),
-        "provider": lab.provider,
+        "provider": provider,
         "cores": os.cpu_count(),
     }
 
