@@ -11,7 +11,7 @@ from pawl.evidence.capacity import capacity_readings
 from pawl.evidence.coverage import can_be_judged, coverage_of, gaps_in
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.expectations import expectations, unused_address_notes
-from pawl.evidence.health import health_notes
+from pawl.evidence.health import health_notes, just_refused_a_node
 from pawl.evidence.log_signals import calls_may_pass
 from pawl.evidence.workloads import recovers_by_itself, status_of
 
@@ -44,7 +44,10 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) ->
 
     def is_passing(reading: Reading) -> bool:
         workload = view.objects.get(reading.subject) if reading.subject else None
-        recovering = reading.kind is SignalKind.CAPACITY and workload is not None and recovers_by_itself(view, workload)
+        may_recover = workload is not None and (
+            recovers_by_itself(view, workload) or just_refused_a_node(view, workload)
+        )
+        recovering = reading.kind is SignalKind.CAPACITY and bool(may_recover)
         return is_dip(reading) or recovering or evidence.is_fading(reading) or calls_may_pass(evidence, reading)
 
     symptoms = sorted(filter(is_symptom, readings), key=lambda reading: -severity([reading], weights))

@@ -23,7 +23,7 @@ from pawl.agents.analysers.runbooks import analyse_runbooks, with_runbooks
 from pawl.agents.analysers.scheduling import analyse_nodes, analyse_scheduling
 from pawl.agents.analysers.services import analyse_selector, analyse_target_port
 from pawl.agents.analysers.storage import analyse_storage, analyse_stored_data
-from pawl.agents.context import CONVINCING, WELL_FOUNDED, DiagnosisContext, cause
+from pawl.agents.context import CONVINCING, WELL_FOUNDED, WORTH_TRYING, DiagnosisContext, cause
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause
 from pawl.domain.signals import Reading
@@ -79,7 +79,8 @@ def diagnose(evidence: Evidence, symptoms: list[Reading]) -> list[Cause]:
     context = DiagnosisContext(evidence, symptoms)
     known = with_runbooks(context, list(_run(SPECIFIC, context)))
     convincing = [cause for cause in known if cause.confidence >= CONVINCING]
-    guessed = [_marked_down(convincing, cause) for cause in _run(CIRCUMSTANTIAL, context)]
+    guesses = (cause for cause in _run(CIRCUMSTANTIAL, context) if not _adds_nothing(convincing, cause))
+    guessed = [_marked_down(convincing, cause) for cause in guesses]
     traced = list(_run({"failing_objects": partial(analyse_failing_objects, found=[*known, *guessed])}, context))
     observed = [cause for cause in traced if cause.confidence >= WELL_FOUNDED]
     causes = [*known, *(_marked_down(observed, cause) for cause in guessed), *traced]
@@ -105,6 +106,17 @@ def _run(analysers: dict[str, Analyser], context: DiagnosisContext) -> Iterator[
             where = traceback.extract_tb(error.__traceback__)[-1]
             place = [f"at line {where.lineno} of {where.name}"]
             yield cause(Ref(kind="Namespace", name=context.view.namespace), what, 0, place, next_step=A_BUG)
+
+
+def _adds_nothing(convincing: list[Cause], guess: Cause) -> bool:
+    """Whether it is a weak guess with no repair, at trouble that convincing causes wholly explain."""
+    explained = {ref for cause in convincing for ref in cause.explains}
+    return (
+        not guess.repairs
+        and guess.confidence < WORTH_TRYING
+        and bool(guess.explains)
+        and {*guess.explains} <= explained
+    )
 
 
 def _marked_down(convincing: list[Cause], guess: Cause) -> Cause:

@@ -19,11 +19,11 @@ from pawl.evidence.conditions import (
 from pawl.evidence.memo import once_per_view
 from pawl.evidence.networking import has_no_endpoints, mismatched_ports, routes_to_pods
 from pawl.evidence.nodes import problems_by_node
-from pawl.evidence.pods import START_GRACE, created_at, failure_of, has_succeeded, runs_to_completion
+from pawl.evidence.pods import START_GRACE, condition_of, created_at, failure_of, has_succeeded, runs_to_completion
 from pawl.evidence.reference_fields import Reference, Resolution, subject_for
 from pawl.evidence.references import GATEWAY, ROUTES, missing_services_of, pod_spec_in, references_of
 from pawl.evidence.runs import RUN_KINDS, cronjob_health, finite_pod_health, has_passed_since, job_health
-from pawl.evidence.workloads import PROGRESS_DEADLINE, status_of
+from pawl.evidence.workloads import PROGRESS_DEADLINE, live_pods_of, status_of
 
 ROUTING_KINDS = ("Ingress", *ROUTES)
 """The kinds that send requests from outside on to Services."""
@@ -34,7 +34,18 @@ def health_of(view: ClusterState, obj: Json) -> Health:
     """How the object is, by itself. Whether a parked workload or an idle Service is needed is for `expectations`."""
     if "deletionTimestamp" in obj["metadata"]:
         return Health(Status.PROGRESSING)
-    return _BY_KIND.get(group_kind_of(obj), _any_resource)(view, obj)
+    health = _BY_KIND.get(group_kind_of(obj), _any_resource)(view, obj)
+    if health.status is Status.PROGRESSING and (refusal := just_refused_a_node(view, obj)):
+        return Health(Status.DEGRADED, f"has no pod running: {refusal}")
+    return health
+
+
+def just_refused_a_node(view: ClusterState, obj: Json) -> str:
+    """The scheduler's words, if it has only just refused every pod of the object. A node may yet be found."""
+    scheduled = [condition_of(pod, "PodScheduled") for pod in live_pods_of(view, obj)]
+    if not scheduled or any(each.get("reason") != "Unschedulable" for each in scheduled):
+        return ""
+    return "" if status_of(view, obj).problems else f"Unschedulable: {scheduled[0].get('message', '')[:400]}"
 
 
 def subjects_of(view: ClusterState) -> list[Json]:
@@ -116,6 +127,10 @@ def _any_resource(view: ClusterState, obj: Json) -> Health:
     if reported.is_degraded:
         serves = has_own and status_of(view, obj).serving
         return Health(Status.DEGRADED, reported.reason, STUCK if serves else 1)
+    # Its controller may go on saying that it is on its way, while it waits for something that does not exist.
+    is_waiting = reported.status is Status.PROGRESSING and not has_own
+    if is_waiting and (broken := tuple(each for each in references_of(obj, view) if each.is_broken)):
+        return Health(Status.DEGRADED, f"{reported.reason}; {broken[0]}", 1, broken)
     return own if reported.status is Status.HEALTHY else reported
 
 

@@ -65,6 +65,22 @@ FAULTS = {
     ),
     "a bare pod that crashes": ([pod("tool", "crashing")], "health of pod/tool"),
     "a bare pod that is Pending": ([pod("tool", "unschedulable")], "health of pod/tool"),
+    "a bare pod that the scheduler has just refused": (
+        [pod("tool", "unschedulable", created=NOW - 2)],
+        "health of pod/tool",
+    ),
+    "a Certificate that waits for a missing Issuer": (
+        [
+            custom(
+                "Certificate",
+                "tls",
+                condition("Ready", False, "Issuing"),
+                api="cert-manager.io/v1",
+                spec={"issuerRef": {"name": "ca"}},
+            )
+        ],
+        "health of certificate.cert-manager.io/tls",
+    ),
     "a Rollout whose pods crash": (rollout("shelf", "crashing", "crashing"), "health of rollout.argoproj.io/shelf"),
     "an aborted Rollout": (rollout("shelf", "serving", phase="Degraded"), "health of rollout.argoproj.io/shelf"),
     "an operator's pod that crashes": (operated("crashing"), "health of cluster.example.test/db"),
@@ -192,6 +208,10 @@ def test_a_service_with_no_selector_is_judged_by_its_slices():
     assert [s.key for s in detected(desk(), by_hand("index", False), logs=refused).symptoms] == [
         "endpoints of service/index"
     ]
+
+
+def test_a_refusal_by_the_scheduler_may_pass_only_while_it_is_new():
+    assert [detected(pod("tool", "unschedulable", created=NOW - age)).passing for age in (2, 600)] == [True, False]
 
 
 def test_an_old_address_counts_once_a_log_names_it():
