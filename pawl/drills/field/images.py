@@ -28,7 +28,10 @@ SYSTEM_FILES = {
     **{f"{folder}/.keep": "" for folder in ("app", "run", "var/lib/nginx", "var/log/nginx")},
 }
 LINKS = {"var/run/postgresql": "/tmp"}
-VERSIONED_PROGRAMS = ("usr/lib/postgresql/*/bin/*", "usr/lib/jvm/java-*-openjdk-*/bin/java")
+VERSIONED_PROGRAMS = (
+    *("usr/lib/postgresql/*/bin/*", "usr/lib/jvm/java-*-openjdk-*/bin/java"),
+    *("usr/bin/php[0-9]*", "usr/sbin/php-fpm[0-9]*"),
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class ThirdPartyServer:
     configs: Mapping[str, Mapping[str, Any]]
     """Each image's configuration, by NAME:TAG. These images share one layer."""
     files: Mapping[str, str] = field(default_factory=dict)
-    """Paths in the image, and the file in `programs` for each."""
+    """Paths in the image, and the file for each: in `programs`, unless its path is absolute."""
 
     @property
     def references(self) -> set[str]:
@@ -118,7 +121,8 @@ def packaged_files(root: Path) -> archive.Files:
             if (path.is_symlink() or path.is_file()) and not any(fnmatch(name, pattern) for pattern in UNUSED):
                 files[name] = str(path.readlink()) if path.is_symlink() else path
     on_path = [name for name in files if any(fnmatch(name, pattern) for pattern in VERSIONED_PROGRAMS)]
-    return {**files, **{f"usr/local/bin/{Path(name).name}": f"/{name}" for name in on_path}}
+    links = {f"usr/local/bin/{Path(name).name.rstrip('0123456789.')}": f"/{name}" for name in on_path}
+    return {**files, **links}
 
 
 def _applets(root: Path) -> archive.Files:

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -53,22 +53,26 @@ class Installation:
     """Manifests for the other team's namespace."""
     helm_values: Mapping[str, str] | None = None
     """With these, Helm installs it in place of kubectl."""
+    ship: Callable[[Fixture], None] | None = None
+    """Installs the application's own manifests, in place of either."""
 
     def deploy(self, fixture: Fixture) -> None:
         own, partners = self._rendered(fixture, fixture.application.manifests), self._rendered(fixture, self.partner)
         users = self._rendered(fixture, [MANIFESTS / "users"])
         for server in servers_of([*own, *partners, *users]):
             fixture.lab.load_images(images.build(server))
-        outside = _add_namespace(fixture, USERS)
+        outside = add_namespace(fixture, USERS)
         outside.kubectl("create", "-f", "-", stdin=fixture.fill(DISK_OWNER))
         fixture.wait(
             lambda: outside.get("pod/disk")["status"]["phase"] == "Succeeded", "the database's disk", patience(fixture)
         )
         if partners:
-            partner = _add_namespace(fixture, PARTNER)
+            partner = add_namespace(fixture, PARTNER)
             partner.kubectl("create", "-f", "-", stdin=fixture.fill(PARTNER_RIGHTS))
             apply(partner, *partners)
-        if self.helm_values is None:
+        if self.ship:
+            self.ship(fixture)
+        elif self.helm_values is None:
             apply(fixture, *own)
         else:
             self.helm_upgrade(fixture, self.helm_values)
@@ -76,18 +80,10 @@ class Installation:
         apply(outside, *users)
 
     def helm_upgrade(self, fixture: Fixture, values: Mapping[str, str]) -> None:
-        helm = conda.provide("helm", ["kubernetes-helm=3"]) / "bin/helm"
         manifests = self._rendered(fixture, fixture.application.manifests)
         files = {f"templates/{name_of(manifest).replace('/', '-')}.yaml": manifest for manifest in manifests}
         files |= {"Chart.yaml": {"apiVersion": "v2", "name": "shop", "version": "1.0.0"}, "values.yaml": dict(values)}
-        with tempfile.TemporaryDirectory(prefix="helm-") as scratch:
-            chart = Path(scratch, "chart")
-            (chart / "templates").mkdir(parents=True)
-            for name, content in files.items():
-                (chart / name).write_text(json.dumps(content, indent=1), "utf-8")
-            private = {f"HELM_{part}_HOME": scratch for part in ("CACHE", "CONFIG", "DATA")}
-            private |= {"KUBECONFIG": str(fixture.lab.kubeconfig), "KUBECACHEDIR": scratch}
-            run(helm, "upgrade", "--install", *fixture.identity, "-n", fixture.namespace, "shop", chart, env=private)
+        helm_upgrade(fixture, "shop", {name: json.dumps(content, indent=1) for name, content in files.items()})
 
     def _rendered(self, fixture: Fixture, directories: Sequence[Path]) -> list[Json]:
         return [
@@ -96,6 +92,30 @@ class Installation:
             else manifest
             for manifest in render(directories, fixture.values, fixture.namespace)
         ]
+
+
+def helm_upgrade(fixture: Fixture, release: str, files: Mapping[str, str], *flags: str) -> None:
+    """Installs or upgrades the chart that consists of these files."""
+    helm = conda.provide("helm", ["kubernetes-helm=3"]) / "bin/helm"
+    with tempfile.TemporaryDirectory(prefix="helm-") as scratch:
+        chart = Path(scratch, "chart")
+        for name, text in files.items():
+            (chart / name).parent.mkdir(parents=True, exist_ok=True)
+            (chart / name).write_text(text, "utf-8")
+        private = {f"HELM_{part}_HOME": scratch for part in ("CACHE", "CONFIG", "DATA")}
+        private |= {"KUBECONFIG": str(fixture.lab.kubeconfig), "KUBECACHEDIR": scratch}
+        run(
+            helm,
+            "upgrade",
+            "--install",
+            *fixture.identity,
+            *flags,
+            "-n",
+            fixture.namespace,
+            release,
+            chart,
+            env=private,
+        )
 
 
 def servers_of(manifests: Sequence[Json]) -> list[images.ThirdPartyServer]:
@@ -123,7 +143,7 @@ def patched(fixture: Fixture, manifest: Json, patch: str) -> Json:
     return result
 
 
-def _add_namespace(fixture: Fixture, name: str) -> Fixture:
+def add_namespace(fixture: Fixture, name: str) -> Fixture:
     """Creates a namespace that the application's owns, so Kubernetes removes both even if this process has crashed."""
     uid = fixture.lab.read(f"/api/v1/namespaces/{fixture.namespace}")["metadata"]["uid"]
     owner = {"apiVersion": "v1", "kind": "Namespace", "name": fixture.namespace, "uid": uid}
