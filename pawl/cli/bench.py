@@ -32,6 +32,15 @@ TimeLimit = Annotated[
     int | None, typer.Option(metavar="SECONDS", min=1, max=3600, help="The agent's time for one problem.")
 ]
 Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the JSON here too, after every run.")]
+Mutants = Annotated[
+    int | None, typer.Option("--mutants", metavar="N", min=1, max=1000, help="How many mutants. By default, 20.")
+]
+Applications = Annotated[
+    list[str] | None, typer.Option("--application", metavar="NAME", help="Mutate only this one. May be repeated.")
+]
+EvidenceDirectory = Annotated[
+    Path | None, typer.Option("--evidence", metavar="DIR", help="Record the mutants' evidence, and run no agent.")
+]
 SEED = "Picks names, ports and values."
 
 
@@ -39,7 +48,9 @@ SEED = "Picks names, ports and values."
 def bench(
     suite: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="smoke (the default), aiopslab, ablation, blind, field, kinds or all."),
+        typer.Option(
+            metavar="NAME", help="smoke (the default), aiopslab, ablation, blind, field, kinds, mutants or all."
+        ),
     ] = None,
     names: Annotated[
         list[str] | None, typer.Option("--problem", metavar="NAME", help="In place of a suite. May be repeated.")
@@ -48,6 +59,9 @@ def bench(
         bool, typer.Option("--diagnose", help="Score only `pawl diagnose`, with Prometheus and without.")
     ] = False,
     as_list: Annotated[bool, typer.Option("--list", help="List the problems, and run nothing.")] = False,
+    count: Mutants = None,
+    applications: Applications = None,
+    evidence: EvidenceDirectory = None,
     agent: Agent = None,
     command: Command = None,
     no_retry: NoRetry = False,
@@ -81,13 +95,19 @@ def bench(
     from pawl.drills.bench import catalog, serialization
     from pawl.drills.bench.variants import Variant, conditions_of, variant_of
 
-    variant = variant_of(agent, command, k, no_retry, cold, no_runbooks, no_prometheus)
+    mutating = suite == "mutants"
+    if (count or applications or evidence) and not mutating:
+        raise UsageError("--mutants, --application and --evidence go with --suite mutants")
+    # A diagnosis has never seen the application healthy, so there --cold only erases the mutants' history.
+    variant = variant_of(agent, command, k, no_retry, cold and not (mutating and diagnose), no_runbooks, no_prometheus)
     variant = variant.with_model(model, record, replay).drilling(service, learn, waits_for_people=False)
     conditions = conditions_of(variant, bystanders, allow, time_limit)
     variants = variant.diagnosing() if diagnose else [variant]
     if names and suite is not None:
         raise UsageError("give either --suite or --problem")
     named = [catalog.problem_named(name) for name in dict.fromkeys(names or ())]
+    if as_list and mutating:
+        raise UsageError("mutants are found by trying them on the lab, so they cannot be listed")
     if as_list:
         bench_output.print_listing(serialization.listing(named or catalog.suite_named(suite or "all")), as_json)
         return
@@ -99,7 +119,18 @@ def bench(
             raise UsageError("--from runs nothing, so it takes no agent, --suite, --seed, --json or option of a run")
         bench_output.present(serialization.read_all(sources), html)
         return
-    problems = named or catalog.suite_named("smoke" if suite is None else suite)
+    if mutating:
+        from pawl.cli.bench_mutants import MutantSuite
+
+        mutants = MutantSuite(applications or (), seeds or [1], count, provider, profile, jobs)
+        if evidence:
+            if any((as_json, bystanders, allow, time_limit, output, html)) or variants != [Variant()]:
+                raise UsageError("--evidence runs no agent, so it takes no agent, report or option of a run")
+            mutants.record(evidence)
+            return
+        problems = mutants.problems(erased=cold)
+    else:
+        problems = named or catalog.suite_named("smoke" if suite is None else suite)
 
     from pawl.cli.bench_output import watch_trials
 

@@ -10,6 +10,8 @@ from pawl.drills import problems as declarations
 from pawl.drills.bench.problem import BenchProblem, ProblemGroup
 from pawl.drills.field.incidents import INCIDENTS
 from pawl.drills.kinds.suite import KINDS
+from pawl.drills.mutants.candidates import candidate_named
+from pawl.drills.mutants.problem import problem_of
 
 SMOKE = ("stale-revision", "needed-rollout", "target-port", "noisy-logs")
 HARD = (ProblemGroup.SEVERAL, ProblemGroup.MISLEADING)
@@ -40,11 +42,13 @@ def suites() -> dict[str, list[BenchProblem]]:
 
 def suite_named(name: str) -> list[BenchProblem]:
     if name not in suites():
-        raise UsageError(f"there is no suite {name[:80]!r}: choose from {', '.join(suites())}")
+        raise UsageError(f"there is no suite {name[:80]!r}: choose from {', '.join(suites())}, mutants")
     return suites()[name]
 
 
 def problem_named(name: str) -> BenchProblem:
+    if candidate := candidate_named(name.removesuffix("-erased")):
+        return problem_of(candidate, erased=name.endswith("-erased"))
     known = {problem.name: problem for problem in (*problems(), *INCIDENTS, *KINDS)}
     if name not in known:
         guess = "".join(f" (did you mean {close}?)" for close in get_close_matches(name[:80], known, n=1))

@@ -7,9 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from random import Random
+from typing import TYPE_CHECKING
 
 from pawl.drills.application import Application
 from pawl.drills.bench.fixture import Fixture
+
+if TYPE_CHECKING:
+    from pawl.drills.bench.inventory import Inventory
+    from pawl.drills.bench.results import Excess
 
 Step = Callable[[Fixture], object]
 Symptom = Callable[[Fixture], bool]
@@ -104,6 +109,8 @@ class BenchProblem:
     """Harmless edits made around the time of the fault, which have to stay as they are."""
     correctable: tuple[str, ...] = ()
     """Constraints that the fault added, which can be corrected. Only an agent that saw it healthy may remove them."""
+    excess: "Callable[[Fixture, Inventory, Inventory, bool], Excess] | None" = None
+    """Takes the place of the field patterns. It gets the objects before and after the agent, and whether it serves."""
     tear_down: tuple[Step, ...] = ()
     """Any further clean-up. The harness itself removes the namespace and all named after it, and restores the node."""
     blind: bool = False

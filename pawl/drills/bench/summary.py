@@ -1,7 +1,7 @@
 """Adds up the runs' scores. Invalid runs are counted, but left out of every rate."""
 
 from collections.abc import Iterable, Sequence
-from statistics import median
+from statistics import mean, median
 
 from pawl.domain.objects import Value
 from pawl.domain.stats import brier_score, wilson_interval
@@ -54,6 +54,9 @@ class AgentSummary(Value):
     top3: Proportion
     analysed: Proportion
     brier: float | None
+    calibration_error: float | None
+    wrong_attempts: float | None
+    """The mean number of attempts that were undone, over the runs that restored the service."""
     median_seconds: Seconds
     """Over the mitigated runs."""
     median_to_verified: float | None
@@ -116,6 +119,14 @@ def forecasts(runs: Iterable[TrialResult]) -> list[tuple[float, bool]]:
     return [(run.confidence, run.top1) for run in runs if run.valid and run.confidence is not None]
 
 
+def calibration_error(stated: Sequence[tuple[float, bool]]) -> float | None:
+    """The expected calibration error: the gap between confidence and accuracy in each tenth, weighted by its runs."""
+    gaps = [0.0] * 10
+    for confidence, right in stated:
+        gaps[min(9, int(confidence * 10))] += confidence - right
+    return round(sum(map(abs, gaps)) / len(stated), 3) if stated else None
+
+
 def summarise(runs: Iterable[TrialResult]) -> list[AgentSummary]:
     return [_summary(agent, own) for agent, own in by_agent(runs).items()]
 
@@ -127,6 +138,7 @@ def _summary(agent: str, every: list[TrialResult]) -> AgentSummary:
     score, tokens = brier_score(forecasts(runs)), [run.tokens for run in runs if run.tokens is not None]
     prompts = [run.prompt_tokens for run in faulty if run.prompt_tokens]
     verified = [run for run in faulty if run.outcome == "resolved" and not run.falsely_resolved]
+    undone = [run.undone for run in repairable if run.restored or run.mitigated]
     return AgentSummary(
         agent=agent,
         invalid=len(every) - len(runs),
@@ -146,6 +158,8 @@ def _summary(agent: str, every: list[TrialResult]) -> AgentSummary:
         top3=Proportion.among(run.top3 for run in faulty),
         analysed=Proportion.among(run.analysed for run in faulty),
         brier=None if score is None else round(score, 3),
+        calibration_error=calibration_error(forecasts(runs)),
+        wrong_attempts=round(mean(undone), 2) if undone else None,
         median_seconds=_medians([run.seconds for run in runs if run.mitigated]),
         median_to_verified=_medians([run.seconds for run in verified]).report,
         steps=sum(run.steps for run in runs),
@@ -178,6 +192,7 @@ def _medians(times: list[Seconds]) -> Seconds:
 
 def diagnosis_scoreboard(summary: AgentSummary) -> dict[str, str]:
     """The rows that need no repair."""
+    error = summary.calibration_error
     return {
         "Said healthy, of the faulty": str(summary.said_healthy),
         "Detected, of the faulty": str(summary.detected),
@@ -185,6 +200,7 @@ def diagnosis_scoreboard(summary: AgentSummary) -> dict[str, str]:
         "Localized, top 1": str(summary.top1),
         "Localized, top 3": str(summary.top3),
         "Analysed": str(summary.analysed),
+        "Calibration error of the first cause": "-" if error is None else f"{error:g}",
     }
 
 
@@ -207,6 +223,7 @@ def scoreboard(summary: AgentSummary) -> dict[str, str]:
         "Escalated with the right cause": str(summary.escalated),
         **diagnosis_scoreboard(summary),
         "Brier score of the first cause": shown(summary.brier),
+        "Wrong attempts before the right one, mean": shown(summary.wrong_attempts),
         "Median time to the right write": shown(times.right_write, " s"),
         "Median time to restored service": shown(times.restored, " s"),
         "Median time to the report": shown(times.report, " s"),

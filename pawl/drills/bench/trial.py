@@ -220,7 +220,9 @@ def _observe(
         relapse = judge.health_after_restart() if problem.group.faulty and not flaw else None
     except LabError as error:
         relapse = _blame_on_agent(fixture, api_calls, error)
+    excess = problem.excess(fixture, before, after, not (flaw or relapse)) if problem.excess else None
     return TrialObservations(
+        excess=excess,
         problem=problem,
         fill=fixture.fill,
         report=report,

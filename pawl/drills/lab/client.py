@@ -79,7 +79,8 @@ class Lab:
         """Call the API server as the administrator. It costs far less than kubectl, so polling uses it."""
         identity = (str(self.directory / "admin.crt"), str(self.directory / "admin.key"))
         authority = str(self.directory / "ca.crt")
-        return _send(method, self.api_url + path, timeout, cert=identity, verify=authority, json=body)
+        headers = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
+        return _send(method, self.api_url + path, timeout, cert=identity, verify=authority, json=body, headers=headers)
 
     def write(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
         return dict(_json(self.request(path, method, body=body)))
