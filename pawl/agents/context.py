@@ -8,11 +8,13 @@ from functools import cached_property
 
 from pawl.domain.diff import Path, read
 from pawl.domain.objects import Json, Ref, epoch_seconds
-from pawl.domain.plans import ActionCall, Cause, Plan
+from pawl.domain.plans import ActionCall, Basis, Cause, Plan
 from pawl.domain.redaction import redact_text
 from pawl.domain.signals import Reading
+from pawl.evidence.changes import TimelineEntry, object_changes
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
+from pawl.evidence.health import health_of
 from pawl.evidence.history import EarlierVersion, applied_at, authors_of, earlier_versions_of, edited_at
 from pawl.evidence.logs import LogPattern
 from pawl.evidence.nodes import problems_by_node
@@ -21,6 +23,8 @@ from pawl.evidence.pods import condition_of, is_leaving, is_serving, problem_of
 from pawl.evidence.references import pod_spec_in
 from pawl.evidence.workloads import pods_blocking_rollout, revisions_of, status_of
 
+WORTH_NAMING = 0.3
+"""A guess with less confidence than this is left out."""
 WORTH_TRYING = 0.4
 """A cause with less confidence than this is reported, but its repairs are not tried."""
 WELL_FOUNDED = 0.6
@@ -36,6 +40,7 @@ CLOCK_SLACK = 30
 RECENT = 3600
 SLOW_START = 10
 SLOWNESS = re.compile(r"timed? ?out|deadline|\b(429|503|504)\b|overload|too many requests|queue|\bshed", re.IGNORECASE)
+_ONLY_A_STATUS = re.compile(r"""(HTTP/[\d.]+"?|\bstatus\w*\W{1,3}|\b(GET|POST|PUT|PATCH|DELETE) \S+( \S+)?) ?5\d\d\b""")
 
 Repair = tuple[str, *tuple[ActionCall, ...]]
 """A repair's summary, followed by its action calls."""
@@ -116,6 +121,31 @@ class DiagnosisContext:
         last = [line for (speaker, _), line in self.evidence.logs.last_lines.items() if speaker == ref]
         return [*(log_pattern.text for log_pattern in self.evidence.dependencies.errors_logged_by(ref)), *last]
 
+    def said_about(self, obj: Json) -> list[str]:
+        """What Kubernetes says of an object of any kind and of its pods, and what their programs log."""
+        warnings = [warning.message for warning in self.pod_warnings(obj)]
+        return [health_of(self.view, obj).reason, *warnings, *self.logged_by(obj), self.own_words(obj)]
+
+    def own_words(self, obj: Json) -> str:
+        """The most telling line of a program that has stopped, is not ready or logs failures. "" if it has none."""
+        ref, logs = Ref.of(obj), self.evidence.logs
+        crashed = next((warning.container for warning in self.pod_warnings(obj, CRASH)), "")
+        said = logs.own_words(ref, crashed) if health_of(self.view, obj).is_degraded else None
+        said = said or next(iter(self.complaints_of(ref)), None)
+        return " ".join(said.text.split()) if said else ""
+
+    def complaints_of(self, ref: Ref) -> list[LogPattern]:
+        """The logged failures of an owner's pods that say more than that a request was answered with an error."""
+        logged = self.evidence.dependencies.errors_logged_by(ref)
+        return [each for each in logged if each in self._telling and not _ONLY_A_STATUS.search(each.text)]
+
+    def servers_that_say_why(self, ref: Ref) -> set[Ref]:
+        """For a caller that logs nothing but error statuses, what it depends on that logs a failure of its own."""
+        graph = self.evidence.dependencies
+        if not graph.errors_logged_by(ref) or self.complaints_of(ref):
+            return set()
+        return {each for each in graph.needs(ref) if {*self.complaints_of(each)} - self._about_services}
+
     def is_unready(self, workload: Json) -> bool:
         """Whether the workload's pods have problems, or it has had no serving pod for a while and requests fail."""
         status, now = status_of(self.view, workload), self.view.taken_at
@@ -192,6 +222,14 @@ class DiagnosisContext:
         return bool(self._telling)
 
     @cached_property
+    def recorded_changes(self) -> dict[Ref, list[TimelineEntry]]:
+        """Each object's changes, oldest first."""
+        found: dict[Ref, list[TimelineEntry]] = {}
+        for entry in object_changes(self.evidence):
+            found.setdefault(entry.target, []).append(entry)
+        return found
+
+    @cached_property
     def node_problems(self) -> dict[str, list[str]]:
         return problems_by_node(self.view)
 
@@ -237,6 +275,7 @@ def cause(
     repairs: Iterable[Repair] = (),
     next_step: str = "",
     explains: Iterable[Ref] = (),
+    basis: Basis = Basis.OBSERVED,
 ) -> Cause:
     """Builds a redacted `Cause`. `repairs` are alternatives, best first. `next_step` is shown if there is none."""
     confidence = round(min(0.97, max(0.05, confidence)), 2)
@@ -253,4 +292,5 @@ def cause(
         next_step="" if distinct else next_step,
         repairs=distinct,
         explains=list(explains),
+        basis=basis,
     )

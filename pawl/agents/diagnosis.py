@@ -1,8 +1,9 @@
 """Finds why a namespace is unhealthy, by running every analyser and ranking their causes."""
 
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 
 from pawl.agents.analysers.addresses import (
     analyse_addresses,
@@ -17,7 +18,8 @@ from pawl.agents.analysers.credentials import analyse_credentials, analyse_encry
 from pawl.agents.analysers.environment import analyse_injected, analyse_unreadable_value, analyse_variables
 from pawl.agents.analysers.failing_objects import analyse_failing_objects
 from pawl.agents.analysers.network_policy import analyse_network_policy
-from pawl.agents.analysers.replicas import analyse_load, analyse_lone_pod, analyse_scaled_to_zero
+from pawl.agents.analysers.recorded_changes import analyse_recorded_changes
+from pawl.agents.analysers.replicas import analyse_load, analyse_lone_pod, analyse_scaled_to_zero, analyse_stuck_pods
 from pawl.agents.analysers.rollouts import analyse_bad_image, analyse_bad_rollout
 from pawl.agents.analysers.runbooks import analyse_runbooks, with_runbooks
 from pawl.agents.analysers.scheduling import analyse_nodes, analyse_scheduling
@@ -26,6 +28,7 @@ from pawl.agents.analysers.storage import analyse_storage, analyse_stored_data
 from pawl.agents.context import CONVINCING, WELL_FOUNDED, WORTH_TRYING, DiagnosisContext, cause
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause
+from pawl.domain.redaction import redact_text
 from pawl.domain.signals import Reading
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.references import pod_subjects
@@ -84,10 +87,60 @@ def diagnose(evidence: Evidence, symptoms: list[Reading]) -> list[Cause]:
     traced = list(_run({"failing_objects": partial(analyse_failing_objects, found=[*known, *guessed])}, context))
     observed = [cause for cause in traced if cause.confidence >= WELL_FOUNDED]
     causes = [*known, *(_marked_down(observed, cause) for cause in guessed), *traced]
+    causes = _merged(causes, _run({"recorded_changes": partial(analyse_recorded_changes, found=causes)}, context))
+    restarts = _run({"stuck_pods": partial(analyse_stuck_pods, found=causes)}, context)
+    causes = [_with_own_words(context, cause) for cause in _merged(causes, restarts)]
+    causes = [_below_its_servers(context, cause, causes) for cause in causes]
     # An event or a termination message may quote a spec's credential with no name beside it.
     specs = [*pod_subjects(context.view), *context.view.all(*RUN_KINDS), *context.view.all("ConfigMap", "Service")]
     causes = scrubbed_causes(causes, [*specs, *evidence.history.objects])
     return sorted((_with_error_rate(context, cause) for cause in causes), key=lambda cause: -cause.confidence)
+
+
+def _merged(causes: list[Cause], more: Iterable[Cause]) -> list[Cause]:
+    """Adds causes. One with a repair joins a cause that has only named the same object, which would hold it up."""
+    merged = list(causes)
+    for new in more:
+        named = next((each for each in merged if each.ref == new.ref and not each.repairs and new.repairs), None)
+        if named is None:
+            merged.append(new)
+            continue
+        is_a_finding = named.confidence >= WORTH_TRYING
+        joined = {
+            "summary": f"{named.summary}; {new.summary}" if is_a_finding else new.summary,
+            "evidence": list(dict.fromkeys([*new.evidence, *named.evidence])),
+            "explains": list(dict.fromkeys([*named.explains, *new.explains])),
+        }
+        if new.confidence >= WORTH_TRYING:
+            merged[merged.index(named)] = _with_confidence(
+                new.model_copy(update=joined), max(named.confidence, new.confidence)
+            )
+    return merged
+
+
+def _with_own_words(context: DiagnosisContext, found: Cause) -> Cause:
+    """Adds what the failing program says, unless the cause quotes a log already."""
+    if any(" logged" in line or "its last line" in line for line in found.evidence):
+        return found
+    speakers = (obj for ref in (found.ref, *found.explains) if (obj := context.view.objects.get(ref)))
+    said = (f"{Ref.of(obj)} logged: {redact_text(words)}" for obj in speakers if (words := context.own_words(obj)))
+    return found.model_copy(update={"evidence": [*found.evidence, *islice(said, 1)]})
+
+
+def _below_its_servers(context: DiagnosisContext, found: Cause, causes: list[Cause]) -> Cause:
+    """Ranks a guess at a caller that only logs error statuses below the causes in a server that says what is wrong."""
+    callers = found.explains if found.confidence < CONVINCING else []
+    behind = [context.servers_that_say_why(ref) for ref in callers]
+    servers = set[Ref]().union(*behind) - {*callers} if all(behind) else set()
+    theirs = max((each.confidence for each in causes if servers & {each.ref, *each.explains}), default=1)
+    # The guess remains a fallback, if it was worth trying.
+    floor = WORTH_TRYING if found.confidence >= WORTH_TRYING else 0
+    return _with_confidence(found, round(max(floor, theirs - 0.01), 2)) if found.confidence >= theirs else found
+
+
+def _with_confidence(found: Cause, confidence: float) -> Cause:
+    repairs = [plan.model_copy(update={"confidence": confidence}) for plan in found.repairs]
+    return found.model_copy(update={"confidence": confidence, "repairs": repairs})
 
 
 def _with_error_rate(context: DiagnosisContext, found: Cause) -> Cause:
@@ -128,6 +181,4 @@ def _marked_down(convincing: list[Cause], guess: Cause) -> Cause:
     if not rivals:
         return guess
     ceiling = FALLBACK if all(cause.repairs for cause in rivals) else BYSTANDER
-    confidence = min(guess.confidence, ceiling)
-    repairs = [plan.model_copy(update={"confidence": confidence}) for plan in guess.repairs]
-    return guess.model_copy(update={"confidence": confidence, "repairs": repairs})
+    return _with_confidence(guess, min(guess.confidence, ceiling))

@@ -12,7 +12,7 @@ from pawl.agents.context import cause
 from pawl.domain.errors import UsageError
 from pawl.domain.forks import Steering
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, containers_of, pod_spec_of
-from pawl.domain.plans import ActionCall, Cause, Plan
+from pawl.domain.plans import ActionCall, Basis, Cause, Plan
 from pawl.domain.redaction import redact, redact_text
 from pawl.domain.signals import Reading
 from pawl.evidence.evidence import Evidence
@@ -261,7 +261,9 @@ def _plan_of(hint: Hint) -> Plan | None:
 def _cause_for_plan(plan: Plan) -> Cause:
     """Wraps a supplied plan in a cause, because the planner takes plans only from causes."""
     target = plan.calls[0].target
-    found = cause(target, f"the branch was told to try this: {plan.summary}", 1, ["the branch's edit"])
+    found = cause(
+        target, f"the branch was told to try this: {plan.summary}", 1, ["the branch's edit"], basis=Basis.PERSON
+    )
     return found.model_copy(update={"repairs": [plan.model_copy(update={"causes": [target]})]})
 
 
@@ -282,4 +284,5 @@ def _causes_for_named(ref: Ref, evidence: Evidence, causes: list[Cause]) -> list
     revised = obj and ref.kind in WORKLOAD_KINDS and len(revisions_of(evidence.view, obj)) > 1
     repairs = [(f"return {ref} to its previous revision", RolloutUndo().on(ref))] if revised else []
     advice = f"Pawl has no repair for {ref}: fork again, with a hint that gives field=value"
-    return [cause(ref, word, 1, [line for found in known for line in found.evidence] or [word], repairs, advice)]
+    lines = [line for found in known for line in found.evidence] or [word]
+    return [cause(ref, word, 1, lines, repairs, advice, basis=Basis.PERSON)]

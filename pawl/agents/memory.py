@@ -6,7 +6,7 @@ from pawl.agents.context import CONVINCING, cause
 from pawl.domain.cases import PastIncident, RememberedCause, Resolution
 from pawl.domain.diff import read
 from pawl.domain.objects import Ref
-from pawl.domain.plans import ActionCall, Cause
+from pawl.domain.plans import ActionCall, Basis, Cause
 from pawl.domain.signals import Reading
 from pawl.evidence.cluster_state import ClusterState
 
@@ -68,11 +68,23 @@ def _recalled(precedents: list[PastIncident], view: ClusterState) -> Iterator[Ca
                 plan = past.change.plan
                 calls = [call.model_copy(update={"target": _here(call.target, view)}) for call in plan.calls]
                 summary = f"{calls[0].target} is again as it was when {precedent.incident} had to change it"
-                yield cause(calls[0].target, summary, SAME_FAULT, precedent.lessons, [(plan.summary, *calls)])
+                yield cause(
+                    calls[0].target,
+                    summary,
+                    SAME_FAULT,
+                    precedent.lessons,
+                    [(plan.summary, *calls)],
+                    basis=Basis.CHANGE,
+                )
         if (confirmed := precedent.confirmed) and (ref := _here(confirmed.ref, view)) in view.objects:
             summary = f"{ref} caused these symptoms before: {confirmed.summary}"
             yield cause(
-                ref, summary, SAME_SYMPTOM, precedent.lessons, next_step=f"see `pawl show {precedent.incident}`"
+                ref,
+                summary,
+                SAME_SYMPTOM,
+                precedent.lessons,
+                next_step=f"see `pawl show {precedent.incident}`",
+                basis=Basis.PERSON,
             )
 
 

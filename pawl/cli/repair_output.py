@@ -36,7 +36,7 @@ def print_report(report: ReportView) -> None:
 
 
 def cause_lines(cause: Cause, prefix: str = "") -> Iterator[Text]:
-    whose = "the model's opinion, " if cause.by_model else ""
+    whose = cause.basis_in_words and f"{cause.basis_in_words}, "
     yield plain(prefix + cause.summary, "bold") + plain(f" ({whose}confidence {cause.confidence:.2f})")
     yield from (plain(f"  - {item}") for item in cause.evidence)
     if cause.next_step:

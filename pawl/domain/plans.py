@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from enum import StrEnum
 from typing import Literal
 
 from pydantic import Field
@@ -65,6 +66,23 @@ class Plan(Value):
         return digest([call.model_dump() for call in self.calls])
 
 
+class Basis(StrEnum):
+    """What a cause rests on."""
+
+    OBSERVED = "observed"
+    CHANGE = "change"
+    MODEL = "model"
+    PERSON = "person"
+
+
+_BASIS_IN_WORDS = {
+    Basis.OBSERVED: "observed in the cluster",
+    Basis.CHANGE: "from a recorded change",
+    Basis.MODEL: "the model's opinion",
+    Basis.PERSON: "a person's word",
+}
+
+
 class Cause(Value):
     kind: str
     namespace: str
@@ -80,6 +98,14 @@ class Cause(Value):
     explains: list[Ref] = []
     """The workloads whose symptoms this cause accounts for."""
     by_model: bool = False
+    basis: Basis | None = None
+    """None in a cause that an earlier release stored."""
+
+    @property
+    def basis_in_words(self) -> str:
+        """Empty where the basis is not known."""
+        basis = Basis.MODEL if self.by_model else self.basis
+        return _BASIS_IN_WORDS[basis] if basis else ""
 
     @property
     def ref(self) -> Ref:

@@ -76,7 +76,8 @@ def _summary(story: StoryView, samples: list[SeveritySample]) -> Iterator[str]:
 
 def _cause(cause: CauseView) -> Iterator[str]:
     yield f"### {_text(cause.summary)}"
-    yield f"{'A model' if cause.by_model else 'Pawl'} named it, with confidence {cause.confidence:.2f}."
+    basis = f" ({cause.basis_in_words})" if cause.basis and not cause.by_model else ""
+    yield f"{'A model' if cause.by_model else 'Pawl'} named it, with confidence {cause.confidence:.2f}{basis}."
     yield _bullets(cause.evidence)
     if cause.next_step:
         yield f"Next step: {_text(cause.next_step)}"

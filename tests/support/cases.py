@@ -8,6 +8,8 @@ from tests.support.objects import NOW, container, event, pod_spec, stamp, worklo
 
 REFUSED = {"desk": 'Get "http://index:80/books": dial tcp 10.96.0.9:80: connect: connection refused'}
 FAILING = {"desk": "GET http://index/books returned 500", "index": "error: lookup failed"}
+RESTART = [("k8s.restart", "index", {})]
+"""The last step for ready pods that fail, where nothing is there to be taken back."""
 
 
 def desk(url="http://index:80"):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pawl.actions.k8s.missing_objects import Expose, Recreate
 from pawl.actions.k8s.pod_template import DnsSet
 from pawl.actions.k8s.services import ServicePortSet
+from pawl.actions.k8s.workloads import Restart
 from pawl.agents.analysers.changes import (
     Correction,
     about,
@@ -117,6 +118,7 @@ def _old_address(context: DiagnosisContext, caller: Json, host: str, line: str) 
                 f"pods of {ref} started before {setting.key} in {setting.holder} was edited, and still call {host}",
                 0.8,
                 [f"{ref} logged: {line}", f"no setting names {host} now", f"the edit was at {format_time(edited)}"],
+                [] if has_data(caller) else [(f"restart {ref}, so that its pods load it", Restart().on(ref))],
                 next_step=f"have them load it: `kubectl -n {ref.namespace} rollout restart {ref}`",
                 explains=[ref],
             )

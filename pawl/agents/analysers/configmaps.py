@@ -11,11 +11,11 @@ from pawl.actions.k8s.pod_template import SourceSet
 from pawl.agents.analysers.changes import about, lately_changed, naming, revert_summary, template_cause
 from pawl.agents.analysers.file_reverts import lines_changed, reversions
 from pawl.agents.analysers.matching import echoed, is_a_typo, is_cosmetic, mentions, the_only
-from pawl.agents.context import DiagnosisContext, Repair, cause
+from pawl.agents.context import WORTH_NAMING, DiagnosisContext, Repair, cause
 from pawl.domain.credentials.names import is_a_credential
 from pawl.domain.diff import Change
 from pawl.domain.objects import Json, Ref, dig, epoch_seconds, name_of
-from pawl.domain.plans import Cause
+from pawl.domain.plans import Basis, Cause
 from pawl.domain.redaction import MASK, redact, redact_change
 from pawl.evidence.history import (
     EarlierVersion,
@@ -33,7 +33,6 @@ from pawl.evidence.pods import IMAGE_REASONS, problem_of
 
 # How strongly each kind of record says that this very key was changed.
 DIFFERS_FROM_KNOWN_GOOD, DIFFERS_FROM_MANIFEST, EDITED_ALONE, EDITED_AMONG_OTHERS, UNEDITED = 0.65, 0.55, 0.5, 0.3, 0.1
-WORTH_NAMING = 0.3
 MAX_TRIED_ALONE = 3
 _SETTING_NAME = re.compile(r"[A-Za-z][\w.-]{3,80}(?=[\"']?[ \t]{0,8}[:= ])")
 BEFORE_ANY_READ = IMAGE_REASONS | {"Unschedulable"}
@@ -127,6 +126,7 @@ def _keys_together(suspects: list[SuspectKey], causes: list[Cause]) -> Iterator[
             [f"{s.key}: {s.difference_from(s.earlier[0])}" for s in changed],
             [(f"return {keys} in {ref} to their earlier values", *(action.on(ref) for action in actions))],
             explains={Ref.of(reader) for suspect in changed for reader in suspect.readers},
+            basis=Basis.CHANGE,
         )
 
 
@@ -197,6 +197,7 @@ def _key_causes(context: DiagnosisContext, suspect: SuspectKey, siblings: list[S
         repairs,
         next_step,
         explains=map(Ref.of, suspect.readers),
+        basis=Basis.OBSERVED if record == UNEDITED else Basis.CHANGE,
     )
 
 

@@ -166,6 +166,8 @@ def _probe_cause(
         what, confidence = f"asks port {port}, which its container does not declare", 0.75
         names = [(handler != "grpc" and own.get("name")) or own["containerPort"] for own in ports[:2]]
         options = [_with(spec, handler, port=name) for name in names]
+    elif not changed and _says_what_is_wrong(context, workload, spec):
+        return
     elif handler == "httpGet" and any(re.search(r"statuscode: 40[0-5]", failure.message) for failure in failures):
         what, confidence = f"asks for the path {path}, which the program does not serve", 0.8
         options = [
@@ -200,6 +202,13 @@ def _probe_cause(
     )
 
 
+def _says_what_is_wrong(context: DiagnosisContext, workload: Json, probe: Json) -> bool:
+    """Whether the program logs a failure that is about more than the probe's request. The probe is then a symptom."""
+    path = dig(probe, "httpGet", "path", default="/")
+    asked = re.compile(rf"kube-probe|(GET|HEAD) {re.escape(path)}\s" + (f"|{re.escape(path)}" if path != "/" else ""))
+    return any(not asked.search(each.text) for each in context.complaints_of(Ref.of(workload)))
+
+
 def _with(spec: Json, handler: str, **fields: object) -> Json:
     changed = deepcopy(spec)
     changed[handler] |= fields
@@ -211,10 +220,12 @@ def _allowance(spec: Json) -> int:
 
 
 def _other_paths(context: DiagnosisContext, workload: Json, container: Json, probe: str) -> list[str]:
-    """Probe paths to try: those of the same program elsewhere, then those of this container's other probes."""
+    """Probe paths to try: those of the same program elsewhere, then those of this container's passing probes."""
     peers = peers_of(context.view, workload, container)
     alike = Counter(dig(peer, probe, "httpGet", "path") for peer in peers if peer["image"] == container["image"])
-    own = [dig(container, other, "httpGet", "path") for other in PROBES]
+    said = " ".join(warning.message for warning in context.pod_warnings(workload, "Unhealthy")).lower()
+    passing = [other for other in PROBES if f"{other.removesuffix('Probe')} probe failed" not in said]
+    own = [dig(container, other, "httpGet", "path") for other in passing]
     paths = [*(path for path, _ in alike.most_common()), *own]
     return [path for path in dict.fromkeys(paths) if path not in (None, dig(container, probe, "httpGet", "path"))]
 

@@ -44,7 +44,7 @@ def _api_rights(context: DiagnosisContext, workload: Json, log_pattern: LogPatte
     ref, concern = Ref.of(workload), about("serviceAccountName")
     account, verb, resource = _KUBERNETES.findall(log_pattern.text)[0]
     summary = f"the service account {account} of {ref} lacks the RBAC permission to {verb} {resource}"
-    next_step = f"Pawl never grants rights: see `kubectl -n {ref.namespace} describe role,rolebinding` for {account}"
+    next_step = f"grant it if {account} should have it: see `kubectl -n {ref.namespace} describe role,rolebinding`"
     if lately_changed(context, workload, concern):
         yield template_cause(context, workload, summary, 0.9, [log_pattern], concern)
         return

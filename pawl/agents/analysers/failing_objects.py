@@ -1,12 +1,15 @@
 """The analyser for objects of any kind. It follows references from each symptom to the deepest failing object.
 
-It names that object, the field at fault, what Kubernetes says and the program's last words, and offers no repair.
+It names that object, the field at fault, what Kubernetes says and the program's last words. A reference that
+leads nowhere gets its repair.
 """
 
 import re
 from collections.abc import Iterator, Sequence
 
-from pawl.agents.context import WELL_FOUNDED, DiagnosisContext, cause
+from pawl.agents.analysers.reference_repairs import repairs_of
+from pawl.agents.context import WELL_FOUNDED, WORTH_NAMING, DiagnosisContext, Repair, cause
+from pawl.agents.ranking import Features, confidence_of
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact_text
@@ -18,10 +21,6 @@ from pawl.evidence.pod_warnings import CRASH
 from pawl.evidence.reference_fields import Reference, subject_for
 from pawl.evidence.references import pod_spec_in
 
-BROKEN_REFERENCE, DEGRADED = 0.75, 0.7
-"""The confidence in a reference that leads nowhere, and in an object that Kubernetes itself shows to be failing."""
-ONLY_A_SYMPTOM, BEHIND_ANOTHER = 0.5, 0.25
-"""The confidence in an object that may not be the whole story, and in one that depends on another that fails."""
 QUOTED = 240
 
 
@@ -36,21 +35,26 @@ def analyse_failing_objects(context: DiagnosisContext, found: Sequence[Cause]) -
             trails.setdefault(root, set()).add(subject)
     for root, trail in trails.items():
         broken = _broken_references(context, context.view.objects[root])
-        if root in named or any(each.target in named or each.holder in named for each in broken):
+        ends = {root, *(end for each in broken for end in (each.target, each.holder))}
+        # A mere guess at the object does not stand in for a reference that is seen to lead nowhere.
+        if ends & ({known.ref for known in found if known.repairs} | explained if broken else named):
             continue
-        if context.evidence.dependencies.needs(root) & ((named | trails.keys()) - trail) and _runs_pods(context, root):
-            confidence = ONLY_A_SYMPTOM if broken else BEHIND_ANOTHER
-        elif trail & explained or not _is_the_whole_story(context, root, trail):
-            confidence = ONLY_A_SYMPTOM
-        elif broken:
-            confidence = BROKEN_REFERENCE
-        else:  # A workload's failing pods are for the other analysers, or a model, to explain.
-            confidence = ONLY_A_SYMPTOM if root.group_kind in WORKLOAD_KINDS else DEGRADED
-        yield _cause(context, root, broken, confidence, symptoms.get(root), trail)
+        needs = context.evidence.dependencies.needs(root) if _runs_pods(context, root) else set()
+        is_behind = bool(needs & ((named | trails.keys()) - trail - ends))
+        is_partial = is_behind or bool(trail & explained) or not _is_the_whole_story(context, root, trail)
+        features = Features(
+            at_the_failure=True,
+            broken_reference=bool(broken),
+            # A workload's failing pods are for the other analysers, or a model, to explain.
+            partial=is_partial if broken else not is_behind and (is_partial or root.group_kind in WORKLOAD_KINDS),
+            explained_elsewhere=is_behind and not broken,
+        )
+        yield _cause(context, root, broken, confidence_of(features), symptoms.get(root), trail)
     if not named and not trails:
         for workload in filter(context.fails_by_itself, context.view.workloads):
             ref, blame = Ref.of(workload), context.own_errors(workload)
-            yield cause(ref, f"the failures seem to begin at {ref}", 0.3, blame[:3], next_step=_look_at(ref))
+            summary = f"the failures seem to begin at {ref}"
+            yield cause(ref, summary, WORTH_NAMING, blame[:3], next_step=_look_at(ref), explains=[ref])
 
 
 def _shows_a_failure(context: DiagnosisContext, symptom: Reading) -> bool:
@@ -114,7 +118,7 @@ def _broken_references(context: DiagnosisContext, obj: Json) -> list[Reference]:
     broken = [each for each in context.evidence.dependencies.references_of(ref) if each.is_broken]
     if health.broken or not _runs_pods(context, ref):
         return list(health.broken or broken)
-    said = " ".join([*(each.message for each in context.pod_warnings(obj)), *context.logged_by(obj)])
+    said = " ".join(context.said_about(obj))
     quoted = [each for each in broken if re.search(rf"(?<![\w.-]){re.escape(each.wanted)}(?![\w-])", said)]
     return quoted or ([] if health.is_degraded else needed_addresses(context.evidence, obj))
 
@@ -128,7 +132,7 @@ def _cause(
     trail: set[Ref],
 ) -> Cause:
     view, graph, obj = context.view, context.evidence.dependencies, context.view.objects[ref]
-    health, last_words = health_of(view, obj), _last_words(context, obj)
+    health, last_words = health_of(view, obj), context.own_words(obj)
     stated = f"{ref} {health.reason}" if health.is_degraded else ""
     if broken:
         summary = str(broken[0]) if broken[0].holder == ref else f"{ref} fails because {broken[0]}"
@@ -151,21 +155,15 @@ def _cause(
             :2
         ],
     ]
-    next_step = _look_at(ref)
+    next_step, at_fault, repairs = _look_at(ref), ref, list[Repair]()
     if broken:
+        at_fault, repairs = repairs_of(context, broken[0])
         next_step = f"correct {broken[0].field} of {broken[0].holder}, or bring back what it refers to"
     fronts = [each for each in (ref, *graph.callers_of(ref)) if each.group_kind == "Service"]
     callers = {log_pattern.workload for service in fronts for log_pattern in graph.errors_logged_about(service)}
     explains = sorted({ref, *trail, *callers}, key=str)
-    return cause(ref, summary, confidence, evidence if any(evidence) else [summary], [], next_step, explains)
-
-
-def _last_words(context: DiagnosisContext, obj: Json) -> str:
-    """The most telling line of a program that has stopped or is not ready, or "" if it has none."""
-    view, logs = context.view, context.evidence.logs
-    crashed = next((warning.container for warning in context.pod_warnings(obj, CRASH)), "")
-    said = logs.own_words(Ref.of(obj), crashed) if health_of(view, obj).is_degraded else None
-    return " ".join(said.text.split()) if said else ""
+    evidence = evidence if any(evidence) else [summary]
+    return cause(at_fault if repairs else ref, summary, confidence, evidence, repairs, next_step, explains)
 
 
 def _look_at(ref: Ref) -> str:

@@ -22,7 +22,7 @@ Barrier = Callable[..., list[Json]]
 def analyse_network_policy(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds calls that a NetworkPolicy blocks.
 
-    The policy belongs to an administrator, so the only repair is to restore a label that a pod has lost.
+    The policy belongs to an administrator, so the only repair here is to restore a label that a pod has lost.
     """
     view, dependencies = context.view, context.evidence.dependencies
     for caller in view.workloads if view.all("NetworkPolicy") else []:

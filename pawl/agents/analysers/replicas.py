@@ -1,15 +1,15 @@
-"""Analysers of a workload's replicas: none at all, too few for the load, or one that fails alone."""
+"""Analysers of a workload's replicas: none at all, too few for the load, one that fails alone, or all."""
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from pawl.actions.k8s.workloads import Evict, Scale
-from pawl.agents.context import SLOWNESS, DiagnosisContext, cause, has_data
+from pawl.actions.k8s.workloads import Evict, Restart, Scale
+from pawl.agents.context import SLOWNESS, WORTH_TRYING, DiagnosisContext, cause, has_data
 from pawl.domain.objects import Json, Ref, epoch_seconds, name_of
 from pawl.domain.plans import Cause
 from pawl.evidence.expectations import ran_lately, usual_replicas, why_needed
-from pawl.evidence.history import author_of, format_time, is_a_repair
+from pawl.evidence.history import author_of, edited_at, format_time, is_a_repair
 from pawl.evidence.managed_by import UNDOER, taken_over_by
 from pawl.evidence.networking import serving_behind
 from pawl.evidence.workloads import pods_on_current_revision, wanted_replicas
@@ -141,3 +141,41 @@ def analyse_lone_pod(context: DiagnosisContext) -> Iterator[Cause]:
                 [(f"evict {pod}", Evict().on(pod))],
                 explains=[ref],
             )
+
+
+LAST_STEP = 0.45
+"""The confidence in a restart: above a change nearby that only fits the time, and below any that evidence supports."""
+
+
+def analyse_stuck_pods(context: DiagnosisContext, found: Sequence[Cause]) -> Iterator[Cause]:
+    """Finds ready pods that fail requests, where the causes in `found` show nothing wrong in them or beneath them."""
+    graph = context.evidence.dependencies
+    suspected = {ref for each in found if each.confidence >= WORTH_TRYING for ref in (each.ref, *each.explains)}
+    if any(each.confidence > LAST_STEP for each in found):
+        return
+    for workload in filter(context.fails_by_itself, context.view.all("Deployment")):
+        ref = Ref.of(workload)
+        if has_data(workload) or not context.view.services_of(workload) or not context.could_explain(ref):
+            continue
+        if context.is_unready(workload) or context.is_on_a_bad_node(workload) or context.servers_that_say_why(ref):
+            continue
+        if (
+            wanted_replicas(workload)
+            and suspected.isdisjoint(graph.needed_by([ref]))
+            and not _is_being_mended(context, workload)
+        ):
+            yield cause(
+                ref,
+                f"the pods of {ref} are ready and fail requests, and no change on record explains it",
+                LAST_STEP,
+                [*context.own_errors(workload)[:2], "a restart helps only if the trouble lies in the pods' own state"],
+                [(f"restart {ref}", Restart().on(ref))],
+                explains=[ref],
+            )
+
+
+def _is_being_mended(context: DiagnosisContext, workload: Json) -> bool:
+    """Whether it, its Services or what it uses was edited once the trouble had begun. That may yet take effect."""
+    view, used = context.view, context.evidence.dependencies.direct(Ref.of(workload))
+    near = [workload, *view.services_of(workload), *(view.objects[ref] for ref in used & view.objects.keys())]
+    return any(context.came_after_onset(edited_at(obj)) for obj in near)

@@ -12,7 +12,7 @@ from pawl.agents.analysers.matching import is_a_typo, is_cosmetic, repository_of
 from pawl.agents.context import DiagnosisContext, Repair, cause, has_data
 from pawl.domain.diff import Change
 from pawl.domain.objects import Json, Ref, containers_of, dig, epoch_seconds
-from pawl.domain.plans import Cause
+from pawl.domain.plans import Basis, Cause
 from pawl.evidence.changes import differ_only_in_release_labels, is_release_label
 from pawl.evidence.history import author_of, earlier_versions_of, edited_at
 from pawl.evidence.pods import IMAGE_REASONS, is_serving, problem_of
@@ -149,7 +149,21 @@ def analyse_bad_rollout(context: DiagnosisContext) -> Iterator[Cause]:
     for workload in suspects:
         # Comparing templates is slow, and in a large namespace few workloads pass this.
         if _may_be_failing_since_a_rollout(context, workload) and (history := history_of(Ref.of(workload))):
-            yield from _rollout_cause(context, history[0], history[1:], latest_of_others(history[0]))
+            latest, *older = _likeliest_first(context, history)
+            yield from _rollout_cause(context, latest, older, latest_of_others(latest))
+
+
+def _likeliest_first(context: DiagnosisContext, history: list[Difference]) -> list[Difference]:
+    """Puts the rollout before the last one first, if that fits the onset too and the evidence is for it."""
+    latest, *older = history
+    if latest.record.healthy or not older or context.is_untimely(older[0].record.replaced_at):
+        return history
+    said, before = context.logged_by(latest.workload), older[0].only(lambda change: change.field not in latest.fields)
+    is_harmless = all(map(is_cosmetic, latest.fields))
+    is_quoted = before.named_in(said) and not latest.named_in(said)
+    onset = context.evidence.onset
+    came_later = onset is not None and onset + 1 < latest.record.replaced_at
+    return [before, latest, *older] if before and (is_harmless or is_quoted or came_later) else history
 
 
 def _may_be_failing_since_a_rollout(context: DiagnosisContext, workload: Json) -> bool:
@@ -186,6 +200,7 @@ def _rollout_cause(
         [*problems[:1], *(quoted or latest).told(), *context.own_errors(workload)[:2]],
         repairs,
         explains=[ref],
+        basis=Basis.CHANGE,
     )
 
 

@@ -16,7 +16,7 @@ from pawl.domain.conversation import EvidenceItem, EvidenceKind
 from pawl.domain.errors import PawlError, RefusedError, UsageError
 from pawl.domain.field_paths import holder_of, parse_path
 from pawl.domain.objects import Json, Ref
-from pawl.domain.plans import ActionCall, Cause, Plan
+from pawl.domain.plans import ActionCall, Basis, Cause, Plan
 from pawl.domain.redaction import MASK, printable, redact_text
 from pawl.evidence.container_settings import Setting, addresses_in
 from pawl.tools.kube.resources import checked_name, is_namespaced, kind_named
@@ -61,7 +61,7 @@ def checked_cause(session: ModelSession, suspect: Suspect, exhibits: Sequence[Ev
     evidence = [f"{exhibit.id}: {line}" for exhibit, line in lines]
     found = cause(ref, one_line(suspect.summary), min(suspect.confidence, MOST_CONFIDENT), evidence)
     advice = f"the model advises: {one_line(suspect.next_step)}" if suspect.next_step else ""
-    return found.model_copy(update={"next_step": advice, "by_model": True})
+    return found.model_copy(update={"next_step": advice, "by_model": True, "basis": Basis.MODEL})
 
 
 def checked_plan(session: ModelSession, remedy: Remedy, exhibits: Sequence[EvidenceItem], treated: Cause) -> Plan:

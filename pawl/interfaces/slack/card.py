@@ -187,7 +187,7 @@ def _cause(causes: list[CauseView]) -> Parts:
     if not causes:
         return []
     first, *others = causes
-    whose = "the model's opinion, " if first.by_model else ""
+    whose = first.basis_in_words and f"{first.basis_in_words}, "
     return [
         TextBlock(f"Likeliest cause ({whose}confidence {first.confidence:.2f})", line(first.summary)),
         TextBlock("Evidence", lines((f"• {item}" for item in first.evidence), MAX_EVIDENCE, 250), 1_100),

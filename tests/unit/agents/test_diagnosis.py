@@ -5,7 +5,7 @@ import pytest
 from pawl.agents.detection import detect
 from pawl.domain.objects import WORKLOAD_KINDS
 from pawl.domain.signals import Reading, SignalKind, Weights
-from tests.support.cases import FAILING, REFUSED, assert_named_without_a_repair, causes_in, desk, index, repair
+from tests.support.cases import FAILING, REFUSED, RESTART, assert_named_without_a_repair, causes_in, desk, index, repair
 from tests.support.objects import (
     IMAGE,
     LATELY,
@@ -278,4 +278,4 @@ class TestLogsThatNameNoService:
 
 def test_a_services_second_port_for_metrics_is_no_fault():
     ports = service("index", (80, "api", "main"), (9102, "prom", "scrape"))
-    assert repair(evidence(desk(), index({7700: "api", 9102: "prom"}), ports, errors=0.5, logs=FAILING)) is None
+    assert repair(evidence(desk(), index({7700: "api", 9102: "prom"}), ports, errors=0.5, logs=FAILING)) == RESTART

@@ -6,7 +6,7 @@ import pytest
 
 from pawl.domain.objects import WORKLOAD_KINDS
 from pawl.evidence.history import OwnTransaction, OwnWork
-from tests.support.cases import FAILING, assert_named_without_a_repair, causes_in, desk, index, repair, repairs
+from tests.support.cases import FAILING, RESTART, assert_named_without_a_repair, causes_in, desk, index, repair, repairs
 from tests.support.objects import (
     IMAGE,
     LATELY,
@@ -121,10 +121,10 @@ class TestConfigValue:
         assert_named_without_a_repair(failing_with(edited("0")), ref("ConfigMap", "tuning"))
 
     def test_flags_that_nobody_touched_are_left_alone(self):
-        assert repair(failing_with(configmap("tuning", {"strict": "true"}))) is None
+        assert repair(failing_with(configmap("tuning", {"strict": "true"}))) == RESTART
 
     def test_a_configmap_that_nobody_reads_is_left_alone(self):
-        assert repair(failing_with(recorded("true", "false"), readers=index({80: None}))) is None
+        assert repair(failing_with(recorded("true", "false"), readers=index({80: None}))) == RESTART
 
     def test_a_line_of_a_credential_that_spans_several_is_not_quoted(self):
         old, new = (
@@ -236,7 +236,7 @@ class TestAnEditAfterTheOnset:
 
 def test_a_patch_that_was_in_place_while_all_was_well_is_not_returned_to_the_manifest():
     patched = recorded("true", "false")
-    assert repairs(failing_with(patched, known_good=[patched])) == []
+    assert repairs(failing_with(patched, known_good=[patched])) == [RESTART]
 
 
 @pytest.mark.parametrize("innocent", [{}, {"THEME": "dark"}], ids=["alone", "beside a new variable"])

@@ -129,7 +129,7 @@ def test_a_full_node_is_named_once_a_probe_times_out_on_it():
     assert "99% of its cpu is in use" in nodes_named_at(3.96)[0]
 
 
-def test_pods_that_have_not_loaded_a_new_address_are_named_and_the_address_stays():
+def test_pods_that_have_not_loaded_a_new_address_are_restarted_and_the_address_stays():
     settings = configmap("tuning", {"INDEX_URL": "http://index-v2:80"})
     written(settings, "kubectl-patch", LATELY, ("data", "INDEX_URL"))
     others = settings, index(), service("index-v2", (80, 80), app="index")
@@ -142,7 +142,7 @@ def test_pods_that_have_not_loaded_a_new_address_are_named_and_the_address_stays
 
     assert likeliest(LATELY - 600) == (
         "pods of deployment/desk started before INDEX_URL in configmap/tuning was edited, and still call index",
-        None,
+        [("k8s.restart", "desk", {})],
     )
     assert "started before" not in likeliest(LATELY + 10)[0]
 

@@ -9,6 +9,7 @@ from pawl.evidence.networking import mismatched_ports
 from tests.support.cases import (
     FAILING,
     REFUSED,
+    RESTART,
     assert_named_without_a_repair,
     causes_in,
     desk,
@@ -84,7 +85,7 @@ class TestAPortThatIsNotDeclared:
         return [*desk(), *index({7000: None}), written(front, "kubectl-patch", at, ("spec", "ports"))]
 
     def test_calls_get_an_answer(self):
-        assert repairs(evidence(self.patched(LONG_AGO + 60), errors=0.5, logs=FAILING)) == []
+        assert repairs(evidence(self.patched(LONG_AGO + 60), errors=0.5, logs=FAILING)) == [RESTART]
 
     def test_the_patch_came_after_the_onset_and_the_refusals_have_yet_to_fade(self):
         assert repairs(evidence(self.patched(NOW - 5), errors=0.5, logs=REFUSED)) == []
@@ -95,7 +96,7 @@ class TestAPortThatIsNotDeclared:
 
     def test_it_was_so_while_all_was_well(self):
         objects = self.patched(LATELY)
-        assert repairs(evidence(objects, errors=0.5, logs=REFUSED, known_good=objects)) == []
+        assert repairs(evidence(objects, errors=0.5, logs=REFUSED, known_good=objects)) == [RESTART]
 
     def test_but_a_patch_with_which_the_failures_began_goes_back(self):
         assert repair(evidence(self.patched(LATELY), errors=0.5))[0][2]["target_port"] == 7000

@@ -10,6 +10,7 @@ from pawl.evidence.changes import dangling_in, restored
 from pawl.evidence.history import OwnTransaction, OwnWork
 from tests.support.cases import (
     FAILING,
+    RESTART,
     assert_named_without_a_repair,
     causes_in,
     crashing,
@@ -213,7 +214,7 @@ class TestChangedTemplates:
         assert repair(found)
         assert (
             repair(replace(found, own_work=OwnWork([OwnTransaction([write], LATELY, LATELY + 30, stands=True)])))
-            is None
+            == RESTART
         )
 
 

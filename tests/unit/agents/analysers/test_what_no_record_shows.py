@@ -6,7 +6,16 @@ import pytest
 
 from pawl.config import RunbookConfig
 from pawl.evidence.error_rates import ErrorRate
-from tests.support.cases import assert_named_without_a_repair, causes_in, crashing, desk, index, refused, repair
+from tests.support.cases import (
+    RESTART,
+    assert_named_without_a_repair,
+    causes_in,
+    crashing,
+    desk,
+    index,
+    refused,
+    repair,
+)
 from tests.support.objects import (
     LATELY,
     ONSET,
@@ -118,12 +127,12 @@ class TestInsideTheDatabase:
         assert repair(replace(found, runbooks=declared)) == [("k8s.runbook", "db", {"name": "migrate"})]
 
 
-@pytest.mark.parametrize(("sibling", "evicted"), [(0, ["index-r1-0"]), (0.8, [])])
-def test_a_pod_is_evicted_only_if_it_alone_fails(sibling, evicted):
+@pytest.mark.parametrize(("sibling", "calls"), [(0, [("k8s.evict", "index-r1-0", {})]), (0.8, RESTART)])
+def test_a_pod_is_evicted_only_if_it_alone_fails(sibling, calls):
     shares = {"index-r1-0": 0.9, "index-r1-1": sibling}
     rates = [ErrorRate(pod, ref("Deployment", "index"), "requests_total", now, 0) for pod, now in shares.items()]
     found = replace(evidence(desk(), INDEX, errors=0.4), error_rates=rates)
-    assert ([name for _, name, _ in repair(found) or []], causes_in(found)[0].name) == (evicted, "index")
+    assert (repair(found), causes_in(found)[0].name) == (calls, "index")
 
 
 def test_a_workload_that_runs_its_neighbours_program_is_given_no_command_by_analogy():

@@ -1,0 +1,38 @@
+"""The confidence in a candidate cause of any kind, from a few features that mean the same in any application."""
+
+import math
+from dataclasses import asdict, dataclass
+
+
+@dataclass(frozen=True)
+class Features:
+    at_the_failure: bool = False
+    """The object itself fails, or failing pods use it directly."""
+    broken_reference: bool = False
+    fits_the_onset: bool = False
+    worked_before: bool = False
+    """The value that was replaced, or the object that was deleted, has been seen to work."""
+    quoted: bool = False
+    """A log line or an event names what changed."""
+    partial: bool = False
+    """It may be only a symptom, or leaves some symptom unexplained."""
+    explained_elsewhere: bool = False
+    """Something that it depends on fails too, or a well-founded cause accounts for the same symptoms."""
+
+
+BIAS = -1.2
+WEIGHTS = {
+    "at_the_failure": 2.0,
+    "broken_reference": 0.3,
+    "fits_the_onset": 0.6,
+    "worked_before": 0.5,
+    "quoted": 0.9,
+    "partial": -0.8,
+    "explained_elsewhere": -1.8,
+}
+"""The log-odds that each feature adds. They are chosen by judgement, and have not been fitted to faults."""
+
+
+def confidence_of(features: Features) -> float:
+    log_odds = BIAS + sum(WEIGHTS[name] for name, is_present in asdict(features).items() if is_present)
+    return 1 / (1 + math.exp(-log_odds))
