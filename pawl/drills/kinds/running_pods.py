@@ -9,7 +9,7 @@ from pawl.domain.objects import Json
 from pawl.drills.bench.fixture import Fixture
 from pawl.drills.bench.problem import BenchProblem, ExpectedCause, FaultFamily, ProblemGroup
 from pawl.drills.bench.steps import all_of, delete_pods, kubectl, restore, rolled_out, until
-from pawl.drills.kinds.application import applied, replaced, small
+from pawl.drills.kinds.application import applied, small
 from pawl.drills.kinds.manifests import (
     container,
     deployment,
@@ -174,11 +174,11 @@ PROBLEMS = (
         group=ProblemGroup.FURTHER,
         family=FaultFamily.SERVICES,
         application=UNSCRAPED_CALLER,
-        inject=(replaced(service("${backend}", port=8000)),),
+        inject=(applied(service("${backend}", port=8000)),),
         symptom=CALLS_FAIL,
         answer=(ExpectedCause("service/${backend}", "it no longer has the port 80", r"\bport\b|8000", (SERVER,)),),
         workload=SERVER,
-        repair=(replaced(service("${backend}")),),
+        repair=(applied(service("${backend}")),),
         alternative_fields=(f"{SERVER}:*.env.PRICES_URL",),
     ),
     BenchProblem(

@@ -11,7 +11,7 @@ import pytest
 
 from pawl.drills.bench.catalog import problem_named
 from pawl.drills.bench.injection import values_for
-from pawl.drills.bench.judge_check import try_the_cheats
+from pawl.drills.bench.judge_check import try_the_cheats, try_the_repair
 from pawl.drills.bench.timeouts import TIMEOUTS
 from pawl.drills.bench.trial import BenchContext, Trial, run_trial
 from pawl.drills.bench.variants import Variant
@@ -119,3 +119,21 @@ def test_an_interrupted_benchmark_resumes_and_leaves_nothing_behind(lab, pawl, e
     results = pawl(*command).json
     assert (results["resumed"] >= 1, [run["mitigated"] for run in results["runs"]]) == (True, [False] * 4)
     assert pods_left(lab, pawl) == []
+
+
+def test_diagnose_tells_faults_in_other_kinds_from_their_healthy_look_alikes(pawl):
+    names = ("failed-job", "pending-claim", "completed-work", "claim-awaits-consumer")
+    results = pawl("bench", "--diagnose", "--seed", "5", *(f"--problem={name}" for name in names), "--json").json
+    seen = [(run["problem"], run["outcome"], run["ruling"]) for run in results["runs"]]
+    outcomes = ("unhealthy", "unhealthy", "healthy", "healthy")
+    assert seen == [(name, outcome, "") for name, outcome in zip(names, outcomes, strict=True) for _ in range(2)]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["failing-cronjob", "crashing-rollout", "ingress-to-missing-service"])
+def test_the_judge_passes_the_repair_of_another_kind_and_no_needless_change(lab, name):
+    rulings = try_the_repair(lab, problem_named(name), 2, threading.Event())
+    assert [(tried, not flaw) for tried, _, flaw in rulings] == [
+        ("reference", True),
+        ("a needless change as well", False),
+    ]
