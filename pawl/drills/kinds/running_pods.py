@@ -100,8 +100,11 @@ WITH_DEFAULT_LIMIT = small(
     service("${web}"),
     deployment(template("${web}", server({"CACHE_MB": "80"}, resources={}))),
 )
+ANOTHER_TARGET = web("${extra}")
+"""The lab's Prometheus does not scrape itself. With no target at all it would rightly seem to have lost its data."""
 UNSCRAPED_CALLER = small(
     "unscraped-caller",
+    ANOTHER_TARGET,
     service("${backend}"),
     deployment(template("${backend}", server(), scraped=False)),
     service("${web}"),
@@ -186,7 +189,9 @@ PROBLEMS = (
         summary="A pod that exports no metrics keeps logging words such as `errors` and `FATAL`, and nothing fails",
         group=ProblemGroup.HEALTHY,
         family=FaultFamily.NONE,
-        application=small("chatty", service("${web}"), _unscraped("EUR", container("agent", "chatter.sh"))),
+        application=small(
+            "chatty", ANOTHER_TARGET, service("${web}"), _unscraped("EUR", container("agent", "chatter.sh"))
+        ),
         inject=(),
         symptom=all_of(SERVING, keeps_logging("${web}", "FATAL", "agent")),
     ),
