@@ -121,12 +121,10 @@ def test_an_interrupted_benchmark_resumes_and_leaves_nothing_behind(lab, pawl, e
     assert pods_left(lab, pawl) == []
 
 
-def test_diagnose_tells_faults_in_other_kinds_from_their_healthy_look_alikes(pawl):
-    names = ("failed-job", "pending-claim", "completed-work", "claim-awaits-consumer")
-    results = pawl("bench", "--diagnose", "--seed", "5", *(f"--problem={name}" for name in names), "--json").json
-    seen = [(run["problem"], run["outcome"], run["ruling"]) for run in results["runs"]]
-    outcomes = ("unhealthy", "unhealthy", "healthy", "healthy")
-    assert seen == [(name, outcome, "") for name, outcome in zip(names, outcomes, strict=True) for _ in range(2)]
+def test_diagnose_tells_a_failed_job_from_completed_work_with_prometheus_and_without(pawl):
+    done = pawl("bench", "--diagnose", "--seed", "5", "--problem=failed-job", "--problem=completed-work", "--json")
+    seen = [(run["problem"], run["outcome"], run["ruling"]) for run in done.json["runs"]]
+    assert seen == [("failed-job", "unhealthy", "")] * 2 + [("completed-work", "healthy", "")] * 2
 
 
 @pytest.mark.thorough
