@@ -44,17 +44,24 @@ RUN_MEMORY = 86_400
 """Seconds for which a failed run counts if nothing will run again. Its record stays until someone deletes it."""
 
 GOOD_WHEN_TRUE = ("Ready", "Available", "Healthy", "Succeeded", "Synced", "Accepted", "Programmed", "ResolvedRefs")
-BAD_WHEN_TRUE = ("Stalled", "Degraded", "Failed", "Error", "InvalidSpec", "ReplicaFailure")
+BAD_WHEN_TRUE = ("Stalled", "Degraded", "Failed", "Error", "InvalidSpec", "ReplicaFailure", "NotReady", "Unhealthy")
 _CONDITIONS = ("status.conditions[]", "status.parents|listeners|ancestors[].conditions[]")
 _PHASES = ("status.phase|state", "status.health.status")
-_FINISH_TIMES = "status.finishedAt|completionTime|completionTimestamp|stoppedAt"
-_FAILING = re.compile(r"fail|err(or)?\b|error|invalid|degraded|exceeded|abort|denied|notfound|missing|backoff", re.I)
+_FINISH_TIMES = "status.finishedAt|completionTime|completionTimestamp|completedAt|stoppedAt"
+_NOT_DENIED = r"^(?!no(error|fail))"
+_FAILING = re.compile(
+    rf"{_NOT_DENIED}.*(fail|err(or)?\b|error|invalid|degraded|exceeded|abort|denied|notfound|missing|backoff)", re.I
+)
+_A_FAILURE = re.compile(rf"{_NOT_DENIED}.*(fail(ed|ing|ure)|error|degraded)", re.IGNORECASE)
+_A_BAD_STATE = re.compile(r"unhealthy|red", re.IGNORECASE)
+_NAMES_A_STATE = re.compile(r"(?!last|prev|desired|target).*(phase|state|status|health)", re.IGNORECASE)
 _ON_ITS_WAY = re.compile(
     r"progress|pending|wait|(creat|provision|initiali[sz]|reconcil|updat|upgrad|install|start|deploy|issu|scal)ing"
     r"|running|^new$",
     re.IGNORECASE,
 )
-_AT_REST = re.compile(r"suspend|pause|hibernat|stopped|disabled|scaled(down|tozero)|cancel", re.IGNORECASE)
+_PUT_TO_REST = re.compile(r"suspend|pause|hibernat|stopped", re.IGNORECASE)
+_AT_REST = re.compile(rf"{_PUT_TO_REST.pattern}|disabled|scaled(down|tozero)|cancel", re.IGNORECASE)
 
 
 def reported_health(obj: Json, now: float) -> Health:
@@ -68,22 +75,39 @@ def reported_health(obj: Json, now: float) -> Health:
         stuck = (condition["type"], condition["status"]) == ("Progressing", "False") and _sounds(_FAILING, condition)
         if stuck or (condition["type"] in BAD_WHEN_TRUE and condition["status"] == "True"):
             return _failed(obj, condition, now)
-    if _FAILING.search(phase):
+    bad_states = (each for each in (phase, *_states_of(obj)) if _A_FAILURE.search(each) or _A_BAD_STATE.fullmatch(each))
+    if state := phase if _FAILING.search(phase) else next(bad_states, ""):
         message = str(dig(obj, "status", "message", default=""))
-        said = _joined(f"is in the phase {phase}", message)
+        said = _joined(f"is in the {'phase' if state == phase else 'state'} {state}", message)
         is_old = 0 < finished_at(obj) <= now - RUN_MEMORY
         return (
             Health(Status.SUSPENDED, f"ended over a day ago, and {said}") if is_old else Health(Status.DEGRADED, said)
         )
-    is_busy = bool(_ON_ITS_WAY.search(phase) and phase != "Running") or any(map(_says_it_is_busy, conditions))
+    is_on_its_way = bool(_ON_ITS_WAY.search(phase)) and phase.lower() != "running"
+    is_busy = is_on_its_way or any(map(_says_it_is_busy, conditions))
     unmet = [_unmet(obj, c, is_busy, now) for c in _summaries(conditions) if c["status"] != "True"]
-    return next((health for health in unmet if health.is_degraded), unmet[0] if unmet else HEALTHY)
+    if unmet:
+        return next((health for health in unmet if health.is_degraded), unmet[0])
+    if not finished_at(obj) and (part := next((c for c in conditions if _is_a_failing_part(c, conditions)), None)):
+        return Health(Status.DEGRADED, spelt(part), STUCK)
+    if is_on_its_way and not reports_its_health(obj):
+        # A phase has no time, and some wait for a person or a queue.
+        is_new = now - _written_at(obj) < PROVISIONING_DEADLINE
+        return Health(Status.PROGRESSING if is_new else Status.UNKNOWN, _joined(f"is in the phase {phase}"))
+    return HEALTHY
 
 
 def conditions_of(obj: Json) -> list[Json]:
-    """The object's conditions, and those that it keeps for each parent or listener, as the Gateway API's kinds do."""
-    found = (each for at in _CONDITIONS for _, each in values_at(obj, at) if isinstance(each, dict))
-    return [{**each, "type": str(each.get("type")), "status": str(each.get("status"))} for each in found]
+    """The object's conditions, and those that it keeps for each parent or listener, as the Gateway API's kinds do.
+
+    They may be a map by type. One without a status holds for as long as it is listed.
+    """
+    listed = [each for at in _CONDITIONS for _, each in values_at(obj, at) if isinstance(each, dict)]
+    mapped = [{"type": at[-1], **each} for at, each in values_at(obj, "status.conditions.*") if isinstance(each, dict)]
+    return [
+        {**each, "type": str(each.get("type")), "status": str(each.get("status", True)).capitalize()}
+        for each in (*listed, *mapped)
+    ]
 
 
 def finished_at(obj: Json) -> float:
@@ -93,6 +117,10 @@ def finished_at(obj: Json) -> float:
 
 def reports_its_health(obj: Json) -> bool:
     return bool(_summaries(conditions_of(obj)))
+
+
+def reports_nothing(obj: Json) -> bool:
+    return not (conditions_of(obj) or _phase_of(obj) or _states_of(obj))
 
 
 def spelt(condition: Json) -> str:
@@ -112,6 +140,29 @@ def _phase_of(obj: Json) -> str:
     return next((word for word in words if isinstance(word, str)), "")
 
 
+def _states_of(obj: Json) -> list[str]:
+    """The words for the object's present state under any name, such as `health` or `clusterStatus`."""
+    named = (word for at, word in values_at(obj, "status.*") if _NAMES_A_STATE.fullmatch(at[-1]))
+    return [word for word in named if isinstance(word, str) and word.isalpha()]
+
+
+def _is_put_to_rest(obj: Json) -> bool:
+    words = [*_states_of(obj), *(each["type"] for each in conditions_of(obj) if each["status"] == "True")]
+    return dig(obj, "spec", "replicas") == 0 or any(map(_PUT_TO_REST.search, words))
+
+
+def _is_a_failing_part(condition: Json, conditions: list[Json]) -> bool:
+    """Whether a condition that is no summary tells of a failure, and the object has not turned ready since."""
+    if _A_FAILURE.search(condition["type"]) or condition["type"] in BAD_WHEN_TRUE:
+        fails = condition["status"] == "True"
+    else:
+        fails = condition["status"] == "False" and _sounds(_A_FAILURE, condition)
+    if not fails or condition.get("severity") == "Info":
+        return False
+    at = _seconds(condition.get("lastTransitionTime"))
+    return not any(0 < at <= _seconds(each.get("lastTransitionTime")) for each in _summaries(conditions))
+
+
 def _summaries(conditions: list[Json]) -> list[Json]:
     """The conditions that sum an object up. If it has `Ready`, the two like it may only mean idle or changing."""
     has_ready = any(condition["type"] == "Ready" for condition in conditions)
@@ -122,11 +173,11 @@ def _summaries(conditions: list[Json]) -> list[Json]:
 def _unmet(obj: Json, condition: Json, is_busy: bool, now: float) -> Health:
     if condition["status"] == "False" and _sounds(_FAILING, condition):
         return _failed(obj, condition, now)
-    if _sounds(_AT_REST, condition):
+    if _sounds(_AT_REST, condition) or _is_put_to_rest(obj):
         return Health(Status.SUSPENDED)
     if not (is_busy or condition["status"] != "False" or _sounds(_ON_ITS_WAY, condition)):
         return _failed(obj, condition, now)
-    waited = now - since(obj, condition)
+    waited = now - (since(obj, condition) if condition.get("lastTransitionTime") else _written_at(obj))
     # A run may take any time, and a canary release any number of steps.
     is_unbounded = condition["type"] == "Succeeded" or dig(obj, "status", "phase") == "Progressing"
     if waited < PROVISIONING_DEADLINE or is_unbounded:

@@ -45,6 +45,7 @@ _BARE_ADDRESS = re.compile(rf"(?:\A|, ?)(?P<host>{_HOST_NAME})\.?(?::(?P<port>\d
 _NAMES_AN_ADDRESS = re.compile(
     r"(host(name)?|addr(ess)?|server|endpoint|url|service|upstream|broker|backend)s?$", re.IGNORECASE
 )
+_SWITCHES = frozenset({"true", "false", "yes", "no", "on", "off", "enabled", "disabled", "none", "null", "auto"})
 
 
 @dataclass(frozen=True)
@@ -205,7 +206,7 @@ def addresses_of(view: ClusterState, owner: Json) -> list[Address]:
 
 
 def addresses_in(setting: Setting) -> Iterator[Address]:
-    value, named_so = setting.value, _NAMES_AN_ADDRESS.search(setting.name)
+    value, named_so = setting.value, _NAMES_AN_ADDRESS.search(setting.name) and setting.value not in _SWITCHES
     listed = list(_BARE_ADDRESS.finditer(value)) if _A_LIST.fullmatch(value) else []
     plausible = [found for found in listed if found["port"] or ".svc" in found["host"] or named_so]
     for found in plausible or _WITH_SCHEME.finditer(value):

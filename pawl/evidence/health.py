@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, dig, group_kind_of, name_of
-from pawl.domain.reports import FEW
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, dig, epoch_seconds, group_kind_of, name_of
+from pawl.domain.reports import FEW, a_few_of
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.conditions import (
     HEALTHY,
@@ -14,6 +14,7 @@ from pawl.evidence.conditions import (
     conditions_of,
     reported_health,
     reports_its_health,
+    reports_nothing,
     spelt,
 )
 from pawl.evidence.memo import once_per_view
@@ -23,7 +24,7 @@ from pawl.evidence.pods import START_GRACE, condition_of, created_at, failure_of
 from pawl.evidence.reference_fields import Reference, Resolution, subject_for
 from pawl.evidence.references import GATEWAY, ROUTES, missing_services_of, pod_spec_in, references_of
 from pawl.evidence.runs import RUN_KINDS, cronjob_health, finite_pod_health, has_passed_since, job_health
-from pawl.evidence.workloads import PROGRESS_DEADLINE, live_pods_of, status_of
+from pawl.evidence.workloads import PROGRESS_DEADLINE, failed_pods_of, live_pods_of, status_of
 
 ROUTING_KINDS = ("Ingress", *ROUTES)
 """The kinds that send requests from outside on to Services."""
@@ -33,7 +34,7 @@ ROUTING_KINDS = ("Ingress", *ROUTES)
 def health_of(view: ClusterState, obj: Json) -> Health:
     """How the object is, by itself. Whether a parked workload or an idle Service is needed is for `expectations`."""
     if "deletionTimestamp" in obj["metadata"]:
-        return Health(Status.PROGRESSING)
+        return _being_deleted(view, obj)
     health = _BY_KIND.get(group_kind_of(obj), _any_resource)(view, obj)
     if health.status is Status.PROGRESSING and (refusal := just_refused_a_node(view, obj)):
         return Health(Status.DEGRADED, f"has no pod running: {refusal}")
@@ -97,6 +98,14 @@ def kinds_behind_health(view: ClusterState, obj: Json) -> set[str]:
     return set(filter(view.was_read, kinds - {"Secret"}))
 
 
+def _being_deleted(view: ClusterState, obj: Json) -> Health:
+    since, finalizers = obj["metadata"]["deletionTimestamp"], obj["metadata"].get("finalizers")
+    hangs = finalizers and view.taken_at - epoch_seconds(since) > PROVISIONING_DEADLINE
+    return Health(
+        Status.PROGRESSING, f"has waited since {since} to be deleted, for {a_few_of(finalizers)}" if hangs else ""
+    )
+
+
 def _pods(view: ClusterState, owner: Json) -> Health:
     status = status_of(view, owner)
     counted = f"has {status.serving} of {status.wanted} pods ready"
@@ -122,6 +131,11 @@ def _any_resource(view: ClusterState, obj: Json) -> Health:
     own = _pods(view, obj) if has_own else HEALTHY
     if own.is_degraded:
         return own
+    if has_own and reports_nothing(obj):
+        failed = (
+            finite_pod_health(view, pod) for pod in failed_pods_of(view, obj)[:1] if subject_for(view, pod) is obj
+        )
+        return next(failed, own)
     if reported.is_degraded and has_passed_since(view, obj):
         return HEALTHY
     if reported.is_degraded:

@@ -7,15 +7,24 @@ from dataclasses import dataclass, replace
 from pawl.domain.diff import Path
 from pawl.domain.objects import Json, Ref, dig
 from pawl.evidence.cluster_state import ClusterState
-from pawl.evidence.container_settings import Address, Argument, addresses_among, addresses_of, services_named_by
+from pawl.evidence.container_settings import (
+    Address,
+    Argument,
+    addresses_among,
+    addresses_of,
+    services_named_by,
+    settings_of,
+)
 from pawl.evidence.memo import once_per_view
 from pawl.evidence.networking import is_proxied
+from pawl.evidence.pods import is_leaving
 from pawl.evidence.reference_fields import CONTAINERS, Reference, Resolution, Site, values_at, with_part
-from pawl.evidence.workloads import pod_specs_of
+from pawl.evidence.workloads import pod_specs_of, pods_on_current_revision
 
 _WORD = re.compile(r"(//|[/A-Z_])?([a-z0-9](?:[a-z0-9.-]*[a-z0-9])?)")
 _NUMBERED_POD = re.compile(r"-\d+$")
 _NAMES_NO_SERVER = re.compile(r"no_?proxy|allow|trusted|origin|cors|redirect|virtual|^-*host(name)?$", re.IGNORECASE)
+_MAY_NAME_A_PATH = re.compile(r"(endpoint|url)$", re.IGNORECASE)
 _A_COMMENT = re.compile(r"(^|\s)(#|//\s|;|\*\s|<!--)")
 _CLUSTER_DOMAIN = re.compile(r"\.svc\b")
 
@@ -67,6 +76,20 @@ class Mentioning:
 
 
 @dataclass(frozen=True)
+class Injected:
+    """The Services named by variables that a running pod has and its template lacks. No edit of the owner sets them."""
+
+    def follow(self, site: Site) -> Iterator[Reference]:
+        pods = (pod for pod in pods_on_current_revision(site.view, site.obj) if not is_leaving(pod))
+        if (pod := next(pods, site.obj)) is site.obj:
+            return
+        declared = {str(name) for _, name in values_at(site.root, f"{CONTAINERS}.env[].name")}
+        for path, variable in values_at(pod["spec"], f"{CONTAINERS}.env[]", ("spec",)):
+            if variable["name"] not in declared:
+                yield from Mentioning("value").follow(replace(site, source=Ref.of(pod), root=variable, path=path))
+
+
+@dataclass(frozen=True)
 class Addressing:
     """The addresses in the variables, arguments and mounted files of an owner's pods."""
 
@@ -93,9 +116,22 @@ def _to_service(site: Site, address: Address) -> Reference | None:
         # A headless Service's callers reach any port of its pods.
         port = address.dialled_port if is_proxied(service) else None
         return with_part(reference, service, "port", path, port) if port else reference
+    if _may_be_no_host(site, address):
+        return replace(reference, optional=True, resolution=Resolution.UNKNOWN, candidates=())
     # `db.prod` is a Service only if there is a namespace `prod`.
     is_inside = host.certain or (there.namespace == host.service.namespace and bool(there.objects))
     return reference if is_inside else replace(reference, resolution=Resolution.UNKNOWN, candidates=(), optional=True)
+
+
+def _may_be_no_host(site: Site, address: Address) -> bool:
+    """Whether it could be a path, as in `HEALTH_ENDPOINT=healthz`, or a name that another file of a proxy defines."""
+    setting = address.setting
+    if address.port or "." in address.host:
+        return False
+    is_a_path = setting.value == address.host and _MAY_NAME_A_PATH.search(setting.name)
+    defined = re.compile(rf"\bupstream\s+{re.escape(address.host)}\s*\{{")
+    files = () if setting.container else settings_of(site.view, site.obj)
+    return bool(is_a_path) or any(defined.search(each.value) for each in files)
 
 
 def _is_called(site: Site, address: Address) -> bool:

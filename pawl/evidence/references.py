@@ -12,7 +12,7 @@ from pawl.domain.objects import Json, Ref, dig, group_kind_of
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.memo import once_for_the_view, once_per_view
 from pawl.evidence.pods import is_leaving, is_ready
-from pawl.evidence.reference_addresses import Addressing, Mentioning
+from pawl.evidence.reference_addresses import Addressing, Injected, Mentioning
 from pawl.evidence.reference_fields import CONTAINERS, Named, Reference, Selecting, Site, WithinPod, subject_for
 
 
@@ -52,6 +52,7 @@ TABLE: dict[tuple[str, ...], Sequence[Row]] = {
         WithinPod(CONTAINERS, _PROBED_PORT, "ports[].name", "port"),
         Mentioning(f"{CONTAINERS}.command|args[]"),
         Mentioning(f"{CONTAINERS}.env[].value"),
+        Injected(),
     ],
     (POD_OWNER,): [Addressing()],
     # What a pod has that its template does not say.

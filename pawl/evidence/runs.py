@@ -5,6 +5,7 @@ import re
 from pawl.domain.objects import Json, Ref, command_of, dig, epoch_seconds, group_kind_of, labels_of, name_of
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.conditions import HEALTHY, RUN_MEMORY, STUCK, Health, Status, finished_at, reported_health, since
+from pawl.evidence.memo import once_for_the_view
 from pawl.evidence.pods import (
     condition_of,
     created_at,
@@ -81,10 +82,19 @@ def has_failed_after(view: ClusterState, run: Json, moment: float) -> bool:
 
 def has_passed_since(view: ClusterState, resource: Json) -> bool:
     """Whether a custom resource is one run, as a workflow is, and a later run of the same name went well."""
-    if not (ended := finished_at(resource)):
-        return False
-    later = (other for other in view.all(group_kind_of(resource)) if finished_at(other) > ended)
-    return any(_stem(other) == _stem(resource) and reported_health(other, view.taken_at) == HEALTHY for other in later)
+    ended, passed = finished_at(resource), _passed_runs(view).get((group_kind_of(resource), _stem(resource)), [])
+    # Some controllers record an end only for a run that passed.
+    return any(finished_at(other) > ended if ended else created_at(other) > created_at(resource) for other in passed)
+
+
+@once_for_the_view
+def _passed_runs(view: ClusterState) -> dict[tuple[str, str], list[Json]]:
+    """The custom resources that have ended well, by kind and name without its serial number."""
+    passed: dict[tuple[str, str], list[Json]] = {}
+    for run in view.all(*(kind for kind in view.kinds if "." in kind)):
+        if finished_at(run) and reported_health(run, view.taken_at) == HEALTHY:
+            passed.setdefault((group_kind_of(run), _stem(run)), []).append(run)
+    return passed
 
 
 def _has_passed(run: Json) -> bool:

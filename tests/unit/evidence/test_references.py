@@ -191,3 +191,11 @@ def test_a_routes_controller_can_show_its_cure():
         losses(baseline, SERVED, route("front", {"name": "index"}, conditions=[condition("ResolvedRefs", True)]))[key]
         == 0
     )
+
+
+def test_a_variable_that_was_injected_into_the_pods_makes_a_dependency():
+    web = workload("web")
+    for each in web[2:]:
+        each["spec"]["containers"][0]["env"] = [{"name": "CACHE_URL", "value": "redis://cache:6379"}]
+    graph = evidence(web, workload("cache"), service("cache", (6379, 6379))).dependencies
+    assert graph.callers_of(ref("Service", "cache")) == {ref("Deployment", "web")}
