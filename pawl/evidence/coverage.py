@@ -58,9 +58,10 @@ def can_be_judged(view: ClusterState, subject: Ref | None) -> bool:
 
 def _coverage(evidence: Evidence) -> Coverage:
     view, logs = evidence.view, evidence.logs
+    missed = {"logs could not be read": logs.unreadable, "logs were skipped, since there are too many": logs.skipped}
     unread = [
-        Gap(what=list(map(str, logs.unreadable)), why="logs could not be read"),
-        Gap(what=list(map(str, logs.skipped)), why="logs were skipped, since there are too many"),
+        Gap(what=[f"{each} in the namespace {view.namespace}" for each in owners], why=why)
+        for why, owners in missed.items()
     ]
     return Coverage(
         objects={kind: len(view.all(kind)) for kind in sorted(view.kinds)},

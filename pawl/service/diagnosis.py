@@ -6,7 +6,7 @@ from dataclasses import replace
 from pawl.agents import pipeline
 from pawl.domain.conversation import Usage
 from pawl.domain.objects import name_of
-from pawl.domain.reports import Coverage, Detection, Gap, Report, rank_causes
+from pawl.domain.reports import Coverage, Detection, Gap, Report, a_few_of, rank_causes
 from pawl.domain.states import Outcome
 from pawl.evidence.cluster_state import namespace_uid, read_cluster_state
 from pawl.evidence.collector import Collector
@@ -85,10 +85,19 @@ def _together(reports: list[Report], without_logs: list[str]) -> Report:
         severity=round(sum(report.severity for report in reports), 2),
         symptoms=[s.model_copy(update={"summary": f"{r.namespace}: {s.summary}"}) for r in reports for s in r.symptoms],
         causes=rank_causes([*own, *(cause for r in reports for cause in r.causes if cause.ref not in named)]),
-        notes=[*dict.fromkeys(note for report in reports for note in report.notes), *map(str, gaps)],
+        notes=[*_placed_notes(reports), *map(str, gaps)],
         usage=sum((report.usage for report in reports), Usage()),
         coverage=coverage.model_copy(update={"gaps": [*coverage.gaps, *gaps]}),
     )
+
+
+def _placed_notes(reports: list[Report]) -> list[str]:
+    """Each note once, with the namespaces that it is about."""
+    places: dict[str, list[str]] = {}
+    for report in reports:
+        for note in dict.fromkeys(report.notes):
+            places.setdefault(note, []).append(report.namespace)
+    return [f"{a_few_of(namespaces)}: {note}" for note, namespaces in places.items()]
 
 
 def _reason_for(found: Detection) -> str:

@@ -9,9 +9,11 @@ import pytest
 from pawl.evidence import neighbours, survey
 from pawl.evidence.cluster_state import HEALTH_KINDS
 from pawl.service.diagnosis import diagnose
+from pawl.service.external_agents.evidence import diagnosis
 from pawl.service.options import Options
 from pawl.tools.kube.resources import RESOURCES
 from tests.support import objects
+from tests.support.kinds import condition, route
 from tests.support.loopback import Handler, serving
 from tests.support.objects import container, pod_spec, resource, service, workload
 from tests.support.proxy import write_kubeconfig
@@ -23,12 +25,22 @@ SECRETS = {
     "verbs": ["get", "list", "watch"],
 }
 WIDGETS = {**SECRETS, "resource": "widgets", "responseKind": {"kind": "Widget"}}
+ROUTES = {**SECRETS, "resource": "httproutes", "responseKind": {"kind": "HTTPRoute"}}
+NODE_METRICS = {
+    "singularResource": "",
+    "resource": "nodes",
+    "scope": "Cluster",
+    "verbs": ["get", "list"],
+    "responseKind": {"kind": "NodeMetrics"},
+}
 DISCOVERY = {
     "api": [
         {"metadata": {}, "versions": [{"version": "v1", "resources": [SECRETS | {"responseKind": {"kind": "Secret"}}]}]}
     ],
     "apis": [
         {"metadata": {"name": "example.com"}, "versions": [{"version": "v1", "resources": [WIDGETS]}]},
+        {"metadata": {"name": "gateway.networking.k8s.io"}, "versions": [{"version": "v1", "resources": [ROUTES]}]},
+        {"metadata": {"name": "metrics.k8s.io"}, "versions": [{"version": "v1beta1", "resources": [NODE_METRICS]}]},
         {"metadata": {"name": "dead.example.com"}, "versions": [{"version": "v1", "freshness": "Stale"}]},
     ],
 }
@@ -51,14 +63,16 @@ class ApiServer(ThreadingHTTPServer):
         root, *parts = path.strip("/").split("/")
         if not parts:
             return 200, {"items": DISCOVERY[root]}
+        if parts[0] == "metrics.k8s.io":
+            return 200, {"kind": "NodeMetrics", "metadata": {"name": parts[-1]}, "usage": {"cpu": "3920000000n"}}
         parts = parts[1 if root == "api" else 2 :]
         namespace, plural, *name = parts[1:] if len(parts) > 2 else ["", *parts]
         if {namespace, plural} & self.closed or name[1:] == ["log"]:
-            return 403 if {namespace, plural} & self.closed else 200, {}
+            return 403 if {namespace, plural, *name[1:]} & self.closed else 200, {}
         found = [
             obj
             for obj in self.objects
-            if RESOURCES.get(obj["kind"], ("", "widgets"))[1] == plural
+            if RESOURCES.get(obj["kind"], ("", f"{obj['kind'].lower()}s"))[1] == plural
             and namespace in ("", obj["metadata"].get("namespace"))
             and name in ([], [obj["metadata"]["name"]])
         ]
@@ -161,6 +175,41 @@ def test_the_namespaces_whose_logs_cannot_be_afforded_are_named(cluster, monkeyp
     report = report_on(None)
     assert {path.split("/")[4] for path in cluster.paths if path.endswith("/log")} == {"new"}
     assert [gap.what for gap in report.coverage.gaps if "logs" in gap.why] == [["old"]]
+
+
+def test_among_many_namespaces_logs_that_cannot_be_read_are_placed(cluster):
+    cluster.add("front", workload("cart"))
+    cluster.add("back", workload("cart"))
+    cluster.closed.add("log")
+    report = report_on(None)
+    assert [gap.what for gap in report.coverage.gaps if "logs" in gap.why] == [
+        [f"deployment/cart in the namespace {name}" for name in ("back", "front")]
+    ]
+    assert any(note.startswith("front") for note in report.notes if "could not read the logs" in note)
+
+
+def test_an_agent_is_told_what_was_and_was_not_examined(cluster):
+    cluster.add("shop", workload("cart"))
+    cluster.closed.add("statefulsets")
+    result = diagnosis(Options(None, None), "shop")
+    assert result.examined.startswith("Examined 4 objects in shop")
+    assert "not allowed to list: StatefulSet" in result.not_examined
+
+
+def test_a_route_is_found_by_discovery_and_its_missing_back_end_is_named(cluster):
+    cluster.add("shop", workload("cart"), service("cart", (80, 80)), route("front", {"name": "basket"}))
+    for report in (report_on("shop"), report_on(None)):
+        assert named(report) == [("shop", "front")]
+        assert "service/basket, which does not exist" in report.causes[0].summary
+
+
+def test_a_nodes_usage_is_read_from_the_metrics_api_and_named_in_the_cause(cluster):
+    cart = workload("cart", pod_spec(nodeName="a"))
+    cart[2]["status"]["conditions"] = [condition("Ready", False)]
+    slow = objects.event(cart[2], "Unhealthy", "Readiness probe failed: context deadline exceeded")
+    node = resource("Node", "a", spec={}, status={"allocatable": {"cpu": "4"}})
+    cluster.add("shop", cart, slow | {"type": "Warning", "lastTimestamp": objects.stamp(objects.NOW - 5)}, node)
+    assert "98% of its cpu is in use" in report_on("shop").causes[0].summary
 
 
 def test_a_failure_is_followed_through_a_namespace_that_looks_well(cluster):
