@@ -12,11 +12,11 @@ from pawl.agents.analysers.addresses import (
     analyse_pinned_address,
 )
 from pawl.agents.analysers.admission import analyse_admission
-from pawl.agents.analysers.configmaps import analyse_config_value, analyse_missing_object
+from pawl.agents.analysers.configmaps import analyse_config_value, analyse_missing_secret_key
 from pawl.agents.analysers.containers import analyse_containers, analyse_probes, analyse_resources
 from pawl.agents.analysers.credentials import analyse_credentials, analyse_encryption, analyse_reloaded_secret
 from pawl.agents.analysers.environment import analyse_injected, analyse_unreadable_value, analyse_variables
-from pawl.agents.analysers.failing_objects import analyse_failing_objects
+from pawl.agents.analysers.failing_objects import analyse_broken_references, analyse_failing_objects
 from pawl.agents.analysers.network_policy import analyse_network_policy
 from pawl.agents.analysers.recorded_changes import analyse_recorded_changes
 from pawl.agents.analysers.replicas import analyse_load, analyse_lone_pod, analyse_scaled_to_zero, analyse_stuck_pods
@@ -42,7 +42,8 @@ SPECIFIC: dict[str, Analyser] = {
     "scheduling": analyse_scheduling,
     "storage": analyse_storage,
     "bad_image": analyse_bad_image,
-    "missing_object": analyse_missing_object,
+    "broken_references": analyse_broken_references,
+    "missing_secret_key": analyse_missing_secret_key,
     "resources": analyse_resources,
     "containers": analyse_containers,
     "probes": analyse_probes,

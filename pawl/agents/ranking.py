@@ -24,7 +24,7 @@ BIAS = -1.2
 WEIGHTS = {
     "at_the_failure": 2.0,
     "broken_reference": 0.3,
-    "fits_the_onset": 0.6,
+    "fits_the_onset": 0.85,
     "worked_before": 0.5,
     "quoted": 0.9,
     "partial": -0.8,

@@ -1,4 +1,4 @@
-"""Analysers of ConfigMaps: a value that breaks its readers, and a missing ConfigMap, Secret or key."""
+"""Analysers of ConfigMaps: a value that breaks its readers, and a key that a Secret lacks."""
 
 import json
 import re
@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pawl.actions.k8s.configmaps import ConfigMapFlagSet
-from pawl.actions.k8s.missing_objects import Recreate
-from pawl.actions.k8s.pod_template import SourceSet
 from pawl.agents.analysers.changes import about, lately_changed, naming, revert_summary, template_cause
 from pawl.agents.analysers.file_reverts import lines_changed, reversions
-from pawl.agents.analysers.matching import echoed, is_a_typo, is_cosmetic, mentions, the_only
+from pawl.agents.analysers.matching import echoed, is_cosmetic, mentions
 from pawl.agents.context import WORTH_NAMING, DiagnosisContext, Repair, cause
 from pawl.domain.credentials.names import is_a_credential
 from pawl.domain.diff import Change
-from pawl.domain.objects import Json, Ref, dig, epoch_seconds, name_of
+from pawl.domain.objects import Json, Ref, dig, epoch_seconds
 from pawl.domain.plans import Basis, Cause
 from pawl.domain.redaction import MASK, redact, redact_change
 from pawl.evidence.history import (
@@ -28,7 +26,7 @@ from pawl.evidence.history import (
 )
 from pawl.evidence.logs import LogPattern
 from pawl.evidence.managed_by import UNDOER
-from pawl.evidence.pod_warnings import PodWarning, missing_key_in
+from pawl.evidence.pod_warnings import missing_key_in
 from pawl.evidence.pods import IMAGE_REASONS, problem_of
 
 # How strongly each kind of record says that this very key was changed.
@@ -278,62 +276,21 @@ def _ways_to_set(context: DiagnosisContext, suspect: SuspectKey, value: str | No
     return repairs
 
 
-_MISSING_OBJECT = re.compile(r'(configmap|secret) "([^"]+)" not found')
-
-
-def analyse_missing_object(context: DiagnosisContext) -> Iterator[Cause]:
-    """Finds a missing ConfigMap or Secret, or a missing key in one, without which pods cannot start."""
+def analyse_missing_secret_key(context: DiagnosisContext) -> Iterator[Cause]:
+    """Finds a key that a Secret lacks. Pawl does not read a Secret, so only the kubelet can tell."""
     for workload in context.view.workloads:
-        seen = set()
-        for pod_warning in context.pod_warnings(workload):
-            if (found := _MISSING_OBJECT.search(pod_warning.message)) and found[2] not in seen:
-                seen.add(found[2])
-                kind = "Secret" if found[1] == "secret" else "ConfigMap"
-                yield from _missing_object(
-                    context, workload, Ref(kind=kind, namespace=context.view.namespace, name=found[2]), pod_warning
+        ref, warnings = Ref.of(workload), reversed(context.pod_warnings(workload))
+        missing = {
+            found: each
+            for each in warnings
+            if (found := missing_key_in(context.view, each)) and found[0].kind == "Secret"
+        }
+        for (holder, key), warning in missing.items():
+            if lately_changed(context, workload, naming(key)):
+                summary = f"{ref} was changed to read the key {key}, which is missing from {holder}"
+                yield template_cause(context, workload, summary, 0.9, [warning], naming(key))
+            else:
+                summary = f"the key {key} is missing from {holder}, and the pods of {ref} cannot start without it"
+                yield cause(
+                    holder, summary, 0.95, [warning], next_step=f"restore {key} from its source", explains=[ref]
                 )
-            elif (missing := missing_key_in(context.view, pod_warning)) and missing[1] not in seen:
-                seen.add(missing[1])
-                yield from _missing_key(context, workload, *missing, pod_warning)
-
-
-def _missing_object(
-    context: DiagnosisContext, workload: Json, missing: Ref, pod_warning: PodWarning
-) -> Iterator[Cause]:
-    view, ref, history = context.view, Ref.of(workload), context.evidence.history
-    if missing in view.objects or (missing.kind == "Secret" and missing.name in (context.evidence.secret_times or {})):
-        return  # The object exists by now, so the message is stale.
-    recorded = history.last_good(missing) is not None
-    unread = [name_of(c) for c in view.all("ConfigMap") if not context.evidence.dependencies.consumers_of(name_of(c))]
-    # One with a like name may hold another environment's settings, so only a typing mistake is corrected.
-    mistyped = missing.kind == "ConfigMap" and not recorded
-    meant = the_only(name for name in unread if mistyped and is_a_typo(missing.name, name))
-    if meant or lately_changed(context, workload, naming(missing.name)):
-        derived = [
-            (f"point {ref} at configmap/{name}", SourceSet(kind="configmap", old=missing.name, new=name).on(ref))
-            for name in filter(None, [meant])
-        ]
-        summary = f"{ref} refers to {missing}, which does not exist"
-        yield template_cause(context, workload, summary, 0.9, [pod_warning], naming(missing.name), derived)
-        return
-    yield cause(
-        missing,
-        f"{missing} is missing, and the pods of {ref} cannot start without it",
-        0.95,
-        [pod_warning, recorded and "a known-good version of it is on record, so it was deleted"],
-        [(f"create {missing} again, from its known-good version", Recreate().on(missing))] if recorded else [],
-        next_step=f"Pawl has no copy of {missing}: restore it from its source",
-        explains=[ref],
-    )
-
-
-def _missing_key(
-    context: DiagnosisContext, workload: Json, holder: Ref, key: str, pod_warning: PodWarning
-) -> Iterator[Cause]:
-    ref = Ref.of(workload)
-    if lately_changed(context, workload, naming(key)):
-        summary = f"{ref} was changed to read the key {key}, which is missing from {holder}"
-        yield template_cause(context, workload, summary, 0.9, [pod_warning], naming(key))
-    elif holder.kind == "Secret":  # A ConfigMap's lost key is a changed value like any other.
-        summary = f"the key {key} is missing from {holder}, and the pods of {ref} cannot start without it"
-        yield cause(holder, summary, 0.95, [pod_warning], next_step=f"restore {key} from its source", explains=[ref])

@@ -11,9 +11,9 @@ from kubernetes.utils import parse_quantity
 
 from pawl.actions.k8s.pod_template import EnvSet, ProbeSet, ResourcesSet
 from pawl.agents.analysers.changes import Concern, about, differences, lately_changed, template_cause
-from pawl.agents.analysers.matching import closest, peers_of
+from pawl.agents.analysers.matching import peers_of
 from pawl.agents.context import SLOWNESS, DiagnosisContext, Repair
-from pawl.domain.objects import Json, Ref, command_of, containers_of, dig, name_of, pod_spec_of, running_containers
+from pawl.domain.objects import Json, Ref, command_of, containers_of, dig, pod_spec_of, running_containers
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact_text
 from pawl.evidence.container_settings import variables_of
@@ -27,7 +27,7 @@ _NO_PROGRAM = re.compile(r"executable file not found|no such file or directory|e
 
 
 def analyse_containers(context: DiagnosisContext) -> Iterator[Cause]:
-    """Finds a failing init container, two containers on one port, or a container that runs the wrong program."""
+    """Finds a failing init container, two containers on one port, or a command that cannot be run."""
     for workload in context.view.workloads:
         yield from _init(context, workload)
         yield from _port_clash(context, workload)
@@ -93,40 +93,21 @@ def _port_clash(context: DiagnosisContext, workload: Json) -> Iterator[Cause]:
 
 
 def _program(context: DiagnosisContext, workload: Json, container: Json) -> Iterator[Cause]:
-    ref, name, command = Ref.of(workload), container["name"], command_of(container)
-    if not context.is_failing(workload):
+    ref, name = Ref.of(workload), container["name"]
+    broken = [a for a in context.pod_warnings(workload) if a.container == name and _NO_PROGRAM.search(a.message)]
+    if not (broken and context.is_failing(workload)):
         return
     concern = about("command", "args", container=name)
-    changed = lately_changed(context, workload, concern)
-    twins = [
-        other
-        for other in context.view.workloads
-        if other is not workload
-        and any(
-            command and (c["image"], command_of(c)) == (container["image"], command)
-            for c in pod_spec_of(other)["containers"]
+    if (changed := lately_changed(context, workload, concern)) or dig(container, "command"):
+        yield template_cause(
+            context,
+            workload,
+            f"the command of {name} in {ref} cannot be run",
+            0.65 + 0.25 * changed,
+            [f"it runs: {redact_text(' '.join(command_of(container)))[:200]}", broken[0]],
+            concern,
+            next_step=f"Pawl runs no command that is not on record: take the right one from the source of {ref}",
         )
-    ]
-    unknown = [
-        line for line in map(str, context.own_errors(workload)) if re.search(r"\b40[45]\b|unimplemented", line, re.I)
-    ]
-    broken = [a for a in context.pod_warnings(workload) if a.container == name and _NO_PROGRAM.search(a.message)]
-    if twins and (changed or unknown or closest(name_of(twins[0]), command[-1:])):
-        summary = f"{ref} runs the command of {Ref.of(twins[0])}, another program than its callers expect"
-        confidence = 0.5 + 0.25 * bool(changed) + 0.15 * bool(unknown)
-    elif broken and (changed or dig(container, "command")):
-        summary, confidence = f"the command of {name} in {ref} cannot be run", 0.65 + 0.25 * bool(changed)
-    else:
-        return
-    yield template_cause(
-        context,
-        workload,
-        summary,
-        confidence,
-        [f"it runs: {redact_text(' '.join(command))[:200]}", *broken[:1], *unknown[:1]],
-        concern,
-        next_step=f"Pawl runs no command that is not on record: take the right one from the source of {ref}",
-    )
 
 
 PROBE_HANDLERS = ("httpGet", "tcpSocket", "grpc")

@@ -4,9 +4,10 @@ It names that object, the field at fault, what Kubernetes says and the program's
 leads nowhere gets its repair.
 """
 
-import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from pawl.agents.analysers.matching import quotes
 from pawl.agents.analysers.reference_repairs import repairs_of
 from pawl.agents.context import WELL_FOUNDED, WORTH_NAMING, DiagnosisContext, Repair, cause
 from pawl.agents.ranking import Features, confidence_of
@@ -18,10 +19,35 @@ from pawl.domain.signals import Reading, SignalKind
 from pawl.evidence.expectations import needed_addresses, why_service_is_needed
 from pawl.evidence.health import health_of
 from pawl.evidence.pod_warnings import CRASH
-from pawl.evidence.reference_fields import Reference, subject_for
-from pawl.evidence.references import pod_spec_in
+from pawl.evidence.reference_fields import Reference, Resolution, subject_for
+from pawl.evidence.references import pod_spec_in, pod_subjects
 
 QUOTED = 240
+
+
+def analyse_broken_references(context: DiagnosisContext) -> Iterator[Cause]:
+    """Finds a reference that keeps pods from starting, in the words of the kubelet or of admission."""
+    for obj in pod_subjects(context.view):
+        ref = Ref.of(obj)
+        is_failing = ref.group_kind in WORKLOAD_KINDS or health_of(context.view, obj).is_degraded
+        if is_failing and (broken := _said_to_be_missing(context, obj)):
+            features = Features(at_the_failure=True, broken_reference=True, quoted=True)
+            yield _cause(context, ref, broken, confidence_of(features), None, set())
+
+
+def _said_to_be_missing(context: DiagnosisContext, obj: Json) -> list[Reference]:
+    """The references that Kubernetes says lead nowhere. It also knows of the objects that Pawl may not read."""
+    said = " ".join(each.message for each in context.pod_warnings(obj) if each.reason not in (CRASH, "Unhealthy"))
+    found = []
+    for each in context.evidence.dependencies.references_of(Ref.of(obj)) if said else ():
+        # Addresses and claims have analysers of their own, and a Secret may have been made since the message.
+        is_back = each.target.kind == "Secret" and each.wanted in (context.evidence.secret_times or {})
+        if each.optional or is_back or each.target.group_kind in ("Service", "PersistentVolumeClaim"):
+            continue
+        is_not_found = f'{each.target.kind.lower()} "{each.wanted}" not found' in said.lower()
+        if (each.is_broken and quotes(said, each.wanted)) or (each.resolution is Resolution.UNKNOWN and is_not_found):
+            found.append(replace(each, resolution=Resolution.BROKEN))
+    return found
 
 
 def analyse_failing_objects(context: DiagnosisContext, found: Sequence[Cause]) -> Iterator[Cause]:
@@ -119,7 +145,7 @@ def _broken_references(context: DiagnosisContext, obj: Json) -> list[Reference]:
     if health.broken or not _runs_pods(context, ref):
         return list(health.broken or broken)
     said = " ".join(context.said_about(obj))
-    quoted = [each for each in broken if re.search(rf"(?<![\w.-]){re.escape(each.wanted)}(?![\w-])", said)]
+    quoted = [each for each in broken if quotes(said, each.wanted)]
     return quoted or ([] if health.is_degraded else needed_addresses(context.evidence, obj))
 
 
@@ -157,13 +183,16 @@ def _cause(
     ]
     next_step, at_fault, repairs = _look_at(ref), ref, list[Repair]()
     if broken:
-        at_fault, repairs = repairs_of(context, broken[0])
+        at_fault, repairs = repairs_of(context, broken)
         next_step = f"correct {broken[0].field} of {broken[0].holder}, or bring back what it refers to"
+        if at_fault == broken[0].target and not broken[0].part:
+            summary = f"{at_fault} is missing, and {ref} cannot work without it"
+            evidence = [broken[0], *evidence]
     fronts = [each for each in (ref, *graph.callers_of(ref)) if each.group_kind == "Service"]
     callers = {log_pattern.workload for service in fronts for log_pattern in graph.errors_logged_about(service)}
     explains = sorted({ref, *trail, *callers}, key=str)
     evidence = evidence if any(evidence) else [summary]
-    return cause(at_fault if repairs else ref, summary, confidence, evidence, repairs, next_step, explains)
+    return cause(at_fault, summary, confidence, evidence, repairs, next_step, explains)
 
 
 def _look_at(ref: Ref) -> str:

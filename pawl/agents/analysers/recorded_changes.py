@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pawl.agents.analysers.matching import quotes
-from pawl.agents.analysers.reverts import Suspect, fields_of, recreating, reverting, suspects_in, without
-from pawl.agents.context import CLOCK_SLACK, WELL_FOUNDED, WORTH_NAMING, DiagnosisContext, Repair, cause
+from pawl.agents.analysers.reverts import NEVER_PATCHED, Suspect, fields_of, recreating, reverting, suspects_in, without
+from pawl.agents.context import CLOCK_SLACK, CONVINCING, WELL_FOUNDED, WORTH_NAMING, DiagnosisContext, Repair, cause
 from pawl.agents.ranking import Features, confidence_of
 from pawl.domain.diff import is_file
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, controller_of, dig, labels_of, selects
@@ -29,7 +29,12 @@ def analyse_recorded_changes(context: DiagnosisContext, found: Sequence[Cause]) 
     cronjobs = map(Ref.of, context.view.all("CronJob"))
     for ref in dict.fromkeys([*context.recorded_changes, *cronjobs]):
         obj, entries = context.view.objects.get(ref), context.recorded_changes.get(ref, [])
-        if ref in repaired or not ref.namespace or (obj and controller_of(obj)):
+        if (
+            ref in repaired
+            or not ref.namespace
+            or (obj and ref.group_kind in NEVER_PATCHED)
+            or (obj and controller_of(obj))
+        ):
             continue
         causes = [*_edited(context, obj, found), *_created(context, obj, entries, found)] if obj else []
         if entries and entries[-1].what is Happened.DELETED and not obj:
@@ -55,7 +60,7 @@ def _edited(context: DiagnosisContext, obj: Json, found: Sequence[Cause]) -> Ite
         return
     features = Features(
         # A workload's failing pods say nothing of the fields outside its template.
-        at_the_failure=bool(failing) and ref.group_kind not in WORKLOAD_KINDS,
+        at_the_failure=ref.group_kind not in WORKLOAD_KINDS and (bool(quoted) or _is_used_directly(ref, failing)),
         fits_the_onset=any(_fits(context, each.entry) for each in chosen),
         worked_before=any(each.worked_before for each in chosen),
         quoted=bool(quoted),
@@ -80,7 +85,8 @@ def _created(
     """An object that is new since all was well. Pawl deletes nothing, so it is only named."""
     ref, history = Ref.of(obj), context.evidence.history
     new = [each for each in entries if each.what is Happened.CREATED and not each.by_pawl and _fits(context, each)]
-    if not (new and history.good_objects) or history.last_good(ref) or any(known.ref == ref for known in found):
+    was_there = any(version.healthy_at or version.good_at for version in history.versions.get(ref, ()))
+    if not (new and history.good_objects) or was_there or any(known.ref == ref for known in found):
         return
     shared = context.evidence.dependencies.needs(ref)
     if any(map(context.could_explain, shared)) and not health_of(context.view, obj).is_degraded:
@@ -102,7 +108,12 @@ def _deleted(context: DiagnosisContext, entry: TimelineEntry, found: Sequence[Ca
         said = [line for each in failing for line in context.said_about(context.view.objects[each])]
         names = [ref.name, *(each.target.name for each in references_of(before, context.view) if each.reverse)]
         quoted = any(quotes(line, name) for line in said for name in names)
-        features = Features(bool(failing), fits_the_onset=_fits(context, entry), worked_before=True, quoted=quoted)
+        features = Features(
+            bool(fronts and failing) or quoted or _is_used_directly(ref, failing),
+            fits_the_onset=_fits(context, entry),
+            worked_before=True,
+            quoted=quoted,
+        )
         repairs, step = recreating(context, ref), f"restore {ref} from its source, with any data that it had"
         evidence = [_told(entry), "a known-good version of it is on record"]
         yield _cause(context, ref, f"{ref} was deleted", features, evidence, repairs, step, failing, found)
@@ -121,15 +132,27 @@ def _cause(
 ) -> Cause:
     reach = context.evidence.dependencies.affected_by(failing) | context.evidence.dependencies.needed_by(failing)
     # A cause that only names one of the failing objects is no rival to the change that made it fail.
-    others = [known for known in found if known.ref != ref and (known.repairs or known.ref not in failing)]
+    others = [
+        known
+        for known in found
+        if known.ref != ref and (known.repairs or known.ref not in failing or known.confidence >= CONVINCING)
+    ]
     rivals = [known for known in others if not failing or reach & {known.ref, *known.explains}]
+    behind = context.evidence.dependencies.direct(ref) & context.view.objects.keys() if ref.kind == "Service" else ()
+    has_failing_pods = any(health_of(context.view, context.view.objects[each]).is_degraded for each in behind)
     features = replace(
         features,
+        at_the_failure=features.at_the_failure and not has_failing_pods,
         partial=any(known.repairs for known in rivals),
-        explained_elsewhere=any(known.confidence >= WELL_FOUNDED for known in rivals),
+        explained_elsewhere=has_failing_pods or any(known.confidence >= WELL_FOUNDED for known in rivals),
     )
     explains = sorted(failing, key=str)
     return cause(ref, summary, confidence_of(features), evidence, repairs, next_step, explains, Basis.CHANGE)
+
+
+def _is_used_directly(ref: Ref, failing: set[Ref]) -> bool:
+    """Whether the object fails, or what fails reads or calls it. Most failures owe nothing to a right or a policy."""
+    return ref in failing or (bool(failing) and ref.group_kind in ("ConfigMap", "Service"))
 
 
 def _is_ours(context: DiagnosisContext, obj: Json, suspect: Suspect) -> bool:

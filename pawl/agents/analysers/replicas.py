@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pawl.actions.k8s.workloads import Evict, Restart, Scale
-from pawl.agents.context import SLOWNESS, WORTH_TRYING, DiagnosisContext, cause, has_data
+from pawl.agents.context import SLOWNESS, WORTH_NAMING, WORTH_TRYING, DiagnosisContext, cause, has_data
 from pawl.domain.objects import Json, Ref, epoch_seconds, name_of
-from pawl.domain.plans import Cause
+from pawl.domain.plans import Basis, Cause
 from pawl.evidence.expectations import ran_lately, usual_replicas, why_needed
 from pawl.evidence.history import author_of, edited_at, format_time, is_a_repair
 from pawl.evidence.managed_by import UNDOER, taken_over_by
@@ -143,6 +143,7 @@ def analyse_lone_pod(context: DiagnosisContext) -> Iterator[Cause]:
             )
 
 
+_REFUSED_REQUEST = re.compile(r"(?<![\w:.=-])4[01]\d(?![\w.])")
 LAST_STEP = 0.45
 """The confidence in a restart: above a change nearby that only fits the time, and below any that evidence supports."""
 
@@ -150,13 +151,18 @@ LAST_STEP = 0.45
 def analyse_stuck_pods(context: DiagnosisContext, found: Sequence[Cause]) -> Iterator[Cause]:
     """Finds ready pods that fail requests, where the causes in `found` show nothing wrong in them or beneath them."""
     graph = context.evidence.dependencies
-    suspected = {ref for each in found if each.confidence >= WORTH_TRYING for ref in (each.ref, *each.explains)}
+    leads = [
+        each for each in found if each.confidence >= (WORTH_NAMING if each.basis is Basis.CHANGE else WORTH_TRYING)
+    ]
+    suspected = {ref for each in leads for ref in (each.ref, *each.explains)}
     if any(each.confidence > LAST_STEP for each in found):
         return
     for workload in filter(context.fails_by_itself, context.view.all("Deployment")):
         ref = Ref.of(workload)
         if has_data(workload) or not context.view.services_of(workload) or not context.could_explain(ref):
             continue
+        if (blame := context.own_errors(workload)) and all(_REFUSED_REQUEST.search(each.text) for each in blame):
+            continue  # It answers, and would give the same answer after a restart.
         if context.is_unready(workload) or context.is_on_a_bad_node(workload) or context.servers_that_say_why(ref):
             continue
         if (

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from pawl.actions.k8s.configmaps import ConfigMapFlagSet
 from pawl.actions.k8s.jobs import JobRerun
 from pawl.actions.k8s.missing_objects import LEFT_IN_PLACE, Create, Recreate
 from pawl.actions.k8s.patch import MAX_EDITS, Patch
@@ -111,6 +112,10 @@ def editing(context: DiagnosisContext, obj: Json, changes: Sequence[Change], sum
     if ref.group_kind in WORKLOAD_KINDS and [change.path for change in changes] == [REPLICAS]:
         return [] if has_data(obj) else [(summary, Scale(replicas=changes[0].new).on(ref))]
     patch = Patch.making(changes)
+    if ref.group_kind == "ConfigMap" and [change.path[0] for change in changes] == ["data"] and changes[0].old is None:
+        return [
+            _with_reruns(context, ref, summary, ConfigMapFlagSet(key=changes[0].path[1], value=changes[0].new).on(ref))
+        ]
     if ref.group_kind == "Job":
         return [(f"{summary}, in a new run of it", JobRerun(edits=patch.edits).on(ref))]
     return [_with_reruns(context, ref, summary, patch.on(ref))]

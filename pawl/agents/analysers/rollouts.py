@@ -13,6 +13,7 @@ from pawl.agents.context import DiagnosisContext, Repair, cause, has_data
 from pawl.domain.diff import Change
 from pawl.domain.objects import Json, Ref, containers_of, dig, epoch_seconds
 from pawl.domain.plans import Basis, Cause
+from pawl.domain.signals import SignalKind
 from pawl.evidence.changes import differ_only_in_release_labels, is_release_label
 from pawl.evidence.history import author_of, earlier_versions_of, edited_at
 from pawl.evidence.pods import IMAGE_REASONS, is_serving, problem_of
@@ -167,8 +168,13 @@ def _likeliest_first(context: DiagnosisContext, history: list[Difference]) -> li
 
 
 def _may_be_failing_since_a_rollout(context: DiagnosisContext, workload: Json) -> bool:
-    has_symptoms = bool(context.evidence.metric_symptoms)
-    return context.is_unready(workload) or (has_symptoms and context.is_timely(context.changed_at(workload)))
+    if context.is_unready(workload):
+        return True
+    if not (context.evidence.metric_symptoms or any(s.kind is not SignalKind.CAPACITY for s in context.symptoms)):
+        return False
+    # However long ago it was made, a change since all was well is a suspect where the failures begin.
+    is_on_record = context.evidence.history.last_good_version(Ref.of(workload)) is not None
+    return context.is_timely(context.changed_at(workload)) or (is_on_record and context.fails_by_itself(workload))
 
 
 def _rollout_cause(

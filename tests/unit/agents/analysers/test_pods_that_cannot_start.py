@@ -191,6 +191,8 @@ class TestStorage:
 class TestMissingObjects:
     @staticmethod
     def lacking(kind, name, *history):
+        source = {"configMap": {"name": name}} if kind == "configmap" else {"secret": {"secretName": name}}
+        history = [{"volumes": [{"name": "v", **source}]} | spec for spec in history or [pod_spec()]]
         return unready(*history, says={"FailedMount": f'MountVolume.SetUp failed: {kind} "{name}" not found'})
 
     def test_a_deleted_configmap_comes_from_the_snapshot(self):

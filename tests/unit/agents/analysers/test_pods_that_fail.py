@@ -139,7 +139,8 @@ class TestContainers:
             logs={"desk": "GET http://index:80/books failed: HTTP 404"},
             known_good=workload("index", right) if warm else None,
         )
-        assert "command" in causes_in(found)[0].summary
+        assert causes_in(found)[0].ref == ref("Deployment", "index")
+        assert ("command" in causes_in(found)[0].summary) == warm
         assert repair(found) == (restores("containers[name=main].command", source="snapshot") if warm else None)
 
 

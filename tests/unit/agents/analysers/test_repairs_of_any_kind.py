@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from pawl.agents.mitigation import next_plan
 from pawl.agents.ranking import WEIGHTS, Features
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Basis, Cause
@@ -17,11 +18,11 @@ from tests.support.cases import (
     crashing,
     desk,
     index,
-    repair,
     repairs,
     restores,
     unready,
 )
+from tests.support.cases import repair as first_repair
 from tests.support.kinds import claim, cronjob, ingress, job, rollout
 from tests.support.objects import (
     LATELY,
@@ -33,6 +34,7 @@ from tests.support.objects import (
     ref,
     resource,
     service,
+    step,
     workload,
     written,
 )
@@ -40,6 +42,14 @@ from tests.support.objects import (
 INDEX = [*index({7700: "api"}), service("index", (80, 7700))]
 BACKEND = "spec.rules[0].http.paths[0].backend.service"
 IN_CRONJOB = "spec.jobTemplate.spec.template.spec.containers[name=main]"
+
+
+def repair(found):
+    """The calls of the first plan, each of which its action has to accept."""
+    calls = first_repair(found)
+    for call in next_plan(causes_in(found), (), ()).calls if calls else ():
+        assert step(found, call.action, call.target, **call.params).writes
+    return calls
 
 
 def patch(name, *edits):
@@ -99,6 +109,22 @@ class TestBrokenReferences:
         assert repair(evidence(stuck, configmap("tuning", {"page_size": "9"}))) == [
             patch("index", (field, "page_size"))
         ]
+
+    def test_and_an_innocent_rollout_beside_it_stays(self):
+        history = [reading("tuning", "pagesize"), reading("tuning", "pagesize")]
+        history[1]["containers"][0]["image"] = "images.test/app:2"
+        stuck = unready(*history, says={"Failed": "couldn't find key pagesize in ConfigMap x/tuning"})
+        assert repair(evidence(stuck, configmap("tuning", {"page_size": "9"})))[0][0] == "k8s.patch"
+
+    def test_a_key_that_a_configmap_lost_comes_back(self):
+        stuck = unready(reading("tuning", "page"), says={"Failed": "couldn't find key page in ConfigMap x/tuning"})
+        found = evidence(stuck, configmap("tuning", {"pgae": "9"}), known_good=[configmap("tuning", {"page": "9"})])
+        assert repair(found) == [("k8s.configmap_flag_set", "tuning", {"key": "page", "value": "9"})]
+
+    def test_all_the_back_ends_of_an_ingress_are_mended_at_once(self):
+        front = ingress("front", "indx")
+        front["spec"]["rules"] += ingress("front", "index", 7700)["spec"]["rules"]
+        assert [params["edits"][0]["value"] for _, _, params in repair(evidence(INDEX, front))] == ["index", 80]
 
     def test_a_claim_is_neither_guessed_nor_made_again_empty(self):
         spec = pod_spec(volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "boks"}}])
@@ -188,6 +214,12 @@ class TestRecordedChanges:
         new[0] = resource("Deployment", "crawler", created=LATELY, spec=new[0]["spec"], status=new[0]["status"])
         found = evidence(INDEX, new, errors=0.5, known_good=INDEX)
         assert_named_without_a_repair(found, ref("Deployment", "crawler"))
+
+    def test_an_edit_of_a_service_whose_pods_crash_stays(self):
+        edited = service("index", (80, 7700))
+        edited["spec"]["sessionAffinity"] = "ClientIP"
+        found = evidence(desk(), crashing(), edited, errors=0.9, logs=REFUSED, known_good=[INDEX[-1]])
+        assert_named_without_a_repair(found, ref("Deployment", "index"))
 
     def test_a_change_off_the_failing_path_stays(self):
         moved = ingress("front", "index")
