@@ -154,6 +154,8 @@ class ClusterState:
     def services_of(self, workload: Json) -> list[Json]:
         """The Services that select a workload's template. For an owner that has none, those that select its pods."""
         template = dig(workload, "spec", "template", "metadata", "labels")
+        if not (isinstance(template, dict) and all(isinstance(value, str) for value in template.values())):
+            template = None  # A custom resource may keep anything there.
         label_sets = {
             frozenset(each.items()) for each in ([template] if template else map(labels_of, self.pods_of(workload)))
         }

@@ -112,7 +112,8 @@ def failed_pods_of(view: ClusterState, owner: Json) -> list[Json]:
     """
     if group_kind_of(owner) in WORKLOAD_KINDS:
         return []  # Their controllers replace a failed pod at once, and the replacement tells the rest.
-    pods, last_success = view.pods_of(owner), dig(owner, "status", "lastSuccessfulTime")
+    pods = view.pods_of(owner)
+    last_success = group_kind_of(owner) == "CronJob" and dig(owner, "status", "lastSuccessfulTime")
     went_well = {"": epoch_seconds(last_success)} if last_success else {}
     for pod in pods:
         if has_succeeded(pod) or (is_ready(pod) and not runs_to_completion(pod)):

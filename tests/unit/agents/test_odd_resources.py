@@ -1,6 +1,6 @@
 """A custom resource may have any shape, and the name of a built-in kind. Pawl still answers."""
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from pawl.agents.detection import detect
@@ -31,13 +31,16 @@ CONDITIONS = st.builds(lambda each: {"conditions": each}, st.lists(ANYTHING, max
 
 @settings(max_examples=300, deadline=None, derandomize=True)
 @given(st.sampled_from(KINDS), ANYTHING | TEMPLATES, ANYTHING | CONDITIONS, st.sampled_from(["crashing", "Failed", ""]))
+@example(KINDS[0], {"template": {"metadata": {"labels": ["app"]}}}, None, "crashing")
+@example(KINDS[0], {"template": {"metadata": {"labels": {"app": ["a"]}}}}, None, "crashing")
+@example(KINDS[0], None, {"lastSuccessfulTime": "never"}, "Failed")
 def test_no_shape_stops_the_diagnosis(kind, spec, status, state):
     content = {key: value for key, value in (("spec", spec), ("status", status)) if value is not None}
     odd = resource(kind[0], "odd", **content) | {"apiVersion": kind[1]}
     pods = [pod("odd-1", state, odd, app="index")] if state else []
     for each in pods:
         each["metadata"]["ownerReferences"][0]["apiVersion"] = kind[1]
-    found = evidence(desk(), service("index", (80, 80)), odd, pods, logs=REFUSED)
+    found = evidence(desk(), service("index", (80, 80)), service("idle", (80, 80)), odd, pods, logs=REFUSED)
     causes = diagnose(found, detect(found, Weights()).symptoms)
     assert causes
     assert [(cause.summary, cause.evidence) for cause in causes if cause.next_step == A_BUG] == []
