@@ -1,10 +1,11 @@
 """Which signals a change can affect: `Reach` is where it can do harm, and `curable_signals` can show its gain."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pawl.domain.diff import apply
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, Value, dig, group_kind_of
 from pawl.domain.plans import DryRun, digest
+from pawl.domain.privileges import pod_specs_in
 from pawl.domain.risk import weakened_probes
 from pawl.domain.signals import Reading, SignalKind
 from pawl.evidence.capacity import Expectations, key_of
@@ -12,8 +13,10 @@ from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.conditions import conditions_of
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.health import health_of, subjects_of
+from pawl.evidence.history import earlier_versions_of
 from pawl.evidence.metrics import Metrics
 from pawl.evidence.pods import is_serving
+from pawl.evidence.reduced_work import does_less, takes_fewer_requests
 from pawl.evidence.reference_fields import subject_for
 from pawl.evidence.references import is_in_the_table, pod_spec_in, references_of
 from pawl.evidence.runs import RUN_KINDS, is_a_run
@@ -174,9 +177,12 @@ def curable_signals(
     owners = (*view.workloads, *subjects_of(view))
     recovering = {Ref.of(w) for w in owners if reach.covers(Ref.of(w)) and recovers_by_itself(view, w)}
     unprobed = set(_with_weaker_probes(view, preview))
-    capacity = {key_of("capacity", ref) for ref, _ in needed.replicas} | {
-        key_of("endpoints", ref) for ref in needed.endpoints
-    }
+    narrowed = _reduced(evidence, preview, takes_fewer_requests)
+    reduced = shrunk | narrowed | _reduced(evidence, preview, does_less)
+    # An address that is written by hand is ready only because it says so.
+    by_hand = any(write.target.group_kind in ("Endpoints", "EndpointSlice") for write in preview.writes)
+    capacity = {key_of("capacity", ref) for ref, _ in needed.replicas}
+    capacity |= {key_of("endpoints", ref) for ref in needed.endpoints if not by_hand}
     capacity |= {key_of("health", ref) for ref, _ in needed.health if not _would_only_agree(ref, view, preview)}
     # An analyser's plan only restores values that have run before. Any other may change what is sent or counted.
     by_rule = bool(preview.plan.causes) and not preview.plan.by_model
@@ -189,17 +195,17 @@ def curable_signals(
     def can_show_a_gain(reading: Reading) -> bool:
         if reading.kind is SignalKind.CHECK:
             return True
-        if reading.subject in shrunk:
-            return False  # The symptom would vanish along with the removed pods.
+        if reading.subject in reduced:
+            return False  # The symptom would vanish along with the pods or the work that are given up.
         if reading.kind is SignalKind.CAPACITY:
             return reading.key in capacity and reading.subject not in unprobed | recovering
         if reading.counts_requests:
-            if edits_a_client or (not by_rule and is_blind_to_traffic(reading)):
+            if edits_a_client or narrowed or (not by_rule and is_blind_to_traffic(reading)):
                 return False
         elif reading.subject in unprobed or (unprobed and reading.subject is None):
             return False  # The signal may only mirror the weakened probe.
         if reading.subject is None:
-            return reading.kind is SignalKind.SLO or reading.counts_requests
+            return (reading.kind is SignalKind.SLO or reading.counts_requests) and not narrowed
         return reach.covers(reading.subject)
 
     curable = list(filter(can_show_a_gain, readings))
@@ -209,6 +215,27 @@ def curable_signals(
     return {r.key for r in curable} - {
         key for key, ref in waiting.items() if has_another or ref.group_kind != "CronJob"
     }
+
+
+def _reduced(evidence: Evidence, preview: DryRun, is_less: Callable[[Json, Json], bool]) -> set[Ref]:
+    """The targets that the plan leaves with less than they have, and than any record gives them."""
+    view = evidence.view
+    pairs = [(view.objects[Ref.of(obj)], obj) for obj in _after(view, preview)]
+    pairs += [
+        (source, write.body)
+        for step in preview.steps
+        for write in step.writes
+        if write.body and (source := view.objects.get(step.call.target))
+    ]
+    return {
+        _owner_of(Ref.of(before), view)
+        for before, after in pairs
+        if all(is_less(each, after) for each in _with_records(evidence, before))
+    }
+
+
+def _with_records(evidence: Evidence, obj: Json) -> list[Json]:
+    return [obj, *(earlier.obj for earlier in earlier_versions_of(obj, evidence.history))]
 
 
 def _waits_for_a_run(ref: Ref, view: ClusterState, reach: Reach) -> bool:
@@ -221,24 +248,27 @@ def _would_only_agree(ref: Ref, view: ClusterState, preview: DryRun) -> bool:
     """Whether the plan edits an object that only its own references show to be degraded, as they do an Ingress.
 
     Any name that exists would end that symptom. Only requests, or the object's controller, can show such a cure.
+    A controller is also content once the broken reference is simply gone.
     """
-    obj = view.objects[ref]
-    is_edited = any(write.target == ref for write in preview.writes)
+    obj, after = view.objects[ref], next((each for each in _after(view, preview) if Ref.of(each) == ref), None)
+    if after is None or not health_of(view, obj).broken:
+        return False
     has_status = conditions_of(obj) or dig(obj, "status", "phase")
-    return is_edited and bool(health_of(view, obj).broken) and not has_status
+    return not has_status or len(references_of(after, view)) < len(references_of(obj, view))
 
 
 def _with_weaker_probes(view: ClusterState, preview: DryRun) -> Iterator[Ref]:
     """The workloads that could turn ready only because the plan weakens their probes, and their Services."""
-    for changed in (obj for obj in _after(view, preview) if pod_spec_in(obj)[1]):
+    for changed in (obj for obj in _after(view, preview) if pod_specs_in(obj)):
         live = view.objects[ref := Ref.of(changed)]
         same_readiness = any(_readiness_probes(live)) and _readiness_probes(live) == _readiness_probes(changed)
-        if weakened_probes(live, changed) and not same_readiness and not _is_being_served(view, live, changed):
+        olds, news = ([{"spec": {"template": {"spec": spec}}} for spec in pod_specs_in(o)] for o in (live, changed))
+        if any(map(weakened_probes, olds, news)) and not same_readiness and not _is_being_served(view, live, changed):
             yield from (ref, *map(Ref.of, view.services_of(live)))
 
 
 def _readiness_probes(workload: Json) -> list[Json | None]:
-    return [container.get("readinessProbe") for container in pod_spec_in(workload)[1].get("containers", [])]
+    return [container.get("readinessProbe") for spec in pod_specs_in(workload) for container in spec["containers"]]
 
 
 def _is_being_served(view: ClusterState, live: Json, changed: Json) -> bool:

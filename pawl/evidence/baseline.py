@@ -167,13 +167,16 @@ def _expected(
             for w in changed
         },
         health=health,
+        with_pods=list(filter(reach.covers, needed.with_pods)),
         kinds=sorted({kind for obj in judged for kind in kinds_behind_health(view, obj)}),
         absent=[each.target for obj in judged for each in health_of(view, obj).broken if not each.part],
     )
 
 
 def _removes_pods(write: Write) -> bool:
-    return any(change.path == ("spec", "replicas") and change.new < change.old for change in write.changes)
+    """A custom resource may leave its count out, and then has one pod."""
+    counts = [(change.old, change.new) for change in write.changes if change.path == ("spec", "replicas")]
+    return any((1 if new is None else new) < (1 if old is None else old) for old, new in counts)
 
 
 def _fewest_replicas(evidence: Evidence, workload: Json) -> int:

@@ -16,9 +16,10 @@ from pawl.evidence.networking import (
     serving_behind,
 )
 from pawl.evidence.pods import time_since_last_try
+from pawl.evidence.reduced_work import has_lost_its_last_run
 from pawl.evidence.references import missing_services_of
 from pawl.evidence.runs import has_failed_after, is_a_run
-from pawl.evidence.workloads import StartAllowance, status_of
+from pawl.evidence.workloads import StartAllowance, live_pods_of, status_of
 
 
 class Expectations(Value):
@@ -33,6 +34,8 @@ class Expectations(Value):
     new_pods: dict[str, StartAllowance] = {}
     health: list[tuple[Ref, float]] = []
     """Each with its loss at the time, which stands until it is healthy. To be deleted or suspended is no cure."""
+    with_pods: list[Ref] = []
+    """Those of them that keep pods running. To be left without any is no cure either."""
     kinds: list[str] = []
     """The kinds that have to be read to judge those, beside the core ones."""
     absent: list[Ref] = []
@@ -47,6 +50,7 @@ class Expectations(Value):
             ports=list(dict.fromkeys([*self.ports, *later.ports])),
             new_pods=later.new_pods | self.new_pods,
             health=list((dict(later.health) | dict(self.health)).items()),
+            with_pods=list(dict.fromkeys([*self.with_pods, *later.with_pods])),
             kinds=sorted({*self.kinds, *later.kinds}),
             absent=list(dict.fromkeys([*self.absent, *later.absent])),
             addresses=list(dict.fromkeys([*self.addresses, *later.addresses])),
@@ -62,7 +66,7 @@ def capacity_readings(view: ClusterState, expected: Expectations, wary_since: fl
         ),
         *(_endpoints(view, ref) for ref in expected.endpoints),
         *(_ports(view, ref) for ref in expected.ports),
-        *(_health(view, ref, loss, wary_since) for ref, loss in expected.health),
+        *(_health(view, ref, loss, ref in expected.with_pods, wary_since) for ref, loss in expected.health),
         *(_addresses(view, ref) for ref in expected.addresses),
     ]
 
@@ -111,11 +115,16 @@ def _ports(view: ClusterState, ref: Ref) -> Reading:
     )
 
 
-def _health(view: ClusterState, ref: Ref, loss_before: float, wary_since: float) -> Reading:
+def _health(view: ClusterState, ref: Ref, loss_before: float, needs_pods: bool, wary_since: float) -> Reading:
     obj = view.objects.get(ref)
     if obj is None:
         return _reading("health", ref, loss_before, f"{ref} is gone")
     health = health_of(view, obj)
+    if loss_before and not health.is_degraded:
+        if needs_pods and not live_pods_of(view, obj):
+            return _reading("health", ref, loss_before, f"{ref} has no pods")
+        if has_lost_its_last_run(view, obj):
+            return _reading("health", ref, loss_before, f"the last run of {ref} is gone, and was not seen to pass")
     loss = health.loss if health.is_degraded else 0 if health.status is Status.HEALTHY else loss_before
     summary = f"{ref} {health.reason or f'is {health.status}'}"
     if is_a_run(obj):

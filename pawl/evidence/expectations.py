@@ -49,6 +49,7 @@ def expectations(evidence: Evidence) -> Expectations:
         endpoints=endpoints,
         ports=ports,
         health=[(ref, health.loss if health.is_degraded else 0) for ref, health in healths.items()],
+        with_pods=[ref for ref in healths if not all(map(runs_to_completion, live_pods_of(view, view.objects[ref])))],
         addresses=[Ref.of(caller) for caller in callers if needed_addresses(evidence, caller)],
     )
 
