@@ -12,7 +12,7 @@ from pawl.actions.rollouts import POD_SPEC, RESTART_PATH, container_paths, pods_
 from pawl.actions.steps import ROLLOUT_FIELDS
 from pawl.actions.write_context import WriteContext, as_workload, in_template
 from pawl.domain.diff import Change
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, dig, name_of
 from pawl.domain.plans import Step, Write
 from pawl.domain.privileges import pod_specs_in
 from pawl.domain.risk import Risk, RiskClass, weakened_placement, weakened_probes, weakened_security
@@ -36,13 +36,19 @@ def _removed_or_recorded(edit: WriteContext, change: Change) -> bool:
     return not change.new or edit.is_recorded(change)
 
 
+def _opens_no_further_port(edit: WriteContext, _: Change) -> bool:
+    most = max(len(dig(each, "spec", "ports", default=[])) for each in (edit.before, *edit.versions))
+    return not _is_open_to_the_outside(edit.after) or len(dig(edit.after, "spec", "ports", default=[])) <= most
+
+
 def _pod_paths(*fields: str) -> tuple[str, ...]:
     return tuple(f"{POD_SPEC}.{field}" for field in fields)
 
 
 Row = tuple[tuple[str, ...], tuple[str, ...], Callable[[WriteContext, Change], bool]]
 ROUTINE_FIELDS: tuple[Row, ...] = (
-    (("Service",), ("spec.selector", "spec.ports"), _always),
+    (("Service",), ("spec.selector",), _always),
+    (("Service",), ("spec.ports",), _opens_no_further_port),
     (("HorizontalPodAutoscaler",), ("spec.minReplicas", "spec.maxReplicas"), _always),
     (("HorizontalPodAutoscaler",), ("spec.scaleTargetRef", "spec.metrics", "spec.behavior"), WriteContext.is_recorded),
     (("ConfigMap",), ("data",), WriteContext.is_recorded),
@@ -114,12 +120,19 @@ def _of_the_verb(edit: WriteContext) -> Iterator[Finding]:
         content = ("data", "binaryData", "spec", "rules", "roleRef", "subjects")
         as_it_was = any(all(record.get(key) == body.get(key) for key in content) for record in edit.versions)
         if kind == "Service":
-            if dig(body, "spec", "type", default="ClusterIP") != "ClusterIP" or dig(body, "spec", "externalIPs"):
+            if _is_open_to_the_outside(body):
                 yield GUARDED, f"it creates {write.target}, and opens it to the outside"
+            elif annotations_of(body) not in ({}, *map(annotations_of, edit.versions)):
+                yield GUARDED, f"it creates {write.target} with annotations that no record holds"
         elif not as_it_was:
             yield GUARDED, f"it creates {write.target}, and no record holds its content"
         elif kind != "ConfigMap":
             yield GUARDED, f"it creates {write.target}, which someone may have deleted on purpose"
+
+
+def _is_open_to_the_outside(service: Json) -> bool:
+    is_inside = dig(service, "spec", "type", default="ClusterIP") == "ClusterIP"
+    return not is_inside or bool(dig(service, "spec", "externalIPs"))
 
 
 def _of_fields(edit: WriteContext) -> Iterator[Finding]:
@@ -142,21 +155,28 @@ def _of_guards(edit: WriteContext) -> Iterator[Finding]:
 
 
 def _of_data(edit: WriteContext) -> Iterator[Finding]:
-    if edit.write.verb == "create" and edit.write.target.group_kind != "HorizontalPodAutoscaler":
+    if edit.write.verb == "create" and edit.write.target.group_kind not in ("HorizontalPodAutoscaler", "Service"):
         return
     if edit.write.target.group_kind in TEMPLATE_KINDS:
         dangers = dangers_to_data(edit.view, as_workload(edit.before), as_workload(edit.after))
         yield from ((GUARDED, danger) for danger in dangers)
-    selects = [change for change in edit.write.changes if change.lies_within(["spec.selector"])]
-    if edit.write.target.group_kind == "Service" and not all(map(edit.is_recorded, selects)):
-        for workload in filter(data_of, edit.view.workloads_behind(edit.after)):
-            yield (
-                GUARDED,
-                f"it sends requests to {Ref.of(workload)}, which has data, by a selector that no record holds",
-            )
+    if edit.write.target.group_kind == "Service":
+        for ref in map(Ref.of, filter(data_of, _newly_selected(edit))):
+            yield GUARDED, f"it sends requests to {ref}, which has data, by a selector that no record holds"
     for workload, pods in _stopped(edit):
         if (data := data_of(workload)) and any(is_running_steadily(pod, edit.view.taken_at) for pod in pods):
             yield GUARDED, f"it stops a running pod of {Ref.of(workload)}, which {data}"
+
+
+def _newly_selected(edit: WriteContext) -> list[Json]:
+    """The workloads that a Service would lead to without a record. A new Service may lead to its namesake."""
+    behind, name = edit.view.workloads_behind(edit.after), edit.write.target.name
+    if edit.write.verb == "create":
+        if dig(edit.after, "spec", "selector") in (dig(each, "spec", "selector") for each in edit.versions):
+            return []
+        return [each for each in behind if name not in (name_of(each), each["spec"].get("serviceName"))]
+    selects = [change for change in edit.write.changes if change.lies_within(["spec.selector"])]
+    return [] if all(map(edit.is_recorded, selects)) else behind
 
 
 def _stopped(edit: WriteContext) -> Iterator[tuple[Json, list[Json]]]:

@@ -94,8 +94,12 @@ def decide_auto(ledger: Ledger, rules: Autonomy, incident: Incident, run: str, c
         why = f"has not earned auto: {eligibility.lacks}" if eligibility.wants_auto else "is not set to auto"
         return AutoDecision(False, f"{eligibility.record.action} {why}")
     for call in change.plan.calls:
+        granted = next(each.record.granted_by for each in eligibilities if each.record.action == call.action)
+        for action in () if granted else presets_for(call):
+            preset = eligibility_of(ledger, rules, scopes[0].model_copy(update={"action": action}))
+            if preset.lacks and not preset.record.granted_by:
+                return AutoDecision(False, f"it does the work of {action}, which has not earned auto: {preset.lacks}")
         for action, level in _levels_of(rules, incident.namespace, call).items():
-            granted = next(each.record.granted_by for each in eligibilities if each.record.action == call.action)
             if action != call.action and (level is Level.OBSERVE or (level is Level.PROPOSE and not granted)):
                 return AutoDecision(False, f"it does the work of {action}, which is not set to auto")
     if reason := _too_risky(rules, change) or _needs_a_person(ledger, incident, run):

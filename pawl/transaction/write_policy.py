@@ -87,7 +87,7 @@ def check_code(evidence: Evidence, after: Json, by_person: bool) -> None:
 def _versions_with_code(evidence: Evidence) -> Iterator[Json]:
     """Every known version of what runs pods here. A runbook's command is for its own Job alone."""
     view = evidence.view
-    yield from evidence.history.good_objects
+    yield from (obj for obj in evidence.history.good_objects if "pawl/runbook" not in labels_of(obj))
     for obj in (obj for obj in (*view.workloads, *view.pod_owners) if "pawl/runbook" not in labels_of(obj)):
         yield obj
         yield from (earlier.obj for earlier in earlier_versions_of(obj, evidence.history))

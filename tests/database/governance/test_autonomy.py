@@ -167,3 +167,13 @@ def test_the_first_rule_that_matches_counts():
     rules = Autonomy(rules=[{"namespace": "pay-*", "level": "observe"}, {"action": "k8s.scale", "level": "auto"}])
     asked = [("pay-eu", "k8s.scale"), ("blog", "k8s.scale"), ("blog", "k8s.evict")]
     assert [rules.level_of(*each) for each in asked] == ["observe", "auto", "propose"]
+
+
+def test_a_patch_does_not_do_the_work_of_a_preset_that_has_lost_auto(ledger):
+    rules = Autonomy(default="auto", min_incidents=1, min_success=0.1)
+    earn(ledger, 2)
+    ledger.trust.revoke(SCOPE, "ada", "it scales too eagerly")
+    assert "does the work of k8s.scale" in ruling(ledger, rules, patching("spec", "replicas")).reason
+    assert ruling(ledger, rules, patching("spec", "minReadySeconds")).auto
+    earn(ledger, 2)
+    assert ruling(ledger, rules, patching("spec", "replicas")).auto

@@ -239,3 +239,28 @@ def test_no_kind_runs_a_free_form_command(prefix):
 def test_the_right_to_write_cluster_wide_objects_does_not_widen(allowed, target):
     with pytest.raises(RefusedError):
         check_target(Writes(cluster_objects=allowed), NAMESPACE, target)
+
+
+def test_a_new_service_is_no_way_around_what_a_patch_of_it_would_need():
+    def level(obj, **more):
+        return classified(evidence(store, **more), "k8s.create", Ref.of(obj), manifest=obj).risk.level
+
+    store = workload("store", kind="StatefulSet")
+    published = edited(service("it", (80, 80)), "metadata.annotations.tunnel.test/expose", "true")
+    for obj in (published, service("it", (80, 80), app="store")):
+        assert [level(obj), level(obj, known_good=[obj])] == [G, R]
+    assert level(service("store", (80, 80))) == R
+
+
+def test_a_further_port_of_a_service_that_is_open_to_the_outside_needs_a_record():
+    inside, port = service("it", (80, 80)), {"name": "admin", "port": 9000, "targetPort": 9000}
+    outside = edited(inside, "spec.type", "LoadBalancer")
+    assert classes_of(inside, "spec.ports[1]", port) == classes_of(outside, "spec.ports[0].targetPort", 81) == {R}
+    assert [classes_of(outside, "spec.ports[1]", port, recorded) for recorded in (False, True)] == [{G}, {R}]
+
+
+def test_history_does_not_lend_a_runbooks_command_to_a_workload():
+    spec = pod_spec(container(command=["purge", "--all"]))
+    runbook = resource("Job", "purge", {"labels": {"pawl/runbook": "purge"}}, spec={"template": {"spec": spec}})
+    with pytest.raises(RefusedError, match="never run"):
+        check_code(evidence(workload("it"), known_good=[runbook]), workload("it", spec)[0], by_person=True)
