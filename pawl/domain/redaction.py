@@ -9,7 +9,7 @@ from typing import Any
 
 from pawl.domain.credentials.names import CredentialVariables, Span, credential_kind, is_a_credential
 from pawl.domain.credentials.search import merge_spans, spans_in_text, spans_in_value
-from pawl.domain.diff import Change, changed_lines, is_file, lines_in
+from pawl.domain.diff import Change, apply, changed_lines, is_file, lines_in, read
 from pawl.domain.errors import UsageError
 from pawl.domain.field_paths import holder_of, parse_path
 from pawl.domain.objects import Json, Ref
@@ -22,6 +22,9 @@ MAX_SEARCHED_VALUES = 200
 """How many of one field's credentials are searched for elsewhere in it. Each takes a pass over the text."""
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MANIFEST = ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
+_UNNAMED = re.compile(r"""binaryData|(args|command)["'\]]*\[\d+\]$|env["'\]]*\[\d+\]\W+value\W*$""")
+"""The paths whose value nothing in an edit tells from a credential. The diff shows it, if it is none."""
 _FLAG = re.compile(r"--?[\w.-]++")
 
 Rewrite = Callable[[str, list[Span]], str]
@@ -94,18 +97,27 @@ def redact_parameters(params: Json) -> Json:
 
 
 def masked_change(change: Change, target: Ref, variables: CredentialVariables) -> Change:
-    """Hides a ConfigMap value that only its variable's name marks as a credential.
+    """Hides binary data, and a ConfigMap value that only its variable's name marks as a credential.
 
     Like those of `masked_write` and `masked_call`, the result is for display and must not be applied.
     """
+    if change.path[0] == "binaryData":
+        return change.model_copy(update={"old": change.old and MASK, "new": change.new and MASK})
     old, new = (_masked_entry(side, target, change.path[-1], variables) for side in (change.old, change.new))
     return change.model_copy(update={"old": old, "new": new})
 
 
 def masked_write(write: Write, variables: CredentialVariables) -> Write:
-    data = {key: _masked_entry(text, write.target, key, variables) for key, text in write.body.get("data", {}).items()}
-    changes = [masked_change(change, write.target, variables) for change in write.changes]
-    return write.model_copy(update={"changes": changes, "body": write.body | ({"data": data} if data else {})})
+    changes, body = [masked_change(change, write.target, variables) for change in write.changes], write.body
+    if write.target.group_kind == "ConfigMap":
+        entries = [
+            Change(path=(part, k), new=v) for part in ("data", "binaryData") for k, v in body.get(part, {}).items()
+        ]
+        hidden = [masked for each in entries if (masked := masked_change(each, write.target, variables)) != each]
+        # The manifest holds the same values, or earlier ones.
+        manifest = [Change(path=_MANIFEST, new=MASK)] if hidden and read(body, _MANIFEST) else []
+        body = apply(body, [*hidden, *manifest])
+    return write.model_copy(update={"changes": changes, "body": body})
 
 
 def masked_call(call: ActionCall, variables: CredentialVariables) -> ActionCall:
@@ -114,6 +126,9 @@ def masked_call(call: ActionCall, variables: CredentialVariables) -> ActionCall:
             return [masked(item, key) for item in node]
         if not isinstance(node, dict):
             return _masked_entry(node, call.target, key, variables)
+        if _UNNAMED.search(str(node.get("path"))):
+            return node | {side: MASK for side in ("value", "old", "new") if node.get(side)}
+        node = node | ({"binaryData": MASK} if "binaryData" in node else {})
         keys = dict.fromkeys(("value", "old", "new"), _label_of(node)) if _label_of(node) else {}
         return {name: masked(item, keys.get(name) or name) for name, item in node.items()}
 

@@ -12,7 +12,7 @@ from kubernetes.utils import parse_quantity
 from pawl.domain.diff import Change, Path, apply, diff, full_diff, read
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, command_of, containers_of, dig, epoch_seconds
 from pawl.domain.plans import RESTARTED_AT
-from pawl.domain.redaction import MASK, masked_change
+from pawl.domain.redaction import masked_change
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.history import (
     LAST_APPLIED,
@@ -273,14 +273,11 @@ def object_changes(evidence: Evidence) -> list[TimelineEntry]:
 
 def timeline(evidence: Evidence) -> list[TimelineEntry]:
     """The `object_changes` for display: without binary data, and what only a variable's name marks as a credential."""
-
-    def masked(change: Change, target: Ref) -> Change:
-        if change.path[0] == "binaryData":
-            return change.model_copy(update={"old": change.old and MASK, "new": change.new and MASK})
-        return masked_change(change, target, evidence.credential_variables)
-
+    variables = evidence.credential_variables
     return [
-        replace(entry, changes=tuple(masked(change, entry.target) for change in entry.changes), before=None)
+        replace(
+            entry, changes=tuple(masked_change(each, entry.target, variables) for each in entry.changes), before=None
+        )
         for entry in object_changes(evidence)
     ]
 

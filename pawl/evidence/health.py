@@ -1,6 +1,7 @@
 """The health of an object of any kind. `diagnose`, the watcher and the verifier all ask here."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, dig, epoch_seconds, group_kind_of, name_of
 from pawl.domain.reports import FEW, a_few_of
@@ -24,6 +25,7 @@ from pawl.evidence.pods import START_GRACE, condition_of, created_at, failure_of
 from pawl.evidence.reference_fields import Reference, Resolution, subject_for
 from pawl.evidence.references import GATEWAY, ROUTES, missing_services_of, pod_spec_in, references_of
 from pawl.evidence.runs import RUN_KINDS, cronjob_health, finite_pod_health, has_passed_since, job_health
+from pawl.evidence.scrubbing import scrubber
 from pawl.evidence.workloads import PROGRESS_DEADLINE, failed_pods_of, live_pods_of, status_of
 
 ROUTING_KINDS = ("Ingress", *ROUTES)
@@ -38,7 +40,8 @@ def health_of(view: ClusterState, obj: Json) -> Health:
     health = _BY_KIND.get(group_kind_of(obj), _any_resource)(view, obj)
     if health.status is Status.PROGRESSING and (refusal := just_refused_a_node(view, obj)):
         return Health(Status.DEGRADED, f"has no pod running: {refusal}")
-    return health
+    # A condition or a termination message may quote the spec's credential with no name beside it.
+    return replace(health, reason=scrubber([obj])(health.reason)) if ": " in health.reason else health
 
 
 def just_refused_a_node(view: ClusterState, obj: Json) -> str:

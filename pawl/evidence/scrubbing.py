@@ -55,8 +55,9 @@ def scrubbed_causes(causes: list[Cause], objects: Sequence[Json]) -> list[Cause]
 
 
 def _worth_searching(objects: Sequence[Json], quoted: Sequence[Json]) -> list[Json]:
-    """The objects, less the largest of the ConfigMaps that no quoted object refers to."""
+    """The objects, less the largest of the ConfigMaps that are neither quoted nor referred to by what is."""
     named = {name for obj in quoted for name in _NAME.findall(repr(obj.get("spec")))}
+    named |= set() if quoted is objects else set(map(name_of, quoted))
     searched, unused = list[Json](), list[Json]()
     for obj in objects:
         (unused if obj.get("kind") == "ConfigMap" and name_of(obj) not in named else searched).append(obj)

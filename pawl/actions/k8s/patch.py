@@ -12,7 +12,7 @@ from pawl.domain.diff import Change, Path, changed_lines, changed_passage, is_fi
 from pawl.domain.errors import UsageError
 from pawl.domain.field_paths import holder_of, parse_path, path_text, put, value_at
 from pawl.domain.objects import Json, Ref
-from pawl.domain.redaction import redact
+from pawl.domain.redaction import credentials_in, redact
 
 MAX_EDITS = 100
 
@@ -85,9 +85,11 @@ def _edits_for(change: Change) -> list[Edit]:
     path = path_text(change.path)
     if is_file(change.old) and isinstance(change.new, str):
         passages = list(_passages(change.old, change.new))
-        if len(passages) <= MAX_EDITS // 10 and all(
-            _can_be_found(p[0], t, holder_of(change.path)) for t, p in passages
-        ):
+        name = holder_of(change.path)
+        are_found = len(passages) <= MAX_EDITS // 10 and all(_can_be_found(p[0], t, name) for t, p in passages)
+        # What marks a value as a credential may lie outside its passage.
+        shown = "".join(redact(new, name) for _, (_, new) in passages)
+        if are_found and not any(value in shown for value in credentials_in(change.new, name)):
             return [Edit(path=path, old=old, new=new) for _, (old, new) in passages]
     place = {} if change.index is None or change.new is None else {"index": change.index}
     return [Edit.model_validate({"path": path, "value": change.new, **place})]
