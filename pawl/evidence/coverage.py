@@ -5,8 +5,13 @@ from pawl.domain.reports import Coverage, Gap
 from pawl.domain.signals import SignalKind
 from pawl.evidence.cluster_state import HEALTH_KINDS, ClusterState
 from pawl.evidence.evidence import Evidence
+from pawl.evidence.pod_warnings import pod_warnings_of
+from pawl.evidence.references import pod_subjects
+from pawl.evidence.runs import is_a_run
+from pawl.evidence.workloads import status_of
 
 NOT_ALLOWED = "not allowed to list"
+TOO_EARLY = "Kubernetes warns of new pods, and it is too early to tell whether they will start"
 
 
 def coverage_of(evidence: Evidence) -> Coverage:
@@ -41,6 +46,20 @@ def gaps_in(view: ClusterState) -> list[Gap]:
         *(Gap(what=kinds, why=f"could not be listed ({why})") for why, kinds in failed.items()),
     ]
     return [gap for gap in gaps if gap.what]
+
+
+def doubtful_starts(view: ClusterState) -> list[Gap]:
+    """The owners whose new pods still have time to start, though Kubernetes already warns of them.
+
+    A probe fails for a slow start as it does for a broken one, and only waiting tells the two apart.
+    """
+    owners = (owner for owner in pod_subjects(view) if not is_a_run(owner) and can_be_judged(view, Ref.of(owner)))
+    return [
+        Gap(what=[f"{warning.subject} in {view.namespace} ({warning.reason})"], why=TOO_EARLY, bars_health=True)
+        for owner in owners
+        if status_of(view, owner).rolling
+        for warning in pod_warnings_of(view, owner)[:1]
+    ]
 
 
 def can_be_judged(view: ClusterState, subject: Ref | None) -> bool:

@@ -72,7 +72,7 @@ def looks_suspect(view: ClusterState) -> bool:
     if any(has_no_endpoints(view, service) or mismatched_ports(view, service) for service in view.all("Service")):
         return True
     statuses = (status_of(view, workload) for workload in view.workloads)
-    if any(status.problems or status.serving < status.wanted for status in statuses):
+    if any(status.problems or status.rolling or status.serving < status.wanted for status in statuses):
         return True
     subjects = subjects_of(view)
     # What is on its way may turn into a fault by time alone, which no watch would show.

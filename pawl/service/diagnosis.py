@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import filterfalse
 
 from pawl.agents import pipeline
 from pawl.domain.conversation import Usage
@@ -10,7 +11,7 @@ from pawl.domain.reports import Coverage, Detection, Gap, Report, a_few_of, rank
 from pawl.domain.states import Outcome
 from pawl.evidence.cluster_state import namespace_uid, read_cluster_state
 from pawl.evidence.collector import Collector
-from pawl.evidence.coverage import coverage_of
+from pawl.evidence.coverage import NOT_ALLOWED, coverage_of
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.managed_by import open_transaction_in
 from pawl.evidence.survey import ClusterSurvey
@@ -69,7 +70,7 @@ def _examine_all(collector: Collector, model: ChatModel | None) -> Report:
 
 def _together(reports: list[Report], without_logs: list[str]) -> Report:
     """One report for the cluster. A fault that several namespaces feel is named once, as its own namespace sees it."""
-    unread = sorted(report.namespace for report in reports if report.coverage.why_unknown)
+    unread = sorted(report.namespace for report in reports if any(map(_lacks_a_right, report.coverage.gaps)))
     gaps = [
         Gap(what=without_logs, why="there are too many pods to read the logs of every namespace. Use -n for"),
         Gap(what=unread, why="not allowed to list some workloads, pods or Services in", bars_health=True),
@@ -79,9 +80,10 @@ def _together(reports: list[Report], without_logs: list[str]) -> Report:
     named = {cause.ref for cause in own}
     coverage = Coverage.merged([report.coverage for report in reports])
     outcome = min((report.outcome for report in reports), key=WORST_FIRST.index, default=Outcome.UNKNOWN)
+    why_unknown = Coverage(gaps=[*gaps, *filterfalse(_lacks_a_right, coverage.gaps)]).why_unknown
     return Report(
         outcome=outcome,
-        reason=Coverage(gaps=gaps).why_unknown if outcome is Outcome.UNKNOWN else "",
+        reason=why_unknown if outcome is Outcome.UNKNOWN else "",
         severity=round(sum(report.severity for report in reports), 2),
         symptoms=[s.model_copy(update={"summary": f"{r.namespace}: {s.summary}"}) for r in reports for s in r.symptoms],
         causes=rank_causes([*own, *(cause for r in reports for cause in r.causes if cause.ref not in named)]),
@@ -89,6 +91,10 @@ def _together(reports: list[Report], without_logs: list[str]) -> Report:
         usage=sum((report.usage for report in reports), Usage()),
         coverage=coverage.model_copy(update={"gaps": [*coverage.gaps, *gaps]}),
     )
+
+
+def _lacks_a_right(gap: Gap) -> bool:
+    return gap.bars_health and gap.why == NOT_ALLOWED
 
 
 def _placed_notes(reports: list[Report]) -> list[str]:
@@ -113,6 +119,9 @@ def _examine(collector: Collector, model: ChatModel | None, evidence: Evidence, 
     writing = open_transaction_in(collector.kube, namespace)
     busy = [f"{writing} is open in {namespace}, so what you see may yet be undone"] if writing else []
     dull = one_of_many and not evidence.view.pod_owners and found.outcome is Outcome.HEALTHY
+    coverage = found.coverage
+    if one_of_many:  # Each neighbour is counted in its own report.
+        coverage = coverage_of(replace(evidence, neighbours={})).model_copy(update={"gaps": coverage.gaps})
     return Report(
         namespace=namespace,
         outcome=found.outcome,
@@ -122,6 +131,5 @@ def _examine(collector: Collector, model: ChatModel | None, evidence: Evidence, 
         causes=rank_causes([*analysis.causes, *advice.causes]),
         notes=busy if dull else [*busy, *found.notes, *advice.notes],
         usage=advice.usage,
-        # Among many, each neighbour is counted in its own report.
-        coverage=coverage_of(replace(evidence, neighbours={})) if one_of_many else found.coverage,
+        coverage=coverage,
     )

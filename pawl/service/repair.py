@@ -67,7 +67,7 @@ def dry_run(options: Options, namespace: str, request: Plan | None = None) -> Re
         return Report(
             namespace=namespace,
             outcome=found.outcome,
-            reason=f"dry run: {reason}",
+            reason=f"dry run: {reason if request or found.symptoms else found.coverage.why_unknown or reason}",
             severity=found.severity,
             symptoms=found.symptoms,
             causes=rank_causes([*causes, *advice.causes]),

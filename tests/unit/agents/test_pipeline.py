@@ -15,7 +15,7 @@ from pawl.domain.plans import ActionCall, Plan
 from pawl.domain.signals import Weights
 from pawl.domain.states import Outcome
 from tests.support.cases import unready
-from tests.support.objects import container, evidence, pod_spec, ref, workload
+from tests.support.objects import NOW, container, event, evidence, pod_spec, ref, workload
 
 INDEX, PRINTER = ref("Deployment", "index"), ref("Deployment", "printer")
 ALWAYS = ModelConfig.model_validate({"url": "http://model.invalid/v1", "name": "any", "consult": "first"})
@@ -112,3 +112,16 @@ def test_a_dictated_plan_goes_first_and_no_model_is_asked_until_it_is_spent():
     assert pipeline.next_plan(causes, advised=[blamed(INDEX)]).digest == dictated.digest
     assert not pipeline.wants_advice(ALWAYS, causes)
     assert pipeline.wants_advice(ALWAYS, causes, tried={dictated.digest})
+
+
+@pytest.mark.parametrize(
+    ("warning", "outcome"),
+    [("", Outcome.HEALTHY), ("Unhealthy", Outcome.UNKNOWN), ("FailedCreatePodSandBox", Outcome.UNKNOWN)],
+)
+def test_one_reading_does_not_call_a_rollout_healthy_while_kubernetes_warns_of_its_new_pod(warning, outcome):
+    specs = [pod_spec(container(image=f"index:{tag}")) for tag in ("1", "2")]
+    objects = workload("index", *specs, failing={"main": "ContainerCreating"}, old_pods=2, changed=NOW - 3)
+    events = [event(objects[-1], warning, "it did not work")] if warning else []
+    found = pipeline.assess(evidence(objects, *events), Weights()).detection
+    assert (found.outcome, found.symptoms, found.passing) == (outcome, [], True)
+    assert (f"pod/index-r2-2 in library ({warning})" in found.coverage.why_unknown) == bool(warning)
