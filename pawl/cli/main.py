@@ -56,3 +56,5 @@ def main() -> None:
 
         print(redact_text(traceback.format_exc()), file=sys.stderr)
         sys.exit(1)
+    finally:
+        gc.freeze()  # Python would otherwise search all its objects for garbage on the way out.

@@ -1,6 +1,9 @@
 """The commands that diagnose a cluster and change it."""
 
 from pathlib import Path
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Annotated
 
 import typer
@@ -23,11 +26,22 @@ def diagnose(
     """Say what is wrong, and why. Never writes."""
     if everywhere == (namespace is not None):
         raise UsageError("give either -n NAMESPACE or -A")
-    from pawl.cli.repair_output import finish
-    from pawl.service import diagnosis
-    from pawl.service.options import Options
+    # Nearly all that is read of one namespace is in use until the end, so a search for garbage finds none.
+    with nullcontext() if everywhere else _without_garbage_collection():
+        from pawl.cli.repair_output import finish
+        from pawl.service import diagnosis
+        from pawl.service.options import Options
 
-    finish(diagnosis.diagnose(Options(config, context), namespace), as_json)
+        finish(diagnosis.diagnose(Options(config, context), namespace), as_json)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @app.command()

@@ -70,6 +70,13 @@ class Ref(Value):
     def __str__(self) -> str:
         return f"{self.group_kind.lower()}/{self.name}"
 
+    # Refs are the keys of every index, and pydantic's own comparison takes several times as long.
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.__dict__ == other.__dict__
+
+    def __hash__(self) -> int:
+        return hash((self.kind, self.namespace, self.name))
+
 
 @lru_cache(maxsize=8192)
 def _ref(kind: str, namespace: str, name: str, group: str) -> Ref:
