@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from pawl.agents.focus import passed_over
 from pawl.domain.diff import Path, read
-from pawl.domain.objects import Json, Ref, epoch_seconds
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, epoch_seconds
 from pawl.domain.plans import ActionCall, Basis, Cause, Plan
 from pawl.domain.redaction import redact_text
 from pawl.domain.signals import Reading
@@ -56,6 +57,15 @@ class DiagnosisContext:
     @property
     def view(self) -> ClusterState:
         return self.evidence.view
+
+    def candidates(self, *kinds: str) -> list[Json]:
+        """The objects of these kinds in which to seek a cause. Except in a very large namespace, that is all."""
+        return [obj for obj in self.view.all(*kinds) if Ref.of(obj) not in self._passed_over]
+
+    @cached_property
+    def workloads(self) -> list[Json]:
+        """The workloads in which to seek a cause."""
+        return self.candidates(*WORKLOAD_KINDS)
 
     def could_explain(self, ref: Ref) -> bool:
         """Whether some symptom lies downstream of `ref`, as far as anyone can tell."""
@@ -225,7 +235,7 @@ class DiagnosisContext:
     def recorded_changes(self) -> dict[Ref, list[TimelineEntry]]:
         """Each object's changes, oldest first."""
         found: dict[Ref, list[TimelineEntry]] = {}
-        for entry in object_changes(self.evidence):
+        for entry in object_changes(self.evidence, self._passed_over):
             found.setdefault(entry.target, []).append(entry)
         return found
 
@@ -241,6 +251,10 @@ class DiagnosisContext:
             if problem_of(pod, self.view.taken_at)
         ]
         return min(map(epoch_seconds, since), default=self.evidence.onset)
+
+    @cached_property
+    def _passed_over(self) -> set[Ref]:
+        return passed_over(self.evidence, self.symptoms)
 
     @cached_property
     def _upstream(self) -> set[Ref]:

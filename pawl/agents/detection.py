@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from pawl.agents.focus import focus_notes
 from pawl.domain.objects import Ref
 from pawl.domain.reports import Detection
 from pawl.domain.signals import Reading, SignalKind, Weights, severity
@@ -59,6 +60,7 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) ->
         *(f"{ref} is rolling out" for ref in starting),
         *health_notes(view),
         *unused_address_notes(evidence),
+        *focus_notes(evidence, symptoms),
         *([] if view.pod_owners or blind else [f"the namespace {view.namespace} has no workload or pod"]),
     ]
     return Detection(

@@ -1,9 +1,9 @@
 """The commands that diagnose a cluster and change it."""
 
-from pathlib import Path
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -41,6 +41,7 @@ def _without_garbage_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()  # Or the next allocation would start a search of it all.
         gc.enable()
 
 

@@ -78,7 +78,7 @@ class Ref(Value):
         return hash((self.kind, self.namespace, self.name))
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=32_768)
 def _ref(kind: str, namespace: str, name: str, group: str) -> Ref:
     """The same objects are referred to over and over. Building a Ref is slow, and so is comparing two equal ones."""
     return Ref(kind=kind, namespace=namespace, name=name, group=group)
@@ -129,9 +129,11 @@ def annotations_of(obj: Json) -> dict[str, str]:
 
 
 def controller_of(obj: Json) -> Json | None:
-    return next(
-        (owner for owner in dig(obj, "metadata", "ownerReferences", default=[]) if owner.get("controller")), None
-    )
+    owners: list[Json] = dig(obj, "metadata", "ownerReferences", default=[])
+    for owner in owners:
+        if owner.get("controller"):
+            return owner
+    return None
 
 
 def containers_of(pod_spec: Json) -> list[Json]:

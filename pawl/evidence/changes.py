@@ -246,19 +246,19 @@ class TimelineEntry:
         return self.at or (self.between[1] if self.between else None)
 
 
-def object_changes(evidence: Evidence) -> list[TimelineEntry]:
+def object_changes(evidence: Evidence, without: Collection[Ref] = ()) -> list[TimelineEntry]:
     """Every change that history shows, oldest first, followed by those of unknown time.
 
     Each author's edit of each version is an entry, whose changes can be reverted one by one. The values are exact, so
-    they may hold credentials.
+    they may hold credentials. The versions of the objects in `without` are not compared.
     """
-    history = brought_up_to_date(evidence.history, evidence.view, evidence.own_work)
+    history = brought_up_to_date(evidence.history, evidence.view, evidence.own_work, without)
     own: dict[Ref, list[OwnWrite]] = {}
     for each in history.own_writes:
         own.setdefault(each.write.target, []).append(each)
     entries = [entry for each in history.own_writes for entry in _journaled(each)]
     for ref, versions in history.versions.items():
-        entries += _changes_of(evidence, versions, own.get(ref, []))
+        entries += [] if ref in without else _changes_of(evidence, versions, own.get(ref, []))
     entries += [
         TimelineEntry(
             Ref(kind="Secret", namespace=evidence.view.namespace, name=name),

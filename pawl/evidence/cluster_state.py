@@ -1,11 +1,12 @@
 """A namespace's Kubernetes objects at one moment, and how they are listed."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, controller_of, dig, group_kind_of, labels_of, name_of
@@ -185,6 +186,17 @@ class ClusterState:
     def including(self, objects: Iterable[Json]) -> "ClusterState":
         return replace(self, objects={**self.objects, **{Ref.of(obj): obj for obj in objects}})
 
+    def remembering(self, narrower: "ClusterState") -> "ClusterState":
+        """Takes over what was worked out from a state that differs from this one only outside the namespace."""
+        kept = ("own_memos", "_chains", "_by_uid", "_pods_under", "_pods_by_label", "_workloads_by_label")
+        vars(self).update({name: vars(narrower)[name] for name in kept if name in vars(narrower)})
+        return self
+
+    @cached_property
+    def own_memos(self) -> dict[str, Any]:
+        """What `once_per_namespace` remembers."""
+        return {}
+
     @cached_property
     def _by_kind(self) -> dict[str, list[Json]]:
         index: dict[str, list[Json]] = {}
@@ -241,7 +253,18 @@ class ClusterState:
     @cached_property
     def _services_for(self) -> Callable[[frozenset[tuple[str, str]]], list[Json]]:
         selectors = [(frozenset(dig(s, "spec", "selector", default={}).items()), s) for s in self.all("Service")]
-        return cache(lambda labels: [service for selector, service in selectors if selector and selector <= labels])
+        # A selector can only match a set of labels that holds its rarest label.
+        counts = Counter(label for selector, _ in selectors for label in selector)
+        by_rarest: dict[tuple[str, str], list[int]] = {}
+        for place, (selector, _) in enumerate(selectors):
+            if selector:
+                by_rarest.setdefault(min(selector, key=counts.__getitem__), []).append(place)
+
+        def services_for(labels: frozenset[tuple[str, str]]) -> list[Json]:
+            places = sorted(place for label in labels for place in by_rarest.get(label, ()))
+            return [service for selector, service in map(selectors.__getitem__, places) if selector <= labels]
+
+        return cache(services_for)
 
 
 class _ByLabel:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from pawl.domain.objects import Json, Ref, command_of, containers_of, dig, name_of
 from pawl.evidence.cluster_state import ClusterState
-from pawl.evidence.memo import once_per_view
+from pawl.evidence.memo import once_per_namespace
 from pawl.evidence.networking import is_proxied
 from pawl.evidence.workloads import pod_specs_of
 
@@ -95,7 +95,7 @@ def services_named_by(host: str, namespace: str) -> list[ServiceHost]:
     """The Services that a host name could mean to a pod in `namespace`, in the order in which its resolver tries."""
 
     def host_of(name: str, where: str, pod: str = "", certain: bool = False) -> ServiceHost:
-        return ServiceHost(Ref(kind="Service", namespace=where, name=name), pod, certain)
+        return ServiceHost(Ref.to("Service", where, name), pod, certain)
 
     if host == "localhost" or host.replace(".", "").isdigit():
         return []
@@ -178,7 +178,7 @@ def variables_of(view: ClusterState, workload: Json, container: Json) -> list[Se
     return found
 
 
-@once_per_view
+@once_per_namespace
 def settings_of(view: ClusterState, owner: Json) -> list[Setting]:
     """The variables that are in force, and the mounted files."""
     found: list[Setting] = []
@@ -198,7 +198,7 @@ def addressing_arguments(workload: Json, container: Json) -> Iterator[Argument]:
         yield Argument(ref, container["name"], flag or "an argument", value, ref, flag, command, place)
 
 
-@once_per_view
+@once_per_namespace
 def addresses_of(view: ClusterState, owner: Json) -> list[Address]:
     containers = [container for spec in pod_specs_of(view, owner) for container in containers_of(spec)]
     arguments = [argument for container in containers for argument in addressing_arguments(owner, container)]

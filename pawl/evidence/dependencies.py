@@ -201,7 +201,7 @@ class Dependencies:
             )
             for consumer in consumers:
                 named = (each.target for each in mentions if _is_an_edge(each) and consumer.reads(each.path[-1]))
-                used[consumer.workload] |= {Ref(kind="ConfigMap", namespace=view.namespace, name=name), *named}
+                used[consumer.workload] |= {Ref.to("ConfigMap", view.namespace, name), *named}
         for call in (call for call in self._calls if call.caller in used and call.caller.group_kind != "Service"):
             fronts = view.services_of(view.objects[call.callee]) if call.callee in view.objects else []
             used[call.caller] |= set(map(Ref.of, fronts)) or {call.callee}

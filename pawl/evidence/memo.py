@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar, cast
+from operator import attrgetter
+from typing import Any, TypeVar, cast
 
 from pawl.domain.objects import Json
 from pawl.evidence.cluster_state import ClusterState
@@ -12,11 +13,23 @@ T = TypeVar("T")
 
 def once_per_view(compute: Callable[[ClusterState, Json], T]) -> Callable[[ClusterState, Json], T]:
     """Calls `compute` once for each object of a view. Callers share the result, and must not modify it."""
+    return _once_in(vars, compute)
+
+
+def once_per_namespace(compute: Callable[[ClusterState, Json], T]) -> Callable[[ClusterState, Json], T]:
+    """The same, for what depends on the namespace's own objects alone, and still holds when nodes and such are read."""
+    return _once_in(attrgetter("own_memos"), compute)
+
+
+def _once_in(
+    memos_of: Callable[[ClusterState], dict[str, Any]], compute: Callable[[ClusterState, Json], T]
+) -> Callable[[ClusterState, Json], T]:
+    name = f"{compute.__module__}.{compute.__name__}"
 
     @wraps(compute)
     def remembered(view: ClusterState, obj: Json) -> T:
         # An entry holds its object, so that no other can take over its id.
-        known: dict[int, tuple[Json, T]] = vars(view).setdefault(f"{compute.__module__}.{compute.__name__}", {})
+        known: dict[int, tuple[Json, T]] = memos_of(view).setdefault(name, {})
         if id(obj) not in known:
             known[id(obj)] = obj, compute(view, obj)
         return known[id(obj)][1]

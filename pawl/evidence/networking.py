@@ -15,7 +15,7 @@ from pawl.domain.objects import (
     selects,
 )
 from pawl.evidence.cluster_state import ClusterState
-from pawl.evidence.memo import once_per_view
+from pawl.evidence.memo import once_per_namespace
 from pawl.evidence.pods import is_serving
 
 SERVICE_NAME = "kubernetes.io/service-name"
@@ -35,6 +35,7 @@ def is_proxied(service: Json) -> bool:
     return routes_to_pods(service) and service["spec"].get("clusterIP") != "None"
 
 
+@once_per_namespace
 def serving_behind(view: ClusterState, service: Json) -> int:
     """How many of the Service's pods are serving."""
     return sum(is_serving(pod, view.taken_at) for pod in view.pods_behind(service))
@@ -64,7 +65,7 @@ def ports_without_endpoints(view: ClusterState, service: Json) -> list[Json]:
     return [port for port in named if is_proxied(service) and not is_served(port["targetPort"], serving)]
 
 
-@once_per_view
+@once_per_namespace
 def mismatched_ports(view: ClusterState, service: Json) -> list[Json]:
     """The Service's ports whose target its pods do not serve. Pods that declare no port may serve any number."""
     if not is_proxied(service):
@@ -73,7 +74,7 @@ def mismatched_ports(view: ClusterState, service: Json) -> list[Json]:
     return [port for port in unserved_ports(view, service) if declares or isinstance(port["targetPort"], str)]
 
 
-@once_per_view
+@once_per_namespace
 def templates_behind(view: ClusterState, service: Json) -> list[Json]:
     """The templates of a Service's pods, or of its workloads if it has none. They lack injected sidecars."""
     templates = list({id(each): each for each in (_template_of(view, p) for p in view.pods_behind(service))}.values())
@@ -94,6 +95,7 @@ def probed_ports(pods: list[Json]) -> list[int | str]:
         for container in running_containers(pod["spec"])
         if container["name"] not in SIDECARS
         for probe in PROBES
+        if probe in container
         for handler in ("httpGet", "tcpSocket", "grpc")
         if (port := dig(container, probe, handler, "port"))
     ]
@@ -108,13 +110,13 @@ def is_served(target: int | str, pods: list[Json]) -> bool:
     declared = [port for pod in pods for c in running_containers(pod["spec"]) for port in c.get("ports", [])]
     if isinstance(target, str):
         return any(port.get("name") == target for port in declared)
-    if target in (*(port["containerPort"] for port in declared), *probed_ports(pods)):
+    if any(port["containerPort"] == target for port in declared) or target in probed_ports(pods):
         return True
     own = re.compile(rf"(?:^|[\s=]:?|0\.0\.0\.0:|\]:){target}(?:$|\s)")
     return any(own.search(text) for pod in pods for text in _self_descriptions(pod))
 
 
-@once_per_view
+@once_per_namespace
 def unserved_ports(view: ClusterState, service: Json) -> list[Json]:
     """The Service's ports that no pod listens on. Sidecars count here, since a Service may target one."""
     pods = view.pods_behind(service) or templates_behind(view, service)

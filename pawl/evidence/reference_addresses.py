@@ -72,7 +72,7 @@ class Mentioning:
     def follow(self, site: Site) -> Iterator[Reference]:
         for path, text in values_at(site.root, self.at, site.path):
             for word, service in services_in(str(text), site.source.namespace, site.view, site.neighbours):
-                yield replace(site.naming(path, service), wanted=word, optional=True)
+                yield site.naming(path, service, wanted=word, optional=True)
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,9 @@ def _to_service(site: Site, address: Address) -> Reference | None:
         return None
     host = next((each for each in hosts if each.service in site.view_of(each.service).objects), hosts[-1])
     there, path = site.view_of(host.service), _path_of(site, address)
-    reference = replace(
-        site.naming(path, host.service),
+    reference = site.naming(
+        path,
+        host.service,
         wanted=address.host,
         optional=not _is_called(site, address),
         stored_in=setting.holder if setting.holder != site.source else None,

@@ -12,7 +12,7 @@ from typing import Any
 from pawl.domain.diff import Change, Path
 from pawl.domain.objects import Json, Ref, controller_of, custom_group, dig, group_kind_of, labels_of, name_of, selects
 from pawl.evidence.cluster_state import ClusterState
-from pawl.evidence.memo import once_per_view
+from pawl.evidence.memo import once_per_namespace
 from pawl.evidence.pods import is_leaving
 
 CLUSTER_WIDE = frozenset(
@@ -96,16 +96,16 @@ class Site:
     def view_of(self, ref: Ref) -> ClusterState:
         return self.neighbours.get(ref.namespace, self.view)
 
-    def naming(self, path: Path, target: Ref) -> Reference:
-        """The reference to a whole object."""
-        view, reference = self.view_of(target), Reference(self.source, path, target, target.name)
+    def naming(self, path: Path, target: Ref, **fields: Any) -> Reference:
+        """The reference to a whole object. `fields` are further fields of the `Reference`."""
+        view, fields = self.view_of(target), {"wanted": target.name, **fields}
         if target in view.objects:
-            return reference
+            return Reference(self.source, path, target, **fields)
         if not view.lacks(target):
-            return replace(reference, resolution=Resolution.UNKNOWN)
+            return Reference(self.source, path, target, resolution=Resolution.UNKNOWN, **fields)
         is_held = target.namespace in ("", view.namespace)
         others = tuple(sorted(map(name_of, view.all(target.group_kind)))) if is_held else ()
-        return replace(reference, resolution=Resolution.BROKEN, candidates=others)
+        return Reference(self.source, path, target, resolution=Resolution.BROKEN, candidates=others, **fields)
 
 
 def values_at(node: Any, pattern: str, path: Path = ()) -> list[tuple[Path, Any]]:
@@ -115,6 +115,8 @@ def values_at(node: Any, pattern: str, path: Path = ()) -> list[tuple[Path, Any]
     """
     found = [(path, node)]
     for keys, is_list in _steps_of(pattern):
+        if not found:
+            break
         holders, found = found, []
         for at, holder in holders:
             for key in (keys or holder) if isinstance(holder, dict) else ():
@@ -190,9 +192,7 @@ class Named:
                 continue
             excused = self.unless and any(value == self.unless[1] for _, value in values_at(context, self.unless[0]))
             optional = bool(self.optional or context.get("optional") or excused)
-            whole = replace(
-                site.naming((*path, last), target), optional=optional, reverse=self.reverse, context=context
-            )
+            whole = site.naming((*path, last), target, optional=optional, reverse=self.reverse, context=context)
             found, part = site.view_of(target).objects.get(target), self.key or self.port
             parts = values_at(context, part, path) if found and part else []
             yield from [with_part(whole, found or {}, "key" if self.key else "port", *each) for each in parts] or [
@@ -301,7 +301,7 @@ def _labels_without_a_service(view: ClusterState) -> Iterator[str]:
             yield ",".join(f"{key}={value}" for key, value in labels.items())
 
 
-@once_per_view
+@once_per_namespace
 def subject_for(view: ClusterState, obj: Json) -> Json:
     """The object that stands for this one in the graph and in reports.
 

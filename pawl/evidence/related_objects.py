@@ -67,7 +67,7 @@ def with_related_objects(kube: KubeReader, view: ClusterState) -> ClusterState:
     nodes = {name_of(node): node for node in wider.all("Node")}
     loaded = [nodes[name] for name in dict.fromkeys([*in_use, *nodes]) if name in nodes][:MAX_LOADED_NODES]
     loads = _in_parallel(lambda node: _load_of(kube, node), loaded)
-    return replace(wider, node_loads=dict(zip(map(name_of, loaded), loads, strict=True)))
+    return replace(wider, node_loads=dict(zip(map(name_of, loaded), loads, strict=True))).remembering(view)
 
 
 def with_secrets(kube: KubeReader, view: ClusterState) -> ClusterState:

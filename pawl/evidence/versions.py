@@ -1,6 +1,6 @@
 """Finds the versions that a reading of a namespace adds to its history, and rebuilds those that Pawl did not see."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig, epoch_seconds
@@ -9,11 +9,13 @@ from pawl.evidence.history import History, OwnWork, Version, as_stored, authors_
 from pawl.evidence.workloads import Revision, clean_template, revisions_of
 
 
-def new_versions(history: History, view: ClusterState, own_work: OwnWork) -> list[Version]:
+def new_versions(
+    history: History, view: ClusterState, own_work: OwnWork, without: Collection[Ref] = ()
+) -> list[Version]:
     """What the history lacks of this reading. With an empty history, that is all that the cluster remembers."""
     found: list[Version] = []
     for ref, obj in view.objects.items():
-        if not is_recorded(obj):
+        if not is_recorded(obj) or ref in without:
             continue
         last = history.versions[ref][-1] if ref in history.versions else None
         if last and last.obj and _identity(last.obj) == _identity(obj) and content_of(last.obj) == content_of(obj):
@@ -27,8 +29,10 @@ def new_versions(history: History, view: ClusterState, own_work: OwnWork) -> lis
     return found
 
 
-def brought_up_to_date(history: History, view: ClusterState, own_work: OwnWork) -> History:
-    return history.including(new_versions(history, view, own_work))
+def brought_up_to_date(
+    history: History, view: ClusterState, own_work: OwnWork, without: Collection[Ref] = ()
+) -> History:
+    return history.including(new_versions(history, view, own_work, without))
 
 
 def created_at(obj: Json) -> float:

@@ -23,7 +23,7 @@ def analyse_admission(context: DiagnosisContext) -> Iterator[Cause]:
 
     The policy belongs to an administrator, so a repair only ever changes the workload.
     """
-    for workload in context.view.workloads:
+    for workload in context.workloads:
         for refusal in context.pod_warnings(workload, REFUSED)[:1]:
             for examine in (_quota, _webhook, _pod_security, _account):
                 yield from examine(context, workload, refusal)

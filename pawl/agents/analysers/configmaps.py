@@ -92,7 +92,7 @@ def _is_short(value: str | None) -> bool:
 
 def analyse_config_value(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a ConfigMap value that breaks the workloads which read it."""
-    for configmap in context.view.all("ConfigMap"):
+    for configmap in context.candidates("ConfigMap"):
         if context.could_explain(Ref.of(configmap)):
             suspects = list(_suspects(context, configmap))
             causes = [cause for suspect in suspects for cause in _key_causes(context, suspect, suspects)]
@@ -278,7 +278,7 @@ def _ways_to_set(context: DiagnosisContext, suspect: SuspectKey, value: str | No
 
 def analyse_missing_secret_key(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a key that a Secret lacks. Pawl does not read a Secret, so only the kubelet can tell."""
-    for workload in context.view.workloads:
+    for workload in context.workloads:
         ref, warnings = Ref.of(workload), reversed(context.pod_warnings(workload))
         missing = {
             found: each

@@ -28,7 +28,7 @@ _NO_PROGRAM = re.compile(r"executable file not found|no such file or directory|e
 
 def analyse_containers(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a failing init container, two containers on one port, or a command that cannot be run."""
-    for workload in context.view.workloads:
+    for workload in context.workloads:
         yield from _init(context, workload)
         yield from _port_clash(context, workload)
         for container in pod_spec_of(workload)["containers"]:
@@ -118,7 +118,7 @@ _PROBE_FAILED = re.compile(r"(readiness|liveness|startup) probe(?: failed| error
 
 def analyse_probes(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a probe that fails although the program may be healthy: it asks the wrong port or path, or too soon."""
-    for workload in context.view.workloads:
+    for workload in context.workloads:
         for container in running_containers(pod_spec_of(workload)):
             failures = [
                 a
@@ -218,7 +218,7 @@ _OUT_OF_MEMORY = re.compile(r"OOM-?Killed|memory limit too low|cannot allocate m
 
 def analyse_resources(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a container that is OOM-killed, or throttled by its CPU limit."""
-    for workload in context.view.workloads:
+    for workload in context.workloads:
         for container in containers_of(running_spec_of(context.view, workload)):
             yield from _memory(context, workload, container)
             yield from _cpu(context, workload, container)

@@ -27,7 +27,7 @@ def analyse_credentials(context: DiagnosisContext) -> Iterator[Cause]:
 
     Pawl reads no Secret and grants no right, so mostly it can only say who is rejected and why.
     """
-    for workload in context.view.workloads:
+    for workload in context.workloads:
         log_patterns = context.evidence.dependencies.errors_logged_by(Ref.of(workload))
         for pattern, examine in (
             (_KUBERNETES, _api_rights),
@@ -146,7 +146,7 @@ def _secrets_of(context: DiagnosisContext, workload: Json) -> list[str]:
 
 def analyse_reloaded_secret(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds pods that fail since a controller or a chart restarted them for a changed Secret."""
-    for workload in filter(context.is_failing, context.view.workloads):
+    for workload in filter(context.is_failing, context.workloads):
         ref, revisions = Ref.of(workload), revisions_of(context.view, workload)
         if len(revisions) < 2 or not context.is_timely(revisions[0].created_at):
             continue
@@ -189,7 +189,7 @@ _UNTRUSTED = re.compile(
 def analyse_encryption(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a server and its callers that disagree on whether to use TLS, or on which certificate to trust."""
     yield from _plain_callers(context)
-    for workload in context.view.workloads:
+    for workload in context.workloads:
         yield from _distrust(context, workload)
 
 
@@ -218,7 +218,7 @@ def _plain_callers(context: DiagnosisContext) -> Iterator[Cause]:
     A recorded change that brought it about is another analyser's finding.
     """
     view, dependencies = context.view, context.evidence.dependencies
-    for server in view.workloads:
+    for server in context.workloads:
         ref, services = Ref.of(server), list(map(Ref.of, view.services_of(server)))
         said = [
             *dependencies.errors_logged_by(ref),

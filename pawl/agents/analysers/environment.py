@@ -32,7 +32,7 @@ _UNSET = re.compile(
 
 def analyse_variables(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds an environment variable that is missing, or that overrides another of the same name."""
-    for workload in context.view.workloads:
+    for workload in context.workloads:
         yield from _missing_variable(context, workload)
         if context.is_failing(workload) or context.evidence.dependencies.errors_logged_by(Ref.of(workload)):
             for container in containers_of(pod_spec_of(workload)):
@@ -103,7 +103,7 @@ _OWN_PORT = re.compile(r"((LISTEN|HTTP|SERVER|APP|BIND)_)?PORT")
 
 def analyse_unreadable_value(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a setting whose value the program cannot parse, or that makes it listen on a port that nobody calls."""
-    for workload in filter(context.is_failing, context.view.workloads):
+    for workload in filter(context.is_failing, context.workloads):
         for container in containers_of(pod_spec_of(workload)):
             for setting in {each.name: each for each in variables_of(context.view, workload, container)}.values():
                 yield from _unparsable(context, workload, setting)
@@ -177,7 +177,7 @@ _NO_TOKEN = re.compile(r"/run/secrets/kubernetes\.io/serviceaccount|service toke
 
 def analyse_injected(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds trouble with what Kubernetes injects into a pod: service link variables and the service account's token."""
-    for workload in filter(context.is_failing, context.view.workloads):
+    for workload in filter(context.is_failing, context.workloads):
         yield from _service_link(context, workload)
         yield from _missing_token(context, workload)
 
@@ -187,7 +187,7 @@ def _service_link(context: DiagnosisContext, workload: Json) -> Iterator[Cause]:
     if pod_spec_of(workload).get("enableServiceLinks") is False or not context.pod_warnings(workload, CRASH):
         return
     ref, declared = Ref.of(workload), {setting.name for setting in settings_of(context.view, workload)}
-    for service in context.view.all("Service"):
+    for service in context.view.all("Service") if context.logged_by(workload) else ():
         variable, address = f"{name_of(service).upper().replace('-', '_')}_PORT", service["spec"].get("clusterIP")
         sign = re.compile(rf"""['"]tcp://{re.escape(str(address))}:|\b{variable}\b""")
         if variable not in declared and (said := list(filter(sign.search, context.logged_by(workload)))):

@@ -90,7 +90,7 @@ _SATURATED = re.compile(r"\b429\b|overload|too many requests|queue (is )?full|\b
 def analyse_load(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a Deployment whose pods are healthy, but too few for its traffic."""
     growth = context.evidence.traffic_growth or 1
-    for workload in context.view.all("Deployment") if context.evidence.metric_symptoms else []:
+    for workload in context.candidates("Deployment") if context.evidence.metric_symptoms else []:
         ref, present = Ref.of(workload), wanted_replicas(workload)
         slow = [log_pattern for log_pattern in context.own_errors(workload) if SLOWNESS.search(log_pattern.text)]
         if (
@@ -125,7 +125,7 @@ FAILING_RATE, HEALTHY_RATE = 0.5, 0.02
 
 def analyse_lone_pod(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds one pod that fails requests, among others of the same template that do not."""
-    for workload in context.view.all("Deployment"):
+    for workload in context.candidates("Deployment"):
         ref, alike = Ref.of(workload), set(map(name_of, pods_on_current_revision(context.view, workload)))
         rates = sorted((rate for rate in context.evidence.error_rates if rate.pod in alike), key=lambda r: -r.now)
         if context.is_on_a_bad_node(workload):

@@ -96,7 +96,7 @@ def with_rollback(workload: Json, serving: Revision, repairs: list[Repair]) -> l
 def analyse_bad_image(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds an image that cannot be pulled, whether or not older pods still serve."""
     view = context.view
-    for workload in view.workloads:
+    for workload in context.workloads:
         problems = filter(None, (problem_of(pod, view.taken_at) for pod in pods_blocking_rollout(view, workload)))
         images = images_of(workload["spec"]["template"])
         failing = {t.container: t for t in problems if t.reason in IMAGE_REASONS and t.container in images}
@@ -131,7 +131,7 @@ BEHIND_THE_CONFIGMAP = 0.55
 
 def analyse_bad_rollout(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a changed pod template whose pods crash, never become ready or fail requests, for no clearer reason."""
-    suspects = [w for w in context.view.workloads if wanted_replicas(w) and not context.only_measures(w)]
+    suspects = [w for w in context.workloads if wanted_replicas(w) and not context.only_measures(w)]
 
     @cache
     def history_of(ref: Ref) -> list[Difference]:

@@ -31,7 +31,7 @@ SPREADING = about("affinity", "topologySpreadConstraints")
 
 def analyse_scheduling(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds why pods cannot be scheduled."""
-    for workload in context.view.workloads:
+    for workload in context.workloads:
         for stuck in context.pod_warnings(workload, UNSCHEDULABLE)[:1]:
             if _awaits_a_new_node(context, stuck):
                 summary = f"{Ref.of(workload)} waits for a node that the autoscaler is adding"

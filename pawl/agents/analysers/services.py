@@ -35,7 +35,7 @@ ROLLOUT_REVISION = "rollouts-pod-template-hash"
 
 def analyse_selector(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a Service that selects no pods, or the wrong ones."""
-    for service in filter(routes_to_pods, context.view.all("Service")):
+    for service in filter(routes_to_pods, context.candidates("Service")):
         if context.could_explain(Ref.of(service)) and not is_a_repair(service, SELECTOR_PATH):
             yield from _selector_cause(context, service)
 
@@ -192,7 +192,7 @@ _NO_LISTENER = re.compile(
 
 def analyse_target_port(context: DiagnosisContext) -> Iterator[Cause]:
     """Finds a Service that sends traffic to a port that its pods do not serve."""
-    proxied = [s for s in context.view.all("Service") if is_proxied(s) and templates_behind(context.view, s)]
+    proxied = [s for s in context.candidates("Service") if is_proxied(s) and templates_behind(context.view, s)]
     ports = [(s, port) for s in proxied if context.could_explain(Ref.of(s)) for port in s["spec"].get("ports", [])]
     causes = sorted(
         filter(None, (_target_port_cause(context, *each) for each in ports)), key=lambda found: -found.confidence

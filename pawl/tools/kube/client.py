@@ -213,7 +213,8 @@ def _share(earlier: Any, later: Any) -> None:
     else:
         return
     for key in common:
-        if later[key] == earlier[key]:
-            later[key] = earlier[key]
-        else:
-            _share(earlier[key], later[key])
+        theirs, own = earlier[key], later[key]
+        if own == theirs:
+            later[key] = theirs
+        elif type(own) is not str:
+            _share(theirs, own)
