@@ -17,6 +17,7 @@ from pawl.evidence.alert_attribution import subject_of
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.container_settings import settings_of
 from pawl.evidence.logs import LogPattern, Logs
+from pawl.evidence.memo import once_for_the_view
 from pawl.evidence.networking import has_no_endpoints, is_proxied, mismatched_ports
 from pawl.evidence.reference_addresses import services_in
 from pawl.evidence.reference_fields import Reference, Resolution, values_at
@@ -129,7 +130,9 @@ class Dependencies:
 
     def consumers_of(self, configmap: str) -> list[ConfigMapConsumer]:
         """The Deployments, StatefulSets and DaemonSets that read a ConfigMap. `callers_of` has readers of any kind."""
-        return [each for each in self._consumers.get(configmap, []) if each.workload.group_kind in WORKLOAD_KINDS]
+        return [
+            each for each in _consumers_in(self._view).get(configmap, []) if each.workload.group_kind in WORKLOAD_KINDS
+        ]
 
     def callers_of(self, service: Ref) -> set[Ref]:
         return self._reversed.get(service, set())
@@ -194,7 +197,7 @@ class Dependencies:
             for each in filter(_is_an_edge, references):
                 user, needed = (each.target, ref) if each.reverse else (ref, each.target)
                 used.setdefault(user, set()).add(needed)
-        for name, consumers in self._consumers.items():
+        for name, consumers in _consumers_in(view).items():
             configmap = view.find("ConfigMap", name)
             mentions = (
                 [e for e in references_of(configmap, view, self._neighbours) if not e.reverse] if configmap else []
@@ -214,15 +217,6 @@ class Dependencies:
             for ref in used:
                 users.setdefault(ref, set()).add(user)
         return users
-
-    @cached_property
-    def _consumers(self) -> dict[str, list[ConfigMapConsumer]]:
-        view = self._view
-        consumers: dict[str, list[ConfigMapConsumer]] = {}
-        for owner in (view.objects[ref] for ref in self._references):
-            for name, use in dict.fromkeys([*_configmap_uses(view, owner), *_read_through_the_api(view, owner)]):
-                consumers.setdefault(name, []).append(use)
-        return consumers
 
     @cached_property
     def _called(self) -> dict[LogPattern, set[Ref]]:
@@ -285,6 +279,15 @@ def lost_configmaps(view: ClusterState, workload: Json) -> list[str]:
     stored = {name_of(each) for each in view.all("ConfigMap") if "uid" in each["metadata"]}
     needed = {name for name, use in _configmap_uses(view, workload) if use.required}
     return [] if "ConfigMap" in view.forbidden else sorted(needed - stored)
+
+
+@once_for_the_view
+def _consumers_in(view: ClusterState) -> dict[str, list[ConfigMapConsumer]]:
+    consumers: dict[str, list[ConfigMapConsumer]] = {}
+    for owner in graph_objects(view):
+        for name, use in dict.fromkeys([*_configmap_uses(view, owner), *_read_through_the_api(view, owner)]):
+            consumers.setdefault(name, []).append(use)
+    return consumers
 
 
 def _configmap_uses(view: ClusterState, owner: Json) -> Iterator[tuple[str, ConfigMapConsumer]]:

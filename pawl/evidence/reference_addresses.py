@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from pawl.domain.diff import Path
-from pawl.domain.objects import Json, Ref, dig
+from pawl.domain.objects import Json, Ref, containers_of, dig
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.container_settings import (
     Address,
@@ -15,7 +15,7 @@ from pawl.evidence.container_settings import (
     services_named_by,
     settings_of,
 )
-from pawl.evidence.memo import once_per_view
+from pawl.evidence.memo import once_per_namespace
 from pawl.evidence.networking import is_proxied
 from pawl.evidence.pods import is_leaving
 from pawl.evidence.reference_fields import CONTAINERS, Reference, Resolution, Site, values_at, with_part
@@ -54,7 +54,7 @@ def services_in(
 _WHOLE_VIEW: Json = {"metadata": {}}
 
 
-@once_per_view
+@once_per_namespace
 def _services_by_address(view: ClusterState, _: Json) -> dict[str, Ref]:
     return {
         address: Ref.of(service)
@@ -70,7 +70,7 @@ class Mentioning:
     at: str
 
     def follow(self, site: Site) -> Iterator[Reference]:
-        for path, text in values_at(site.root, self.at, site.path):
+        for path, text in site.values_at(self.at):
             for word, service in services_in(str(text), site.source.namespace, site.view, site.neighbours):
                 yield site.naming(path, service, wanted=word, optional=True)
 
@@ -80,10 +80,13 @@ class Injected:
     """The Services named by variables that a running pod has and its template lacks. No edit of the owner sets them."""
 
     def follow(self, site: Site) -> Iterator[Reference]:
+        declared = {str(dig(variable, "name")) for _, variable in site.values_at(f"{CONTAINERS}.env[]")}
+        containers = (each for pod in site.view.pods_of(site.obj) for each in containers_of(pod["spec"]))
+        if all(variable["name"] in declared for each in containers for variable in each.get("env", ())):
+            return
         pods = (pod for pod in pods_on_current_revision(site.view, site.obj) if not is_leaving(pod))
         if (pod := next(pods, site.obj)) is site.obj:
             return
-        declared = {str(name) for _, name in values_at(site.root, f"{CONTAINERS}.env[].name")}
         for path, variable in values_at(pod["spec"], f"{CONTAINERS}.env[]", ("spec",)):
             if variable["name"] not in declared:
                 yield from Mentioning("value").follow(replace(site, source=Ref.of(pod), root=variable, path=path))
@@ -157,7 +160,7 @@ def _path_of(site: Site, address: Address) -> Path:
     setting = address.setting
     if setting.holder != site.source:
         return ("data", setting.key)
-    containers = values_at(site.root, CONTAINERS, site.path)
+    containers = site.values_at(CONTAINERS)
     path = next((path for path, each in containers if dig(each, "name") == setting.container), None)
     # An injected container is in no template.
     path = path or (*site.path, "containers", f"[name={setting.container}]")

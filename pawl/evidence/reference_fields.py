@@ -6,7 +6,7 @@ Each class is one sort of row in the table of `references.py`, and says whether 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from pawl.domain.diff import Change, Path
@@ -96,6 +96,18 @@ class Site:
     def view_of(self, ref: Ref) -> ClusterState:
         return self.neighbours.get(ref.namespace, self.view)
 
+    def values_at(self, pattern: str) -> list[tuple[Path, Any]]:
+        """The `values_at` the root. Most rows begin alike, so each step is taken once. Do not modify the result."""
+        if pattern not in self._found:
+            outer, _, last = pattern.rpartition(".")
+            holders = self.values_at(outer)
+            self._found[pattern] = _step(holders, last) if holders else []
+        return self._found[pattern]
+
+    @cached_property
+    def _found(self) -> dict[str, list[tuple[Path, Any]]]:
+        return {"": [(self.path, self.root)]}
+
     def naming(self, path: Path, target: Ref, **fields: Any) -> Reference:
         """The reference to a whole object. `fields` are further fields of the `Reference`."""
         view, fields = self.view_of(target), {"wanted": target.name, **fields}
@@ -114,25 +126,28 @@ def values_at(node: Any, pattern: str, path: Path = ()) -> list[tuple[Path, Any]
     A custom resource may have any shape, so whatever does not fit the pattern is passed over.
     """
     found = [(path, node)]
-    for keys, is_list in _steps_of(pattern):
-        if not found:
-            break
-        holders, found = found, []
-        for at, holder in holders:
-            for key in (keys or holder) if isinstance(holder, dict) else ():
-                child = holder.get(key)
-                if is_list and isinstance(child, list):
-                    found += [((*at, key, step), item) for step, item in zip(_steps_to(child), child, strict=True)]
-                elif not is_list and child is not None:
-                    found.append(((*at, key), child))
+    for step in pattern.split(".") if pattern else ():
+        found = _step(found, step)
+    return found
+
+
+def _step(holders: list[tuple[Path, Any]], step: str) -> list[tuple[Path, Any]]:
+    keys, is_list = _keys_in(step)
+    found: list[tuple[Path, Any]] = []
+    for at, holder in holders:
+        for key in (keys or holder) if isinstance(holder, dict) else ():
+            child = holder.get(key)
+            if is_list and isinstance(child, list):
+                found += [((*at, key, to), item) for to, item in zip(_steps_to(child), child, strict=True)]
+            elif not is_list and child is not None:
+                found.append(((*at, key), child))
     return found
 
 
 @cache
-def _steps_of(pattern: str) -> list[tuple[list[str], bool]]:
-    """Each step's keys, which are none for `*`, and whether it leads into a list."""
-    steps = pattern.split(".") if pattern else []
-    return [([] if step == "*" else step.removesuffix("[]").split("|"), step.endswith("[]")) for step in steps]
+def _keys_in(step: str) -> tuple[list[str], bool]:
+    """A step's keys, which are none for `*`, and whether it leads into a list."""
+    return [] if step == "*" else step.removesuffix("[]").split("|"), step.endswith("[]")
 
 
 def _steps_to(items: list[Any]) -> list[str]:
@@ -186,7 +201,7 @@ class Named:
 
     def follow(self, site: Site) -> Iterator[Reference]:
         parent, _, last = self.at.rpartition(".")
-        for path, context in values_at(site.root, parent, site.path):
+        for path, context in site.values_at(parent):
             name = dig(context, last)
             if not (name and isinstance(name, str)) or not (target := self._target(site, context, last, name)):
                 continue
@@ -225,7 +240,7 @@ class WithinPod:
         # A StatefulSet's claim templates become volumes of its pods.
         claims = values_at(site.obj, "spec.volumeClaimTemplates[].metadata.name") if self.part == "volume" else ()
         implied = [name for _, name in claims]
-        for outer, holder in values_at(site.root, self.within, site.path):
+        for outer, holder in site.values_at(self.within):
             offered = (*(str(name) for _, name in values_at(holder, self.among)), *implied)
             for path, wanted in values_at(holder, self.at, outer):
                 if isinstance(wanted, str) and not wanted.isdigit():
@@ -251,7 +266,7 @@ class Selecting:
     reverse: bool = False
 
     def follow(self, site: Site) -> Iterator[Reference]:
-        for path, selector in values_at(site.root, self.at, site.path):
+        for path, selector in site.values_at(self.at):
             if self.plain and (not selector or dig(site.obj, "spec", "type") == "ExternalName"):
                 continue
             labels = selector if self.plain else selector.get("matchLabels", {})
@@ -266,7 +281,7 @@ class Selecting:
                 spare = () if self.optional else tuple(_labels_without_a_service(site.view))
                 yield replace(reference, resolution=resolution, candidates=spare)
             yield from (replace(reference, target=owner) for owner in owners)
-            for at, name in values_at(site.root, self.port, site.path) if self.port and owners else ():
+            for at, name in site.values_at(self.port) if self.port and owners else ():
                 if isinstance(name, str):
                     offered = (n for pod in pods for _, n in values_at(pod, f"spec.{CONTAINERS}.ports[].name"))
                     yield _among(replace(reference, path=at, target=owners[0], wanted=name, part="port"), offered)

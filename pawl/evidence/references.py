@@ -136,8 +136,7 @@ def _references_of(view: ClusterState, obj: Json, neighbours: Mapping[str, Clust
     if spec:
         found += _follow(POD_SPEC, Site(obj, site.source, spec, path, view, site.neighbours))
     pods = _sample_pods(view, obj)
-    if spec or pods:
-        found += _follow(POD_OWNER, Site(obj, site.source, spec, path, view, site.neighbours))
+    found += _addresses_of(view, obj, neighbours) if neighbours else _local_addresses_of(view, obj)
     declared = {reference.target for reference in found} if pods else set()
     for pod in pods:
         # An operator's resource, or a Rollout that borrows a template, has no pod spec but that of its pods.
@@ -150,18 +149,19 @@ def _references_of(view: ClusterState, obj: Json, neighbours: Mapping[str, Clust
 
 def calls_of(obj: Json, view: ClusterState, neighbours: Mapping[str, ClusterState] | None = None) -> list[Reference]:
     """The Services that the object's pods are configured to connect to. These are among its references."""
-    return _calls_of(view, obj, neighbours) if neighbours else _local_calls_of(view, obj)
+    addresses = _addresses_of(view, obj, neighbours) if neighbours else _local_addresses_of(view, obj)
+    return [each for each in addresses if not each.optional]
 
 
 @once_per_view
-def _local_calls_of(view: ClusterState, obj: Json) -> list[Reference]:
-    return _calls_of(view, obj, {})
+def _local_addresses_of(view: ClusterState, obj: Json) -> list[Reference]:
+    return _addresses_of(view, obj, {})
 
 
-def _calls_of(view: ClusterState, obj: Json, neighbours: Mapping[str, ClusterState]) -> list[Reference]:
+def _addresses_of(view: ClusterState, obj: Json, neighbours: Mapping[str, ClusterState]) -> list[Reference]:
     path, spec = pod_spec_in(obj)
     site = Site(obj, Ref.of(obj), spec, path, view, neighbours)
-    return [each for each in _follow(POD_OWNER, site) if not each.optional] if spec or _sample_pods(view, obj) else []
+    return _follow(POD_OWNER, site) if spec or _sample_pods(view, obj) else []
 
 
 def missing_services_of(
