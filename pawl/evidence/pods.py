@@ -58,8 +58,10 @@ def is_serving(pod: Json, now: float, wary_since: float = math.inf) -> bool:
 
     A container looks ready between its crashes. Two crashes make a loop, or one after the time `wary_since`.
     """
-    crashing = (_keeps_crashing(status, now, wary_since) for status in statuses_of(pod))
-    return is_ready(pod) and not is_leaving(pod) and not any(crashing)
+    for status in statuses_of(pod):
+        if _keeps_crashing(status, now, wary_since):
+            return False
+    return is_ready(pod) and not is_leaving(pod)
 
 
 def problem_of(

@@ -293,9 +293,10 @@ CONTAINERS = "containers|initContainers[]"
 def _selected(view: ClusterState, selector: Json) -> tuple[list[Ref], list[Json]]:
     """The owners that a selector picks, and a pod or template for each of their revisions."""
     narrowing = {"spec": {"selector": selector.get("matchLabels")}}
-    pods, workloads = view.all("Pod"), view.workloads
     if selector.get("matchLabels"):
         pods, workloads = view.pods_behind(narrowing), view.workloads_behind(narrowing)
+    else:
+        pods, workloads = view.all("Pod"), view.workloads
     custom = [obj for obj in view.all(*(kind for kind in view.kinds if "." in kind)) if _labels_in_template(obj)]
     workloads = [each for each in (*workloads, *custom) if selects(selector, _labels_in_template(each))]
     live = (pod for pod in pods if not is_leaving(pod) and selects(selector, labels_of(pod)))

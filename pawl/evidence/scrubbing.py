@@ -3,10 +3,12 @@
 import base64
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import accumulate
 from urllib.parse import quote, unquote
+
+from pydantic_core import from_json
 
 from pawl.domain.credentials.names import credential_variables
 from pawl.domain.objects import Json, annotations_of, dig, name_of
@@ -27,7 +29,9 @@ def scrubber(objects: Sequence[Json], quoted: Sequence[Json] | None = None) -> C
     `quoted` are those whose logs or events the text may come from. By default any may be.
     """
     searched = _worth_searching(objects, objects if quoted is None else quoted)
-    fields = {repr(field): field for obj in searched for field in _fields(_with_manifest(obj))}
+    fields: dict[Hashable, Json] = {}
+    for obj in searched:
+        _add_fields(fields, _with_manifest(obj))
     found = {value for field in [*fields.values(), *_referenced(objects)] for value in _credentials_in(field)}
     # A value that is part of an object's name or address cannot be masked without hiding the object.
     public = {part for name in map(name_of, objects) for part in (name, *name.split("-"))}
@@ -98,35 +102,42 @@ def _referenced(objects: Sequence[Json]) -> Iterator[Json]:
 
 def _with_manifest(obj: Json) -> list[Json]:
     """The object and its last-applied manifest. One that could be parsed need not be searched as text too."""
-    if (manifest := last_applied(obj)) is None:
+    try:  # Unlike `last_applied`, this takes a manifest of any shape, which saves checking it.
+        manifest = from_json(annotations_of(obj).get(LAST_APPLIED, "null"))
+    except (TypeError, ValueError):
+        return [obj]
+    if not isinstance(manifest, dict):
         return [obj]
     others = {key: value for key, value in annotations_of(obj).items() if key != LAST_APPLIED}
     return [{**obj, "metadata": {**obj["metadata"], "annotations": others}}, manifest]
 
 
 def _credentials_in(field: Json) -> Sequence[str]:
-    text = json.dumps(field)
-    return _credentials_in_json(text) if len(text) <= LONGEST_REMEMBERED else credentials_in(field)
+    is_short = all(isinstance(value, str) and len(value) <= LONGEST_REMEMBERED for value in field.values())
+    return _credentials_in_strings(*field.items()) if is_short else credentials_in(field)
 
 
 @lru_cache(maxsize=20_000)
-def _credentials_in_json(text: str) -> Sequence[str]:
+def _credentials_in_strings(*items: tuple[str, str]) -> Sequence[str]:
     """Logs and causes are each scrubbed of the same objects' credentials."""
-    return tuple(credentials_in(json.loads(text)))
+    return tuple(credentials_in(dict(items)))
 
 
-def _fields(nodes: list[Json]) -> Iterator[Json]:
+def _add_fields(fields: dict[Hashable, Json], nodes: list[Json]) -> None:
     """Splits objects into the smallest parts that can be checked alone. Most recur, and checking one is slow."""
     for node in nodes:
         if "value" in node or isinstance(node.get("valueFrom"), dict):
-            yield node  # Kept whole, since its `name` says whether the value is a credential.
+            fields[repr(node)] = node  # Kept whole, since its `name` says whether the value is a credential.
             continue
         for key, value in node.items():
             if key in ("managedFields", "ownerReferences", "uid"):
                 continue
-            if isinstance(value, dict):
-                yield from _fields([value])
+            if isinstance(value, str):
+                if len(value) >= MIN_SEARCHED_LENGTH:
+                    fields[key, value] = {key: value}
+            elif isinstance(value, dict):
+                _add_fields(fields, [value])
             elif isinstance(value, list) and all(isinstance(item, dict) for item in value):
-                yield from _fields(value)
-            else:
-                yield {key: value}
+                _add_fields(fields, value)
+            elif isinstance(value, list):
+                fields[repr({key: value})] = {key: value}

@@ -140,7 +140,10 @@ def credential_variables(objects: Iterable[Json]) -> CredentialVariables:
         keys.setdefault(name_of(configmap), set()).update(configmap.get("data") or {})
     owners = [dig(obj, "spec", "jobTemplate", default=obj) for obj in objects]
     specs = [dig(owner, "spec", "template", "spec") or dig(owner, "spec") for owner in owners]
-    containers = [each for spec in specs for key in ("containers", "initContainers") for each in _items(spec, key)]
+    containers = [
+        each for spec in specs if spec for key in ("containers", "initContainers") for each in _items(spec, key)
+    ]
+    containers = list({id(each): each for each in containers}.values())  # One workload's pods share theirs.
     for name, key, variable in sorted(
         {taken for container in containers for taken in _configmap_variables(container, keys)}
     ):

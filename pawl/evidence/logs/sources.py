@@ -140,9 +140,10 @@ def _sources_of(view: ClusterState, owner: Json) -> Iterator[LogSource]:
 def _sample(view: ClusterState, owner: Json) -> list[Json]:
     """The newest failing pods, and at least one that serves, whose log shows what is usual."""
     live = sorted((pod for pod in _own_pods(view, owner) if not is_leaving(pod)), key=created_at, reverse=True)
-    serving = [pod for pod in live if is_serving(pod, view.taken_at)]
-    failing = [*(pod for pod in live if not is_serving(pod, view.taken_at)), *failed_pods_of(view, owner)]
-    failing = failing[:PODS_PER_OWNER]
+    serving, failing = list[Json](), list[Json]()
+    for pod in live:
+        (serving if is_serving(pod, view.taken_at) else failing).append(pod)
+    failing = [*failing, *failed_pods_of(view, owner)][:PODS_PER_OWNER]
     return [*failing, *serving[: max(1, PODS_PER_OWNER - len(failing))]]
 
 
