@@ -28,9 +28,9 @@ def trials(monkeypatch, tmp_path):
         return Results(version="1", commit="abc", date="2026-01-01", provider="native", cores=2, seconds=1, runs=runs)
 
     for module in (ablations, bench_output):
-        monkeypatch.setattr(module, "open_lab", lambda *_: SimpleNamespace(profile="quick"))
+        monkeypatch.setattr(module, "open_lab", lambda *_: SimpleNamespace(provider="native", profile="quick"))
         monkeypatch.setattr(module, "run_all", run_all)
-    monkeypatch.setattr(ablations, "provenance", lambda lab: {"commit": "abc"})
+    monkeypatch.setattr(ablations, "provenance", lambda provider: {"commit": "abc"})
     monkeypatch.setattr(ablations, "RESULTS", tmp_path / "results")
     return seen
 
