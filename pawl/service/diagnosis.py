@@ -108,7 +108,7 @@ def _placed_notes(reports: list[Report]) -> list[str]:
 
 def _reason_for(found: Detection) -> str:
     if found.outcome is Outcome.UNKNOWN:
-        return found.coverage.why_unknown
+        return found.coverage.why_unknown or "some signals cannot be read"
     return "the symptoms look about to pass by themselves" if found.passing and found.symptoms else ""
 
 
