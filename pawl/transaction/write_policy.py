@@ -36,6 +36,7 @@ from pawl.evidence.evidence import Evidence
 from pawl.evidence.history import earlier_versions_of
 from pawl.evidence.networking import PROBES
 from pawl.evidence.pods import is_serving
+from pawl.evidence.runs import RUNBOOK_LABEL
 from pawl.evidence.workloads import revisions_of
 from pawl.transaction.writer import Writer
 
@@ -87,8 +88,8 @@ def check_code(evidence: Evidence, after: Json, by_person: bool) -> None:
 def _versions_with_code(evidence: Evidence) -> Iterator[Json]:
     """Every known version of what runs pods here. A runbook's command is for its own Job alone."""
     view = evidence.view
-    yield from (obj for obj in evidence.history.good_objects if "pawl/runbook" not in labels_of(obj))
-    for obj in (obj for obj in (*view.workloads, *view.pod_owners) if "pawl/runbook" not in labels_of(obj)):
+    yield from (obj for obj in evidence.history.good_objects if RUNBOOK_LABEL not in labels_of(obj))
+    for obj in (obj for obj in (*view.workloads, *view.pod_owners) if RUNBOOK_LABEL not in labels_of(obj)):
         yield obj
         yield from (earlier.obj for earlier in earlier_versions_of(obj, evidence.history))
     yield from (revision.template for workload in view.workloads for revision in revisions_of(view, workload))

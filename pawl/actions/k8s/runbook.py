@@ -7,6 +7,7 @@ from pawl.actions.action import ActionContext, BaseAction
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, name_of
 from pawl.domain.plans import RunbookJobs, Step, Write
+from pawl.evidence.runs import RUNBOOK_LABEL
 
 POD = "{{pod}}"
 KEPT_FOR = 86_400
@@ -46,7 +47,7 @@ class Runbook(BaseAction):
         template["spec"]["containers"][0] |= {"command": words, "args": []}
         # A pod that reaches its own deadline stays, and shows whether it ever ran. The Job's deadline removes it.
         template["spec"] |= {"restartPolicy": "Never", "activeDeadlineSeconds": runbook.timeout}
-        labels = {"pawl/runbook": runbook.name}
+        labels = {RUNBOOK_LABEL: runbook.name}
         return {
             "apiVersion": "batch/v1",
             "kind": "Job",
