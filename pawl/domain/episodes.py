@@ -26,6 +26,8 @@ class Diagnosis(Entry):
     """The causes that Pawl named at one time, likeliest first."""
 
     causes: list[Cause]
+    ruled_out: list[Ref] = []
+    """The objects whose repair a model has spoken against. Later runs of the episode heed that too."""
 
     @property
     def findings(self) -> list[tuple[Ref, str]]:
@@ -58,12 +60,17 @@ class Episode(Value):
     edits: list[Edit] = []
     endings: list[Ending] = []
 
+    @property
+    def ruled_out(self) -> list[Ref]:
+        return [ref for diagnosis in self.diagnoses for ref in diagnosis.ruled_out]
+
     def lacks(self, entry: Entry) -> bool:
         """Whether the entry says something new. Only the first symptoms are kept."""
         if isinstance(entry, Opening):
             return not self.openings
         if isinstance(entry, Diagnosis):
-            return entry.findings != (self.diagnoses[-1].findings if self.diagnoses else [])
+            latest = self.diagnoses[-1].findings if self.diagnoses else []
+            return entry.findings != latest or not {*entry.ruled_out} <= {*self.ruled_out}
         if isinstance(entry, Edit):
             return all(entry.model_dump(exclude={"at"}) != edit.model_dump(exclude={"at"}) for edit in self.edits)
         return True

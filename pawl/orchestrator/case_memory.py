@@ -63,7 +63,9 @@ def record_diagnosis(session: RunSession, state: Investigation) -> Investigation
     """Adds the diagnosis to the incident's record, and writes the calibration record, once if the node runs twice."""
     causes = rank_causes([*state.causes, *state.advice.causes])
     edits = edits_of_suspects(session.evidence, [cause.ref for cause in causes[:3]])
-    session.ledger.episodes.add(state.incident or "", Diagnosis(causes=causes), *edits)
+    overruled = [cause.ref for cause in state.causes] if state.advice.why_no_repair else []
+    entry = Diagnosis(causes=causes, ruled_out=list(dict.fromkeys([*state.advice.ruled_out, *overruled])))
+    session.ledger.episodes.add(state.incident or "", entry, *edits)
     if session.branch:
         return state  # A diagnosis that a person steered says nothing of how well Pawl diagnoses.
     diagnosis = f"diag-{digest([session.run.id, len(state.transactions)])[:10]}"

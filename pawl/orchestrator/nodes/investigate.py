@@ -88,10 +88,9 @@ def diagnose(session: RunSession, state: Investigation) -> Investigation:
     if not state.incident:
         kind = session.kind
         session.ctx.say("incident", incident.id + ("" if kind is RunKind.REAL else f" is {kind.noun}: {kind.meaning}"))
-    earlier, advice = (
-        [*state.earlier_causes, *state.causes, *state.advice.causes],
-        state.advice.undecided().but(causes=[]),
-    )
+    earlier = [*state.earlier_causes, *state.causes, *state.advice.causes]
+    ruled_out = dict.fromkeys([*state.advice.ruled_out, *session.ledger.episodes.of(incident.id)[-1].ruled_out])
+    advice = state.advice.undecided().but(causes=[], ruled_out=list(ruled_out))
     past = case_memory.past_cases_of(session, incident, causes, analysis.precedents)
     found_now = {
         "causes": causes,
@@ -163,7 +162,7 @@ def _should_consult(session: RunSession, state: Investigation, tried: set[str], 
     if model is None or advice.failure or is_held_back or len(state.transactions) in state.consulted_after:
         return False
     has_failed = any(record.result.state is not State.COMMITTED for record in records_of(session, state))
-    in_question = bool(state.ask or advice.conversation or has_failed)
+    in_question = bool(state.ask or advice.conversation or advice.ruled_out or has_failed)
     return pipeline.wants_advice(model.config, state.causes, tried, refused, in_question)
 
 

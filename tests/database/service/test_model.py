@@ -59,6 +59,15 @@ def test_a_model_that_says_to_do_nothing_has_a_person_called_and_nothing_propose
     assert len(model.requests) == 1
 
 
+def test_what_a_model_has_ruled_out_is_not_proposed_by_a_later_run_in_which_it_fails(stepped, ledger):
+    with scripted(finishing("do_nothing"), 401) as model:
+        service, incident = misrouted(stepped, model)
+        oncall.investigate_again(ledger, incident, "ada")
+        service.settle()
+    assert (len(model.requests), ledger.proposals.of(incident)) == (2, [])
+    assert any("ruled out the analysers' repairs of service/index" in note for note in story(service, incident).notes)
+
+
 @pytest.mark.thorough
 def test_if_the_model_fails_the_analysers_go_on(stepped, ledger):
     with scripted(401) as model:
