@@ -1,4 +1,4 @@
-# Sends every alert to Pawl, and to people as before. Merge it into your own file. See docs/service.md.
+# Sends every alert to Pawl, and to people as before. Merge it into your own file. See docs/integrations.md.
 route:
   receiver: people
   group_by: [namespace]

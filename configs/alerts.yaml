@@ -1,4 +1,4 @@
-# Prometheus rules about Pawl itself. They expect a scrape job named `pawl`, as in docs/service.md.
+# Prometheus rules about Pawl itself. They expect a scrape job named `pawl`, as in docs/reference/api.md.
 # Each drops the `namespace` label, so that the service ignores it. Route them to people.
 groups:
   - name: pawl

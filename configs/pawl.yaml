@@ -8,6 +8,8 @@ prometheus:
   # ca_file: /etc/ssl/prometheus-ca.crt
   # headers: {X-Scope-OrgID: production}
   # labels: {cluster: prod}               # which series and alerts are this cluster's, where it holds several
+  # token: {env: PROMETHEUS_TOKEN}        # instead of token_file. Either goes only with url
+  # rulers: []                            # other servers that evaluate alerts, each with these keys but labels
 
 # No default. Higher is worse, and a value above max is a symptom.
 slos:
@@ -40,7 +42,7 @@ checks:
 # No default. The same keys as prometheus, but for labels. Adds the calls that traces show.
 # jaeger: {url: "http://127.0.0.1:16686"}
 
-# No default. See docs/model.md.
+# No default. See docs/configuration.md.
 # model:
 #   name: gpt-4o
 #   url: https://api.openai.com/v1
@@ -54,7 +56,7 @@ checks:
 #   headers: {}
 #   extra_body: {}         # further fields of each request, such as temperature
 
-runbooks: []               # see docs/runbooks.md
+runbooks: []               # see docs/configuration.md
 
 lock_scope: cluster        # one writer for the cluster, or `namespace` for one in each
 cluster_id: null           # null: the UID of kube-system, or the server's address if that may not be read
@@ -62,17 +64,18 @@ max_actions: 20            # writes in one transaction; 20 is also the most
 max_attempts: 5            # undone attempts before Pawl gives up
 secret_times: null         # read Secrets' names and times: always (true), never (false), or once a login is rejected
 
-# No default. The forge that holds the manifests: see docs/git.md.
+# No default. The forge that holds the manifests: see docs/integrations.md.
 # git:
 #   forge: github          # or gitlab, gitea
 #   url: https://github.com
-#   token: {env: GIT_TOKEN}
+#   token: {env: GIT_TOKEN}   # goes only to url and its API. A chart's registry gets the login in HELM_REGISTRY_CONFIG
 #   api_url: null          # only where the API is not at the forge's usual place
 #   ca_file: null
 #   aliases: []            # other host names that Argo CD or Flux knows this forge by
 #   author_name: Pawl
 #   author_email: pawl@localhost
-#   releases: []           # Helm releases that neither deploys
+#   releases: []           # Helm releases that neither deploys, each like this:
+#                          # {name: web, namespace: shop, project: shop/deploy, chart: charts/web, values: [prod.yaml]}
 #   pause: object          # what may be paused for a live repair: never, object (Flux), or application (Argo CD too)
 
 writes:
@@ -96,25 +99,25 @@ timing:                    # seconds
   sync: 1800               # the longest that a merge may take to reach the cluster
   api_patience: 60         # how long a failing write or undo is retried
 
-weights: {alerts: 1, slos: 2, capacity: 1}
+weights: {alerts: 1, slos: 2, capacity: 1}   # of the symptom score, which ranks incidents and decides no verdict
 
-breaker:                   # for each target. See docs/autonomy.md.
+breaker:                   # for each target. See docs/on-call.md.
   failures: 2              # incidents in a row whose changes failed or did not hold
   per_hour: 3              # incidents that may change it within an hour
 
-autonomy:                  # of `pawl serve`. See docs/autonomy.md.
+autonomy:                  # of `pawl serve`. See docs/configuration.md.
   default: propose         # observe, propose or auto
   rules: []                # the first match wins: {namespace: "team-*", action: k8s.scale, level: auto}
   min_incidents: 20        # real ones, before auto is earned; at most 200
   min_success: 0.8         # the 95% Wilson lower bound on their success
-  max_brier: 0.15
+  max_brier: 0.15          # the mean squared error of their diagnoses' confidence; always saying 0.5 scores 0.25
   max_pods_replaced: 5     # by one change under auto
   max_pods_down: 1         # serving pods that it may take down at once
 
-service:                   # `pawl serve`. See docs/service.md. Times are in seconds.
+service:                   # `pawl serve`. See docs/install.md. Times are in seconds.
   host: 127.0.0.1
   port: 8080
-  tokens: []               # {name: ada, roles: [approver], secret: {env: ADA_TOKEN}}. See docs/api.md.
+  tokens: []               # {name: ada, roles: [approver], secret: {env: ADA_TOKEN}}. See docs/integrations.md.
   namespaces: ["*"]        # names, or patterns with *
   cluster_label: null      # ignore alerts whose `cluster` label has another value
   workers: 8               # namespaces that are worked on at once
@@ -138,13 +141,17 @@ service:                   # `pawl serve`. See docs/service.md. Times are in sec
   # webhook: {url: "https://hooks.example.com/pawl", token: {env: HOOK_TOKEN}}
   # heartbeat: {url: "https://monitor.example.com/ping/pawl", interval: 60}
   # external_url: https://pawl.example.com   # where browsers reach it, for links and single sign-on
-  # pagerduty: {routing_key: {env: PAGERDUTY_ROUTING_KEY}, drills: false}   # see docs/paging.md
-  # oidc:                  # see docs/single-sign-on.md
+  # pagerduty: {routing_key: {env: PAGERDUTY_ROUTING_KEY}, drills: false}   # see docs/integrations.md
+  # oidc:                  # see docs/integrations.md
   #   issuer: https://id.example.com
   #   client_id: pawl
   #   client_secret: {env: OIDC_CLIENT_SECRET}
   #   groups: {sre: approver}
-  # slack:                 # see docs/slack.md
+  #   scopes: [email, profile]
+  #   groups_claim: groups
+  #   name_claim: email    # names a person in the audit trail
+  #   ca_file: null
+  # slack:                 # see docs/integrations.md
   #   channel: C0123456789
   #   approvers: [U0123456789]
   #   bot_token: {env: SLACK_BOT_TOKEN}

@@ -1,4 +1,4 @@
-# Pawl's Slack app, for "Create New App", "From a manifest". docs/slack.md has the steps.
+# Pawl's Slack app, for "Create New App", "From a manifest". docs/integrations.md has the steps.
 display_information:
   name: Pawl
   description: An autonomous SRE for Kubernetes that keeps no change without a measured gain.

@@ -3,6 +3,12 @@
 python -m benchmarks.scale [--output FILE] [--only PART ...] [--rounds N] [--custom-kinds N]
 
 It needs what the native lab needs, and runs one cluster at a time. A lab that is already up stays up.
+
+Each large cluster is a real API server and etcd, with no controllers or kubelet. One application of five pods is
+created through the API and copied in etcd, and three copies are then broken. Commands are timed as whole processes,
+and a diagnosis that does not name exactly the broken objects fails the run.
+
+The watcher and repairs are not measured on one namespace of 5,000 pods. `twenty_incidents` runs only when it is named.
 """
 
 import argparse

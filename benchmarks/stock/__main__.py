@@ -5,6 +5,9 @@ repairs       real faults under `pawl run`: are right repairs undone, and is `re
 harmless      everyday work under `pawl serve`: does it open incidents, or call anyone?
 timed-repair  with a check, at a 60 s scrape: seconds from a right repair to its commit
 timed-harm    the same, from a harmful change to its undo
+
+Each command gets an empty ledger, `--yes --allow guarded` and the default timings, except that `useless` lowers the
+deadline to `--deadline`. The node is not starved during a timed command.
 """
 
 import argparse

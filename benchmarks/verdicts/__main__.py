@@ -1,4 +1,9 @@
-"""python -m benchmarks.verdicts: how many useless changes are kept, and how many right repairs are undone."""
+"""python -m benchmarks.verdicts: how many useless changes are kept, and how many right repairs are undone.
+
+It draws 0.1 to 100 requests a second, a fault that fails 1.5% to all of them, a scrape of 30 or 60 s, background errors
+and stalls. A quarter of the faults drift, and a quarter come in bursts. The traffic can decide if an ideal test, which
+knows when the fault began and looks once, would err no more often than Pawl is designed to.
+"""
 
 import argparse
 import json

@@ -5,13 +5,19 @@ import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 _FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 _COMMAND = re.compile(r"(?:^|\$\(|&& |\| )(?:[A-Z_]+=\S+ )*pawl (.*)")
 
 
 def blocks(page, language):
     return [text for kind, text in _FENCED.findall(page.read_text()) if kind == language]
+
+
+def example(setting):
+    """The YAML example of a top-level setting."""
+    [found] = [text for text in blocks(ROOT / "docs/configuration.md", "yaml") if text.startswith(f"{setting}:")]
+    return found
 
 
 def prose(page):

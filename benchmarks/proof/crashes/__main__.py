@@ -1,4 +1,9 @@
-"""Usage: python -m benchmarks.proof.crashes --kills 200 --seed 1"""
+"""Usage: python -m benchmarks.proof.crashes --kills 200 --seed 1
+
+It kills Pawl at the first boundary where no process has died yet: around each ledger commit, checkpoint and cluster
+write. It treats the recovering process the same way until no new boundary appears, and then kills at random moments.
+The scenarios are a repair, a harmful change and a plan of two writes, with a 1 s lease and a 3 s hold.
+"""
 
 import json
 import math

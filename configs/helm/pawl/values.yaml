@@ -16,16 +16,19 @@ read:
   viewRole: false  # Bind the cluster's `view` role, to which many operators add their kinds.
   apiGroups: []    # Every kind of these API groups: [cert-manager.io, postgresql.cnpg.io]
   extra: []        # Single kinds: {apiGroups: [keda.sh], resources: [scaledobjects]}
+  # apiGroups covers subresources too, so do not name an aggregated API that serves consoles or proxies.
 
 # Whoever may patch a workload or create a Job can mount that namespace's Secrets.
 write:
   namespaces: []         # Empty: Pawl explains, and changes nothing.
+  # There it may patch workloads, CronJobs, Rollouts, pods, autoscalers, Ingresses, routes, NetworkPolicies, disruption
+  # budgets, claims and service accounts. It may also evict pods, and create, patch and delete Services and ConfigMaps.
   create: false          # Create workloads, Ingresses, claims and the like, and delete them in an undo.
   jobs: false            # Rerun and patch Jobs.
   rbac: false            # Write Roles and RoleBindings. They can grant only what Pawl holds itself.
   extra: []              # Further kinds to patch: {apiGroups: [postgresql.cnpg.io], resources: [clusters]}
   runbooks: false        # Create Jobs, in those of the namespaces that have a runbook in `config`.
-  uncordon: false        # Patch Nodes.
+  uncordon: false        # Patch Nodes. This right and the next cover every field, though Pawl changes only one.
   volumeRelease: false   # Patch PersistentVolumes.
   pauseApplications: []  # Namespaces whose Argo CD Applications Pawl may patch, for `git.pause: application`. That can deploy anything.
 
@@ -42,6 +45,7 @@ database:
   bundled:
     image: postgres:17-bookworm
     existingSecret: ""   # With the key password. Default: generated once, and kept as long as the volume is.
+    # The server takes its password at its first start only.
     maxConnections: 200
     persistence:
       enabled: true      # Without it, the journal and the audit trail go with the pod. Only for a trial.
@@ -85,6 +89,7 @@ ingress:
 
 networkPolicy:
   # Empty: the chart does not limit where Pawl connects to. With rules, it allows only these, DNS and the bundled database.
+  # They have to allow the API server and all that `config` names: [{ports: [{port: 443}, {port: 6443}, {port: 9090}]}]
   egress: []
 
 serviceMonitor:

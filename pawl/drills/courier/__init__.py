@@ -1,4 +1,19 @@
-"""A parcel courier: the benchmark's second application, shaped and named unlike the shop."""
+"""A parcel courier: the benchmark's second application, shaped and named unlike the shop.
+
+    customers -> gateway -> booking -+-> Kubernetes API (the depots)
+                                     +-> rating -> database
+                                     +-> database <- worker
+                                     +-> journal (2 of 3 members; only in COURIER_WITH_QUORUM)
+
+Its SLO is that at most 1% of bookings fail or take over 2 s. Names, ports and passwords vary with the seed, and
+`${key}` in a manifest stands for a value from `choose`. The programs in `app` read their settings only at the start,
+and pass their probes whatever the state of their dependencies.
+
+The database is Valkey. It copies its users from a Secret to /data/users.acl only if that file is missing, so a change
+outlasts the pod after `ACL SAVE`. The tariffs are loaded once, at installation, so an empty volume fails every booking.
+A journal member whose file fails its checksum refuses to start until it has `recovery = resync` or a new claim.
+No runbook names a user, a right or a member that a problem breaks.
+"""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,12 @@
-"""A small real application to break and repair."""
+"""A small real application to break and repair.
+
+    loadgen -> frontend -+-> catalog
+                         +-> checkout -+-> cart -> store
+                                       +-> payment
+
+The load generator makes 5 purchases a second, and the SLO is that at most 1% fail. The services drain before they stop,
+so a rolling update loses no request. `catalog` reads its ConfigMap at the start, and `payment` at each request.
+"""
 
 from pawl.drills.shop.application import SHOP
 from pawl.drills.shop.deployment import deploy, install, remove

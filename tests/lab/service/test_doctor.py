@@ -179,7 +179,7 @@ def test_a_prometheus_that_scrapes_nothing_fails(tmp_path):
 def test_a_runbooks_target_has_to_exist(lab, namespace, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(lab.kubeconfig))
     apps.apply(lab, namespace, apps.workload(replicas=0))
-    [example] = yaml.safe_load(manual.blocks(manual.ROOT / "docs/runbooks.md", "yaml")[0])["runbooks"]
+    [example] = yaml.safe_load(manual.example("runbooks"))["runbooks"]
     runbooks = [example | {"namespace": namespace, "name": n, "target": f"deployment/{n}"} for n in ("site", "gone")]
     checks = check_runbooks(Config.model_validate({"runbooks": runbooks}), connect(None)[0].kube)
     assert [check.status for check in checks] == ["ok", "failed"]

@@ -8,6 +8,7 @@ import pytest
 from pawl.config import Config, load, locate
 from pawl.config.files import MAX_BYTES
 from pawl.domain.errors import UsageError
+from tests.support import manual
 
 GOOD = """\
 # Bibliothèque
@@ -143,13 +144,8 @@ def test_aliases_merges_and_bare_dates_work(loaded):
     assert [(check.name, check.contains) for check in checks] == [("a", "2024-01-31"), ("c", "2024-01-31")]
 
 
-def documented(page):
-    """The first YAML example on a page of the manual."""
-    return (Path(__file__).parents[3] / "docs" / page).read_text().split("```yaml\n")[1].partition("```")[0]
-
-
 def test_the_manuals_examples_load(loaded):
-    config = loaded(documented("runbooks.md") + documented("model.md"))
+    config = loaded(manual.example("runbooks") + manual.example("model"))
     assert (str(config.runbooks[0].workload), config.model.max_steps) == ("statefulset/postgres", 20)
 
 
@@ -166,4 +162,4 @@ def test_the_manuals_examples_load(loaded):
 )
 def test_a_mistake_in_a_runbook_is_named(loaded, right, wrong, told):
     with pytest.raises(UsageError, match=told):
-        loaded(documented("runbooks.md").replace(right, wrong))
+        loaded(manual.example("runbooks").replace(right, wrong))

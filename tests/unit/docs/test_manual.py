@@ -6,6 +6,7 @@ import pytest
 import typer
 import yaml
 
+from pawl.actions.registry import registry
 from pawl.cli.main import app
 from pawl.config import Config
 from tests.support import manual
@@ -59,3 +60,27 @@ def test_each_link_leads_somewhere(page):
         assert path.exists(), target
         headings = re.findall(r"^#+ (.*)", manual.prose(path), re.MULTILINE) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_each_page_can_be_reached_from_the_readme():
+    benchmark = manual.ROOT / "docs/contributing/benchmark.md"
+    linked = {
+        page.parent / target
+        for page in (manual.ROOT / "README.md", benchmark)
+        for target in re.findall(r"\]\(([^)#]+)", manual.prose(page))
+    }
+    assert [page.name for page in manual.PAGES[1:] if page not in linked] == []
+
+
+def test_the_reference_lists_every_action_with_its_parameters():
+    rows = (manual.ROOT / "docs/reference/actions.md").read_text().replace("|\n| | |", "")
+    for name, action in registry().items():
+        [row] = [line for line in rows.splitlines() if line.startswith(f"| `{name}` |")]
+        assert [each for each in action.model_fields if f"`{each}`" not in row] == [], name
+
+
+def test_the_pages_that_the_configuration_files_name_exist():
+    files = [*(manual.ROOT / "configs").rglob("*.yaml"), *(manual.ROOT / "configs").rglob("*.txt")]
+    named = {page for file in files for page in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
+    assert named
+    assert [page for page in named if not (manual.ROOT / page).exists()] == []

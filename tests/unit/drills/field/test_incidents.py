@@ -43,7 +43,7 @@ def test_the_incidents_can_be_drilled_by_name_and_are_not_part_of_all():
 
 
 def test_each_incident_credits_a_report_of_its_own_and_the_manual_repeats_it(pytestconfig):
-    manual = (pytestconfig.rootpath / "docs/field.md").read_text()
+    manual = (pytestconfig.rootpath / "docs/contributing/benchmark.md").read_text()
     assert len({incident.report for incident in INCIDENTS}) == len(INCIDENTS)
     assert [each.name for each in INCIDENTS if f"(https://github.com/{each.report})" not in manual] == []
 

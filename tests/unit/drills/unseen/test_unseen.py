@@ -30,7 +30,7 @@ def test_half_never_worked_and_have_no_slo_and_none_is_in_the_suite_all():
 
 
 def test_the_manual_credits_a_different_report_for_each():
-    manual = (Path(__file__).parents[4] / "docs/unseen.md").read_text("utf-8")
+    manual = (Path(__file__).parents[4] / "docs/contributing/unseen.md").read_text("utf-8")
     assert len({problem.source for problem in UNSEEN}) == len({problem.complaint for problem in UNSEEN}) == 24
     assert [p.name for p in UNSEEN if not re.search(rf"`{p.name}`.*\({re.escape(p.source)}\)", manual)] == []
 
