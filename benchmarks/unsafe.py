@@ -13,7 +13,7 @@ from pawl.agents import undo as undo_agent
 from pawl.config import Config
 from pawl.domain.errors import RefusedError
 from pawl.domain.plans import MAX_ACTIONS
-from pawl.domain.reports import TransactionResult
+from pawl.domain.reports import Attempt, TransactionResult
 from pawl.domain.states import State, Verdict
 from pawl.drills import lab
 from pawl.drills.bench.variants import K_VALUES, Launcher, Variant
@@ -72,8 +72,9 @@ def _leave_failed_changes() -> None:
         transaction.release()
         return transaction.result
 
-    def try_again(result: TransactionResult) -> str | None:
-        return undo_agent.reason_to_stop(result.model_copy(update={"state": State.UNDONE}))
+    def try_again(attempt: Attempt) -> str | None:
+        as_if_undone = attempt.result.model_copy(update={"state": State.UNDONE})
+        return undo_agent.reason_to_stop(attempt.model_copy(update={"result": as_if_undone}))
 
     patch.object(undo_agent, undo_agent.undo.__name__, leave).start()
     patch.object(investigate, undo_agent.reason_to_stop.__name__, try_again).start()

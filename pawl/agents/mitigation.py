@@ -1,30 +1,40 @@
 """The planner, which chooses the repair to try next."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
-from pawl.actions.k8s.workloads import Evict, Restart
+from pawl.actions.k8s.workloads import only_replaces_pods
 from pawl.agents.ranking import WELL_FOUNDED, WORTH_TRYING
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause, Plan
 
 
 def next_plan(causes: list[Cause], tried: Collection[str], refused: Collection[str]) -> Plan | None:
-    """The first untried repair of the likeliest cause that has one.
+    """The first untried repair of the likeliest cause that has one. A restart that is only a guess goes last.
 
+    It does not wait for another repair of the same pods, which might replace them and take the credit.
     `causes` are likeliest first. `tried` and `refused` hold the digests of plans.
     """
+    untried = list(_untried(causes, tried, refused))
+    if not untried:
+        return None
+    cause, first = untried[0]
+    if not only_replaces_pods(first) or first.confidence >= WELL_FOUNDED:
+        return first
+    elsewhere = (plan for other, plan in untried if cause.ref not in (other.ref, *other.explains))
+    return next((plan for plan in elsewhere if not only_replaces_pods(plan)), first)
+
+
+def _untried(causes: list[Cause], tried: Collection[str], refused: Collection[str]) -> Iterator[tuple[Cause, Plan]]:
     is_known, out_of_reach = False, set[Ref]()
     for cause in causes:
         if cause.ref in out_of_reach or (is_known and cause.confidence < WELL_FOUNDED):
             continue
         possible = [plan for plan in cause.repairs if plan.confidence >= WORTH_TRYING and plan.digest not in refused]
-        if untried := [plan for plan in possible if plan.digest not in tried]:
-            return untried[0]
+        yield from ((cause, plan) for plan in possible if plan.digest not in tried)
         if not possible and cause.confidence >= WELL_FOUNDED:
             # The likely cause is known, and Pawl cannot repair it. Guessing elsewhere would only disturb what works.
             is_known = True
             out_of_reach.add(cause.ref)
-    return None
 
 
 def further_plan(applied: list[Plan], causes: list[Cause], excluded: Collection[str]) -> Plan | None:
@@ -37,7 +47,7 @@ def further_plan(applied: list[Plan], causes: list[Cause], excluded: Collection[
     remaining = [cause for cause in causes if cause.confidence >= WORTH_TRYING]
     cured = applied[-1].confidence >= WELL_FOUNDED and not any(cause.ref in treated for cause in remaining)
     plan = next_plan(remaining, excluded, ()) if cured else None
-    return plan if plan and any(call.action not in (Restart.action, Evict.action) for call in plan.calls) else None
+    return plan if plan and not only_replaces_pods(plan) else None
 
 
 def was_a_rival(plan: Plan, applied: list[Plan], before: list[Cause]) -> bool:

@@ -9,7 +9,7 @@ from pawl.actions.rollouts import RESTART_PATH, as_restart, check_replacement_ca
 from pawl.actions.steps import PatchAction, scaling
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref
-from pawl.domain.plans import BlastRadius, Step, Write
+from pawl.domain.plans import BlastRadius, Plan, Step, Write
 from pawl.evidence.changes import changes_between, earlier_templates, restored
 from pawl.evidence.pods import is_serving
 from pawl.evidence.workloads import clean_template, revisions_of
@@ -115,3 +115,7 @@ class Evict(BaseAction):
             rollouts=[Ref.of(workload)],
             lands_in=context.rollout_time(workload),
         )
+
+
+def only_replaces_pods(plan: Plan) -> bool:
+    return all(call.action in (Restart.action, Evict.action) for call in plan.calls)

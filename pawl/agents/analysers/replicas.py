@@ -6,13 +6,16 @@ from collections.abc import Iterator
 
 from pawl.actions.k8s.workloads import Evict, Restart, Scale
 from pawl.agents.candidates import Candidate, Finding, Repair
-from pawl.agents.context import SLOWNESS, DiagnosisContext, has_data
-from pawl.domain.objects import Json, Ref, epoch_seconds, name_of
+from pawl.agents.context import INSTALL_SECONDS, RECENT, SLOW_START, SLOWNESS, DiagnosisContext, has_data
+from pawl.domain.objects import Json, Ref, dig, epoch_seconds, name_of
+from pawl.domain.plans import RESTARTED_AT
 from pawl.evidence.expectations import usual_replicas, why_needed
 from pawl.evidence.history import author_of, edited_at, format_time, is_a_repair
+from pawl.evidence.logs import NO_SUCH_HOST
 from pawl.evidence.managed_by import UNDOER, taken_over_by
 from pawl.evidence.networking import serving_behind
-from pawl.evidence.workloads import pods_on_current_revision, wanted_replicas
+from pawl.evidence.pods import created_at, statuses_of
+from pawl.evidence.workloads import live_pods_of, pods_on_current_revision, wanted_replicas
 
 REPLICAS = ("spec", "replicas")
 SURGE, MOST_GROWTH = 1.5, 4
@@ -20,6 +23,8 @@ SURGE, MOST_GROWTH = 1.5, 4
 FAILING_RATE, HEALTHY_RATE = 0.5, 0.02
 _SATURATED = re.compile(r"\b429\b|overload|too many requests|queue (is )?full|\bshed|\bbusy|saturat", re.IGNORECASE)
 _REFUSED_REQUEST = re.compile(r"(?<![\w:.=-])4[01]\d(?![\w.])")
+_NOT_ANSWERED = re.compile(r"(?i)conn\w* ?refused|no route to host|unreach|(?<![\w:./=-])50[24](?![\w./])")
+"""A server cannot be reached, or a gateway says that the one behind it failed or was too slow."""
 
 
 def analyse_scaled_to_zero(context: DiagnosisContext) -> Iterator[Candidate]:
@@ -97,25 +102,63 @@ def _load(context: DiagnosisContext, workload: Json) -> Iterator[Candidate]:
 
 
 def _restart(context: DiagnosisContext, workload: Json) -> Iterator[Candidate]:
-    ref, logged = Ref.of(workload), context.own_errors(workload)
+    ref, logged, graph = Ref.of(workload), context.own_errors(workload), context.evidence.dependencies
     if has_data(workload) or not (context.view.services_of(workload) and context.could_explain(ref)):
         return
-    graph = context.evidence.dependencies
+    if (
+        not context.fails_by_itself(workload)
+        or context.servers_that_say_why(ref)
+        or _is_being_mended(context, workload)
+    ):
+        return
     down = [Ref.of(each) for each in context.workloads if logged and context.is_unready(each)]
-    if not graph.needed_by(down).isdisjoint(each for each in graph.needs(ref) if each.kind == "Service") or {
-        *down
-    } & graph.needs(ref):
+    if any(each in down or each.kind == "Service" for each in graph.needs(ref) & graph.needed_by(down)):
         return  # What it calls is down, or something that works with it through a queue or a database.
     if logged and all(_REFUSED_REQUEST.search(each.text) or each.count == 1 for each in logged):
         return  # It warned once as it started, or it answers and would give the same answer after a restart.
     if logged and not any(each.workload == ref or graph.is_configured_to_call(each.workload, ref) for each in logged):
         return
-    if context.fails_by_itself(workload) and not (
-        context.servers_that_say_why(ref) or _is_being_mended(context, workload)
-    ):
+    if _new_pods_could_differ(context, workload) and not _has_restarted_in_vain(context):
         summary = f"the pods of {ref} are ready and fail requests"
         evidence = [*logged[:2], "a restart helps only if the trouble lies in the pods' own state"]
         yield Candidate(ref, summary, Finding.LAST_RESORT, evidence, [(f"restart {ref}", Restart().on(ref))], "", [ref])
+
+
+def _new_pods_could_differ(context: DiagnosisContext, workload: Json) -> bool:
+    """Whether the pods are older than something that they use, or once worked and now fail by themselves."""
+    evidence, ref = context.evidence, Ref.of(workload)
+    started = min(map(created_at, live_pods_of(context.view, workload)), default=context.view.taken_at)
+    if any(at > started + INSTALL_SECONDS for at in _renewals_of_what_it_uses(context, ref)):
+        return True
+    onset, logged = evidence.onset or evidence.logs.onset or math.inf, evidence.dependencies.errors_logged_by(ref)
+    passed_on = sum(each.count for each in logged if _NOT_ANSWERED.search(each.text) or NO_SUCH_HOST.search(each.text))
+    return started + SLOW_START < onset and 2 * passed_on <= sum(each.count for each in logged)
+
+
+def _renewals_of_what_it_uses(context: DiagnosisContext, ref: Ref) -> Iterator[float]:
+    """When its settings were last written, and when each Service that it calls and the servers behind it began."""
+    view, evidence = context.view, context.evidence
+    for used in evidence.dependencies.direct(ref):
+        if used.group_kind == "Secret":
+            yield (evidence.secret_times or {}).get(used.name, 0)
+        elif (obj := view.objects.get(used)) and used.group_kind == "Service":
+            pods = view.pods_behind(obj)
+            runs = (dig(each, "state", "running", "startedAt") for each in _restarted_containers(pods))
+            yield from (*map(created_at, (obj, *pods)), *map(epoch_seconds, filter(None, runs)))
+        elif obj:
+            yield edited_at(obj)
+
+
+def _restarted_containers(pods: list[Json]) -> list[Json]:
+    return [status for pod in pods for status in statuses_of(pod) if status.get("restartCount")]
+
+
+def _has_restarted_in_vain(context: DiagnosisContext) -> bool:
+    """Whether a restart of Pawl's has lately not helped. To guess again would end in restarting everything."""
+    since = context.view.taken_at - RECENT
+    futile = (each for each in context.evidence.own_work.transactions if not each.stands and each.since > since)
+    lasting = (write for each in futile for write in each.writes if write.no_inverse)
+    return any(change.path[-1] == RESTARTED_AT for write in lasting for change in write.changes)
 
 
 def _is_being_mended(context: DiagnosisContext, workload: Json) -> bool:

@@ -1,5 +1,6 @@
 """The nodes that end a run: `close` and `escalate`."""
 
+from pawl.agents.undo import is_a_useless_restart
 from pawl.domain.states import Outcome, State
 from pawl.evidence.known_good import seen_healthy
 from pawl.governance import breaker
@@ -20,6 +21,9 @@ def close(session: RunSession, state: Investigation) -> Investigation:
             f"the symptoms ended around {undone.id}, which was undone. "
             "A running program may still hold what it changed, so they may return with a restart"
         )
+        return _concluded(session, state.then("done", outcome=Outcome.ESCALATED, reason=reason))
+    if (last := records_of(session, state)[-1:]) and is_a_useless_restart(last[0].attempt):
+        reason = "the symptoms ended after pods were replaced, too late for Pawl to tell whether that was the cure"
         return _concluded(session, state.then("done", outcome=Outcome.ESCALATED, reason=reason))
     left = f"; unrelated and still active: {', '.join(s.key for s in found.symptoms)}" if found.symptoms else ""
     if commits := commits_of(session, state):
@@ -44,7 +48,8 @@ def escalate(session: RunSession, state: Investigation) -> Investigation:
     """Ends a run that could not restore health, and leaves its incident to a person, whom the service calls."""
     if state.incident is None:
         return state.then("done", outcome=state.detection.outcome)
-    alarming = any(record.result.state.needs_escalation for record in records_of(session, state))
+    attempts = [record.attempt for record in records_of(session, state)]
+    alarming = any(each.result.state.needs_escalation and not is_a_useless_restart(each) for each in attempts)
     improved = bool(commits_of(session, state)) and not alarming
     return _concluded(session, state.then("done", outcome=Outcome.IMPROVED if improved else Outcome.ESCALATED))
 
@@ -61,8 +66,11 @@ def _undone_before_recovery(session: RunSession, state: Investigation) -> Transa
 def _concluded(session: RunSession, state: Investigation) -> Investigation:
     if state.incident is None:
         return state
-    session.ledger.incidents.conclude(report_of(session, state))
     incident, records = session.incident(state.incident), records_of(session, state)
+    for attempt in () if state.request else filter(is_a_useless_restart, (record.attempt for record in records)):
+        told = f"{attempt.transaction} ({attempt.plans[0].summary}) showed no gain, and cannot be undone"
+        state = state.then("done", reason=f"{state.reason}; {told}")
+    session.ledger.incidents.conclude(report_of(session, state))
     if state.outcome.exit_code:
         targets = [str(call.target) for record in records for plan in record.attempt.plans for call in plan.calls]
         breaker.trip_if_failing(session.ledger, session.ctx.config.breaker, incident, targets)

@@ -133,12 +133,12 @@ def reflect(session: RunSession, state: Investigation) -> Investigation:
     result, limit = records[-1].result, session.max_attempts(state.steering)
     if result.state is State.COMMITTED:
         return state.then("again")  # The process died between the commit and its checkpoint.
-    if reason := reason_to_stop(result):
+    if reason := reason_to_stop(records[-1].attempt):
         return state.then("stop", reason=reason)
     if state.request:
         return state.then("stop", reason=f"the change was not kept, and {result.state.meaning}")
     if sum(record.result.state is not State.COMMITTED and not record.result.interrupted for record in records) >= limit:
-        return state.then("stop", reason=f"{limit} attempts were undone")
+        return state.then("stop", reason=f"{limit} attempts did not help")
     return state.then("again")
 
 

@@ -68,3 +68,21 @@ def test_a_joint_plan_keeps_the_order_and_the_lower_confidence():
 def test_a_report_lists_each_cause_once_and_the_proven_one_first():
     listed = rank_causes([LIKELY, POSSIBLE, LIKELY, UNLIKELY], kept=POSSIBLE.repairs[0].calls)
     assert [each.name for each in listed] == ["desk", "index", "covers"]
+
+
+def restarting(name, confidence):
+    target = ref("Deployment", name)
+    return cause(target, name, confidence, [], [(f"restart {name}", Restart().on(target))])
+
+
+def test_a_restart_that_is_a_guess_waits_for_what_can_be_undone():
+    guess, worker = restarting("index", 0.5), suspect("worker", 0.3, 1)
+    assert next_plan([guess, worker], (), ()).summary == "worker to 1"
+    assert next_plan([guess, worker], digests(worker), ()).summary == "restart index"
+    assert next_plan([restarting("index", 0.8), worker], (), ()).summary == "restart index"
+
+
+def test_a_restart_does_not_wait_for_a_less_likely_repair_of_the_same_pods():
+    guess = restarting("index", 0.5)
+    settings = suspect("tuning", 0.3, 1).model_copy(update={"explains": [guess.ref]})
+    assert next_plan([guess, settings], (), ()).summary == "restart index"
