@@ -13,7 +13,7 @@ from pawl.domain.cases import PastCases, RunKind
 from pawl.domain.plans import Cause
 from pawl.domain.reports import Report
 from pawl.domain.risk import RiskClass
-from pawl.evidence.changes import Happened
+from pawl.evidence.changes import done_by
 from pawl.service.diffs import heading_of, job_containers, lines_of_field
 from pawl.service.summaries import grounds_of, is_a_guess, rating_of, reach_of, severities_of
 from pawl.service.timeline import ObjectChangeView, TimelineView
@@ -166,11 +166,7 @@ def _time(at: datetime | None) -> str:
 
 
 def _edit_lines(edit: ObjectChangeView) -> Iterator[Text]:
-    author = f" by {edit.author}" if edit.author else ""
-    if edit.what is Happened.CHANGED_WITHOUT_RECORD:
-        what = f"was edited{author}, and no record holds its earlier values"
-    else:
-        what = f"{edit.what}{author}"
+    what = done_by(edit.what, edit.author)
     if edit.between:
         what += f", at some time since {_time(edit.between[0])}"
     headline = plain(edit, "bold") + plain(f" {what}")

@@ -211,6 +211,12 @@ class Happened(StrEnum):
     SECRET_WRITTEN = "was last written"
 
 
+def done_by(what: str, author: str | None) -> str:
+    """The words of a `Happened`, with the author after their first clause."""
+    deed, comma, remark = what.partition(",")
+    return f"{deed} by {author}{comma}{remark}" if author else str(what)
+
+
 @dataclass(frozen=True)
 class TimelineEntry:
     """One change to an object: what happened, when, by whom, and which record shows it."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from pawl.agents.ranking import WORTH_TRYING
 from pawl.domain.cases import RunKind
 from pawl.domain.impact import span_in_words
 from pawl.domain.redaction import printable
@@ -80,10 +81,11 @@ def _account_of(episode: EpisodeView, story: StoryView, branches: list[StoryView
     fruitless = [each for each in branches if each.episode == episode.number and not each.proposals]
     not_made = story.change if episode.number == story.episode and not story.proposal else None
     others = [f"{in_utc(at) if at else 'Later'}: {cause.summary}" for at, cause in other_findings(episode)]
+    causes = [*episode.causes[:1], *(cause for cause in episode.causes[1:] if cause.confidence >= WORTH_TRYING)]
     return {
         "Impact": [_bullets(_impact(episode))],
         "First symptoms": [_bullets(episode.symptoms)],
-        "The cause, as it was found": [block for cause in episode.causes for block in _cause(cause)],
+        "The cause, as it was found": [block for cause in causes for block in _cause(cause)],
         "Other diagnoses": [_bullets(others)],
         "Who changed what": [block for edit in episode.edits for block in _edit(edit)],
         "What was tried": [

@@ -9,6 +9,7 @@ from pawl.agents.ranking import WELL_FOUNDED
 from pawl.domain.objects import Value
 from pawl.domain.plans import Basis, BlastRadius, Cause
 from pawl.domain.states import EntryState, Outcome, ProposalState, State
+from pawl.evidence.changes import done_by
 from pawl.ledger.audit import EventKind, GateName
 from pawl.ledger.ledger import Ledger
 from pawl.service.views import AttemptView, CauseView, DiagnosisView, EditView, EpisodeView, ProposalView, StoryView
@@ -119,8 +120,8 @@ def diagnosis_of(story: StoryView) -> DiagnosisView | None:
 
 
 def edit_in_words(edit: EditView) -> str:
-    author = f" by {edit.author}" if edit.author else ""
-    return f"{edit.target} {edit.what}{author}" + (f" ({in_utc(edit.made_at)})" if edit.made_at else "")
+    when = f" ({in_utc(edit.made_at)})" if edit.made_at else ""
+    return f"{edit.target} {done_by(edit.what, edit.author)}{when}"
 
 
 def attempt_at(story: StoryView, proposal: ProposalView) -> AttemptView | None:

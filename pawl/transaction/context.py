@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_exponential_jitter
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_exponential, wait_random
 
 from pawl.config import Config
 from pawl.domain.errors import ClusterError, StoppingError
@@ -75,6 +75,6 @@ def _repeat(ctx: ClusterContext, attempt: Callable[[], T], worth_repeating: Call
     return Retrying(
         retry=retry_if_exception(lambda error: isinstance(error, ClusterError) and worth_repeating(error)),
         stop=stop_after_delay(ctx.config.timing.api_patience),
-        wait=wait_exponential_jitter(0.05, 2, jitter=0.05) + wait_retry_after(),
+        wait=wait_exponential(0.05, 2) + wait_random(0, 0.05) + wait_retry_after(),
         reraise=True,
     )(attempt)

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from pawl.domain.episodes import Opening
+from pawl.domain.episodes import Diagnosis, Opening
 from pawl.domain.errors import LedgerError
 from pawl.domain.impact import Effect
 from pawl.ledger.database import Database
@@ -116,3 +116,14 @@ def test_incidents_of_the_last_release_get_their_whole_record(database_url, tmp_
         second = ledger.episodes.of(resolved)[1]
         assert (second.openings[0].symptoms, second.causes([])[0].summary) == (["a \0 too"], "another\0fault")
         assert "- Duration: " in postmortem(ledger, resolved)
+
+
+def test_a_post_mortem_leaves_out_remote_guesses(ledger):
+    trouble = Trouble(ledger).escalate()
+    guess = cause("the moon is full").model_copy(update={"name": "moon", "confidence": 0.01})
+    ledger.episodes.add(trouble.id, Diagnosis(causes=[trouble.cause, guess]))
+    assert guess.summary in [each.summary for each in view(ledger, trouble.id).episodes[0].causes]
+    assert (trouble.cause.summary in postmortem(ledger, trouble.id), "moon" in postmortem(ledger, trouble.id)) == (
+        True,
+        False,
+    )

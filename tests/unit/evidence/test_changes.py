@@ -5,7 +5,7 @@ import pytest
 
 from pawl.domain.diff import Change, apply
 from pawl.domain.plans import Write
-from pawl.evidence.changes import Happened, object_changes, timeline
+from pawl.evidence.changes import Happened, done_by, object_changes, timeline
 from pawl.evidence.history import History, OwnWork, OwnWrite
 from pawl.evidence.versions import brought_up_to_date
 from tests.support.objects import (
@@ -210,3 +210,9 @@ def test_cold_an_event_tells_of_a_scaling_to_zero_which_has_no_manager():
     scaled = event(stopped[0], "ScalingReplicaSet", "Scaled down replica set index-r1 from 3 to 0")
     scaled["lastTimestamp"] = stamp(LATELY)
     assert told(evidence(stopped, scaled)) == [("deployment/index", LATELY, None, [("replicas", 3, 0)])]
+
+
+def test_an_author_follows_the_deed_and_not_the_remark_on_it():
+    told = done_by(Happened.CHANGED_WITHOUT_RECORD, "helm")
+    assert told == "was edited by helm, and no record holds its earlier values"
+    assert (done_by(Happened.SCALED, "helm"), done_by(Happened.SCALED, None)) == ("was scaled by helm", "was scaled")
