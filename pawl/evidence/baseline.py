@@ -45,6 +45,8 @@ class Baseline(Value):
     """The pod owners whose logs are followed."""
     caveats: list[str] = []
     """What their logs cannot show."""
+    mid_rollout: dict[str, int] = {}
+    """The changed workloads whose rollout had neither finished nor failed yet, each with its serving pods."""
 
     @property
     def readings(self) -> list[Reading]:
@@ -83,6 +85,7 @@ class Baseline(Value):
                 "baselines": baselines,
                 "expected": self.expected.joined(other.expected),
                 "reach": self.reach.joined(other.reach),
+                "mid_rollout": other.mid_rollout | self.mid_rollout,
                 "doubtful_ports": [*self.doubtful_ports, *other.doubtful_ports],
                 "callers": list({caller.ref: caller for caller in (*other.callers, *self.callers)}.values()),
             }
@@ -115,6 +118,7 @@ def baseline_for(evidence: Evidence, metrics: Metrics, preview: DryRun, timing: 
     waiting = [b for b in symptoms if b.reading.subject not in reach.changed]
     back_offs = [crash.back_off for pod in _pods_of(waiting, view) for crash in crashes_of(pod, view.taken_at)]
     lags = [b.reading.lag for b in symptoms if b.reading.interval]
+    statuses = {str(Ref.of(w)): status_of(view, w) for w in view.workloads if Ref.of(w) in reach.changed}
     return Baseline(
         taken_at=view.taken_at,
         expected=expected,
@@ -123,6 +127,7 @@ def baseline_for(evidence: Evidence, metrics: Metrics, preview: DryRun, timing: 
         reach=reach,
         doubtful_ports=doubtful_ports(view, reach, preview),
         least_time=max(back_offs, default=0) + max(lags, default=0) + max(hold, timing.hold),
+        mid_rollout={name: each.serving for name, each in statuses.items() if each.rolling and not each.problems},
     )
 
 

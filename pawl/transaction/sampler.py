@@ -83,7 +83,14 @@ class Measurement:
 class Sampler:
     """Measures the baseline's signals again on each call, while a change or its undo is in the cluster."""
 
-    def __init__(self, collector: Collector, namespace: str, baseline: Baseline, last_busy: dict[str, float]) -> None:
+    def __init__(
+        self,
+        collector: Collector,
+        namespace: str,
+        baseline: Baseline,
+        last_busy: dict[str, float],
+        undone: bool = False,
+    ) -> None:
         """`last_busy` records when each signal last had its usual traffic.
 
         A transaction's samplers share it, so that traffic lost during the change still counts as lost after the undo.
@@ -96,7 +103,7 @@ class Sampler:
         callers = [(caller, self.baselines[caller.key].reading) for caller in baseline.callers]
         self._calls = CallSampler(collector.kube, callers, time.time())
         self._looked_up: set[str] = set()
-        self._last_busy = last_busy
+        self._last_busy, self._mid_rollout = last_busy, baseline.mid_rollout if undone else {}
         self.gap = ""
         """Why the latest measurement is incomplete."""
         self.changed_by_others: set[Ref] = set()
@@ -132,8 +139,11 @@ class Sampler:
                 self.changed_by_others.add(ref)
             status = status_of(view, workload) if workload and ref not in reach.changed else None
             is_starting = status and status.rolling and not status.problems
+            # An undo resumes the rollout that the change met. Its new pods may fail, as they would have anyway.
+            had = self._mid_rollout.get(str(ref))
+            is_resumed = workload and had is not None and status_of(view, workload).serving >= had
             # Harm or a cure that follows someone else's deploy is not this change's doing.
-            if ref in self.changed_by_others or (is_starting and not before.violated):
+            if ref in self.changed_by_others or ((is_starting or is_resumed) and not before.violated):
                 as_before.append(before)
             else:
                 replicas.append((ref, reach.still_wanted(ref, wanted, view) or (wanted if before.violated else 0)))

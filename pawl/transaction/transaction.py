@@ -138,7 +138,7 @@ class Transaction:
         restored, peak = None, self.result.severity_peak
         if state is not State.UNDO_FAILED and {e.state for e in entries} & {EntryState.UNDONE, EntryState.NO_INVERSE}:
             steps = [step for preview in self.record.previews for step in preview.steps]
-            after = measure_after_undo(self._executor, self._sampler(), steps)
+            after = measure_after_undo(self._executor, self._sampler(undone=True), steps)
             restored, peak = after.severity, max(peak or 0, after.peak)
             state = State.UNDONE_DEGRADED if after.harm and state is State.UNDONE else state
             notes += [f"after the undo, {reading.summary}" for reading in after.harm[:1]]
@@ -176,10 +176,10 @@ class Transaction:
             return False
         return True
 
-    def _sampler(self) -> Sampler:
+    def _sampler(self, undone: bool = False) -> Sampler:
         if self.record.yardstick is None:
             raise RefusedError(f"{self.record.id} never passed its gates")
-        return Sampler(self._ctx.collector, self.record.namespace, self.record.yardstick, self._last_busy)
+        return Sampler(self._ctx.collector, self.record.namespace, self.record.yardstick, self._last_busy, undone)
 
     def _update(self, actor: str = PAWL, /, **changes: Any) -> None:
         record = self.record.model_copy(update={"result": self.result.model_copy(update=changes)})
