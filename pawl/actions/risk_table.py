@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from pawl.actions.data_risks import dangers_to_data, data_of, is_running_steadily
 from pawl.actions.forbidden import why_forbidden
+from pawl.actions.putting_back import puts_back
 from pawl.actions.rollouts import POD_SPEC, RESTART_PATH, container_paths, pods_replaced
 from pawl.actions.steps import ROLLOUT_FIELDS
 from pawl.actions.write_context import WriteContext, as_workload, in_template
@@ -105,6 +106,8 @@ def _of_the_target(edit: WriteContext) -> Iterator[Finding]:
         yield GUARDED, f"{target} {purpose}"
     if not target.namespace:
         yield GUARDED, f"{target} belongs to the whole cluster"
+    if puts_back(edit.evidence.own_work, edit.write):
+        yield GUARDED, "it puts back part of what a repair took back, so the outage may return"
 
 
 def _of_the_verb(edit: WriteContext) -> Iterator[Finding]:

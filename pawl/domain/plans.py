@@ -210,6 +210,8 @@ class DryRun(Value):
     """The same change in Git, for a pull request."""
     pauses: list[Write] = []
     """What pauses the sync before the steps' writes."""
+    puts_back: bool = False
+    """A person is putting back some of the edits that a repair took back together. That needs no gain to be kept."""
 
     @property
     def route(self) -> Route:

@@ -129,7 +129,7 @@ class TransactionResult(Value):
     @property
     def helped(self) -> bool:
         """Whether the change was measured to help, even if it has been taken back since."""
-        return self.verdict is not None and self.verdict.keeps
+        return self.verdict in (Verdict.RECOVERED, Verdict.IMPROVED)
 
     @property
     def may_be_offered_again(self) -> bool:

@@ -9,10 +9,12 @@ class Verdict(StrEnum):
     RECOVERED = "recovered"
     IMPROVED = "improved"
     UNCHANGED = "unchanged"
+    HARMLESS = "harmless"
+    """A person put back an edit that a repair had taken back with others, and nothing got worse."""
 
     @property
     def keeps(self) -> bool:
-        return self in (Verdict.RECOVERED, Verdict.IMPROVED)
+        return self in (Verdict.RECOVERED, Verdict.IMPROVED, Verdict.HARMLESS)
 
 
 class State(StrEnum):

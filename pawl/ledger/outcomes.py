@@ -31,7 +31,7 @@ class AttemptEffect(StrEnum):
     def of(cls, result: TransactionResult) -> "AttemptEffect":
         if result.verdict is Verdict.REGRESSED or result.state in (State.UNDONE_DEGRADED, State.UNDO_FAILED):
             return cls.HARMED
-        if result.state is State.NOT_APPLIED:
+        if result.state is State.NOT_APPLIED or result.verdict is Verdict.HARMLESS:
             return cls.VOID
         if result.state is State.COMMITTED:
             return cls.HELPED

@@ -249,6 +249,7 @@ VERDICTS = {
     Verdict.RECOVERED: "it ended the symptoms",
     Verdict.IMPROVED: "it helped",
     Verdict.UNCHANGED: "it did not help",
+    Verdict.HARMLESS: "it did no harm",
     Verdict.REGRESSED: "it made things worse",
     Verdict.INCONCLUSIVE: "its effect could not be measured",
 }

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pawl.actions.action import ActionContext
 from pawl.actions.conflicts import check_not_managed
 from pawl.actions.forbidden import BINDINGS, role_bound_by
+from pawl.actions.putting_back import puts_back
 from pawl.actions.registry import action_for
 from pawl.actions.risk_table import risk_of
 from pawl.domain.diff import Change, apply, full_diff
@@ -67,7 +68,11 @@ def dry_run_plan(
         try_leases(ctx, live.namespace, draft)
         # An admission webhook may have added to the diff, so it is the server's answer that counts.
         steps = with_risks(evidence, _try_on_server(ctx, live, draft.steps))
-        draft = draft.model_copy(update={"steps": steps, "warnings": warnings, "watch_for": watch_for})
+        edits = (write for step in steps for write in step.writes if not write.refresh)
+        may_put_back = by_person and route is Route.LIVE and not plan.outsider
+        is_put_back = may_put_back and all(puts_back(evidence.own_work, write) for write in edits)
+        details = {"steps": steps, "warnings": warnings, "watch_for": watch_for, "puts_back": is_put_back}
+        draft = draft.model_copy(update=details)
         check_not_forbidden(draft)
         return draft
     except RefusedError as error:

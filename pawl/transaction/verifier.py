@@ -18,6 +18,7 @@ from pawl.domain.signals import SignalKind, severity
 from pawl.domain.states import EntryState, Verdict
 from pawl.domain.verdict import (
     Judgement,
+    SignalBaselines,
     VerificationClock,
     is_readable,
     judge,
@@ -61,12 +62,24 @@ def with_caveats(ctx: ClusterContext, evidence: Evidence, preview: DryRun, by_pe
     """Adds what a person should know about the measurement. An agent's plan that could show no gain is refused."""
     baseline, timing = take_baseline(ctx, evidence, preview), ctx.config.timing
     caveats = list(_caveats(baseline, evidence.view, timing))
-    if futile := why_futile(baseline, timing):
+    if _needs_no_gain(preview, baseline.baselines):
+        caveats.append(
+            f"no gain is expected: it is kept if no harm shows in {timing.hold:g} s. "
+            "Harm that takes longer would be missed, and `pawl undo` then takes it back"
+        )
+    elif futile := why_futile(baseline, timing):
         if not by_person:
             raise RefusedPlanError("; ".join([futile, *caveats, HOW_TO_MEASURE]), preview)
         ending = "it will be undone" if preview.is_reversible else "it will not count as a repair"
         caveats.append(f"{futile}, so {ending}")
     return preview.model_copy(update={"warnings": [*preview.warnings, *caveats], "symptoms": baseline.proposed_for})
+
+
+def _needs_no_gain(preview: DryRun, baselines: SignalBaselines) -> bool:
+    """Whether it puts an edit back after the recovery. While a symptom lasts, that could hide the edit's harm."""
+    return preview.puts_back and not any(
+        base.reading.violated and not base.reading.inferred for base in baselines.values()
+    )
 
 
 def why_futile(baseline: Baseline, timing: Timing) -> str | None:
@@ -170,7 +183,10 @@ class Verifier:
             ctx.ledger.charts.sample_during(self._executor.transaction, after)
         clock = VerificationClock(landing.started_at, landing.landed_at, ctx.config.timing.hold, self._deadline)
         measured = result.model_copy(update={"severity_after": after, "severity_peak": peak})
-        return measured, judge(baselines, landing.samples, clock, trust_checks)
+        judgement = judge(baselines, landing.samples, clock, trust_checks)
+        if judgement.verdict is Verdict.UNCHANGED and _needs_no_gain(self._preview, baselines):
+            judgement = Judgement(Verdict.HARMLESS, f"nothing got worse in {clock.hold:g} s")
+        return measured, judgement
 
     def _stopped_by(self) -> str | None:
         executor, ctx = self._executor, self._ctx

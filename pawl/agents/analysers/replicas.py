@@ -9,6 +9,7 @@ from pawl.agents.candidates import Candidate, Finding, Repair
 from pawl.agents.context import INSTALL_SECONDS, RECENT, SLOW_START, SLOWNESS, DiagnosisContext, has_data
 from pawl.domain.objects import Json, Ref, dig, epoch_seconds, name_of
 from pawl.domain.plans import RESTARTED_AT
+from pawl.evidence.changes import REPLICAS
 from pawl.evidence.expectations import usual_replicas, why_needed
 from pawl.evidence.history import author_of, edited_at, format_time, is_a_repair
 from pawl.evidence.logs import NO_SUCH_HOST
@@ -17,7 +18,6 @@ from pawl.evidence.networking import serving_behind
 from pawl.evidence.pods import created_at, statuses_of
 from pawl.evidence.workloads import live_pods_of, pods_on_current_revision, wanted_replicas
 
-REPLICAS = ("spec", "replicas")
 SURGE, MOST_GROWTH = 1.5, 4
 """The growth in traffic that counts as a surge, and the most by which replicas grow at once."""
 FAILING_RATE, HEALTHY_RATE = 0.5, 0.02

@@ -27,7 +27,8 @@ def close(session: RunSession, state: Investigation) -> Investigation:
         return _concluded(session, state.then("done", outcome=Outcome.ESCALATED, reason=reason))
     left = f"; unrelated and still active: {', '.join(s.key for s in found.symptoms)}" if found.symptoms else ""
     if commits := commits_of(session, state):
-        state = state.then("done", outcome=Outcome.RESOLVED, reason=f"the repair was measured and kept{left}")
+        kept = "the repair was measured and kept" if commits[-1].result.helped else "no harm was measured, so it stays"
+        state = state.then("done", outcome=Outcome.RESOLVED, reason=kept + left)
     else:
         reason = "the symptoms ended without any change of Pawl's" if state.incident else "nothing was changed"
         state = state.then("done", outcome=Outcome.HEALTHY, reason=reason + left)

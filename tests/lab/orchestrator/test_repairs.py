@@ -127,3 +127,31 @@ def test_a_bad_image_is_repaired_and_a_later_innocent_change_is_kept(lab, pawl, 
     assert pawl.run().endings == [("recovered", "committed")]
     [container] = apps.pods(lab, pawl.namespace)[0]["spec"]["containers"]
     assert (container["image"], container["env"]) == (SHOP, [{"name": "THEME", "value": "dark"}])
+
+
+@pytest.mark.thorough
+def test_after_a_group_is_reverted_an_innocent_edit_can_be_put_back_and_the_guilty_one_cannot(lab, pawl):
+    def site(left, right):
+        env = [{"name": "LEFT", "value": left}, {"name": "RIGHT", "value": right}]
+        command = ["sh", "-c", f'test "$LEFT" = a && exec {" ".join(apps.SERVE)}']
+        return apps.workload(env=env, command=command)
+
+    def values():
+        [container] = lab.get("deployment", "site", pawl.namespace)["spec"]["template"]["spec"]["containers"]
+        return [each["value"] for each in container["env"]]
+
+    def put_back(name):
+        return pawl.act(
+            "k8s.patch", "deployment/site", f"spec.template.spec.containers[name=main].env[name={name}].value=b"
+        )
+
+    apps.deploy(lab, pawl.namespace, site("a", "a"))
+    apps.apply(lab, pawl.namespace, site("b", "b"))
+    apps.await_waiting(lab, pawl.namespace, "CrashLoopBackOff")
+    assert (pawl.run().endings, values()) == ([("recovered", "committed")], ["a", "a"])
+
+    innocent = put_back("RIGHT")
+    assert "so the outage may return" in innocent.stderr
+    assert "it is kept if no harm shows" in innocent.stderr
+    assert (innocent.status, innocent.endings, values()) == (0, [("harmless", "committed")], ["a", "b"])
+    assert (put_back("LEFT").endings, values()) == ([("regressed", "undone")], ["a", "b"])
