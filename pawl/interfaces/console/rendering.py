@@ -17,7 +17,7 @@ from pawl.service.forks.steps import title_of
 
 MAX_REMARK = 2_000
 TONES = {
-    "good": {"healthy", "resolved", "committed", "recovered", "passed", "auto", "verified"},
+    "good": {"healthy", "resolved", "committed", "recovered", "harmless", "passed", "auto", "verified"},
     "info": {"resume_ready"},
     "wait": {
         "awaiting_approval",
