@@ -88,6 +88,11 @@ class ProposalState(StrEnum):
     REFUSED = "refused"
     USED = "used"
 
+    @property
+    def decision(self) -> "ProposalState":
+        """What was decided. A proposal that was used, or that a gate refused, had been approved."""
+        return ProposalState.APPROVED if self in (ProposalState.USED, ProposalState.REFUSED) else self
+
 
 class Outcome(StrEnum):
     HEALTHY = "healthy"

@@ -48,7 +48,7 @@ class AutoDecision:
 
 
 def eligibility_of(ledger: Ledger, rules: Autonomy, scope: AutonomyScope) -> Eligibility:
-    record = ledger.trust.record_of(scope, TRACK_RECORD)
+    record = ledger.track_records.record_of(scope, TRACK_RECORD)
     lower, score = wilson_interval(record.successes, record.incidents)[0], brier_score(record.forecasts)
     if record.incidents < rules.min_incidents:
         lacks = f"it has {record.incidents} of the {rules.min_incidents} real incidents that it needs"

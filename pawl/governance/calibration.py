@@ -32,9 +32,9 @@ class Reliability(Value):
     bands: list[Band]
 
 
-def reliability_of(tallies: list[DiagnosisCount]) -> Reliability:
-    forecasts = [(each.confidence, each.right) for each in tallies if each.right is not None for _ in range(each.count)]
-    total, marked = sum(each.count for each in tallies), sum(each.count for each in tallies if each.marked)
+def reliability_of(counts: list[DiagnosisCount]) -> Reliability:
+    forecasts = [(each.confidence, each.right) for each in counts if each.right is not None for _ in range(each.count)]
+    total, marked = sum(each.count for each in counts), sum(each.count for each in counts if each.marked)
     banded: dict[int, list[tuple[float, bool]]] = {}
     for forecast in forecasts:
         banded.setdefault(min(int(round(forecast[0] * BANDS, 6)), BANDS - 1), []).append(forecast)

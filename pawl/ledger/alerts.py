@@ -1,4 +1,4 @@
-"""Stores every alert that was delivered, with what triage made of it."""
+"""Stores every alert that was delivered, with the result of its triage."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -9,7 +9,7 @@ from pawl.domain.objects import Json, Value
 from pawl.domain.redaction import redact_text
 from pawl.evidence.alert_attribution import namespace_in
 from pawl.ledger.audit import EventKind, announce
-from pawl.ledger.database import Connection, Database, document, durable
+from pawl.ledger.database import Connection, Store, document, durable
 from pawl.ledger.drills import open_drill
 from pawl.ledger.incidents import COOLDOWN, LIVE
 from pawl.ledger.queue import Job, JobKind, enqueue
@@ -65,10 +65,7 @@ class AlertGroup(Value):
     """Seconds since the first of them was received."""
 
 
-class Alerts:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Alerts(Store):
     @durable
     def store(self, cluster: str, alerts: Sequence[Alert], sender: str, max_backlog: int) -> int:
         """Stores a batch of alerts, and returns how many were new.
@@ -92,21 +89,21 @@ class Alerts:
             if stored["is_full"]:
                 raise OverloadedError(f"{max_backlog:,} alerts are waiting to be read")
             if stored["new"] < len(rows):
-                _read_again(db, cluster, rows)
+                _triage_again(db, cluster, rows)
             return int(stored["new"])
 
-    def unread(self, cluster: str, limit: int) -> list[StoredAlert]:
+    def untriaged(self, cluster: str, limit: int) -> list[StoredAlert]:
         return self._where("cluster = %s AND state = 'received' ORDER BY id LIMIT %s", cluster, limit)
 
     def queued(self, job: Job) -> list[AlertGroup]:
         """The alerts that wait for this job's investigation, by workload."""
-        rows = self._database.rows(
+        return self._database.load(
+            AlertGroup,
             f"""SELECT workload, array_agg(id) AS ids, max(starts_at) AS since,
                        extract(epoch FROM now() - min(received_at)) AS waited FROM alerts
                 WHERE {_PLACE} AND state = 'queued' GROUP BY workload""",
             *(job.cluster, job.namespace, job.subject),
         )
-        return [AlertGroup.model_validate(row) for row in rows]
 
     def of(self, incident: str, limit: int) -> list[StoredAlert]:
         return self._where("incident = %s ORDER BY id LIMIT %s", incident, limit)
@@ -119,7 +116,7 @@ class Alerts:
         query = "SELECT count(*) FROM alerts WHERE cluster = %s AND state = 'received'"
         return int(self._database.rows(query, cluster)[0]["count"])
 
-    def cooling(self, cluster: str, alerts: Sequence[StoredAlert]) -> dict[str, str]:
+    def in_cooldown(self, cluster: str, alerts: Sequence[StoredAlert]) -> dict[str, str]:
         """Maps the cooldown key of each repeated alert to the live incident that it was recently attached to.
 
         An incident that has ended makes no alert a duplicate.
@@ -133,7 +130,7 @@ class Alerts:
         return {StoredAlert.model_validate(row).cooldown_key: row["incident"] for row in rows}
 
     @durable
-    def file(self, cluster: str, alerts: Sequence[StoredAlert]) -> None:
+    def store_triage(self, cluster: str, alerts: Sequence[StoredAlert]) -> None:
         """Stores what triage decided, and queues the investigations that follow, in one database transaction."""
         rows = [alert.model_dump(include={"id", "state", "note", "workload", "incident"}) for alert in alerts]
         places = {(alert.namespace, alert.drill) for alert in alerts if alert.state is AlertState.QUEUED}
@@ -184,8 +181,7 @@ class Alerts:
                 announce(db, None, subject, EventKind.ALERT_UNCONFIRMED, detail, cluster=job.cluster)
 
     def _where(self, condition: str, *params: object) -> list[StoredAlert]:
-        rows = self._database.rows(f"SELECT * FROM alerts WHERE {condition}", *params)
-        return [StoredAlert.model_validate(row) for row in rows]
+        return self._database.load(StoredAlert, f"SELECT * FROM alerts WHERE {condition}", *params)
 
 
 def _listed_name(name: str) -> str:
@@ -193,7 +189,7 @@ def _listed_name(name: str) -> str:
     return redact_text(name)[:100].replace(",", "")
 
 
-def _read_again(db: Connection, cluster: str, sent: list[Json]) -> None:
+def _triage_again(db: Connection, cluster: str, sent: list[Json]) -> None:
     """Hands resent alerts back to triage if they were ignored or unconfirmed more than a cooldown ago.
 
     They still fire, and the snooze or the gap in the data may be over by now.

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
-from pawl.ledger.database import Connection, Database, durable
+from pawl.ledger.database import Connection, Store, durable
 
 PAWL = "pawl"
 
@@ -123,10 +123,7 @@ def announce(
     db.execute("INSERT INTO outbox (audit, cluster) VALUES (%s, nullif(%s, '*'))", [audit, cluster])
 
 
-class Audit:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Audit(Store):
     @durable
     def record(self, incident: str, subject: str, event: str, detail: str = "") -> None:
         """Audits an event, and notifies nobody."""
@@ -147,14 +144,13 @@ class Audit:
         with self._database.transaction() as db:
             announce(db, incident, subject, event, detail, actor, cluster)
 
-    def beyond_incidents(self, limit: int) -> list[AuditEvent]:
+    def without_an_incident(self, limit: int) -> list[AuditEvent]:
         """The latest events that belong to no incident, such as halts, snoozes, grants and resets, oldest first."""
-        rows = self._database.rows("SELECT * FROM audit WHERE incident IS NULL ORDER BY id DESC LIMIT %s", limit)
-        return [AuditEvent.model_validate(row) for row in reversed(rows)]
+        newest_first = "SELECT * FROM audit WHERE incident IS NULL ORDER BY id DESC LIMIT %s"
+        return self._database.load(AuditEvent, newest_first, limit)[::-1]
 
     def of(self, incident: str) -> list[AuditEvent]:
-        rows = self._database.rows("SELECT * FROM audit WHERE incident = %s ORDER BY id", incident)
-        return [AuditEvent.model_validate(row) for row in rows]
+        return self._database.load(AuditEvent, "SELECT * FROM audit WHERE incident = %s ORDER BY id", incident)
 
 
 def append(db: Connection, incident: str | None, subject: str, event: str, detail: str, actor: str) -> int:

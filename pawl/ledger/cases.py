@@ -11,7 +11,7 @@ from pawl.domain.objects import Value
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact_text
 from pawl.ledger.audit import EventKind, announce
-from pawl.ledger.database import Connection, Database, document, durable
+from pawl.ledger.database import Connection, Store, document, durable
 
 MAX_PRECEDENTS = 50
 _KIND = "CASE WHEN d.id IS NULL THEN 'real' WHEN d.learns THEN 'rehearsal' ELSE 'drill' END"
@@ -26,22 +26,23 @@ def remember_verdict(
     """
     this, key = "incident = %s AND episode = %s AND teaches", [incident, episode]
     for row in db.execute(f"SELECT confirmed, refuted FROM occurrences WHERE {this} FOR UPDATE", key).fetchall():
-        verdict = confirmed or _unless(row["confirmed"], refuted), refuted or _unless(row["refuted"], confirmed)
+        verdict = (
+            confirmed or _unless_contradicted(row["confirmed"], refuted),
+            refuted or _unless_contradicted(row["refuted"], confirmed),
+        )
         db.execute(
             f"UPDATE occurrences SET confirmed = %s, refuted = %s WHERE {this}",
             [*(finding and document(finding) for finding in verdict), *key],
         )
 
 
-def _unless(stored: object, contrary: RememberedCause | None) -> RememberedCause | None:
+def _unless_contradicted(stored: object, contrary: RememberedCause | None) -> RememberedCause | None:
+    """The stored cause, unless the new answer says the opposite of the same object."""
     earlier = RememberedCause.model_validate(stored) if stored else None
     return None if earlier and contrary and earlier.ref == contrary.ref else earlier
 
 
-class Cases:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Cases(Store):
     def note(self, incident: str, symptoms: list[str]) -> None:
         """Counts the incident's present episode as an occurrence, once."""
         self._database.rows(
@@ -117,24 +118,22 @@ class DiagnosisCount(Value):
     count: int
 
 
-class Diagnoses:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Diagnoses(Store):
     def record(self, diagnosis: str, incident: str, first: Cause | None) -> None:
         """Stores a diagnosis, given its likeliest cause.
 
         A node that runs again, or a model's second opinion, replaces the record unless it has been marked or measured.
         """
         agent = "pawl, with a model" if first and first.by_model else "pawl"
-        said = (str(first.ref), first.confidence, document(RememberedCause.of(first))) if first else (None, None, None)
+        cause, confidence = (str(first.ref), first.confidence) if first else (None, None)
+        finding = document(RememberedCause.of(first)) if first else None
         self._database.rows(
             """INSERT INTO calibration AS old (id, agent, cause, confidence, finding, incident, episode, drill)
                SELECT %s, %s, %s, %s, %s, id, episode, drill FROM incidents WHERE id = %s
                ON CONFLICT (id) DO UPDATE SET agent = excluded.agent, cause = excluded.cause,
                    confidence = excluded.confidence, finding = excluded.finding
                WHERE old.correct IS NULL AND old.measured IS NULL""",
-            *(diagnosis, agent, *said, incident),
+            *(diagnosis, agent, cause, confidence, finding, incident),
         )
 
     def get(self, diagnosis: str) -> DiagnosisRecord | None:
@@ -159,21 +158,21 @@ class Diagnoses:
             event = EventKind.MARKED_RIGHT if right else EventKind.MARKED_WRONG
             announce(db, diagnosis.incident, diagnosis.id, event, (diagnosis.cause or "no cause") + instead, actor)
 
-    def tallies(self) -> list[DiagnosisCount]:
+    def counts(self) -> list[DiagnosisCount]:
         """Counts Pawl's diagnoses by confidence and result.
 
         Where the benchmark's judge has graded a drill, that grade counts in place of Pawl's own records.
         """
-        rows = self._database.rows(
+        return self._database.load(
+            DiagnosisCount,
             """SELECT c.drill IS NOT NULL OR i.beside_drill AS drill, confidence, coalesce(correct, measured) AS right,
                       correct IS NOT NULL AS marked, count(*)
                FROM forecasts c LEFT JOIN incidents i ON i.id = c.incident
                WHERE confidence IS NOT NULL AND agent LIKE 'pawl%%'
                AND NOT EXISTS (SELECT 1 FROM calibration judged WHERE judged.id = c.drill AND judged.id <> c.id)
-               GROUP BY 1, 2, 3, 4"""
+               GROUP BY 1, 2, 3, 4""",
         )
-        return [DiagnosisCount.model_validate(row) for row in rows]
 
     def _where(self, condition: str, *params: object) -> list[DiagnosisRecord]:
         query = f"SELECT * FROM calibration WHERE episode IS NOT NULL AND {condition} ORDER BY at"
-        return [DiagnosisRecord.model_validate(row) for row in self._database.rows(query, *params)]
+        return self._database.load(DiagnosisRecord, query, *params)

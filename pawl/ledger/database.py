@@ -13,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import DictRow, dict_row
 from psycopg.types.json import Json
 from psycopg_pool import ConnectionPool
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, stop_after_delay, wait_fixed
 
@@ -21,6 +22,7 @@ from pawl.domain.errors import LedgerError, UsageError
 Connection = psycopg.Connection[DictRow]
 P = ParamSpec("P")
 T = TypeVar("T")
+Model = TypeVar("Model", bound=BaseModel)
 
 SCHEMA = "pawl"
 OUTAGE_PATIENCE: ContextVar[float] = ContextVar("outage_patience", default=60)
@@ -48,17 +50,17 @@ def durable(operation: Callable[P, T]) -> Callable[P, T]:
     """
 
     @functools.wraps(operation)
-    def patient(*args: P.args, **kwargs: P.kwargs) -> T:
-        passing = retry_if_exception_type((psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout))
+    def retried(*args: P.args, **kwargs: P.kwargs) -> T:
+        transient = retry_if_exception_type((psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout))
         # Always try twice: a pause of this process can use up the time and end its session while PostgreSQL is fine.
         stop = stop_after_delay(OUTAGE_PATIENCE.get()) & stop_after_attempt(2)
-        retrying = Retrying(retry=passing, stop=stop, wait=wait_fixed(0.3), reraise=True)
+        retrying = Retrying(retry=transient, stop=stop, wait=wait_fixed(0.3), reraise=True)
         try:
             return retrying(operation, *args, **kwargs)
         except psycopg.Error as error:
             raise LedgerError(f"PostgreSQL failed: {first_line(error)}") from error
 
-    return patient
+    return retried
 
 
 def settings_for(url: str) -> dict[str, Any]:
@@ -104,8 +106,19 @@ class Database:
             cursor = connection.execute(query, params)
             return cursor.fetchall() if cursor.description else []
 
+    def load(self, model: type[Model], query: str, *params: Any) -> list[Model]:
+        """Runs a query, and returns each row as an instance of `model`."""
+        return [model.model_validate(row) for row in self.rows(query, *params)]
+
     def close(self) -> None:
         self.pool.close()
+
+
+class Store:
+    """The base of each part of the ledger, such as the incidents or the journal."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
 
 def new_id(prefix: str) -> str:
@@ -113,6 +126,7 @@ def new_id(prefix: str) -> str:
 
 
 def document(value: object) -> Json:
+    """A model, or any other value, as the parameter for a JSON column."""
     return Json(to_jsonable_python(value))
 
 

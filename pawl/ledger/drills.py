@@ -5,7 +5,7 @@ from datetime import datetime
 from pawl.domain.cases import RunKind
 from pawl.domain.objects import Value
 from pawl.domain.states import State
-from pawl.ledger.database import Connection, Database, durable, new_id
+from pawl.ledger.database import Connection, Store, durable, new_id
 from pawl.ledger.outbox import end_pages
 
 STILL_OPEN = "SELECT id FROM drills WHERE ends_at > now()"
@@ -35,10 +35,7 @@ class DrillGrade(Value):
     correct: bool
 
 
-class Drills:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Drills(Store):
     def register(
         self, cluster: str, namespace: str, seconds: float, learns: bool = False, stands_for: str | None = None
     ) -> str:
@@ -58,6 +55,11 @@ class Drills:
         query = "SELECT *, ends_at > now() AS is_open FROM drills WHERE id = %s"
         rows = self._database.rows(query, drill) if drill else []
         return Drill.model_validate(rows[0]) if rows else None
+
+    def has_ended(self, drill: str | None) -> bool:
+        """False for a drill that is still open, and for no drill at all."""
+        found = self.get(drill)
+        return found is not None and not found.is_open
 
     def kind_of(self, drill: str | None) -> RunKind:
         return found.kind if (found := self.get(drill)) else RunKind.REAL

@@ -6,7 +6,7 @@ from datetime import datetime
 from pawl.domain.episodes import Diagnosis, Edit, Ending, Entry, Episode, Opening
 from pawl.domain.impact import Effect, Impact
 from pawl.ledger.audit import EventKind, announce
-from pawl.ledger.database import Connection, Database, document, durable
+from pawl.ledger.database import Connection, Store, document, durable
 
 LISTS = {
     Opening.__name__: "openings",
@@ -39,10 +39,7 @@ def add_entries(db: Connection, incident: str, *entries: Entry) -> None:
         )
 
 
-class Episodes:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Episodes(Store):
     @durable
     def of(self, incident: str) -> list[Episode]:
         with self._database.transaction() as db:

@@ -1,5 +1,6 @@
-"""Stored forks, and what an incident and its forks have proposed, written and sent. Nothing here writes to a parent's
-rows.
+"""Stored forks, and what an incident and its forks have proposed, written and sent.
+
+Nothing here writes to a parent's rows.
 """
 
 from datetime import datetime
@@ -10,12 +11,12 @@ from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
 from pawl.domain.reports import Report
 from pawl.ledger.audit import EventKind, announce, append
-from pawl.ledger.database import Connection, Database, document, durable
+from pawl.ledger.database import Connection, Store, document, durable
 from pawl.ledger.holds import pause
 from pawl.ledger.incidents import AWAITS_AN_APPROVER, store_outcome
 
 MAX_BRANCHES = 100
-_PLACED = "(SELECT b.*, i.parent, i.root FROM branches b JOIN incidents i USING (id)) placed"
+_WITH_PARENTS = "(SELECT b.*, i.parent, i.root FROM branches b JOIN incidents i USING (id)) with_parents"
 
 
 class InheritedState(Value):
@@ -61,15 +62,12 @@ class EffectDecision(Value):
     actor: str
 
 
-class Branches:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Branches(Store):
     @durable
     def add(self, fork: Fork) -> None:
         actors = {
             "made_by": redact_text(fork.made_by),
-            "authorised_by": fork.authorised_by and redact_text(fork.made_by),
+            "authorised_by": fork.authorised_by and redact_text(fork.authorised_by),
         }
         values = {**dict(fork), **actors, "edit": document(fork.edit)}
         with self._database.transaction() as db:
@@ -115,14 +113,14 @@ class Branches:
     @durable
     def authorise(self, branch: str, actor: str) -> None:
         with self._database.transaction() as db:
-            _hold_unstarted(db, branch)
+            _lock_if_unstarted(db, branch)
             db.execute("UPDATE branches SET authorised_by = %s WHERE id = %s", [redact_text(actor), branch])
             append(db, branch, branch, EventKind.EDIT_AUTHORISED, "", actor)
 
     @durable
     def pin(self, branch: str, pins: dict[str, str], actor: str) -> None:
         with self._database.transaction() as db:
-            _hold_unstarted(db, branch)
+            _lock_if_unstarted(db, branch)
             query = "UPDATE branches SET pins = %s, pinned_by = %s WHERE id = %s"
             db.execute(query, [document(pins), redact_text(actor), branch])
             append(db, branch, branch, EventKind.CONFIGURATION_PINNED, "", actor)
@@ -130,7 +128,7 @@ class Branches:
     @durable
     def decide(self, branch: str, effect: str, decision: EffectDecision, reason: str) -> None:
         with self._database.transaction() as db:
-            _hold_unstarted(db, branch)
+            _lock_if_unstarted(db, branch)
             db.execute(
                 "INSERT INTO decisions VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING",
                 [branch, effect, decision.state, redact_text(decision.actor)],
@@ -173,10 +171,8 @@ class Branches:
             discarding = "UPDATE branches SET discarded_by = %s WHERE id = %s AND discarded_by IS NULL"
             if db.execute(discarding, [redact_text(actor), branch.id]).rowcount:
                 db.execute("UPDATE runs SET ended_at = now() WHERE id = %s AND ended_at IS NULL", [branch.run])
-                # Nobody was told of one that never started.
-                (announce if branch.started_at else append)(
-                    db, branch.id, branch.id, EventKind.BRANCH_DISCARDED, "", actor
-                )
+                record = announce if branch.started_at else append  # Nobody was told of one that never started.
+                record(db, branch.id, branch.id, EventKind.BRANCH_DISCARDED, "", actor)
                 store_outcome(db, ended)
 
     def note_drift(self, branch: str, findings: GateFindings) -> None:
@@ -184,11 +180,10 @@ class Branches:
         self._database.rows("UPDATE branches SET findings = %s WHERE id = %s", document(findings), branch)
 
     def _where(self, condition: str, *params: object) -> list[Branch]:
-        rows = self._database.rows(f"SELECT * FROM {_PLACED} WHERE {condition} ORDER BY made_at", *params)
-        return [Branch.model_validate(row) for row in rows]
+        return self._database.load(Branch, f"SELECT * FROM {_WITH_PARENTS} WHERE {condition} ORDER BY made_at", *params)
 
 
-def _hold_unstarted(db: Connection, branch: str) -> None:
+def _lock_if_unstarted(db: Connection, branch: str) -> None:
     if not db.execute("SELECT 1 FROM branches WHERE id = %s AND started_at IS NULL FOR UPDATE", [branch]).rowcount:
         raise RefusedError(f"{branch} has started, so its first five gates can no longer be changed")
 
@@ -214,11 +209,8 @@ class SentMessage(Value):
     begun_at: datetime
 
 
-class ForkTrees:
+class ForkTrees(Store):
     """Queries over a root incident and all its forks."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def members(self, family: str) -> list[str]:
         return [row["id"] for row in self._database.rows(_TREE_MEMBERS, family, family)]
@@ -246,7 +238,8 @@ class ForkTrees:
 
     def messages_since(self, family: str, moment: datetime) -> list[SentMessage]:
         """The messages begun since `moment`. Each one's key names the incident, proposal or notice that it is about."""
-        rows = self._database.rows(
+        return self._database.load(
+            SentMessage,
             f"""WITH members AS ({_TREE_MEMBERS}), subjects (id, incident) AS (
                     SELECT id, id FROM members
                     UNION ALL SELECT p.id, incident FROM proposals p JOIN members m ON m.id = p.incident
@@ -256,14 +249,13 @@ class ForkTrees:
                 WHERE begun_at > %s AND key NOT LIKE 'shown/%%' ORDER BY begun_at""",
             *(family, family, moment),
         )
-        return [SentMessage.model_validate(row) for row in rows]
 
     def webhook_notices_since(self, family: str, moment: datetime) -> list[SentMessage]:
-        rows = self._database.rows(
+        return self._database.load(
+            SentMessage,
             f"""SELECT destination, 'notice/' || a.id AS key, incident, delivered_at IS NOT NULL AS confirmed,
                        a.at AS begun_at
                 FROM deliveries d JOIN audit a ON a.id = d.audit WHERE a.incident IN ({_TREE_MEMBERS})
                 AND destination LIKE 'webhook/%%' AND coalesce(delivered_at, 'infinity') > %s ORDER BY a.id""",
             *(family, family, moment),
         )
-        return [SentMessage.model_validate(row) for row in rows]

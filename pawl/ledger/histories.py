@@ -10,10 +10,10 @@ from pawl.domain.states import EntryState
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.history import History, OwnWrite, Version
 from pawl.evidence.versions import new_versions
-from pawl.ledger.database import Database, durable
+from pawl.ledger.database import Store, durable
 
 OLDER_VERSIONS_BYTES = 2_000_000
-"""How much is loaded, newest first, beside each object's present and last good versions."""
+"""How many bytes of older versions are loaded, newest first. Present and last good versions always are."""
 OWN_WRITES = 200
 _COLUMNS = [each.name for each in fields(Version) if each.name not in ("ref", "obj")]
 RANKED_VERSIONS = """
@@ -31,7 +31,9 @@ RANKED_VERSIONS = """
         FROM versions WHERE {where}
         WINDOW whole AS (PARTITION BY history, kind, name ORDER BY number
                          ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)) windowed"""
-"""Each version's place among its object's. Those that `History.last_good` rests on are needed."""
+"""Each version, with facts about the other versions of its object. `is_needed` marks the present version, and those
+that `History.last_good` reads.
+"""
 _LOAD = f"""
     WITH ranked AS ({RANKED_VERSIONS.format(where="history = %s")}),
     chosen AS (SELECT kind, name, number, count(*) OVER () AS stored,
@@ -54,21 +56,19 @@ class StoredHistory:
     """How many readings had added versions by then."""
 
 
-class Histories:
+class Histories(Store):
     """A namespace that was made again under its name may hold another application, and has a history of its own."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def load(self, cluster: str, namespace: str, uid: str, older_bytes: int = OLDER_VERSIONS_BYTES) -> StoredHistory:
         """Call it before the namespace is read, so that `record` can tell if another reading came in between."""
         query = "SELECT * FROM histories WHERE (cluster, namespace, namespace_uid) = (%s, %s, %s)"
         history = History(own_writes=self._own_writes(cluster, namespace, uid))
-        for found in self._database.rows(query, cluster, namespace, uid):
-            rows = self._database.rows(_LOAD, found["id"], found["id"], older_bytes)
-            history = replace(history, read_at=found["read_at"], left_out=rows[0]["stored"] - len(rows) if rows else 0)
-            return StoredHistory(cluster, namespace, uid, history.including(map(_version, rows)), found["recordings"])
-        return StoredHistory(cluster, namespace, uid, history)
+        found = next(iter(self._database.rows(query, cluster, namespace, uid)), None)
+        if found is None:
+            return StoredHistory(cluster, namespace, uid, history)
+        rows = self._database.rows(_LOAD, found["id"], found["id"], older_bytes)
+        history = replace(history, read_at=found["read_at"], left_out=rows[0]["stored"] - len(rows) if rows else 0)
+        return StoredHistory(cluster, namespace, uid, history.including(map(_version, rows)), found["recordings"])
 
     def record(self, stored: StoredHistory, evidence: Evidence) -> Evidence:
         """Stores the versions that are new in the evidence, and returns it with its history up to date.
@@ -82,7 +82,7 @@ class Histories:
 
     @durable
     def note_health(self, cluster: str, namespace: str, versions: Sequence[Version]) -> None:
-        """Stores the health that these versions were seen with. What is known of one is never replaced."""
+        """Stores when these versions were seen healthy, good or failing. A time that is already stored stays."""
         if not versions:
             return
         with self._database.transaction() as db:
@@ -119,7 +119,7 @@ class Histories:
                 )
 
     def _own_writes(self, cluster: str, namespace: str, uid: str) -> list[OwnWrite]:
-        """The latest writes that reached the cluster, less those to an earlier namespace of this name."""
+        """The latest writes that reached the cluster, except those to an earlier namespace of this name."""
         rows = self._database.rows(
             f"""SELECT transaction, write, extract(epoch FROM journaled_at)::float AS at,
                    CASE WHEN j.state = %s THEN extract(epoch FROM coalesce(closed_at, now()))::float END AS undone_at

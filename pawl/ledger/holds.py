@@ -8,7 +8,7 @@ from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
 from pawl.domain.states import State
 from pawl.ledger.audit import PAWL, EventKind, announce
-from pawl.ledger.database import Connection, Database, durable
+from pawl.ledger.database import Connection, Store, durable
 from pawl.ledger.incidents import LIVE
 from pawl.ledger.locks import overlap
 from pawl.ledger.outbox import end_pages
@@ -48,12 +48,9 @@ def impose_halt(db: Connection, cluster: str, scope: str, actor: str, reason: st
     return Halt.model_validate(earlier) if earlier else impose_halt(db, cluster, scope, actor, reason)
 
 
-class Halts:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Halts(Store):
     def all(self) -> list[Halt]:
-        return [Halt.model_validate(row) for row in self._database.rows("SELECT * FROM halts ORDER BY since")]
+        return self._database.load(Halt, "SELECT * FROM halts ORDER BY since")
 
     @durable
     def over(self, cluster: str, scope: str) -> Halt | None:
@@ -62,7 +59,7 @@ class Halts:
 
     @durable
     def stop_everything(self, actor: str, reason: str) -> Halt | None:
-        """Presses the red button. If someone already had, it returns their halt, and audits this press beside it."""
+        """Halts all writes in every cluster. If someone already had, it returns their halt, and audits the repeat."""
         with self._database.transaction() as db:
             earlier = impose_halt(db, EVERYWHERE, EVERYWHERE, actor, reason)
             if earlier and (earlier.actor, earlier.reason) != (redact_text(actor), redact_text(reason)):
@@ -83,11 +80,8 @@ class Halts:
             return lifted
 
 
-class Storms:
+class Storms(Store):
     """Tracks which workloads are failing, and halts writes when too many begin to at once."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     @durable
     def note_failing(self, cluster: str, namespace: str, since: Mapping[str, datetime], no_others: bool) -> None:
@@ -207,16 +201,12 @@ def snooze_on_transaction(db: Connection, transaction: str) -> Snooze | None:
     return snooze_over(db, rows[0]["incident"], [row["target"] for row in rows]) if rows else None
 
 
-class Snoozes:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Snoozes(Store):
     def all(self) -> list[Snooze]:
-        rows = self._database.rows("SELECT * FROM snoozes WHERE until > now() ORDER BY until")
-        return [Snooze.model_validate(row) for row in rows]
+        return self._database.load(Snooze, "SELECT * FROM snoozes WHERE until > now() ORDER BY until")
 
     def within(self, cluster: str, namespace: str) -> list[Snooze]:
-        return [each for each in self.all() if each.cluster in (cluster, "*") and each.namespace == namespace]
+        return [each for each in self.all() if each.cluster in (cluster, EVERYWHERE) and each.namespace == namespace]
 
     @durable
     def over(self, incident: str, targets: list[str]) -> Snooze | None:
@@ -246,10 +236,10 @@ class Snoozes:
             if not stored.rowcount:
                 raise RefusedError(f"{snooze}. To take their place, hand it back first")
             covered = "SELECT id FROM incidents WHERE %s IN (cluster, '*') AND namespace = %s AND id = coalesce(%s, id)"
-            # Whoever takes a whole namespace may not know of a failed undo in it.
-            unaware = State.UNDO_FAILED if scope.incident is None else ""
+            # The page for a failed undo stays open if a whole namespace is taken over: that person may not know of it.
+            stays_open = State.UNDO_FAILED if scope.incident is None else ""
             place = scope.cluster, scope.namespace, scope.incident
-            end_pages(db, str(snooze), f"incident IN ({covered}) AND state <> %s", *place, unaware, by=actor)
+            end_pages(db, str(snooze), f"incident IN ({covered}) AND state <> %s", *place, stays_open, by=actor)
             announce(db, scope.incident, scope.subject, EventKind.SNOOZED, str(snooze), actor, scope.cluster)
             return snooze
 
@@ -286,14 +276,8 @@ def _queue_review(db: Connection, snooze: Snooze, actor: str) -> None:
         [snooze.cluster, snooze.namespace],
     )
     for place in places.fetchall():
-        job = Job(
-            cluster=place["cluster"],
-            namespace=snooze.namespace,
-            kind=JobKind.REVIEW,
-            subject=place["drill"],
-            actor=actor,
-        )
-        enqueue(db, job)
+        cluster, drill = place["cluster"], place["drill"]
+        enqueue(db, Job(cluster=cluster, namespace=snooze.namespace, kind=JobKind.REVIEW, subject=drill, actor=actor))
 
 
 PAUSE_LASTS = 3_600
@@ -319,14 +303,13 @@ def pause(db: Connection, run: str, actor: str) -> None:
            ON CONFLICT (run) DO UPDATE SET actor = excluded.actor, until = excluded.until""",
         [run, redact_text(actor), PAUSE_LASTS],
     )
-    for row in [] if was_paused else db.execute(f"{_IN_FORCE} AND run = %s", [run]).fetchall():
+    if was_paused:
+        return
+    for row in db.execute(f"{_IN_FORCE} AND run = %s", [run]).fetchall():
         announce(db, row["incident"], row["incident"], EventKind.PAUSED, str(Pause.model_validate(row)), actor)
 
 
-class Pauses:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Pauses(Store):
     @durable
     def begin(self, run: str, actor: str) -> None:
         """Pauses a run, or extends its pause."""
@@ -341,7 +324,7 @@ class Pauses:
             db.execute("DELETE FROM pauses WHERE run = %s", [run])
 
     def of(self, run: str) -> Pause | None:
-        return next(map(Pause.model_validate, self._database.rows(f"{_IN_FORCE} AND run = %s", run)), None)
+        return next(iter(self._database.load(Pause, f"{_IN_FORCE} AND run = %s", run)), None)
 
     def all(self) -> list[Pause]:
-        return list(map(Pause.model_validate, self._database.rows(f"{_IN_FORCE} ORDER BY until")))
+        return self._database.load(Pause, f"{_IN_FORCE} ORDER BY until")

@@ -1,18 +1,15 @@
-"""Incidents and the runs of the graph that work on them, with their search index and the data of their charts."""
+"""Incidents, and the runs of the graph that work on them."""
 
-from collections.abc import Iterator
 from datetime import datetime
 
-from pawl.domain.diff import Change
-from pawl.domain.episodes import Diagnosis, Ending, Opening
+from pawl.domain.episodes import Diagnosis, Ending
 from pawl.domain.impact import Impact
-from pawl.domain.objects import Json, Value
-from pawl.domain.redaction import printable, redact_text
-from pawl.domain.reports import DependencyGraph, Report, SeveritySample
+from pawl.domain.objects import Value
+from pawl.domain.reports import Report
 from pawl.domain.states import Outcome
 from pawl.ledger import outcomes
 from pawl.ledger.audit import EventKind, announce
-from pawl.ledger.database import Connection, Database, document, durable, new_id
+from pawl.ledger.database import Connection, Store, document, durable, new_id
 from pawl.ledger.drills import STILL_OPEN, open_drill
 from pawl.ledger.episodes import add_entries, episodes_of
 from pawl.ledger.outbox import end_escalation
@@ -23,9 +20,10 @@ COOLDOWN = 600
 ENDINGS = (Outcome.HEALTHY, Outcome.RESOLVED, Outcome.UNKNOWN)
 LIVE = "outcome NOT IN ('healthy', 'resolved', 'unknown')"
 _NOT_BY_HAND = "NOT EXISTS (SELECT 1 FROM runs WHERE incident = incidents.id AND by_hand)"
-_NOT_AN_ENDED_DRILL = f"(drill IS NULL OR drill IN ({STILL_OPEN}))"
-WATCHED = f"{LIVE} AND {_NOT_BY_HAND} AND {_NOT_AN_ENDED_DRILL}"
+NOT_AN_ENDED_DRILL = f"(drill IS NULL OR drill IN ({STILL_OPEN}))"
+WATCHED = f"{LIVE} AND {_NOT_BY_HAND} AND {NOT_AN_ENDED_DRILL}"
 NOT_DORMANT = "NOT EXISTS (SELECT 1 FROM branches WHERE branches.id = incidents.id AND started_at IS NULL)"
+"""Leaves out the branches that have not been started."""
 AWAITS_AN_APPROVER = f"""started_at IS NULL AND authorised_by IS NULL AND discarded_by IS NULL AND EXISTS (
     SELECT 1 FROM incidents WHERE id = (SELECT root FROM incidents own WHERE own.id = branches.id) AND {WATCHED})"""
 """A branch that a viewer made of an incident that is not over. Only an approver can authorise or run it."""
@@ -61,7 +59,7 @@ class Incident(Value):
         return self.root or self.id
 
     def overtaken(self, outcome: Outcome, reason: str) -> Report:
-        """Its report, with an outcome that was decided outside any run."""
+        """A copy of the incident's report, with an outcome that was decided outside any run."""
         report = self.report or Report(incident=self.id, namespace=self.namespace, outcome=outcome)
         return report.overtaken(outcome, reason)
 
@@ -91,10 +89,7 @@ def retract_repair(db: Connection, incident: str, reason: str) -> None:
         store_outcome(db, Incident.model_validate(row).escalated(reason))
 
 
-class Incidents:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Incidents(Store):
     def start(self, run: Run) -> None:
         self._database.rows(
             """INSERT INTO runs (id, cluster, namespace, by_hand, config_path, context, unattended, drill)
@@ -103,17 +98,15 @@ class Incidents:
         )
 
     def run(self, run: str) -> Run:
-        return Run.model_validate(self._database.rows("SELECT * FROM runs WHERE id = %s", run)[0])
+        return self._database.load(Run, "SELECT * FROM runs WHERE id = %s", run)[0]
 
     def runs_of(self, incident: str) -> list[Run]:
-        rows = self._database.rows("SELECT * FROM runs WHERE incident = %s ORDER BY started_at", incident)
-        return [Run.model_validate(row) for row in rows]
+        return self._database.load(Run, "SELECT * FROM runs WHERE incident = %s ORDER BY started_at", incident)
 
     def unfinished(self, cluster: str, namespace: str | None = None) -> list[Run]:
-        rows = self._database.rows(
-            "SELECT * FROM runs WHERE cluster = %s AND ended_at IS NULL ORDER BY started_at", cluster
-        )
-        return [Run.model_validate(row) for row in rows if namespace in (None, row["namespace"])]
+        here = "cluster = %s AND namespace = coalesce(%s, namespace)"
+        query = f"SELECT * FROM runs WHERE {here} AND ended_at IS NULL ORDER BY started_at"
+        return self._database.load(Run, query, cluster, namespace)
 
     def end(self, run: str) -> None:
         self._database.rows("UPDATE runs SET ended_at = now() WHERE id = %s AND ended_at IS NULL", run)
@@ -149,7 +142,7 @@ class Incidents:
                 store_outcome(db, report)
 
     @durable
-    def ask_for_a_look(self, incident: str, review: Job) -> None:
+    def request_review(self, incident: str, review: Job) -> None:
         """Hands an incident to Pawl, which ends its escalation. A repeat of the request is audited once."""
         with self._database.transaction() as db:
             last = db.execute("SELECT event FROM audit WHERE incident = %s ORDER BY id DESC LIMIT 1", [incident])
@@ -158,14 +151,14 @@ class Incidents:
                 end_escalation(db, incident, "Pawl looks again, and calls again if it has to", review.actor)
                 announce(db, incident, incident, EventKind.LOOK_ASKED_FOR, actor=review.actor)
 
-    def end_as_healthy(self, cluster: str, namespace: str, but_for_family: str | None = None) -> None:
+    def end_as_healthy(self, cluster: str, namespace: str, except_family: str | None = None) -> None:
         """Ends a namespace's live incidents as healthy, whoever or whatever fixed them."""
         for incident in self.live(cluster, namespace):
-            if incident.family != but_for_family:
-                self.end_untouched(incident.id, "a later run found the namespace healthy")
+            if incident.family != except_family:
+                self.end_as_healthy_if_idle(incident.id, "a later run found the namespace healthy")
 
     @durable
-    def end_untouched(self, incident: str, reason: str) -> None:
+    def end_as_healthy_if_idle(self, incident: str, reason: str) -> None:
         """Ends an incident as healthy, unless it has an unfinished run, or a pull request that is yet to be judged."""
         with self._database.transaction() as db:
             ended = f"UPDATE incidents SET outcome = 'healthy', updated_at = now() WHERE id = %s AND {LIVE}"
@@ -183,7 +176,7 @@ class Incidents:
         return self._where(f"{here} AND {WATCHED} ORDER BY opened_at", cluster, namespace)
 
     def live_roots(self, cluster: str, namespace: str, drill: str | None) -> list[Incident]:
-        """The live incidents of a drill, or the real ones. A branch never stands in for the incident that it is of."""
+        """The live incidents of a drill, or without one the real ones. Branches are left out."""
         return [each for each in self.live(cluster, namespace) if each.root is None and each.drill == drill]
 
     def in_progress(self, cluster: str, namespace: str) -> set[str]:
@@ -224,12 +217,14 @@ class Incidents:
         return self._where(f"drill IS NULL AND {NOT_DORMANT} ORDER BY updated_at DESC LIMIT %s", limit)
 
     def _where(self, condition: str, *params: object) -> list[Incident]:
-        rows = self._database.rows(f"SELECT * FROM incidents WHERE {condition}", *params)
-        return [Incident.model_validate(row) for row in rows]
+        return self._database.load(Incident, f"SELECT * FROM incidents WHERE {condition}", *params)
 
 
 def store_outcome(db: Connection, report: Report) -> None:
-    """Stores a report as the incident's latest. Its causes join the record, and it gives them as the record does."""
+    """Stores a report as the incident's latest.
+
+    Its new causes are added to the episode's record, and it is stored with all the causes of that record.
+    """
     incident = str(report.incident)
     [before] = db.execute("SELECT outcome FROM incidents WHERE id = %s FOR UPDATE", [incident]).fetchall()
     known = [finding for each in episodes_of(db, incident)[-1].diagnoses for finding in each.findings]
@@ -292,171 +287,3 @@ def _open(db: Connection, run: Run, key: str, drill: str | None, beside_drill: b
     )
     announce(db, incident, incident, EventKind.OPENED, key)
     return incident
-
-
-INDEXED_AT_ONCE = 2_000
-FEW_MATCHES = 500
-# Events are not committed in the order of their ids, so the last ones are read again. An alert joins an open
-# incident with no event. Oldest first, so that a catch-up that is cut short is taken up where it ended.
-_FIND_UNINDEXED = f"""
-    SELECT id FROM (
-        SELECT incident AS id, id AS event FROM audit WHERE incident IS NOT NULL AND id > %s - 100
-        UNION ALL SELECT id, 0 FROM incidents WHERE {LIVE} AND greatest(updated_at, seen_at) > now() - interval '1 hour'
-    ) stale GROUP BY id ORDER BY max(event)
-"""
-_RECORDED = """
-    SELECT incident, kind, content FROM episode_entries WHERE incident = ANY(%(ids)s)
-    UNION ALL SELECT incident, 'Proposal', preview FROM proposals WHERE incident = ANY(%(ids)s)
-    UNION ALL SELECT id, 'Impact', impact FROM incidents WHERE id = ANY(%(ids)s) AND impact IS NOT NULL
-"""
-# Only text that has been redacted, or a search could spell out a credential.
-_UPDATE_INDEX = """
-    INSERT INTO incident_words (incident, words, last_event)
-    SELECT i.id, lower(concat_ws(' ', i.id, i.parent, i.namespace, i.key, told.words, found.words, alerted.words,
-                                 recorded.words)), coalesce(told.last, 0)
-    FROM incidents i JOIN unnest(%s::text[], %s::text[]) recorded (id, words) USING (id),
-    LATERAL (SELECT string_agg(DISTINCT concat_ws(' ', subject, actor, detail), ' ') AS words, max(id) AS last
-             FROM audit WHERE incident = i.id) told,
-    LATERAL (SELECT string_agg(DISTINCT concat_ws(' ', cause, finding ->> 'summary'), ' ') AS words
-             FROM calibration WHERE incident = i.id) found,
-    LATERAL (SELECT string_agg(DISTINCT labels ->> 'alertname', ' ') AS words
-             FROM alerts WHERE incident = i.id) alerted
-    ORDER BY i.id
-    ON CONFLICT (incident) DO UPDATE SET words = excluded.words, last_event = excluded.last_event, as_of = now()
-"""
-
-
-def _texts_in(kind: str, stored: Json) -> Iterator[str]:
-    """What an incident's page shows of one row of `_RECORDED`: symptoms, evidence, and the fields that were changed."""
-    yield from stored.get("symptoms", []) if kind == Opening.__name__ else []
-    for cause in stored.get("causes", []):
-        yield from (cause["summary"], cause.get("next_step", ""), *cause.get("evidence", []))
-    for write in (write for step in stored.get("steps", []) for write in step["writes"]):
-        yield from (Change(path=change["path"]).field for change in write.get("changes", []))
-    yield from (stored[effect]["summary"] for effect in ("latest", "worst") if effect in stored)
-
-
-class IncidentFilter(Value):
-    """Filters for a list of incidents."""
-
-    words: list[str] = []
-    outcome: Outcome | None = None
-    drills: bool | None = None
-    """True for drills only, False for real incidents only."""
-    before: str | None = None
-
-
-class IncidentSearch:
-    """Searches and lists incidents."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def matching(self, search: IncidentFilter, limit: int) -> list[Incident]:
-        """Incidents that match, newest first. Every word or phrase has to occur, if only within a longer one."""
-        conditions: list[tuple[object, str, list[object]]] = [
-            *([(True, *self._having(search.words))] if search.words else []),
-            (search.outcome, "outcome = %s", [search.outcome]),
-            (search.drills is not None, "(drill IS NOT NULL) = %s", [search.drills]),
-            (search.before, "(opened_at, id) < (SELECT opened_at, id FROM incidents WHERE id = %s)", [search.before]),
-        ]
-        where = " AND ".join([NOT_DORMANT, *(condition for wanted, condition, _ in conditions if wanted)])
-        values = [value for wanted, _, own in conditions if wanted for value in own]
-        return self._incidents(f"{where} ORDER BY opened_at DESC, id DESC LIMIT %s", *values, limit)
-
-    def not_over(self, limit: int) -> list[Incident]:
-        """Open incidents, last updated first. An action that a person chose is over once its run has ended."""
-        done_by_hand = "SELECT 1 FROM runs WHERE incident = incidents.id AND by_hand AND ended_at IS NOT NULL"
-        where = f"{LIVE} AND {_NOT_AN_ENDED_DRILL} AND NOT EXISTS ({done_by_hand})"
-        return self._incidents(f"{where} ORDER BY updated_at DESC LIMIT %s", limit)
-
-    def among(self, ids: list[str]) -> dict[str, Incident]:
-        return {incident.id: incident for incident in self._incidents("id = ANY(%s)", ids)}
-
-    def count_needs(self) -> int:
-        """Counts what needs a person: pending proposals, incidents that are paging, open breakers and branches."""
-        [row] = self._database.rows(
-            f"""SELECT (SELECT count(*) FROM proposals WHERE state = 'pending' AND expires_at > now())
-                     + (SELECT count(DISTINCT incident) FROM calls WHERE ended_by IS NULL)
-                     + (SELECT count(*) FROM branches WHERE {AWAITS_AN_APPROVER})
-                     + (SELECT count(*) FROM breakers
-                        WHERE reset_at IS NULL AND (drill = '' OR drill IN ({STILL_OPEN}))) AS needs"""
-        )
-        return int(row["needs"])
-
-    def _having(self, words: list[str]) -> tuple[str, list[object]]:
-        """An SQL condition and its values, for incidents that hold all the words.
-
-        Rare and common words need different query plans, and PostgreSQL's planner cannot tell them apart.
-        """
-        self._catch_up()
-        every_word = " AND ".join(["strpos(words, lower(%s)) > 0"] * len(words))
-        matches = f"SELECT incident FROM incident_words WHERE {every_word}"
-        few = [row["incident"] for row in self._database.rows(f"{matches} LIMIT %s", *words, FEW_MATCHES)]
-        return ("id = ANY(%s)", [few]) if len(few) < FEW_MATCHES else (f"id IN ({matches})", [*words])
-
-    def _catch_up(self) -> None:
-        """Brings the search index up to date."""
-        [indexed] = self._database.rows("SELECT coalesce(max(last_event), 0) AS last FROM incident_words")
-        stale = [row["id"] for row in self._database.rows(_FIND_UNINDEXED, indexed["last"])]
-        for start in range(0, len(stale), INDEXED_AT_ONCE):
-            texts: dict[str, set[str]] = {incident: set() for incident in stale[start : start + INDEXED_AT_ONCE]}
-            with self._database.transaction() as db:
-                rows = db.execute(_RECORDED, {"ids": list(texts)}).fetchall()
-            for row in rows:
-                texts[row["incident"]].update(_texts_in(row["kind"], row["content"]))
-            shown = {text: " ".join(printable(redact_text(text)).split()) for text in set().union(*texts.values())}
-            words = ["\n".join(shown[text] for text in own) for own in texts.values()]
-            self._database.rows(_UPDATE_INDEX, list(texts), words)
-
-    def _incidents(self, condition: str, *params: object) -> list[Incident]:
-        rows = self._database.rows(f"SELECT * FROM incidents WHERE {condition}", *params)
-        return [Incident.model_validate(row) for row in rows]
-
-
-MAX_SAMPLES = 600
-REPEAT_AFTER = 5
-"""Seconds after which the same severity is stored again."""
-_STORE_SEVERITY = """
-    INSERT INTO severities (incident, severity) SELECT new.* FROM (SELECT {incident}, %s::float8) new (incident, value)
-    WHERE NOT EXISTS (
-        SELECT 1 FROM (SELECT * FROM severities WHERE incident = new.incident ORDER BY at DESC LIMIT 1) last
-        WHERE last.severity IS NOT DISTINCT FROM new.value AND last.at > now() - %s * interval '1 second')
-"""
-
-
-class IncidentCharts:
-    """The data of each incident's charts: its severity over time, and its dependency graph."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def sample(self, incident: str, severity: float | None) -> None:
-        self._database.rows(_STORE_SEVERITY.format(incident="%s"), incident, severity, REPEAT_AFTER)
-
-    def sample_during(self, transaction: str, severity: float | None) -> None:
-        query = _STORE_SEVERITY.format(incident="(SELECT incident FROM transactions WHERE id = %s)")
-        self._database.rows(query, transaction, severity, REPEAT_AFTER)
-
-    def severities(self, incident: str) -> list[SeveritySample]:
-        """The samples, oldest first.
-
-        A long series is thinned to the worst of each stretch, and keeps its last sample.
-        """
-        rows = self._database.rows(
-            """WITH own AS (SELECT at, severity, ntile(%s) OVER (ORDER BY at) AS stretch FROM severities
-                            WHERE incident = %s)
-               (SELECT DISTINCT ON (stretch) at, severity FROM own ORDER BY stretch, severity DESC)
-               UNION (SELECT at, severity FROM own ORDER BY at DESC LIMIT 1) ORDER BY at""",
-            *(MAX_SAMPLES, incident),
-        )
-        return [SeveritySample.model_validate(row) for row in rows]
-
-    def keep_graph(self, incident: str, graph: DependencyGraph) -> None:
-        query = "INSERT INTO dependencies VALUES (%s, %s) ON CONFLICT (incident) DO UPDATE SET graph = excluded.graph"
-        self._database.rows(query, incident, document(graph))
-
-    def graph(self, incident: str) -> DependencyGraph | None:
-        """The dependency graph as of the latest diagnosis."""
-        rows = self._database.rows("SELECT graph FROM dependencies WHERE incident = %s", incident)
-        return DependencyGraph.model_validate(rows[0]["graph"]) if rows else None

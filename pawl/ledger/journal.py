@@ -14,7 +14,7 @@ from pawl.evidence.baseline import Baseline
 from pawl.evidence.history import OwnTransaction, OwnWork
 from pawl.ledger import outcomes
 from pawl.ledger.audit import PAWL, EventKind, announce
-from pawl.ledger.database import Connection, Database, document, durable, new_id
+from pawl.ledger.database import Connection, Store, document, durable, new_id
 from pawl.ledger.holds import halt_over, impose_halt, snooze_on_transaction
 from pawl.ledger.incidents import retract_repair
 from pawl.ledger.locks import Lock
@@ -42,10 +42,7 @@ class TransactionRecord(Value):
         return Attempt(transaction=self.id, previews=self.previews, result=self.result)
 
 
-class Transactions:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Transactions(Store):
     @durable
     def admit(self, lock: Lock, record: TransactionRecord, proposal: str) -> None:
         """Opens or extends the transaction, and uses up the proposal's approval."""
@@ -101,8 +98,8 @@ class Transactions:
     def calling_for_a_person(self) -> list[TransactionRecord]:
         states = [state for state in State if state.needs_escalation]
         recent = "state = 'open' OR closed_at > now() - interval '1 day'"
-        bygone_drills = "SELECT i.id FROM incidents i JOIN drills d ON d.id = i.drill WHERE d.ends_at <= now()"
-        lately = f"state = ANY(%s) AND ({recent}) AND incident NOT IN ({bygone_drills})"
+        ended_drills = "SELECT i.id FROM incidents i JOIN drills d ON d.id = i.drill WHERE d.ends_at <= now()"
+        lately = f"state = ANY(%s) AND ({recent}) AND incident NOT IN ({ended_drills})"
         return self._where(f"state = 'undo_failed' OR {lately}", states)
 
     def last_change(self, cluster: str, namespace: str) -> float:
@@ -144,11 +141,13 @@ class Transactions:
         return OwnWork([_work(row) for row in rows])
 
     def _where(self, condition: str, *params: object) -> list[TransactionRecord]:
-        rows = self._database.rows(f"SELECT * FROM transactions WHERE {condition} ORDER BY opened_at", *params)
-        return [TransactionRecord.model_validate(row) for row in rows]
+        return self._database.load(
+            TransactionRecord, f"SELECT * FROM transactions WHERE {condition} ORDER BY opened_at", *params
+        )
 
 
 def _follow_up(db: Connection, record: TransactionRecord) -> None:
+    """Stores all that follows from the end of a transaction: its attempts, pages, pull request and halt."""
     result = record.result
     outcomes.settle_attempts(db, record.id, result)
     outdated = "incident = %s AND subject = %s AND state <> %s"
@@ -207,10 +206,7 @@ class JournalEntry(Value):
     journaled_at: datetime | None = None
 
 
-class Journal:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Journal(Store):
     def intend(
         self,
         lock: Lock,
@@ -244,12 +240,14 @@ class Journal:
 
     def of(self, transaction: str) -> list[JournalEntry]:
         """A transaction's entries, oldest first."""
-        rows = self._database.rows("SELECT * FROM journal WHERE transaction = %s ORDER BY position", transaction)
-        return [JournalEntry.model_validate(row) for row in rows]
+        return self._database.load(
+            JournalEntry, "SELECT * FROM journal WHERE transaction = %s ORDER BY position", transaction
+        )
 
     def written_after(self, entry: JournalEntry) -> list[JournalEntry]:
         """What later transactions did to the same object, oldest first. It may have been undone since."""
-        rows = self._database.rows(
+        entries = self._database.load(
+            JournalEntry,
             """SELECT journal.* FROM transactions own
                JOIN transactions t ON (t.cluster, t.namespace) = (own.cluster, own.namespace)
                    AND t.opened_at > own.opened_at
@@ -257,7 +255,7 @@ class Journal:
                WHERE own.id = %s AND journal.state <> ALL(%s) AND NOT for_undo ORDER BY position""",
             *(entry.transaction, [EntryState.INTENDED, EntryState.NOT_APPLIED]),
         )
-        return [later for later in map(JournalEntry.model_validate, rows) if later.write.target == entry.write.target]
+        return [later for later in entries if later.write.target == entry.write.target]
 
     def leaves_a_change(self, record: TransactionRecord) -> bool:
         """Whether an undo would have anything to take back."""
@@ -267,38 +265,26 @@ class Journal:
 
     def reverted_lately(self, cluster: str, namespace: str) -> list[JournalEntry]:
         """Writes of the last day that someone changed back. `note` says who."""
-        rows = self._database.rows(
-            """SELECT journal.* FROM journal JOIN transactions t ON t.id = journal.transaction
-               WHERE t.cluster = %s AND t.namespace = %s AND t.closed_at > now() - interval '1 day'
-               AND journal.state = %s""",
-            cluster,
-            namespace,
-            EntryState.REVERTED,
-        )
-        return [JournalEntry.model_validate(row) for row in rows]
+        return self._of_the_last_day(EntryState.REVERTED, "t.cluster = %s AND t.namespace = %s", cluster, namespace)
 
     def kept_lately(self, cluster: str, namespace: str) -> list[JournalEntry]:
         """The writes of the last day's commits, oldest first."""
-        rows = self._database.rows(
-            """SELECT journal.* FROM journal JOIN transactions t ON t.id = journal.transaction
-               WHERE t.cluster = %s AND t.namespace = %s AND t.closed_at > now() - interval '1 day'
-               AND t.state = 'committed' AND journal.state = %s ORDER BY position""",
-            *(cluster, namespace, EntryState.APPLIED),
-        )
-        return [JournalEntry.model_validate(row) for row in rows]
+        committed_here = "t.state = 'committed' AND t.cluster = %s AND t.namespace = %s"
+        return self._of_the_last_day(EntryState.APPLIED, committed_here, cluster, namespace)
 
     def doubtful_creates(self) -> list[JournalEntry]:
         """The last day's creates that had not taken effect when their transaction ended.
 
         A create has no resourceVersion to fence it with, so it may still reach the API server late.
         """
-        rows = self._database.rows(
-            """SELECT journal.* FROM journal JOIN transactions t ON t.id = journal.transaction
-               WHERE t.closed_at > now() - interval '1 day' AND t.state <> 'committed'
-               AND journal.state = %s AND journal.resource_version = '' """,
-            EntryState.NOT_APPLIED,
-        )
-        return [JournalEntry.model_validate(row) for row in rows]
+        return self._of_the_last_day(EntryState.NOT_APPLIED, "t.state <> 'committed' AND journal.resource_version = ''")
+
+    def _of_the_last_day(self, state: EntryState, condition: str, *params: object) -> list[JournalEntry]:
+        """The entries in this state whose transaction `t` ended within the last day, oldest first."""
+        query = f"""SELECT journal.* FROM journal JOIN transactions t ON t.id = journal.transaction
+                    WHERE t.closed_at > now() - interval '1 day' AND journal.state = %s AND {condition}
+                    ORDER BY position"""
+        return self._database.load(JournalEntry, query, state, *params)
 
     @durable
     def _insert(self, lock: Lock, entry: JournalEntry) -> None:

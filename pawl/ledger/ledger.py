@@ -8,6 +8,7 @@ from pawl.home import home
 from pawl.ledger.alerts import Alerts
 from pawl.ledger.audit import Audit
 from pawl.ledger.cases import Cases, Diagnoses
+from pawl.ledger.charts import IncidentCharts
 from pawl.ledger.database import Database
 from pawl.ledger.drills import Drills
 from pawl.ledger.embedded import EmbeddedServer
@@ -15,14 +16,15 @@ from pawl.ledger.episodes import Episodes
 from pawl.ledger.forks import Branches, ForkTrees
 from pawl.ledger.histories import Histories
 from pawl.ledger.holds import EVERYWHERE, Halts, Pauses, Snoozes, Storms
-from pawl.ledger.incidents import IncidentCharts, Incidents, IncidentSearch
+from pawl.ledger.incident_search import IncidentSearch
+from pawl.ledger.incidents import Incidents
 from pawl.ledger.journal import Journal, Transactions
 from pawl.ledger.locks import Locks
-from pawl.ledger.maintenance import Pruning
 from pawl.ledger.observed_states import ObservedStates
 from pawl.ledger.outbox import Outbox, Pages
 from pawl.ledger.outcomes import Breakers, TrackRecords
 from pawl.ledger.proposals import Proposals
+from pawl.ledger.pruning import Pruning
 from pawl.ledger.pull_requests import PullRequests
 from pawl.ledger.queue import JobQueue
 from pawl.ledger.responders import Responders
@@ -66,7 +68,7 @@ class Ledger:
         self.snoozes = Snoozes(database)
         self.storms = Storms(database)
         self.transactions = Transactions(database)
-        self.trust = TrackRecords(database)
+        self.track_records = TrackRecords(database)
 
     def clusters(self) -> list[str]:
         """The clusters that Pawl has worked on, or is serving."""

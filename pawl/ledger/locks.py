@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from pawl.domain.errors import LedgerError, LockLostError, RefusedError
-from pawl.ledger.database import Connection, Database, durable, new_id
+from pawl.ledger.database import Connection, Database, Store, durable, new_id
 
 CLUSTER = "cluster"
 POLL = 0.2
@@ -83,10 +83,7 @@ class Lock:
                 return  # The holder meets the same error at its next journal write.
 
 
-class Locks:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Locks(Store):
     def acquire(
         self,
         cluster: str,

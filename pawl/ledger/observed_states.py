@@ -1,7 +1,7 @@
 """The state that the watcher last observed in each namespace."""
 
 from pawl.domain.objects import Value
-from pawl.ledger.database import Database, document
+from pawl.ledger.database import Store, document
 
 
 class SymptomDuration(Value):
@@ -27,10 +27,7 @@ class ObservedState(Value):
     """By symptom, including those that have been too brief to investigate."""
 
 
-class ObservedStates:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class ObservedStates(Store):
     def last(self, cluster: str, namespace: str) -> ObservedState:
         query = "SELECT sighting FROM sightings WHERE cluster = %s AND namespace = %s"
         rows = self._database.rows(query, cluster, namespace)

@@ -10,7 +10,7 @@ from datetime import datetime
 from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
 from pawl.ledger.audit import PAWL, AuditEvent, EventKind, announce
-from pawl.ledger.database import Connection, Database, durable
+from pawl.ledger.database import Connection, Store, durable
 
 
 class Notice(AuditEvent):
@@ -29,10 +29,7 @@ class Message(Value):
     begun_at: datetime
 
 
-class Outbox:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Outbox(Store):
     def subscribe(self, destination: str, cluster: str) -> None:
         """Registers or renews a destination. One that no service has renewed for a week is sent nothing new."""
         self._database.rows(
@@ -56,13 +53,13 @@ class Outbox:
 
     def due(self, destination: str, limit: int) -> list[Notice]:
         """The oldest undelivered notice of each incident, so that one that keeps failing blocks no other incident."""
-        rows = self._database.rows(
+        return self._database.load(
+            Notice,
             """SELECT a.*, head.tries FROM (SELECT DISTINCT ON (thread) * FROM deliveries
                    WHERE destination = %s AND delivered_at IS NULL ORDER BY thread, audit) head
                JOIN audit a ON a.id = head.audit WHERE head.due_at <= now() ORDER BY a.id LIMIT %s""",
             *(destination, limit),
         )
-        return [Notice.model_validate(row) for row in rows]
 
     def delivered(self, destination: str, notice: Notice) -> None:
         query = "UPDATE deliveries SET delivered_at = now() WHERE destination = %s AND audit = %s"
@@ -145,13 +142,9 @@ def _end(db: Connection, by: str, condition: str, *params: object) -> list[OnCal
     return [OnCallPage.model_validate(row) for row in db.execute(query, [redact_text(by), *params])]
 
 
-class Pages:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Pages(Store):
     def unanswered(self) -> list[OnCallPage]:
-        rows = self._database.rows("SELECT * FROM calls WHERE ended_by IS NULL ORDER BY since")
-        return [OnCallPage.model_validate(row) for row in rows]
+        return self._database.load(OnCallPage, "SELECT * FROM calls WHERE ended_by IS NULL ORDER BY since")
 
     def beginnings(self, incident: str, subject: str) -> list[int]:
         """The ids of the notices that began each page about this subject, oldest first."""

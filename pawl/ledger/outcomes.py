@@ -1,6 +1,4 @@
-"""What each action did to its target, and the circuit breakers and autonomy track records that are counted from
-that.
-"""
+"""What each action did to its target, and the circuit breakers and track records that are counted from that."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -12,7 +10,7 @@ from pawl.domain.reports import TransactionResult
 from pawl.domain.risk import RiskClass
 from pawl.domain.states import State, Verdict
 from pawl.ledger.audit import EventKind, announce
-from pawl.ledger.database import Connection, Database, durable, new_id
+from pawl.ledger.database import Connection, Store, durable, new_id
 from pawl.ledger.drills import STILL_OPEN
 
 
@@ -21,6 +19,7 @@ class AttemptEffect(StrEnum):
 
     UNJUDGED = "unjudged"
     VOID = "void"
+    """It was never applied, or was not expected to help. It counts neither way."""
     HELPED = "helped"
     FAILED = "failed"
     HARMED = "harmed"
@@ -86,7 +85,7 @@ def settle_attempts(db: Connection, transaction: str, result: TransactionResult)
     else:
         db.execute("UPDATE resolutions SET held = false WHERE transaction = %s", [transaction])
     if effect is AttemptEffect.HARMED:
-        _forfeit_trust(db, transaction)
+        _forfeit_autonomy(db, transaction)
 
 
 def lapse_attempts(db: Connection, incident: str) -> None:
@@ -98,11 +97,11 @@ def lapse_attempts(db: Connection, incident: str) -> None:
     db.execute("UPDATE resolutions SET held = false WHERE incident = %s", [incident])
 
 
-_START_AFRESH = """INSERT INTO trust VALUES (%s, %s, %s, NULL, clock_timestamp())
+_RESET_TRACK_RECORD = """INSERT INTO trust VALUES (%s, %s, %s, NULL, clock_timestamp())
     ON CONFLICT (cluster, namespace, action) DO UPDATE SET granted_by = NULL, counts_from = excluded.counts_from"""
 
 
-def _forfeit_trust(db: Connection, transaction: str) -> None:
+def _forfeit_autonomy(db: Connection, transaction: str) -> None:
     """Takes away each action's grant and record, and for a routine change the record that all actions share."""
     actions = (
         "SELECT DISTINCT cluster, namespace, action, risk, incident FROM attempts WHERE transaction = %s AND earns"
@@ -110,14 +109,14 @@ def _forfeit_trust(db: Connection, transaction: str) -> None:
     for row in db.execute(actions, [transaction]).fetchall():
         is_shared = row["risk"] == RiskClass.ROUTINE
         for action in (row["action"], *([EVERY_ACTION] if is_shared else [])):
-            db.execute(_START_AFRESH, [row["cluster"], row["namespace"], action])
+            db.execute(_RESET_TRACK_RECORD, [row["cluster"], row["namespace"], action])
         detail = f"{row['action']} did harm in {row['namespace']}, so it needs approval there until it earns auto anew"
         detail += ", as does every action without a grant" if is_shared else ""
         announce(db, row["incident"], transaction, EventKind.AUTONOMY_FORFEITED, detail)
 
 
 MAX_HISTORY = 2_000
-_OF_CIRCUIT = "cluster = %s AND namespace = %s AND target = %s AND drill = %s"
+_IN_SCOPE = "cluster = %s AND namespace = %s AND target = %s AND drill = %s"
 
 
 class BreakerScope(Value):
@@ -158,44 +157,41 @@ class Breaker(BreakerScope):
         return f"the breaker on {self.target} is open: {self.reason}. `pawl breakers reset {self.id}` closes it"
 
 
-class Breakers:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Breakers(Store):
     def get(self, breaker: str) -> Breaker | None:
         return next(iter(self._where("id = %s", breaker)), None)
 
-    def open_on(self, circuit: BreakerScope) -> Breaker | None:
-        return next(iter(self._where(f"reset_at IS NULL AND {_OF_CIRCUIT}", *circuit.key)), None)
+    def open_on(self, scope: BreakerScope) -> Breaker | None:
+        return next(iter(self._where(f"reset_at IS NULL AND {_IN_SCOPE}", *scope.key)), None)
 
     def all_open(self) -> list[Breaker]:
         return self._where(f"reset_at IS NULL AND (drill = '' OR drill IN ({STILL_OPEN}))")
 
-    def openings(self, circuit: BreakerScope) -> list[Breaker]:
-        return self._where(_OF_CIRCUIT, *circuit.key)
+    def openings(self, scope: BreakerScope) -> list[Breaker]:
+        return self._where(_IN_SCOPE, *scope.key)
 
-    def visits(self, circuit: BreakerScope) -> list[EpisodeSummary]:
+    def episodes(self, scope: BreakerScope) -> list[EpisodeSummary]:
         """The episodes that changed the target since its breaker was last reset, newest first."""
-        rows = self._database.rows(
+        return self._database.load(
+            EpisodeSummary,
             f"""SELECT incident, episode, max(at) AS at, array_agg(DISTINCT action) AS actions,
                        bool_or(effect = 'helped') AS helped,
                        bool_or(effect = ANY(%s)) AND NOT bool_or(effect = 'helped') AS failed,
                        max(at) > now() - interval '1 hour' AS within_the_hour
-                FROM (SELECT * FROM attempts WHERE {_OF_CIRCUIT} AND effect <> 'void'
-                      AND at > (SELECT coalesce(max(reset_at), '-infinity') FROM breakers WHERE {_OF_CIRCUIT})
+                FROM (SELECT * FROM attempts WHERE {_IN_SCOPE} AND effect <> 'void'
+                      AND at > (SELECT coalesce(max(reset_at), '-infinity') FROM breakers WHERE {_IN_SCOPE})
                       ORDER BY at DESC LIMIT %s) recent
                 GROUP BY incident, episode ORDER BY max(at) DESC""",
-            *(FAILURES, *circuit.key, *circuit.key, MAX_HISTORY),
+            *(FAILURES, *scope.key, *scope.key, MAX_HISTORY),
         )
-        return [EpisodeSummary.model_validate(row) for row in rows]
 
     @durable
-    def trip(self, circuit: BreakerScope, incident: str, reason: str) -> None:
+    def trip(self, scope: BreakerScope, incident: str, reason: str) -> None:
         breaker = new_id("brk")
         with self._database.transaction() as db:
             query = "INSERT INTO breakers VALUES (%s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING"
-            if db.execute(query, [breaker, *circuit.key, reason]).rowcount:
-                announce(db, incident, breaker, EventKind.BREAKER_OPENED, f"{circuit.target}: {reason}")
+            if db.execute(query, [breaker, *scope.key, reason]).rowcount:
+                announce(db, incident, breaker, EventKind.BREAKER_OPENED, f"{scope.target}: {reason}")
 
     @durable
     def reset(self, breaker: Breaker, actor: str, reason: str) -> None:
@@ -206,8 +202,7 @@ class Breakers:
                 announce(db, None, breaker.id, EventKind.BREAKER_RESET, detail, actor, breaker.cluster)
 
     def _where(self, condition: str, *params: object) -> list[Breaker]:
-        rows = self._database.rows(f"SELECT * FROM breakers WHERE {condition} ORDER BY opened_at", *params)
-        return [Breaker.model_validate(row) for row in rows]
+        return self._database.load(Breaker, f"SELECT * FROM breakers WHERE {condition} ORDER BY opened_at", *params)
 
 
 class AutonomyScope(Value):
@@ -223,7 +218,7 @@ class AutonomyScope(Value):
 
 
 class TrackRecord(AutonomyScope):
-    """How the namespace's routine changes have done, whatever their action, as far as that counts for this one."""
+    """An action's track record. It counts the namespace's routine changes since `counts_from`, by any action."""
 
     granted_by: str | None = None
     counts_from: datetime | None = None
@@ -233,20 +228,17 @@ class TrackRecord(AutonomyScope):
     forecasts: list[tuple[float, bool]]
 
 
-class TrackRecords:
+class TrackRecords(Store):
     """The track records, and the autonomy that operators have granted outright."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
     def scopes(self) -> list[AutonomyScope]:
-        rows = self._database.rows(
+        return self._database.load(
+            AutonomyScope,
             """SELECT cluster, namespace, action FROM attempts WHERE earns AND risk = %s
                UNION SELECT cluster, namespace, action FROM trust WHERE action <> %s
                ORDER BY namespace, action, cluster""",
             *(RiskClass.ROUTINE, EVERY_ACTION),
         )
-        return [AutonomyScope.model_validate(row) for row in rows]
 
     def record_of(self, scope: AutonomyScope, limit: int) -> TrackRecord:
         """The track record over the latest real incidents. One in which a change failed even once is no success."""
@@ -284,20 +276,13 @@ class TrackRecords:
                    ON CONFLICT (cluster, namespace, action) DO UPDATE SET granted_by = excluded.granted_by""",
                 [*scope.key, redact_text(actor)],
             )
-            announce(
-                db,
-                None,
-                f"namespace/{scope.namespace}",
-                EventKind.AUTONOMY_GRANTED,
-                f"{scope.action}: {reason}",
-                actor,
-                scope.cluster,
-            )
+            detail = f"{scope.action}: {reason}"
+            announce(db, None, f"namespace/{scope.namespace}", EventKind.AUTONOMY_GRANTED, detail, actor, scope.cluster)
 
     @durable
     def revoke(self, scope: AutonomyScope, actor: str, reason: str) -> None:
         """Removes autonomy, whether it was earned or granted."""
         with self._database.transaction() as db:
-            db.execute(_START_AFRESH, scope.key)
+            db.execute(_RESET_TRACK_RECORD, scope.key)
             detail = ": ".join(filter(None, [scope.action, reason]))
             announce(db, None, f"namespace/{scope.namespace}", EventKind.AUTONOMY_REVOKED, detail, actor, scope.cluster)

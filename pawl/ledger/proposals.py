@@ -9,13 +9,15 @@ from pawl.domain.plans import DryRun
 from pawl.domain.redaction import redact_text
 from pawl.domain.states import ProposalState
 from pawl.ledger.audit import PAWL, EventKind, announce
-from pawl.ledger.database import Database, document, durable, new_id
+from pawl.ledger.database import Store, document, durable, new_id
 from pawl.ledger.holds import Halts
 from pawl.ledger.locks import namespace_scope
 from pawl.ledger.outcomes import Breakers
 
 WAITING = (ProposalState.PENDING, ProposalState.APPROVED)
-_PLACED = "(SELECT p.*, i.cluster, i.namespace, i.drill FROM proposals p JOIN incidents i ON i.id = p.incident) placed"
+_WITH_INCIDENTS = (
+    "(SELECT p.*, i.cluster, i.namespace, i.drill FROM proposals p JOIN incidents i ON i.id = p.incident) joined"
+)
 
 
 class Proposal(Value):
@@ -46,10 +48,7 @@ class Proposal(Value):
         return self.preview.plan.targets
 
 
-class Proposals:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Proposals(Store):
     @durable
     def add(
         self,
@@ -91,7 +90,7 @@ class Proposals:
         """One page of proposals, newest first."""
         self.expire()
         rows = self._database.rows(
-            f"""SELECT * FROM {_PLACED} WHERE state = coalesce(%s, state)
+            f"""SELECT * FROM {_WITH_INCIDENTS} WHERE state = coalesce(%s, state)
                AND (%s::text IS NULL OR (created_at, id) < (SELECT created_at, id FROM proposals WHERE id = %s))
                ORDER BY created_at DESC, id DESC LIMIT %s""",
             *(state, before, before, limit),
@@ -141,9 +140,8 @@ class Proposals:
             found = self._where("id = %s", proposal)[0]
             if found.state is ProposalState.EXPIRED:
                 raise RefusedError(f"{proposal} has expired, and nothing was changed: have Pawl look again")
-            past = "approved" if found.state in (ProposalState.USED, ProposalState.REFUSED) else found.state
             why = f": {found.note}" if found.note else ""
-            raise RefusedError(f"{proposal} was already {past} by {found.decided_by}{why}")
+            raise RefusedError(f"{proposal} was already {found.state.decision} by {found.decided_by}{why}")
 
     def withdraw(self, proposal: str, why: str, actor: str = PAWL) -> None:
         """Supersedes a pending or approved proposal. It leaves any other as it is."""
@@ -191,7 +189,7 @@ class Proposals:
 
     def _where(self, condition: str, *params: object) -> list[Proposal]:
         self.expire()
-        rows = self._database.rows(f"SELECT * FROM {_PLACED} WHERE {condition} ORDER BY created_at", *params)
+        rows = self._database.rows(f"SELECT * FROM {_WITH_INCIDENTS} WHERE {condition} ORDER BY created_at", *params)
         return self._loaded(rows)
 
     def _loaded(self, rows: list[Json]) -> list[Proposal]:
@@ -201,10 +199,10 @@ class Proposals:
         halts, breakers = Halts(self._database).all(), Breakers(self._database).all_open()
 
         def with_obstacle(proposal: Proposal, cluster: str) -> Proposal:
-            circuits = [(cluster, proposal.namespace, target, proposal.drill or "") for target in proposal.targets]
+            scopes = [(cluster, proposal.namespace, target, proposal.drill or "") for target in proposal.targets]
             obstacles = [
                 *(halt for halt in halts if halt.covers(cluster, namespace_scope(proposal.namespace))),
-                *(breaker for breaker in breakers if breaker.key in circuits),
+                *(breaker for breaker in breakers if breaker.key in scopes),
             ]
             is_blocked = obstacles and proposal.state is ProposalState.PENDING
             return proposal.model_copy(update={"blocked_by": str(obstacles[0])}) if is_blocked else proposal

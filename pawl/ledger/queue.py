@@ -5,11 +5,11 @@ from enum import StrEnum
 from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
 from pawl.ledger.audit import PAWL
-from pawl.ledger.database import Connection, Database, durable
+from pawl.ledger.database import Connection, Store, durable
 
 PAUSE_BETWEEN_INVESTIGATIONS = 1
 """Seconds. Without a pause, an alert storm would keep a worker investigating and starve the intake of alerts."""
-FAILURES_TO_TELL = 3
+STUCK_AFTER_FAILURES = 3
 """A job that has failed this often is stuck."""
 _THIS = "cluster = %s AND namespace = %s AND kind = %s AND subject = %s"
 
@@ -59,10 +59,7 @@ def enqueue(db: Connection, job: Job) -> bool:
     return bool(stored.fetchall()[0]["asked"] == 1)
 
 
-class JobQueue:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class JobQueue(Store):
     @durable
     def add(self, job: Job) -> bool:
         with self._database.transaction() as db:

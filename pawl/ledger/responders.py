@@ -1,15 +1,18 @@
-"""Who has each incident. While its symptoms last someone always does, because a person is called if nobody else has."""
+"""Works out who is responsible for each live incident: a person, Pawl, or another incident.
+
+If nobody is, the service pages a person.
+"""
 
 from enum import StrEnum
 
 from pawl.domain.objects import Value
 from pawl.domain.states import Outcome, ProposalState
 from pawl.ledger.audit import EventKind
-from pawl.ledger.database import Database, durable
+from pawl.ledger.database import Store, durable
 from pawl.ledger.holds import SNOOZE_COVERS
 from pawl.ledger.incidents import LIVE, UNJUDGED_PULL_REQUESTS, WATCHED, Incident, store_outcome
 from pawl.ledger.outbox import ESCALATION, open_page
-from pawl.ledger.queue import FAILURES_TO_TELL, JobKind
+from pawl.ledger.queue import STUCK_AFTER_FAILURES, JobKind
 
 
 class ResponderKind(StrEnum):
@@ -45,25 +48,25 @@ class Responder(Value):
         }[self.kind]
 
 
-_TAKES_IT = [EventKind.ACKNOWLEDGED, ProposalState.REJECTED]
+_PERSON_TAKES_IT = [EventKind.ACKNOWLEDGED, ProposalState.REJECTED]
 _PASSES_IT_ON = [
     *(EventKind.LOOK_ASKED_FOR, EventKind.UNDO_ASKED_FOR, EventKind.SNOOZE_ENDED),
     *(EventKind.REOPENED, EventKind.PROPOSED, EventKind.NEEDS_A_PERSON),
 ]
-# A branch of the present episode works on the same symptoms.
-_KIN = "SELECT i.id UNION ALL SELECT id FROM incidents WHERE root = i.id AND episode = i.episode"
+# The incident `i` and the branches of its present episode, which work on the same symptoms.
+_TREE = "SELECT i.id UNION ALL SELECT id FROM incidents WHERE root = i.id AND episode = i.episode"
 _JOBS = "jobs j WHERE (j.cluster, j.namespace) = (i.cluster, i.namespace)"
-_IS_STUCK = f"EXISTS (SELECT 1 FROM {_JOBS} AND failures >= {FAILURES_TO_TELL})"
+_IS_STUCK = f"EXISTS (SELECT 1 FROM {_JOBS} AND failures >= {STUCK_AFTER_FAILURES})"
 _RESPONDER = f"""
     SELECT * FROM (
-        SELECT 1 AS rank, 'call' AS kind, '' AS name FROM calls WHERE incident IN ({_KIN}) AND ended_by IS NULL
+        SELECT 1 AS rank, 'call' AS kind, '' AS name FROM calls WHERE incident IN ({_TREE}) AND ended_by IS NULL
         UNION ALL SELECT 2, 'proposal', id FROM proposals
-            WHERE incident IN ({_KIN}) AND state = 'pending' AND expires_at > now()
-        UNION ALL SELECT 4, 'pull_request', proposal FROM {UNJUDGED_PULL_REQUESTS} AND p.incident IN ({_KIN})
+            WHERE incident IN ({_TREE}) AND state = 'pending' AND expires_at > now()
+        UNION ALL SELECT 4, 'pull_request', proposal FROM {UNJUDGED_PULL_REQUESTS} AND p.incident IN ({_TREE})
         UNION ALL SELECT 3, 'person', actor FROM snoozes s WHERE {SNOOZE_COVERS.format(targets="ARRAY[i.key]")}
         UNION ALL SELECT 4, 'person', actor FROM pauses JOIN runs r ON r.id = run
             WHERE incident = i.id AND ended_at IS NULL AND until > now()
-        UNION ALL SELECT 5, 'pawl', '' FROM runs r WHERE incident IN ({_KIN}) AND ended_at IS NULL AND NOT {_IS_STUCK}
+        UNION ALL SELECT 5, 'pawl', '' FROM runs r WHERE incident IN ({_TREE}) AND ended_at IS NULL AND NOT {_IS_STUCK}
             AND NOT EXISTS (SELECT 1 FROM pauses WHERE run = r.id AND until > now())
         UNION ALL SELECT 5, 'pawl', '' FROM {_JOBS} AND NOT {_IS_STUCK}
             AND (kind = '{JobKind.UNDO}' OR kind = '{JobKind.REVIEW}' AND due_at > i.updated_at)
@@ -75,20 +78,17 @@ _RESPONDER = f"""
             AND opened_at <= i.updated_at AND root IS NULL AND drill IS NOT DISTINCT FROM i.drill AND {WATCHED}
     ) each ORDER BY rank LIMIT 1
 """
-_EVENTS = {"takes": _TAKES_IT, "turns": [*_TAKES_IT, *_PASSES_IT_ON]}
-_LAST_UPDATE = f"(SELECT max(updated_at) FROM incidents WHERE id IN ({_KIN}))"
-# A run of the service ends on a measurement. After anything else, the watcher gets time to find the symptoms gone.
-_NOBODYS = f"""
+_EVENTS = {"takes": _PERSON_TAKES_IT, "turns": [*_PERSON_TAKES_IT, *_PASSES_IT_ON]}
+_LAST_UPDATE = f"(SELECT max(updated_at) FROM incidents WHERE id IN ({_TREE}))"
+# A run of the service measures the symptoms as it ends. After any other update, the watcher gets time to do that.
+_WITHOUT_A_RESPONDER = f"""
     SELECT * FROM (SELECT * FROM incidents WHERE cluster = %(cluster)s AND root IS NULL AND {WATCHED}) i
     WHERE NOT EXISTS ({_RESPONDER}) AND ({_LAST_UPDATE} <= now() - %(grace)s * interval '1 second'
         OR EXISTS (SELECT 1 FROM runs WHERE incident = i.id AND unattended AND ended_at >= {_LAST_UPDATE}))
 """
 
 
-class Responders:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Responders(Store):
     @durable
     def of(self, incidents: list[str]) -> dict[str, Responder]:
         """Who has each of these incidents. One that is over, or that nobody has, is left out."""
@@ -98,14 +98,16 @@ class Responders:
             return {row["id"]: Responder.model_validate(row) for row in rows}
 
     @durable
-    def nobodys(self, cluster: str, patience: float, grace: float) -> list[Incident]:
+    def without_a_responder(self, cluster: str, patience: float, grace: float) -> list[Incident]:
         """The incidents that nobody has.
 
         An acknowledgement or a rejection counts for `patience` seconds. A change that no run of the service has
         measured, such as an undo, gets `grace` seconds to show its effect.
         """
         with self._database.transaction() as db:
-            rows = db.execute(_NOBODYS, {**_EVENTS, "cluster": cluster, "patience": patience, "grace": grace})
+            rows = db.execute(
+                _WITHOUT_A_RESPONDER, {**_EVENTS, "cluster": cluster, "patience": patience, "grace": grace}
+            )
             return list(map(Incident.model_validate, rows))
 
     @durable

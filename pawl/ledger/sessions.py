@@ -1,13 +1,10 @@
 """The console's sessions and failed sign-in attempts, which all replicas share."""
 
 from pawl.domain.redaction import redact_text
-from pawl.ledger.database import Database
+from pawl.ledger.database import Store
 
 
-class SignIns:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class SignIns(Store):
     def begin(self, key: str, seal: str, seconds: float, is_link: bool = False) -> None:
         self._database.rows("DELETE FROM sign_ins WHERE expires_at <= now()")
         self._database.rows(

@@ -7,6 +7,7 @@ from pydantic import computed_field
 from pawl.domain.cases import RunKind
 from pawl.domain.errors import NotFoundError, RefusedError
 from pawl.domain.redaction import printable, redact_text
+from pawl.ledger.audit import EventKind
 from pawl.ledger.drills import Drill, DrillGrade
 from pawl.ledger.ledger import Ledger
 
@@ -34,7 +35,7 @@ def begin(
         raise RefusedError(f"{real[0].id} is a real incident in {namespace}, and is not over")
     drill = _known(ledger, ledger.drills.register(cluster, namespace, seconds, learns, stands_for))
     detail = f"{drill.id} is {drill.kind.noun}, for up to {seconds:g} s: {drill.kind.meaning}"
-    ledger.audit.tell(None, f"namespace/{namespace}", "drill began", detail, actor, cluster)
+    ledger.audit.tell(None, f"namespace/{namespace}", EventKind.DRILL_BEGAN, detail, actor, cluster)
     return DrillView.of(drill)
 
 
@@ -45,7 +46,7 @@ def end(ledger: Ledger, subject: str, actor: str, problem: str | None, ruling: D
     if ruling:
         ledger.drills.calibrate(drill.id, ruling)
     if drill.is_open:
-        ledger.audit.tell(None, f"namespace/{drill.namespace}", "drill ended", drill.id, actor, drill.cluster)
+        ledger.audit.tell(None, f"namespace/{drill.namespace}", EventKind.DRILL_ENDED, drill.id, actor, drill.cluster)
     return DrillView.of(_known(ledger, drill.id))
 
 

@@ -49,10 +49,10 @@ class BreakerView(Breaker):
 
     @classmethod
     def of(cls, ledger: Ledger, breaker: Breaker) -> Self:
-        visits, openings = ledger.breakers.visits(breaker), ledger.breakers.openings(breaker)
+        episodes, openings = ledger.breakers.episodes(breaker), ledger.breakers.openings(breaker)
         return cls(
             **dict(breaker),
-            history=[BreakerEpisodeView(**dict(visit)) for visit in visits],
+            history=[BreakerEpisodeView(**dict(episode)) for episode in episodes],
             earlier=[BreakerOpeningView(**dict(each)) for each in openings if each.id != breaker.id],
         )
 
@@ -70,15 +70,15 @@ class TrackRecordView(TrackRecord):
 
     @classmethod
     def of(cls, ledger: Ledger, rules: Autonomy, scope: AutonomyScope) -> Self:
-        standing = eligibility_of(ledger, rules, scope)
+        current = eligibility_of(ledger, rules, scope)
         return cls(
-            **dict(standing.record),
-            configured=standing.configured,
-            level=standing.level,
-            lower_bound=round(standing.lower_bound, 3),
-            brier=None if standing.brier is None else round(standing.brier, 3),
-            earned=not standing.lacks,
-            lacks=standing.lacks,
+            **dict(current.record),
+            configured=current.configured,
+            level=current.level,
+            lower_bound=round(current.lower_bound, 3),
+            brier=None if current.brier is None else round(current.brier, 3),
+            earned=not current.lacks,
+            lacks=current.lacks,
         )
 
 
@@ -105,7 +105,7 @@ def reset_breaker(ledger: Ledger, subject: str, actor: str, reason: str = "") ->
 
 
 def autonomy(ledger: Ledger, rules: Autonomy) -> AutonomyView:
-    records = [TrackRecordView.of(ledger, rules, scope) for scope in ledger.trust.scopes()]
+    records = [TrackRecordView.of(ledger, rules, scope) for scope in ledger.track_records.scopes()]
     return AutonomyView(default=rules.default, rules=rules.rules, items=records)
 
 
@@ -135,19 +135,19 @@ def grant(
         check_exists(ledger, scope.cluster, scope.namespace, kube)
     except ClusterError as error:
         raise RefusedError(f"cannot tell whether the namespace {scope.namespace} exists: {error}") from error
-    ledger.trust.grant(scope, actor, reason)
+    ledger.track_records.grant(scope, actor, reason)
     return TrackRecordView.of(ledger, rules, scope)
 
 
 def revoke(ledger: Ledger, rules: Autonomy, scope: AutonomyScope, actor: str, reason: str = "") -> TrackRecordView:
     """Takes away a grant, or a track record that counts toward `auto`. It refuses if there is neither."""
-    standing = TrackRecordView.of(ledger, rules, scope)
-    if not (standing.granted_by or (standing.configured is Level.AUTO and standing.incidents)):
+    current = TrackRecordView.of(ledger, rules, scope)
+    if not (current.granted_by or (current.configured is Level.AUTO and current.incidents)):
         on_auto = [f"{i.action} in {i.namespace}" for i in autonomy(ledger, rules).items if i.level is Level.AUTO]
         raise RefusedError(
             f"{scope.action} in {scope.namespace} has no auto to revoke. On auto: {a_few_of(on_auto) or 'nothing'}"
         )
-    ledger.trust.revoke(scope, actor, reason)
+    ledger.track_records.revoke(scope, actor, reason)
     return TrackRecordView.of(ledger, rules, scope)
 
 
@@ -188,10 +188,10 @@ def mark(
 
 
 def calibration(ledger: Ledger) -> CalibrationView:
-    tallies = ledger.diagnoses.tallies()
+    counts = ledger.diagnoses.counts()
     return CalibrationView(
-        real=reliability_of([tally for tally in tallies if not tally.drill]),
-        drills=reliability_of([tally for tally in tallies if tally.drill]),
+        real=reliability_of([each for each in counts if not each.drill]),
+        drills=reliability_of([each for each in counts if each.drill]),
     )
 
 

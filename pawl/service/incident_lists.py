@@ -7,7 +7,7 @@ from pawl.domain.objects import Value
 from pawl.domain.redaction import printable
 from pawl.domain.states import Outcome
 from pawl.ledger.holds import Pause, Snooze
-from pawl.ledger.incidents import IncidentFilter
+from pawl.ledger.incident_search import IncidentFilter
 from pawl.ledger.ledger import Ledger
 from pawl.ledger.outbox import OnCallPage
 from pawl.ledger.outcomes import Breaker

@@ -9,7 +9,7 @@ from pawl.config.settings import Retention
 from pawl.domain.errors import LedgerError, RefusedError, UsageError
 from pawl.domain.states import ProposalState
 from pawl.home import home
-from pawl.ledger import maintenance
+from pawl.ledger import backups
 from pawl.ledger.embedded import EmbeddedServer
 from pawl.ledger.journal import TransactionRecord
 from pawl.ledger.ledger import Ledger, database_url, open_ledger
@@ -59,7 +59,7 @@ def back_up(path: Path, waiting: Callable[[str], None]) -> list[str]:
     It first waits for each live transaction's verdict, and calls `waiting` with its id.
     """
     with open_ledger():
-        return maintenance.dump(database_url(), path, waiting)
+        return backups.dump(database_url(), path, waiting)
 
 
 def restore(path: Path, actor: str) -> list[TransactionRecord]:
@@ -67,7 +67,7 @@ def restore(path: Path, actor: str) -> list[TransactionRecord]:
 
     Writes are halted and approvals withdrawn, since they may have been used after the dump was made.
     """
-    maintenance.restore(database_url(), path)
+    backups.restore(database_url(), path)
     try:
         with open_ledger() as ledger:
             ledger.halts.stop_everything(actor, RESTORED)

@@ -70,9 +70,9 @@ def investigate_again(ledger: Ledger, subject: str, actor: str) -> Incident:
     incident = incident_of(ledger, subject)
     if snooze := ledger.snoozes.over(incident.id, []):
         raise RefusedError(f"{snooze}. Hand it back first")
-    if (drill := ledger.drills.get(incident.drill)) and not drill.is_open:
+    if ledger.drills.has_ended(incident.drill):
         raise RefusedError(f"{incident.id} was a drill, and it is over")
-    ledger.incidents.ask_for_a_look(incident.id, _job(incident, JobKind.REVIEW, incident.drill or "", actor))
+    ledger.incidents.request_review(incident.id, _job(incident, JobKind.REVIEW, incident.drill or "", actor))
     return incident
 
 

@@ -146,10 +146,9 @@ def decision_on(proposal: ProposalView) -> str:
         return f"Waits until {in_utc(proposal.expires_at)}"
     if state == ProposalState.EXPIRED:
         return f"Expired at {in_utc(proposal.expires_at)}" + ("" if proposal.seen else ", unseen")
-    answer = in_words(ProposalState.APPROVED if state is ProposalState.REFUSED else state)
     when = f" at {in_utc(proposal.decided_at)}" if proposal.decided_at else ""
     note = f": {proposal.note}" if proposal.note else ""
-    return f"{answer} by {proposal.decided_by}{when}{note}"
+    return f"{in_words(state.decision)} by {proposal.decided_by}{when}{note}"
 
 
 def in_utc(at: datetime, form: str = "%Y-%m-%d %H:%M:%S UTC") -> str:

@@ -49,7 +49,7 @@ def status(controller: Controller, _: Viewer) -> StatusView:
 @router.get("/audit")
 def audit(controller: Controller, _: Viewer, limit: Limit = 100) -> Paginated[AuditEvent]:
     """The latest events that belong to no incident, oldest first: halts, snoozes, grants and resets."""
-    return Paginated(items=all_redacted(controller.front.audit.beyond_incidents(limit)))
+    return Paginated(items=all_redacted(controller.front.audit.without_an_incident(limit)))
 
 
 @router.get("/calibration")

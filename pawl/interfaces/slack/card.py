@@ -95,9 +95,8 @@ def _last_decision(story: StoryView) -> TextBlock:
     last = answered[-1]
     if last.state == ProposalState.EXPIRED:
         return TextBlock("", line(f"{last.id} expired, and was not applied: {last.change.summary}"))
-    word = "approved" if last.state in (ProposalState.USED, ProposalState.REFUSED) else last.state
     note = f": {last.note}" if last.note else ""
-    return TextBlock("", line(f"{last.id} was {word} by {last.decided_by}{note}"))
+    return TextBlock("", line(f"{last.id} was {last.state.decision} by {last.decided_by}{note}"))
 
 
 def _risk(risk: RiskView | None, more: str) -> list[TextBlock]:

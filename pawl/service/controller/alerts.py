@@ -32,24 +32,24 @@ BATCH_PAUSE = 0.75
 def triage(controller: ControllerContext) -> bool:
     """Triages a batch of stored alerts, and returns True if more may be waiting."""
     ledger, cluster = controller.ledger, controller.cluster
-    alerts = ledger.alerts.unread(cluster, TRIAGE_BATCH)
+    alerts = ledger.alerts.untriaged(cluster, TRIAGE_BATCH)
     if not alerts:
         return False
-    filed: list[StoredAlert] = []
+    triaged: list[StoredAlert] = []
     by_namespace: dict[str, list[StoredAlert]] = {}
     for alert in alerts:
         if why := _why_ignored(controller, alert):
-            filed.append(_ignored(alert, why))
+            triaged.append(_ignored(alert, why))
         else:
             by_namespace.setdefault(alert.namespace, []).append(alert)
     for namespace, firing in by_namespace.items():
         if controller.stopping.is_set():
             return False
-        filed += _triage_namespace(controller, namespace, firing)
+        triaged += _triage_namespace(controller, namespace, firing)
     # Before any investigation is queued, so that none of a storm's alerts leads to a write.
     if by_namespace or any("node" in alert.labels for alert in alerts):
         detect_storm(controller)
-    ledger.alerts.file(cluster, filed)
+    ledger.alerts.store_triage(cluster, triaged)
     if len(alerts) < TRIAGE_BATCH:
         controller.stopping.wait(BATCH_PAUSE)
     return len(alerts) == TRIAGE_BATCH
@@ -86,8 +86,8 @@ def _triage_namespace(controller: ControllerContext, namespace: str, alerts: lis
         # The API server has just answered, so the trouble is this namespace's, and must hold up no other's alerts.
         log_failure("reading alerts", error, namespace=namespace)
         return [alert.model_copy(update={"state": AlertState.QUEUED}) for alert in alerts]
-    cooling = controller.ledger.alerts.cooling(controller.cluster, alerts)
-    read = [_with_workload(view, alert, cooling.get(alert.cooldown_key)) for alert in alerts]
+    repeats = controller.ledger.alerts.in_cooldown(controller.cluster, alerts)
+    read = [_with_workload(view, alert, repeats.get(alert.cooldown_key)) for alert in alerts]
     if not controller.ledger.drills.open_in(controller.cluster, namespace):
         controller.ledger.storms.note_failing(
             controller.cluster, namespace, _failing(controller, view, read), no_others=False

@@ -46,7 +46,7 @@ def _call_for_what_nobody_has(controller: ControllerContext) -> None:
     """
     responders, settings = controller.ledger.responders, controller.settings
     grace = SWEEPS_TO_SETTLE * settings.watcher.interval
-    for incident in responders.nobodys(controller.cluster, settings.take_over_for, grace):
+    for incident in responders.without_a_responder(controller.cluster, settings.take_over_for, grace):
         is_observed = controller.config.autonomy.level_of(incident.namespace, "*") is Level.OBSERVE
         if settings.covers(incident.namespace) and not is_observed:
             responders.call_a_person(incident, _why_a_person(incident, responders.of([incident.id]).get(incident.id)))
@@ -63,7 +63,7 @@ def _orphans(controller: ControllerContext) -> list[Job]:
     """Jobs for the runs, transactions and pull requests that no process is working on, so a crash loses none."""
     ledger, cluster = controller.ledger, controller.cluster
     runs, records = ledger.incidents.unfinished(cluster), ledger.transactions.unsettled(cluster)
-    waiting = {p.run for p in ledger.proposals.pending(cluster) if not p.drill or _is_open(controller, p.drill)}
+    waiting = {p.run for p in ledger.proposals.pending(cluster) if not ledger.drills.has_ended(p.drill)}
     waiting |= {pause.run for pause in ledger.pauses.all()}
     held = ledger.locks.held(cluster)
     found = [
@@ -80,11 +80,6 @@ def _orphans(controller: ControllerContext) -> list[Job]:
         for namespace, task, subject in found
         if (cluster, claim_scope(namespace)) not in held and controller.settings.covers(namespace)
     ]
-
-
-def _is_open(controller: ControllerContext, drill: str) -> bool:
-    found = controller.ledger.drills.get(drill)
-    return found is not None and found.is_open
 
 
 QUEUE_POLL = 0.25

@@ -17,7 +17,7 @@ from pawl.ledger.audit import PAWL, EventKind
 from pawl.ledger.incidents import Incident
 from pawl.ledger.ledger import Ledger
 from pawl.ledger.locks import Lock, claim_scope
-from pawl.ledger.queue import FAILURES_TO_TELL, PAUSE_BETWEEN_INVESTIGATIONS, Job, JobKind
+from pawl.ledger.queue import PAUSE_BETWEEN_INVESTIGATIONS, STUCK_AFTER_FAILURES, Job, JobKind
 from pawl.orchestrator.pull_requests import follow_pull_requests
 from pawl.orchestrator.runner import advance
 from pawl.orchestrator.session import RunSession
@@ -166,7 +166,7 @@ def _resume(ctx: ClusterContext, claim: Lock, job: Job) -> None:
 
 
 def _why_not_investigate(ctx: ClusterContext, job: Job) -> str | None:
-    if (drill := ctx.ledger.drills.get(job.subject)) and not drill.is_open:
+    if ctx.ledger.drills.has_ended(job.subject):
         return "its drill is over"
     snoozes = ctx.ledger.snoozes.within(ctx.cluster, job.namespace)
     return next((str(snooze) for snooze in snoozes if snooze.incident is None), None)
@@ -177,8 +177,7 @@ def _end_unmeasurable(ctx: ClusterContext, namespace: str, gone: bool) -> None:
     ledger, moot = ctx.ledger, {i.id for i in ctx.ledger.incidents.live(ctx.cluster, namespace) if gone}
     for run in ledger.incidents.unfinished(ctx.cluster, namespace):
         incident = ledger.incidents.get(run.incident or "")
-        drill = ledger.drills.get(incident.drill if incident else run.drill)
-        if gone or (drill and not drill.is_open):
+        if gone or ledger.drills.has_ended(incident.drill if incident else run.drill):
             moot |= {incident.id} if incident else set()
             ledger.incidents.end(run.id)
     reason = "its namespace is gone" if gone else "the drill is over"
@@ -237,7 +236,7 @@ class Workers:
         except Exception as error:  # noqa: BLE001 - The job is tried again, and people are told.
             log_failure(job.kind, error, namespace=job.namespace)
             ledger.jobs.postpone(job, min(2**job.failures, LONGEST_BACKOFF), failed=True)
-            if job.failures + 1 == FAILURES_TO_TELL:
+            if job.failures + 1 == STUCK_AFTER_FAILURES:
                 detail = f"Pawl cannot {job.kind} there, and keeps trying: {describe_error(error)}"
                 ledger.audit.tell(None, f"namespace/{job.namespace}", EventKind.STUCK, detail, cluster=job.cluster)
             return False

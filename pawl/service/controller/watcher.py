@@ -236,7 +236,7 @@ def _end_incidents(
         return []
     record_recovery(ctx, [incident for incident in incidents if not incident.root], evidence)
     for incident in incidents:
-        ctx.ledger.incidents.end_untouched(incident.id, reason)
+        ctx.ledger.incidents.end_as_healthy_if_idle(incident.id, reason)
     # A paused run has nothing to do, unless it has a proposal to withdraw.
     idle = {p.incident for p in ctx.ledger.pauses.all()} - {p.incident for p in ctx.ledger.proposals.waiting()}
     ids = {incident.id for incident in incidents} - idle

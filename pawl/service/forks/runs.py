@@ -34,7 +34,7 @@ def start(context: ForkContext, subject: str, actor: str, unattended: bool, paus
     if branch.discarded_by:
         raise RefusedError(f"{branch.discarded_by} has discarded {branch.id}: fork {branch.parent} again")
     if not branch.started_at:
-        if (drill := ledger.drills.get(incident.drill)) and not drill.is_open:
+        if ledger.drills.has_ended(incident.drill):
             raise RefusedError(f"{branch.parent} was a drill, and it is over")
         if context.cluster_context_for(incident) is None:
             raise RefusedError(f"{branch.id} belongs to another cluster")

@@ -135,7 +135,7 @@ def test_a_grant_is_audited_and_ends_with_a_regression_or_a_word(ledger):
         assert grant(ledger, rules, SCOPE, "ada", "a trial").level == "auto"
         end()
         assert eligibility_of(ledger, rules, SCOPE).level == "propose"
-    trail = [(each.event, each.actor) for each in ledger.audit.beyond_incidents(9)]
+    trail = [(each.event, each.actor) for each in ledger.audit.without_an_incident(9)]
     assert trail == [("autonomy granted", "ada"), ("autonomy granted", "ada"), ("autonomy revoked", "ben")]
 
 
@@ -159,7 +159,7 @@ def test_a_grant_or_a_revocation_that_would_change_nothing_is_refused(ledger):
     for wrong in (mistyped, governance.autonomy_scope(CLUSTER, NAMESPACE, "k8s.patch")):
         with pytest.raises(RefusedError, match=f"no auto to revoke. On auto: {ACTION} in {NAMESPACE}"):
             governance.revoke(ledger, rules, wrong, "ben")
-    assert [each.event for each in ledger.audit.beyond_incidents(9)] == ["autonomy granted"]
+    assert [each.event for each in ledger.audit.without_an_incident(9)] == ["autonomy granted"]
 
 
 def test_not_even_a_grant_covers_a_bold_change(ledger):
@@ -194,7 +194,7 @@ def test_the_first_rule_that_matches_counts():
 def test_a_patch_does_not_do_the_work_of_a_preset_that_has_lost_auto(ledger):
     rules = Autonomy(default="auto", min_incidents=1, min_success=0.1)
     earn(ledger, 2)
-    ledger.trust.revoke(SCOPE, "ada", "it scales too eagerly")
+    ledger.track_records.revoke(SCOPE, "ada", "it scales too eagerly")
     assert "does the work of k8s.scale" in ruling(ledger, rules, patching("spec", "replicas")).reason
     assert ruling(ledger, rules, patching("spec", "minReadySeconds")).auto
     earn(ledger, 2)

@@ -57,7 +57,7 @@ def test_a_reset_is_audited_and_starts_the_counts_afresh(ledger):
 
     governance.reset_breaker(ledger, first.id, "ada", "the volume is back")
     assert blocked(ledger) is None
-    assert [(each.event, each.actor) for each in ledger.audit.beyond_incidents(9)] == [("breaker reset", "ada")]
+    assert [(each.event, each.actor) for each in ledger.audit.without_an_incident(9)] == [("breaker reset", "ada")]
     with pytest.raises(RefusedError, match="already reset by ada"):
         governance.reset_breaker(ledger, first.id, "ben")
 

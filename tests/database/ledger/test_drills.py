@@ -24,7 +24,7 @@ def test_a_real_incident_is_never_left_to_a_drill(ledger, start_run):
     ledger.incidents.end(run)
     ledger.drills.register("east", NAMESPACE, 600)
     ledger.incidents.join(start_run(), "deployment/desk")
-    assert [each.id for each in ledger.responders.nobodys("east", 0, 0)] == [real]
+    assert [each.id for each in ledger.responders.without_a_responder("east", 0, 0)] == [real]
 
 
 @pytest.mark.parametrize("is_earlier", [True, False])
@@ -37,7 +37,9 @@ def test_symptoms_are_left_only_to_an_incident_that_was_open_by_then(ledger, sta
     ledger.incidents.end(run)
     if not is_earlier:
         ledger.incidents.join(start_run(), "deployment/desk")
-    assert [each.id for each in ledger.responders.nobodys("east", 0, 0)] == ([] if is_earlier else [covered])
+    assert [each.id for each in ledger.responders.without_a_responder("east", 0, 0)] == (
+        [] if is_earlier else [covered]
+    )
 
 
 def test_a_drill_whose_process_died_lapses(ledger, start_run):

@@ -7,7 +7,7 @@ import pytest
 
 from pawl.domain.objects import Ref
 from pawl.evidence.changes import object_changes
-from pawl.ledger import maintenance
+from pawl.ledger import backups, pruning
 from pawl.ledger.database import Database
 from pawl.ledger.ledger import Ledger
 from tests.support import stored
@@ -91,7 +91,7 @@ def test_pruning_keeps_the_last_good_version_and_what_is_recent(ledger, readings
 
 
 def test_an_object_that_is_rewritten_all_the_time_is_pruned_by_size(ledger, monkeypatch):
-    monkeypatch.setattr(maintenance, "BYTES_PER_OBJECT", 25_000)
+    monkeypatch.setattr(pruning, "BYTES_PER_OBJECT", 25_000)
     for page in "12345":
         read(ledger, tuning(page * 10_000), good=page == "1")
     ledger.pruning.versions("east", 30)
@@ -134,9 +134,9 @@ def test_the_last_releases_snapshots_become_good_versions(database_url, tmp_path
 def test_a_backup_restores_every_version_with_its_health(ledger, database_url, tmp_path):
     read(ledger, tuning(AWKWARD), good=True)
     history = read(ledger, tuning("0"))
-    maintenance.dump(database_url, tmp_path / "backup", print)
+    backups.dump(database_url, tmp_path / "backup", print)
     with empty_database() as url:
-        maintenance.restore(url, tmp_path / "backup")
+        backups.restore(url, tmp_path / "backup")
         with closing(Database(url)) as database:
             restored = Ledger(database)
             assert (load(restored).history, history.last_good(TUNING)["data"]) == (history, {"page": AWKWARD})

@@ -1,8 +1,8 @@
-from pawl.ledger.incidents import MAX_SAMPLES
+from pawl.ledger.charts import MAX_SAMPLES
 
 
 def test_a_severity_that_stays_the_same_is_not_stored_again_and_a_gap_is_kept(ledger, incident, monkeypatch):
-    monkeypatch.setattr("pawl.ledger.incidents.REPEAT_AFTER", 3_600)
+    monkeypatch.setattr("pawl.ledger.charts.REPEAT_AFTER", 3_600)
     for severity in (2, 2, None, None, 0):
         ledger.charts.sample(incident, severity)
 

@@ -50,7 +50,7 @@ def test_a_drills_label_counts_only_while_a_drill_is_registered(ledger):
     store(ledger, alert(drill="true"))
     drill = ledger.drills.register(CLUSTER, NAMESPACE, 600)
     store(ledger, alert(NOON, drill="true"), alert(NOON), alert(NOON, drill="true", namespace="b"))
-    stored = {(each.namespace, each.starts_at, each.drill) for each in ledger.alerts.unread(CLUSTER, 9)}
+    stored = {(each.namespace, each.starts_at, each.drill) for each in ledger.alerts.untriaged(CLUSTER, 9)}
     assert stored == {(NAMESPACE, MORNING, ""), (NAMESPACE, NOON, drill), (NAMESPACE, NOON, ""), ("b", NOON, "")}
 
 
@@ -58,13 +58,13 @@ def test_a_cooldown_holds_back_only_its_own_kind_and_only_while_its_incident_las
     drill = ledger.drills.register(CLUSTER, NAMESPACE, 600)
     store(ledger, alert(drill="true"))
     practice = opened(ledger, drill=drill)[1]
-    ledger.alerts.attach([each.id for each in ledger.alerts.unread(CLUSTER, 9)], practice.id)
+    ledger.alerts.attach([each.id for each in ledger.alerts.untriaged(CLUSTER, 9)], practice.id)
     store(ledger, alert(NOON), alert(NOON, drill="true"))
-    real, again = sorted(ledger.alerts.unread(CLUSTER, 9), key=lambda each: each.drill)
-    cooling = ledger.alerts.cooling(CLUSTER, [real, again])
+    real, again = sorted(ledger.alerts.untriaged(CLUSTER, 9), key=lambda each: each.drill)
+    cooling = ledger.alerts.in_cooldown(CLUSTER, [real, again])
     assert (cooling.get(real.cooldown_key), cooling.get(again.cooldown_key)) == (None, practice.id)
     ledger.incidents.conclude(Report(incident=practice.id, outcome="resolved"))
-    assert ledger.alerts.cooling(CLUSTER, [again]) == {}
+    assert ledger.alerts.in_cooldown(CLUSTER, [again]) == {}
 
 
 def test_a_job_that_is_asked_for_while_it_is_being_done_stays_queued(ledger):
@@ -125,7 +125,7 @@ def test_old_wrecks_of_a_storm_that_a_person_overruled_do_not_hide_the_next(ledg
 
 
 def leave_unconfirmed(ledger, measured=()):
-    unread = [each.id for each in ledger.alerts.unread(CLUSTER, 9)]
+    unread = [each.id for each in ledger.alerts.untriaged(CLUSTER, 9)]
     job = Job(cluster=CLUSTER, namespace=NAMESPACE, kind="look")
     ledger.alerts.leave_unconfirmed(job, unread, "no data", measured)
 
@@ -134,7 +134,7 @@ def test_nobody_is_told_of_a_warning_that_pawl_has_measured_and_found_harmless(l
     severities = {"KubeJobFailed": "warning", "FromElsewhere": "warning", "Down": "critical"}
     store(ledger, *(alert(alertname=name, severity=severity) for name, severity in severities.items()))
     leave_unconfirmed(ledger, measured={"KubeJobFailed", "Down"})
-    assert [each.detail for each in ledger.audit.beyond_incidents(9)] == ["Down, FromElsewhere fired, but no data"]
+    assert [each.detail for each in ledger.audit.without_an_incident(9)] == ["Down, FromElsewhere fired, but no data"]
     assert {each.state for each in ledger.alerts.recent(9, None, None)} == {"unconfirmed"}
 
 
@@ -142,19 +142,19 @@ def test_an_unconfirmed_alert_is_told_once_and_does_not_silence_another(ledger):
     for each in (alert(alertname="TargetDown"), alert(NOON, alertname="TargetDown"), alert()):
         store(ledger, each)
         leave_unconfirmed(ledger)
-    told = [each.detail for each in ledger.audit.beyond_incidents(9)]
+    told = [each.detail for each in ledger.audit.without_an_incident(9)]
     assert told == ["TargetDown fired, but no data", "Down fired, but no data"]
 
     ledger.database.rows("UPDATE alerts SET reported_at = reported_at - interval '11 minutes'")
     store(ledger, alert(alertname="TargetDown", pod="another"))
     leave_unconfirmed(ledger)
-    assert [each.detail for each in ledger.audit.beyond_incidents(9)].count("TargetDown fired, but no data") == 2
+    assert [each.detail for each in ledger.audit.without_an_incident(9)].count("TargetDown fired, but no data") == 2
 
 
 def test_an_alert_that_came_to_nothing_is_read_again_if_it_still_fires_after_the_cooldown(ledger):
     sent = [alert(pod="snoozed"), alert(pod="attached"), alert(pod="unconfirmed"), alert(status="resolved")]
     store(ledger, *sent)
-    ids = {each.labels.get("pod"): each.id for each in ledger.alerts.unread(CLUSTER, 9)}
+    ids = {each.labels.get("pod"): each.id for each in ledger.alerts.untriaged(CLUSTER, 9)}
     ledger.alerts.ignore([ids["snoozed"], ids[None]], "ada has taken over")
     ledger.alerts.attach([ids["attached"]], opened(ledger)[1].id)
     leave_unconfirmed(ledger)
@@ -162,14 +162,16 @@ def test_an_alert_that_came_to_nothing_is_read_again_if_it_still_fires_after_the
 
     ledger.database.rows("UPDATE alerts SET received_at = received_at - interval '11 minutes'")
     store(ledger, *sent)
-    assert {each.id for each in ledger.alerts.unread(CLUSTER, 9)} == {ids["snoozed"], ids["unconfirmed"]}
+    assert {each.id for each in ledger.alerts.untriaged(CLUSTER, 9)} == {ids["snoozed"], ids["unconfirmed"]}
 
 
 def test_alerts_about_a_known_incident_are_gathered_for_one_look_and_any_other_ends_the_wait(ledger):
     def queue(workload, received):
         store(ledger, alert(about=workload))
-        [unread] = ledger.alerts.unread(CLUSTER, 9)
-        ledger.alerts.file(CLUSTER, [unread.model_copy(update={"state": AlertState.QUEUED, "workload": workload})])
+        [unread] = ledger.alerts.untriaged(CLUSTER, 9)
+        ledger.alerts.store_triage(
+            CLUSTER, [unread.model_copy(update={"state": AlertState.QUEUED, "workload": workload})]
+        )
         ledger.database.rows("UPDATE alerts SET received_at = now() + %s * interval '1 second'", received)
 
     look, key = Job(cluster=CLUSTER, namespace=NAMESPACE, kind="look"), opened(ledger)[1].key
@@ -187,13 +189,13 @@ def test_a_job_whose_query_keeps_failing_steps_aside_and_people_are_told(ledger,
     monkeypatch.setattr(reconciler, "run_job", lambda *_: ledger.database.rows("SELECT 1 / 0"))
     controller = ControllerContext(Options(), Config(), CLUSTER, None, None, ledger, ledger)
     ledger.jobs.add(Job(cluster=CLUSTER, namespace=NAMESPACE, kind="resume"))
-    for _ in range(reconciler.FAILURES_TO_TELL):
+    for _ in range(reconciler.STUCK_AFTER_FAILURES):
         ledger.database.rows("UPDATE jobs SET due_at = now()")
         crew = reconciler.Workers(controller)
         crew.dispatch()
         crew.finish()
-    assert [each.event for each in ledger.audit.beyond_incidents(9)] == ["stuck"]
-    assert ledger.database.rows("SELECT failures FROM jobs") == [{"failures": reconciler.FAILURES_TO_TELL}]
+    assert [each.event for each in ledger.audit.without_an_incident(9)] == ["stuck"]
+    assert ledger.database.rows("SELECT failures FROM jobs") == [{"failures": reconciler.STUCK_AFTER_FAILURES}]
 
 
 def test_a_stopping_service_still_sends_word_of_its_workers_last_deeds(ledger, monkeypatch):

@@ -78,7 +78,7 @@ def test_nothing_is_pruned_that_is_still_needed(ledger):
 def test_an_old_alert_is_pruned_only_once_it_has_been_read(ledger):
     alerts = [Alert(status="firing", labels={"n": n}, annotations={}, starts_at=datetime.now(UTC)) for n in "ab"]
     ledger.alerts.store(CLUSTER, alerts, "sender", 10)
-    ledger.alerts.ignore([ledger.alerts.unread(CLUSTER, 1)[0].id], "it names no namespace")
+    ledger.alerts.ignore([ledger.alerts.untriaged(CLUSTER, 1)[0].id], "it names no namespace")
     ledger.database.rows("UPDATE alerts SET received_at = now() - interval '91 days'")
 
     assert (maintenance.prune(ledger, Retention()).alerts, ledger.alerts.backlog(CLUSTER)) == (1, 1)

@@ -180,7 +180,7 @@ def test_a_snooze_of_every_cluster_holds_in_each_and_can_be_ended_from_any(ledge
 def test_a_second_press_of_the_red_button_is_told_of_the_first_and_audited(ledger):
     assert oncall.halt(ledger, "ada", "a bad night") is None
     assert oncall.halt(ledger, "ben", "me too").actor == "ada"
-    trail = [(each.event, each.actor, each.detail) for each in ledger.audit.beyond_incidents(9)]
+    trail = [(each.event, each.actor, each.detail) for each in ledger.audit.without_an_incident(9)]
     assert trail == [("writes stopped", "ada", "a bad night"), ("stop asked for again", "ben", "me too")]
 
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from itertools import groupby, pairwise
 
 from pawl.domain.reports import SeveritySample
-from pawl.ledger.incidents import MAX_SAMPLES
+from pawl.ledger.charts import MAX_SAMPLES
 from pawl.service.summaries import TimelineEvent, in_utc
 
 LONGEST_INTERVAL = timedelta(seconds=90)

@@ -23,7 +23,7 @@ def controls_page(visit: Viewer) -> Response:
         rules=rules,
         actions=[name for name, action in registry().items() if action.reversible],
         snoozes=all_redacted(ledger.snoozes.all()),
-        events=all_redacted(reversed(ledger.audit.beyond_incidents(LATEST_EVENTS))),
+        events=all_redacted(reversed(ledger.audit.without_an_incident(LATEST_EVENTS))),
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 from pawl.domain.episodes import Opening
 from pawl.domain.impact import Effect
 from pawl.domain.risk import Risk
-from pawl.ledger.incidents import FEW_MATCHES
+from pawl.ledger.incident_search import FEW_MATCHES
 from pawl.service.incident_lists import PAGE_SIZE
 from tests.database.interfaces.console.scenes import repaired, tripped
 from tests.support.objects import NAMESPACE, slo

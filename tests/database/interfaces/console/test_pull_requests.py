@@ -33,10 +33,10 @@ def test_one_that_waits_has_its_incident_and_is_shown_without_credentials(ledger
         report = incident.overtaken("awaiting_merge", "")
         ledger.pull_requests.update(lock, record.model_copy(update={"status": status}), 60, report, call=False)
     ledger.incidents.end(run.id)
-    ledger.incidents.end_untouched(incident.id, "the symptoms paused")
+    ledger.incidents.end_as_healthy_if_idle(incident.id, "the symptoms paused")
     story = StoryView.of(queries.story_of(ledger, incident.id))
     assert (story.outcome, story.responder.kind) == ("awaiting_merge", "pull_request")
-    assert (ledger.responders.nobodys(CLUSTER, 0, 0), ledger.pull_requests.due(CLUSTER)) == ([], [])
+    assert (ledger.responders.without_a_responder(CLUSTER, 0, 0), ledger.pull_requests.due(CLUSTER)) == ([], [])
     shown = [
         client().get(f"/incidents/{incident.id}").text,
         str(card_of(story, 60).parts),

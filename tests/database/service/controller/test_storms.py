@@ -64,7 +64,9 @@ def test_the_workloads_of_one_failed_node_are_no_storm_and_are_told_of_once(ledg
     controller = station_of(ledger, [*nodes(1, 10), *apps(unready_on="node-0")])
     read_an_alert_about_each(controller, severity="critical")
     assert [waits_for_a_node(controller, NAMESPACE) for _ in range(2)] == [True, True]
-    assert [(each.subject, each.event) for each in ledger.audit.beyond_incidents(9)] == [("node/node-0", "node failed")]
+    assert [(each.subject, each.event) for each in ledger.audit.without_an_incident(9)] == [
+        ("node/node-0", "node failed")
+    ]
 
 
 @pytest.mark.parametrize(("node", "containers_ready"), [("node-1", "True"), ("node-0", "False")])
