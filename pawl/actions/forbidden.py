@@ -115,8 +115,8 @@ def _of_volumes(edit: WriteContext) -> Iterator[str]:
 
 def _of_roles(edit: WriteContext) -> Iterator[str]:
     if edit.write.target.group_kind in ("Role", "ClusterRole"):
-        gained = _beyond(rights_of(edit.after), [edit.before])
-        yield from _too_much(edit.write.target, gained, unrecorded=_beyond(gained, edit.records))
+        gained = _not_granted_by(rights_of(edit.after), [edit.before])
+        yield from _excessive_rights(edit.write.target, gained, unrecorded=_not_granted_by(gained, edit.records))
 
 
 def _of_bindings(edit: WriteContext) -> Iterator[str]:
@@ -128,7 +128,7 @@ def _of_bindings(edit: WriteContext) -> Iterator[str]:
         yield f"it binds {ref}, which does not exist or could not be read"
         return
     unrecorded = gained.difference(*map(_grants, edit.records))
-    yield from _too_much(ref, rights_of(role), unrecorded=rights_of(role) if unrecorded else set())
+    yield from _excessive_rights(ref, rights_of(role), unrecorded=rights_of(role) if unrecorded else set())
     for kind, namespace, name, _ in sorted(unrecorded):
         account = edit.view.objects.get(Ref(kind="ServiceAccount", namespace=namespace, name=name))
         if kind != "ServiceAccount" and name.startswith("system:"):
@@ -146,12 +146,12 @@ def _grants(binding: Json) -> set[tuple[str, str, str, str]]:
     }
 
 
-def _beyond(rights: set[Right], roles: list[Json]) -> set[Right]:
+def _not_granted_by(rights: set[Right], roles: list[Json]) -> set[Right]:
     held = {right for role in roles for right in rights_of(role)}
     return {right for right in rights - held if not any(other.covers(right) for other in held)}
 
 
-def _too_much(role: Ref, gained: set[Right], unrecorded: set[Right]) -> Iterator[str]:
+def _excessive_rights(role: Ref, gained: set[Right], unrecorded: set[Right]) -> Iterator[str]:
     if admin := sorted(right for right in gained if right.is_admin):
         yield f"it grants wildcard or admin rights through {role}, such as `{admin[0]}`"
     elif wide := sorted(right for right in unrecorded if right.leads_to_more):

@@ -68,11 +68,15 @@ def registry() -> dict[str, type[BaseAction]]:
     return {cls.action: cls for cls in ACTIONS}
 
 
+def action_named(name: str) -> type[BaseAction]:
+    if name not in registry():
+        raise UsageError(f"there is no action {name[:80]!r}: `pawl actions` lists them")
+    return registry()[name]
+
+
 def action_for(call: ActionCall) -> BaseAction:
     """The action that a call describes, after checking its name, target and parameters."""
-    if call.action not in registry():
-        raise UsageError(f"there is no action {call.action[:80]!r}: `pawl actions` lists them")
-    cls = registry()[call.action]
+    cls = action_named(call.action)
     if call.target.group_kind == "Secret":
         raise RefusedError(f"this change is forbidden: {call.target} holds credentials")
     if not {ANY_KIND, call.target.group_kind} & {*cls.kinds}:

@@ -25,7 +25,7 @@ CONTROLLER_REACTION = 10
 """Seconds for a controller that watches a ConfigMap to begin its restart."""
 AUTOSCALER_PERIOD = 20
 """Seconds for an autoscaler to act on its new bounds."""
-ARRIVAL = {"Service": 3, "Node": 45, "PersistentVolume": 60}
+SECONDS_TO_TAKE_EFFECT = {"Service": 3, "Node": 45, "PersistentVolume": 60}
 """Seconds for every node's proxy to follow a Service, and for pods to start on a node or with a volume."""
 IDENTITY = ("apiVersion", "kind", "metadata.name", "metadata.namespace")
 ROLLOUT_FIELDS = ("spec.template", "spec.paused", "spec.updateStrategy")
@@ -187,8 +187,10 @@ def autoscaling(context: ActionContext, call: ActionCall, write: Write, after: J
     if _deletes_claims(workload) and low < present:
         raise RefusedError(f"{Ref.of(workload)} deletes its pods' volumes when it is scaled down")
     step = scaling(context, call, workload, min(max(present, low), spec["maxReplicas"]))
-    doubts = {name: getattr(step.writes[0], name) for name in ("no_inverse", "endangered")}
-    return step.model_copy(update={"writes": [write.model_copy(update=doubts)], "propagation": AUTOSCALER_PERIOD})
+    irreversibility = {name: getattr(step.writes[0], name) for name in ("no_inverse", "endangered")}
+    return step.model_copy(
+        update={"writes": [write.model_copy(update=irreversibility)], "propagation": AUTOSCALER_PERIOD}
+    )
 
 
 def _of_configmap(context: ActionContext, call: ActionCall, before: Json, write: Write, restart: bool | None) -> Step:
@@ -200,8 +202,8 @@ def _of_configmap(context: ActionContext, call: ActionCall, before: Json, write:
     readers = [c for c in context.evidence.dependencies.consumers_of(target.name) if any(map(c.reads, keys))]
     users = {consumer.workload for consumer in readers}
     # A crashing pod would read the file only after its back-off, which grows to five minutes.
-    needy = {c.workload for c in readers if not c.live or status_of(view, context.get(c.workload)).problems}
-    chosen = {None: needy, True: users, False: set()}[restart]
+    must_restart = {c.workload for c in readers if not c.live or status_of(view, context.get(c.workload)).problems}
+    chosen = {None: must_restart, True: users, False: set()}[restart]
     delegated = {ref for ref in users if _controller_restarts(context, context.get(ref), before, restart)}
     workloads = [context.get(ref) for ref in sorted(chosen | delegated, key=str)]
     restarts = [rollout(context, call, workload, restarted(workload, view.taken_at)) for workload in workloads]
@@ -251,7 +253,7 @@ def _of_other_kinds(context: ActionContext, call: ActionCall, before: Json, afte
     if target.group:
         warnings.append(f"an undo restores {target}, and not what its controller has done in the meantime")
     owned = [workload for workload in view.workloads if before in view.owners_of(workload)]
-    seconds = ARRIVAL.get(kind, context.timing.config_propagation)
+    seconds = SECONDS_TO_TAKE_EFFECT.get(kind, context.timing.config_propagation)
     lands_in = seconds + max(map(context.rollout_time, owned), default=0)
     return context.step_without_rollout(call, write, seconds).model_copy(
         update={"warnings": warnings, "rollouts": list(map(Ref.of, owned)), "lands_in": lands_in}

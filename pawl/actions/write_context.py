@@ -14,7 +14,7 @@ from pawl.evidence.evidence import Evidence
 from pawl.evidence.history import earlier_versions_of
 
 TEMPLATE, JOB_TEMPLATE = ("spec", "template"), ("spec", "jobTemplate")
-VARIABLE = len((*TEMPLATE, "spec", "containers", "[name]", "env", "[name]"))
+VARIABLE_DEPTH = len((*TEMPLATE, "spec", "containers", "[name]", "env", "[name]"))
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class WriteContext:
 
     @cached_property
     def records(self) -> list[Json]:
-        """Those, and a workload's revisions. Revisions that Pawl itself only tried are not among them."""
+        """The earlier versions, and for a workload its revisions, except those that Pawl tried and took back."""
         if self.write.target.group_kind not in WORKLOAD_KINDS or self.write.body:
             return self.versions
         templates = earlier_templates(self.evidence, self.before)
@@ -71,8 +71,8 @@ class WriteContext:
             return any(read(record, change.path) == change.new for record in records)
         if change.new is not None and change.lies_within(container_paths("env[]")):
             # The variable counts as recorded at any position in the earlier version's list.
-            variable = read(as_workload(self.after), change.path[:VARIABLE])
-            if any(read(record, change.path[:VARIABLE]) == variable for record in records):
+            variable = read(as_workload(self.after), change.path[:VARIABLE_DEPTH])
+            if any(read(record, change.path[:VARIABLE_DEPTH]) == variable for record in records):
                 return True
         # A manifest leaves out what the API server fills in, so values are not compared as they are written.
         return any(not any(_overlap(change, other) for other in rest) for rest in self._differences)

@@ -17,6 +17,11 @@ class RunKind(StrEnum):
         return "real" if self is RunKind.REAL else f"a {self}"
 
     @property
+    def prefix(self) -> str:
+        """What a notification begins with, such as `[DRILL] `. Empty for a real incident."""
+        return "" if self is RunKind.REAL else f"[{self.upper()}] "
+
+    @property
     def meaning(self) -> str:
         return {
             RunKind.REAL: "Pawl will remember its cause and repair",

@@ -42,6 +42,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
+def one_line(text: str) -> str:
+    """Printable text on a single line, so that untrusted text cannot pose as a further line written by Pawl."""
+    return " ".join(printable(text).split())
+
+
 def redact_text(text: str) -> str:
     return _masked(text, spans_in_text(text))
 

@@ -104,15 +104,15 @@ def decide_auto(ledger: Ledger, rules: Autonomy, incident: Incident, run: str, c
                 return AutoDecision(False, f"it does the work of {action}, which is not set to auto")
     if reason := _too_risky(rules, change) or _needs_a_person(ledger, incident, run):
         return AutoDecision(False, reason)
-    return AutoDecision(True, "; ".join(map(_entitlement, eligibilities)))
+    return AutoDecision(True, "; ".join(map(_why_on_auto, eligibilities)))
 
 
 def _too_risky(rules: Autonomy, change: DryRun) -> str | None:
     radii = [step.blast_radius for step in change.steps]
     replaced, down = sum(r.pods_replaced for r in radii), sum(r.down_at_once for r in radii)
     risk = change.risk
-    doubts = {
-        "it cannot be fully undone": any(write.no_inverse or write.endangered for write in change.writes),
+    reasons = {
+        "it cannot be fully undone": not change.is_reversible,
         "it opens a pull request": change.commit is not None,
         "a model proposed it": change.plan.by_model,
         "it reaches beyond the namespace": any(not write.target.namespace for write in change.writes),
@@ -121,7 +121,7 @@ def _too_risky(rules: Autonomy, change: DryRun) -> str | None:
         f"it takes down {down} serving pods at once, and auto covers {rules.max_pods_down}": down > rules.max_pods_down,
         "it takes down the last serving pod": any(radius.last_replica and radius.down_at_once for radius in radii),
     }
-    return next((doubt for doubt, holds in doubts.items() if holds), None)
+    return next((reason for reason, holds in reasons.items() if holds), None)
 
 
 def _needs_a_person(ledger: Ledger, incident: Incident, run: str) -> str | None:
@@ -134,7 +134,7 @@ def _needs_a_person(ledger: Ledger, incident: Incident, run: str) -> str | None:
     return None
 
 
-def _entitlement(eligibility: Eligibility) -> str:
+def _why_on_auto(eligibility: Eligibility) -> str:
     record = eligibility.record
     if record.granted_by:
         return f"{record.action} was granted auto by {record.granted_by}"

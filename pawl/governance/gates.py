@@ -98,7 +98,11 @@ def _dry_run_again(ctx: ClusterContext, approved: DryRun, evidence: Evidence, by
         fresh = dry_run_plan(ctx, evidence, approved.plan, by_person, approved.route)
     except UsageError as error:
         raise StaleProposalError(str(error)) from error
-    if fresh.digest != approved.digest or fresh.pauses != approved.pauses or _final(fresh) - _final(approved):
+    if (
+        fresh.digest != approved.digest
+        or fresh.pauses != approved.pauses
+        or _irreversible_parts(fresh) - _irreversible_parts(approved)
+    ):
         raise StaleProposalError("the change would no longer be the one that was approved")
     known = approved.risk.reasons if approved.risk else []
     if (risk := fresh.risk) and risk.level is not RiskClass.ROUTINE and not {*risk.reasons} <= {*known}:
@@ -106,5 +110,5 @@ def _dry_run_again(ctx: ClusterContext, approved: DryRun, evidence: Evidence, by
     return fresh.model_copy(update={"commit": approved.commit})
 
 
-def _final(change: DryRun) -> set[str]:
+def _irreversible_parts(change: DryRun) -> set[str]:
     return {write.no_inverse for write in change.writes if write.no_inverse}

@@ -7,5 +7,8 @@ from pawl.service.forks.context import ForkContext
 
 def fork_context(controller: ControllerContext) -> ForkContext:
     return ForkContext(
-        controller.front, controller.config, controller.ctx(), slack_delivery_check(controller.front, controller.config)
+        controller.request_ledger,
+        controller.config,
+        controller.ctx(),
+        slack_delivery_check(controller.request_ledger, controller.config),
     )

@@ -21,7 +21,7 @@ from pawl.domain.errors import OverloadedError, PawlError, RefusedError
 from pawl.domain.redaction import printable, redact_text
 from pawl.interfaces.web import OIDC_CALLBACK, console_url
 from pawl.service.doctor.results import CheckStatus, DoctorCheck
-from pawl.tools.http import NoResponseError, ca_bundle, proxy_for, root_cause
+from pawl.tools.http import NoResponseError, ca_bundle, proxies_for, root_cause
 
 TIMEOUT = 5
 CLOCK_SKEW = 60
@@ -33,7 +33,7 @@ MAX_REASON = 300
 
 class _Session(OAuth2Session):
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
-        options["proxies"] = {"all": proxy} if (proxy := proxy_for(request.url or "")) else {}
+        options["proxies"] = proxies_for(request.url or "")
         return super().send(request, **options)
 
 

@@ -7,7 +7,7 @@ from pawl.config.settings import PagerDuty
 from pawl.domain.cases import RunKind
 from pawl.domain.errors import DeliveryError, UsageError
 from pawl.domain.objects import Json
-from pawl.domain.redaction import printable, redact_text
+from pawl.domain.redaction import one_line, redact_text
 from pawl.domain.states import State
 from pawl.interfaces.web import console_url
 from pawl.ledger.audit import EventKind
@@ -67,9 +67,8 @@ class PagerDutyDestination:
     def _alert(self, story: StoryView, call: OnCallPage) -> Json:
         impact = story.impact.text if story.impact else f"{story.key} needs a person"
         cause = story.causes[0].summary if story.causes else "not known"
-        drill = "" if story.kind == RunKind.REAL else f"[{story.kind.upper()}] "
         place = f"{story.namespace}: " if story.namespace else ""
-        summary = f"{drill}{place}{impact}. Cause: {cause}. Pawl needs a person: {call.reason}"
+        summary = f"{story.kind.prefix}{place}{impact}. Cause: {cause}. Pawl needs a person: {call.reason}"
         details = {
             "impact": impact,
             "cause": cause,
@@ -78,13 +77,13 @@ class PagerDutyDestination:
             "to take it": f"Press Acknowledge in Pawl, or run `pawl ack {story.id}`.",
         }
         payload = {
-            "summary": _one_line(summary, MAX_SUMMARY),
+            "summary": _masked_line(summary, MAX_SUMMARY),
             "source": self._settings.cluster_label or story.cluster,
             "severity": "critical",
             "timestamp": call.since.isoformat(),
             "component": story.key,
             "class": call.state,
-            "custom_details": {name: _one_line(text, MAX_DETAIL) for name, text in details.items()},
+            "custom_details": {name: _masked_line(text, MAX_DETAIL) for name, text in details.items()},
         }
         link = {"href": console_url(self._settings, f"/incidents/{story.id}"), "text": "The incident in Pawl"}
         return {"payload": payload, "client": "Pawl", "links": [link] if self._settings.external_url else []}
@@ -94,7 +93,7 @@ class PagerDutyDestination:
         event = {"routing_key": self._routing_key, "event_action": action, "dedup_key": key, **fields}
         answer = _post(self._config, event)
         if answer.status == HTTPStatus.BAD_REQUEST:
-            said = _one_line(answer.body.decode(errors="replace").replace(self._routing_key, "***"), MAX_REFUSAL)
+            said = _masked_line(answer.body.decode(errors="replace").replace(self._routing_key, "***"), MAX_REFUSAL)
             problem = f"PagerDuty refused to {action} the page. Check service.pagerduty.routing_key. It said: {said}"
             log.error(problem, extra={"incident": incident})
             self._ledger.audit.tell(incident, incident, EventKind.PAGE_REFUSED, problem)
@@ -129,7 +128,7 @@ def _post(config: PagerDuty, event: Json) -> RawResponse:
         raise DeliveryError(f"no answer from {config.url.host}: {error}") from error
 
 
-def _one_line(text: str, longest: int) -> str:
+def _masked_line(text: str, longest: int) -> str:
     """Masks credentials before it cuts the text, since a part of one would not be recognised."""
-    line = printable(" ".join(redact_text(text).split()))
+    line = one_line(redact_text(text))
     return line if len(line) <= longest else f"{line[: longest - 1]}…"

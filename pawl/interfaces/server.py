@@ -30,7 +30,7 @@ def serve(options: Options, host: str | None, port: int | None, verbose: bool) -
     config = options.load_config()
     settings = config.service
     keyring = Keyring(settings.tokens, settings.oidc)
-    pulse = HeartbeatSender(settings.heartbeat) if settings.heartbeat else None
+    heartbeat = HeartbeatSender(settings.heartbeat) if settings.heartbeat else None
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host or settings.host, settings.port if port is None else port))
         controller = stack.enter_context(open_controller(options, config))
@@ -45,7 +45,7 @@ def serve(options: Options, host: str | None, port: int | None, verbose: bool) -
 
             link = stack.enter_context(connect_slack(controller, settings.slack))
             destinations, from_slack = [*destinations, link.destination], link.http_handler
-        manager = Manager(controller, destinations, pulse)
+        manager = Manager(controller, destinations, heartbeat)
         server = _Server(
             controller,
             uvicorn.Config(

@@ -13,7 +13,7 @@ from pawl.ledger.outbox import Notice
 from pawl.service.controller.context import ControllerContext
 from pawl.service.queries import story_of
 from pawl.service.views import StoryView, redacted
-from pawl.tools.http import ca_bundle, proxy_for
+from pawl.tools.http import session_for
 
 TIMEOUT = (5, 10)
 LONGEST_PAUSE = 300
@@ -65,14 +65,10 @@ def _request(method: str, url: str, headers: dict[str, str], body: Json | None) 
     The URL is often a credential itself, so errors name only its host.
     """
     host = urlsplit(url).hostname
-    proxies = {"all": proxy} if (proxy := proxy_for(url)) else {}
-    session = requests.Session()
-    session.trust_env = False  # Or .netrc would replace the token, and loopback would go through a proxy.
-    session.verify, session.proxies = ca_bundle(None), proxies
     try:
         # A redirect would turn a POST into a GET, which would look like a delivery.
         with (
-            session,
+            session_for(url) as session,
             session.request(
                 method, url, json=body, headers=headers, timeout=TIMEOUT, allow_redirects=body is None, stream=True
             ) as response,

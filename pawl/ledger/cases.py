@@ -4,7 +4,9 @@ Case memory holds each occurrence, the cause that a person confirmed and the res
 Calibration holds each diagnosis, its confidence and whether it was right.
 """
 
+from collections.abc import Sequence
 from datetime import datetime
+from typing import TypeVar
 
 from pawl.domain.cases import PastCases, PastIncident, RememberedCause, Resolution
 from pawl.domain.objects import Value
@@ -106,6 +108,15 @@ class DiagnosisRecord(Value):
     correct: bool | None
     marked_by: str | None
     measured: bool | None
+
+
+Record = TypeVar("Record", bound=DiagnosisRecord)
+
+
+def diagnosis_behind(causes: Sequence[Cause], diagnoses: Sequence[Record]) -> Record | None:
+    """The latest of the diagnoses that named the first of these causes."""
+    likeliest = [str(cause.ref) for cause in causes[:1]]
+    return next((each for each in reversed(diagnoses) if each.cause in likeliest), None)
 
 
 class DiagnosisCount(Value):

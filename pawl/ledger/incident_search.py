@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pawl.domain.diff import Change
 from pawl.domain.episodes import Opening
 from pawl.domain.objects import Json, Value
-from pawl.domain.redaction import printable, redact_text
+from pawl.domain.redaction import one_line, redact_text
 from pawl.domain.states import Outcome
 from pawl.ledger.database import Store
 from pawl.ledger.drills import STILL_OPEN
@@ -116,7 +116,7 @@ class IncidentSearch(Store):
                 rows = db.execute(_RECORDED, {"ids": list(texts)}).fetchall()
             for row in rows:
                 texts[row["incident"]].update(_texts_in(row["kind"], row["content"]))
-            shown = {text: " ".join(printable(redact_text(text)).split()) for text in set().union(*texts.values())}
+            shown = {text: one_line(redact_text(text)) for text in set().union(*texts.values())}
             words = ["\n".join(shown[text] for text in own) for own in texts.values()]
             self._database.rows(_UPDATE_INDEX, list(texts), words)
 

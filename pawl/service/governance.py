@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Self
 
-from pawl.actions.registry import registry
+from pawl.actions.registry import action_named, registry
 from pawl.config.settings import Autonomy, Level, Rule
 from pawl.domain.cases import RememberedCause, RunKind
 from pawl.domain.errors import ClusterError, NotFoundError, RefusedError, UsageError
@@ -13,7 +13,7 @@ from pawl.domain.redaction import printable, redact_text
 from pawl.domain.reports import a_few_of
 from pawl.governance.autonomy import eligibility_of
 from pawl.governance.calibration import Reliability, reliability_of
-from pawl.ledger.cases import DiagnosisRecord
+from pawl.ledger.cases import DiagnosisRecord, diagnosis_behind
 from pawl.ledger.ledger import Ledger
 from pawl.ledger.outcomes import AutonomyScope, Breaker, EpisodeSummary, TrackRecord
 from pawl.service.namespaces import check_exists
@@ -111,8 +111,7 @@ def autonomy(ledger: Ledger, rules: Autonomy) -> AutonomyView:
 
 def autonomy_scope(cluster: str, namespace: str, action: str) -> AutonomyScope:
     """Validates the namespace and action that a person named."""
-    if action not in registry():
-        raise UsageError(f"there is no action {action[:80]!r}: `pawl actions` lists them")
+    action_named(action)
     return AutonomyScope(cluster=cluster, namespace=checked_name(namespace), action=action)
 
 
@@ -201,5 +200,4 @@ def _first_named(ledger: Ledger, subject: str) -> DiagnosisRecord:
     diagnoses = ledger.diagnoses.of(incident.id)
     if not diagnoses:
         raise RefusedError(f"{incident.id} has no diagnosis to mark")
-    shown = [str(cause.ref) for cause in incident.report.causes[:1]] if incident.report else []
-    return next((each for each in reversed(diagnoses) if each.cause in shown), diagnoses[-1])
+    return diagnosis_behind(incident.report.causes if incident.report else [], diagnoses) or diagnoses[-1]

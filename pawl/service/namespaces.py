@@ -4,20 +4,26 @@ from collections.abc import Callable
 
 from pawl.config import Writes
 from pawl.domain.errors import ClusterError, NotFoundError, RefusedError
-from pawl.domain.objects import Ref, name_of
+from pawl.domain.objects import Json, Ref, name_of
 from pawl.evidence.cluster_state import is_gone
 from pawl.ledger.ledger import Ledger
 from pawl.tools.kube.client import KubeReader
 from pawl.transaction.write_policy import check_target
 
 
-def visible_namespaces(kube: KubeReader) -> list[str] | None:
-    """The namespaces that are not being deleted, or None if RBAC forbids listing them."""
+def list_if_allowed(kube: KubeReader, kind: str, namespace: str = "") -> list[Json] | None:
+    """The objects of a kind, or None if RBAC forbids listing them."""
     try:
-        found = kube.list_all("Namespace")
+        return kube.list_all(kind, namespace)
     except ClusterError as error:
         if error.status != 403:
             raise
+        return None
+
+
+def visible_namespaces(kube: KubeReader) -> list[str] | None:
+    """The namespaces that are not being deleted, or None if RBAC forbids listing them."""
+    if (found := list_if_allowed(kube, "Namespace")) is None:
         return None
     return sorted(name_of(each) for each in found if "deletionTimestamp" not in each["metadata"])
 

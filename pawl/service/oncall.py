@@ -76,12 +76,12 @@ def investigate_again(ledger: Ledger, subject: str, actor: str) -> Incident:
     return incident
 
 
-def _queue(ledger: Ledger, incident: Incident, task: JobKind, subject: str, actor: str) -> bool:
-    return ledger.jobs.add(_job(incident, task, subject, actor))
+def _queue(ledger: Ledger, incident: Incident, kind: JobKind, subject: str, actor: str) -> bool:
+    return ledger.jobs.add(_job(incident, kind, subject, actor))
 
 
-def _job(incident: Incident, task: JobKind, subject: str, actor: str) -> Job:
-    return Job(cluster=incident.cluster, namespace=incident.namespace, kind=task, subject=subject, actor=actor)
+def _job(incident: Incident, kind: JobKind, subject: str, actor: str) -> Job:
+    return Job(cluster=incident.cluster, namespace=incident.namespace, kind=kind, subject=subject, actor=actor)
 
 
 LONGEST_SNOOZE = 7 * 86_400

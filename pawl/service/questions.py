@@ -32,16 +32,16 @@ from pawl.service.queries import incident_of
 from pawl.service.views import AnswerView, ReportView
 from pawl.transaction.context import ClusterContext
 
-AT_ONCE = 2
+MAX_AT_ONCE = 2
 RECORD_CHARACTERS = 16_000
 EVIDENCE_CHARACTERS = 24_000
-_turns = threading.BoundedSemaphore(AT_ONCE)
+_free_slots = threading.BoundedSemaphore(MAX_AT_ONCE)
 
 
 def investigate(ctx: ClusterContext, namespace: str, complaint: str) -> ReportView:
     """What `pawl diagnose --ask` does, with the history that the ledger has."""
     ask = checked_ask(complaint)
-    with _in_turn():
+    with _question_slot():
         try:
             evidence = ctx.collector.gather(namespace, _history_of(ctx, namespace))
         except ClusterError as error:
@@ -54,7 +54,7 @@ def answer(ctx: ClusterContext, subject: str, question: str) -> AnswerView:
     ask, incident = checked_ask(question), incident_of(ctx.ledger, subject)
     if incident.cluster != ctx.cluster:
         raise RefusedError(f"{incident.id} is in another cluster: ask that cluster's Pawl")
-    with _in_turn():
+    with _question_slot():
         evidence = _objects_now(ctx, incident.namespace)
         if ctx.model is None:
             notes = [NO_MODEL, *evidence.notes] if evidence.notes else unused_words_notes(ctx.collector, evidence, ask)
@@ -80,14 +80,14 @@ def answer_from_the_command_line(options: Options, subject: str, question: str) 
 
 
 @contextmanager
-def _in_turn() -> Iterator[None]:
+def _question_slot() -> Iterator[None]:
     """A question holds a thread for as long as the model takes, so only a few are answered at once."""
-    if not _turns.acquire(blocking=False):
-        raise OverloadedError(f"Pawl is answering {AT_ONCE} questions already. Ask again shortly")
+    if not _free_slots.acquire(blocking=False):
+        raise OverloadedError(f"Pawl is answering {MAX_AT_ONCE} questions already. Ask again shortly")
     try:
         yield
     finally:
-        _turns.release()
+        _free_slots.release()
 
 
 def _objects_now(ctx: ClusterContext, namespace: str) -> Evidence:
@@ -105,8 +105,8 @@ def _history_of(ctx: ClusterContext, namespace: str) -> History:
 def _evidence_of(ledger: Ledger, incident: str) -> Iterator[EvidenceItem]:
     """What the model was shown in the incident's latest conversation, as far as there is room."""
     ends = (checkpoints_of(ledger.database, run.id)[-1:] for run in reversed(ledger.incidents.runs_of(incident)))
-    talk = next(filter(None, (point.state.advice.conversation for end in ends for point in end)), None)
+    conversation = next(filter(None, (point.state.advice.conversation for end in ends for point in end)), None)
     room = EVIDENCE_CHARACTERS
-    for exhibit in talk.exhibits if talk else []:
+    for exhibit in conversation.exhibits if conversation else []:
         if (room := room - len(str(exhibit))) > 0:
             yield exhibit.model_copy(update={"id": f"{exhibit.id}, at the time"})

@@ -11,6 +11,7 @@ from pawl.domain.plans import Basis, BlastRadius, Cause
 from pawl.domain.states import EntryState, Outcome, ProposalState, State
 from pawl.evidence.changes import done_by
 from pawl.ledger.audit import EventKind, GateName
+from pawl.ledger.cases import diagnosis_behind
 from pawl.ledger.ledger import Ledger
 from pawl.service.views import AttemptView, CauseView, DiagnosisView, EditView, EpisodeView, ProposalView, StoryView
 
@@ -24,7 +25,7 @@ CHECKS = {
     GateName.PRECONDITION: "still needed",
     GateName.DRY_RUN: "dry run as approved",
 }
-"""People read of these as pre-flight checks, since a receipt's gates are another thing."""
+"""Users see these gates as "pre-flight checks", so that they are not confused with the gates of a receipt."""
 LABELS: dict[str, str] = {
     State.OPEN: "In progress",
     State.COMMITTED: "Kept",
@@ -103,7 +104,7 @@ def gates_of(story: StoryView, proposal: str) -> list[GateResult]:
 
 
 def other_findings(episode: EpisodeView) -> list[tuple[datetime | None, CauseView]]:
-    """The likeliest cause of each diagnosis, with its time, where that is not the cause as it was found."""
+    """The likeliest cause of each diagnosis, with its time, leaving out repeats and the episode's own first cause."""
     told, others = {cause.summary for cause in episode.causes[:1]}, []
     for diagnosis in episode.diagnoses:
         for cause in (cause for cause in diagnosis.causes[:1] if cause.summary not in told):
@@ -114,9 +115,7 @@ def other_findings(episode: EpisodeView) -> list[tuple[datetime | None, CauseVie
 
 def diagnosis_of(story: StoryView) -> DiagnosisView | None:
     """The diagnosis that named the likeliest cause, or else the latest."""
-    likeliest = [f"{cause.kind.lower()}/{cause.name}" for cause in story.causes[:1]]
-    latest_first = story.diagnoses[::-1]
-    return next((each for each in latest_first if each.cause in likeliest), next(iter(latest_first), None))
+    return diagnosis_behind(story.causes, story.diagnoses) or next(reversed(story.diagnoses), None)
 
 
 def edit_in_words(edit: EditView) -> str:
@@ -161,7 +160,7 @@ def in_words(name: str) -> str:
 
 
 def is_a_guess(cause: Cause) -> bool:
-    """Whether Pawl has too little evidence to call it a finding. A person's hint is none."""
+    """Whether Pawl has too little evidence to call it a finding. A person's hint is not evidence."""
     return cause.basis is Basis.PERSON or cause.confidence < WELL_FOUNDED
 
 

@@ -37,6 +37,23 @@ def proxy_for(url: str) -> str | None:
     return proxy if not proxy or "://" in proxy else f"http://{proxy}"
 
 
+def proxies_for(url: str) -> dict[str, str]:
+    """The `proxies` argument for `requests`."""
+    return {"all": proxy} if (proxy := proxy_for(url)) else {}
+
+
+def session_for(url: str, ca_file: Path | None = None) -> requests.Session:
+    """A session for requests to this URL.
+
+    A default session would let the environment outrank `ca_file`, add the passwords of .netrc, and send loopback
+    traffic to a proxy.
+    """
+    session = requests.Session()
+    session.trust_env = False
+    session.verify, session.proxies = ca_bundle(ca_file), proxies_for(url)
+    return session
+
+
 def proxy_for_urllib3(proxy: str) -> tuple[str, dict[str, str] | None]:
     """The proxy's URL, and the headers that log in to it: urllib3 takes a password from the URL only for SOCKS."""
     try:
@@ -96,7 +113,7 @@ def send_request(
     """
     deadline = time.monotonic() + timeout
     request = requests.Request(method, url, {"User-Agent": "pawl", "Accept": "*/*", **headers}, data=body).prepare()
-    proxies = {"all": proxy} if (proxy := proxy_for(url)) else {}
+    proxies = proxies_for(url)
     try:
         with closing(HTTPAdapter()) as adapter:
             response = adapter.send(request, stream=True, timeout=timeout, verify=ca_bundle(ca_file), proxies=proxies)

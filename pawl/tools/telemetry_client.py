@@ -16,7 +16,7 @@ from pawl.config.settings import Secret
 from pawl.domain.errors import ClusterError, TelemetryError, UsageError
 from pawl.domain.objects import Json
 from pawl.domain.redaction import mask_secrets, redact_text
-from pawl.tools.http import ca_bundle, proxy_for, retry_after, root_cause
+from pawl.tools.http import retry_after, root_cause, session_for
 from pawl.tools.kube.client import KubeReader
 
 TIMEOUT = 5
@@ -44,12 +44,8 @@ class TelemetryClient:
         self.url = None if config.service else str(config.url).rstrip("/")
         self._headers = {name: value.get_secret_value() for name, value in headers_sent(config).items()}
         self._quiet_until = 0.0
-        self.session = requests.Session()
+        self.session = session_for(self.url, config.ca_file) if self.url else requests.Session()
         if self.url:
-            # The environment would outrank ca_file, add the passwords of .netrc, and send loopback to a proxy.
-            self.session.trust_env = False
-            self.session.verify = ca_bundle(config.ca_file)
-            self.session.proxies = {"all": proxy} if (proxy := proxy_for(self.url)) else {}
             self.session.headers.update(self._headers)
             self.session.hooks["response"].append(self._raise_if_refused)
             if self._bearer():
@@ -111,7 +107,7 @@ class TelemetryClient:
 
 
 def headers_sent(config: EndpointConfig) -> dict[str, SecretStr]:
-    """The configured headers, less those that the API server would take as its own if it is the proxy."""
+    """The configured headers, except those that the API server would take as its own if it is the proxy."""
     return {
         name: value for name, value in config.headers.items() if not (config.service and API_SERVER_HEADERS.match(name))
     }

@@ -14,8 +14,8 @@ from pawl.domain.objects import Ref
 from pawl.evidence.managed_by import CREATED_BY
 from pawl.service.controller.context import ControllerContext
 from pawl.service.controller.manager import run_housekeeping
+from pawl.service.controller.observation import observe
 from pawl.service.controller.reconciler import Workers
-from pawl.service.controller.watcher import observe
 from pawl.service.forks.context import ForkContext
 from pawl.service.options import Options
 from pawl.tools.kube.client import LogTail

@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field, model_val
 from starlette.concurrency import run_in_threadpool
 
 from pawl.domain.alerts import Alert
-from pawl.interfaces.api.dependencies import Controller, Sender, Viewer
+from pawl.interfaces.api.dependencies import Controller, RequestLedger, Sender, Viewer
 from pawl.interfaces.api.metrics import ALERTS
 from pawl.interfaces.api.schemas import AlertCounts, InNamespace, Limit, Text, page_of
 from pawl.service.controller.alerts import store_alerts
@@ -79,11 +79,11 @@ async def send_alerts(controller: Controller, sender: Sender, delivery: Delivery
 
 @router.get("/alerts")
 def list_alerts(
-    controller: Controller,
+    ledger: RequestLedger,
     _: Viewer,
     limit: Limit = 100,
     before: Annotated[int | None, Query(ge=0, le=2**53)] = None,
     namespace: InNamespace = None,
 ) -> Paginated[AlertView]:
     """Newest first, each with what became of it."""
-    return page_of(list(map(AlertView.of, controller.front.alerts.recent(limit, before, namespace))), limit)
+    return page_of(list(map(AlertView.of, ledger.alerts.recent(limit, before, namespace))), limit)

@@ -82,7 +82,7 @@ def _operations(manager: Manager, app: FastAPI) -> APIRouter:
         """It can store an alert. Open."""
         if controller.stopping.is_set():
             raise StoppingError("the service is stopping")
-        controller.front.jobs.is_served()
+        controller.request_ledger.jobs.is_served()
         return ProbeStatus()
 
     @router.get("/metrics", response_class=PlainTextResponse, responses={401: {"content": {"application/json": {}}}})

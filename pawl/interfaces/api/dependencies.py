@@ -1,4 +1,4 @@
-"""The routes' dependencies: the role that a caller needs, and the controller."""
+"""The routes' dependencies: the role that a caller needs, the controller, and the ledger."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -8,6 +8,7 @@ from fastapi.security import HTTPBearer
 
 from pawl.config.settings import Role
 from pawl.interfaces.auth import Caller
+from pawl.ledger.ledger import Ledger
 from pawl.service.controller.context import ControllerContext
 
 
@@ -27,8 +28,13 @@ async def _controller(request: Request) -> ControllerContext:
     return controller
 
 
+async def _ledger(request: Request) -> Ledger:
+    return (await _controller(request)).request_ledger
+
+
 Sender = Annotated[str, Depends(_actor_with(Role.SENDER))]
 Viewer = Annotated[str, Depends(_actor_with(Role.VIEWER))]
 Approver = Annotated[str, Depends(_actor_with(Role.APPROVER))]
 Admin = Annotated[str, Depends(_actor_with(Role.ADMIN))]
 Controller = Annotated[ControllerContext, Depends(_controller)]
+RequestLedger = Annotated[Ledger, Depends(_ledger)]

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pawl.config.settings import Role
 from pawl.domain.objects import Value
-from pawl.interfaces.api.dependencies import Approver, Controller, Viewer
+from pawl.interfaces.api.dependencies import Approver, Controller, RequestLedger, Viewer
 from pawl.interfaces.api.schemas import Id, Why
 from pawl.interfaces.forks import fork_context
 from pawl.ledger.holds import Pause
@@ -46,7 +46,7 @@ def _context(controller: Controller) -> ForkContext:
     return fork_context(controller)
 
 
-def author(request: Request, actor: Viewer) -> ForkAuthor:
+def _author(request: Request, actor: Viewer) -> ForkAuthor:
     return ForkAuthor(actor, request.state.caller.has(Role.APPROVER))
 
 
@@ -54,21 +54,21 @@ Context = Annotated[ForkContext, Depends(_context)]
 
 
 @router.get("/checkpoints")
-def list_checkpoints(controller: Controller, _: Viewer, incident: Id) -> CheckpointList:
+def list_checkpoints(ledger: RequestLedger, _: Viewer, incident: Id) -> CheckpointList:
     """Oldest first, each with the input, output, model calls, time and tokens of the node that led to it."""
-    return CheckpointList.read(controller.front, incident)
+    return CheckpointList.read(ledger, incident)
 
 
 @router.get("/branches")
-def list_branches(controller: Controller, _: Viewer, incident: Id) -> BranchList:
+def list_branches(ledger: RequestLedger, _: Viewer, incident: Id) -> BranchList:
     """The whole tree that the incident is part of, depth first."""
-    return BranchList.read(controller.front, incident)
+    return BranchList.read(ledger, incident)
 
 
 @router.post("/branches", status_code=201, response_model=ReceiptView)
 def fork(
     context: Context,
-    by: Annotated[ForkAuthor, Depends(author)],
+    by: Annotated[ForkAuthor, Depends(_author)],
     incident: Id,
     edit: Annotated[NewFork | None, Body()] = None,
 ) -> ReceiptView | JSONResponse:
@@ -81,9 +81,9 @@ def fork(
 
 
 @router.get("/compare/{other}")
-def compare(controller: Controller, _: Viewer, incident: Id, other: Id) -> ComparisonView:
+def compare(ledger: RequestLedger, _: Viewer, incident: Id, other: Id) -> ComparisonView:
     """Two investigations node by node. `first_difference` is the index of a row."""
-    return ComparisonView.of(steps.compare(controller.front, incident, other))
+    return ComparisonView.of(steps.compare(ledger, incident, other))
 
 
 @router.get("/receipt")
@@ -120,15 +120,15 @@ def run_branch(context: Context, actor: Approver, incident: Id) -> ReceiptView:
 
 
 @router.post("/discard")
-def discard(controller: Controller, actor: Approver, incident: Id) -> IncidentView:
+def discard(ledger: RequestLedger, actor: Approver, incident: Id) -> IncidentView:
     """Ends a branch for good, and withdraws its proposal. A change that it kept stays."""
-    return IncidentView.of(runs.discard(controller.front, incident, actor))
+    return IncidentView.of(runs.discard(ledger, incident, actor))
 
 
 @router.post("/pause")
-def pause(controller: Controller, actor: Approver, incident: Id) -> Pause:
+def pause(ledger: RequestLedger, actor: Approver, incident: Id) -> Pause:
     """Holds the run before its next node, for an hour at most. An open transaction is seen through first."""
-    return runs.pause(controller.front, incident, actor)
+    return runs.pause(ledger, incident, actor)
 
 
 @router.post("/step", status_code=202)
@@ -138,6 +138,6 @@ def step(context: Context, actor: Approver, incident: Id) -> QueuedRun:
 
 
 @router.post("/continue", status_code=202)
-def carry_on(controller: Controller, actor: Approver, incident: Id) -> QueuedRun:
+def carry_on(ledger: RequestLedger, actor: Approver, incident: Id) -> QueuedRun:
     """Ends a pause."""
-    return QueuedRun(run=runs.queue_continue(controller.front, incident, actor).id)
+    return QueuedRun(run=runs.queue_continue(ledger, incident, actor).id)

@@ -35,7 +35,7 @@ class _Gauges(Collector):
         yield from stored
 
     def _from_the_ledger(self) -> Iterator[Metric]:
-        ledger, cluster = self._manager.controller.front, self._manager.controller.cluster
+        ledger, cluster = self._manager.controller.request_ledger, self._manager.controller.cluster
         status, here = queries.status(ledger), (cluster, EVERYWHERE)
         for name, meaning, value in [
             ("alerts_backlog", "Alerts that are stored and not read yet.", ledger.alerts.backlog(cluster)),

@@ -39,7 +39,7 @@ STATIC_PATH = f"{CONSOLE_PATH}/static"
 def create_console(manager: Manager, keyring: Keyring) -> ASGIApp:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.manager, app.state.controller, app.state.keyring = manager, manager.controller, keyring
-    app.state.sessions = SessionStore(manager.controller.front, keyring)
+    app.state.sessions = SessionStore(manager.controller.request_ledger, keyring)
     if oidc := manager.controller.settings.oidc:
         from pawl.interfaces.oidc import IdentityProvider
 

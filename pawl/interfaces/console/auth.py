@@ -24,6 +24,7 @@ from pawl.interfaces.console.rendering import MAX_REMARK, render
 from pawl.interfaces.web import CONSOLE_PATH, status_of
 from pawl.ledger.ledger import Ledger
 from pawl.service.controller.context import ControllerContext
+from pawl.service.queries import incident_of
 from pawl.service.views import all_redacted
 
 LIFETIME = 12 * 3_600
@@ -97,7 +98,7 @@ class PageVisit:
 
     @property
     def ledger(self) -> Ledger:
-        return self.controller.front
+        return self.controller.request_ledger
 
     @property
     def actor(self) -> str:
@@ -145,10 +146,14 @@ class PageVisit:
         self.ledger.sign_ins.leave_notice(self.session.key, notice)
         return RedirectResponse(CONSOLE_PATH + path, 303)
 
+    def back_to_incident(self, subject: str, notice: str, tab: str = "") -> Response:
+        """Like `done`, for a tab of the incident that `subject` names or belongs to."""
+        return self.done(notice, f"/incidents/{incident_of(self.ledger, subject).id}{tab}")
+
 
 def cookie_name(request: Request) -> str:
     """A name unique to this database: cookies ignore ports, and a user may forward several Pawls to localhost."""
-    return f"pawl-{request.app.state.controller.front.id[:8]}"
+    return f"pawl-{request.app.state.controller.request_ledger.id[:8]}"
 
 
 async def _form(request: Request) -> dict[str, str]:

@@ -1,6 +1,4 @@
-"""Connects Slack to the service: the Bolt app, and the two ways in which clicks reach it, Socket Mode and signed
-HTTP.
-"""
+"""Connects Slack to the service: the Bolt app, which clicks reach by Socket Mode or by signed HTTP requests."""
 
 import logging
 import re
@@ -107,8 +105,8 @@ TIME_TO_CLOSE = 5
 
 @contextmanager
 def socket_mode(app: App, api_url: str, app_token: str) -> Iterator[None]:
-    # The SDK's own reconnection starts only after a first successful connection, and does not back off.
     """Keeps a Socket Mode connection open on a background thread, and reconnects however long Slack is down."""
+    # The SDK's own reconnection starts only after a first successful connection, and does not back off.
     handler = SocketModeHandler(app, app_token, auto_reconnect_enabled=False, ping_interval=PING_EVERY)
     closing = threading.Event()
     reconnector = threading.Thread(

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from pawl.domain.objects import Json
-from pawl.domain.redaction import printable
+from pawl.domain.redaction import one_line, printable
 from pawl.service.summaries import in_utc
 
 # In bytes, which is the strictest reading of Slack's limits.
@@ -21,6 +21,7 @@ MAX_BLOCKS_SIZE = 12_500
 """Slack does not document this limit, and is reported to refuse a message's blocks from about 13,200 characters on."""
 MAX_MENTIONS = 50
 SHARES = (1, 0.8, 0.6, 0.4, 0.2, 0.1)
+"""The shares of its room that each text gets, tried in turn until the message fits."""
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,13 @@ class SlackMessage:
             blocks = [*(part.block(share) if isinstance(part, TextBlock) else part for part in parts), *mentioning]
             if _size_in_json(blocks) <= MAX_BLOCKS_SIZE:
                 break
-        return {"text": _escaped_within(line(self.summary), MAX_NOTIFICATION) + self._mention_markup, "blocks": blocks}
+        summary = _escaped_within(one_line(self.summary), MAX_NOTIFICATION)
+        return {"text": summary + self._mention_markup, "blocks": blocks}
 
     def as_plain_text(self) -> Json:
         """The API arguments without layout. The empty list of blocks removes those of a message that is edited."""
         passages = [f"{p.title}\n{p.text}".strip() for p in self.parts if isinstance(p, TextBlock) and p.text]
-        summary = [clipped(line(self.summary), MAX_NOTIFICATION, len), self.if_plain] if self.if_plain else []
+        summary = [clipped(one_line(self.summary), MAX_NOTIFICATION, len), self.if_plain] if self.if_plain else []
         text = "\n\n".join([*summary, *passages])
         return {
             "text": _escaped_within(text, MAX_TEXT - len(self._mention_markup)) + self._mention_markup,
@@ -80,14 +82,9 @@ class SlackMessage:
         return "".join(f" <@{user}>" for user in self.mentions[:MAX_MENTIONS])
 
 
-def line(text: str) -> str:
-    """Collapses text to one line, so that untrusted text cannot pose as a further line written by Pawl."""
-    return " ".join(printable(text).split())
-
-
 def lines(texts: Iterable[str], most: int = 12, longest: int = 400) -> str:
     """Joins up to `most` texts, one a line. Each is cut to `longest`, so that it cannot crowd out the others."""
-    kept = [clipped(line(text), longest, len) for text in texts if text.strip()]
+    kept = [clipped(one_line(text), longest, len) for text in texts if text.strip()]
     return "\n".join([*kept[:most], *([f"and {len(kept) - most} more"] if len(kept) > most else [])])
 
 

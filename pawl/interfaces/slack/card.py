@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from pawl.domain.cases import PastCases, RunKind
 from pawl.domain.objects import Json
+from pawl.domain.redaction import one_line
 from pawl.domain.risk import RiskClass
 from pawl.domain.states import ProposalState
 from pawl.interfaces.slack import buttons
@@ -18,9 +19,9 @@ from pawl.interfaces.slack.blocks import (
     escaped,
     in_local_time,
     label,
-    line,
     lines,
 )
+from pawl.ledger.cases import diagnosis_behind
 from pawl.ledger.responders import ResponderKind
 from pawl.service.diffs import heading_of, job_containers, lines_of_field
 from pawl.service.summaries import (
@@ -37,11 +38,6 @@ from pawl.service.summaries import (
 from pawl.service.views import CauseView, DiagnosisView, ProposalView, RiskView, StoryView, WriteView
 
 
-def drill_prefix(story: StoryView) -> str:
-    """A prefix such as `[DRILL] `, or an empty string for a real incident."""
-    return "" if story.kind == RunKind.REAL else f"[{story.kind.upper()}] "
-
-
 def incident_title(story: StoryView) -> str:
     """The incident's key and namespace, and its parent if it is a branch."""
     where = f"{story.key} in {story.namespace}" if story.namespace else story.key
@@ -55,12 +51,12 @@ def _proposed_change(proposal: ProposalView) -> list[TextBlock]:
     """A waiting proposal's summary, risk, diff, blast radius and warnings."""
     change, more = proposal.change, f"There is more: pawl show {proposal.id}"
     return [
-        TextBlock(f"Proposed change {proposal.id}", line(change.summary)),
+        TextBlock(f"Proposed change {proposal.id}", one_line(change.summary)),
         *_risk(change.risk, more),
         *_diff("Diff", change.diff, proposal.id),
         TextBlock("Blast radius", lines(reach_of(change.blast_radius))),
         TextBlock("⚠️ Warnings", lines(change.warnings), 900, if_cut=more),
-        TextBlock("Not automatic, because", line(proposal.needs_approval), 300),
+        TextBlock("Not automatic, because", one_line(proposal.needs_approval), 300),
     ]
 
 
@@ -83,7 +79,7 @@ def _last_diff(story: StoryView) -> list[TextBlock]:
     if held := [attempt for attempt in story.attempts if attempt.transaction in story.undoable]:
         return _diff(f"Diff of {held[-1].transaction}", held[-1].diff, story.id)
     if change := story.change:
-        return [TextBlock("Change, not made", line(change.summary)), *_diff("Diff", change.diff, story.id)]
+        return [TextBlock("Change, not made", one_line(change.summary)), *_diff("Diff", change.diff, story.id)]
     return []
 
 
@@ -94,9 +90,9 @@ def _last_decision(story: StoryView) -> TextBlock:
         return TextBlock("", "")
     last = answered[-1]
     if last.state == ProposalState.EXPIRED:
-        return TextBlock("", line(f"{last.id} expired, and was not applied: {last.change.summary}"))
+        return TextBlock("", one_line(f"{last.id} expired, and was not applied: {last.change.summary}"))
     note = f": {last.note}" if last.note else ""
-    return TextBlock("", line(f"{last.id} was {last.state.decision} by {last.decided_by}{note}"))
+    return TextBlock("", one_line(f"{last.id} was {last.state.decision} by {last.decided_by}{note}"))
 
 
 def _risk(risk: RiskView | None, more: str) -> list[TextBlock]:
@@ -117,9 +113,9 @@ def _diff(title: str, writes: list[WriteView], subject: str) -> list[TextBlock]:
 
 
 def _write_lines(write: WriteView) -> Iterator[str]:
-    yield line(heading_of(write))
+    yield one_line(heading_of(write))
     for change in write.changes:
-        yield from map(" ".join, lines_of_field(change.model_copy(update={"field": line(change.field)})))
+        yield from map(" ".join, lines_of_field(change.model_copy(update={"field": one_line(change.field)})))
     if write.object is not None:
         yield f"+ {_value(write.object)}"
     for step, container in job_containers(write):
@@ -139,11 +135,11 @@ def card_of(story: StoryView, take_over_for: float) -> SlackMessage:
     waiting = next(reversed(proposals_in(story, ProposalState.PENDING, ProposalState.APPROVED)), None)
     grounds: StoryView | ProposalView = waiting if waiting and waiting.causes else story
     parts: Parts = [
-        {"type": "header", "text": label(f"{sign} {drill_prefix(story)}{words}")},
+        {"type": "header", "text": label(f"{sign} {story.kind.prefix}{words}")},
         TextBlock("", lines([incident_title(story), "" if waiting else story.reason])),
         *_impact(story),
         *_status_notes(story),
-        *(TextBlock(f"{rating_of(c).capitalize()} ({grounds_of(c)})", line(c.summary)) for c in grounds.causes[:1]),
+        *(TextBlock(f"{rating_of(c).capitalize()} ({grounds_of(c)})", one_line(c.summary)) for c in grounds.causes[:1]),
         *(_proposal(waiting) if waiting else []),
         *_symptoms(story, grounds),
         *_evidence(grounds.causes),
@@ -157,14 +153,14 @@ def card_of(story: StoryView, take_over_for: float) -> SlackMessage:
         *([] if waiting else _last_diff(story)),
         *buttons.row(buttons.for_incident(story, take_over_for)),
         *_diagnosis_feedback(story.diagnoses, grounds.causes),
-        *([context_block(escaped(line(_coverage(story))[:500]))] if story.coverage.summary else []),
-        context_block(f"Cluster {escaped(line(story.cluster)[:100])} · `pawl show {story.id}` has the whole story"),
+        *([context_block(escaped(one_line(_coverage(story))[:500]))] if story.coverage.summary else []),
+        context_block(f"Cluster {escaped(one_line(story.cluster)[:100])} · `pawl show {story.id}` has the whole story"),
     ]
     by_hand = f"pawl show {story.id} has all of it"
     if waiting and waiting.state == ProposalState.PENDING:
         by_hand += f". Answer by {in_utc(waiting.expires_at)} with pawl approve {waiting.id} or pawl reject"
     if_plain = f"Slack refused this card's layout, so it has no buttons and may be cut short. {by_hand}."
-    return SlackMessage(f"{drill_prefix(story)}{words}: {incident_title(story)}", parts, if_plain=if_plain)
+    return SlackMessage(f"{story.kind.prefix}{words}: {incident_title(story)}", parts, if_plain=if_plain)
 
 
 def _coverage(story: StoryView) -> str:
@@ -177,7 +173,7 @@ def _impact(story: StoryView) -> Parts:
     if not (impact := story.impact):
         return []
     measured = [] if story.is_over else [context_block(f"As of {in_local_time(impact.measured_at)}")]
-    return [TextBlock("Impact", line(impact.text), 400), *measured]
+    return [TextBlock("Impact", one_line(impact.text), 400), *measured]
 
 
 def _status_notes(story: StoryView) -> Parts:
@@ -193,7 +189,7 @@ def _status_notes(story: StoryView) -> Parts:
         taken = f"{snooze.actor} has taken over {scope}, so Pawl proposes and changes nothing here."
         parts += [TextBlock("", lines([taken, snooze.reason])), context_block(f"Until {in_local_time(snooze.until)}")]
     elif story.responder and story.responder.kind is ResponderKind.PERSON:
-        parts.append(TextBlock("", line(f"{story.responder}.")))
+        parts.append(TextBlock("", one_line(f"{story.responder}.")))
     return parts
 
 
@@ -210,7 +206,7 @@ def _evidence(causes: list[CauseView]) -> Parts:
     first, *others = causes
     return [
         TextBlock("Evidence", lines((f"• {item}" for item in first.evidence), MAX_EVIDENCE, 250), 1_100),
-        TextBlock("Next step", line(first.next_step), 400),
+        TextBlock("Next step", one_line(first.next_step), 400),
         TextBlock("Other causes", lines((f"{c.summary} ({grounds_of(c)})" for c in others), 2, 150), 400),
     ]
 
@@ -230,7 +226,7 @@ def _proposal(proposal: ProposalView) -> Parts:
     return [
         *_proposed_change(proposal),
         context_block(" · ".join(facts)),
-        TextBlock("⚠️ It cannot be approved now", line(proposal.blocked_by), 600),
+        TextBlock("⚠️ It cannot be approved now", one_line(proposal.blocked_by), 600),
         *buttons.row(buttons.for_proposal(proposal)),
         {"type": "divider"},
     ]
@@ -238,10 +234,9 @@ def _proposal(proposal: ProposalView) -> Parts:
 
 def _diagnosis_feedback(diagnoses: list[DiagnosisView], causes: list[CauseView]) -> Parts:
     """The buttons that mark a diagnosis right or wrong, only for the diagnosis that the card shows."""
-    shown = [str(cause.ref) for cause in causes[:1]]
-    diagnosis = next((each for each in reversed(diagnoses) if each.cause in shown), None)
+    diagnosis = diagnosis_behind(causes, diagnoses)
     if diagnosis is None:
         return []
     marked = f"{diagnosis.marked_by} marked the diagnosis {'right' if diagnosis.correct else 'wrong'}."
-    said = TextBlock("", "" if diagnosis.correct is None else line(marked), 200)
+    said = TextBlock("", "" if diagnosis.correct is None else one_line(marked), 200)
     return [said, *buttons.row(buttons.for_diagnosis(diagnosis))]

@@ -12,7 +12,8 @@ from pydantic import Field
 from pawl.config.settings import Slack, SlackId
 from pawl.domain.errors import DeliveryError, LedgerError, NotFoundError, PawlError, RefusedError
 from pawl.domain.objects import Json, Value, dig
-from pawl.interfaces.slack.blocks import SlackMessage, TextBlock, line
+from pawl.domain.redaction import one_line
+from pawl.interfaces.slack.blocks import SlackMessage, TextBlock
 from pawl.interfaces.slack.buttons import MAX_REASON, REASON, Button, duration, reason_form
 from pawl.interfaces.slack.client import SlackError, WebApi, send
 from pawl.ledger.database import OUTAGE_PATIENCE
@@ -21,7 +22,7 @@ from pawl.service.controller.context import ControllerContext, log
 from pawl.service.controller.loop import log_failure
 from pawl.service.queries import incident_of
 
-REMEMBERED = {"subject", "channel", "thread"}
+KEPT_FOR_THE_FORM = {"subject", "channel", "thread"}
 
 
 class Click(Value):
@@ -54,7 +55,7 @@ class Click(Value):
     @property
     def for_form(self) -> str:
         """The fields that a form's submission lacks, as JSON for the form's private metadata."""
-        return self.model_dump_json(include=REMEMBERED)
+        return self.model_dump_json(include=KEPT_FOR_THE_FORM)
 
     @property
     def actor(self) -> str:
@@ -74,45 +75,46 @@ def _who(payload: Json) -> Json:
 
 def carry_out(controller: ControllerContext, click: Click) -> str:
     """Does what a click asks for, and returns the reply for the user who clicked."""
-    diagnosis = controller.front.diagnoses.get(click.subject)
-    incident = incident_of(controller.front, diagnosis.incident if diagnosis else click.subject)
+    ledger = controller.request_ledger
+    diagnosis = ledger.diagnoses.get(click.subject)
+    incident = incident_of(ledger, diagnosis.incident if diagnosis else click.subject)
     if incident.cluster != controller.cluster:
         raise RefusedError(f"{incident.id} is in another cluster, whose Pawl needs a Slack app of its own")
     # Approve and reject would read an incident's id as its latest proposal, which this user may not have seen.
-    if click.button in (Button.APPROVE, Button.REJECT) and not controller.front.proposals.get(click.subject):
+    if click.button in (Button.APPROVE, Button.REJECT) and not ledger.proposals.get(click.subject):
         raise NotFoundError(f"there is no proposal {click.subject}")
     return BUTTON_HANDLERS[click.button](controller, click)
 
 
 def _approve(controller: ControllerContext, click: Click) -> str:
-    oncall.approve(controller.front, click.subject, click.actor)
+    oncall.approve(controller.request_ledger, click.subject, click.actor)
     return f"You approved {click.subject}. Pawl checks that it still applies, and the card will say how it went."
 
 
 def _reject(controller: ControllerContext, click: Click) -> str:
-    oncall.reject(controller.front, click.subject, click.actor, click.reason)
+    oncall.reject(controller.request_ledger, click.subject, click.actor, click.reason)
     return f"You rejected {click.subject}. Pawl will not propose that plan again for this incident."
 
 
 def _undo(controller: ControllerContext, click: Click) -> str:
-    left = oncall.undo(controller.front, click.subject, click.actor)
+    left = oncall.undo(controller.request_ledger, click.subject, click.actor)
     return f"You asked for the undo of {', '.join(left)}. The card will say when it is done."
 
 
 def _acknowledge(controller: ControllerContext, click: Click) -> str:
-    if not oncall.acknowledge(controller.front, click.subject, click.actor):
+    if not oncall.acknowledge(controller.request_ledger, click.subject, click.actor):
         raise RefusedError(f"{click.subject} no longer calls for a person")
     quiet_for = duration(controller.settings.take_over_for)
     return f"You acknowledged {click.subject}. The reminders stop. It calls again if it lasts another {quiet_for}."
 
 
 def _look_again(controller: ControllerContext, click: Click) -> str:
-    oncall.investigate_again(controller.front, click.subject, click.actor)
+    oncall.investigate_again(controller.request_ledger, click.subject, click.actor)
     return f"Pawl will look at {click.subject} again."
 
 
 def _take_over(controller: ControllerContext, click: Click) -> str:
-    ledger, seconds = controller.front, controller.settings.take_over_for
+    ledger, seconds = controller.request_ledger, controller.settings.take_over_for
     if earlier := ledger.snoozes.over(click.subject, []):
         raise RefusedError(str(earlier))
     oncall.snooze(ledger, oncall.incident_scope(ledger, click.subject), seconds, click.actor)
@@ -120,18 +122,20 @@ def _take_over(controller: ControllerContext, click: Click) -> str:
 
 
 def _hand_back(controller: ControllerContext, click: Click) -> str:
-    oncall.end_snooze(controller.front, oncall.incident_scope(controller.front, click.subject), click.actor)
+    ledger = controller.request_ledger
+    oncall.end_snooze(ledger, oncall.incident_scope(ledger, click.subject), click.actor)
     return f"You handed {click.subject} back to Pawl."
 
 
 def _mark(controller: ControllerContext, click: Click) -> str:
-    right, diagnosis = click.button is Button.DIAGNOSIS_RIGHT, controller.front.diagnoses.get(click.subject)
+    diagnosis = controller.request_ledger.diagnoses.get(click.subject)
+    right = click.button is Button.DIAGNOSIS_RIGHT
     word = "right" if right else "wrong"
     if diagnosis is None:
         raise NotFoundError(f"there is no diagnosis {click.subject}")
     if diagnosis.correct is right:
         raise RefusedError(f"the diagnosis was already marked {word} by {diagnosis.marked_by}")
-    governance.mark(controller.front, diagnosis.id, right, click.actor)
+    governance.mark(controller.request_ledger, diagnosis.id, right, click.actor)
     return f"You marked the diagnosis {word}."
 
 
@@ -230,7 +234,7 @@ class ClickHandler:
 
         Handled requests are recorded in the ledger, because a signed request is still valid after Pawl restarts.
         """
-        outbox, key = self._controller.front.outbox, f"click/{click.trigger}"
+        outbox, key = self._controller.request_ledger.outbox, f"click/{click.trigger}"
         with self._subject_locks[hash(click.subject) % THREADS_PER_POOL]:
             if outbox.message(self._destination, key):
                 return None
@@ -238,7 +242,7 @@ class ClickHandler:
             return carry_out(self._controller, click)
 
     def _reply(self, click: Click, text: str, thread: str | None) -> None:
-        post = SlackMessage(text, [TextBlock("", line(text), 2_000)])
+        post = SlackMessage(text, [TextBlock("", one_line(text), 2_000)])
         for pause in (*REPLY_PAUSES, None):
             try:
                 send(self._api, "chat.postEphemeral", post, channel=click.channel, user=click.user, thread_ts=thread)

@@ -10,8 +10,8 @@ from pydantic import Field
 from pawl.config.settings import NAMESPACE_PATTERN, Slack, SlackId
 from pawl.domain.errors import DeliveryError, LedgerError, PawlError, RefusedError, UsageError
 from pawl.domain.objects import Json, Value
-from pawl.domain.redaction import redact_text
-from pawl.interfaces.slack.blocks import SlackMessage, TextBlock, line, lines
+from pawl.domain.redaction import one_line, redact_text
+from pawl.interfaces.slack.blocks import SlackMessage, TextBlock, lines
 from pawl.interfaces.slack.client import Channel
 from pawl.service import questions
 from pawl.service.controller.context import ControllerContext, log
@@ -74,14 +74,14 @@ class MentionHandler:
                 self._channel.post(f"answer/{mention.ts}", post, mention.thread)
             except (DeliveryError, LedgerError) as error:
                 pause = error.retry_after if isinstance(error, DeliveryError) else None
-                if tries_left and pause and not self._controller.leaving.wait(pause):
+                if tries_left and pause and not self._controller.notifiers_stopping.wait(pause):
                     continue
                 log.warning("an answer was not delivered: %s", error, extra={"caller": mention.user})
             return
 
     def _is_new(self, mention: Mention) -> bool:
         """Slack sends an event again if its acknowledgement is late."""
-        outbox, key = self._controller.front.outbox, f"mention/{mention.ts}"
+        outbox, key = self._controller.request_ledger.outbox, f"mention/{mention.ts}"
         with self._lock:
             is_new = outbox.message(self._destination, key) is None
             outbox.note_message(self._destination, key, mention.user)
@@ -91,7 +91,7 @@ class MentionHandler:
         if mention.user not in self._config.approvers:
             raise RefusedError("only those who are listed in service.slack.approvers may ask")
         ctx = self._controller.ctx_for_a_request()
-        if card := self._controller.front.outbox.key_of(self._destination, "card/inc-", mention.thread):
+        if card := self._controller.request_ledger.outbox.key_of(self._destination, "card/inc-", mention.thread):
             found = questions.answer(ctx, card.split("/")[1], mention.text)
             evidence = [
                 TextBlock("Evidence", lines(found.citations), 2_500),
@@ -118,4 +118,5 @@ class MentionHandler:
 
 
 def _message(title: str, text: str, *more: TextBlock) -> SlackMessage:
-    return SlackMessage(f"{title}: {text}" if text else "Pawl's answer", [TextBlock(title, line(text), 3_000), *more])
+    summary = f"{title}: {text}" if text else "Pawl's answer"
+    return SlackMessage(summary, [TextBlock(title, one_line(text), 3_000), *more])

@@ -10,9 +10,10 @@ from datetime import UTC, datetime, timedelta
 from pawl.config.settings import Slack
 from pawl.domain.objects import Json
 from pawl.domain.plans import digest
+from pawl.domain.redaction import one_line
 from pawl.domain.states import Outcome, ProposalState, State
-from pawl.interfaces.slack.blocks import SlackMessage, TextBlock, context_block, in_local_time, line, lines
-from pawl.interfaces.slack.card import card_of, drill_prefix, incident_title
+from pawl.interfaces.slack.blocks import SlackMessage, TextBlock, context_block, in_local_time, lines
+from pawl.interfaces.slack.card import card_of, incident_title
 from pawl.interfaces.slack.client import Channel, WebApi
 from pawl.ledger.audit import PAWL, AuditEvent, EventKind
 from pawl.ledger.holds import EVERYWHERE
@@ -139,7 +140,7 @@ def _is_repeated_by_page(notice: Notice, story: StoryView) -> bool:
 def _reply(
     story: StoryView, title: str, text: list[str], notes: list[Json], mentions: Sequence[str] = ()
 ) -> SlackMessage:
-    title, body = f"{drill_prefix(story)}{title}", lines(text, longest=1_000) or line(incident_title(story))
+    title, body = f"{story.kind.prefix}{title}", lines(text, longest=1_000) or one_line(incident_title(story))
     return SlackMessage(f"{title}: {body.replace(chr(10), ' · ')}", [TextBlock(title, body, 2_000), *notes], mentions)
 
 
@@ -156,8 +157,8 @@ def _late_note(notice: Notice) -> list[Json]:
     return [context_block(f"Delivered late. This happened {in_local_time(notice.at)}")] if late else []
 
 
-CHANGE_OTHER_CARDS = (EventKind.SNOOZED, EventKind.SNOOZE_ENDED, EventKind.DRILL_ENDED)
-CHANGE_WHAT_CAN_BE_APPROVED = (
+AFFECT_OTHER_CARDS = (EventKind.SNOOZED, EventKind.SNOOZE_ENDED, EventKind.DRILL_ENDED)
+AFFECT_APPROVALS = (
     *(EventKind.WRITES_STOPPED, EventKind.WRITES_RESUMED, EventKind.STORM_OVER),
     *(EventKind.BREAKER_OPENED, EventKind.BREAKER_RESET),
 )
@@ -170,11 +171,11 @@ class SlackDestination:
     def __init__(self, controller: ControllerContext, config: Slack, api: WebApi) -> None:
         self.name = f"slack/{controller.cluster}/{config.channel}"
         self._controller, self._ledger, self._approvers = controller, controller.ledger, config.approvers
-        self.channel = Channel(api, config.channel, controller.ledger.outbox, self.name, controller.leaving)
+        self.channel = Channel(api, config.channel, controller.ledger.outbox, self.name, controller.notifiers_stopping)
         self._shown_early: set[str] = set()
 
     def deliver(self, notice: Notice) -> None:
-        self._show_new_proposals(but_for=notice.incident)
+        self._show_new_proposals(except_incident=notice.incident)
         if notice.incident:
             story = self._story(notice.incident)
             notification = incident_notification(notice, story, self._approvers)
@@ -185,9 +186,9 @@ class SlackDestination:
             notification, thread = general_notification(notice, self._controller.cluster, self._approvers), None
             namespace = notice.subject.removeprefix("namespace/")
         self._post_once(notification, thread)
-        if notice.event in CHANGE_OTHER_CARDS:
+        if notice.event in AFFECT_OTHER_CARDS:
             self._refresh_cards_in(namespace)
-        if notice.event in CHANGE_WHAT_CAN_BE_APPROVED:
+        if notice.event in AFFECT_APPROVALS:
             for proposal in self._ledger.proposals.pending(self._controller.cluster):
                 self._show(self._story(proposal.incident))
 
@@ -195,7 +196,7 @@ class SlackDestination:
         if notification and not self.channel.find(notification.key, thread):
             self.channel.post(notification.key, notification.post, thread, notification.to_channel)
 
-    def _show_new_proposals(self, but_for: str | None) -> None:
+    def _show_new_proposals(self, except_incident: str | None) -> None:
         """Shows each new proposal's buttons ahead of the queued notices.
 
         It tries once for each proposal, because the proposal's own notice will update the card anyway.
@@ -206,7 +207,7 @@ class SlackDestination:
             if proposal.id not in self._shown_early:
                 self._shown_early.add(proposal.id)
                 incident = self._ledger.incidents.get(proposal.incident)
-                if incident and incident.cluster == self._controller.cluster and incident.id != but_for:
+                if incident and incident.cluster == self._controller.cluster and incident.id != except_incident:
                     self._show(self._story(incident.id))
 
     def _refresh_cards_in(self, namespace: str) -> None:

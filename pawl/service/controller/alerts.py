@@ -21,7 +21,7 @@ def store_alerts(controller: ControllerContext, alerts: Sequence[Alert], sender:
 
     It does nothing more, so the sender gets its answer at once. Once it has returned, no crash can lose them.
     """
-    return controller.front.alerts.store(controller.cluster, alerts, sender, controller.settings.max_backlog)
+    return controller.request_ledger.alerts.store(controller.cluster, alerts, sender, controller.settings.max_backlog)
 
 
 TRIAGE_BATCH = 1_000
@@ -83,7 +83,7 @@ def _triage_namespace(controller: ControllerContext, namespace: str, alerts: lis
     except Exception as error:  # noqa: BLE001 - The investigation meets it again, and reports it if it lasts.
         if isinstance(error, ClusterError) and error.status == 403:
             return [_ignored(alert, f"Pawl may not read its namespace: {error}") for alert in alerts]
-        # The API server has just answered, so the trouble is this namespace's, and must hold up no other's alerts.
+        # The API server has just answered, so only this namespace fails. That must not delay other alerts.
         log_failure("reading alerts", error, namespace=namespace)
         return [alert.model_copy(update={"state": AlertState.QUEUED}) for alert in alerts]
     repeats = controller.ledger.alerts.in_cooldown(controller.cluster, alerts)
@@ -109,12 +109,12 @@ def _failing(controller: ControllerContext, view: ClusterState, alerts: list[Sto
     for alert in sorted(alerts, key=lambda alert: alert.starts_at):
         if alert.workload and alert.workload in statuses and alert.workload not in stranded and not alert.drill:
             status = statuses[alert.workload]
-            if status.problems or status.serving < status.wanted or _needs_no_confirming(controller.config, alert):
+            if status.problems or status.serving < status.wanted or _counts_even_if_healthy(controller.config, alert):
                 failing.setdefault(alert.workload, alert.starts_at)
     return failing
 
 
-def _needs_no_confirming(config: Config, alert: StoredAlert) -> bool:
+def _counts_even_if_healthy(config: Config, alert: StoredAlert) -> bool:
     """Whether an alert counts toward a storm even though its workload looks healthy.
 
     A warning does not, nor does an alert that may be another cluster's.

@@ -13,6 +13,7 @@ from pawl.evidence.cluster_state import cluster_identity
 from pawl.evidence.collector import Collector
 from pawl.ledger.ledger import Ledger, open_ledger
 from pawl.service.connections import clients_for
+from pawl.service.oncall import known_cluster
 from pawl.service.options import Options
 from pawl.tools.kube.client import KubeReader
 from pawl.transaction.context import ClusterContext
@@ -33,15 +34,19 @@ class ControllerContext:
     kube: KubeReader
     writer: Writer
     ledger: Ledger
-    front: Ledger
-    """The same ledger over other connections, so that no flood of requests can starve a journal or a lease."""
+    request_ledger: Ledger
+    """The same ledger, with its own connections for incoming requests, so that a flood of those starves no repair."""
     stopping: threading.Event = field(default_factory=threading.Event)
-    leaving: threading.Event = field(default_factory=threading.Event)
+    notifiers_stopping: threading.Event = field(default_factory=threading.Event)
     """Set after `stopping`, once the workers have ended. Notifiers run until then, to report what is being undone."""
 
     @property
     def settings(self) -> Service:
         return self.config.service
+
+    def cluster_meant(self, named: str | None) -> str:
+        """The cluster that a request names, or else this service's. A service answers for all in its database."""
+        return known_cluster(self.request_ledger, named) if named else self.cluster
 
     def ctx(self, namespace: str | None = None) -> ClusterContext:
         """A new `ClusterContext`. Each piece of work needs its own, since the collector caches Prometheus's rules."""
@@ -56,7 +61,7 @@ class ControllerContext:
         )
 
     def ctx_for_a_request(self) -> ClusterContext:
-        return replace(self.ctx(), ledger=self.front)
+        return replace(self.ctx(), ledger=self.request_ledger)
 
 
 @contextmanager
@@ -65,5 +70,6 @@ def open_controller(options: Options, config: Config) -> Iterator[ControllerCont
     options.model_in(config)  # A missing key is reported now, not at the first incident.
     cluster = config.cluster_id or cluster_identity(kube)
     config = config.model_copy(update={"cluster_id": cluster})
-    with open_ledger(config.service.workers + SPARE_CONNECTIONS) as ledger, open_ledger(SPARE_CONNECTIONS) as front:
-        yield ControllerContext(options, config, cluster, kube, writer, ledger, front)
+    connections = config.service.workers + SPARE_CONNECTIONS
+    with open_ledger(connections) as ledger, open_ledger(SPARE_CONNECTIONS) as request_ledger:
+        yield ControllerContext(options, config, cluster, kube, writer, ledger, request_ledger)

@@ -12,10 +12,10 @@ from pawl.tools.kube.client import KubeReader
 
 KINDS = tuple(kind for kind in (*HEALTH_KINDS, *EVIDENCE_KINDS) if kind not in ("ControllerRevision", "Event"))
 """The built-in kinds that are watched. The other two only record what happens to these."""
-EVERYWHERE = ""
-FEW = 3
+ALL_NAMESPACES = ""
+FEW_NAMESPACES = 3
 """Up to this many namespaces are watched one by one. More are watched cluster-wide, if RBAC allows that."""
-MOST_INFORMERS = 400
+MAX_INFORMERS = 400
 """Each takes a thread and a connection. Beyond this many, only the core kinds get one for a single namespace."""
 RETRY_PERIOD = 300
 """Seconds before Pawl tries again to follow a kind that it could not list, unless that is a core kind."""
@@ -56,7 +56,7 @@ class InformerSet:
         if informer is None or informer.has_ended:
             self._lists.pop(kind, None)
             self._cluster_wide.pop(kind, None)
-            self._cluster_wide[kind] = Informer(self.kube, kind, EVERYWHERE, self.interval)
+            self._cluster_wide[kind] = Informer(self.kube, kind, ALL_NAMESPACES, self.interval)
         elif informer.take_changes() or informer.trouble:
             self._lists.pop(kind, None)
         if kind not in self._lists:
@@ -69,7 +69,7 @@ class InformerSet:
         self._stop_unwanted(set(kinds), namespaces)
         self._start_missing(kinds, namespaces)
         down = {informer for informer in self._informers.values() if informer.trouble and "." not in informer.kind}
-        # A broken watch has until the next call to recover, which spares a restarted API server a rush.
+        # A broken watch has until the next call to recover, or a restarted API server would get a burst of lists.
         for informer in down & self._was_down:
             self._changed |= {informer.namespace} if informer.namespace else namespaces
         self._was_down = down
@@ -94,11 +94,11 @@ class InformerSet:
         return [*self._informers.values(), *self._cluster_wide.values()]
 
     def _unwatched(self, kinds: Sequence[str], namespace: str) -> list[str]:
-        return [kind for kind in kinds if not {(kind, EVERYWHERE), (kind, namespace)} & self._informers.keys()]
+        return [kind for kind in kinds if not {(kind, ALL_NAMESPACES), (kind, namespace)} & self._informers.keys()]
 
     def _stop_unwanted(self, kinds: set[str], namespaces: set[str]) -> None:
         for (kind, namespace), informer in list(self._informers.items()):
-            is_spare = namespace and (namespace not in namespaces or (kind, EVERYWHERE) in self._informers)
+            is_spare = namespace and (namespace not in namespaces or (kind, ALL_NAMESPACES) in self._informers)
             if informer.has_ended or kind not in kinds or is_spare:
                 self._changed |= informer.take_changes() | informer.namespaces()
                 self._informers.pop((kind, namespace)).close()
@@ -106,15 +106,15 @@ class InformerSet:
     def _start_missing(self, kinds: list[str], namespaces: set[str]) -> None:
         now = time.monotonic()
         self._retry_at = {key: at for key, at in self._retry_at.items() if at > now}
-        if len(namespaces) > FEW:
-            self._start(self._to_try(kinds, EVERYWHERE), EVERYWHERE, namespaces)
+        if len(namespaces) > FEW_NAMESPACES:
+            self._start(self._to_try(kinds, ALL_NAMESPACES), ALL_NAMESPACES, namespaces)
         self._readable = {name: found for name, found in self._readable.items() if name in namespaces}
-        narrow = set(self._unwatched(kinds, EVERYWHERE))
+        narrow = set(self._unwatched(kinds, ALL_NAMESPACES))
         for namespace in sorted(namespaces) if narrow else []:
             # To try every kind in each of many namespaces would mostly collect refusals.
-            others = kinds if len(namespaces) <= FEW else self._readable.get(namespace, [])
+            others = kinds if len(namespaces) <= FEW_NAMESPACES else self._readable.get(namespace, [])
             others = self._to_try([kind for kind in others if kind in narrow and kind not in HEALTH_KINDS], namespace)
-            room = max(MOST_INFORMERS - len(self._informers), 0)
+            room = max(MAX_INFORMERS - len(self._informers), 0)
             wanted = [*self._to_try(HEALTH_KINDS, namespace), *others[:room]]
             try:
                 self._start(wanted, namespace, {namespace})
@@ -125,12 +125,12 @@ class InformerSet:
         return [kind for kind in self._unwatched(kinds, namespace) if (kind, namespace) not in self._retry_at]
 
     def _start(self, kinds: list[str], namespace: str, covered: set[str]) -> None:
-        """Starts an informer for each kind that can be listed. `covered` are the namespaces that they stand for."""
+        """Starts an informer for each kind that can be listed. `covered` are the namespaces that they watch."""
 
         def start(kind: str) -> None:
             poll = self.interval if kind in HEALTH_KINDS else max(self.interval, SLOW_POLL)
             informer = self._informers[kind, namespace] = Informer(self.kube, kind, namespace, poll)
-            # Nobody saw what was deleted until now. A newly installed kind can only have added objects.
+            # Earlier deletions went unseen, so all count as changed. A new custom kind can only add objects.
             self._changed.update(informer.namespaces() if "." in kind else covered)
 
         started, _, _ = list_each(kinds, start)

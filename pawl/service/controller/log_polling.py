@@ -1,6 +1,6 @@
-"""Takes turns among the namespaces whose calls could fail with nothing but a log to show it.
+"""Decides when to read the logs of namespaces in which only a log would show that calls fail.
 
-No watch tells of a log line, so these have to be read again and again, and that gets a fixed share of the CPU.
+Logs cannot be watched, so these namespaces are polled in turn, within a fixed share of the CPU.
 """
 
 import time
@@ -24,10 +24,10 @@ class LogPolling:
             self._read_at[namespace] = self._clock()
 
     def turns(self, quiet: Collection[str]) -> Iterator[str]:
-        """Those of the `quiet` namespaces that there is CPU time for, the longest unread first.
+        """Yields the `quiet` namespaces that there is CPU time for, the longest unread first.
 
-        What the caller spends before it asks for the next one is charged, and a debt delays the next turn. The other
-        namespaces are forgotten, since each is either gone or observed anyway.
+        The CPU time that the caller uses between two of them counts against the budget. Namespaces that are not quiet
+        are forgotten, since each is either gone or observed anyway.
         """
         now = self._clock()
         earned = (now - self._credited_at) * SHARE_OF_A_CORE

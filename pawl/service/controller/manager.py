@@ -22,6 +22,7 @@ from pawl.service.controller.watcher import NamespaceWatcher
 from pawl.service.maintenance import prune_a_batch
 
 ALIVE_FOR = 15
+"""Seconds for which the service counts as running after each round of housekeeping."""
 SWEEPS_TO_SETTLE = 2
 
 
@@ -36,23 +37,23 @@ def run_housekeeping(controller: ControllerContext, service: str) -> None:
     ledger.pull_requests.call_for_overdue(cluster, controller.config.timing.pull_request_patience)
     for job in _orphans(controller):
         ledger.jobs.add(job)
-    _call_for_what_nobody_has(controller)
+    _page_for_unhandled_incidents(controller)
 
 
-def _call_for_what_nobody_has(controller: ControllerContext) -> None:
-    """Calls a person for each lasting incident that nobody has, however that came about.
+def _page_for_unhandled_incidents(controller: ControllerContext) -> None:
+    """Pages a person for each lasting incident that neither Pawl nor a person is handling.
 
-    Only a namespace that Pawl is set to observe is left out.
+    Namespaces whose autonomy level is `observe` are left out.
     """
     responders, settings = controller.ledger.responders, controller.settings
     grace = SWEEPS_TO_SETTLE * settings.watcher.interval
     for incident in responders.without_a_responder(controller.cluster, settings.take_over_for, grace):
         is_observed = controller.config.autonomy.level_of(incident.namespace, "*") is Level.OBSERVE
         if settings.covers(incident.namespace) and not is_observed:
-            responders.call_a_person(incident, _why_a_person(incident, responders.of([incident.id]).get(incident.id)))
+            responders.call_a_person(incident, _reason_to_page(incident, responders.of([incident.id]).get(incident.id)))
 
 
-def _why_a_person(incident: Incident, last: Responder | None) -> str:
+def _reason_to_page(incident: Incident, last: Responder | None) -> str:
     report = incident.report
     left = report.reason if report and report.outcome in (Outcome.ESCALATED, Outcome.IMPROVED) else ""
     why = left or "the symptoms last, and Pawl has not been able to deal with them"
@@ -76,8 +77,8 @@ def _orphans(controller: ControllerContext) -> list[Job]:
         ),
     ]
     return [
-        Job(cluster=cluster, namespace=namespace, kind=task, subject=subject)
-        for namespace, task, subject in found
+        Job(cluster=cluster, namespace=namespace, kind=kind, subject=subject)
+        for namespace, kind, subject in found
         if (cluster, claim_scope(namespace)) not in held and controller.settings.covers(namespace)
     ]
 
@@ -110,7 +111,7 @@ class Manager:
         ]
         self._work_loops = list(self.loops)
         self._notifier_loops = [
-            Loop(f"notify {n.name}", OUTBOX_POLL, n.drain, controller.leaving) for n in self.notifiers
+            Loop(f"notify {n.name}", OUTBOX_POLL, n.drain, controller.notifiers_stopping) for n in self.notifiers
         ]
         self.loops += self._notifier_loops
         if beat and (heartbeat := controller.settings.heartbeat):
@@ -128,7 +129,7 @@ class Manager:
         try:
             self._await_last_notices()
         finally:
-            self.controller.leaving.set()
+            self.controller.notifiers_stopping.set()
             _join(self._notifier_loops)
         self.controller.ledger.jobs.mark_stopped(self._id)
         log.info("stopped")

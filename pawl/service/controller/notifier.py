@@ -44,7 +44,7 @@ class Notifier:
         with turn:
             for notice in outbox.due(self.name, BATCH):
                 turn.check()
-                if controller.leaving.is_set() or not self._send(notice):
+                if controller.notifiers_stopping.is_set() or not self._send(notice):
                     return False
         return True
 
@@ -61,7 +61,7 @@ class Notifier:
         except DeliveryError as error:
             log.warning("a notice was not delivered: %s", error, extra={"destination": self.name, "notice": notice.id})
             outbox.failed(self.name, notice, str(error), backoff if error.retry_after is None else error.retry_after)
-            self._controller.leaving.wait(error.retry_after or 0)
+            self._controller.notifiers_stopping.wait(error.retry_after or 0)
             return False
         except Exception as error:
             # Otherwise it would block all other notices.

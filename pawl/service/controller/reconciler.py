@@ -44,7 +44,7 @@ def batching_delay(ledger: Ledger, job: Job) -> float:
     return max(0, BATCHING_DELAY - max(group.waited for group in alerts))
 
 
-def investigate_namespace(controller: ControllerContext, ctx: ClusterContext, claim: Lock, job: Job) -> None:
+def investigate_namespace(controller: ControllerContext, ctx: ClusterContext, lock: Lock, job: Job) -> None:
     """Investigates a namespace with one run for each unrelated fault, then ties each queued alert to an incident.
 
     A job for alerts investigates only new faults. A review also goes back to the existing incidents.
@@ -60,13 +60,13 @@ def investigate_namespace(controller: ControllerContext, ctx: ClusterContext, cl
         waits = any(proposal.run == run.id for proposal in ledger.proposals.pending(ctx.cluster))
         ours = run.unattended and run.drill == drill
         if ours and (job.kind is JobKind.REVIEW or not waits):
-            report = advance(RunSession(ctx, run, claim, visited=visited))
+            report = advance(RunSession(ctx, run, lock, visited=visited))
             # A review investigates an ended run's incident afresh, since its proposal may have expired meanwhile.
             if report.incident and job.kind is JobKind.LOOK and not ledger.branches.get(report.incident):
                 visited.add(incident_of(ledger, report.incident).key)
     for _ in range(MAX_INCIDENTS):
         run = start_run(ctx, controller.options, job.namespace, unattended=True, drill=drill)
-        session = RunSession(ctx, run, claim, visited=visited)
+        session = RunSession(ctx, run, lock, visited=visited)
         report = advance(session)
         if report.incident is None or not report.symptoms:
             break
@@ -76,13 +76,9 @@ def investigate_namespace(controller: ControllerContext, ctx: ClusterContext, cl
 
 
 def _note_specs(ctx: ClusterContext, namespace: str) -> None:
-    """Stores the digest of the specs, so that the watcher does not take the change that caused this fault for a new
-    one.
-    """
-    observed_states, specs = (
-        ctx.ledger.observed_states,
-        digest_of_specs(read_cluster_state(ctx.kube, namespace, SPEC_KINDS)),
-    )
+    """Stores the digest of the specs, or the watcher would take the change that caused this fault for a new one."""
+    observed_states = ctx.ledger.observed_states
+    specs = digest_of_specs(read_cluster_state(ctx.kube, namespace, SPEC_KINDS))
     last = observed_states.last(ctx.cluster, namespace)
     if last.specs != specs:
         observed_states.store(ctx.cluster, namespace, last.model_copy(update={"specs": specs, "healthy_since": None}))
@@ -101,10 +97,10 @@ def _attach_alerts(ctx: ClusterContext, job: Job, group: AlertGroup, evidence: E
         ctx.ledger.alerts.attach(group.ids, nearest.id)
         return
     where = f"of {group.workload}" if group.workload else "there"
-    blind = last.outcome is Outcome.UNKNOWN
-    why = "some signals have no data, so Pawl cannot tell" if blind else f"Pawl can measure no symptom {where}"
+    is_unknown = last.outcome is Outcome.UNKNOWN
+    why = "some signals have no data, so Pawl cannot tell" if is_unknown else f"Pawl can measure no symptom {where}"
     why += "" if ctx.config.prometheus else " without Prometheus"
-    ctx.ledger.alerts.leave_unconfirmed(job, group.ids, why, measured=() if blind else _rules_of(ctx))
+    ctx.ledger.alerts.leave_unconfirmed(job, group.ids, why, measured=() if is_unknown else _rules_of(ctx))
 
 
 def _rules_of(ctx: ClusterContext) -> set[str]:
@@ -115,7 +111,7 @@ def _rules_of(ctx: ClusterContext) -> set[str]:
 STORM_POLL = 2
 
 
-def run_job(controller: ControllerContext, claim: Lock, job: Job) -> float | None:
+def run_job(controller: ControllerContext, lock: Lock, job: Job) -> float | None:
     """Does a job. If it cannot be done now, returns for how many seconds to postpone it."""
     ctx = controller.ctx(job.namespace)
     if job.kind is JobKind.UNDO:
@@ -126,14 +122,14 @@ def run_job(controller: ControllerContext, claim: Lock, job: Job) -> float | Non
     gone = is_gone(ctx.kube, job.namespace)
     _end_unmeasurable(ctx, job.namespace, gone)
     if job.kind in (JobKind.RESUME, JobKind.STEP):
-        _resume(ctx, claim, job)
+        _resume(ctx, lock, job)
         return None
     recover_namespace(ctx, job.namespace)
     if not gone:
         record_reverts(ctx, job.namespace)
     # A review may be for the very change that a merge has made.
     pulls = ctx.ledger.pull_requests.followed if job.kind is JobKind.REVIEW else ctx.ledger.pull_requests.due
-    follow_pull_requests(ctx, claim, pulls(ctx.cluster, job.namespace))
+    follow_pull_requests(ctx, lock, pulls(ctx.cluster, job.namespace))
     if job.kind is JobKind.SETTLE:
         return None
     if why := "its namespace is gone" if gone else _why_not_investigate(ctx, job):
@@ -143,7 +139,7 @@ def run_job(controller: ControllerContext, claim: Lock, job: Job) -> float | Non
     elif job.actor == PAWL and waits_for_a_node(controller, job.namespace):
         return controller.settings.watcher.interval
     else:
-        investigate_namespace(controller, ctx, claim, job)
+        investigate_namespace(controller, ctx, lock, job)
     return None
 
 
@@ -159,10 +155,10 @@ def _undo(ctx: ClusterContext, job: Job) -> None:
         )
 
 
-def _resume(ctx: ClusterContext, claim: Lock, job: Job) -> None:
+def _resume(ctx: ClusterContext, lock: Lock, job: Job) -> None:
     for run in ctx.ledger.incidents.unfinished(ctx.cluster, job.namespace):
         if run.id == job.subject:
-            advance(RunSession(ctx, run, claim, steps=int(job.kind is JobKind.STEP)))
+            advance(RunSession(ctx, run, lock, steps=int(job.kind is JobKind.STEP)))
 
 
 def _why_not_investigate(ctx: ClusterContext, job: Job) -> str | None:
@@ -174,14 +170,14 @@ def _why_not_investigate(ctx: ClusterContext, job: Job) -> str | None:
 
 def _end_unmeasurable(ctx: ClusterContext, namespace: str, gone: bool) -> None:
     """Ends the runs and incidents that can no longer be measured: those of a deleted namespace or an ended drill."""
-    ledger, moot = ctx.ledger, {i.id for i in ctx.ledger.incidents.live(ctx.cluster, namespace) if gone}
+    ledger, to_end = ctx.ledger, {i.id for i in ctx.ledger.incidents.live(ctx.cluster, namespace) if gone}
     for run in ledger.incidents.unfinished(ctx.cluster, namespace):
         incident = ledger.incidents.get(run.incident or "")
         if gone or ledger.drills.has_ended(incident.drill if incident else run.drill):
-            moot |= {incident.id} if incident else set()
+            to_end |= {incident.id} if incident else set()
             ledger.incidents.end(run.id)
     reason = "its namespace is gone" if gone else "the drill is over"
-    for incident in filter(None, map(ledger.incidents.get, moot)):
+    for incident in filter(None, map(ledger.incidents.get, to_end)):
         for proposal in ledger.proposals.of(incident.id):
             ledger.proposals.withdraw(proposal.id, reason)
         ledger.incidents.conclude(incident.overtaken(Outcome.UNKNOWN, reason))
@@ -214,21 +210,21 @@ class Workers:
 
     def _work_on(self, namespace: str) -> None:
         controller, jobs = self._controller, self._controller.ledger.jobs
-        claim = controller.ledger.locks.try_acquire(
+        lock = controller.ledger.locks.try_acquire(
             controller.cluster, claim_scope(namespace), controller.config.timing.lease
         )
-        if claim is None:
+        if lock is None:
             jobs.yield_to_others(controller.cluster, namespace)
             return
-        with claim:
+        with lock:
             while not controller.stopping.is_set() and (due := jobs.due(controller.cluster, namespace)):
-                if not self._attempt(claim, due[0]):
-                    return  # An outage may have cost the claim, so the next job takes it anew.
+                if not self._attempt(lock, due[0]):
+                    return  # An outage may have cost the lock, so the next job takes it again.
 
-    def _attempt(self, claim: Lock, job: Job) -> bool:
+    def _attempt(self, lock: Lock, job: Job) -> bool:
         ledger = self._controller.ledger
         try:
-            wait = run_job(self._controller, claim, job)
+            wait = run_job(self._controller, lock, job)
         except StoppingError:
             return False
         except LockLostError:

@@ -47,11 +47,9 @@ def waits_for_a_node(controller: ControllerContext, namespace: str) -> bool:
     Kubernetes is about to replace those pods, which would make any change there look like a cure.
     """
     limits = controller.settings.storm
-    stranded = (
-        stranded_in(controller.kube, limits, read_cluster_state(controller.kube, namespace, HEALTH_KINDS))
-        if limits.nodes
-        else {}
-    )
+    if not limits.nodes:
+        return False
+    stranded = stranded_in(controller.kube, limits, read_cluster_state(controller.kube, namespace, HEALTH_KINDS))
     for node in sorted(set(stranded.values())):
         workloads = a_few_of(sorted(workload for workload, host in stranded.items() if host == node))
         detail = (

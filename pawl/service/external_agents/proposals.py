@@ -14,7 +14,7 @@ from pawl.agents.llm.schema import Order
 from pawl.agents.llm.session import ModelSession
 from pawl.domain.errors import NotFoundError, OverloadedError, RefusedError, UsageError
 from pawl.domain.plans import DryRun, ExternalAgent, Plan, RefusedPlanError
-from pawl.domain.redaction import redact_text
+from pawl.domain.redaction import one_line, redact_text
 from pawl.domain.states import ProposalState
 from pawl.ledger.ledger import Ledger, open_ledger
 from pawl.ledger.locks import Lock, claim_scope
@@ -115,26 +115,26 @@ INTAKE_LOCK = "outsiders"
 
 def external_agent_named(client: str, reason: str) -> ExternalAgent:
     name = " ".join(re.sub(r"[^A-Za-z0-9_./-]", " ", client[:200]).split())[:40]
-    return ExternalAgent(client=redact_text(name) or "unnamed", reason=" ".join(redact_text(reason).split()))
+    return ExternalAgent(client=redact_text(name) or "unnamed", reason=one_line(redact_text(reason)))
 
 
-def dry_run(options: Options, namespace: str, orders: list[Order], outsider: ExternalAgent) -> DryRunResult:
+def dry_run(options: Options, namespace: str, orders: list[Order], agent: ExternalAgent) -> DryRunResult:
     """Dry-runs the plan, and stores nothing. It refuses what `propose` would, except for the limit on proposals."""
     with open_cluster_context(options, namespace) as ctx:
         session = _diagnosed_session(ctx, namespace)
         with redacting_errors(session.redactor):
-            change = _admissible(ctx, session, _plan(ctx, namespace, orders, outsider))
+            change = _checked_dry_run(ctx, session, _plan(ctx, namespace, orders, agent))
         return DryRunResult(change=DryRunView.of(change)).disclosed([session.redactor])
 
 
-def propose(options: Options, namespace: str, orders: list[Order], outsider: ExternalAgent) -> ProposeResult:
+def propose(options: Options, namespace: str, orders: list[Order], agent: ExternalAgent) -> ProposeResult:
     """Stores the plan as a proposal for a person to approve, or returns the same one if it exists."""
     with open_cluster_context(options, namespace) as ctx:
-        session, plan = _diagnosed_session(ctx, namespace), _plan(ctx, namespace, orders, outsider)
+        session, plan = _diagnosed_session(ctx, namespace), _plan(ctx, namespace, orders, agent)
         with redacting_errors(session.redactor):
             proposal, is_new = _under_way(ctx, namespace, plan), False
             if proposal is None:
-                proposal, is_new = _submit(ctx, options, namespace, _admissible(ctx, session, plan))
+                proposal, is_new = _submit(ctx, options, namespace, _checked_dry_run(ctx, session, plan))
         outcome, change = outcome_of(ctx.ledger, proposal), DryRunView.of(proposal.preview)
         return ProposeResult(**dict(outcome), change=change, duplicate=not is_new).disclosed([session.redactor])
 
@@ -145,20 +145,21 @@ def _diagnosed_session(ctx: ClusterContext, namespace: str) -> ModelSession:
     return ModelSession(ctx.collector, analysis.context, analysis.causes)
 
 
-def _plan(ctx: ClusterContext, namespace: str, orders: list[Order], outsider: ExternalAgent) -> Plan:
+def _plan(ctx: ClusterContext, namespace: str, orders: list[Order], agent: ExternalAgent) -> Plan:
     """Builds the plan, with a confidence of 0. Pawl writes the summary, so that it says what the actions do."""
     find_kind = ctx.kube.discovery.resource
     parts = [manual_plan(order.action, order.target, namespace, dict(order.params), find_kind) for order in orders]
-    summary = " ".join(redact_text(", then ".join(part.summary for part in parts)).split())
+    summary = one_line(redact_text(", then ".join(part.summary for part in parts)))
     return Plan(
         calls=[call for part in parts for call in part.calls],
-        summary=f"{outsider} asks for {summary[:200]}" + ("..." if len(summary) > 200 else ""),
+        summary=f"{agent} asks for {summary[:200]}" + ("..." if len(summary) > 200 else ""),
         confidence=0,
-        outsider=outsider,
+        outsider=agent,
     )
 
 
-def _admissible(ctx: ClusterContext, session: ModelSession, plan: Plan) -> DryRun:
+def _checked_dry_run(ctx: ClusterContext, session: ModelSession, plan: Plan) -> DryRun:
+    """The plan's dry run. Raises RefusedError if the plan may not be put to a person."""
     namespace = session.context.view.namespace
     if objection := approval_policy.objection_to_external(ctx, namespace, plan):
         raise RefusedError(objection)
@@ -190,7 +191,7 @@ def _obstacle_to(ctx: ClusterContext, namespace: str, change: DryRun) -> str | N
 
 
 def _rejection_of(ctx: ClusterContext, namespace: str, change: DryRun) -> str | None:
-    """A recent rejection of the same diff. It holds whoever had proposed that, and with whichever action."""
+    """Describes a recent rejection of the same diff, whoever had proposed it and with whichever action."""
     for earlier in ctx.ledger.proposals.page(REJECTIONS_SEARCHED, None, ProposalState.REJECTED):
         until = (earlier.decided_at or earlier.created_at).astimezone(UTC) + REJECTION_STANDS
         same = earlier.preview.digest == change.digest or earlier.preview.plan.digest == change.plan.digest
@@ -216,7 +217,7 @@ def _under_way(ctx: ClusterContext, namespace: str, plan: Plan) -> Proposal | No
 def _submit(ctx: ClusterContext, options: Options, namespace: str, change: DryRun) -> tuple[Proposal, bool]:
     """Returns the proposal of this change, which it makes if there is none, and whether it is new."""
     ledger = ctx.ledger
-    with _lock(ctx, claim_scope(namespace), f"in {namespace}") as claim, _lock(ctx, INTAKE_LOCK, "on another proposal"):
+    with _lock(ctx, claim_scope(namespace), f"in {namespace}") as held, _lock(ctx, INTAKE_LOCK, "on another proposal"):
         waiting = [p for p in ledger.proposals.waiting() if p.preview.plan.outsider and _is_here(ctx, p)]
         here = [proposal for proposal in waiting if proposal.namespace == namespace]
         if twin := next((proposal for proposal in here if proposal.preview.digest == change.digest), None):
@@ -225,7 +226,7 @@ def _submit(ctx: ClusterContext, options: Options, namespace: str, change: DryRu
         _check_room(waiting, MAX_WAITING_IN_CLUSTER, "this cluster")
         drill = ledger.drills.open_in(ctx.cluster, namespace)
         run = start_run(ctx, options, namespace, by_hand=True, unattended=True, drill=drill)
-        report = advance(RunSession(ctx, run, claim), change.plan)
+        report = advance(RunSession(ctx, run, held), change.plan)
     if not ledger.proposals.of(report.incident or ""):
         raise RefusedError(report.reason)
     return waiting_proposal(ledger, report.incident or ""), True

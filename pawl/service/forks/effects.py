@@ -38,7 +38,7 @@ def effects_since(
 
 
 def _writes(context: ForkContext, ctx: ClusterContext | None, branch: Branch, moment: datetime) -> list[SideEffect]:
-    """The writes to the cluster. All those of a transaction open at `moment` count, as no branch continues it."""
+    """The writes since `moment`. Those of a transaction that was open then all count, since no branch continues it."""
     ledger = context.ledger
     records = [record for member in ledger.fork_trees.members(branch.root) for record in ledger.transactions.of(member)]
     entries = [
@@ -68,14 +68,11 @@ def _from_the_journal(entry: JournalEntry, record: TransactionRecord, rewritten:
     if entry.write.no_inverse:
         return EffectState.IRREVERSIBLE, "it cannot be undone"
     if entry.write.jobs:
-        undone = entry.state is EntryState.UNDONE
-        if not undone and record.result.state is not State.COMMITTED:
-            return EffectState.PENDING, "a runbook ran, and was neither kept nor undone"
-        return (
-            (EffectState.REVERTED, "the Job that undoes it completed")
-            if undone
-            else (EffectState.RECONCILED, "its Job completed")
-        )
+        if entry.state is EntryState.UNDONE:
+            return EffectState.REVERTED, "the Job that undoes it completed"
+        if record.result.state is State.COMMITTED:
+            return EffectState.RECONCILED, "its Job completed"
+        return EffectState.PENDING, "a runbook ran, and was neither kept nor undone"
     return (EffectState.REVERTED, "a later change has written the same fields") if rewritten else None
 
 
@@ -86,12 +83,12 @@ def _from_the_cluster(ctx: ClusterContext | None, entry: JournalEntry) -> _Statu
         live = ctx.kube.get(entry.write.target)
     except ClusterError:
         return EffectState.PENDING, "the cluster gave no answer"
-    standing = write_status_of(entry, live)
-    if not (standing.ours or (entry.write.verb == "create" and was_created_by(entry, live))):
+    status = write_status_of(entry, live)
+    if not (status.ours or (entry.write.verb == "create" and was_created_by(entry, live))):
         return EffectState.REVERTED, "the cluster no longer holds it"
     if entry.state is not EntryState.APPLIED:
         return EffectState.PENDING, f"Pawl's record has it as {entry.state}, but the cluster holds it"
-    if standing.interference:
+    if status.interference:
         return EffectState.PENDING, "someone has changed a part of it"
     return EffectState.RECONCILED, "the cluster holds it, and the branch does not repeat it"
 

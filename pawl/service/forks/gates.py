@@ -112,9 +112,8 @@ def _state(findings: GateFindings) -> _Check:
 def _effects(findings: GateFindings) -> _Check:
     counts = Counter(effect.state for effect in findings.effects)
     detail = ", ".join(f"{count} {_EFFECTS[state]}" for state, count in sorted(counts.items()))
-    return not any(
-        state.blocks for state in counts
-    ), detail or "neither the original nor any branch has written or sent anything since the checkpoint"
+    holds = not any(state.blocks for state in counts)
+    return holds, detail or "neither the original nor any branch has written or sent anything since the checkpoint"
 
 
 def _authority(findings: GateFindings) -> _Check:
@@ -131,10 +130,9 @@ def _configuration(findings: GateFindings) -> _Check:
     if loose := [_PINS.get(name, name) for name, pin in pins.items() if not pin.expected or pin.expected != pin.actual]:
         return False, f"changed since the checkpoint: {', '.join(loose)}"
     deliberate = [_PINS.get(name, name) for name, pin in pins.items() if pin.deliberate]
-    return (
-        True,
-        f"different on purpose: {', '.join(deliberate)}" if deliberate else "nothing has changed since the checkpoint",
-    )
+    if deliberate:
+        return True, f"different on purpose: {', '.join(deliberate)}"
+    return True, "nothing has changed since the checkpoint"
 
 
 def _outcome(result: BranchResult) -> _Check:

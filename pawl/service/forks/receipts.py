@@ -1,5 +1,6 @@
-"""Gathers the facts for a branch's receipt. Until the branch starts, every gate is judged afresh, and then only the
-sixth.
+"""Gathers the facts for a branch's receipt.
+
+Until the branch starts, all six gates are judged afresh each time. After that, only the last one is.
 """
 
 from contextlib import suppress

@@ -42,7 +42,9 @@ def start(context: ForkContext, subject: str, actor: str, unattended: bool, paus
         if receipt.state is not ReceiptState.RESUME_READY:
             why = next(gate.detail for gate in receipt.gates if gate.holds is False)
             raise RefusedError(f"{branch.id} is {receipt.state}, and was not started: {why}")
-        ledger.branches.start(branch, receipt.findings, _heritage(ledger, branch, receipt), actor, unattended, paused)
+        ledger.branches.start(
+            branch, receipt.findings, _inherited_state(ledger, branch, receipt), actor, unattended, paused
+        )
     return unfinished_run(ledger, branch.id)
 
 
@@ -52,9 +54,9 @@ DISCARD_LEASE, DISCARD_PATIENCE = 15, 3
 def discard(ledger: Ledger, subject: str, actor: str) -> Incident:
     """Ends a branch for good, and withdraws its proposal. Its record stays, and so does a change that it kept."""
     incident = incident_of(ledger, branch_of(ledger, subject).id)
-    # Under the namespace's claim, no process is in the middle of the branch's run.
-    claim = claim_scope(incident.namespace)
-    with ledger.locks.acquire(incident.cluster, claim, DISCARD_LEASE, DISCARD_PATIENCE, waiting=lambda _: None):
+    # Under the namespace's lock, no process is in the middle of the branch's run.
+    scope = claim_scope(incident.namespace)
+    with ledger.locks.acquire(incident.cluster, scope, DISCARD_LEASE, DISCARD_PATIENCE, waiting=lambda _: None):
         branch, incident = branch_of(ledger, incident.id), incident_of(ledger, incident.id)
         if branch.discarded_by:
             raise RefusedError(f"{branch.discarded_by} has already discarded {branch.id}")
@@ -119,25 +121,25 @@ def unfinished_run(ledger: Ledger, subject: str) -> Run:
     raise RefusedError(f"the run of {incident.id} has ended: fork it to go on from any of its checkpoints")
 
 
-def _queue(ledger: Ledger, run: Run, task: JobKind, actor: str) -> Run:
-    ledger.jobs.add(Job(cluster=run.cluster, namespace=run.namespace, kind=task, subject=run.id, actor=actor))
+def _queue(ledger: Ledger, run: Run, kind: JobKind, actor: str) -> Run:
+    ledger.jobs.add(Job(cluster=run.cluster, namespace=run.namespace, kind=kind, subject=run.id, actor=actor))
     return run
 
 
-def _heritage(ledger: Ledger, branch: Branch, receipt: ForkReceipt) -> InheritedState:
+def _inherited_state(ledger: Ledger, branch: Branch, receipt: ForkReceipt) -> InheritedState:
     """What a branch must not repeat: plans tried or rejected before the fork point, and changes kept since."""
     point = checkpoint_at(ledger.database, branch.parent_run, branch.checkpoint)
     parent, episode = ledger.branches.get(branch.parent), incident_of(ledger, branch.id).episode
     kept = {e.transaction for e in receipt.findings.effects if e.state is EffectState.RECONCILED and e.transaction}
 
-    def was_spent(proposal: Proposal) -> bool:
+    def was_tried_or_rejected(proposal: Proposal) -> bool:
         record = ledger.transactions.get(proposal.transaction or "")
         rejected_at = proposal.decided_at if proposal.state is ProposalState.REJECTED else None
         ended_at = record.closed_at if record else rejected_at
         return bool(point and ended_at and ended_at <= point.stamp.at and proposal.episode == episode)
 
     family = [proposal for member in ledger.fork_trees.members(branch.root) for proposal in ledger.proposals.of(member)]
-    own = [p.id for p in family if p.transaction in kept or (p.incident == branch.parent and was_spent(p))]
+    own = [p.id for p in family if p.transaction in kept or (p.incident == branch.parent and was_tried_or_rejected(p))]
     return InheritedState(
         proposals=list(dict.fromkeys([*(parent.heritage.proposals if parent else []), *own])), kept=sorted(kept)
     )
@@ -189,7 +191,7 @@ def _advance_here(
 ) -> Report:
     """Advances a run in this process, connected as the incident's latest run was.
 
-    The namespace is claimed before `ready` is called, or a service would take the run as soon as it could go on.
+    The namespace is locked before `ready` is called, or a service would take the run as soon as it could go on.
     """
     with open_ledger() as ledger:
         earlier = latest_run(ledger, subject)

@@ -10,13 +10,14 @@ from pawl.domain.objects import Json, dig, labels_of, name_of
 from pawl.evidence.checks import CheckResult, Checks, readiness_checks, root_check, tcp_ports
 from pawl.evidence.cluster_state import HEALTH_KINDS, ClusterState, read_cluster_state
 from pawl.evidence.networking import routes_to_pods
+from pawl.service.namespaces import list_if_allowed
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.prometheus import Prometheus
 
 USUAL_NAMESPACES = ("monitoring", "prometheus", "observability")
 MAX_CANDIDATES = 12
 LIKELY = re.compile(r"prometheus|thanos-quer|vmsingle|victoria-metrics-single")
-# Charts put their own name before that of each thing that they install.
+# What a Prometheus chart installs beside Prometheus. Their names begin with the chart's, so they match LIKELY too.
 COMPANION = re.compile(
     r"(exporter|operator|alertmanager|pushgateway|state-metrics|adapter|grafana|webhook|discovery|coredns|kube-dns"
     r"|kubelet|etcd|kube-proxy|scheduler|controller-manager)(-headless)?$"
@@ -47,21 +48,12 @@ def find_prometheus(kube: KubeReader, own: Sequence[str]) -> tuple[PrometheusCon
 
 
 def _services(kube: KubeReader, own: Sequence[str]) -> tuple[list[Json], list[str]]:
-    if (everywhere := _listed(kube, "")) is not None:
+    if (everywhere := list_if_allowed(kube, "Service")) is not None:
         return everywhere, []
-    lists = {namespace: _listed(kube, namespace) for namespace in (*USUAL_NAMESPACES, *own)}
+    lists = {namespace: list_if_allowed(kube, "Service", namespace) for namespace in (*USUAL_NAMESPACES, *own)}
     searched = ", ".join(namespace for namespace, found in lists.items() if found is not None)
     note = f"Services may not be listed everywhere, so Prometheus was looked for in: {searched or 'no namespace'}"
     return [service for found in lists.values() for service in found or []], [note]
-
-
-def _listed(kube: KubeReader, namespace: str) -> list[Json] | None:
-    try:
-        return kube.list_all("Service", namespace)
-    except ClusterError as error:
-        if error.status != 403:
-            raise
-        return None
 
 
 def _addresses(service: Json) -> Iterator[str]:

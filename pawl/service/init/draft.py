@@ -14,7 +14,7 @@ from pawl.config import Check, PrometheusConfig, Writes, explain, parse
 from pawl.config.files import expand_user
 from pawl.config.settings import NAMESPACE_PATTERN
 from pawl.domain.errors import UsageError
-from pawl.domain.redaction import printable
+from pawl.domain.redaction import one_line
 from pawl.evidence.cluster_labels import cluster_labels_in
 from pawl.evidence.cluster_state import namespace_uid
 from pawl.service.init.discovery import draft_checks, find_prometheus
@@ -101,7 +101,7 @@ def _quoted(value: object) -> str:
 
 
 def _comment(text: str) -> str:
-    return "# " + " ".join(printable(text).split())
+    return f"# {one_line(text)}"
 
 
 WITHOUT_PROMETHEUS = (
@@ -171,23 +171,23 @@ def draft(
         exists = re.fullmatch(NAMESPACE_PATTERN, namespace) and (present is None or namespace in present)
         return bool(exists) and (bool(namespaces) or is_writable(Writes(), namespace))
 
-    harvest = DraftedSlos(notes=[WITHOUT_PROMETHEUS])
+    drafted = DraftedSlos(notes=[WITHOUT_PROMETHEUS])
     covered = list(filter(wanted, present or []))
     if settings:
         settings, on_clusters = _for_this_cluster(_labelled(settings, labels), kube, covered)
         notes += on_clusters
-        harvest = draft_slos(Prometheus(settings, kube), wanted, settings.labels)
-        harvest.notes += [] if harvest.slos else [WITHOUT_SLOS]
+        drafted = draft_slos(Prometheus(settings, kube), wanted, settings.labels)
+        drafted.notes += [] if drafted.slos else [WITHOUT_SLOS]
     # To name a protected namespace under `writes` would lift its protection.
     writable = [namespace for namespace in namespaces if is_writable(Writes(), namespace)]
-    notes += [*harvest.notes, *map(_already_broken, (each for each in harvest.slos if each.value > each.slo.max))]
+    notes += [*drafted.notes, *map(_already_broken, (each for each in drafted.slos if each.value > each.slo.max))]
     checks, unchecked = draft_checks(kube, covered)
     notes += unchecked
     if present is None:
         notes.append("namespaces may not be listed, which `pawl serve` needs unless they are named: give -n")
-    text = file_text(kube.context, settings, harvest.slos, checks, namespaces, writable, notes)
+    text = file_text(kube.context, settings, drafted.slos, checks, namespaces, writable, notes)
     parse(text, "the draft")
-    return Draft(kube.context, settings, harvest.slos, checks, notes, text)
+    return Draft(kube.context, settings, drafted.slos, checks, notes, text)
 
 
 def refuse_to_overwrite(path: Path) -> None:

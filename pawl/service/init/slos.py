@@ -27,7 +27,7 @@ GRPC_FAULTS = "Unknown|DeadlineExceeded|Unimplemented|Internal|Unavailable|DataL
 class RequestMetrics:
     """The request metrics that one mesh, ingress or library exports."""
 
-    vantage: str
+    layer: str
     """Where requests are counted. For each such place, a namespace gets SLOs from the first metrics that it has."""
     source: str
     counter: str
@@ -41,8 +41,8 @@ class RequestMetrics:
     """Further matchers."""
 
 
-def _timer(vantage: str, source: str, histogram: str, per_second: int = 1, only: str = "") -> RequestMetrics:
-    return RequestMetrics(vantage, source, f"{histogram}_count", histogram, per_second, only=only)
+def _timer(layer: str, source: str, histogram: str, per_second: int = 1, only: str = "") -> RequestMetrics:
+    return RequestMetrics(layer, source, f"{histogram}_count", histogram, per_second, only=only)
 
 
 def _istio(reporter: str, namespace: str) -> RequestMetrics:
@@ -156,11 +156,13 @@ def draft_slos(prometheus: Prometheus, wanted: Callable[[str], bool], ours: Mapp
         try:
             for traffic in _traffic_of(prometheus, family, window, ours):
                 if wanted(traffic.namespace):
-                    candidates[traffic.namespace, family.vantage].append(traffic)
+                    candidates[traffic.namespace, family.layer].append(traffic)
         except TelemetryError as error:
             result.notes.append(f"{family.counter} could not be read: {error}")
     with ThreadPoolExecutor(QUERY_THREADS) as pool:
-        for part in pool.map(lambda key: _from_the_first(prometheus, candidates[key], window), sorted(candidates)):
+        for part in pool.map(
+            lambda key: _draft_from_first_usable(prometheus, candidates[key], window), sorted(candidates)
+        ):
             result.slos += part.slos
             result.notes += part.notes
     return result
@@ -198,7 +200,7 @@ def _first_of(labels: tuple[str, ...], series: Series) -> str:
     return next((label for label in labels if label in series.labels), "")
 
 
-def _from_the_first(prometheus: Prometheus, candidates: list[NamespaceTraffic], window: int) -> DraftedSlos:
+def _draft_from_first_usable(prometheus: Prometheus, candidates: list[NamespaceTraffic], window: int) -> DraftedSlos:
     """Drafts SLOs from the first candidate that has enough traffic and whose query returns a number."""
     notes = []
     for traffic in candidates:
@@ -250,7 +252,7 @@ def _errors(
     query = f"({failed} or vector(0)) / " + (f"clamp_min({total}, 1e-9)" if may_idle else total)
     if (value := _number(prometheus, query)) is None:
         return None
-    slo = Slo(name=f"{family.vantage}-errors", namespace=traffic.namespace, query=query, max=MAX_ERRORS)
+    slo = Slo(name=f"{family.layer}-errors", namespace=traffic.namespace, query=query, max=MAX_ERRORS)
     return DraftedSlo(
         slo, value, f"share of {traffic.per_second:.3g} requests a second that fail, from {family.source}"
     )
@@ -267,7 +269,7 @@ def _latency(prometheus: Prometheus, traffic: NamespaceTraffic, window: int) -> 
     bounds = [float(series.labels.get("le", "inf")) / family.per_second for series in prometheus.query(buckets)]
     if not any(limit < bound < math.inf for bound in bounds):
         return None
-    slo = Slo(name=f"{family.vantage}-latency", namespace=traffic.namespace, query=query, max=limit)
+    slo = Slo(name=f"{family.layer}-latency", namespace=traffic.namespace, query=query, max=limit)
     return DraftedSlo(slo, value, f"seconds within which 95% of requests end, from {family.source}")
 
 

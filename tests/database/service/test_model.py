@@ -158,4 +158,4 @@ def test_only_a_few_questions_are_answered_at_once(stepped):
     with scripted(asking_again) as model:
         service, refusals = stepped(model=model.settings), []
         assert questions.investigate(service.controller.ctx(), "library", "is all well?").outcome == "healthy"
-    assert (len(model.requests), len(refusals)) == (questions.AT_ONCE, 1)
+    assert (len(model.requests), len(refusals)) == (questions.MAX_AT_ONCE, 1)

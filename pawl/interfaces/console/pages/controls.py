@@ -77,9 +77,7 @@ def revoke_form(visit: Admin) -> Response:
 
 
 def _cluster(visit: PageVisit) -> str:
-    """The cluster that the request names, or else this service's. A console serves every cluster in its database."""
-    named = visit.request.query_params.get("cluster")
-    return oncall.known_cluster(visit.ledger, named) if named else visit.controller.cluster
+    return visit.controller.cluster_meant(visit.request.query_params.get("cluster"))
 
 
 def _autonomy_scope(visit: PageVisit) -> AutonomyScope:

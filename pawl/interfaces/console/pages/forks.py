@@ -10,7 +10,7 @@ from pawl.domain.conversation import ModelTask
 from pawl.domain.errors import NotFoundError
 from pawl.domain.forks import EffectState, Steering
 from pawl.domain.objects import Json
-from pawl.interfaces.console.auth import Approver, PageVisit, Viewer
+from pawl.interfaces.console.auth import Approver, Viewer
 from pawl.interfaces.console.drawing.graphs import Drawing, GraphEdge, GraphNode, layered
 from pawl.interfaces.console.pages.incidents import incident_page, story_for
 from pawl.interfaces.forks import fork_context
@@ -31,11 +31,8 @@ def run_drawing(run: RunView, selected: StepView | None) -> Drawing:
     def node(name: str) -> GraphNode:
         own = [step for ran, step in steps if ran == name]
         tone = "wait" if name == due else "info" if selected and selected.node == name else "plain"
-        return (
-            GraphNode(name, title_of(name), _caption(own), tone, f"?at={own[-1].id}#node")
-            if own
-            else GraphNode(name, title_of(name), "next", tone, "")
-        )
+        caption, link = (_caption(own), f"?at={own[-1].id}#node") if own else ("next", "")
+        return GraphNode(name, title_of(name), caption, tone, link)
 
     names = [name for name in run.graph if name == due or name in dict(steps)]
     taken = dict.fromkeys((ran, step.next) for ran, step in steps if step.next and step.next in names)
@@ -120,49 +117,51 @@ def fork_form(visit: Viewer, incident: str) -> Response:
 @router.post("/effects/{effect}/{state}")
 def reconcile_form(visit: Approver, incident: str, effect: str, state: Literal["reconciled", "reverted"]) -> Response:
     branches.reconcile(fork_context(visit.controller), incident, effect, state == "reverted", visit.actor, "")
-    return _to(visit, incident, "/receipt", f"You confirmed that it is {effect_in_words(EffectState(state))}.")
+    notice = f"You confirmed that it is {effect_in_words(EffectState(state))}."
+    return visit.back_to_incident(incident, notice, "/receipt")
 
 
 @router.post("/authorise")
 def authorise_form(visit: Approver, incident: str) -> Response:
     branches.authorise(fork_context(visit.controller), incident, visit.actor)
-    return _to(visit, incident, "/receipt", "You authorised the edit. Each change will still need an approval.")
+    notice = "You authorised the edit. Each change will still need an approval."
+    return visit.back_to_incident(incident, notice, "/receipt")
 
 
 @router.post("/pin")
 def pin_form(visit: Approver, incident: str) -> Response:
     branches.pin(fork_context(visit.controller), incident, visit.actor)
-    return _to(visit, incident, "/receipt", "You accepted the new configuration.")
+    return visit.back_to_incident(incident, "You accepted the new configuration.", "/receipt")
 
 
 @router.post("/resume")
 def resume_form(visit: Approver, incident: str) -> Response:
     runs.queue_run(fork_context(visit.controller), incident, visit.actor)
-    return _to(visit, incident, "", "You started the branch. It will ask before it changes anything.")
+    return visit.back_to_incident(incident, "You started the branch. It will ask before it changes anything.")
 
 
 @router.post("/step")
 def step_form(visit: Approver, incident: str) -> Response:
     runs.queue_step(fork_context(visit.controller), incident, visit.actor)
-    return _to(visit, incident, "/run", "You asked for one step.")
+    return visit.back_to_incident(incident, "You asked for one step.", "/run")
 
 
 @router.post("/discard")
 def discard_form(visit: Approver, incident: str) -> Response:
     discarded = runs.discard(visit.ledger, incident, visit.actor)
-    return _to(visit, discarded.family, "/branches", f"You discarded the branch {discarded.id}.")
+    return visit.back_to_incident(discarded.family, f"You discarded the branch {discarded.id}.", "/branches")
 
 
 @router.post("/pause")
 def pause_form(visit: Approver, incident: str) -> Response:
     runs.pause(visit.ledger, incident, visit.actor)
-    return _to(visit, incident, "/run", "You paused the run. A change in progress is finished first.")
+    return visit.back_to_incident(incident, "You paused the run. A change in progress is finished first.", "/run")
 
 
 @router.post("/continue")
 def continue_form(visit: Approver, incident: str) -> Response:
     runs.queue_continue(visit.ledger, incident, visit.actor)
-    return _to(visit, incident, "/run", "You ended the pause.")
+    return visit.back_to_incident(incident, "You ended the pause.", "/run")
 
 
 def _remember(receipt: ForkReceipt) -> None:
@@ -187,7 +186,3 @@ def _edit(typed: dict[str, str], message_as_sent: str) -> ForkEdit:
     return ForkEdit.of(
         **({"only": []} if typed["lift"] else {}) | {name: value for name, value in given.items() if value}
     )
-
-
-def _to(visit: PageVisit, subject: str, tab: str, notice: str) -> Response:
-    return visit.done(notice, f"/incidents/{incident_of(visit.ledger, subject).id}{tab}")

@@ -42,19 +42,20 @@ def undo_form(visit: Approver, subject: str) -> Response:
     if visit.field("confirmed").split() != [record.id for record in changes_left_by(visit.ledger, subject)]:
         raise RefusedError("what there is to undo is not what you confirmed: look at it again")
     undone = oncall.undo(visit.ledger, subject, visit.actor)
-    return _back_to(visit, subject, f"You asked for the undo of {', '.join(undone)}.")
+    return visit.back_to_incident(subject, f"You asked for the undo of {', '.join(undone)}.")
 
 
 @router.post("/incidents/{incident}/acknowledge")
 def acknowledge_form(visit: Approver, incident: str) -> Response:
     ended = oncall.acknowledge(visit.ledger, incident, visit.actor)
-    return _back_to(visit, incident, "You acknowledged the call." if ended else "It was no longer calling for anyone.")
+    notice = "You acknowledged the call." if ended else "It was no longer calling for anyone."
+    return visit.back_to_incident(incident, notice)
 
 
 @router.post("/incidents/{incident}/look")
 def look_form(visit: Approver, incident: str) -> Response:
     oncall.investigate_again(visit.ledger, incident, visit.actor)
-    return _back_to(visit, incident, "You asked Pawl to look again.")
+    return visit.back_to_incident(incident, "You asked Pawl to look again.")
 
 
 @router.get("/incidents/{incident}/take-over")
@@ -67,20 +68,20 @@ def take_over_page(visit: Approver, incident: str) -> Response:
 def take_over_form(visit: Approver, incident: str) -> Response:
     scope, seconds = oncall.incident_scope(visit.ledger, incident), visit.controller.settings.take_over_for
     snooze = oncall.snooze(visit.ledger, scope, seconds, visit.actor, visit.field("reason"))
-    return _back_to(visit, incident, f"You took over until {in_utc(snooze.until)}.")
+    return visit.back_to_incident(incident, f"You took over until {in_utc(snooze.until)}.")
 
 
 @router.post("/incidents/{incident}/hand-back")
 def hand_back_form(visit: Approver, incident: str) -> Response:
     oncall.end_snooze(visit.ledger, oncall.incident_scope(visit.ledger, incident), visit.actor)
-    return _back_to(visit, incident, "You handed the incident back to Pawl.")
+    return visit.back_to_incident(incident, "You handed the incident back to Pawl.")
 
 
 @router.post("/diagnoses/{diagnosis}/{verdict}")
 def mark_form(visit: Approver, diagnosis: str, verdict: Literal["right", "wrong"]) -> Response:
     cause, note = visit.field("cause") or None, visit.field("note")
     marked = governance.mark(visit.ledger, diagnosis, verdict == "right", visit.actor, cause, note)
-    return _back_to(visit, marked.incident, f"You marked the diagnosis {verdict}.")
+    return visit.back_to_incident(marked.incident, f"You marked the diagnosis {verdict}.")
 
 
 def _proposal_by_id(visit: PageVisit, proposal: str) -> Proposal:
@@ -92,7 +93,3 @@ def _proposal_by_id(visit: PageVisit, proposal: str) -> Proposal:
     if found is None:
         raise NotFoundError(f"there is no proposal {proposal[:80]!r}")
     return found
-
-
-def _back_to(visit: PageVisit, subject: str, notice: str) -> Response:
-    return visit.done(notice, f"/incidents/{incident_of(visit.ledger, subject).id}")

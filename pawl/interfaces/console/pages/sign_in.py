@@ -114,7 +114,7 @@ def _refusal(request: Request, wanted: str, error: PawlError) -> Response:
 
 
 def _admit(request: Request, identify: Callable[[], Caller | None], wanted: str, if_unknown: str) -> Response:
-    sign_ins = request.app.state.controller.front.sign_ins
+    sign_ins = request.app.state.controller.request_ledger.sign_ins
     address = printable(request.client.host if request.client else "")[:100]
     if sign_ins.count_try(address, FAILURE_WINDOW) > MAX_FAILURES:
         refusal = form_page(

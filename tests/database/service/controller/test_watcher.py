@@ -8,7 +8,7 @@ import pytest
 from pawl.agents.detection import detect
 from pawl.config import Config
 from pawl.domain.signals import Reading, SignalKind
-from pawl.service.controller.watcher import observe
+from pawl.service.controller.observation import observe
 from tests.support.objects import NAMESPACE, NOW, evidence, resource, slo, workload
 from tests.support.past import CLUSTER
 
@@ -78,11 +78,11 @@ def test_only_what_lasts_is_investigated(watch, scenes, seconds):
 def test_a_check_that_cannot_be_made_is_owned_up_to(watch):
     unmade = Reading(key="check front", kind=SignalKind.CHECK, summary="check front: the proxy refused", value=None)
     [seen] = watch([lambda _: evidence(workload("index"), readings=[unmade])])
-    assert "the proxy refused" in seen.blindness
+    assert "the proxy refused" in seen.why_unknown
 
 
 @pytest.mark.parametrize("kind", [SignalKind.SLO, SignalKind.CHECK])
 def test_missing_data_is_reported_in_the_words_of_detection(watch, kind):
     scene = evidence(workload("index"), readings=[Reading(key="front", kind=kind, summary="no answer", value=None)])
     [seen] = watch([lambda _: scene])
-    assert seen.blindness in detect(scene, Config().weights).notes
+    assert seen.why_unknown in detect(scene, Config().weights).notes

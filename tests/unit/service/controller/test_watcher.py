@@ -3,7 +3,7 @@
 import pytest
 
 from pawl.domain.signals import Reading, SignalKind
-from pawl.service.controller.watcher import durations_after, lasting_symptoms
+from pawl.service.controller.observation import durations_after, lasting_symptoms
 from tests.support.objects import slo
 
 INTERVAL = 15
