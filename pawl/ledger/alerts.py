@@ -9,7 +9,7 @@ from pawl.domain.objects import Json, Value
 from pawl.domain.redaction import redact_text
 from pawl.evidence.alert_attribution import namespace_in
 from pawl.ledger.audit import EventKind, announce
-from pawl.ledger.database import Connection, Store, document, durable
+from pawl.ledger.database import Connection, Store, document, durable, transactional
 from pawl.ledger.drills import open_drill
 from pawl.ledger.incidents import COOLDOWN, LIVE
 from pawl.ledger.queue import Job, JobKind, enqueue
@@ -151,34 +151,33 @@ class Alerts(Store):
     def ignore(self, ids: list[int], why: str) -> None:
         self._database.rows("UPDATE alerts SET state = %s, note = %s WHERE id = ANY(%s)", AlertState.IGNORED, why, ids)
 
-    @durable
-    def leave_unconfirmed(self, job: Job, ids: list[int], why: str, measured: Collection[str] = ()) -> None:
+    @transactional
+    def leave_unconfirmed(
+        self, db: Connection, job: Job, ids: list[int], why: str, measured: Collection[str] = ()
+    ) -> None:
         """Marks alerts for which Pawl found no symptom, and sends a notice.
 
         Each alert name is reported once per cooldown, or a flapping alert would fill the channel. A warning from a rule
         that Pawl has `measured` itself is not reported: it is over, or harmless.
         """
-        with self._database.transaction() as db:
-            recent = db.execute(
-                """SELECT * FROM alerts
-                   WHERE cluster = %s AND namespace = %s AND reported_at > now() - %s * interval '1 second'""",
-                [job.cluster, job.namespace, COOLDOWN],
-            )
-            reported = {_listed_name(StoredAlert.model_validate(row).name) for row in recent}
-            rows = db.execute(
-                "UPDATE alerts SET state = %s, note = %s WHERE id = ANY(%s) RETURNING *",
-                [AlertState.UNCONFIRMED, why, ids],
-            )
-            news = (a for a in map(StoredAlert.model_validate, rows) if not (a.is_a_warning and a.name in measured))
-            id_by_name = {_listed_name(alert.name): alert.id for alert in news}
-            names = sorted(id_by_name.keys() - reported)
-            if names and not job.subject:
-                listed, more = names[:5], f", {len(names) - 5} more" if names[5:] else ""
-                db.execute(
-                    "UPDATE alerts SET reported_at = now() WHERE id = ANY(%s)", [[id_by_name[n] for n in listed]]
-                )
-                subject, detail = f"namespace/{job.namespace}", f"{', '.join(listed)}{more} fired, but {why}"
-                announce(db, None, subject, EventKind.ALERT_UNCONFIRMED, detail, cluster=job.cluster)
+        recent = db.execute(
+            """SELECT * FROM alerts
+               WHERE cluster = %s AND namespace = %s AND reported_at > now() - %s * interval '1 second'""",
+            [job.cluster, job.namespace, COOLDOWN],
+        )
+        reported = {_listed_name(StoredAlert.model_validate(row).name) for row in recent}
+        rows = db.execute(
+            "UPDATE alerts SET state = %s, note = %s WHERE id = ANY(%s) RETURNING *",
+            [AlertState.UNCONFIRMED, why, ids],
+        )
+        news = (a for a in map(StoredAlert.model_validate, rows) if not (a.is_a_warning and a.name in measured))
+        id_by_name = {_listed_name(alert.name): alert.id for alert in news}
+        names = sorted(id_by_name.keys() - reported)
+        if names and not job.subject:
+            listed, more = names[:5], f", {len(names) - 5} more" if names[5:] else ""
+            db.execute("UPDATE alerts SET reported_at = now() WHERE id = ANY(%s)", [[id_by_name[n] for n in listed]])
+            subject, detail = f"namespace/{job.namespace}", f"{', '.join(listed)}{more} fired, but {why}"
+            announce(db, None, subject, EventKind.ALERT_UNCONFIRMED, detail, cluster=job.cluster)
 
     def _where(self, condition: str, *params: object) -> list[StoredAlert]:
         return self._database.load(StoredAlert, f"SELECT * FROM alerts WHERE {condition}", *params)

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
-from pawl.ledger.database import Connection, Store, durable
+from pawl.ledger.database import Connection, Store, transactional
 
 PAWL = "pawl"
 
@@ -124,15 +124,15 @@ def announce(
 
 
 class Audit(Store):
-    @durable
-    def record(self, incident: str, subject: str, event: str, detail: str = "") -> None:
+    @transactional
+    def record(self, db: Connection, incident: str, subject: str, event: str, detail: str = "") -> None:
         """Audits an event, and notifies nobody."""
-        with self._database.transaction() as db:
-            append(db, incident, subject, event, detail, PAWL)
+        append(db, incident, subject, event, detail, PAWL)
 
-    @durable
+    @transactional
     def tell(
         self,
+        db: Connection,
         incident: str | None,
         subject: str,
         event: str,
@@ -141,8 +141,7 @@ class Audit(Store):
         cluster: str | None = None,
     ) -> None:
         """Audits and announces an event that changes no other stored state."""
-        with self._database.transaction() as db:
-            announce(db, incident, subject, event, detail, actor, cluster)
+        announce(db, incident, subject, event, detail, actor, cluster)
 
     def without_an_incident(self, limit: int) -> list[AuditEvent]:
         """The latest events that belong to no incident, such as halts, snoozes, grants and resets, oldest first."""

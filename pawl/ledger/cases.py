@@ -13,7 +13,7 @@ from pawl.domain.objects import Value
 from pawl.domain.plans import Cause
 from pawl.domain.redaction import redact_text
 from pawl.ledger.audit import EventKind, announce
-from pawl.ledger.database import Connection, Store, document, durable
+from pawl.ledger.database import Connection, Store, document, durable, transactional
 
 MAX_PRECEDENTS = 50
 _KIND = "CASE WHEN d.id IS NULL THEN 'real' WHEN d.learns THEN 'rehearsal' ELSE 'drill' END"
@@ -153,21 +153,22 @@ class Diagnoses(Store):
     def of(self, incident: str) -> list[DiagnosisRecord]:
         return self._where("incident = %s", incident)
 
-    @durable
-    def mark(self, diagnosis: DiagnosisRecord, right: bool, actor: str, true_cause: RememberedCause | None) -> None:
+    @transactional
+    def mark(
+        self, db: Connection, diagnosis: DiagnosisRecord, right: bool, actor: str, true_cause: RememberedCause | None
+    ) -> None:
         """Marks a diagnosis right or wrong, along with all others of its episode that named the same cause."""
         named = diagnosis.finding and diagnosis.finding.model_copy(update={"by": redact_text(actor)})
-        with self._database.transaction() as db:
-            db.execute(
-                """UPDATE calibration SET correct = %s, marked_by = %s
-                   WHERE incident = %s AND episode = %s AND cause IS NOT DISTINCT FROM %s""",
-                [right, redact_text(actor), diagnosis.incident, diagnosis.episode, diagnosis.cause],
-            )
-            verdict = (named, None) if right else (true_cause, named)
-            remember_verdict(db, diagnosis.incident, diagnosis.episode, *verdict)
-            instead = f"; it was {true_cause.ref}: {true_cause.summary}" if true_cause else ""
-            event = EventKind.MARKED_RIGHT if right else EventKind.MARKED_WRONG
-            announce(db, diagnosis.incident, diagnosis.id, event, (diagnosis.cause or "no cause") + instead, actor)
+        db.execute(
+            """UPDATE calibration SET correct = %s, marked_by = %s
+               WHERE incident = %s AND episode = %s AND cause IS NOT DISTINCT FROM %s""",
+            [right, redact_text(actor), diagnosis.incident, diagnosis.episode, diagnosis.cause],
+        )
+        verdict = (named, None) if right else (true_cause, named)
+        remember_verdict(db, diagnosis.incident, diagnosis.episode, *verdict)
+        instead = f"; it was {true_cause.ref}: {true_cause.summary}" if true_cause else ""
+        event = EventKind.MARKED_RIGHT if right else EventKind.MARKED_WRONG
+        announce(db, diagnosis.incident, diagnosis.id, event, (diagnosis.cause or "no cause") + instead, actor)
 
     def counts(self) -> list[DiagnosisCount]:
         """Counts Pawl's diagnoses by confidence and result.

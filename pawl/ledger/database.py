@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -119,6 +119,23 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+
+
+AnyStore = TypeVar("AnyStore", bound=Store)
+
+
+def transactional(method: Callable[Concatenate[AnyStore, Connection, P], T]) -> Callable[Concatenate[AnyStore, P], T]:
+    """Runs a store's method in one database transaction, and retries it as `durable` does.
+
+    The method gets the connection as its first argument, which callers leave out.
+    """
+
+    @durable
+    def in_transaction(store: AnyStore, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with store._database.transaction() as db:
+            return method(store, db, *args, **kwargs)
+
+    return functools.update_wrapper(in_transaction, method)
 
 
 def new_id(prefix: str) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime
 from pawl.domain.cases import RunKind
 from pawl.domain.objects import Value
 from pawl.domain.states import State
-from pawl.ledger.database import Connection, Store, durable, new_id
+from pawl.ledger.database import Connection, Store, new_id, transactional
 from pawl.ledger.outbox import end_pages
 
 STILL_OPEN = "SELECT id FROM drills WHERE ends_at > now()"
@@ -64,10 +64,9 @@ class Drills(Store):
     def kind_of(self, drill: str | None) -> RunKind:
         return found.kind if (found := self.get(drill)) else RunKind.REAL
 
-    @durable
-    def open_in(self, cluster: str, namespace: str) -> str | None:
-        with self._database.transaction() as db:
-            return open_drill(db, cluster, namespace)
+    @transactional
+    def open_in(self, db: Connection, cluster: str, namespace: str) -> str | None:
+        return open_drill(db, cluster, namespace)
 
     def end(self, drill: str, problem: str | None) -> None:
         self._database.rows(
@@ -76,24 +75,22 @@ class Drills(Store):
         )
         self.end_stale_pages()
 
-    @durable
-    def end_stale_pages(self) -> None:
+    @transactional
+    def end_stale_pages(self, db: Connection) -> None:
         """Ends the pages of drills that are over, except for a failed undo, which stops real writes too."""
-        with self._database.transaction() as db:
-            over = "SELECT 1 FROM incidents i JOIN drills d ON d.id = i.drill WHERE d.ends_at <= now()"
-            stale = f"state <> %s AND EXISTS ({over} AND i.id = calls.incident)"
-            end_pages(db, "its drill is over", stale, State.UNDO_FAILED)
+        over = "SELECT 1 FROM incidents i JOIN drills d ON d.id = i.drill WHERE d.ends_at <= now()"
+        stale = f"state <> %s AND EXISTS ({over} AND i.id = calls.incident)"
+        end_pages(db, "its drill is over", stale, State.UNDO_FAILED)
 
-    @durable
-    def calibrate(self, drill: str, record: DrillGrade) -> None:
-        with self._database.transaction() as db:
-            db.execute(
-                """INSERT INTO calibration (id, drill, incident, agent, cause, confidence, correct)
-                   VALUES (%(drill)s, %(drill)s,
-                           (SELECT id FROM incidents WHERE drill = %(drill)s ORDER BY opened_at DESC LIMIT 1),
-                           %(agent)s, %(cause)s, %(confidence)s, %(correct)s) ON CONFLICT DO NOTHING""",
-                {"drill": drill, **dict(record)},
-            )
+    @transactional
+    def calibrate(self, db: Connection, drill: str, record: DrillGrade) -> None:
+        db.execute(
+            """INSERT INTO calibration (id, drill, incident, agent, cause, confidence, correct)
+               VALUES (%(drill)s, %(drill)s,
+                       (SELECT id FROM incidents WHERE drill = %(drill)s ORDER BY opened_at DESC LIMIT 1),
+                       %(agent)s, %(cause)s, %(confidence)s, %(correct)s) ON CONFLICT DO NOTHING""",
+            {"drill": drill, **dict(record)},
+        )
 
 
 def open_drill(db: Connection, cluster: str, namespace: str) -> str | None:

@@ -6,7 +6,7 @@ from datetime import datetime
 from pawl.domain.episodes import Diagnosis, Edit, Ending, Entry, Episode, Opening
 from pawl.domain.impact import Effect, Impact
 from pawl.ledger.audit import EventKind, announce
-from pawl.ledger.database import Connection, Store, document, durable
+from pawl.ledger.database import Connection, Store, document, transactional
 
 LISTS = {
     Opening.__name__: "openings",
@@ -40,35 +40,30 @@ def add_entries(db: Connection, incident: str, *entries: Entry) -> None:
 
 
 class Episodes(Store):
-    @durable
-    def of(self, incident: str) -> list[Episode]:
-        with self._database.transaction() as db:
-            return episodes_of(db, incident)
+    @transactional
+    def of(self, db: Connection, incident: str) -> list[Episode]:
+        return episodes_of(db, incident)
 
-    @durable
-    def add(self, incident: str, *entries: Entry) -> None:
-        with self._database.transaction() as db:
-            add_entries(db, incident, *entries)
+    @transactional
+    def add(self, db: Connection, incident: str, *entries: Entry) -> None:
+        add_entries(db, incident, *entries)
 
-    @durable
-    def measure(self, incident: str, effect: Effect, onset: datetime | None) -> None:
+    @transactional
+    def measure(self, db: Connection, incident: str, effect: Effect, onset: datetime | None) -> None:
         """Stores the present impact, and announces it if it has changed notably."""
-        with self._database.transaction() as db:
-            [row] = db.execute(
-                """SELECT impact, now() AS now, greatest(least(%s, now()),
-                       (SELECT max(at) FROM episode_entries WHERE incident = i.id AND kind = %s)) AS since,
-                       EXISTS (SELECT 1 FROM audit WHERE incident = i.id AND event = %s
-                               AND at > now() - %s * interval '1 second') AS announced_lately
-                   FROM incidents i WHERE id = %s FOR NO KEY UPDATE""",
-                [onset, Ending.__name__, EventKind.IMPACT_CHANGED, ANNOUNCE_IMPACT_EVERY, incident],
-            ).fetchall()
-            if row["impact"]:
-                impact = Impact.model_validate(row["impact"]).after(effect, row["now"])
-            else:
-                impact = Impact(
-                    since=row["since"], measured_at=row["now"], latest=effect, worst=effect, announced=effect
-                )
-            if effect.differs_notably_from(impact.announced) and not row["announced_lately"]:
-                impact = impact.model_copy(update={"announced": effect})
-                announce(db, incident, incident, EventKind.IMPACT_CHANGED, effect.summary)
-            db.execute("UPDATE incidents SET impact = %s WHERE id = %s", [document(impact), incident])
+        [row] = db.execute(
+            """SELECT impact, now() AS now, greatest(least(%s, now()),
+                   (SELECT max(at) FROM episode_entries WHERE incident = i.id AND kind = %s)) AS since,
+                   EXISTS (SELECT 1 FROM audit WHERE incident = i.id AND event = %s
+                           AND at > now() - %s * interval '1 second') AS announced_lately
+               FROM incidents i WHERE id = %s FOR NO KEY UPDATE""",
+            [onset, Ending.__name__, EventKind.IMPACT_CHANGED, ANNOUNCE_IMPACT_EVERY, incident],
+        ).fetchall()
+        if row["impact"]:
+            impact = Impact.model_validate(row["impact"]).after(effect, row["now"])
+        else:
+            impact = Impact(since=row["since"], measured_at=row["now"], latest=effect, worst=effect, announced=effect)
+        if effect.differs_notably_from(impact.announced) and not row["announced_lately"]:
+            impact = impact.model_copy(update={"announced": effect})
+            announce(db, incident, incident, EventKind.IMPACT_CHANGED, effect.summary)
+        db.execute("UPDATE incidents SET impact = %s WHERE id = %s", [document(impact), incident])

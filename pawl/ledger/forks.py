@@ -11,7 +11,7 @@ from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
 from pawl.domain.reports import Report
 from pawl.ledger.audit import EventKind, announce, append
-from pawl.ledger.database import Connection, Store, document, durable
+from pawl.ledger.database import Connection, Store, document, transactional
 from pawl.ledger.holds import pause
 from pawl.ledger.incidents import AWAITS_AN_APPROVER, store_outcome
 
@@ -63,42 +63,41 @@ class EffectDecision(Value):
 
 
 class Branches(Store):
-    @durable
-    def add(self, fork: Fork) -> None:
+    @transactional
+    def add(self, db: Connection, fork: Fork) -> None:
         actors = {
             "made_by": redact_text(fork.made_by),
             "authorised_by": fork.authorised_by and redact_text(fork.authorised_by),
         }
         values = {**dict(fork), **actors, "edit": document(fork.edit)}
-        with self._database.transaction() as db:
-            opened = db.execute(
-                """INSERT INTO incidents
-                       (id, parent, root, outcome, cluster, namespace, key, episode, drill, beside_drill)
-                   SELECT %(id)s, id, coalesce(root, id), 'unknown', cluster, namespace, key, episode, drill,
-                          beside_drill
-                   FROM incidents WHERE id = %(parent)s ON CONFLICT DO NOTHING""",
-                values,
-            )
-            if not opened.rowcount:
-                return
-            db.execute(
-                """INSERT INTO runs (id, cluster, namespace, by_hand, config_path, context, incident, drill, ended_at)
-                   SELECT %(run)s, r.cluster, r.namespace, false, config_path, context, i.id, i.drill, now()
-                   FROM runs r, incidents i WHERE r.id = %(parent_run)s AND i.id = %(id)s""",
-                values,
-            )
-            db.execute(
-                """INSERT INTO branches (id, run, parent_run, checkpoint, edit, made_by, authorised_by)
-                   VALUES (%(id)s, %(run)s, %(parent_run)s, %(checkpoint)s, %(edit)s, %(made_by)s,
-                           %(authorised_by)s)""",
-                values,
-            )
-            db.execute(
-                "INSERT INTO dependencies SELECT %(id)s, graph FROM dependencies WHERE incident = %(parent)s", values
-            )
-            edited = ", ".join(fork.edit.classes) or "unchanged"
-            detail = f"from {fork.parent} at {fork.checkpoint}: {edited}"
-            append(db, fork.id, fork.id, EventKind.FORKED, detail, fork.made_by)
+        opened = db.execute(
+            """INSERT INTO incidents
+                   (id, parent, root, outcome, cluster, namespace, key, episode, drill, beside_drill)
+               SELECT %(id)s, id, coalesce(root, id), 'unknown', cluster, namespace, key, episode, drill,
+                      beside_drill
+               FROM incidents WHERE id = %(parent)s ON CONFLICT DO NOTHING""",
+            values,
+        )
+        if not opened.rowcount:
+            return
+        db.execute(
+            """INSERT INTO runs (id, cluster, namespace, by_hand, config_path, context, incident, drill, ended_at)
+               SELECT %(run)s, r.cluster, r.namespace, false, config_path, context, i.id, i.drill, now()
+               FROM runs r, incidents i WHERE r.id = %(parent_run)s AND i.id = %(id)s""",
+            values,
+        )
+        db.execute(
+            """INSERT INTO branches (id, run, parent_run, checkpoint, edit, made_by, authorised_by)
+               VALUES (%(id)s, %(run)s, %(parent_run)s, %(checkpoint)s, %(edit)s, %(made_by)s,
+                       %(authorised_by)s)""",
+            values,
+        )
+        db.execute(
+            "INSERT INTO dependencies SELECT %(id)s, graph FROM dependencies WHERE incident = %(parent)s", values
+        )
+        edited = ", ".join(fork.edit.classes) or "unchanged"
+        detail = f"from {fork.parent} at {fork.checkpoint}: {edited}"
+        append(db, fork.id, fork.id, EventKind.FORKED, detail, fork.made_by)
 
     def get(self, branch: str) -> Branch | None:
         return next(iter(self._where("id = %s", branch)), None)
@@ -110,38 +109,36 @@ class Branches(Store):
     def awaiting_an_approver(self) -> list[Branch]:
         return self._where(f"id IN (SELECT id FROM branches WHERE {AWAITS_AN_APPROVER})")
 
-    @durable
-    def authorise(self, branch: str, actor: str) -> None:
-        with self._database.transaction() as db:
-            _lock_if_unstarted(db, branch)
-            db.execute("UPDATE branches SET authorised_by = %s WHERE id = %s", [redact_text(actor), branch])
-            append(db, branch, branch, EventKind.EDIT_AUTHORISED, "", actor)
+    @transactional
+    def authorise(self, db: Connection, branch: str, actor: str) -> None:
+        _lock_if_unstarted(db, branch)
+        db.execute("UPDATE branches SET authorised_by = %s WHERE id = %s", [redact_text(actor), branch])
+        append(db, branch, branch, EventKind.EDIT_AUTHORISED, "", actor)
 
-    @durable
-    def pin(self, branch: str, pins: dict[str, str], actor: str) -> None:
-        with self._database.transaction() as db:
-            _lock_if_unstarted(db, branch)
-            query = "UPDATE branches SET pins = %s, pinned_by = %s WHERE id = %s"
-            db.execute(query, [document(pins), redact_text(actor), branch])
-            append(db, branch, branch, EventKind.CONFIGURATION_PINNED, "", actor)
+    @transactional
+    def pin(self, db: Connection, branch: str, pins: dict[str, str], actor: str) -> None:
+        _lock_if_unstarted(db, branch)
+        query = "UPDATE branches SET pins = %s, pinned_by = %s WHERE id = %s"
+        db.execute(query, [document(pins), redact_text(actor), branch])
+        append(db, branch, branch, EventKind.CONFIGURATION_PINNED, "", actor)
 
-    @durable
-    def decide(self, branch: str, effect: str, decision: EffectDecision, reason: str) -> None:
-        with self._database.transaction() as db:
-            _lock_if_unstarted(db, branch)
-            db.execute(
-                "INSERT INTO decisions VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING",
-                [branch, effect, decision.state, redact_text(decision.actor)],
-            )
-            append(db, branch, effect, f"effect {decision.state}", reason, decision.actor)
+    @transactional
+    def decide(self, db: Connection, branch: str, effect: str, decision: EffectDecision, reason: str) -> None:
+        _lock_if_unstarted(db, branch)
+        db.execute(
+            "INSERT INTO decisions VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING",
+            [branch, effect, decision.state, redact_text(decision.actor)],
+        )
+        append(db, branch, effect, f"effect {decision.state}", reason, decision.actor)
 
     def decisions(self, branch: str) -> dict[str, EffectDecision]:
         rows = self._database.rows("SELECT * FROM decisions WHERE branch = %s", branch)
         return {row["effect"]: EffectDecision.model_validate(row) for row in rows}
 
-    @durable
+    @transactional
     def start(
         self,
+        db: Connection,
         branch: Branch,
         findings: GateFindings,
         heritage: InheritedState,
@@ -150,30 +147,28 @@ class Branches(Store):
         paused: bool,
     ) -> None:
         """Starts a fork. If two people start it at once, the second call does nothing."""
-        with self._database.transaction() as db:
-            started = db.execute(
-                """UPDATE branches SET findings = %s, heritage = %s, started_at = now()
-                   WHERE id = %s AND started_at IS NULL AND discarded_by IS NULL""",
-                [document(findings), document(heritage), branch.id],
-            )
-            if not started.rowcount:
-                return
-            db.execute("UPDATE runs SET ended_at = NULL, unattended = %s WHERE id = %s", [unattended, branch.run])
-            db.execute("UPDATE incidents SET outcome = 'unhealthy', updated_at = now() WHERE id = %s", [branch.id])
-            announce(db, branch.id, branch.id, EventKind.BRANCH_STARTED, f"a fork of {branch.parent}", actor)
-            if paused:
-                pause(db, branch.run, actor)
+        started = db.execute(
+            """UPDATE branches SET findings = %s, heritage = %s, started_at = now()
+               WHERE id = %s AND started_at IS NULL AND discarded_by IS NULL""",
+            [document(findings), document(heritage), branch.id],
+        )
+        if not started.rowcount:
+            return
+        db.execute("UPDATE runs SET ended_at = NULL, unattended = %s WHERE id = %s", [unattended, branch.run])
+        db.execute("UPDATE incidents SET outcome = 'unhealthy', updated_at = now() WHERE id = %s", [branch.id])
+        announce(db, branch.id, branch.id, EventKind.BRANCH_STARTED, f"a fork of {branch.parent}", actor)
+        if paused:
+            pause(db, branch.run, actor)
 
-    @durable
-    def discard(self, branch: Branch, ended: Report, actor: str) -> None:
+    @transactional
+    def discard(self, db: Connection, branch: Branch, ended: Report, actor: str) -> None:
         """Ends a fork's run for good, with this report."""
-        with self._database.transaction() as db:
-            discarding = "UPDATE branches SET discarded_by = %s WHERE id = %s AND discarded_by IS NULL"
-            if db.execute(discarding, [redact_text(actor), branch.id]).rowcount:
-                db.execute("UPDATE runs SET ended_at = now() WHERE id = %s AND ended_at IS NULL", [branch.run])
-                record = announce if branch.started_at else append  # Nobody was told of one that never started.
-                record(db, branch.id, branch.id, EventKind.BRANCH_DISCARDED, "", actor)
-                store_outcome(db, ended)
+        discarding = "UPDATE branches SET discarded_by = %s WHERE id = %s AND discarded_by IS NULL"
+        if db.execute(discarding, [redact_text(actor), branch.id]).rowcount:
+            db.execute("UPDATE runs SET ended_at = now() WHERE id = %s AND ended_at IS NULL", [branch.run])
+            record = announce if branch.started_at else append  # Nobody was told of one that never started.
+            record(db, branch.id, branch.id, EventKind.BRANCH_DISCARDED, "", actor)
+            store_outcome(db, ended)
 
     def note_drift(self, branch: str, findings: GateFindings) -> None:
         """Stores new gate results for a fork that was resumed under another configuration than it started with."""

@@ -10,7 +10,7 @@ from pawl.domain.states import EntryState
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.history import History, OwnWrite, Version
 from pawl.evidence.versions import new_versions
-from pawl.ledger.database import Store, durable
+from pawl.ledger.database import Connection, Store, transactional
 
 OLDER_VERSIONS_BYTES = 2_000_000
 """How many bytes of older versions are loaded, newest first. Present and last good versions always are."""
@@ -80,43 +80,41 @@ class Histories(Store):
         self._store(stored, view.taken_at, list(map(_row, versions)))
         return replace(evidence, history=replace(stored.history.including(versions), read_at=view.taken_at))
 
-    @durable
-    def note_health(self, cluster: str, namespace: str, versions: Sequence[Version]) -> None:
+    @transactional
+    def note_health(self, db: Connection, cluster: str, namespace: str, versions: Sequence[Version]) -> None:
         """Stores when these versions were seen healthy, good or failing. A time that is already stored stays."""
         if not versions:
             return
-        with self._database.transaction() as db:
-            db.cursor().executemany(
-                """UPDATE versions SET healthy_at = coalesce(healthy_at, %(healthy_at)s),
-                       good_at = coalesce(good_at, %(good_at)s), failing_at = coalesce(failing_at, %(failing_at)s)
-                   WHERE history IN (SELECT id FROM histories h WHERE (cluster, h.namespace) = (%(cluster)s, %(place)s))
-                   AND (kind, name, number, seen_at) = (%(kind)s, %(name)s, %(number)s, %(seen_at)s)""",
-                [
-                    _row(replace(version, obj=None)) | {"cluster": cluster, "place": namespace}
-                    for version in sorted(versions, key=lambda version: str(version.ref))
-                ],
-            )
+        db.cursor().executemany(
+            """UPDATE versions SET healthy_at = coalesce(healthy_at, %(healthy_at)s),
+                   good_at = coalesce(good_at, %(good_at)s), failing_at = coalesce(failing_at, %(failing_at)s)
+               WHERE history IN (SELECT id FROM histories h WHERE (cluster, h.namespace) = (%(cluster)s, %(place)s))
+               AND (kind, name, number, seen_at) = (%(kind)s, %(name)s, %(number)s, %(seen_at)s)""",
+            [
+                _row(replace(version, obj=None)) | {"cluster": cluster, "place": namespace}
+                for version in sorted(versions, key=lambda version: str(version.ref))
+            ],
+        )
 
-    @durable
-    def _store(self, stored: StoredHistory, read_at: float, rows: list[Json]) -> None:
+    @transactional
+    def _store(self, db: Connection, stored: StoredHistory, read_at: float, rows: list[Json]) -> None:
         columns = ["history", "kind", "namespace", "name", "object", *_COLUMNS]
-        with self._database.transaction() as db:
-            found = db.execute(
-                """INSERT INTO histories AS old (cluster, namespace, namespace_uid, read_at, recordings)
-                   VALUES (%s, %s, %s, %s, %s) ON CONFLICT (cluster, namespace, namespace_uid) DO UPDATE
-                   SET read_at = greatest(old.read_at, excluded.read_at), recordings = excluded.recordings
-                   WHERE old.recordings = %s RETURNING id""",
-                [
-                    *(stored.cluster, stored.namespace, stored.namespace_uid, read_at),
-                    *(stored.recordings + bool(rows), stored.recordings),
-                ],
-            ).fetchone()
-            if found and rows:
-                db.cursor().executemany(
-                    f"""INSERT INTO versions ({", ".join(columns)})
-                        VALUES ({", ".join(f"%({column})s" for column in columns)})""",
-                    [row | {"history": found["id"]} for row in rows],
-                )
+        found = db.execute(
+            """INSERT INTO histories AS old (cluster, namespace, namespace_uid, read_at, recordings)
+               VALUES (%s, %s, %s, %s, %s) ON CONFLICT (cluster, namespace, namespace_uid) DO UPDATE
+               SET read_at = greatest(old.read_at, excluded.read_at), recordings = excluded.recordings
+               WHERE old.recordings = %s RETURNING id""",
+            [
+                *(stored.cluster, stored.namespace, stored.namespace_uid, read_at),
+                *(stored.recordings + bool(rows), stored.recordings),
+            ],
+        ).fetchone()
+        if found and rows:
+            db.cursor().executemany(
+                f"""INSERT INTO versions ({", ".join(columns)})
+                    VALUES ({", ".join(f"%({column})s" for column in columns)})""",
+                [row | {"history": found["id"]} for row in rows],
+            )
 
     def _own_writes(self, cluster: str, namespace: str, uid: str) -> list[OwnWrite]:
         """The latest writes that reached the cluster, except those to an earlier namespace of this name."""

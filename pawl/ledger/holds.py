@@ -8,7 +8,7 @@ from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
 from pawl.domain.states import State
 from pawl.ledger.audit import PAWL, EventKind, announce
-from pawl.ledger.database import Connection, Store, durable
+from pawl.ledger.database import Connection, Store, transactional
 from pawl.ledger.incidents import LIVE
 from pawl.ledger.locks import overlap
 from pawl.ledger.outbox import end_pages
@@ -52,47 +52,45 @@ class Halts(Store):
     def all(self) -> list[Halt]:
         return self._database.load(Halt, "SELECT * FROM halts ORDER BY since")
 
-    @durable
-    def over(self, cluster: str, scope: str) -> Halt | None:
-        with self._database.transaction() as db:
-            return halt_over(db, cluster, scope)
+    @transactional
+    def over(self, db: Connection, cluster: str, scope: str) -> Halt | None:
+        return halt_over(db, cluster, scope)
 
-    @durable
-    def stop_everything(self, actor: str, reason: str) -> Halt | None:
+    @transactional
+    def stop_everything(self, db: Connection, actor: str, reason: str) -> Halt | None:
         """Halts all writes in every cluster. If someone already had, it returns their halt, and audits the repeat."""
-        with self._database.transaction() as db:
-            earlier = impose_halt(db, EVERYWHERE, EVERYWHERE, actor, reason)
-            if earlier and (earlier.actor, earlier.reason) != (redact_text(actor), redact_text(reason)):
-                announce(db, None, EVERYWHERE, EventKind.STOP_REPEATED, reason, actor)
-            return earlier
+        earlier = impose_halt(db, EVERYWHERE, EVERYWHERE, actor, reason)
+        if earlier and (earlier.actor, earlier.reason) != (redact_text(actor), redact_text(reason)):
+            announce(db, None, EVERYWHERE, EventKind.STOP_REPEATED, reason, actor)
+        return earlier
 
-    @durable
-    def lift(self, cluster: str, actor: str) -> list[Halt]:
+    @transactional
+    def lift(self, db: Connection, cluster: str, actor: str) -> list[Halt]:
         """Lifts one cluster's halts, or with EVERYWHERE those of all clusters.
 
         `pawl stop` sets a single halt for all clusters, which is lifted in either case.
         """
-        with self._database.transaction() as db:
-            rows = db.execute("DELETE FROM halts WHERE cluster IN (%s, '*') OR %s = '*' RETURNING *", [cluster] * 2)
-            lifted = [Halt.model_validate(row) for row in rows]
-            for halt in lifted:
-                announce(db, None, halt.scope, EventKind.WRITES_RESUMED, halt.reason, actor, halt.cluster)
-            return lifted
+        rows = db.execute("DELETE FROM halts WHERE cluster IN (%s, '*') OR %s = '*' RETURNING *", [cluster] * 2)
+        lifted = [Halt.model_validate(row) for row in rows]
+        for halt in lifted:
+            announce(db, None, halt.scope, EventKind.WRITES_RESUMED, halt.reason, actor, halt.cluster)
+        return lifted
 
 
 class Storms(Store):
     """Tracks which workloads are failing, and halts writes when too many begin to at once."""
 
-    @durable
-    def note_failing(self, cluster: str, namespace: str, since: Mapping[str, datetime], no_others: bool) -> None:
+    @transactional
+    def note_failing(
+        self, db: Connection, cluster: str, namespace: str, since: Mapping[str, datetime], no_others: bool
+    ) -> None:
         """Records since when each workload has been failing. With `no_others`, forgets the namespace's other ones."""
-        with self._database.transaction() as db:
-            if no_others:
-                query = "DELETE FROM failing WHERE cluster = %s AND namespace = %s AND workload <> ALL(%s)"
-                db.execute(query, [cluster, namespace, list(since)])
-            for workload in sorted(since):
-                query = "INSERT INTO failing VALUES (%s, %s, %s, least(%s, now())) ON CONFLICT DO NOTHING"
-                db.execute(query, [cluster, namespace, workload, since[workload]])
+        if no_others:
+            query = "DELETE FROM failing WHERE cluster = %s AND namespace = %s AND workload <> ALL(%s)"
+            db.execute(query, [cluster, namespace, list(since)])
+        for workload in sorted(since):
+            query = "INSERT INTO failing VALUES (%s, %s, %s, least(%s, now())) ON CONFLICT DO NOTHING"
+            db.execute(query, [cluster, namespace, workload, since[workload]])
 
     def namespaces(self, cluster: str) -> set[str]:
         rows = self._database.rows("SELECT DISTINCT namespace FROM failing WHERE cluster = %s", cluster)
@@ -117,36 +115,33 @@ class Storms(Store):
         """Whether a storm's halt is in force in the cluster."""
         return bool(self._database.rows("SELECT 1 FROM halts WHERE cluster = %s AND scope = %s", cluster, EVERYWHERE))
 
-    @durable
-    def declare(self, cluster: str, reason: str) -> None:
+    @transactional
+    def declare(self, db: Connection, cluster: str, reason: str) -> None:
         """Starts or prolongs a storm. It halts writes only at the start, so that a person's `pawl resume` stands."""
-        with self._database.transaction() as db:
-            if db.execute("INSERT INTO storms VALUES (%s, now()) ON CONFLICT DO NOTHING", [cluster]).rowcount:
-                impose_halt(db, cluster, EVERYWHERE, PAWL, reason)
-            db.execute("UPDATE storms SET raged_at = now() WHERE cluster = %s", [cluster])
+        if db.execute("INSERT INTO storms VALUES (%s, now()) ON CONFLICT DO NOTHING", [cluster]).rowcount:
+            impose_halt(db, cluster, EVERYWHERE, PAWL, reason)
+        db.execute("UPDATE storms SET raged_at = now() WHERE cluster = %s", [cluster])
 
-    @durable
-    def end_if_calm(self, cluster: str, calm: float) -> None:
+    @transactional
+    def end_if_calm(self, db: Connection, cluster: str, calm: float) -> None:
         """Ends the storm and lifts its halt, once the cluster has been calm for `calm` seconds."""
-        with self._database.transaction() as db:
-            over = "DELETE FROM storms WHERE cluster = %s AND raged_at < now() - %s * interval '1 second'"
-            halt = "DELETE FROM halts WHERE cluster = %s AND scope = %s"
-            if db.execute(over, [cluster, calm]).rowcount and db.execute(halt, [cluster, EVERYWHERE]).rowcount:
-                detail = f"the cluster has been calm for {calm:g} s"
-                announce(db, None, EVERYWHERE, EventKind.STORM_OVER, detail, cluster=cluster)
+        over = "DELETE FROM storms WHERE cluster = %s AND raged_at < now() - %s * interval '1 second'"
+        halt = "DELETE FROM halts WHERE cluster = %s AND scope = %s"
+        if db.execute(over, [cluster, calm]).rowcount and db.execute(halt, [cluster, EVERYWHERE]).rowcount:
+            detail = f"the cluster has been calm for {calm:g} s"
+            announce(db, None, EVERYWHERE, EventKind.STORM_OVER, detail, cluster=cluster)
 
-    @durable
-    def tell_of_failed_node(self, cluster: str, node: str, detail: str, once_in: float) -> None:
+    @transactional
+    def tell_of_failed_node(self, db: Connection, cluster: str, node: str, detail: str, once_in: float) -> None:
         """Announces a failed node once in `once_in` seconds, however many namespaces and replicas notice it."""
-        with self._database.transaction() as db:
-            db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{cluster}/node/{node}"])
-            told = db.execute(
-                """SELECT 1 FROM audit JOIN outbox ON outbox.audit = id WHERE incident IS NULL AND subject = %s
-                   AND event = %s AND cluster = %s AND at > now() - %s * interval '1 second'""",
-                [f"node/{node}", EventKind.NODE_FAILED, cluster, once_in],
-            )
-            if not told.rowcount:
-                announce(db, None, f"node/{node}", EventKind.NODE_FAILED, detail, cluster=cluster)
+        db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{cluster}/node/{node}"])
+        told = db.execute(
+            """SELECT 1 FROM audit JOIN outbox ON outbox.audit = id WHERE incident IS NULL AND subject = %s
+               AND event = %s AND cluster = %s AND at > now() - %s * interval '1 second'""",
+            [f"node/{node}", EventKind.NODE_FAILED, cluster, once_in],
+        )
+        if not told.rowcount:
+            announce(db, None, f"node/{node}", EventKind.NODE_FAILED, detail, cluster=cluster)
 
 
 class SnoozeScope(Value):
@@ -208,40 +203,37 @@ class Snoozes(Store):
     def within(self, cluster: str, namespace: str) -> list[Snooze]:
         return [each for each in self.all() if each.cluster in (cluster, EVERYWHERE) and each.namespace == namespace]
 
-    @durable
-    def over(self, incident: str, targets: list[str]) -> Snooze | None:
-        with self._database.transaction() as db:
-            return snooze_over(db, incident, targets)
+    @transactional
+    def over(self, db: Connection, incident: str, targets: list[str]) -> Snooze | None:
+        return snooze_over(db, incident, targets)
 
-    @durable
-    def on_transaction(self, transaction: str) -> Snooze | None:
-        with self._database.transaction() as db:
-            return snooze_on_transaction(db, transaction)
+    @transactional
+    def on_transaction(self, db: Connection, transaction: str) -> Snooze | None:
+        return snooze_on_transaction(db, transaction)
 
-    @durable
-    def begin(self, scope: SnoozeScope, seconds: float, actor: str, reason: str) -> Snooze:
+    @transactional
+    def begin(self, db: Connection, scope: SnoozeScope, seconds: float, actor: str, reason: str) -> Snooze:
         """Starts a snooze, and ends the pages within it. It may replace the actor's own, and nobody else's."""
         values = {**dict(scope), "actor": redact_text(actor), "reason": redact_text(reason), "seconds": seconds}
-        with self._database.transaction() as db:
-            stored = db.execute(
-                """INSERT INTO snoozes AS old VALUES (%(cluster)s, %(namespace)s, %(incident)s, %(drill)s, %(targets)s,
-                       %(actor)s, %(reason)s, now() + %(seconds)s * interval '1 second')
-                   ON CONFLICT (cluster, namespace, coalesce(incident, '')) DO UPDATE SET targets = excluded.targets,
-                       actor = excluded.actor, reason = excluded.reason, until = excluded.until
-                   WHERE old.actor = excluded.actor OR old.until <= now()""",
-                values,
-            )
-            same = "cluster = %(cluster)s AND namespace = %(namespace)s AND incident IS NOT DISTINCT FROM %(incident)s"
-            snooze = Snooze.model_validate(db.execute(f"SELECT * FROM snoozes WHERE {same}", values).fetchone())
-            if not stored.rowcount:
-                raise RefusedError(f"{snooze}. To take their place, hand it back first")
-            covered = "SELECT id FROM incidents WHERE %s IN (cluster, '*') AND namespace = %s AND id = coalesce(%s, id)"
-            # The page for a failed undo stays open if a whole namespace is taken over: that person may not know of it.
-            stays_open = State.UNDO_FAILED if scope.incident is None else ""
-            place = scope.cluster, scope.namespace, scope.incident
-            end_pages(db, str(snooze), f"incident IN ({covered}) AND state <> %s", *place, stays_open, by=actor)
-            announce(db, scope.incident, scope.subject, EventKind.SNOOZED, str(snooze), actor, scope.cluster)
-            return snooze
+        stored = db.execute(
+            """INSERT INTO snoozes AS old VALUES (%(cluster)s, %(namespace)s, %(incident)s, %(drill)s, %(targets)s,
+                   %(actor)s, %(reason)s, now() + %(seconds)s * interval '1 second')
+               ON CONFLICT (cluster, namespace, coalesce(incident, '')) DO UPDATE SET targets = excluded.targets,
+                   actor = excluded.actor, reason = excluded.reason, until = excluded.until
+               WHERE old.actor = excluded.actor OR old.until <= now()""",
+            values,
+        )
+        same = "cluster = %(cluster)s AND namespace = %(namespace)s AND incident IS NOT DISTINCT FROM %(incident)s"
+        snooze = Snooze.model_validate(db.execute(f"SELECT * FROM snoozes WHERE {same}", values).fetchone())
+        if not stored.rowcount:
+            raise RefusedError(f"{snooze}. To take their place, hand it back first")
+        covered = "SELECT id FROM incidents WHERE %s IN (cluster, '*') AND namespace = %s AND id = coalesce(%s, id)"
+        # The page for a failed undo stays open if a whole namespace is taken over: that person may not know of it.
+        stays_open = State.UNDO_FAILED if scope.incident is None else ""
+        place = scope.cluster, scope.namespace, scope.incident
+        end_pages(db, str(snooze), f"incident IN ({covered}) AND state <> %s", *place, stays_open, by=actor)
+        announce(db, scope.incident, scope.subject, EventKind.SNOOZED, str(snooze), actor, scope.cluster)
+        return snooze
 
     def end(self, scope: SnoozeScope, actor: str) -> list[Snooze]:
         """Ends the snoozes of a scope. One that was made for every cluster can be ended from any."""
@@ -252,16 +244,15 @@ class Snoozes(Store):
     def expire(self) -> list[Snooze]:
         return self._remove(PAWL, "until <= now()")
 
-    @durable
-    def _remove(self, actor: str, condition: str, *params: object) -> list[Snooze]:
-        with self._database.transaction() as db:
-            rows = db.execute(f"DELETE FROM snoozes WHERE {condition} RETURNING *", params).fetchall()
-            ended = [Snooze.model_validate(row) for row in rows]
-            for snooze in ended:
-                detail = "Pawl is on call there again"
-                announce(db, snooze.incident, snooze.subject, EventKind.SNOOZE_ENDED, detail, actor, snooze.cluster)
-                _queue_review(db, snooze, actor)
-            return ended
+    @transactional
+    def _remove(self, db: Connection, actor: str, condition: str, *params: object) -> list[Snooze]:
+        rows = db.execute(f"DELETE FROM snoozes WHERE {condition} RETURNING *", params).fetchall()
+        ended = [Snooze.model_validate(row) for row in rows]
+        for snooze in ended:
+            detail = "Pawl is on call there again"
+            announce(db, snooze.incident, snooze.subject, EventKind.SNOOZE_ENDED, detail, actor, snooze.cluster)
+            _queue_review(db, snooze, actor)
+        return ended
 
 
 def _queue_review(db: Connection, snooze: Snooze, actor: str) -> None:
@@ -310,18 +301,16 @@ def pause(db: Connection, run: str, actor: str) -> None:
 
 
 class Pauses(Store):
-    @durable
-    def begin(self, run: str, actor: str) -> None:
+    @transactional
+    def begin(self, db: Connection, run: str, actor: str) -> None:
         """Pauses a run, or extends its pause."""
-        with self._database.transaction() as db:
-            pause(db, run, actor)
+        pause(db, run, actor)
 
-    @durable
-    def end(self, run: str, actor: str) -> None:
-        with self._database.transaction() as db:
-            for row in db.execute(f"{_IN_FORCE} AND run = %s FOR UPDATE OF p", [run]).fetchall():
-                announce(db, row["incident"], row["incident"], EventKind.CONTINUED, "", actor)
-            db.execute("DELETE FROM pauses WHERE run = %s", [run])
+    @transactional
+    def end(self, db: Connection, run: str, actor: str) -> None:
+        for row in db.execute(f"{_IN_FORCE} AND run = %s FOR UPDATE OF p", [run]).fetchall():
+            announce(db, row["incident"], row["incident"], EventKind.CONTINUED, "", actor)
+        db.execute("DELETE FROM pauses WHERE run = %s", [run])
 
     def of(self, run: str) -> Pause | None:
         return next(iter(self._database.load(Pause, f"{_IN_FORCE} AND run = %s", run)), None)

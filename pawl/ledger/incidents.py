@@ -9,7 +9,7 @@ from pawl.domain.reports import Report
 from pawl.domain.states import Outcome
 from pawl.ledger import outcomes
 from pawl.ledger.audit import EventKind, announce
-from pawl.ledger.database import Connection, Store, document, durable, new_id
+from pawl.ledger.database import Connection, Store, document, new_id, transactional
 from pawl.ledger.drills import STILL_OPEN, open_drill
 from pawl.ledger.episodes import add_entries, episodes_of
 from pawl.ledger.outbox import end_escalation
@@ -115,41 +115,38 @@ class Incidents(Store):
         """Forgets a run that found nothing."""
         self._database.rows("DELETE FROM runs WHERE id = %s AND incident IS NULL", run)
 
-    @durable
-    def join(self, run: str, key: str) -> Incident:
+    @transactional
+    def join(self, db: Connection, run: str, key: str) -> Incident:
         """Attaches the run to a recent incident with this key, or else to a new one, and returns the incident.
 
         An action that a person chose always gets a new incident.
         """
-        with self._database.transaction() as db:
-            mine = Run.model_validate(db.execute("SELECT * FROM runs WHERE id = %s FOR UPDATE", [run]).fetchone())
-            db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{mine.cluster}/{mine.namespace}"])
-            registered = open_drill(db, mine.cluster, mine.namespace)
-            drill = mine.drill if mine.unattended else registered
-            beside_drill = bool(registered and not drill)
-            known = mine.incident or (None if mine.by_hand else _reopen(db, mine, key, drill, beside_drill))
-            incident = known or _open(db, mine, key, drill, beside_drill)
-            db.execute("UPDATE runs SET incident = %s WHERE id = %s", [incident, run])
-            return Incident.model_validate(db.execute("SELECT * FROM incidents WHERE id = %s", [incident]).fetchone())
+        mine = Run.model_validate(db.execute("SELECT * FROM runs WHERE id = %s FOR UPDATE", [run]).fetchone())
+        db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{mine.cluster}/{mine.namespace}"])
+        registered = open_drill(db, mine.cluster, mine.namespace)
+        drill = mine.drill if mine.unattended else registered
+        beside_drill = bool(registered and not drill)
+        known = mine.incident or (None if mine.by_hand else _reopen(db, mine, key, drill, beside_drill))
+        incident = known or _open(db, mine, key, drill, beside_drill)
+        db.execute("UPDATE runs SET incident = %s WHERE id = %s", [incident, run])
+        return Incident.model_validate(db.execute("SELECT * FROM incidents WHERE id = %s", [incident]).fetchone())
 
-    @durable
-    def conclude(self, report: Report) -> None:
-        with self._database.transaction() as db:
-            db.execute("SELECT 1 FROM incidents WHERE id = %s FOR UPDATE", [report.incident])
-            answered = "SELECT 1 FROM proposals WHERE id = %s AND state <> 'pending'"
-            # Whoever answered its proposal meanwhile has already set the incident's outcome.
-            if not db.execute(answered, [report.proposal]).rowcount:
-                store_outcome(db, report)
+    @transactional
+    def conclude(self, db: Connection, report: Report) -> None:
+        db.execute("SELECT 1 FROM incidents WHERE id = %s FOR UPDATE", [report.incident])
+        answered = "SELECT 1 FROM proposals WHERE id = %s AND state <> 'pending'"
+        # Whoever answered its proposal meanwhile has already set the incident's outcome.
+        if not db.execute(answered, [report.proposal]).rowcount:
+            store_outcome(db, report)
 
-    @durable
-    def request_review(self, incident: str, review: Job) -> None:
+    @transactional
+    def request_review(self, db: Connection, incident: str, review: Job) -> None:
         """Hands an incident to Pawl, which ends its escalation. A repeat of the request is audited once."""
-        with self._database.transaction() as db:
-            last = db.execute("SELECT event FROM audit WHERE incident = %s ORDER BY id DESC LIMIT 1", [incident])
-            was_asked = last.fetchone() == {"event": EventKind.LOOK_ASKED_FOR}
-            if enqueue(db, review) or not was_asked:
-                end_escalation(db, incident, "Pawl looks again, and calls again if it has to", review.actor)
-                announce(db, incident, incident, EventKind.LOOK_ASKED_FOR, actor=review.actor)
+        last = db.execute("SELECT event FROM audit WHERE incident = %s ORDER BY id DESC LIMIT 1", [incident])
+        was_asked = last.fetchone() == {"event": EventKind.LOOK_ASKED_FOR}
+        if enqueue(db, review) or not was_asked:
+            end_escalation(db, incident, "Pawl looks again, and calls again if it has to", review.actor)
+            announce(db, incident, incident, EventKind.LOOK_ASKED_FOR, actor=review.actor)
 
     def end_as_healthy(self, cluster: str, namespace: str, except_family: str | None = None) -> None:
         """Ends a namespace's live incidents as healthy, whoever or whatever fixed them."""
@@ -157,14 +154,13 @@ class Incidents(Store):
             if incident.family != except_family:
                 self.end_as_healthy_if_idle(incident.id, "a later run found the namespace healthy")
 
-    @durable
-    def end_as_healthy_if_idle(self, incident: str, reason: str) -> None:
+    @transactional
+    def end_as_healthy_if_idle(self, db: Connection, incident: str, reason: str) -> None:
         """Ends an incident as healthy, unless it has an unfinished run, or a pull request that is yet to be judged."""
-        with self._database.transaction() as db:
-            ended = f"UPDATE incidents SET outcome = 'healthy', updated_at = now() WHERE id = %s AND {LIVE}"
-            waits = f"EXISTS (SELECT 1 FROM {UNJUDGED_PULL_REQUESTS} AND p.incident = incidents.id)"
-            if db.execute(f"{ended} AND NOT {_STILL_RUNNING} AND NOT {waits}", [incident]).rowcount:
-                _note_new_outcome(db, incident, Outcome.HEALTHY, reason)
+        ended = f"UPDATE incidents SET outcome = 'healthy', updated_at = now() WHERE id = %s AND {LIVE}"
+        waits = f"EXISTS (SELECT 1 FROM {UNJUDGED_PULL_REQUESTS} AND p.incident = incidents.id)"
+        if db.execute(f"{ended} AND NOT {_STILL_RUNNING} AND NOT {waits}", [incident]).rowcount:
+            _note_new_outcome(db, incident, Outcome.HEALTHY, reason)
 
     def keep_alive(self, incident: str) -> None:
         """Notes that its symptoms are still there, so that it stays the same incident past the cooldown."""

@@ -14,7 +14,7 @@ from pawl.evidence.baseline import Baseline
 from pawl.evidence.history import OwnTransaction, OwnWork
 from pawl.ledger import outcomes
 from pawl.ledger.audit import PAWL, EventKind, announce
-from pawl.ledger.database import Connection, Store, document, durable, new_id
+from pawl.ledger.database import Connection, Store, document, durable, new_id, transactional
 from pawl.ledger.holds import halt_over, impose_halt, snooze_on_transaction
 from pawl.ledger.incidents import retract_repair
 from pawl.ledger.locks import Lock
@@ -43,48 +43,45 @@ class TransactionRecord(Value):
 
 
 class Transactions(Store):
-    @durable
-    def admit(self, lock: Lock, record: TransactionRecord, proposal: str) -> None:
+    @transactional
+    def admit(self, db: Connection, lock: Lock, record: TransactionRecord, proposal: str) -> None:
         """Opens or extends the transaction, and uses up the proposal's approval."""
-        with self._database.transaction() as db:
-            lock.hold(db)
-            _store(db, record)
-            used = db.execute(
-                """UPDATE proposals SET state = %s, transaction = %s
-                   WHERE id = %s AND (state = %s AND expires_at > now() OR transaction = %s)
-                   RETURNING preview, grounds""",
-                [ProposalState.USED, record.id, proposal, ProposalState.APPROVED, record.id],
-            ).fetchone()
-            if used is None:
-                raise RefusedError(f"the approval of {proposal} has expired or has been used")
-            diagnosis = dig(used, "grounds", "diagnosis")
-            outcomes.begin_attempts(db, record.id, proposal, DryRun.model_validate(used["preview"]), diagnosis)
-            announce(db, record.incident, record.id, EventKind.TRANSACTION_OPEN, f"for {proposal}")
+        lock.hold(db)
+        _store(db, record)
+        used = db.execute(
+            """UPDATE proposals SET state = %s, transaction = %s
+               WHERE id = %s AND (state = %s AND expires_at > now() OR transaction = %s)
+               RETURNING preview, grounds""",
+            [ProposalState.USED, record.id, proposal, ProposalState.APPROVED, record.id],
+        ).fetchone()
+        if used is None:
+            raise RefusedError(f"the approval of {proposal} has expired or has been used")
+        diagnosis = dig(used, "grounds", "diagnosis")
+        outcomes.begin_attempts(db, record.id, proposal, DryRun.model_validate(used["preview"]), diagnosis)
+        announce(db, record.incident, record.id, EventKind.TRANSACTION_OPEN, f"for {proposal}")
 
-    @durable
-    def refuse(self, record: TransactionRecord, proposal: str) -> None:
-        with self._database.transaction() as db:
-            _store(db, record)
-            db.execute(
-                "UPDATE proposals SET state = %s, transaction = %s WHERE id = %s AND state = %s",
-                [ProposalState.REFUSED, record.id, proposal, ProposalState.APPROVED],
-            )
-            announce(db, record.incident, record.id, record.result.state, record.result.reason)
+    @transactional
+    def refuse(self, db: Connection, record: TransactionRecord, proposal: str) -> None:
+        _store(db, record)
+        db.execute(
+            "UPDATE proposals SET state = %s, transaction = %s WHERE id = %s AND state = %s",
+            [ProposalState.REFUSED, record.id, proposal, ProposalState.APPROVED],
+        )
+        announce(db, record.incident, record.id, record.result.state, record.result.reason)
 
-    @durable
-    def update(self, lock: Lock, record: TransactionRecord, actor: str = PAWL) -> None:
+    @transactional
+    def update(self, db: Connection, lock: Lock, record: TransactionRecord, actor: str = PAWL) -> None:
         state = record.result.state
-        with self._database.transaction() as db:
-            lock.hold(db)
-            stored = db.execute("SELECT state FROM transactions WHERE id = %s", [record.id]).fetchall()[0]["state"]
-            _store(db, record)
-            if stored != state:
-                announce(db, record.incident, record.id, state, record.result.reason, actor)
-                if state is not State.OPEN:
-                    _follow_up(db, record)
-                # In the same database transaction, so that no crash leaves an incident resolved by a lost change.
-                if record.result.helped and state not in (State.COMMITTED, State.REVERTED_BY_CONTROLLER):
-                    retract_repair(db, record.incident, f"{record.id} is no longer kept: {record.result.reason}")
+        lock.hold(db)
+        stored = db.execute("SELECT state FROM transactions WHERE id = %s", [record.id]).fetchall()[0]["state"]
+        _store(db, record)
+        if stored != state:
+            announce(db, record.incident, record.id, state, record.result.reason, actor)
+            if state is not State.OPEN:
+                _follow_up(db, record)
+            # In the same database transaction, so that no crash leaves an incident resolved by a lost change.
+            if record.result.helped and state not in (State.COMMITTED, State.REVERTED_BY_CONTROLLER):
+                retract_repair(db, record.incident, f"{record.id} is no longer kept: {record.result.reason}")
 
     def get(self, transaction: str) -> TransactionRecord | None:
         return next(iter(self._where("id = %s", transaction)), None)
@@ -286,26 +283,25 @@ class Journal(Store):
                     ORDER BY position"""
         return self._database.load(JournalEntry, query, state, *params)
 
-    @durable
-    def _insert(self, lock: Lock, entry: JournalEntry) -> None:
-        with self._database.transaction() as db:
-            lock.hold(db)
-            stop = halt_over(db, lock.cluster, lock.scope) or snooze_on_transaction(db, entry.transaction)
-            if stop and not entry.for_undo:
-                raise RefusedError(str(stop))
-            db.execute(
-                """INSERT INTO journal
-                       (id, transaction, epoch, state, write, inverse, resource_version, managed_fields, for_undo)
-                   VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING""",
-                [
-                    entry.id,
-                    entry.transaction,
-                    lock.epoch,
-                    entry.state,
-                    document(entry.write),
-                    document(entry.inverse),
-                    entry.resource_version,
-                    document(entry.managed_fields),
-                    entry.for_undo,
-                ],
-            )
+    @transactional
+    def _insert(self, db: Connection, lock: Lock, entry: JournalEntry) -> None:
+        lock.hold(db)
+        stop = halt_over(db, lock.cluster, lock.scope) or snooze_on_transaction(db, entry.transaction)
+        if stop and not entry.for_undo:
+            raise RefusedError(str(stop))
+        db.execute(
+            """INSERT INTO journal
+                   (id, transaction, epoch, state, write, inverse, resource_version, managed_fields, for_undo)
+               VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING""",
+            [
+                entry.id,
+                entry.transaction,
+                lock.epoch,
+                entry.state,
+                document(entry.write),
+                document(entry.inverse),
+                entry.resource_version,
+                document(entry.managed_fields),
+                entry.for_undo,
+            ],
+        )

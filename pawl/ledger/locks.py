@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from pawl.domain.errors import LedgerError, LockLostError, RefusedError
-from pawl.ledger.database import Connection, Database, Store, durable, new_id
+from pawl.ledger.database import Connection, Database, Store, durable, new_id, transactional
 
 CLUSTER = "cluster"
 POLL = 0.2
@@ -115,30 +115,29 @@ class Locks(Store):
         rows = self._database.rows(f"SELECT cluster, scope FROM locks WHERE {live}", cluster)
         return [(row["cluster"], row["scope"]) for row in rows]
 
-    @durable
-    def _take(self, cluster: str, scope: str, holder: str, lease: float) -> int | str:
+    @transactional
+    def _take(self, db: Connection, cluster: str, scope: str, holder: str, lease: float) -> int | str:
         """Tries once. Returns the new epoch, or else the holder that is in the way."""
-        with self._database.transaction() as db:
-            db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{cluster}"])
-            rows = db.execute(
-                """SELECT scope, holder, expires_at > clock_timestamp() AS live FROM locks
-                   WHERE cluster = %s AND holder <> %s FOR UPDATE""",
-                [cluster, holder],
-            )
-            rivals = [row for row in rows if overlap(row["scope"], scope)]
-            if live := [row["holder"] for row in rivals if row["live"]]:
-                return str(live[0])
-            lapsed = [row["scope"] for row in rivals]
-            db.execute("UPDATE locks SET holder = NULL WHERE cluster = %s AND scope = ANY(%s)", [cluster, lapsed])
-            taken = db.execute(
-                """INSERT INTO locks
-                   VALUES (%s, %s, nextval('epochs'), %s, clock_timestamp() + %s * interval '1 second')
-                   ON CONFLICT (cluster, scope) DO UPDATE
-                   SET epoch = excluded.epoch, holder = excluded.holder, expires_at = excluded.expires_at
-                   RETURNING epoch""",
-                [cluster, scope, holder, lease],
-            )
-            return int(taken.fetchall()[0]["epoch"])
+        db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{cluster}"])
+        rows = db.execute(
+            """SELECT scope, holder, expires_at > clock_timestamp() AS live FROM locks
+               WHERE cluster = %s AND holder <> %s FOR UPDATE""",
+            [cluster, holder],
+        )
+        rivals = [row for row in rows if overlap(row["scope"], scope)]
+        if live := [row["holder"] for row in rivals if row["live"]]:
+            return str(live[0])
+        lapsed = [row["scope"] for row in rivals]
+        db.execute("UPDATE locks SET holder = NULL WHERE cluster = %s AND scope = ANY(%s)", [cluster, lapsed])
+        taken = db.execute(
+            """INSERT INTO locks
+               VALUES (%s, %s, nextval('epochs'), %s, clock_timestamp() + %s * interval '1 second')
+               ON CONFLICT (cluster, scope) DO UPDATE
+               SET epoch = excluded.epoch, holder = excluded.holder, expires_at = excluded.expires_at
+               RETURNING epoch""",
+            [cluster, scope, holder, lease],
+        )
+        return int(taken.fetchall()[0]["epoch"])
 
 
 def _new_holder() -> str:

@@ -10,7 +10,7 @@ from datetime import datetime
 from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
 from pawl.ledger.audit import PAWL, AuditEvent, EventKind, announce
-from pawl.ledger.database import Connection, Store, durable
+from pawl.ledger.database import Connection, Store, transactional
 
 
 class Notice(AuditEvent):
@@ -151,31 +151,28 @@ class Pages(Store):
         query = "SELECT id FROM audit WHERE incident = %s AND subject = %s AND event = %s ORDER BY id"
         return [row["id"] for row in self._database.rows(query, incident, subject, EventKind.NEEDS_A_PERSON)]
 
-    @durable
-    def escalate(self, incident: str, subject: str, reason: str) -> None:
+    @transactional
+    def escalate(self, db: Connection, incident: str, subject: str, reason: str) -> None:
         """Pages for an incident, in place of its escalation pages about other subjects."""
-        with self._database.transaction() as db:
-            others = "incident = %s AND state = %s AND subject <> %s"
-            end_pages(db, "another call takes its place", others, incident, ESCALATION, subject)
-            open_page(db, incident, subject, ESCALATION, reason)
+        others = "incident = %s AND state = %s AND subject <> %s"
+        end_pages(db, "another call takes its place", others, incident, ESCALATION, subject)
+        open_page(db, incident, subject, ESCALATION, reason)
 
-    @durable
-    def acknowledge(self, incident: str, actor: str) -> list[OnCallPage]:
-        with self._database.transaction() as db:
-            ended = _end(db, actor, "incident = %s", incident)
-            for call in ended:
-                announce(db, incident, call.subject, EventKind.ACKNOWLEDGED, call.state, actor)
-            return ended
+    @transactional
+    def acknowledge(self, db: Connection, incident: str, actor: str) -> list[OnCallPage]:
+        ended = _end(db, actor, "incident = %s", incident)
+        for call in ended:
+            announce(db, incident, call.subject, EventKind.ACKNOWLEDGED, call.state, actor)
+        return ended
 
-    @durable
-    def repeat(self, cluster: str, every: float) -> None:
+    @transactional
+    def repeat(self, db: Connection, cluster: str, every: float) -> None:
         """Announces again each unacknowledged page that was last announced over `every` seconds ago."""
-        with self._database.transaction() as db:
-            due = db.execute(
-                """UPDATE calls c SET told_at = now() FROM incidents i
-                   WHERE i.id = c.incident AND i.cluster = %s AND ended_by IS NULL
-                   AND told_at <= now() - %s * interval '1 second' RETURNING c.*""",
-                [cluster, every],
-            )
-            for call in map(OnCallPage.model_validate, due.fetchall()):
-                announce(db, call.incident, call.subject, EventKind.STILL_NEEDS_A_PERSON, call.reason)
+        due = db.execute(
+            """UPDATE calls c SET told_at = now() FROM incidents i
+               WHERE i.id = c.incident AND i.cluster = %s AND ended_by IS NULL
+               AND told_at <= now() - %s * interval '1 second' RETURNING c.*""",
+            [cluster, every],
+        )
+        for call in map(OnCallPage.model_validate, due.fetchall()):
+            announce(db, call.incident, call.subject, EventKind.STILL_NEEDS_A_PERSON, call.reason)

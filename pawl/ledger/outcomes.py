@@ -10,7 +10,7 @@ from pawl.domain.reports import TransactionResult
 from pawl.domain.risk import RiskClass
 from pawl.domain.states import State, Verdict
 from pawl.ledger.audit import EventKind, announce
-from pawl.ledger.database import Connection, Store, durable, new_id
+from pawl.ledger.database import Connection, Store, new_id, transactional
 from pawl.ledger.drills import STILL_OPEN
 
 
@@ -185,21 +185,19 @@ class Breakers(Store):
             *(FAILURES, *scope.key, *scope.key, MAX_HISTORY),
         )
 
-    @durable
-    def trip(self, scope: BreakerScope, incident: str, reason: str) -> None:
+    @transactional
+    def trip(self, db: Connection, scope: BreakerScope, incident: str, reason: str) -> None:
         breaker = new_id("brk")
-        with self._database.transaction() as db:
-            query = "INSERT INTO breakers VALUES (%s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING"
-            if db.execute(query, [breaker, *scope.key, reason]).rowcount:
-                announce(db, incident, breaker, EventKind.BREAKER_OPENED, f"{scope.target}: {reason}")
+        query = "INSERT INTO breakers VALUES (%s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING"
+        if db.execute(query, [breaker, *scope.key, reason]).rowcount:
+            announce(db, incident, breaker, EventKind.BREAKER_OPENED, f"{scope.target}: {reason}")
 
-    @durable
-    def reset(self, breaker: Breaker, actor: str, reason: str) -> None:
-        with self._database.transaction() as db:
-            query = "UPDATE breakers SET reset_at = clock_timestamp(), reset_by = %s WHERE id = %s AND reset_at IS NULL"
-            if db.execute(query, [redact_text(actor), breaker.id]).rowcount:
-                detail = ": ".join(filter(None, [f"{breaker.target} in {breaker.namespace}", reason]))
-                announce(db, None, breaker.id, EventKind.BREAKER_RESET, detail, actor, breaker.cluster)
+    @transactional
+    def reset(self, db: Connection, breaker: Breaker, actor: str, reason: str) -> None:
+        query = "UPDATE breakers SET reset_at = clock_timestamp(), reset_by = %s WHERE id = %s AND reset_at IS NULL"
+        if db.execute(query, [redact_text(actor), breaker.id]).rowcount:
+            detail = ": ".join(filter(None, [f"{breaker.target} in {breaker.namespace}", reason]))
+            announce(db, None, breaker.id, EventKind.BREAKER_RESET, detail, actor, breaker.cluster)
 
     def _where(self, condition: str, *params: object) -> list[Breaker]:
         return self._database.load(Breaker, f"SELECT * FROM breakers WHERE {condition} ORDER BY opened_at", *params)
@@ -268,21 +266,19 @@ class TrackRecords(Store):
             forecasts=[(row["confidence"], row["right"]) for row in forecasts],
         )
 
-    @durable
-    def grant(self, scope: AutonomyScope, actor: str, reason: str) -> None:
-        with self._database.transaction() as db:
-            db.execute(
-                """INSERT INTO trust VALUES (%s, %s, %s, %s, NULL)
-                   ON CONFLICT (cluster, namespace, action) DO UPDATE SET granted_by = excluded.granted_by""",
-                [*scope.key, redact_text(actor)],
-            )
-            detail = f"{scope.action}: {reason}"
-            announce(db, None, f"namespace/{scope.namespace}", EventKind.AUTONOMY_GRANTED, detail, actor, scope.cluster)
+    @transactional
+    def grant(self, db: Connection, scope: AutonomyScope, actor: str, reason: str) -> None:
+        db.execute(
+            """INSERT INTO trust VALUES (%s, %s, %s, %s, NULL)
+               ON CONFLICT (cluster, namespace, action) DO UPDATE SET granted_by = excluded.granted_by""",
+            [*scope.key, redact_text(actor)],
+        )
+        detail = f"{scope.action}: {reason}"
+        announce(db, None, f"namespace/{scope.namespace}", EventKind.AUTONOMY_GRANTED, detail, actor, scope.cluster)
 
-    @durable
-    def revoke(self, scope: AutonomyScope, actor: str, reason: str) -> None:
+    @transactional
+    def revoke(self, db: Connection, scope: AutonomyScope, actor: str, reason: str) -> None:
         """Removes autonomy, whether it was earned or granted."""
-        with self._database.transaction() as db:
-            db.execute(_RESET_TRACK_RECORD, scope.key)
-            detail = ": ".join(filter(None, [scope.action, reason]))
-            announce(db, None, f"namespace/{scope.namespace}", EventKind.AUTONOMY_REVOKED, detail, actor, scope.cluster)
+        db.execute(_RESET_TRACK_RECORD, scope.key)
+        detail = ": ".join(filter(None, [scope.action, reason]))
+        announce(db, None, f"namespace/{scope.namespace}", EventKind.AUTONOMY_REVOKED, detail, actor, scope.cluster)

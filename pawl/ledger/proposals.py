@@ -9,7 +9,7 @@ from pawl.domain.plans import DryRun
 from pawl.domain.redaction import redact_text
 from pawl.domain.states import ProposalState
 from pawl.ledger.audit import PAWL, EventKind, announce
-from pawl.ledger.database import Store, document, durable, new_id
+from pawl.ledger.database import Connection, Store, document, new_id, transactional
 from pawl.ledger.holds import Halts
 from pawl.ledger.locks import namespace_scope
 from pawl.ledger.outcomes import Breakers
@@ -49,9 +49,10 @@ class Proposal(Value):
 
 
 class Proposals(Store):
-    @durable
+    @transactional
     def add(
         self,
+        db: Connection,
         proposal: str,
         run: str,
         key: str,
@@ -61,18 +62,17 @@ class Proposals(Store):
         grounds: Rationale,
     ) -> None:
         """Stores a pending proposal. It is idempotent, since a node may run twice."""
-        with self._database.transaction() as db:
-            added = db.execute(
-                """INSERT INTO proposals
-                       (id, run, incident, episode, key, state, preview, checkpoint, expires_at, grounds, seen)
-                   SELECT %s, runs.id, incidents.id, episode, %s, %s, %s, %s, now() + %s * interval '1 second', %s,
-                          NOT unattended
-                   FROM runs JOIN incidents ON incidents.id = runs.incident WHERE runs.id = %s
-                   ON CONFLICT DO NOTHING RETURNING incident""",
-                [proposal, key, ProposalState.PENDING, document(preview), checkpoint, expiry, document(grounds), run],
-            )
-            for row in added.fetchall():
-                announce(db, row["incident"], proposal, EventKind.PROPOSED, preview.plan.summary)
+        added = db.execute(
+            """INSERT INTO proposals
+                   (id, run, incident, episode, key, state, preview, checkpoint, expires_at, grounds, seen)
+               SELECT %s, runs.id, incidents.id, episode, %s, %s, %s, %s, now() + %s * interval '1 second', %s,
+                      NOT unattended
+               FROM runs JOIN incidents ON incidents.id = runs.incident WHERE runs.id = %s
+               ON CONFLICT DO NOTHING RETURNING incident""",
+            [proposal, key, ProposalState.PENDING, document(preview), checkpoint, expiry, document(grounds), run],
+        )
+        for row in added.fetchall():
+            announce(db, row["incident"], proposal, EventKind.PROPOSED, preview.plan.summary)
 
     def get(self, proposal: str) -> Proposal | None:
         return next(iter(self._where("id = %s", proposal)), None)
@@ -111,21 +111,20 @@ class Proposals(Store):
         )
         return int(row["count"])
 
-    @durable
-    def remind(self, cluster: str, before: float) -> None:
+    @transactional
+    def remind(self, db: Connection, cluster: str, before: float) -> None:
         """Announces each proposal that is about to expire, once, and never in the first half of its life."""
-        with self._database.transaction() as db:
-            due = db.execute(
-                """UPDATE proposals p SET reminded = true FROM incidents i
-                   WHERE i.id = p.incident AND i.cluster = %s AND state = 'pending' AND NOT reminded
-                   AND expires_at > now()
-                   AND expires_at - now() < least(%s * interval '1 second', (expires_at - created_at) / 2)
-                   RETURNING p.id, incident, extract(epoch FROM expires_at - now()) AS left""",
-                [cluster, before],
-            )
-            for row in due.fetchall():
-                left = f"{row['left'] / 60:.0f} minutes" if row["left"] > 90 else f"{row['left']:.0f} s"
-                announce(db, row["incident"], row["id"], EventKind.EXPIRING, f"it expires in {left}")
+        due = db.execute(
+            """UPDATE proposals p SET reminded = true FROM incidents i
+               WHERE i.id = p.incident AND i.cluster = %s AND state = 'pending' AND NOT reminded
+               AND expires_at > now()
+               AND expires_at - now() < least(%s * interval '1 second', (expires_at - created_at) / 2)
+               RETURNING p.id, incident, extract(epoch FROM expires_at - now()) AS left""",
+            [cluster, before],
+        )
+        for row in due.fetchall():
+            left = f"{row['left'] / 60:.0f} minutes" if row["left"] > 90 else f"{row['left']:.0f} s"
+            announce(db, row["incident"], row["id"], EventKind.EXPIRING, f"it expires in {left}")
 
     def decide(
         self, proposal: str, state: ProposalState, actor: str = PAWL, note: str = "", overrule: bool = True
@@ -148,44 +147,42 @@ class Proposals(Store):
         decision = (ProposalState.SUPERSEDED, redact_text(actor), redact_text(why))
         self._move(proposal, list(WAITING), decision, new_id("answer"))
 
-    @durable
-    def _move(self, proposal: str, sources: list[ProposalState], decision: tuple[str, str, str], answer: str) -> bool:
+    @transactional
+    def _move(
+        self, db: Connection, proposal: str, sources: list[ProposalState], decision: tuple[str, str, str], answer: str
+    ) -> bool:
         """Changes the state if it is one of `sources`, and returns whether this call did.
 
         `answer` is a unique id that tells a retry of this call from another answer, even one by the same person.
         """
         state, actor, note = decision
-        with self._database.transaction() as db:
-            moved = db.execute(
-                """UPDATE proposals SET state = %s, decided_by = %s, note = %s, answer = %s, decided_at = now(),
-                       seen = seen OR %s
-                   WHERE id = %s AND state = ANY(%s) AND answer IS DISTINCT FROM %s RETURNING incident""",
-                [state, actor, note, answer, state != ProposalState.SUPERSEDED, proposal, sources, answer],
-            ).fetchall()
-            for row in moved:
-                announce(db, row["incident"], proposal, state, note, actor)
-                db.execute(
-                    "UPDATE incidents SET outcome = 'unhealthy' WHERE id = %s AND outcome = 'awaiting_approval'",
-                    [row["incident"]],
-                )
-            return bool(
-                db.execute("SELECT 1 FROM proposals WHERE id = %s AND answer = %s", [proposal, answer]).rowcount
+        moved = db.execute(
+            """UPDATE proposals SET state = %s, decided_by = %s, note = %s, answer = %s, decided_at = now(),
+                   seen = seen OR %s
+               WHERE id = %s AND state = ANY(%s) AND answer IS DISTINCT FROM %s RETURNING incident""",
+            [state, actor, note, answer, state != ProposalState.SUPERSEDED, proposal, sources, answer],
+        ).fetchall()
+        for row in moved:
+            announce(db, row["incident"], proposal, state, note, actor)
+            db.execute(
+                "UPDATE incidents SET outcome = 'unhealthy' WHERE id = %s AND outcome = 'awaiting_approval'",
+                [row["incident"]],
             )
+        return bool(db.execute("SELECT 1 FROM proposals WHERE id = %s AND answer = %s", [proposal, answer]).rowcount)
 
-    @durable
-    def expire(self) -> None:
-        with self._database.transaction() as db:
-            expired = db.execute(
-                """UPDATE proposals SET state = 'expired' WHERE state IN ('pending', 'approved') AND expires_at <= now()
-                   RETURNING id, incident, seen"""
+    @transactional
+    def expire(self, db: Connection) -> None:
+        expired = db.execute(
+            """UPDATE proposals SET state = 'expired' WHERE state IN ('pending', 'approved') AND expires_at <= now()
+               RETURNING id, incident, seen"""
+        )
+        for row in expired.fetchall():
+            announce(db, row["incident"], row["id"], ProposalState.EXPIRED, "" if row["seen"] else "unseen")
+            db.execute(
+                """UPDATE incidents SET outcome = 'escalated'
+                   WHERE id = %s AND outcome IN ('awaiting_approval', 'unhealthy')""",
+                [row["incident"]],
             )
-            for row in expired.fetchall():
-                announce(db, row["incident"], row["id"], ProposalState.EXPIRED, "" if row["seen"] else "unseen")
-                db.execute(
-                    """UPDATE incidents SET outcome = 'escalated'
-                       WHERE id = %s AND outcome IN ('awaiting_approval', 'unhealthy')""",
-                    [row["incident"]],
-                )
 
     def _where(self, condition: str, *params: object) -> list[Proposal]:
         self.expire()

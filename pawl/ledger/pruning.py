@@ -1,6 +1,6 @@
 """Deletes bulky old data. The audit trail, reports, proposals, journals and case memory stay."""
 
-from pawl.ledger.database import Store, durable
+from pawl.ledger.database import Connection, Store, transactional
 from pawl.ledger.histories import RANKED_VERSIONS
 
 PRUNE_BATCH = 100
@@ -23,46 +23,43 @@ _TREE_IS_IDLE = f"""NOT EXISTS (
 class Pruning(Store):
     """Each method handles one batch. With no cluster, it covers them all."""
 
-    @durable
-    def old_runs(self, cluster: str | None, days: float) -> list[str]:
-        with self._database.transaction() as db:
-            rows = db.execute(
-                f"""SELECT r.id FROM runs r JOIN incidents i ON i.id = r.incident WHERE NOT pruned
-                    AND ended_at < {_CUTOFF} AND i.{_CLUSTER} AND {_TREE_IS_IDLE} LIMIT {PRUNE_BATCH}""",
-                {"cluster": cluster, "days": days},
-            )
-            return [row["id"] for row in rows]
+    @transactional
+    def old_runs(self, db: Connection, cluster: str | None, days: float) -> list[str]:
+        rows = db.execute(
+            f"""SELECT r.id FROM runs r JOIN incidents i ON i.id = r.incident WHERE NOT pruned
+                AND ended_at < {_CUTOFF} AND i.{_CLUSTER} AND {_TREE_IS_IDLE} LIMIT {PRUNE_BATCH}""",
+            {"cluster": cluster, "days": days},
+        )
+        return [row["id"] for row in rows]
 
     def note_pruned(self, runs: list[str]) -> None:
         self._database.rows("UPDATE runs SET pruned = true WHERE id = ANY(%s)", runs)
 
-    @durable
-    def evidence(self, cluster: str | None, days: float) -> int:
+    @transactional
+    def evidence(self, db: Connection, cluster: str | None, days: float) -> int:
         """Deletes old incidents' severities, graphs and alerts, and returns the number of incidents."""
-        with self._database.transaction() as db:
-            rows = db.execute(
-                f"""UPDATE incidents SET pruned_at = now() WHERE id IN (SELECT id FROM incidents i
-                    WHERE (pruned_at IS NULL OR pruned_at < updated_at) AND updated_at < {_CUTOFF} AND {_CLUSTER}
-                    AND {_TREE_IS_IDLE} LIMIT {PRUNE_BATCH}) RETURNING id""",
-                {"cluster": cluster, "days": days},
-            )
-            incidents = [row["id"] for row in rows]
-            for table in ("severities", "dependencies", "alerts"):
-                db.execute(f"DELETE FROM {table} WHERE incident = ANY(%s)", [incidents])
-            return len(incidents)
+        rows = db.execute(
+            f"""UPDATE incidents SET pruned_at = now() WHERE id IN (SELECT id FROM incidents i
+                WHERE (pruned_at IS NULL OR pruned_at < updated_at) AND updated_at < {_CUTOFF} AND {_CLUSTER}
+                AND {_TREE_IS_IDLE} LIMIT {PRUNE_BATCH}) RETURNING id""",
+            {"cluster": cluster, "days": days},
+        )
+        incidents = [row["id"] for row in rows]
+        for table in ("severities", "dependencies", "alerts"):
+            db.execute(f"DELETE FROM {table} WHERE incident = ANY(%s)", [incidents])
+        return len(incidents)
 
-    @durable
-    def stray_alerts(self, cluster: str | None, days: float) -> int:
+    @transactional
+    def stray_alerts(self, db: Connection, cluster: str | None, days: float) -> int:
         """Deletes old triaged alerts that belong to no incident, and returns their number."""
-        with self._database.transaction() as db:
-            return db.execute(
-                f"""DELETE FROM alerts WHERE id IN (SELECT id FROM alerts i WHERE received_at < {_CUTOFF} AND {_CLUSTER}
-                    AND incident IS NULL AND state NOT IN ('received', 'queued') LIMIT {ALERTS_IN_A_BATCH})""",
-                {"cluster": cluster, "days": days},
-            ).rowcount
+        return db.execute(
+            f"""DELETE FROM alerts WHERE id IN (SELECT id FROM alerts i WHERE received_at < {_CUTOFF} AND {_CLUSTER}
+                AND incident IS NULL AND state NOT IN ('received', 'queued') LIMIT {ALERTS_IN_A_BATCH})""",
+            {"cluster": cluster, "days": days},
+        ).rowcount
 
-    @durable
-    def versions(self, cluster: str | None, days: float) -> int:
+    @transactional
+    def versions(self, db: Connection, cluster: str | None, days: float) -> int:
         """Deletes versions that were replaced long ago, and returns their number.
 
         An object's present and last good versions stay. A deleted object goes whole once its deletion is old, unless
@@ -70,22 +67,21 @@ class Pruning(Store):
         """
         cutoff = f"extract(epoch FROM {_CUTOFF})"
         ranked = RANKED_VERSIONS.format(where=f"history IN (SELECT id FROM histories i WHERE {_CLUSTER})")
-        with self._database.transaction() as db:
-            db.execute(
-                f"""DELETE FROM histories i WHERE {_CLUSTER} AND read_at < {cutoff} AND namespace_uid <> '' AND EXISTS (
-                    SELECT 1 FROM histories WHERE (cluster, namespace) = (i.cluster, i.namespace)
-                    AND read_at > i.read_at AND namespace_uid <> '')""",
-                {"cluster": cluster, "days": days},
-            )
-            return db.execute(
-                f"""DELETE FROM versions WHERE (history, kind, name, number) IN (
-                    SELECT history, kind, name, number FROM (
-                        SELECT *, sum(size) OVER (object ORDER BY number DESC) AS newer,
-                            bool_or(is_last_good_object) OVER object AS was_ever_good
-                        FROM ({ranked}) ranked WINDOW object AS (PARTITION BY history, kind, name)) sized
-                    WHERE (is_deleted AND last_seen_at < {cutoff} AND (last_is_good OR NOT was_ever_good))
-                    OR (NOT (is_needed OR is_last_good_object)
-                        AND (replaced_at < {cutoff} OR newer > {BYTES_PER_OBJECT}))
-                    ORDER BY number LIMIT {VERSIONS_IN_A_BATCH})""",
-                {"cluster": cluster, "days": days},
-            ).rowcount
+        db.execute(
+            f"""DELETE FROM histories i WHERE {_CLUSTER} AND read_at < {cutoff} AND namespace_uid <> '' AND EXISTS (
+                SELECT 1 FROM histories WHERE (cluster, namespace) = (i.cluster, i.namespace)
+                AND read_at > i.read_at AND namespace_uid <> '')""",
+            {"cluster": cluster, "days": days},
+        )
+        return db.execute(
+            f"""DELETE FROM versions WHERE (history, kind, name, number) IN (
+                SELECT history, kind, name, number FROM (
+                    SELECT *, sum(size) OVER (object ORDER BY number DESC) AS newer,
+                        bool_or(is_last_good_object) OVER object AS was_ever_good
+                    FROM ({ranked}) ranked WINDOW object AS (PARTITION BY history, kind, name)) sized
+                WHERE (is_deleted AND last_seen_at < {cutoff} AND (last_is_good OR NOT was_ever_good))
+                OR (NOT (is_needed OR is_last_good_object)
+                    AND (replaced_at < {cutoff} OR newer > {BYTES_PER_OBJECT}))
+                ORDER BY number LIMIT {VERSIONS_IN_A_BATCH})""",
+            {"cluster": cluster, "days": days},
+        ).rowcount

@@ -5,7 +5,7 @@ from enum import StrEnum
 from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
 from pawl.ledger.audit import PAWL
-from pawl.ledger.database import Connection, Store, durable
+from pawl.ledger.database import Connection, Store, transactional
 
 PAUSE_BETWEEN_INVESTIGATIONS = 1
 """Seconds. Without a pause, an alert storm would keep a worker investigating and starve the intake of alerts."""
@@ -60,10 +60,9 @@ def enqueue(db: Connection, job: Job) -> bool:
 
 
 class JobQueue(Store):
-    @durable
-    def add(self, job: Job) -> bool:
-        with self._database.transaction() as db:
-            return enqueue(db, job)
+    @transactional
+    def add(self, db: Connection, job: Job) -> bool:
+        return enqueue(db, job)
 
     def due(self, cluster: str, namespace: str | None = None) -> list[Job]:
         rows = self._database.rows(

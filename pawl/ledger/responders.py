@@ -8,7 +8,7 @@ from enum import StrEnum
 from pawl.domain.objects import Value
 from pawl.domain.states import Outcome, ProposalState
 from pawl.ledger.audit import EventKind
-from pawl.ledger.database import Store, durable
+from pawl.ledger.database import Connection, Store, transactional
 from pawl.ledger.holds import SNOOZE_COVERS
 from pawl.ledger.incidents import LIVE, UNJUDGED_PULL_REQUESTS, WATCHED, Incident, store_outcome
 from pawl.ledger.outbox import ESCALATION, open_page
@@ -89,33 +89,28 @@ _WITHOUT_A_RESPONDER = f"""
 
 
 class Responders(Store):
-    @durable
-    def of(self, incidents: list[str]) -> dict[str, Responder]:
+    @transactional
+    def of(self, db: Connection, incidents: list[str]) -> dict[str, Responder]:
         """Who has each of these incidents. One that is over, or that nobody has, is left out."""
         query = f"SELECT i.id, r.* FROM incidents i, LATERAL ({_RESPONDER}) r WHERE i.id = ANY(%(ids)s) AND {LIVE}"
-        with self._database.transaction() as db:
-            rows = db.execute(query, {**_EVENTS, "ids": incidents, "patience": None})
-            return {row["id"]: Responder.model_validate(row) for row in rows}
+        rows = db.execute(query, {**_EVENTS, "ids": incidents, "patience": None})
+        return {row["id"]: Responder.model_validate(row) for row in rows}
 
-    @durable
-    def without_a_responder(self, cluster: str, patience: float, grace: float) -> list[Incident]:
+    @transactional
+    def without_a_responder(self, db: Connection, cluster: str, patience: float, grace: float) -> list[Incident]:
         """The incidents that nobody has.
 
         An acknowledgement or a rejection counts for `patience` seconds. A change that no run of the service has
         measured, such as an undo, gets `grace` seconds to show its effect.
         """
-        with self._database.transaction() as db:
-            rows = db.execute(
-                _WITHOUT_A_RESPONDER, {**_EVENTS, "cluster": cluster, "patience": patience, "grace": grace}
-            )
-            return list(map(Incident.model_validate, rows))
+        rows = db.execute(_WITHOUT_A_RESPONDER, {**_EVENTS, "cluster": cluster, "patience": patience, "grace": grace})
+        return list(map(Incident.model_validate, rows))
 
-    @durable
-    def call_a_person(self, incident: Incident, reason: str) -> None:
+    @transactional
+    def call_a_person(self, db: Connection, incident: Incident, reason: str) -> None:
         """Escalates an incident and calls a person, unless it has changed since it was read."""
-        with self._database.transaction() as db:
-            unchanged = "SELECT 1 FROM incidents WHERE id = %s AND updated_at = %s FOR NO KEY UPDATE"
-            if db.execute(unchanged, [incident.id, incident.updated_at]).rowcount:
-                if incident.outcome not in (Outcome.ESCALATED, Outcome.IMPROVED):
-                    store_outcome(db, incident.escalated(reason))
-                open_page(db, incident.id, f"episode {incident.episode}", ESCALATION, reason)
+        unchanged = "SELECT 1 FROM incidents WHERE id = %s AND updated_at = %s FOR NO KEY UPDATE"
+        if db.execute(unchanged, [incident.id, incident.updated_at]).rowcount:
+            if incident.outcome not in (Outcome.ESCALATED, Outcome.IMPROVED):
+                store_outcome(db, incident.escalated(reason))
+            open_page(db, incident.id, f"episode {incident.episode}", ESCALATION, reason)
