@@ -17,11 +17,11 @@ from pawl.evidence.log_signals import calls_may_pass
 from pawl.evidence.workloads import recovers_by_itself, status_of
 
 
-def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) -> Detection:
+def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = (), aside: Collection[str] = ()) -> Detection:
     """Finds the symptoms in the evidence, worst first.
 
     `cured` holds the keys of signals that a verdict has just found healthy. Their query windows may still include the
-    fault, which is then not taken for a symptom.
+    fault, which is then not taken for a symptom. `aside` holds the keys of symptoms to leave out.
     """
     view = evidence.view
     capacity = capacity_readings(view, expectations(evidence))
@@ -41,7 +41,7 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = ()) ->
 
     def is_symptom(reading: Reading) -> bool:
         still_serves = is_dip(reading) and reading.subject is not None and starting[reading.subject].serving > 0
-        return reading.violated and not still_serves and reading not in echoes
+        return reading.violated and not still_serves and reading not in echoes and reading.key not in aside
 
     def is_passing(reading: Reading) -> bool:
         workload = view.objects.get(reading.subject) if reading.subject else None

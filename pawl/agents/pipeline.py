@@ -7,10 +7,10 @@ cluster. The graph calls the steps one at a time, with a checkpoint after each. 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from pawl.agents import diagnosis, memory, mitigation
+from pawl.agents import detection, diagnosis, memory, mitigation
 from pawl.agents.complaints import reviewed, with_its_logs, with_words_unused
 from pawl.agents.context import DiagnosisContext
-from pawl.agents.detection import detect, missing_data_notes, needs_more_requests
+from pawl.agents.detection import missing_data_notes, needs_more_requests
 from pawl.agents.forks import Hint, apply_steering, hint_of, is_dictated, limited_to
 from pawl.agents.incident_scope import IncidentScope
 from pawl.agents.llm import loop
@@ -18,6 +18,7 @@ from pawl.agents.llm.session import ModelSession
 from pawl.agents.mitigation import further_plan, join_plans, was_a_rival
 from pawl.agents.neighbours import with_causes_elsewhere
 from pawl.agents.ranking import CONVINCING, WELL_FOUNDED
+from pawl.agents.selection import Selection
 from pawl.config import ModelConfig
 from pawl.domain.cases import PastIncident, RunKind
 from pawl.domain.conversation import Advice
@@ -35,6 +36,7 @@ __all__ = [
     "Analysis",
     "Priors",
     "advise",
+    "allowed_targets",
     "assess",
     "detect",
     "diagnose",
@@ -65,6 +67,8 @@ class Priors:
     """Leaves out the causes that belong to the namespace's other incidents."""
     steering: Steering = field(default_factory=Steering)
     """What a person changed in a fork."""
+    selected: Sequence[Ref] = ()
+    """The objects that a person named. Empty for the whole namespace."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,31 @@ class Analysis:
 
 def assess(evidence: Evidence, weights: Weights, priors: Priors | None = None, cured: Collection[str] = ()) -> Analysis:
     """Detects, then diagnoses. `cured` holds the keys of signals that a verdict has just found healthy again."""
-    return diagnose(evidence, detect(evidence, weights, cured), priors)
+    return diagnose(evidence, detect(evidence, weights, cured, priors.selected if priors else ()), priors)
+
+
+def detect(
+    evidence: Evidence, weights: Weights, cured: Collection[str] = (), selected: Sequence[Ref] = ()
+) -> Detection:
+    """Finds the symptoms of the namespace, or only those of the `selected` objects."""
+    whole = detection.detect(evidence, weights, cured)
+    if not selected:
+        return whole
+    selection, causes = Selection(evidence, selected), diagnose(evidence, whole).causes
+    others = selection.other_symptoms(whole.symptoms, causes)
+    found = detection.detect(evidence, weights, cured, {each.key for each in others}) if others else whole
+    narrowed = {
+        "selected": list(selected),
+        "other_symptoms": list(dict.fromkeys(str(each.subject or each.key) for each in others)),
+        "gaps": [*found.coverage.gaps, *selection.gaps],
+    }
+    outcome = Outcome.UNKNOWN if selection.gaps and not found.symptoms else found.outcome
+    return found.model_copy(update={"outcome": outcome, "coverage": found.coverage.model_copy(update=narrowed)})
+
+
+def allowed_targets(evidence: Evidence, selected: Sequence[Ref], only: list[Ref] | None = None) -> list[Ref] | None:
+    """The objects that a model's plan may change, as a fork or a selection limits them. None is no limit."""
+    return only or (list(Selection(evidence, selected).related) if selected else None)
 
 
 def diagnose(evidence: Evidence, found: Detection, priors: Priors | None = None) -> Analysis:
@@ -101,6 +129,8 @@ def diagnose(evidence: Evidence, found: Detection, priors: Priors | None = None)
     causes = with_causes_elsewhere(evidence, causes, _causes_among)
     if priors.scope:
         causes = priors.scope.own_causes(causes, symptoms)
+    if priors.selected:
+        causes = Selection(evidence, priors.selected).own_causes(causes)
     hint = hint_of(priors.steering, evidence, symptoms, causes)
     return Analysis(evidence, found, apply_steering(priors.steering, evidence, symptoms, causes), precedents, hint)
 

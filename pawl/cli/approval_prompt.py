@@ -1,8 +1,10 @@
 """Asks for approval at the terminal. No lock is held while it waits."""
 
 import sys
+from contextlib import nullcontext
 
 from pawl.cli.flags import invoking_user
+from pawl.cli.progress import Progress
 from pawl.cli.terminal import err, plain
 from pawl.domain.plans import Route
 from pawl.domain.reports import Report
@@ -19,8 +21,9 @@ def prompt_for_approvals(options: Options, report: Report) -> Report:
             else "Apply this to"
         )
         question = f"{verb} namespace {report.namespace} in context {report.context}? [yes / no / Enter: later] "
-        err.print(plain(question, "bold"), end="")
-        answer = sys.stdin.readline().strip().lower()
+        with options.listener.paused() if isinstance(options.listener, Progress) else nullcontext():
+            err.print(plain(question, "bold"), end="")
+            answer = sys.stdin.readline().strip().lower()
         if answer in ("y", "yes"):
             report = repair.approve(options, proposal, invoking_user())
         elif answer in ("n", "no"):

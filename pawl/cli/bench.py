@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
+from pawl.cli.commands import Commands
 from pawl.cli.flags import AsJson, NoConfig
 from pawl.cli.lab import Profile, Provider
 from pawl.domain.errors import UsageError
 
-app = typer.Typer()
+app = Commands(any_context=False)
 
 Agent = Annotated[str | None, typer.Option(metavar="NAME", help="pawl, nothing, restart, rollback or reference.")]
 Command = Annotated[str | None, typer.Option(metavar="TEXT", help="Any other agent, as a command line.")]

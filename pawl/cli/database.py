@@ -5,19 +5,24 @@ from typing import Annotated
 
 import typer
 
+from pawl.cli.commands import Commands
 from pawl.cli.flags import AsJson, Config, NoConfig, invoking_user
 
-app = typer.Typer(help="Back up, restore, prune or stop the database.", no_args_is_help=True)
+app = Commands(help="Back up, restore, prune or stop the database.", no_args_is_help=True)
 File = Annotated[Path, typer.Argument(metavar="FILE")]
 
 
 @app.command()
 def backup(path: File, config: NoConfig = None, as_json: AsJson = False) -> None:
     """Write the whole ledger to a new file, while Pawl runs. It holds unredacted values."""
+    from pawl.cli.progress import Progress
     from pawl.cli.terminal import err, out, plain, print_json
     from pawl.service import maintenance
 
-    unsettled = maintenance.back_up(path, lambda transaction: err.print(f"Waiting for the verdict on {transaction}."))
+    with Progress("writing the backup"):
+        unsettled = maintenance.back_up(
+            path, lambda transaction: err.print(f"Waiting for the verdict on {transaction}.")
+        )
     if as_json:
         print_json({"file": str(path), "open_transactions": unsettled})
         return
@@ -29,10 +34,12 @@ def backup(path: File, config: NoConfig = None, as_json: AsJson = False) -> None
 @app.command()
 def restore(path: File, config: NoConfig = None, as_json: AsJson = False) -> None:
     """Fill an empty database from a backup. Writes stay stopped until `pawl resume`."""
+    from pawl.cli.progress import Progress
     from pawl.cli.terminal import out, plain, print_json
     from pawl.service import maintenance
 
-    unsettled = [record.id for record in maintenance.restore(path, invoking_user())]
+    with Progress("restoring the backup"):
+        unsettled = [record.id for record in maintenance.restore(path, invoking_user())]
     if as_json:
         print_json({"file": str(path), "open_transactions": unsettled})
         return
@@ -47,10 +54,10 @@ def prune(config: Config = None, as_json: AsJson = False) -> None:
     from dataclasses import asdict
 
     from pawl.cli.ledger_commands import confirm
+    from pawl.cli.options import options_of
     from pawl.service import maintenance
-    from pawl.service.options import Options
 
-    keep = Options(config).load_config().service.retention
+    keep = options_of(config).load_config().service.retention
     sentence = (
         "Pruned the checkpoints of {runs} runs, the evidence of {incidents} incidents, {alerts} other alerts "
         "and {versions} versions of objects."

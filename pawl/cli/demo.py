@@ -4,10 +4,14 @@ from typing import Annotated
 
 import typer
 
-from pawl.cli.flags import AsJson, Namespace, NoConfig
+from pawl.cli.commands import Commands
+from pawl.cli.flags import AsJson, NoConfig, namespace_option, only_namespace
 from pawl.domain.errors import UsageError
 
+app = Commands(any_context=False)
 
+
+@app.command()
 def demo(
     fault: Annotated[
         str, typer.Option(metavar="NAME", help="target-port, scaled-to-zero, bad-image or config-flag.")
@@ -19,11 +23,12 @@ def demo(
     gitops: Annotated[
         bool, typer.Option("--gitops", help="Deploy it from Gitea, and repair it by a pull request.")
     ] = False,
-    namespace: Namespace = "shop",
+    namespaces: Annotated[list[str] | None, namespace_option("In the lab. Default: shop.")] = None,
     config: NoConfig = None,
     as_json: AsJson = False,
 ) -> None:
     """Start the lab, break its shop, and watch the repair."""
+    namespace = "shop" if namespaces is None else only_namespace(namespaces) or ""
     if port and not serve:
         raise UsageError("--port goes with --serve")
     if serve and gitops:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from pawl.cli.commands import Commands
 from pawl.cli.flags import Allow, AsJson, Config, Context, NoConfig, Reason, Subject, Yes, approver_for, invoking_user
 from pawl.domain.errors import UsageError
 
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
     from pawl.service.forks.views import ComparisonView, ReceiptView, RunView, StepView, TreeView
     from pawl.service.options import Options
 
-app = typer.Typer()
-branch = typer.Typer(help="Look at branches, and clear what keeps one from starting.", no_args_is_help=True)
+app = Commands()
+branch = Commands(help="Look at branches, and clear what keeps one from starting.", no_args_is_help=True)
 Branch = Annotated[str, typer.Argument(metavar="BRANCH")]
 
 GATE_STYLES = {True: "", False: "bold red", None: "dim"}
@@ -36,7 +37,7 @@ NEXT_STEPS = {
 
 @app.command()
 def checkpoints(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> None:
-    """List an incident's run step by step, with the checkpoints to fork from."""
+    """List an incident's run step by step. Each step has a checkpoint to fork from."""
     from pawl.cli.ledger_commands import report
     from pawl.service.forks.views import RunView
 
@@ -69,7 +70,7 @@ def fork(
     context: Context = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a branch of an investigation, without running it, and print its receipt."""
+    """Make a branch of an investigation. It prints the receipt, and does not run the branch."""
     from pawl.service.forks import branches
     from pawl.service.forks.edits import ForkAuthor, ForkEdit
 
@@ -241,14 +242,13 @@ def _show(
     context: str | None,
     as_json: bool,
 ) -> NoReturn:
-    from pawl.cli.progress import Progress
+    from pawl.cli.options import with_progress
     from pawl.interfaces.slack.delivery_check import slack_delivery_check
     from pawl.service.forks.context import open_fork_context
-    from pawl.service.options import Options
 
     with (
-        Progress() as progress,
-        open_fork_context(Options(config, context, progress), subject, slack_delivery_check) as ctx,
+        with_progress(config, context) as options,
+        open_fork_context(options, subject, slack_delivery_check) as ctx,
     ):
         found = use_case(ctx)
     _finish_with_receipt(found, as_json)
@@ -258,12 +258,10 @@ def _drive(
     use_case: Callable[["Options"], "Report"], config: Path | None, context: str | None, as_json: bool
 ) -> NoReturn:
     from pawl.cli.approval_prompt import prompt_for_approvals
-    from pawl.cli.progress import Progress
+    from pawl.cli.options import with_progress
     from pawl.cli.repair_output import finish
-    from pawl.service.options import Options
 
-    with Progress() as progress:
-        options = Options(config, context, progress)
+    with with_progress(config, context) as options:
         report = prompt_for_approvals(options, use_case(options))
     finish(report, as_json)
 

@@ -5,13 +5,15 @@ from typing import Annotated
 
 import typer
 
-from pawl.cli.flags import AsJson, Config, Context, Namespace, NoConfig, Reason, invoking_user
+from pawl.cli.commands import Commands
+from pawl.cli.flags import AsJson, Config, Context, NoConfig, Reason, invoking_user, namespace_option, only_namespace
 
-app = typer.Typer()
-breakers = typer.Typer()
-autonomy = typer.Typer()
+app = Commands()
+breakers = Commands()
+autonomy = Commands()
 
 Action = Annotated[str, typer.Argument(metavar="ACTION", help="One of `pawl actions`.")]
+Namespace = Annotated[list[str], namespace_option("The namespace. It has no default.")]
 
 
 class RightOrWrong(StrEnum):
@@ -41,7 +43,7 @@ def mark(
 
 @app.command()
 def calibration(config: NoConfig = None, as_json: AsJson = False) -> None:
-    """Show how often diagnoses were right, beside how sure they were."""
+    """Show how often diagnoses were right. Beside it is how sure they were."""
     from pawl.cli.governance_output import print_calibration
     from pawl.cli.ledger_commands import report
     from pawl.service import governance
@@ -80,21 +82,21 @@ def reset(
 
 @autonomy.callback(invoke_without_command=True)
 def list_autonomy(invoked: typer.Context, config: Config = None, as_json: AsJson = False) -> None:
-    """Show what may run without approval, and each action's track record."""
+    """Show what may run without approval. Each action has its track record."""
     if invoked.invoked_subcommand is None:
         from pawl.cli.governance_output import print_autonomy
         from pawl.cli.ledger_commands import report
+        from pawl.cli.options import options_of
         from pawl.service import governance
-        from pawl.service.options import Options
 
-        rules = Options(config).load_config().autonomy
+        rules = options_of(config).load_config().autonomy
         report(lambda ledger: governance.autonomy(ledger, rules), print_autonomy, as_json)
 
 
 @autonomy.command()
 def grant(
     action: Action,
-    namespace: Namespace,
+    namespaces: Namespace,
     reason: Reason,
     config: Config = None,
     context: Context = None,
@@ -102,15 +104,15 @@ def grant(
 ) -> None:
     """Let the service take this action here without approval, until it does harm."""
     from pawl.cli.ledger_commands import confirm
+    from pawl.cli.options import options_of
     from pawl.service import governance
     from pawl.service.connections import clients_for, cluster_of
-    from pawl.service.options import Options
 
-    options = Options(config, context)
+    options, namespace = options_of(config, context), only_namespace(namespaces) or ""
     rules, scope = options.load_config().autonomy, governance.autonomy_scope(cluster_of(options), namespace, action)
     confirm(
         lambda ledger: governance.grant(ledger, rules, scope, invoking_user(), reason, lambda: clients_for(context)[0]),
-        lambda _: f"The service may now take {action} in {namespace} without approval.",
+        lambda _: f"The service may now take {action} in {namespace} without approval, in cluster {scope.cluster}.",
         as_json,
     )
 
@@ -118,7 +120,7 @@ def grant(
 @autonomy.command()
 def revoke(
     action: Action,
-    namespace: Namespace,
+    namespaces: Namespace,
     reason: Reason = "",
     config: Config = None,
     context: Context = None,
@@ -126,14 +128,14 @@ def revoke(
 ) -> None:
     """Take away what was granted or earned. The track record starts afresh."""
     from pawl.cli.ledger_commands import confirm
+    from pawl.cli.options import options_of
     from pawl.service import governance
     from pawl.service.connections import cluster_of
-    from pawl.service.options import Options
 
-    options = Options(config, context)
+    options, namespace = options_of(config, context), only_namespace(namespaces) or ""
     rules, scope = options.load_config().autonomy, governance.autonomy_scope(cluster_of(options), namespace, action)
     confirm(
         lambda ledger: governance.revoke(ledger, rules, scope, invoking_user(), reason),
-        lambda _: f"{action} needs approval in {namespace} again.",
+        lambda _: f"{action} needs approval in {namespace} again, in cluster {scope.cluster}.",
         as_json,
     )

@@ -1,22 +1,22 @@
 """`pawl lab`: a local cluster to try Pawl on."""
 
-import json
 import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pawl.cli.flags import NoConfig
+from pawl.cli.commands import Commands
+from pawl.cli.flags import AsJson, NoConfig
 from pawl.domain.errors import PawlError
 
 if TYPE_CHECKING:
     from pawl.drills.lab import Lab
 
-app = typer.Typer(
-    help="Manage a local Kubernetes cluster with Prometheus and Alertmanager.",
+app = Commands(
+    any_context=False,
+    help="Manage a local Kubernetes cluster. It has Prometheus and Alertmanager.",
     no_args_is_help=True,
-    rich_markup_mode=None,
 )
 
 Provider = Annotated[str | None, typer.Option(help="kind or native. By default, the first that can run here.")]
@@ -46,15 +46,15 @@ def down(config: NoConfig = None) -> None:
 
 
 @app.command()
-def status(
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False, config: NoConfig = None
-) -> None:
+def status(as_json: AsJson = False, config: NoConfig = None) -> None:
     """Say whether the lab is running, and where."""
     from pawl.drills import lab
 
     found = lab.running()
     if as_json:
-        print(json.dumps(_report(found), indent=2))
+        from pawl.cli.terminal import print_json
+
+        print_json(_report(found))
     elif found:
         _describe(found)
     else:

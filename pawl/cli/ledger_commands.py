@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from pawl.cli.progress import Progress
 from pawl.cli.terminal import out, plain, print_json
 from pawl.domain.objects import Json
 from pawl.ledger.ledger import Ledger, open_ledger
@@ -14,7 +15,7 @@ Shown = TypeVar("Shown", bound=BaseModel | Json)
 
 def report(use_case: Callable[[Ledger], Shown], render: Callable[[Shown], None], as_json: bool) -> None:
     """Prints the use case's result, with `render` or as JSON."""
-    with open_ledger() as ledger:
+    with Progress("waiting for the database"), open_ledger() as ledger:
         document = use_case(ledger)
     if as_json:
         print_json(document)

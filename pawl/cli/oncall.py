@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from pawl.cli.commands import Commands
 from pawl.cli.flags import (
     AllClusters,
     AsJson,
@@ -17,7 +18,7 @@ from pawl.cli.flags import (
     named_cluster,
 )
 
-app = typer.Typer()
+app = Commands()
 
 
 @app.command()
@@ -59,13 +60,11 @@ def show(
 def approve(subject: Subject, config: Config = None, context: Context = None, as_json: AsJson = False) -> None:
     """Approve a proposal, and see it through."""
     from pawl.cli.approval_prompt import prompt_for_approvals
-    from pawl.cli.progress import Progress
+    from pawl.cli.options import with_progress
     from pawl.cli.repair_output import finish
     from pawl.service import repair
-    from pawl.service.options import Options
 
-    with Progress() as progress:
-        options = Options(config, context, progress)
+    with with_progress(config, context) as options:
         report = prompt_for_approvals(options, repair.approve(options, subject, invoking_user()))
     finish(report, as_json)
 
@@ -118,20 +117,20 @@ def resume(
     context: Context = None,
     as_json: AsJson = False,
 ) -> None:
-    """Allow writes again: lift the red button, and this cluster's halts."""
+    """Allow writes again. It lifts `pawl stop`, and this cluster's halts."""
     named = named_cluster(cluster, all_clusters)
     from pawl.cli.ledger_commands import confirm
+    from pawl.cli.options import options_of
     from pawl.ledger.holds import EVERYWHERE
     from pawl.ledger.ledger import Ledger
     from pawl.service import oncall
     from pawl.service.connections import resolve_cluster
-    from pawl.service.options import Options
     from pawl.service.views import ResumeView
 
     def lift(ledger: Ledger) -> ResumeView:
         # Where only the red button is in force, it makes no difference which cluster is meant.
         matters = named or any(halt.cluster != EVERYWHERE for halt in ledger.halts.all())
-        meant = resolve_cluster(Options(config, context), ledger, named) if matters else ""
+        meant = resolve_cluster(options_of(config, context), ledger, named) if matters else ""
         lifted = oncall.resume(ledger, meant, invoking_user())
         return ResumeView.of(lifted, ledger.halts.all())
 

@@ -70,6 +70,7 @@ def print_status(status: StatusView) -> None:
 
 
 def print_story(story: StoryView) -> None:
+    print_report(story, list(_who_has_it(story)), story.impact.text if story.impact else "")
     print_table("History", [(short_time(e.at), e.subject, e.event, e.actor, e.detail) for e in story.audit])
     print_table("Alerts", [(short_time(a.starts_at), a.name, a.workload or "", a.state) for a in story.alerts])
     edits = [edit for episode in story.episodes for edit in episode.edits]
@@ -80,23 +81,24 @@ def print_story(story: StoryView) -> None:
     for proposal in story.proposals:
         for line in _proposal_lines(proposal, story):
             out.print(Text("  ") + line)
-    print_report(story)
-    if story.impact:
-        out.print(plain(f"Impact: {story.impact.text}.", "bold"))
+
+
+def _who_has_it(story: StoryView) -> Iterator[Text]:
     if snooze := story.snooze:
-        out.print(plain(f"{snooze.actor} has taken over until {short_time(snooze.until)}."))
+        yield plain(f"{snooze.actor} has taken over until {short_time(snooze.until)}.")
     elif story.responder and story.responder.kind is ResponderKind.PERSON:
-        out.print(plain(f"{story.responder}."))
+        yield plain(f"{story.responder}.")
     if story.calls:
-        out.print(plain(f"It calls for a person until someone runs `pawl ack {story.id}`.", "bold red"))
+        yield plain(f"It calls for a person until someone runs `pawl ack {story.id}`.", "bold red")
 
 
 def _proposal_lines(proposal: ProposalView, story: StoryView) -> Iterator[Text]:
     yield plain(f"{proposal.id}: {proposal.change.summary}", "bold")
     attempt = attempt_at(story, proposal)
+    other_cause = [cause for cause in proposal.causes[:1] if cause.summary not in (c.summary for c in story.causes)]
     lines = [
         plain(f"proposed {short_time(proposal.created_at)}, from checkpoint {proposal.checkpoint}"),
-        *(line for cause in proposal.causes[:1] for line in cause_lines(cause, "because ")),
+        *(line for cause in other_cause for line in cause_lines(cause, "because ")),
         # The report already shows the diff of a proposal that waits or was tried.
         *([] if attempt or proposal.id == story.proposal else change_lines(proposal.change)),
         *([plain(f"not auto, because {proposal.needs_approval}")] if proposal.needs_approval else []),

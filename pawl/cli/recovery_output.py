@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from pawl.cli.progress import Progress
+from pawl.cli.options import with_progress
 from pawl.cli.repair_output import attempt_lines
 from pawl.cli.terminal import out, plain, print_json
 from pawl.domain.objects import Value
@@ -23,8 +23,8 @@ class RecoveryView(Value):
 def report_recovery(
     settle: Callable[[Options], RecoveryResult], config: Path | None, context: str | None, as_json: bool
 ) -> NoReturn:
-    with Progress() as progress:
-        recovery = settle(Options(config, context, progress))
+    with with_progress(config, context) as options:
+        recovery = settle(options)
     transactions = list(map(TransactionView.of, recovery.transactions))
     if as_json:
         print_json(RecoveryView(transactions=transactions, problems=recovery.problems))

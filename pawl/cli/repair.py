@@ -3,38 +3,67 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from pawl.cli import forks
-from pawl.cli.flags import Allow, AsJson, Config, Context, DryRun, Namespace, Subject, Yes, approver_for
+from pawl.cli.commands import Commands
+from pawl.cli.flags import (
+    AllNamespaces,
+    Allow,
+    AsJson,
+    Config,
+    Context,
+    DryRun,
+    Namespace,
+    Namespaces,
+    Objects,
+    Selector,
+    Subject,
+    Yes,
+    approver_for,
+    only_namespace,
+    seconds_of,
+    targets_of,
+)
+from pawl.cli.invocation import invocation
 from pawl.domain.errors import UsageError
 
-app = typer.Typer()
+app = Commands()
 Ask = Annotated[str | None, typer.Option(metavar="TEXT", help="What is wrong, in your own words.")]
 
 
 @app.command()
 def diagnose(
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", metavar="NS", help="The namespace.")] = None,
-    everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Every namespace.")] = False,
+    objects: Objects = None,
+    namespaces: Namespaces = None,
+    everywhere: AllNamespaces = False,
+    selectors: Selector = None,
     ask: Ask = None,
     config: Config = None,
     context: Context = None,
     as_json: AsJson = False,
 ) -> None:
     """Say what is wrong, and why. Never writes."""
-    if everywhere == (namespace is not None):
-        raise UsageError("give either -n NAMESPACE or -A")
     # Nearly all that is read of one namespace is in use until the end, so a search for garbage finds none.
     with nullcontext() if everywhere else _without_garbage_collection():
+        targets = targets_of(context, namespaces, everywhere, objects, selectors)
+        from pawl.cli.options import with_progress
         from pawl.cli.repair_output import finish
         from pawl.service import diagnosis
-        from pawl.service.options import Options
 
-        finish(diagnosis.diagnose(Options(config, context), namespace, ask), as_json)
+        with with_progress(config, context, "examining the cluster") as options:
+            report = diagnosis.diagnose(options, targets, ask)
+        advice = ""
+        if cause := next((cause for cause in report.causes[:1] if cause.repairs), None):
+            narrowing = [*targets.words, *(["-l", targets.selector] if targets.selector else [])]
+            namespace = report.namespace or cause.namespace
+            repair = invocation.command("run", *narrowing, "-n", namespace)
+            advice = f"Run `{repair}`. It shows the repair, and asks before it changes anything." * bool(namespace)
+        finish(report, as_json, advice)
 
 
 @app.command()
@@ -45,13 +74,15 @@ def ask(
     context: Context = None,
     as_json: AsJson = False,
 ) -> None:
-    """Answer a question about an incident from its evidence, with a model. Never writes."""
+    """Ask a model about an incident. It answers from the evidence, and never writes."""
+    from pawl.cli.options import with_progress
     from pawl.cli.repair_output import print_answer
     from pawl.cli.terminal import print_json
-    from pawl.service.options import Options
     from pawl.service.questions import answer_from_the_command_line
 
-    (print_json if as_json else print_answer)(answer_from_the_command_line(Options(config, context), subject, question))
+    with with_progress(config, context, "waiting for the model") as options:
+        answer = answer_from_the_command_line(options, subject, question)
+    (print_json if as_json else print_answer)(answer)
 
 
 @contextmanager
@@ -66,24 +97,35 @@ def _without_garbage_collection() -> Iterator[None]:
 
 @app.command()
 def changes(
-    namespace: Namespace,
-    minutes: Annotated[int, typer.Option(metavar="N", min=1, help="How far back to look.")] = 1440,
+    objects: Objects = None,
+    namespaces: Namespaces = None,
+    everywhere: AllNamespaces = False,
+    selectors: Selector = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="How far back, such as 30m. Default: 24h.")] = None,
+    minutes: Annotated[int | None, typer.Option(metavar="N", min=1, help="The same as --since Nm.")] = None,
     config: Config = None,
     context: Context = None,
     as_json: AsJson = False,
 ) -> None:
-    """List what changed, when and by whom, beside the start of the symptoms. Never writes."""
-    from pawl.cli.repair_output import print_timeline
-    from pawl.cli.terminal import print_json
-    from pawl.service.options import Options
+    """List what changed, when and by whom. It shows when the symptoms began, and never writes."""
+    if since is not None and minutes:
+        raise UsageError("give either --since or --minutes")
+    seconds = 60 * (minutes or 1440) if since is None else seconds_of("--since", since)
+    targets = targets_of(context, namespaces, everywhere, objects, selectors)
+    from pawl.cli.options import with_progress
+    from pawl.cli.repair_output import print_timelines
     from pawl.service.timeline import changes
 
-    (print_json if as_json else print_timeline)(changes(Options(config, context), namespace, 60 * minutes))
+    with with_progress(config, context, "reading the cluster") as options:
+        timelines = changes(options, targets, seconds)
+    print_timelines(timelines, len(targets.namespaces) != 1, as_json)
 
 
 @app.command()
 def run(
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", metavar="NS", help="The namespace.")] = None,
+    objects: Objects = None,
+    namespaces: Namespace = None,
+    selectors: Selector = None,
     branch: Annotated[str | None, typer.Option(metavar="ID", help="Run this branch, made by `pawl fork`.")] = None,
     ask: Ask = None,
     yes: Yes = False,
@@ -96,26 +138,28 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Detect, diagnose, repair and verify, once."""
-    approver = approver_for(yes, allow)
+    approver, given = approver_for(yes, allow), only_namespace(namespaces)
     if branch is not None:
-        if ask or dry_run or record or replay:
-            raise UsageError("--branch goes with none of --ask, --dry-run, --record and --replay")
-        forks.run_branch(branch, namespace, approver, config, context, as_json)
-    if namespace is None:
-        raise UsageError("give either --namespace NS or --branch ID")
+        if ask or dry_run or record or replay or objects or selectors:
+            raise UsageError("--branch goes with none of KIND/NAME, -l, --ask, --dry-run, --record and --replay")
+        forks.run_branch(branch, given, approver, config, context, as_json)
+    targets = targets_of(context, namespaces, False, objects, selectors)
+    [namespace] = targets.namespaces
     from pawl.cli.approval_prompt import prompt_for_approvals
-    from pawl.cli.progress import Progress
+    from pawl.cli.options import with_progress
     from pawl.cli.repair_output import finish
     from pawl.service import repair
-    from pawl.service.options import Options
+    from pawl.service.connections import clients_for
+    from pawl.service.selection import select
     from pawl.tools.cassettes import open_cassette
 
-    with Progress() as progress:
-        options = Options(config, context, progress, open_cassette(record, replay, namespace))
+    with with_progress(config, context) as options:
+        options = replace(options, cassette=open_cassette(record, replay, namespace))
+        selected = select(clients_for(context)[0], targets)[namespace] if targets.is_narrowed else []
         if dry_run:
-            report = repair.dry_run(options, namespace, ask=ask)
+            report = repair.dry_run(options, namespace, ask=ask, selected=selected)
         else:
-            report = prompt_for_approvals(options, repair.run(options, namespace, approver, ask))
+            report = prompt_for_approvals(options, repair.run(options, namespace, approver, ask, selected))
     finish(report, as_json)
 
 
@@ -123,7 +167,7 @@ def run(
 def act(
     action: Annotated[str, typer.Argument(metavar="ACTION", help="One of `pawl actions`.")],
     target: Annotated[str, typer.Argument(metavar="KIND/NAME")],
-    namespace: Namespace,
+    namespaces: Namespace = None,
     settings: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A parameter.")] = None,
     yes: Yes = False,
     allow: Allow = "routine",
@@ -136,19 +180,19 @@ def act(
     from pawl.service.connections import find_kind
     from pawl.service.manual_actions import manual_plan, parse_parameters
 
+    only_namespace(namespaces)
+    [namespace] = targets_of(context, namespaces).namespaces
     plan = manual_plan(
         action, target, namespace, parse_parameters(settings or []), lambda word: find_kind(context, word)
     )
     approver = approver_for(yes, allow)
 
     from pawl.cli.approval_prompt import prompt_for_approvals
-    from pawl.cli.progress import Progress
+    from pawl.cli.options import with_progress
     from pawl.cli.repair_output import finish
     from pawl.service import repair
-    from pawl.service.options import Options
 
-    with Progress() as progress:
-        options = Options(config, context, progress)
+    with with_progress(config, context) as options:
         if dry_run:
             report = repair.dry_run(options, namespace, plan)
         else:
@@ -159,8 +203,8 @@ def act(
 @app.command()
 def actions(config: Config = None, as_json: AsJson = False) -> None:
     """List what Pawl can do."""
+    from pawl.cli.options import options_of
     from pawl.cli.terminal import print_actions, print_json
     from pawl.service.manual_actions import list_actions
-    from pawl.service.options import Options
 
-    (print_json if as_json else print_actions)(list_actions(Options(config)))
+    (print_json if as_json else print_actions)(list_actions(options_of(config)))

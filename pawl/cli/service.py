@@ -1,10 +1,10 @@
 """`pawl serve`, the commands that steer it (`snooze`, `ack` and `look`), and `pawl mcp`."""
 
-import re
 from typing import Annotated
 
 import typer
 
+from pawl.cli.commands import Commands
 from pawl.cli.flags import (
     AllClusters,
     AsJson,
@@ -17,13 +17,13 @@ from pawl.cli.flags import (
     describe_cluster,
     invoking_user,
     named_cluster,
+    namespace_option,
+    only_namespace,
+    seconds_of,
 )
 from pawl.domain.errors import UsageError
 
-app = typer.Typer()
-
-UNITS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
-_SPAN = r"(\d{1,9}(?:\.\d{1,9})?) ?([smhd])"
+app = Commands()
 
 
 @app.command()
@@ -34,17 +34,17 @@ def serve(
     config: Config = None,
     context: Context = None,
 ) -> None:
-    """Stay on call: take alerts, watch the cluster, and propose repairs."""
+    """Take alerts, watch the cluster, and propose repairs."""
+    from pawl.cli.options import options_of
     from pawl.interfaces import server
-    from pawl.service.options import Options
 
-    server.serve(Options(config, context), host, port, verbose)
+    server.serve(options_of(config, context), host, port, verbose)
 
 
 @app.command()
 def snooze(
     subject: Annotated[str | None, typer.Argument(metavar="[ID]", help="An incident.")] = None,
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", metavar="NS", help="A whole namespace.")] = None,
+    namespaces: Annotated[list[str] | None, namespace_option("A whole namespace. It has no default.")] = None,
     span: Annotated[str | None, typer.Option("--for", metavar="TIME", help="Such as 30m or 2h. Default: 1h.")] = None,
     end: Annotated[bool, typer.Option("--end", help="Hand it back to Pawl now.")] = False,
     reason: Reason = "",
@@ -54,7 +54,8 @@ def snooze(
     context: Context = None,
     as_json: AsJson = False,
 ) -> None:
-    """Take over an incident or a namespace: no proposals and no writes there, for a time."""
+    """Take over an incident or a namespace. For a time, Pawl proposes and writes nothing there."""
+    namespace = only_namespace(namespaces)
     if (subject is None) == (namespace is None):
         raise UsageError("give either an incident's id or -n NAMESPACE")
     if end and span:
@@ -63,15 +64,15 @@ def snooze(
     if named and subject:
         raise UsageError("an incident has its own cluster: --cluster and --all-clusters go with -n")
     from pawl.cli.ledger_commands import confirm
+    from pawl.cli.options import options_of
     from pawl.cli.terminal import err, plain, short_time
     from pawl.ledger.holds import Snooze
     from pawl.ledger.ledger import Ledger
     from pawl.service import oncall
     from pawl.service.connections import cluster_at_hand, resolve_cluster
-    from pawl.service.options import Options
 
-    options = Options(config, context)
-    seconds = options.load_config().service.take_over_for if span is None else seconds_in(span)
+    options = options_of(config, context)
+    seconds = options.load_config().service.take_over_for if span is None else seconds_of("--for", span)
 
     def hand_over(ledger: Ledger) -> Snooze:
         scope = (
@@ -98,7 +99,7 @@ def snooze(
 
 @app.command()
 def ack(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> None:
-    """Say that you have seen an incident, so that its notice stops repeating."""
+    """Say that you have seen an incident. Its notice stops repeating."""
     from pawl.cli.ledger_commands import confirm
     from pawl.service import oncall
     from pawl.service.views import ItemList, all_redacted
@@ -112,7 +113,7 @@ def ack(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> N
 
 @app.command()
 def look(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> None:
-    """Have the service investigate an incident afresh, as after its proposal has expired."""
+    """Have the service investigate an incident afresh. Use it after its proposal has expired."""
     from pawl.cli.ledger_commands import confirm
     from pawl.cli.terminal import err, plain
     from pawl.ledger.ledger import Ledger
@@ -128,16 +129,10 @@ def look(subject: Subject, config: NoConfig = None, as_json: AsJson = False) -> 
     confirm(ask, lambda incident: f"The service will look at {incident.namespace} again: see `pawl status`.", as_json)
 
 
-def seconds_in(span: str) -> float:
-    """Parses a duration such as 1h30m."""
-    text = span.strip().lower()
-    if not re.fullmatch(f"(?:{_SPAN} ?)+", text):
-        raise UsageError(f"--for takes a time with its unit, such as 90s, 30m, 1h30m or 2d, not {span[:40]!r}")
-    return sum(float(number) * UNITS[unit] for number, unit in re.findall(_SPAN, text))
-
-
+@app.command()
 def mcp(config: Config = None, context: Context = None) -> None:
-    """Serve other agents over MCP, on standard input and output. They can read and propose, and cannot approve."""
+    """Serve other agents over MCP. On standard input and output, they can read and propose, and cannot approve."""
+    from pawl.cli.options import options_of
     from pawl.interfaces.mcp import serve
 
-    serve(config, context)
+    serve(options_of(config, context))

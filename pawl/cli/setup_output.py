@@ -1,21 +1,25 @@
 """What `pawl init` and `pawl doctor` print."""
 
+import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from pawl.cli.invocation import invocation
 from pawl.cli.terminal import out, plain, print_json, print_table
+from pawl.config.trust import NAME
 from pawl.domain.redaction import printable
 from pawl.service.doctor.results import CheckStatus, DoctorCheck, count_by_status
 from pawl.service.init.draft import Draft
+from pawl.service.options import trusted_files
 from pawl.tools.telemetry_client import address_of
 
 STYLES = {CheckStatus.OK: "green", CheckStatus.FAILED: "bold red", CheckStatus.OFF: "dim"}
 MARGIN = " " * 10
 
 
-def print_draft(draft: Draft, path: Path, context: str | None) -> None:
+def print_draft(draft: Draft, path: Path) -> None:
     out.print(plain(f"Wrote {path} for the context {draft.context}.", "bold"))
     out.print(plain(f"Prometheus: {address_of(draft.prometheus) if draft.prometheus else 'none'}"))
     rows = [(d.slo.namespace, d.slo.name, f"now {d.value:.3g}", f"max {d.slo.max:g}") for d in draft.slos]
@@ -24,8 +28,9 @@ def print_draft(draft: Draft, path: Path, context: str | None) -> None:
     print_table("Checks, each of which has just passed", checks)
     print_table("Notes", [[note] for note in draft.notes])
     out.print("\nReview the file, and then:")
-    out.print(plain(f"  export PAWL_CONFIG={shlex.quote(str(path))}"))
-    out.print(plain("  pawl doctor" + (f" --context {shlex.quote(context)}" if context else "")))
+    if path != Path(NAME).absolute() or path not in trusted_files() or os.environ.get("PAWL_CONFIG"):
+        out.print(plain(f"  export PAWL_CONFIG={shlex.quote(str(path))}"))
+    out.print(plain(f"  {invocation.command('doctor')}"))
 
 
 def print_draft_json(draft: Draft, path: Path | None) -> None:

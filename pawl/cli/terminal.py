@@ -3,15 +3,18 @@ error.
 """
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+import yaml
 from pydantic import BaseModel
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from pawl.cli.invocation import invocation
 from pawl.domain.objects import Json
 from pawl.domain.redaction import printable
 
@@ -26,7 +29,7 @@ FINE = frozenset(
 
 def plain(text: object, style: str = "") -> Text:
     """Styled text, with its control characters replaced."""
-    return Text.assemble((printable(str(text)), style))
+    return Text.assemble((printable(invocation.reworded(str(text))), style))
 
 
 def state(word: str) -> Text:
@@ -34,8 +37,19 @@ def state(word: str) -> Text:
     return plain(word, "bold green" if word in GOOD else "bold yellow" if word in FINE else "bold red")
 
 
+class _Dumper(yaml.SafeDumper):
+    """Also quotes the text that only other readers take for a number or a boolean, such as 1e3, 0o7 and y."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"([-+.0-9][-+.\w]*|[yYnN])$"), None)
+
+
 def print_json(document: BaseModel | Json) -> None:
-    print(json.dumps(document.model_dump(mode="json") if isinstance(document, BaseModel) else document, indent=2))
+    """Prints a document as JSON, or as YAML after `-o yaml`."""
+    text = json.dumps(document.model_dump(mode="json") if isinstance(document, BaseModel) else document, indent=2)
+    if invocation.format == "yaml":
+        text = yaml.dump(json.loads(text), Dumper=_Dumper, sort_keys=False, width=UNWRAPPED).rstrip("\n")
+    print(text)
 
 
 if TYPE_CHECKING:

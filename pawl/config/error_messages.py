@@ -81,7 +81,7 @@ def _problem(finding: Any) -> str:
 def _located(finding: Any, node: Node) -> LocatedError:
     line, place, parts = node.start_mark.line, [], [str(part) for part in finding["loc"]]
     for depth, part in enumerate(parts, 1):
-        if found := _child(node, part):
+        if found := entry_of(node, part):
             line, node = found[0].start_mark.line, found[1]
         # Pydantic also names the branch of a union, which is no key of the document.
         if found or (depth == len(parts) and finding["type"] in ("missing", *UNKNOWN_KEY)):
@@ -89,7 +89,7 @@ def _located(finding: Any, node: Node) -> LocatedError:
     return LocatedError(line + 1, tuple(place), finding["type"], _problem(finding))
 
 
-def _child(node: Node, part: str) -> tuple[Node, Node] | None:
+def entry_of(node: Node, part: str) -> tuple[Node, Node] | None:
     """The node at which an entry begins, and the node of its value."""
     if isinstance(node, SequenceNode) and part.isdecimal() and int(part) < len(node.value):
         return node.value[int(part)], node.value[int(part)]

@@ -36,18 +36,24 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.cons
 
 
 def parse(text: str, name: str) -> Config:
+    tree, document = document_in(text, name)
+    try:
+        return Config.model_validate({} if document is None else document)
+    except ValidationError as error:
+        raise UsageError(f"{name}: {explain_by_line(error, tree, Config)}") from error
+
+
+def document_in(text: str, name: str) -> tuple[Any, Any]:
+    """A YAML document as nodes, which know their lines, and as plain values. Both are None if it is empty."""
     reader = YAML(typ="safe", pure=True)
     reader.Constructor = _Constructor
     try:
         check_yaml_limits(YAML(typ="safe", pure=True).parse(text), name)
         with warnings.catch_warnings(action="ignore"):  # They quote the file's lines.
             tree = reader.compose(text)
-            document = reader.constructor.construct_document(tree) if tree else None
-        return Config.model_validate({} if document is None else document)
+            return tree, reader.constructor.construct_document(tree) if tree else None
     except RecursionError as error:
         raise UsageError(f"{name} is nested too deeply") from error
-    except ValidationError as error:
-        raise UsageError(f"{name}: {explain_by_line(error, tree, Config)}") from error
     except (YAMLError, ValueError, TypeError, LookupError, AttributeError, AssertionError, OverflowError) as error:
         raise UsageError(f"{name} is not valid YAML: {yaml_problem(error)}") from error
 

@@ -28,6 +28,7 @@ from pydantic import (
     model_validator,
 )
 
+from pawl.config.durations import Duration
 from pawl.config.files import read_text
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig
@@ -36,7 +37,8 @@ from pawl.domain.signals import Weights
 
 NAMESPACE_PATTERN = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
 
-Seconds = Annotated[float, Field(gt=0, le=86_400)]
+Seconds = Annotated[float, Field(gt=0, le=86_400), Duration()]
+Days = Annotated[float, Field(ge=1, le=36_500), Duration("d")]
 Namespace = Annotated[str, Field(pattern=NAMESPACE_PATTERN)]
 
 
@@ -223,7 +225,7 @@ class Check(Section):
         default=[], description="The statuses that pass. Without it, any from 200 to 399 does."
     )
     contains: str | None = Field(default=None, min_length=1, max_length=1_000, description="Text in the body.")
-    timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=30)
+    timeout: Annotated[float, Field(gt=0, le=30), Duration()] = DEFAULT_TIMEOUT
     headers: dict[HeaderName, HeaderValue] = Field(default={}, description="Only for a url.")
     ca_file: Path | None = Field(default=None, description="Only for a url. PEM certificates to trust.")
 
@@ -300,7 +302,7 @@ class RunbookConfig(Section):
     template: Annotated[dict[str, JsonValue], AfterValidator(_valid_pod_template)]
     forward: list[str] = Field(min_length=1)
     inverse: list[str] = Field(min_length=1)
-    timeout: int = Field(default=60, ge=1, le=3_600)
+    timeout: Annotated[int, Field(ge=1, le=3_600), Duration()] = 60
     takes_effect_in: Seconds = 15
 
     @property
@@ -489,9 +491,9 @@ class StormLimits(Section):
 
 
 class Retention(Section):
-    checkpoint_days: float = Field(default=30, ge=1, le=36_500)
-    evidence_days: float = Field(default=90, ge=1, le=36_500)
-    history_days: float = Field(default=30, ge=1, le=36_500)
+    checkpoint_days: Days = 30
+    evidence_days: Days = 90
+    history_days: Days = 30
 
 
 class Heartbeat(Section):

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
+from pydantic import Field
+
 from pawl.domain.cases import PastCases, RunKind
 from pawl.domain.conversation import Usage
 from pawl.domain.git import PullRequestStatus
@@ -46,6 +48,10 @@ class Coverage(Value):
     signals: int = 0
     """How many SLOs, alerts and checks were read."""
     gaps: list[Gap] = []
+    selected: list[Ref] = Field(default=[], exclude_if=lambda refs: not refs)
+    """The objects that a person named. The outcome is then only about them and what they depend on."""
+    other_symptoms: list[str] = Field(default=[], exclude_if=lambda others: not others)
+    """What has symptoms outside that selection."""
 
     @property
     def why_unknown(self) -> str:
@@ -81,6 +87,8 @@ class Coverage(Value):
             logs=any(part.logs for part in parts),
             signals=sum(part.signals for part in parts),
             gaps=[Gap(what=sorted(what), why=why, bars_health=bars) for (why, bars), what in missed.items()],
+            selected=list(dict.fromkeys(ref for part in parts for ref in part.selected)),
+            other_symptoms=[each for part in parts for each in part.other_symptoms],
         )
 
 

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from importlib.metadata import version
-from pathlib import Path
 from typing import Annotated, Any
 
 from mcp.server import MCPServer
@@ -164,8 +163,8 @@ ERROR_ADVICE: dict[type[PawlError], str] = {
 LONGEST_ERROR = 2_000
 
 
-def serve(config: Path | None, context: str | None) -> None:
-    options = WithoutModel(config, context)
+def serve(given: Options) -> None:
+    options = WithoutModel(**vars(given))
     options.load_config()  # A bad file stops it now. A cluster that is down fails only the calls that need it.
     server = server_for(options)
     log_as_json(verbose=False)

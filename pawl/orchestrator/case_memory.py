@@ -29,7 +29,9 @@ def priors_in(ctx: ClusterContext, namespace: str, drill: Drill | None) -> Prior
 def priors_of(session: RunSession, state: Investigation) -> Priors:
     """All that a run knows besides the evidence: case memory, its incident's scope and a fork's steering."""
     remembered = priors_in(session.ctx, session.run.namespace, session.drill)
-    return replace(remembered, scope=session.incident_scope(state.incident), steering=state.steering)
+    return replace(
+        remembered, scope=session.incident_scope(state.incident), steering=state.steering, selected=state.selected
+    )
 
 
 def current_causes(session: RunSession, state: Investigation, priors: Priors) -> list[Cause]:

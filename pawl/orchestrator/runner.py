@@ -4,6 +4,7 @@ Around every node it checks the run's claim, pauses if a person asked for that, 
 """
 
 import time
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from langgraph.graph import START
 from langgraph.types import Command, Interrupt, StateSnapshot, interrupt
 from langsmith import tracing_context
 
-from pawl.domain.objects import Json, dig
+from pawl.domain.objects import Json, Ref, dig
 from pawl.domain.plans import Plan
 from pawl.domain.reports import Report
 from pawl.domain.states import Outcome
@@ -76,12 +77,13 @@ def _wait_if_paused(session: RunSession) -> None:
 MAX_NODES = 1000
 
 
-def advance(session: RunSession, request: Plan | None = None, ask: str = "") -> Report:
+def advance(session: RunSession, request: Plan | None = None, ask: str = "", selected: Sequence[Ref] = ()) -> Report:
     """Runs the graph from the run's start or last checkpoint, until it ends, is paused or waits for approval."""
     run, checkpoints = session.run, open_checkpoints(session.ledger.database)
     graph = build(checkpoints, partial(runnable, session))
     config: RunnableConfig = {"configurable": {"thread_id": run.id}, "recursion_limit": MAX_NODES}
-    start = _start_from(session, graph.get_state(config), Investigation(request=request, ask=ask))
+    first = Investigation(request=request, ask=ask, selected=list(selected))
+    start = _start_from(session, graph.get_state(config), first)
     _note_drift(session)
     try:
         # Tracing would send the cluster's evidence to a third party, on the strength of a stray variable.
@@ -104,6 +106,12 @@ def advance(session: RunSession, request: Plan | None = None, ask: str = "") -> 
         checkpoints.delete_thread(run.id)
         session.ledger.incidents.discard(run.id)
     return report
+
+
+def selection_of(session: RunSession) -> list[Ref]:
+    """The objects to which a run was narrowed when it started."""
+    stored = open_checkpoints(session.ledger.database).get({"configurable": {"thread_id": session.run.id}})
+    return list(map(Ref.model_validate, dig(stored, "channel_values", "investigation", "selected", default=[])))
 
 
 def _start_from(session: RunSession, stored: StateSnapshot, first: Investigation) -> Channels | Command[str] | None:

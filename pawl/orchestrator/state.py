@@ -5,7 +5,7 @@ from typing import Any, Self
 from pawl.domain.cases import PastCases
 from pawl.domain.conversation import Advice
 from pawl.domain.forks import Steering
-from pawl.domain.objects import Value
+from pawl.domain.objects import Ref, Value
 from pawl.domain.plans import Cause, DryRun, Plan
 from pawl.domain.reports import Detection
 from pawl.domain.states import Outcome
@@ -27,6 +27,8 @@ class Investigation(Value):
     """A plan that a person or an external agent chose. Pawl adds nothing to it."""
     ask: str = ""
     """The complaint with which a person started the run."""
+    selected: list[Ref] = []
+    """The objects to which a person narrowed the run. Empty for the whole namespace."""
     futile: bool = False
     """True if an external agent's plan had no symptom to cure, and its proposal says that it will be undone."""
     edge: str = ""

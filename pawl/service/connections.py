@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
-from pawl.config import Config
+from pawl.config import Config, load, locate
 from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.reports import ProgressEvent
 from pawl.evidence.cluster_state import cluster_identity, namespace_uid
@@ -15,7 +14,7 @@ from pawl.ledger.incidents import Run
 from pawl.ledger.ledger import Ledger, open_ledger
 from pawl.ledger.locks import Lock, claim_scope
 from pawl.service.oncall import known_cluster
-from pawl.service.options import Options
+from pawl.service.options import Options, trusted_files
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.kube.connection import load_credentials
 from pawl.tools.kube.discovery import ApiResource
@@ -41,6 +40,7 @@ def open_cluster_context(options: Options, namespace: str) -> Iterator[ClusterCo
     collector, model = Collector(kube, config), options.model_in(config)
     namespace_uid(collector.kube, namespace)
     with open_ledger() as ledger:
+        options.listener(_where(namespace, kube))
         yield ClusterContext(config, collector, writer, ledger, options.listener, model)
 
 
@@ -55,16 +55,35 @@ def cluster_context_of(options: Options, ledger: Ledger, run: Run, to_undo: bool
     ctx = ClusterContext(config, Collector(kube, config), writer, ledger, options.listener, options.model_in(config))
     if ctx.cluster != run.cluster:
         raise UsageError(f"{run.incident} belongs to another cluster than that of context {kube.context}")
+    options.listener(_where(run.namespace, kube))
     return ctx
 
 
+def _where(namespace: str, kube: KubeReader) -> ProgressEvent:
+    return ProgressEvent("cluster", f"namespace {namespace} in context {kube.context}")
+
+
 def config_of(options: Options, run: Run, to_undo: bool = False) -> Config:
-    """An earlier run's configuration, unless another is given. An undo goes ahead even if the file is missing."""
-    stored = Path(run.config_path) if run.config_path else None
+    """An earlier run's configuration, unless another is named. The working directory has no say in it.
+
+    An undo goes ahead even if the file is missing, or is no longer trusted.
+    """
+    stored, trusted = Path(run.config_path) if run.config_path else None, trusted_files()
+    if options.config_path or stored in (None, locate(None)):
+        return load(locate(options.config_path))
     if to_undo and stored and not stored.exists():
-        options.listener(ProgressEvent("undo", f"{stored} is not on this machine, so health may not be measurable"))
-        stored = None
-    return replace(options, config_path=options.config_path or stored).load_config()
+        why = f"{stored} is not on this machine"
+    elif not (stored and stored in trusted):
+        return load(stored)
+    else:
+        try:
+            return trusted.load(stored)
+        except UsageError:
+            if not to_undo:
+                raise
+            why = f"{stored} has changed since you trusted it"
+    options.listener(ProgressEvent("undo", f"{why}, so health may not be measurable"))
+    return load(locate(None))
 
 
 def cluster_of(options: Options) -> str:

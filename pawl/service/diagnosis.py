@@ -1,5 +1,6 @@
 """Detects and diagnoses, with no database and no client that could write."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import filterfalse
@@ -8,16 +9,17 @@ from pawl.agents import pipeline
 from pawl.agents.complaints import checked_ask, why_unknown
 from pawl.domain.conversation import Advice, Usage
 from pawl.domain.errors import UsageError
-from pawl.domain.objects import name_of
+from pawl.domain.objects import Ref, name_of
 from pawl.domain.reports import Coverage, Detection, Gap, Report, a_few_of, rank_causes
 from pawl.domain.states import Outcome
-from pawl.evidence.cluster_state import namespace_uid, read_cluster_state
+from pawl.evidence.cluster_state import read_cluster_state
 from pawl.evidence.collector import Collector
 from pawl.evidence.coverage import NOT_ALLOWED, coverage_of
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.managed_by import open_transaction_in
 from pawl.evidence.survey import ClusterSurvey
 from pawl.service.options import Options
+from pawl.service.selection import Targets, select
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.kube.connection import load_credentials
 from pawl.tools.llm import ChatModel
@@ -26,17 +28,24 @@ CONCURRENCY = 4
 WORST_FIRST = (Outcome.UNHEALTHY, Outcome.UNKNOWN, Outcome.HEALTHY)
 
 
-def diagnose(options: Options, namespace: str | None, ask: str | None = None) -> Report:
-    """Diagnoses one namespace, or all of them if none is given. `ask` is a complaint in a person's words."""
+def diagnose(options: Options, targets: Targets, ask: str | None = None) -> Report:
+    """Diagnoses namespaces, or some objects in them. `ask` is a complaint in a person's words."""
     words = checked_ask(ask)
-    if words and namespace is None:
+    if words and len(targets.namespaces) != 1:
         raise UsageError("a question is about one namespace: name it")
     collector = collector_for(options)
     model = options.model_in(collector.config)
-    if namespace is not None:
-        namespace_uid(collector.kube, namespace)
-        return examine(collector, model, collector.gather(namespace), words)
-    return _examine_all(collector, model)
+    if not targets.namespaces and not targets.is_narrowed:
+        return _examine_all(collector, model).model_copy(update={"context": collector.kube.context})
+    chosen = select(collector.kube, targets)
+
+    def examine_one(name: str) -> Report:
+        return examine(collector, model, collector.gather(name), words, len(targets.namespaces) != 1, chosen[name])
+
+    if len(targets.namespaces) == 1:
+        return examine_one(targets.namespaces[0])
+    with ThreadPoolExecutor(CONCURRENCY) as pool:
+        return _together(list(pool.map(examine_one, chosen)), []).model_copy(update={"context": collector.kube.context})
 
 
 def collector_for(options: Options) -> Collector:
@@ -120,18 +129,26 @@ def _reason_for(found: Detection, advice: Advice) -> str:
 
 
 def examine(
-    collector: Collector, model: ChatModel | None, evidence: Evidence, ask: str = "", one_of_many: bool = False
+    collector: Collector,
+    model: ChatModel | None,
+    evidence: Evidence,
+    ask: str = "",
+    one_of_many: bool = False,
+    selected: Sequence[Ref] = (),
 ) -> Report:
     namespace = evidence.view.namespace
-    analysis = pipeline.assess(evidence, collector.config.weights)
+    analysis = pipeline.assess(evidence, collector.config.weights, pipeline.Priors(selected=selected))
     found, advice = pipeline.advise(model, collector, analysis, ask)
     writing = open_transaction_in(collector.kube, namespace)
     busy = [f"{writing} is open in {namespace}, so what you see may yet be undone"] if writing else []
     dull = one_of_many and not evidence.view.pod_owners and found.outcome is Outcome.HEALTHY
     coverage = found.coverage
     if one_of_many:  # Each neighbour is counted in its own report.
-        coverage = coverage_of(replace(evidence, neighbours={})).model_copy(update={"gaps": coverage.gaps})
+        others = [f"{each} in {namespace}" for each in coverage.other_symptoms]
+        kept = {"gaps": coverage.gaps, "selected": coverage.selected, "other_symptoms": others}
+        coverage = coverage_of(replace(evidence, neighbours={})).model_copy(update=kept)
     return Report(
+        context=collector.kube.context,
         namespace=namespace,
         outcome=found.outcome,
         reason=_reason_for(found, advice),

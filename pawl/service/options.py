@@ -1,13 +1,20 @@
 """The options that every use case takes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from pawl.config import Config, load, locate
+from pawl.config.trust import TrustedFiles
 from pawl.domain.errors import UsageError
 from pawl.domain.reports import ProgressListener, ignore_progress
+from pawl.home import home
 from pawl.tools.cassettes import Cassette
 from pawl.tools.llm import ChatModel
+
+
+def trusted_files() -> TrustedFiles:
+    return TrustedFiles(home() / "trusted")
 
 
 @dataclass(frozen=True)
@@ -18,9 +25,16 @@ class Options:
     context: str | None = None
     listener: ProgressListener = ignore_progress
     cassette: Cassette | None = None
+    find_config: Callable[[], Path | None] = lambda: None
+    """Gives the file to use where none is named. It is read only if it is as the user trusted it."""
+
+    @property
+    def config_file(self) -> Path | None:
+        return locate(self.config_path) or self.find_config()
 
     def load_config(self) -> Config:
-        return load(locate(self.config_path))
+        named = locate(self.config_path)
+        return trusted_files().load(found) if not named and (found := self.find_config()) else load(named)
 
     def model_in(self, config: Config) -> ChatModel | None:
         if self.cassette and not config.model:

@@ -11,7 +11,7 @@ from pawl.domain.errors import NotFoundError, PawlError, RefusedError
 from pawl.domain.git import PullRequestStatus
 from pawl.domain.redaction import printable
 from pawl.domain.reports import ProgressEvent, ProgressListener, Report
-from pawl.domain.states import Outcome
+from pawl.domain.states import Outcome, State
 from pawl.ledger.alerts import StoredAlert
 from pawl.ledger.audit import AuditEvent
 from pawl.ledger.cases import DiagnosisRecord
@@ -176,4 +176,7 @@ def follow(ledger: Ledger, run: Run, listener: ProgressListener) -> Report:
             return story.report
         if not ledger.jobs.is_served(run.cluster):
             raise PawlError(f"the service has stopped before {incident} was over: start it, or run `pawl recover`")
+        is_open = any(attempt.result.state is State.OPEN for attempt in story.report.attempts)
+        doing = "is making the change and measuring it" if is_open else "has the run, and no change is open"
+        listener(ProgressEvent("service", f"the service {doing}", routine=True))
         time.sleep(FOLLOW_INTERVAL)

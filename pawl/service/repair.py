@@ -1,13 +1,17 @@
 """Repairs from the command line: `pawl run`, `pawl act`, their dry runs, `pawl approve` and `pawl reject`."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from pawl.agents import pipeline
 from pawl.agents.complaints import checked_ask
 from pawl.config import locate
+from pawl.config.files import read_text
 from pawl.domain.conversation import Advice
 from pawl.domain.git import Stage
+from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause, DryRun, Plan, RefusedPlanError
 from pawl.domain.reports import ProgressEvent, Report, rank_causes
 from pawl.domain.states import Outcome, ProposalState
@@ -19,11 +23,11 @@ from pawl.ledger.locks import Lock
 from pawl.orchestrator.case_memory import priors_in
 from pawl.orchestrator.nodes.propose import dry_run_for_model, dry_run_with_caveats
 from pawl.orchestrator.pull_requests import follow_pull_requests
-from pawl.orchestrator.runner import advance
+from pawl.orchestrator.runner import advance, selection_of
 from pawl.orchestrator.session import Approver, RunSession
 from pawl.service import oncall
 from pawl.service.connections import cluster_context_of, lock_namespace, open_cluster_context
-from pawl.service.options import Options
+from pawl.service.options import Options, trusted_files
 from pawl.service.queries import follow, story_of
 from pawl.service.recovery import recover_namespace
 from pawl.transaction.context import ClusterContext
@@ -31,25 +35,42 @@ from pawl.transaction.dry_run import dry_run_plan
 from pawl.transaction.recovery import unsettled
 
 
-def run(options: Options, namespace: str, approver: Approver | None, ask: str | None = None) -> Report:
-    """Investigates and repairs a namespace. It continues the namespace's unfinished run if there is one."""
+def run(
+    options: Options, namespace: str, approver: Approver | None, ask: str | None = None, selected: Sequence[Ref] = ()
+) -> Report:
+    """Investigates and repairs a namespace, or the `selected` objects. It continues an unfinished run of the same."""
     words = checked_ask(ask)
     with open_cluster_context(options, namespace) as ctx, lock_namespace(ctx, namespace) as held:
         recover_namespace(ctx, namespace)
-        ended = _after_pull_requests(ctx, held, namespace)
+        ended = None if selected else _after_pull_requests(ctx, held, namespace)
         if ended and ended.outcome.exit_code:
             return ended
         for earlier in (r for r in ctx.ledger.incidents.unfinished(ctx.cluster, namespace) if not r.by_hand):
+            covers = selection_of(RunSession(ctx, earlier, held))
+            if selected and set(covers) != set(selected):
+                continue  # Its proposal may be about anything.
             lapsed = _has_lapsed(ctx, earlier)
             # A branch is somebody's own experiment, and is approved only by name.
             unasked = lapsed or ctx.ledger.branches.get(earlier.incident or "")
             report = advance(RunSession(ctx, earlier, held, None if unasked else approver))
-            # A run of the service's covers only its own incident, so remaining symptoms need a new run.
-            if not lapsed and (report.outcome.exit_code or not (earlier.unattended and report.symptoms)):
+            # A run of the service's, or a narrower one, covers only a part, so remaining symptoms need a new run.
+            is_partial = (earlier.unattended and report.symptoms) or (report.coverage.other_symptoms and not selected)
+            if not lapsed and (report.outcome.exit_code or not is_partial):
                 unused = ["--ask was not used, because an unfinished run was continued"] if words else []
                 return report.model_copy(update={"notes": [*unused, *report.notes]})
-        report = advance(RunSession(ctx, start_run(ctx, options, namespace), held, approver), ask=words)
+        session = RunSession(ctx, start_run(ctx, options, namespace), held, approver)
+        report = advance(session, ask=words, selected=selected)
+        if selected:
+            _take_over_from_earlier_runs(ctx, session.run, report.incident)
         return ended if ended and report.outcome is Outcome.HEALTHY else report
+
+
+def _take_over_from_earlier_runs(ctx: ClusterContext, latest: Run, incident: str | None) -> None:
+    """Ends the runs that wait in the incident which a narrowed run has joined, so that it has one proposal at most."""
+    for proposal in ctx.ledger.proposals.of(incident or ""):
+        if proposal.run != latest.id and proposal.state in (ProposalState.PENDING, ProposalState.APPROVED):
+            ctx.ledger.proposals.withdraw(proposal.id, "a later run took over its incident")
+            ctx.ledger.incidents.end(proposal.run)
 
 
 def _after_pull_requests(ctx: ClusterContext, held: Lock, namespace: str) -> Report | None:
@@ -73,7 +94,9 @@ def act(options: Options, namespace: str, plan: Plan, approver: Approver | None)
         return advance(RunSession(ctx, start_run(ctx, options, namespace, by_hand=True), held, approver), plan)
 
 
-def dry_run(options: Options, namespace: str, request: Plan | None = None, ask: str | None = None) -> Report:
+def dry_run(
+    options: Options, namespace: str, request: Plan | None = None, ask: str | None = None, selected: Sequence[Ref] = ()
+) -> Report:
     """Reports what `run` would propose now, or what `request` would change. Nothing is changed or stored."""
     words = checked_ask(ask)
     with open_cluster_context(options, namespace) as ctx:
@@ -82,12 +105,13 @@ def dry_run(options: Options, namespace: str, request: Plan | None = None, ask: 
         if request:
             found, causes, advice = pipeline.detect(evidence, weights), [], Advice()
         else:
-            analysis = pipeline.assess(evidence, weights, priors)
+            analysis = pipeline.assess(evidence, weights, replace(priors, selected=selected))
             trying, causes = partial(dry_run_for_model, ctx, evidence, analysis.detection), analysis.causes
             found, advice = pipeline.advise(ctx.model, ctx.collector, analysis, words, trying)
         busy = [f"{r.id} is open, so this may not last" for r in unsettled(ctx) if r.namespace == namespace]
-        change, reason = _first_change(ctx, evidence, request, causes, advice)
+        change, reason = _first_change(ctx, evidence, request, causes, advice, selected)
         return Report(
+            context=ctx.kube.context,
             namespace=namespace,
             outcome=found.outcome,
             reason=f"dry run: {reason if request or found.symptoms else found.coverage.why_unknown or reason}",
@@ -103,17 +127,23 @@ def dry_run(options: Options, namespace: str, request: Plan | None = None, ask: 
 
 
 def _first_change(
-    ctx: ClusterContext, evidence: Evidence, request: Plan | None, causes: list[Cause], advice: Advice
+    ctx: ClusterContext,
+    evidence: Evidence,
+    request: Plan | None,
+    causes: list[Cause],
+    advice: Advice,
+    selected: Sequence[Ref],
 ) -> tuple[DryRun | None, str]:
     """The first plan that is not refused, or else the first refusal, as in a run. Also returns the report's reason."""
     refusals: dict[str, RefusedPlanError] = {}
-    plan = request or pipeline.next_plan(causes, advice=advice)
+    only = pipeline.allowed_targets(evidence, selected)
+    plan = request or pipeline.next_plan(causes, advice=advice, only=only)
     while plan:
         try:
             return dry_run_with_caveats(ctx, evidence, plan, by_person=bool(request)), "nothing was changed"
         except RefusedPlanError as error:
             refusals[plan.digest] = error
-        plan = pipeline.next_plan(causes, refused=refusals, advice=advice)
+        plan = pipeline.next_plan(causes, refused=refusals, advice=advice, only=only)
     if first := next(iter(refusals.values()), None):
         return first.preview, f"refused: {first}"
     return advice.handed_over, advice.why_no_repair or "there is no change to propose"
@@ -125,6 +155,8 @@ def approve(options: Options, subject: str, actor: str) -> Report:
         proposal = oncall.approvable(ledger, subject)
         earlier = ledger.incidents.run(proposal.run)
         if earlier.unattended and ledger.jobs.is_served(earlier.cluster):
+            where = f"context {earlier.context}" if earlier.context else f"cluster {earlier.cluster}"
+            options.listener(ProgressEvent("cluster", f"namespace {earlier.namespace} in the service's {where}"))
             oncall.approve(ledger, proposal.id, actor)
             options.listener(
                 ProgressEvent("approve", f"approved by {actor}. The service sees it through, even after Ctrl-C")
@@ -150,7 +182,9 @@ def start_run(
     unattended: bool = False,
     drill: str | None = None,
 ) -> Run:
-    path = locate(options.config_path)
+    path, trusted = options.config_file, trusted_files()
+    if path and path in trusted and locate(options.config_path):
+        trusted.add(path, read_text(path))  # To name a file is to trust it, and `pawl approve` will read it unasked.
     started = Run(
         id=new_id("run"),
         cluster=ctx.cluster,

@@ -1,11 +1,14 @@
-"""The timeline of `pawl changes`. It never writes to the cluster, and starts no database."""
+"""The timeline of `pawl changes`. It never writes to the cluster, and creates no database."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from typing import Self
 
 from pydantic import Field
 
+from pawl.agents.selection import Selection
 from pawl.domain.objects import Ref, Value
 from pawl.domain.redaction import redact_text
 from pawl.evidence.changes import Happened, TimelineEntry, timeline
@@ -14,9 +17,10 @@ from pawl.evidence.collector import Collector
 from pawl.evidence.evidence import Evidence
 from pawl.home import home
 from pawl.ledger.embedded import EmbeddedServer
-from pawl.ledger.ledger import open_ledger
-from pawl.service.diagnosis import collector_for
+from pawl.ledger.ledger import Ledger, open_ledger
+from pawl.service.diagnosis import CONCURRENCY, collector_for
 from pawl.service.options import Options
+from pawl.service.selection import Targets, select
 from pawl.service.views import FieldChangeView, to_the_second
 
 NO_HISTORY = "Pawl had no history of this namespace, so a deleted object or an overwritten value may be missing here"
@@ -61,12 +65,21 @@ class TimelineView(Value):
     notes: list[str]
 
 
-def changes(options: Options, namespace: str, seconds: float) -> TimelineView:
-    """What changed in the namespace in the last `seconds`, and every change whose time is unknown."""
+def changes(options: Options, targets: Targets, seconds: float) -> list[TimelineView]:
+    """For each namespace, what changed in the last `seconds`, and every change whose time is unknown."""
     collector = collector_for(options)
-    evidence, was_recorded = _gather(collector, namespace)
+    chosen = select(collector.kube, targets)
+    with _existing_ledger() as ledger, ThreadPoolExecutor(CONCURRENCY) as pool:
+        return list(pool.map(lambda name: _timeline_of(collector, ledger, name, chosen[name], seconds), chosen))
+
+
+def _timeline_of(
+    collector: Collector, ledger: Ledger | None, namespace: str, selected: list[Ref], seconds: float
+) -> TimelineView:
+    evidence, was_recorded = _gather(collector, ledger, namespace)
     evidence = collector.with_secret_times(evidence)
-    edits = timeline(evidence)
+    related = Selection(evidence, selected).related if selected else None
+    edits = [edit for edit in timeline(evidence) if related is None or edit.target in related]
     recent = [edit for edit in edits if edit.latest is None or edit.latest >= evidence.view.taken_at - seconds]
     notes = list(map(redact_text, evidence.notes))
     if not was_recorded:
@@ -84,14 +97,16 @@ def changes(options: Options, namespace: str, seconds: float) -> TimelineView:
     )
 
 
-def _gather(collector: Collector, namespace: str) -> tuple[Evidence, bool]:
-    """Reads the namespace, and records it if a database is already running. Also says whether it had a history."""
-    uid, embedded = namespace_uid(collector.kube, namespace), EmbeddedServer(home())
-    if not (os.environ.get("PAWL_DATABASE_URL") or (embedded.exists and embedded.is_running())):
+def _existing_ledger() -> AbstractContextManager[Ledger | None]:
+    """The ledger, if there is one. An embedded database that has stopped still holds the journal, so it is started."""
+    return open_ledger() if os.environ.get("PAWL_DATABASE_URL") or EmbeddedServer(home()).exists else nullcontext()
+
+
+def _gather(collector: Collector, ledger: Ledger | None, namespace: str) -> tuple[Evidence, bool]:
+    """Reads the namespace, and records it if there is a ledger. Also says whether it had a history."""
+    if ledger is None:
         return collector.gather(namespace), False
-    with open_ledger() as ledger:
-        cluster = collector.config.cluster_id or cluster_identity(collector.kube)
-        stored = ledger.histories.load(cluster, namespace, uid, OLDER_VERSIONS_BYTES)
-        own_work = ledger.transactions.recent_work(cluster, namespace)
-        evidence = collector.gather(namespace, stored.history, own_work=own_work)
-        return ledger.histories.record(stored, evidence), bool(stored.history.read_at)
+    cluster = collector.config.cluster_id or cluster_identity(collector.kube)
+    stored = ledger.histories.load(cluster, namespace, namespace_uid(collector.kube, namespace), OLDER_VERSIONS_BYTES)
+    evidence = collector.gather(namespace, stored.history, own_work=ledger.transactions.recent_work(cluster, namespace))
+    return ledger.histories.record(stored, evidence), bool(stored.history.read_at)

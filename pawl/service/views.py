@@ -311,6 +311,7 @@ class ReportView(Value):
     """What a run found and did."""
 
     incident: str | None
+    context: NullIfEmpty = Field(description="The kubeconfig context through which the cluster was reached.")
     namespace: NullIfEmpty
     outcome: Outcome
     reason: str
@@ -333,6 +334,7 @@ class ReportView(Value):
     def of(cls, report: Report) -> "ReportView":
         return ReportView(
             incident=report.incident,
+            context=report.context,
             namespace=report.namespace,
             outcome=report.outcome,
             reason=redact_text(report.reason),

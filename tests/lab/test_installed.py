@@ -55,6 +55,12 @@ def test_the_demo_runs_and_a_diagnosis_needs_no_configuration(lab, installed, da
 
         assert run(installed, "init", "-n", namespace, directory=tmp_path, **stranger).returncode == 0
         assert run(installed, "doctor", "--config", "pawl.yaml", directory=tmp_path, **stranger).returncode == 0
+
+        path = f"{installed.parent}{os.pathsep}{os.environ['PATH']}"
+        words = ("pawl", "diagnose", "svc/cart", "-n", namespace)
+        plugin = run(lab.kubectl_path, *words, directory=tmp_path, PATH=path, **stranger)
+        assert (plugin.returncode, plugin.stderr.splitlines()[0]) == (3, "Using ./pawl.yaml.")
+        assert f"`kubectl pawl run svc/cart -n {namespace}`" in plugin.stdout
     finally:
         shop.remove(lab, namespace)
         (lab.directory / f"{namespace}.yaml").unlink(missing_ok=True)

@@ -153,7 +153,8 @@ def reconsider(session: RunSession, state: Investigation) -> Investigation:
     # The hidden fault may be another incident's, so there is no scope. A fork's hint or plan would keep blaming the
     # object that was just repaired, so of its steering only the limit on targets applies.
     priors = replace(priors_of(session, state), scope=None, steering=Steering(only=state.steering.only))
-    causes = pipeline.usable_causes(current_causes(session, state, priors), state.advice)
+    only = pipeline.allowed_targets(session.evidence, state.selected)
+    causes = pipeline.usable_causes(current_causes(session, state, priors), state.advice, only)
     applied = transaction.record.attempt.plans
     harmful = [
         p for p, record in episode_of(session, state) if not record or record.result.verdict is not Verdict.UNCHANGED

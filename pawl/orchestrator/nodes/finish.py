@@ -32,12 +32,13 @@ def close(session: RunSession, state: Investigation) -> Investigation:
     else:
         reason = "the symptoms ended without any change of Pawl's" if state.incident else "nothing was changed"
         state = state.then("done", outcome=Outcome.HEALTHY, reason=reason + left)
+    is_well = not (found.symptoms or found.coverage.other_symptoms)
     live = session.ledger.incidents.live(ctx.cluster, namespace)
-    record_recovery(ctx, [each for each in live if each.id == state.incident or not found.symptoms], session.evidence)
-    if not found.symptoms:
+    record_recovery(ctx, [each for each in live if each.id == state.incident or is_well], session.evidence)
+    if is_well:
         session.ledger.incidents.end_as_healthy(ctx.cluster, namespace, session.branch.root if session.branch else None)
     # A rollout that is under way may yet go wrong, and so may whatever made an alert flicker, or a person complain.
-    if not found.symptoms and not found.passing and (commits or not (session.run.unattended or state.ask)):
+    if is_well and not found.passing and (commits or not (session.run.unattended or state.ask)):
         update = seen_healthy(session.evidence, ctx.config.service.watcher.known_good_after)
         session.ledger.histories.note_health(ctx.cluster, namespace, update.versions)
         unproven = f", except what is not yet proven: {', '.join(map(str, update.unproven[:5]))}"

@@ -33,7 +33,7 @@ def detect(session: RunSession, state: Investigation) -> Investigation:
     ctx = session.ctx
     last_change = session.ledger.transactions.last_change(ctx.cluster, session.run.namespace)
     commits = commits_of(session, state)
-    found = _detect_what_lasts(session, wait=state.request is None, commits=commits)
+    found = _detect_what_lasts(session, state, commits)
     session.has_detected = True
     if not found.passing:
         failing = seen_failing(session.evidence, found.symptoms)
@@ -117,7 +117,8 @@ def mitigate(session: RunSession, state: Investigation) -> Investigation:
         return state.then("none", reason=state.refusals[0].reason)
     if not chosen and _should_consult(session, state, tried, refused):
         return state.then("ask")
-    plan = chosen or pipeline.next_plan(state.causes, tried, refused, state.advice, state.steering.only)
+    only = pipeline.allowed_targets(session.evidence, state.selected, state.steering.only)
+    plan = chosen or pipeline.next_plan(state.causes, tried, refused, state.advice, only)
     if plan is None:
         reason = state.advice.why_no_repair or _why_no_plan(state, bool(tried))
         return state.then("none", reason=reason, refusals=_with_handed_over(state, state.advice))
@@ -166,15 +167,15 @@ def _should_consult(session: RunSession, state: Investigation, tried: set[str], 
     return pipeline.wants_advice(model.config, state.causes, tried, refused, in_question)
 
 
-def _detect_what_lasts(session: RunSession, wait: bool, commits: list[TransactionRecord]) -> Detection:
-    """Detects, and with `wait` repeats that while the symptoms may be transient or the requests are too few.
+def _detect_what_lasts(session: RunSession, state: Investigation, commits: list[TransactionRecord]) -> Detection:
+    """Detects, and unless a plan is given repeats that while the symptoms may be transient or the requests are too few.
 
     Trouble that is ending by itself would make any change look like a cure.
     """
-    config = session.ctx.config
+    config, wait = session.ctx.config, state.request is None
     give_up_at = time.monotonic() + ((config.timing.rollout or config.timing.deadline) if wait else 0)
     while True:
-        found = pipeline.detect(session.refresh_evidence(), config.weights, cured_by(commits))
+        found = pipeline.detect(session.refresh_evidence(), config.weights, cured_by(commits), state.selected)
         # After a repair, someone else's rollout is no reason to hold back the report.
         passing = found.passing and bool(found.symptoms or not commits)
         thin = pipeline.needs_more_requests(session.evidence, found, config.timing.deadline / 2)

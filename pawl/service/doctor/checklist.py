@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from pawl.config import Config, locate
+from pawl.config import Config
 from pawl.domain.errors import PawlError, UsageError
 from pawl.service.doctor.cluster import ConnectedCluster, check_requests, check_runbooks, choose_namespaces, connect
 from pawl.service.doctor.database import check_database
@@ -54,7 +54,7 @@ def exit_code(checks: Sequence[DoctorCheck]) -> int:
 
 
 def _load(options: Options) -> tuple[Config | None, DoctorCheck]:
-    path = locate(options.config_path)
+    path = options.config_file
     try:
         config = options.load_config()
     except UsageError as error:

@@ -23,6 +23,7 @@ from pawl.service.external_agents.results import (
     redacting_errors,
 )
 from pawl.service.options import Options
+from pawl.service.selection import Targets
 from pawl.service.timeline import changes
 from pawl.service.views import CauseView, ReportView
 
@@ -43,14 +44,15 @@ def look_up(options: Options, look: Look) -> EvidenceItem:
 
 def timeline(options: Options, namespace: str, seconds: float, name: str | None) -> ChangesResult:
     """The namespace's changes, newest first, so that shortening drops the oldest."""
-    found = changes(options, namespace, seconds)
+    [found] = changes(options, Targets([namespace]), seconds)
     wanted = [change for change in reversed(found.changes) if name in (None, change.name)]
     result = ChangesResult(**dict(found) | {"changes": wanted})
     return result.disclosed([ModelSession.for_reading(collector_for(options), namespace).redactor])
 
 
 def diagnosis(options: Options, namespace: str | None, ask: str | None = None) -> DiagnoseResult:
-    report, collector = diagnose(options, namespace, ask), collector_for(options)
+    targets = Targets([] if namespace is None else [namespace])
+    report, collector = diagnose(options, targets, ask), collector_for(options)
     places = {namespace or "", *(cause.namespace for cause in report.causes)} - {""}
     sessions = [ModelSession.for_reading(collector, place) for place in sorted(places)]
     live = {ref: obj for session in sessions for ref, obj in session.context.view.objects.items()}

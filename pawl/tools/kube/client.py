@@ -10,7 +10,7 @@ from kubernetes import client
 from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt, wait_exponential
 from tenacity.wait import wait_base
 
-from pawl.domain.errors import ClusterError
+from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.objects import Json, Ref
 from pawl.tools.kube.connection import ACCEPT_ANY, TIMEOUT, Credentials, KubeConnection
 from pawl.tools.kube.discovery import TABLE, ApiResource, DiscoveryClient
@@ -153,6 +153,25 @@ class KubeReader:
             for metadata in (item["metadata"] for item in page["items"] or []):
                 found[metadata.get("namespace", ""), metadata["name"]] = metadata["resourceVersion"]
         return found, page["metadata"]["resourceVersion"]
+
+    @retried
+    def outlines(self, resource: ApiResource, namespace: str, labels: str = "", name: str | None = None) -> list[Json]:
+        """The name, namespace and owners of each object that has these labels, or that name.
+
+        A Secret is asked for as a row of `kubectl get`, which has only its name.
+        """
+        query = {"labelSelector": labels} | ({} if name is None else {"fieldSelector": f"metadata.name={name}"})
+        if resource.kind == "Secret":
+            if not namespace:
+                raise UsageError("Secrets are listed only in a namespace that is named")
+            pages = self._pages(SECRETS, namespace, TABLE, includeObject="None", **query)
+            return [
+                {"metadata": {"name": r["cells"][0], "namespace": namespace}} for p in pages for r in p["rows"] or []
+            ]
+        pages = self._pages(resource, namespace, f"{ACCEPT_METADATA_LIST}, application/json", **query)
+        kept = ("name", "namespace", "ownerReferences")
+        found = (item["metadata"] for page in pages for item in page["items"] or [])
+        return [{"metadata": {key: metadata[key] for key in kept if key in metadata}} for metadata in found]
 
     @retried
     def secret_names(self, namespace: str) -> set[str]:

@@ -3,7 +3,6 @@
 import base64
 import json
 import logging
-import os
 import re
 import ssl
 import time
@@ -29,7 +28,6 @@ _ECHOED_OBJECT = re.compile(r'Invalid value: (?:"\{(?:[^"\\]|\\.)*+"|[\w.]*+\{.{
 TIMEOUT = (5, 15)
 POOL_SIZE = 64
 ACCEPT_ANY = "application/json, */*"
-OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 log = logging.getLogger("pawl.cluster")
 
@@ -48,17 +46,14 @@ class Credentials:
 def load_credentials(context: str | None) -> Credentials:
     """Loads credentials from KUBECONFIG or ~/.kube/config, or else from the pod's service account."""
     kubeconfig, configuration = Kubeconfig(), client.Configuration()
+    chosen = kubeconfig.chosen(context)
     try:
         if kubeconfig.files:
-            credentials = _of_context(kubeconfig.context(context), configuration)
-        elif "KUBERNETES_SERVICE_HOST" in os.environ and not context and not os.environ.get("KUBECONFIG"):
-            config.load_incluster_config(configuration)
-            credentials = Credentials("in-cluster", configuration, OWN_NAMESPACE.read_text("utf-8").strip())
-            _choose_proxy(configuration, None)
+            credentials = _of_context(chosen, configuration)
         else:
-            raise UsageError(
-                f"no kubeconfig at {kubeconfig.where}. Set KUBECONFIG, or start the lab with `pawl lab up`"
-            )
+            config.load_incluster_config(configuration)
+            credentials = Credentials(chosen.name, configuration, chosen.namespace)
+            _choose_proxy(configuration, None)
     except (config.ConfigException, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         source = f"the kubeconfig {kubeconfig.where}" if kubeconfig.files else "the pod's service account"
         raise UsageError(f"cannot use {source}: {error}") from error

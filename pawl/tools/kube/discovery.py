@@ -99,9 +99,8 @@ class DiscoveryClient:
     def resource(self, word: str) -> ApiResource:
         """The resource that kubectl would take `word` for."""
         name, _, group = word.lower().partition(".")
-        found = next(
-            (r for r in self.catalogue().resources.values() if name in r.names and group in ("", r.group)), None
-        )
+        named = (r for r in self.catalogue().resources.values() if name in r.names or name == r.kind.lower())
+        found = next((r for r in named if group in ("", r.group, f"{r.version}.{r.group}")), None)
         if found is None:
             raise UsageError(f"the cluster has no kind {word[:80]!r}")
         return found

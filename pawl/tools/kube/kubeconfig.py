@@ -23,6 +23,7 @@ MOST_NAMED = 10
 SECTIONS = ("context", "cluster", "user")
 FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 Word = Annotated[str, Field(pattern=r"^[!-~]*$")]
 
@@ -77,6 +78,16 @@ class Kubeconfig:
     @property
     def context_names(self) -> list[str]:
         return sorted(self._entries["context"])
+
+    def chosen(self, name: str | None) -> KubeContext:
+        """The context of that name, or the current one. In a pod with no kubeconfig, it is the pod's own."""
+        if self.files:
+            return self.context(name)
+        if "KUBERNETES_SERVICE_HOST" in os.environ and not name and not os.environ.get("KUBECONFIG"):
+            return KubeContext(
+                "in-cluster", os.environ.get("POD_NAMESPACE") or read_text(OWN_NAMESPACE).strip(), {}, {}
+            )
+        raise UsageError(f"no kubeconfig at {self.where}. Set KUBECONFIG, or start the lab with `pawl lab up`")
 
     def context(self, name: str | None) -> KubeContext:
         name, names = name or self._current, self.context_names

@@ -1,5 +1,6 @@
 """Each thing that can be wrong around Pawl gives one clear message."""
 
+import re
 import socket
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from tests.support import apps
 from tests.support.marks import first_by_default
 from tests.support.proxy import write_kubeconfig
+
+PROGRESS = re.compile(r" *[0-9.]+s (cluster|wait) ")
 
 
 @pytest.fixture
@@ -18,7 +21,7 @@ def closed_port():
 
 def one_message(process, status):
     assert (process.status, process.stdout) == (status, "")
-    [message] = process.stderr.splitlines()
+    [message] = [line for line in process.stderr.splitlines() if not PROGRESS.match(line)]
     return message
 
 

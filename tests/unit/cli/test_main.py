@@ -73,8 +73,8 @@ def test_help_imports_no_heavy_library(pawl):
     ("arguments", "message"),
     [
         (("repair",), "No such command"),
-        (("run",), "--namespace"),
-        (("diagnose",), "either -n NAMESPACE or -A"),
+        (("run",), "no kubeconfig"),
+        (("diagnose", "-A", "-n", "library"), "either -n NAMESPACE or -A"),
         (("diagnose", "-n", "library", "--json"), "no kubeconfig"),
         (("actions", "--config", "/nonexistent/pawl.yaml"), "cannot read"),
         ((*SCALE, "--set", "replicas"), "KEY=VALUE"),

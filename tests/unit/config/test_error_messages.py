@@ -72,7 +72,7 @@ def test_a_misspelt_key_at_any_depth_gets_its_line_and_one_suggestion(number, ne
         ("breaker: {zzz: 1}", "expected one of: failures, per_hour"),
         ("lockScope: cluster", "did you mean lock_scope?"),
         ("breaker:\n  7: 1", "line 2: breaker.7: no such setting"),
-        ("\ntiming:\n  hold: soon", "line 3: timing.hold: Input should be a valid number"),
+        ("\ntiming:\n  hold: soon", "line 3: timing.hold: expected a number of seconds, or a duration"),
         ("timing: &t {hold: 5}\nbreaker:\n  <<: *t", "breaker.hold: no such setting"),
         ("prometheus: {url: 'http://127.0.0.1', token:planted}", "write `token: VALUE`"),
         ('prometheus: {url: "http://127.0.0.1", token: "planted\\nx"}', "prometheus.token: has to be one line"),

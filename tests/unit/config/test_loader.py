@@ -87,7 +87,7 @@ def test_the_defaults_are_the_documented_ones():
         pytest.param("timing: !!omap [hold: 1, hold: 2]", "line 1: a tag is not allowed", id="an ordered map"),
         pytest.param('cluster_id: "\\UFFFFFFFF"', "not valid YAML", id="no such character"),
         pytest.param("? {a: [1]}\n: 2", "not valid YAML|no such setting", id="a map as a key"),
-        pytest.param("timing: {hold: 30s}", "timing.hold", id="a unit"),
+        pytest.param("timing: {hold: 30 secs}", "timing.hold", id="an unknown unit"),
         pytest.param("timing: {hold: 700}", "shorter than deadline", id="hold past deadline"),
         pytest.param("weights: {slos: .nan}", "weights.slos", id="NaN"),
         pytest.param("max_actions: 21", "max_actions", id="past K"),

@@ -177,6 +177,16 @@ def test_the_users_configuration_is_kept_and_a_change_to_it_restarts_the_pods(de
     assert checksums[0] == checksums[1] != checksums[2]
 
 
+@pytest.mark.parametrize(("deadline", "grace"), [("1h30m", 5_520), ("2.5m 500ms", 270), (900, 1_020)])
+def test_the_grace_period_follows_a_deadline_in_any_form(deadline, grace):
+    assert pod_of(render(config={"timing": {"deadline": deadline}}))["spec"]["terminationGracePeriodSeconds"] == grace
+
+
+def test_a_time_that_is_no_duration_is_refused_before_the_install():
+    with pytest.raises(LabError, match="deadline"):
+        render(config={"timing": {"deadline": "10 minutes"}})
+
+
 def test_each_write_beyond_a_namespaces_own_objects_is_a_choice_of_its_own(tmp_path):
     objects = render(write={"namespaces": ["shop"], "uncordon": True}, config={"lock_scope": "namespace"})
     assert (writes_in(objects, ""), writes_in(objects, "ops")) == ({("patch", "nodes")}, set())

@@ -11,6 +11,7 @@ from pawl.evidence.cluster_state import HEALTH_KINDS
 from pawl.service.diagnosis import diagnose
 from pawl.service.external_agents.evidence import diagnosis
 from pawl.service.options import Options
+from pawl.service.selection import Targets
 from pawl.tools.kube.resources import RESOURCES
 from tests.support import objects
 from tests.support.kinds import condition, route
@@ -100,7 +101,7 @@ def cluster(tmp_path, monkeypatch):
 
 
 def report_on(namespace):
-    return diagnose(Options(None, None), namespace)
+    return diagnose(Options(None, None), Targets([namespace] if namespace else []))
 
 
 def calling(name, url, **more):

@@ -62,3 +62,13 @@ capabilities: {drop: [ALL]}
 {{ . }}: {{ get $stored . | default (randAlphaNum 40 | b64enc) | quote }}
 {{- end }}
 {{- end }}
+
+{{/* The seconds in a time of the configuration: a number, or a duration such as 1h30m. */}}
+{{- define "pawl.seconds" -}}
+{{- $units := dict "" 1 "ms" 0.001 "s" 1 "m" 60 "h" 3600 "d" 86400 "w" 604800 }}
+{{- $seconds := 0 }}
+{{- range regexFindAll "[0-9.]+[a-z]*" (toString . | nospace) -1 }}
+{{- $seconds = addf $seconds (mulf (regexFind "[0-9.]+" .) (get $units (regexFind "[a-z]+" .))) }}
+{{- end }}
+{{- $seconds }}
+{{- end }}

@@ -22,7 +22,7 @@ spec:
         kubectl.kubernetes.io/default-container: pawl
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
-      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds | default (addf (($config.timing).deadline | default 600) 120) | int64 }}
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds | default (addf (include "pawl.seconds" (($config.timing).deadline | default 600)) 120) | int64 }}
       {{- include "pawl.pod" . | nindent 6 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
