@@ -189,18 +189,20 @@ def drill(
 def fit(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="What `pawl bench --evidence` recorded.")],
     only: Annotated[str | None, typer.Option(metavar="MUTANT", help="Show all of this one's diagnosis.")] = None,
-    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Fit the weights, and write them here.")] = None,
-    gitops: Annotated[bool, typer.Option("--gitops", help="Count the repairs that Pawl finds a commit for.")] = False,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write fitted weights, or the count, here.")
+    ] = None,
+    gitops: Annotated[bool, typer.Option("--gitops", help="Count the repairs that get a pull request.")] = False,
 ) -> None:
     """Score the diagnosis on recorded mutants, or fit its weights to them. It needs no lab."""
-    from pawl.cli.fit import count_commits, recordings_named, refit, score
+    from pawl.cli.fit import count_pull_requests, recordings_named, refit, score
 
-    if output and (only or gitops):
-        raise UsageError("--output goes with neither --only nor --gitops")
+    if output and only:
+        raise UsageError("--output does not go with --only")
     recordings = recordings_named(directory, only)
-    if output:
+    if gitops:
+        count_pull_requests(recordings, output)
+    elif output:
         refit(recordings, output)
-    elif gitops:
-        count_commits(recordings)
     else:
         score(recordings, in_full=bool(only))

@@ -1,5 +1,6 @@
 """What `pawl fit` does and prints."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -12,8 +13,7 @@ from pawl.drills.gitops.gitea import gitea
 from pawl.drills.mutants.fitting import Example, write_weights
 from pawl.drills.mutants.recording import Recording, recordings_in
 from pawl.drills.mutants.replay import Replay, replay
-from pawl.drills.mutants.through_git import repairs_through_git
-from pawl.gitops.commits import ALSO_CHANGES
+from pawl.drills.mutants.through_git import Result, repairs_through_git
 
 COUNTED: dict[str, Callable[[Replay], bool]] = {
     "Shows a symptom": lambda each: each.is_detected,
@@ -47,22 +47,18 @@ def score(recordings: Sequence[Recording], in_full: bool) -> None:
     print_table(f"{len(recordings)} mutants", [("", "Warm", "Cold"), *rows])
 
 
-def count_commits(recordings: Sequence[Recording]) -> None:
+def count_pull_requests(recordings: Sequence[Recording], output: Path | None) -> None:
+    repairs = []
     with TemporaryDirectory(prefix="pawl-fit-") as directory, gitea(Path(directory)) as forge:
-        repairs = list(repairs_through_git(forge, recordings))
-    for each in (each for each in repairs if each.failure):
-        print(f"{each.truth.name} ({each.truth.tool}): {each.failure}")
-    reverts = sum(any(commit.reverts for commit in each.commits) for each in repairs)
-    more = sum(any(note.startswith(ALSO_CHANGES) for c in each.commits for note in c.caveats) for each in repairs)
-    failures = sum(bool(each.failure) for each in repairs)
-    counts = {
-        "Every slip is taken back live": len(repairs),
-        "An edit renders to exactly that repair": len(repairs) - reverts - failures,
-        "A revert does": reverts - more,
-        "A revert makes it, and changes more": more,
-        "No commit": failures,
-    }
-    print_table(f"{len(recordings)} mutants", [(name, str(count)) for name, count in counts.items()])
+        for each in repairs_through_git(forge, recordings):
+            print(f"{each.mutant} ({each.tool}): {each.result}. {each.detail}", flush=True)
+            repairs.append(each)
+    counts = {str(result): sum(each.result is result for each in repairs) for result in Result}
+    title = f"{len(repairs)} of {len(recordings)} mutants have a plan that takes every slip back"
+    print_table(title, [(name, str(count)) for name, count in counts.items()])
+    if output:
+        figures = {"recorded": len(recordings), "counts": counts, "mutants": [each.model_dump() for each in repairs]}
+        output.write_text(json.dumps(figures, indent=1) + "\n", "utf-8")
 
 
 def _figures(replays: Sequence[Replay]) -> dict[str, str]:

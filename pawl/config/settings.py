@@ -336,7 +336,7 @@ class GitConfig(Section):
     releases: list[GitRelease] = []
     pause: Literal["never", "object", "application"] = Field(
         default="object",
-        description="What Pawl may propose to pause, to repair live: Flux's one object, or an Application too.",
+        description="What Pawl may propose to pause, to repair live: one object, or an Application or HelmRelease too.",
     )
 
     @field_validator("url", "api_url")

@@ -4,7 +4,10 @@ import re
 import shlex
 from enum import StrEnum
 
+from pydantic import Field
+
 from pawl.domain.objects import Ref, Value
+from pawl.domain.risk import Risk
 from pawl.domain.states import Verdict
 
 SHORT = 12
@@ -52,15 +55,19 @@ class Commit(Value):
     """The branch that it is to be merged into."""
     base: str
     """The commit that it was worked out on."""
-    patch: str
-    """As `git apply` takes it. It is not redacted."""
+    patch: str = Field(repr=False)
+    """The changed lines alone, as `git apply --unidiff-zero` takes them. It is not redacted, and is never shown."""
     places: list[str] = []
     """Such as `prod/values.yaml:12 (image.tag)`. Empty for a revert."""
     reverts: str = ""
     """The suspect commit, if it reverts that because no edit gave exactly the wanted diff."""
     caveats: list[str] = []
+    risk: Risk | None = None
+    """That of what a revert changes besides the wanted diff."""
     fetched_by: Ref | None = None
     """The object whose status says which commit has reached the cluster."""
+    synced_by: Ref | None = None
+    """The Application, Kustomization or HelmRelease that applies it."""
 
     @property
     def summary(self) -> str:

@@ -228,7 +228,7 @@ class DryRun(Value):
 
     @property
     def risk(self) -> Risk | None:
-        risks = [write.risk for write in (*self.pauses, *self.writes) if write.risk]
+        risks = [each.risk for each in (*self.pauses, *self.writes, self.commit) if each and each.risk]
         return Risk.highest(risks) if risks else None
 
     @property

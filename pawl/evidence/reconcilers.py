@@ -71,11 +71,29 @@ def reconciler_of(kube: KubeReader, obj: Json, changes: Sequence[Change] = ()) -
 
 def commits_fetched_by(kube: KubeReader, ref: Ref) -> list[str]:
     """The commits that an Application, Kustomization or GitRepository works from now, one for each source."""
-    # Pawl has only the right to list Applications.
-    listed = kube.list_all("Application", ref.namespace) if ref.kind == "Application" else [kube.get(ref) or {}]
-    status: Json = next((each.get("status", {}) for each in listed if each and name_of(each) == ref.name), {})
+    status = _status_of(kube, ref)
     single = [dig(status, "sync", "revision"), status.get("lastAttemptedRevision"), dig(status, "artifact", "revision")]
     return list(filter(None, map(commit_in, filter(None, [*single, *dig(status, "sync", "revisions", default=[])]))))
+
+
+def last_sync_of(kube: KubeReader, ref: Ref) -> str:
+    """Tells one finished sync of an Application, Kustomization or HelmRelease from the next. Empty during one."""
+    status = _status_of(kube, ref)
+    if ref.kind == "Application":
+        operation, compared = status.get("operationState", {}), status.get("sync", {})
+        is_tried = all(dig(operation, "syncResult", key) == compared.get(key) for key in ("revision", "revisions"))
+        is_done = compared.get("status") == "Synced" or (is_tried and "finishedAt" in operation)
+        return str(status.get("reconciledAt", "")) if is_done else ""
+    # Flux makes it Unknown during each sync of a Kustomization. A HelmRelease that is resumed has a new generation.
+    ready: Json = next((each for each in status.get("conditions", []) if each.get("type") == "Ready"), {})
+    is_done = ready.get("status") in ("True", "False")
+    return f"{ready.get('observedGeneration')} at {ready.get('lastTransitionTime')}" if is_done else ""
+
+
+def _status_of(kube: KubeReader, ref: Ref) -> Json:
+    # Pawl has only the right to list Applications.
+    listed = kube.list_all("Application", ref.namespace) if ref.kind == "Application" else [kube.get(ref) or {}]
+    return next((each.get("status", {}) for each in listed if each and name_of(each) == ref.name), {})
 
 
 def values_files_of(source: Source, sources: Sequence[Source]) -> Iterator[tuple[Source, str]]:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -18,6 +18,7 @@ from pawl.domain.errors import GitError, NoCommitError, PawlError
 from pawl.domain.git import SHORT, Commit, GitLocation
 from pawl.domain.objects import Json, Ref, annotations_of
 from pawl.domain.plans import DryRun, Write
+from pawl.domain.risk import Risk
 from pawl.evidence.history import body_of
 from pawl.evidence.managed_by import HELM_RELEASE
 from pawl.evidence.reconcilers import Reconciler, Source, reconciler_of
@@ -31,12 +32,16 @@ _CONTENT_HASH = re.compile(r"-[bcdfghkmt2456789]{10}$")
 """What Kustomize appends to the name of a ConfigMap that it generates."""
 _CHECKSUM = re.compile(r"[0-9a-f]{32,}")
 COMMITS_SEARCHED = 200
-ALSO_CHANGES = "the revert also changes"
+SideEffects = Mapping[Ref, tuple[Json | None, Json | None]]
+"""The objects that a revert changes beyond the wanted diff, each as it would be without the rest and with it."""
 
 
-def commit_for(config: GitConfig, kube: KubeReader, change: DryRun) -> Commit:
+def commit_for(
+    config: GitConfig, kube: KubeReader, change: DryRun, risk_of: Callable[[SideEffects], Risk] | None = None
+) -> Commit:
     """The edit that renders to exactly this change, or else the revert of the suspect commit if that makes it.
 
+    A revert that changes more is offered only with `risk_of`, which may raise RefusedError.
     Raises NoCommitError with why there is neither, and GitError if the forge cannot be read.
     """
     writes = [write for write in change.writes if not write.refresh]
@@ -48,10 +53,18 @@ def commit_for(config: GitConfig, kube: KubeReader, change: DryRun) -> Commit:
         base = checkout.switch_to(f"refs/heads/{branch}")
         renderer = Renderer(workspace, owner.sources, location.revision, checkout)
         search = _Search(renderer, checkout, writes, renderer.render())
+        more: SideEffects = {}
         try:
-            places, reverts, caveats = search.edit(), "", list[str]()
+            places, reverts = search.edit(), ""
         except NoCommitError as error:
-            places, (reverts, caveats) = [], search.revert(location, error)
+            places, reverts = [], search.revert(location, error)
+            if (more := search.side_effects()) and not risk_of:
+                raise
+        caveats = [
+            f"the revert also changes {field} of {ref}"
+            for ref, (old, new) in more.items()
+            for field in ([each.field for each in full_diff(old, new)] if old and new else ["the existence"])
+        ]
         shared = [p.partition(":")[0] for p in places if not _is_own(location, p.partition(":")[0])]
         caveats += [f"other applications may use {file} too" for file in dict.fromkeys(shared)]
         if len(writes) < len(change.writes):
@@ -64,7 +77,9 @@ def commit_for(config: GitConfig, kube: KubeReader, change: DryRun) -> Commit:
             places=places,
             reverts=reverts,
             caveats=[*caveats, *sorted(renderer.caveats)],
+            risk=risk_of(more) if more and risk_of else None,
             fetched_by=owner.fetched_by,
+            synced_by=Ref.of(owner.obj) if owner.obj else None,
         )
 
 
@@ -72,9 +87,11 @@ def inverse_of(config: GitConfig, commit: Commit) -> Commit:
     """The commit that takes a merged one back, on its branch as that is now."""
     with workspace_for(config) as workspace:
         checkout = Checkout(workspace, commit.project)
+        checkout.stage(commit)
+        with_context = checkout.git("diff", "--cached", "--binary", "--no-renames")
         base = checkout.switch_to(f"refs/heads/{commit.branch}")
         try:
-            checkout.git("apply", "--reverse", "--index", stdin=commit.patch)
+            checkout.git("apply", "--reverse", "--index", stdin=with_context)
         except GitError as error:
             raise NoCommitError(f"its lines have been changed since, or it was never merged: {error}") from error
         return Commit(project=commit.project, branch=commit.branch, base=base, patch=checkout.patch())
@@ -173,8 +190,8 @@ class _Search:
             raise NoCommitError("the wanted fields differ each time that the chart is rendered")
         return places
 
-    def revert(self, location: GitLocation, why: NoCommitError) -> tuple[str, list[str]]:
-        """Reverts the commit that removed a missing object, or the suspect one. Returns it, and what else changes."""
+    def revert(self, location: GitLocation, why: NoCommitError) -> str:
+        """Reverts the commit that removed a missing object, or the suspect one, and returns it."""
         paths = {str(file.relative_to(self.checkout.root)) for file in self.renderer.inputs}
         # A file that the commit deleted is no input now. It lay beside one.
         beside = {str(PurePath(path).parent) for path in paths if PurePath(path).name in KUSTOMIZATIONS}
@@ -182,12 +199,29 @@ class _Search:
         for commit, parent, naming in self._removals(within):
             for only in (naming, []):
                 with suppress(NoCommitError):
-                    return commit, self._take_back(commit, parent, [*only, *within], why)
+                    return self._take_back(commit, parent, [*only, *within], why)
                 self.checkout.git("reset", "--quiet", "--hard")
         if not location.suspect:
             raise NoCommitError(f"{why}, and no commit is known that could be reverted") from why
         suspect, last_good = map(self.checkout.fetch, (location.suspect, location.last_good))
-        return suspect, self._take_back(suspect, last_good, within, why)
+        return self._take_back(suspect, last_good, within, why)
+
+    def side_effects(self) -> SideEffects:
+        """What the checkout now changes besides the wanted fields. The repaired namespace is given its live name."""
+        after, more = self._rendered(), dict[Ref, list[Change]]()
+        asked = {find(after, write.target): write for write in self.writes}
+        for ref, change in _changes(self.before, after):
+            paths = [each.path for each in asked[ref].changes] or [()] if ref in asked else []
+            if (ref, change.path) not in self._random and not any(change.path[: len(p)] == p for p in paths):
+                more.setdefault(ref, []).append(change)
+        homes = {ref.namespace: write.target.namespace for ref, write in asked.items() if ref}
+        return {
+            Ref.to(ref.group_kind, homes.get(ref.namespace, ref.namespace), ref.name): (
+                apply(after[ref], [each.inverse() for each in changes]) if changes[0].path else changes[0].old,
+                after.get(ref),
+            )
+            for ref, changes in more.items()
+        }
 
     def _removals(self, within: list[str]) -> Iterator[tuple[str, str, list[str]]]:
         """The latest commits that add or remove a missing object's name, each with its parent and Git's filter."""
@@ -197,7 +231,7 @@ class _Search:
             log = self.checkout.git("log", "--first-parent", f"-{GUESSES}", "--format=%H %P", *naming, head, *within)
             yield from ((hashes[0], hashes[1], naming) for hashes in map(str.split, log.splitlines()) if hashes[1:])
 
-    def _take_back(self, commit: str, earlier: str, files: list[str], why: NoCommitError) -> list[str]:
+    def _take_back(self, commit: str, earlier: str, files: list[str], why: NoCommitError) -> str:
         failure = f"{why}, and the revert of {commit[:SHORT]}"
         patch = self.checkout.git("diff", "--binary", commit, earlier, *files)
         try:
@@ -206,17 +240,14 @@ class _Search:
             after = self._rendered()
         except (GitError, NoCommitError) as error:
             raise NoCommitError(f"{failure} fails: {error}") from error
+        changed = [
+            self.checkout.root / name for name in self.checkout.git("diff", "-z", "--name-only", "HEAD").split("\0")
+        ]
+        if any(file.is_relative_to(frozen) for file in changed[:-1] for frozen in self.renderer.frozen):
+            raise NoCommitError(f"{failure} changes a chart that Flux fetches again only with a new version")
         if not all(self._is_made(write, after) for write in self.writes):
             raise NoCommitError(f"{failure} would not make this change") from why
-        asked = {
-            (write.target.name, change.path) for write in self.writes for change in write.changes or [Change(path=())]
-        }
-        more = [
-            (r, c)
-            for r, c in _changes(self.before, after)
-            if (r.name, c.path) not in asked and (r, c.path) not in self._random
-        ]
-        return [f"{ALSO_CHANGES} {c.field or 'the existence'} of {ref}" for ref, c in more]
+        return commit
 
     def _wanted(self) -> Objects:
         wanted = dict(self.before)

@@ -52,7 +52,7 @@ def revert_description_of(status: PullRequestStatus) -> str:
 
 def result_in_words(result: TransactionResult) -> str:
     after = "unknown" if result.severity_after is None else result.severity_after
-    return f"{result.verdict}: {result.reason} (severity {result.severity_before} before, {after} after)"
+    return f"{result.verdict}: {result.reason} (symptom score {result.severity_before} before, {after} after)"
 
 
 def _quoted(lines: Iterable[str]) -> str:

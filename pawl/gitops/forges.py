@@ -61,11 +61,12 @@ DIALECTS = {
 class Forge:
     """One project's pull requests. Every method raises GitError, and may be called again after one or after a crash."""
 
-    def __init__(self, config: GitConfig, project: str) -> None:
+    def __init__(self, config: GitConfig, project: str = "") -> None:
         self._config, self._project, self._dialect = config, project, DIALECTS[config.forge]
         own = "https://api.github.com" if config.url.host == "github.com" else None
-        api = str(config.api_url or own or config.url_of(self._dialect.api)).rstrip("/")
-        self._url = f"{api}/{self._dialect.project.format(project=project, id=quote(project, safe=''))}"
+        self._api = str(config.api_url or own or config.url_of(self._dialect.api)).rstrip("/")
+        self._url = f"{self._api}/{self._dialect.project.format(project=project, id=quote(project, safe=''))}"
+        self._name = self._url if project else self._api
 
     def open(self, commit: Commit, branch: str, title: str, description: str) -> PullRequest:
         """Pushes the commit to `branch` and opens its pull request, unless that branch has or has had one."""
@@ -75,8 +76,7 @@ class Forge:
         with workspace_for(self._config) as workspace:
             checkout = Checkout(workspace, self._project)
             if checkout.branch_named(branch) is None:
-                checkout.switch_to(commit.base)
-                checkout.git("apply", "--index", stdin=commit.patch)
+                checkout.stage(commit)
                 checkout.push(branch, title)
         dialect = self._dialect
         fields = {dialect.head: branch, dialect.base: commit.branch, dialect.description: _text(description)}
@@ -102,6 +102,18 @@ class Forge:
         )
         return next(map(_pull_request, own), None)
 
+    def check_token(self) -> None:
+        """Needs no project. A token that may not read its own user, as a GitHub App's, is refused only with 403."""
+        response = self._request("GET", f"{self._api}/user")
+        if response.status != 403:
+            self._parsed(response, dict)
+
+    def check_rights(self) -> None:
+        """Raises GitError unless the token may read pull requests and push. It changes nothing."""
+        self._parsed(self._request("GET", f"{self._url}/{self._dialect.pulls}?{self._dialect.page_size}=1"), list)
+        with workspace_for(self._config) as workspace:
+            Checkout(workspace, self._project).try_push()
+
     def get(self, number: int) -> PullRequest:
         return _pull_request(self._json("GET", f"{self._dialect.pulls}/{number}"))
 
@@ -113,30 +125,27 @@ class Forge:
 
     def _listed(self, path: str, query: Json) -> Iterator[Json]:
         for page in range(1, MAX_PAGES + 1):
-            response = self._request(
-                "GET", f"{path}?{urlencode(query | {self._dialect.page_size: PAGE_SIZE, 'page': page})}"
-            )
+            paging = {self._dialect.page_size: PAGE_SIZE, "page": page}
+            response = self._request("GET", f"{self._url}/{path}?{urlencode(query | paging)}")
             yield from self._parsed(response, list)
             if 'rel="next"' not in response.headers.get("Link", ""):
                 return
         raise GitError(f"{self._project} has more than {PAGE_SIZE * MAX_PAGES} items at {path}")
 
     def _json(self, method: str, path: str, body: Json | None = None, absent_ok: bool = False) -> Any:
-        response = self._request(method, path, body)
+        response = self._request(method, f"{self._url}/{path}", body)
         return None if absent_ok and response.status == 404 else self._parsed(response, dict)
 
-    def _request(self, method: str, path: str, body: Json | None = None) -> RawResponse:
+    def _request(self, method: str, url: str, body: Json | None = None) -> RawResponse:
         """Obeys `Retry-After`. After any other failure only a read is repeated: a write may have arrived."""
         headers = {"Authorization": f"Bearer {self._config.token.read()}", "Content-Type": "application/json"}
         headers |= dict(self._dialect.headers)
         data = json.dumps(body).encode() if body else None
         for tried in range(1, TRIES + 1):
             try:
-                response = send_request(
-                    method, f"{self._url}/{path}", headers, TIMEOUT, self._config.ca_file, data, MAX_ANSWER_BYTES
-                )
+                response = send_request(method, url, headers, TIMEOUT, self._config.ca_file, data, MAX_ANSWER_BYTES)
             except NoResponseError as error:
-                raise GitError(f"cannot reach {self._url}: {error}", is_transient=True) from error
+                raise GitError(f"cannot reach {self._name}: {error}", is_transient=True) from error
             may_retry = _is_limited(response) and "Retry-After" in response.headers
             if tried == TRIES or not (may_retry or (response.status >= 500 and method == "GET")):
                 break
@@ -163,7 +172,7 @@ class Forge:
         )
         said = " ".join(str(dig(document, key, default="")) for key in ("message", "error", "errors")).strip()
         said = redact_text(mask_secrets([self._config.token.read()], said))[:300]
-        raise GitError(f"{self._url}: {meaning} ({f'{status} {said}'.strip()})", limited or status >= 500)
+        raise GitError(f"{self._name}: {meaning} ({f'{status} {said}'.strip()})", limited or status >= 500)
 
 
 def _is_limited(response: RawResponse) -> bool:

@@ -14,10 +14,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pawl.domain.errors import GitError, NoCommitError
-from pawl.domain.objects import Json, Ref, dicts_in, dig, name_of
+from pawl.domain.objects import Json, Ref, dig, name_of
 from pawl.evidence.reconcilers import Source, values_files_of
-from pawl.gitops.repository import Checkout, Workspace, project_of
-from pawl.gitops.yaml_text import documents_in
+from pawl.gitops.repository import MAX_TEXT, MB, Checkout, Workspace, project_of
+from pawl.gitops.yaml_text import documents_in, strings_in
 from pawl.tools.http import ca_bundle
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -42,6 +42,8 @@ class Renderer:
         self._documents = lru_cache(maxsize=None)(documents_in)
         self._inputs: dict[Path, None] = {}
         self.values_files: list[Path] = []
+        self.frozen: list[Path] = []
+        """The files and directories whose changes the reconciler would not pick up."""
         self.default_values: Json = {}
         """The chart's own."""
         self.helm_release = next((name_of(each.helm_release) for each in sources if each.helm_release), None)
@@ -70,6 +72,7 @@ class Renderer:
         return objects
 
     def documents_in(self, path: Path) -> list[Any]:
+        _check_length([path])
         try:
             return self._documents(path.read_bytes().decode())
         except ValueError as error:
@@ -90,6 +93,7 @@ class Renderer:
         if source.overlay or any(map(Path.is_dir, resources)):
             return self._kustomize(source, root, directory, resources)
         self._inputs |= dict.fromkeys(resources)
+        _check_length(resources)
         return [document for path in resources for document in self.documents_in(path)]
 
     def _root_of(self, source: Source) -> Path:
@@ -120,42 +124,53 @@ class Renderer:
             return
         seen.add(path)
         file = _kustomization_in(path)
-        for named in self._paths_in(self.documents_in(file), root, path) if file else ():
+        for named in self._paths_in(self._text_of(file), root, path) if file else ():
             self._follow(root, named, seen)
         self._inputs[file or path] = None
 
-    def _paths_in(self, documents: list[Any], root: Path, directory: Path) -> Iterator[Path]:
+    def _paths_in(self, text: str, root: Path, directory: Path) -> Iterator[Path]:
         """What a kustomization and its plugins name. A value that is no file, such as a label, is only checked."""
-        values = ((key.casefold(), value) for fields in dicts_in(documents) for key, value in fields.items())
-        for key, value in (each for each in values if each[0] in _NAMES_FILES):
-            for name in (each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)):
-                is_inline = key in _PLUGINS and "\n" in name
-                must_exist = key in _MAY_BE_CLONED and not is_inline
-                path = _inside(root, directory, name.split("=")[-1] if key == "files" else name, must_exist)
-                if is_inline:
-                    yield from self._paths_in(documents_in(name), root, directory)
-                if not os.path.exists(path):  # noqa: PTH110 - `Path.exists` raises for a name that is too long.
-                    continue
-                if key in _PLUGINS and path.is_dir():
-                    raise ValueError(f"Pawl cannot tell which files the {key} that {name[:200]} builds would read")
-                if key in _PLUGINS:
-                    yield from self._paths_in(self.documents_in(path), root, directory)
-                yield path
+        for key, name in (each for each in strings_in(text) if each[0] in _NAMES_FILES):
+            is_inline = key in _PLUGINS and "\n" in name
+            must_exist = key in _MAY_BE_CLONED and not is_inline
+            path = _inside(root, directory, name.split("=")[-1] if key == "files" else name, must_exist)
+            if is_inline:
+                yield from self._paths_in(name, root, directory)
+            if not os.path.exists(path):  # noqa: PTH110 - `Path.exists` raises for a name that is too long.
+                continue
+            if key in _PLUGINS and path.is_dir():
+                raise ValueError(f"Pawl cannot tell which files the {key} that {name[:200]} builds would read")
+            if key in _PLUGINS:
+                yield from self._paths_in(self._text_of(path), root, directory)
+            yield path
+
+    def _text_of(self, path: Path) -> str:
+        """Raises ValueError, with the file's name, unless it is YAML."""
+        self.documents_in(path)
+        return path.read_bytes().decode()
 
     def _helm(self, source: Source, earlier: Objects, directory: Path | None = None) -> list[Any]:
         release = _take_release(source, earlier)
-        chart = self._with_dependencies(directory) if directory else self._pulled(source, release)
-        self._inputs |= dict.fromkeys(sorted(chart.rglob("*")))
-        defaults = chart / "values.yaml"
+        chart = (
+            self._with_dependencies(self._root_of(source), directory) if directory else self._pulled(source, release)
+        )
+        defaults, files = chart / "values.yaml", list(self._values_files(source, chart))
         self.default_values = next(filter(None, self.documents_in(defaults) if defaults.exists() else []), {})
-        files = list(self._values_files(source, chart))
-        self._inputs = {path: None for path in self._inputs if path not in files} | dict.fromkeys(files)
-        self.values_files = [path for path in files if path.is_relative_to(self._checkout.root)]
+        if release and dig(release, "spec", "chart", "spec", "reconcileStrategy") != "Revision":
+            # Flux packages the chart and its values files again only for a new version, so an edit there is not synced.
+            self.frozen = [chart, *files]
+        else:
+            self._inputs |= dict.fromkeys(path for path in sorted(chart.rglob("*")) if path not in files)
+            self._inputs |= dict.fromkeys(files)
+            self.values_files = [path for path in files if path.is_relative_to(self._checkout.root)]
         inline = source.helm.get("valuesObject") or source.helm.get("values")
-        for number, values in enumerate(filter(None, [inline, *self._values_of(release, earlier)])):
-            files.append(self._workspace.directory / f"values-{number}.yaml")
-            files[-1].write_text(values if isinstance(values, str) else json.dumps(values))
-        options = [f"--namespace={source.namespace}", *(f"--values={path}" for path in files)]
+        # A schema may refer to any file or URL.
+        options = [f"--namespace={source.namespace}", "--skip-schema-validation"]
+        for number, values in enumerate([*map(self._text_of, files), inline, *self._values_of(release, earlier)]):
+            # Under a name of Pawl's own, since Helm takes one with a comma for two.
+            file = self._workspace.directory / f"values-{number}.yaml"
+            file.write_text(values if isinstance(values, str) else json.dumps(values or {}), "utf-8")
+            options.append(f"--values={file.name}")
         for each in source.helm.get("parameters", []):
             value = each.get("value", "").replace(",", r"\,")
             options.append(f"--set{'-string' if each.get('forceString') else ''}={each['name']}={value}")
@@ -194,16 +209,19 @@ class Renderer:
             self._charts[key] = into / posixpath.basename(source.chart)
         return self._charts[key]
 
-    def _with_dependencies(self, chart: Path) -> Path:
+    def _with_dependencies(self, root: Path, chart: Path) -> Path:
         """Fetches a chart's dependencies, once. They are no part of the commit."""
-        needed = dig(next(iter(self.documents_in(chart / "Chart.yaml")), {}), "dependencies", default=[])
-        if chart not in self._charts and any(not list(chart.glob(f"charts/{each['name']}*")) for each in needed):
-            for number, url in enumerate(each.get("repository", "") for each in needed):
+        listed = (chart / name for name in ("Chart.yaml", "requirements.yaml", "Chart.lock", "requirements.lock"))
+        files = [] if chart in self._charts else list(filter(Path.exists, listed))
+        needed = [each for file in files for doc in self.documents_in(file) for each in doc.get("dependencies") or []]
+        if any(not list(chart.glob(f"charts/{each['name']}*")) for each in needed):
+            urls = {url for file in files for key, url in strings_in(self._text_of(file)) if key == "repository"}
+            for number, url in enumerate(sorted(urls)):
                 if url.startswith(("http://", "https://")):
                     self._run("helm", "repo", "add", "--force-update", *self._trust(url), f"dependency-{number}", url)
                 elif url.startswith("file://"):
-                    _inside(self._workspace.directory, chart, url.removeprefix("file://"))
-            registries = [url for each in needed if (url := each.get("repository", "")).startswith("oci:")]
+                    _inside(root, chart, url.removeprefix("file://"))
+            registries = [url for url in urls if url.startswith("oci:")]
             self._run("helm", "dependency", "build", "--skip-refresh", *self._trust(*registries), chart)
         return self._charts.setdefault(chart, chart)
 
@@ -217,6 +235,7 @@ class Renderer:
         return documents_in(self._run(program, *arguments))
 
     def _run(self, program: str, *arguments: str | Path) -> str:
+        """Without a PATH, Kustomize finds no Git to clone with, and Helm no credential helper."""
         passed = {key: value for key, value in os.environ.items() if _HELM_ENVIRONMENT.fullmatch(key)}
         try:
             return self._workspace.run(program, *arguments, env=passed)
@@ -244,6 +263,11 @@ def _inside(root: Path, directory: Path, name: str, must_exist: bool = True) -> 
     if is_outside or (must_exist and not path.exists()):
         raise ValueError(f"{name[:200]} is not in the repository, and Pawl fetches no remote base")
     return path
+
+
+def _check_length(files: list[Path]) -> None:
+    if sum(file.stat().st_size for file in files) > MAX_TEXT:
+        raise ValueError(f"it has over {MAX_TEXT // MB} MB of YAML, which is Pawl's limit")
 
 
 def _kustomization_in(directory: Path) -> Path | None:

@@ -6,26 +6,39 @@ The address that an object names only picks the project. Every request goes to `
 import os
 import re
 import shutil
+import signal
 import subprocess
+import time
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
+
+import psutil
 
 from pawl.config.settings import GitConfig
 from pawl.domain.errors import GitError, NoCommitError
+from pawl.domain.git import Commit
 from pawl.domain.redaction import mask_secrets, redact_text
 from pawl.tools import conda
 from pawl.tools.http import ca_bundle, proxy_for
 
-TIMEOUT = 60
+TIMEOUT, CHECK_EVERY = 60, 0.2
+BLOCK, MB = 4_096, 1_000_000
+MAX_DISK, MAX_MEMORY, MAX_TEXT = 200 * MB, 500 * MB, 20 * MB
+"""For one workspace, for one program, and for what that prints or a source renders to."""
 PACKAGES = {"git": "git", "helm": "kubernetes-helm=4", "kustomize": "kustomize=5"}
 """What is fetched from conda-forge for a program that is not on the PATH."""
 _ADDRESS = re.compile(r"(?:(?:https?|ssh)://(?:[^/]*@)?([^/:@]+)(?::\d+)?/|[^/:@]+@([^/:@]+):/?)(.+?)(?:\.git)?/?")
 _PROJECT = re.compile(r"(?:\.?\w[\w.-]*/)+\.?\w[\w.-]*")
 _TRANSIENT = re.compile(r"error: (5\d\d|429)|resolve host|connect to|timed out|no answer|reset|hung up", re.IGNORECASE)
+
+
+class TooLargeError(GitError):
+    def __init__(self, excess: str) -> None:
+        super().__init__(f"{excess}, which is Pawl's limit")
 
 
 def project_of(config: GitConfig, repository: str) -> str:
@@ -38,6 +51,10 @@ def project_of(config: GitConfig, repository: str) -> str:
     raise NoCommitError(f"{redact_text(repository)[:200]} is no repository of {config.url.host}, which `git.url` names")
 
 
+def program_named(name: str) -> str:
+    return shutil.which(name) or str(conda.provide(name, [PACKAGES[name]]) / "bin" / name)
+
+
 @dataclass(frozen=True)
 class Workspace:
     """A temporary directory, in which programs run with no configuration or credential of the user's."""
@@ -46,24 +63,57 @@ class Workspace:
     directory: Path
 
     def run(self, program: str, *arguments: str | Path, stdin: str = "", env: Mapping[str, str] = {}) -> str:
-        """Returns the program's output. Raises GitError with its last words if it fails."""
-        path = shutil.which(program) or conda.provide(program, [PACKAGES[program]]) / "bin" / program
-        try:
-            done = subprocess.run(
-                [path, *arguments],
-                input=stdin.encode(),
-                env={"HOME": str(self.directory), "LC_ALL": "C", **env},
-                cwd=self.directory,
-                capture_output=True,
-                timeout=TIMEOUT,
-                check=False,
-            )
-        except subprocess.TimeoutExpired:
-            raise GitError(f"{program} gave no answer within {TIMEOUT} s", is_transient=True) from None
-        if done.returncode:
-            said = " ".join(done.stderr.decode(errors="replace").replace(f"{self.directory}/", "").split())
+        """Returns the program's output. Raises GitError with its last words if it fails, or ends it at a limit."""
+        command, deadline = [program_named(program), *arguments], time.monotonic() + TIMEOUT
+        env = {"HOME": str(self.directory), "TMPDIR": str(self.directory), "LC_ALL": "C", **env}
+        with TemporaryFile() as given, TemporaryFile() as output, TemporaryFile() as errors:
+            given.write(stdin.encode())
+            given.seek(0)
+            with subprocess.Popen(
+                command, stdin=given, stdout=output, stderr=errors, env=env, cwd=self.directory, start_new_session=True
+            ) as process:
+                try:
+                    while not _has_ended(process) and output.tell() + errors.tell() <= MAX_TEXT:
+                        self.check_size()
+                        if _memory_of(process) > MAX_MEMORY:
+                            raise TooLargeError(f"{program} needs over {MAX_MEMORY // MB} MB of memory")
+                        if time.monotonic() > deadline:
+                            raise GitError(f"{program} gave no answer within {TIMEOUT} s", is_transient=True)
+                finally:
+                    if process.poll() is None:
+                        os.killpg(process.pid, signal.SIGKILL)
+            if output.tell() + errors.tell() > MAX_TEXT:
+                raise TooLargeError(f"{program} prints over {MAX_TEXT // MB} MB")
+            answer = errors if process.returncode else output
+            answer.seek(0)
+            text = answer.read().decode(errors="replace")
+        if process.returncode:
+            said = " ".join(text.replace(f"{self.directory}/", "").split())
             raise GitError(redact_text(mask_secrets(_secrets(self.config), said))[-500:])
-        return done.stdout.decode(errors="replace")
+        return text
+
+    def check_size(self) -> None:
+        """An empty file counts for a block, so that this limits their number too."""
+        size = 0
+        for directory, _, names in os.walk(self.directory):
+            for name in (".", *names):
+                with suppress(FileNotFoundError):
+                    size += max(os.lstat(f"{directory}/{name}").st_size, BLOCK)
+            if size > MAX_DISK:
+                raise TooLargeError(f"the repository and its charts take over {MAX_DISK // MB} MB of disk")
+
+
+def _has_ended(process: subprocess.Popen[bytes]) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(CHECK_EVERY)
+    return process.returncode is not None
+
+
+def _memory_of(process: subprocess.Popen[bytes]) -> int:
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(process.pid)
+        return sum(each.memory_info().rss for each in (parent, *parent.children(recursive=True)))
+    return 0
 
 
 @contextmanager
@@ -121,12 +171,26 @@ class Checkout:
     def switch_to(self, revision: str) -> str:
         commit = self.fetch(revision)
         self.git("checkout", "--quiet", "--force", "--detach", commit)
+        self._workspace.check_size()
         return commit
 
     def patch(self) -> str:
-        """What has been changed since the checkout. A chart's fetched dependencies are untracked, and left out."""
+        """What has been changed since the checkout. A chart's fetched dependencies are untracked, and left out.
+
+        It is stored, so it has none of the lines around a change, which could be a Secret's.
+        """
         self.git("add", "--update")
-        return self.git("diff", "--cached", "--binary", "--no-renames")
+        patch = self.git("diff", "--cached", "--binary", "--no-renames", "--unified=0")
+        return re.sub(r"(?m)^(@@ [^@]+ @@).*", r"\1", patch)
+
+    def stage(self, commit: Commit) -> None:
+        self.switch_to(commit.base)
+        self.git("apply", "--index", "--unidiff-zero", stdin=commit.patch)
+
+    def try_push(self) -> None:
+        """Raises GitError unless the token may push. It sends nothing."""
+        self.git("commit", "--quiet", "--allow-empty", "--message=Never sent")
+        self._remote("push to", "push", "--dry-run", self._url, "HEAD:refs/heads/pawl/doctor")
 
     def push(self, branch: str, message: str) -> None:
         """Commits what is staged to a new branch. It never forces, so it cannot replace anyone's work."""

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 import yaml
-from yaml import CollectionNode, MappingNode, Node, ScalarNode
+from yaml import CollectionNode, MappingNode, Node, ScalarNode, SequenceNode
 
 Splice = tuple[int, int, str]
 """A range of the text, and what replaces it."""
@@ -27,9 +27,7 @@ class _Dumper(yaml.SafeDumper):
 
 for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
-_Loader.add_constructor(
-    "tag:yaml.org,2002:binary", lambda _, node: base64.b64decode(node.value).decode(errors="replace")
-)
+_Loader.add_constructor("tag:yaml.org,2002:binary", lambda _, node: _text_of(node))
 _Dumper.add_representer(
     str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
 )
@@ -42,6 +40,27 @@ def documents_in(text: str) -> list[Any]:
         return list(json.loads(json.dumps(list(yaml.load_all(text, _Loader)), default=str)))
     except (yaml.YAMLError, TypeError) as error:
         raise ValueError("it is not valid YAML") from error
+
+
+def strings_in(text: str) -> Iterator[tuple[str, str]]:
+    """Each key at any depth, in lower case, with its string or each of its list's.
+
+    Parsers differ in which of two equal keys wins, and whether a merged one does, so this has them all.
+    """
+    documents_in(text)
+    nodes: list[Node] = list(yaml.compose_all(text, _Loader))
+    while nodes:
+        node = nodes.pop()
+        for key, value in node.value if isinstance(node, MappingNode) else ():
+            for item in value.value if isinstance(value, SequenceNode) else [value]:
+                if isinstance(item, ScalarNode) and not item.tag.endswith(":null"):
+                    yield _text_of(key).casefold(), _text_of(item)
+            nodes.append(value)
+        nodes += node.value if isinstance(node, SequenceNode) else []
+
+
+def _text_of(node: Node) -> str:
+    return base64.b64decode(node.value).decode(errors="replace") if node.tag.endswith(":binary") else str(node.value)
 
 
 def _check_aliases(text: str) -> None:

@@ -35,6 +35,11 @@ class Progress(Value):
     """The latest from before the merge."""
     fingerprint: str = ""
     """A hash, as of the baseline, of the live fields that the sync will change."""
+    last_sync: str = ""
+    """The reconciler's latest sync before the pause ended."""
+    symptoms: dict[str, float] = {}
+    """The size of each that its approver knew of, or that a person has been called for since."""
+    worse_since: float = 0
 
 
 class PullRequestRecord(Value):
@@ -133,4 +138,4 @@ class PullRequests:
 
 def _gist(status: PullRequestStatus) -> object:
     """What is worth a notice when it changes."""
-    return status.stage, bool(status.problem), status.revert_url, status.no_revert, status.paused
+    return status.stage, status.reason, bool(status.problem), status.revert_url, status.no_revert, status.paused

@@ -5,10 +5,11 @@ That can take a day, so it outlives its run. The ledger says where each one is, 
 
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from pawl.agents import pipeline
-from pawl.agents.incident_scope import IncidentScope
+from pawl.agents.incident_scope import IncidentScope, reach_of
 from pawl.config.settings import GitConfig
 from pawl.domain.diff import read
 from pawl.domain.errors import (
@@ -25,10 +26,11 @@ from pawl.domain.objects import dig
 from pawl.domain.plans import DryRun, RefusedPlanError, digest
 from pawl.domain.redaction import redact_text
 from pawl.domain.reports import Detection, Report, TransactionResult
-from pawl.domain.signals import severity
+from pawl.domain.signals import SignalKind, severity
 from pawl.domain.states import Outcome, State, Verdict
 from pawl.evidence.baseline import Baseline
-from pawl.evidence.reconcilers import commits_fetched_by
+from pawl.evidence.evidence import Evidence
+from pawl.evidence.reconcilers import commits_fetched_by, last_sync_of
 from pawl.gitops import descriptions
 from pawl.gitops.commits import contains, inverse_of
 from pawl.gitops.forges import Forge
@@ -41,7 +43,7 @@ from pawl.transaction.context import ClusterContext
 from pawl.transaction.pause import lifted_pauses, pauses_of, resume
 from pawl.transaction.recovery import become_writer
 from pawl.transaction.sampler import Sampler
-from pawl.transaction.verifier import Verifier
+from pawl.transaction.verifier import Verifier, take_baseline
 
 POLLS_TO_BE_SURE = 4
 """A forge may report a conflict while it checks again, and a symptom may pause. Either has to last this long."""
@@ -70,7 +72,8 @@ def check_other_pull_requests(ctx: ClusterContext, namespace: str, change: DryRu
 
 
 def before_the_merge(ctx: ClusterContext, change: DryRun, baseline: Baseline) -> Progress:
-    return Progress(baseline=baseline, fingerprint=_fingerprint(ctx, change))
+    symptoms = {reading.key: reading.magnitude for reading in baseline.readings if reading.violated}
+    return Progress(baseline=baseline, fingerprint=_fingerprint(ctx, change), symptoms=symptoms)
 
 
 def outcome_of(status: PullRequestStatus) -> Outcome:
@@ -90,6 +93,14 @@ def with_what_remains(
         return result
     reason = f"{result.reason}, but others remain: {', '.join(symptom.key for symptom in left)}"
     return result.model_copy(update={"verdict": Verdict.IMPROVED, "reason": reason})
+
+
+def after_a_live_repair(live: TransactionResult, synced: TransactionResult, was_ailing: bool) -> TransactionResult:
+    """The sync of a repair that is live already has to change nothing, unless the symptoms had come back before it."""
+    if synced.verdict is not Verdict.UNCHANGED or (was_ailing and live.verdict is Verdict.RECOVERED):
+        return synced
+    reason = f"{live.reason}, and nothing got worse after the sync"
+    return live.model_copy(update={"reason": reason, "severity_after": synced.severity_after})
 
 
 def _fingerprint(ctx: ClusterContext, change: DryRun) -> str:
@@ -129,6 +140,10 @@ class _Follower:
     def _advance(self) -> None:
         if self._repair and (lifted := lifted_pauses(self.ctx, self._repair.id)):
             self._resume(self._repair, only=[entry.id for entry in lifted])
+        if self._status.stage.waits and not self._repair and (self._status.url or self._status.problem):
+            self._call_if_worse()
+        if self._status.stage is Stage.NOT_SYNCED and self._status.paused and self._is_fetched():
+            self._reach(Stage.MERGED)
         if self._status.stage is Stage.OPENING:
             self._open()
         elif self._status.stage is Stage.OPEN:
@@ -139,6 +154,23 @@ class _Follower:
             self._revert()
         if not self._status.stage.waits and (number := self.record.progress.number):
             self._forge.comment(number, self._status.stage, descriptions.comment_on(self._status))
+
+    def _call_if_worse(self) -> None:
+        """Pawl plans nothing more for an incident that waits for a pull request, so a further fault needs a person."""
+        progress, evidence = self.record.progress, self._evidence
+        found, scope = pipeline.detect(evidence, self.ctx.config.weights), self._scope(evidence)
+        reach = reach_of(evidence, [scope.own or ""])
+        worse = [
+            each
+            for each in ([] if found.passing else found.symptoms)
+            if (each.subject is None or str(each.subject) in reach) and not scope.is_clear_of([each])
+            if each.key not in progress.symptoms
+            or (each.kind is SignalKind.CAPACITY and each.magnitude > progress.symptoms[each.key])
+        ]
+        self._remember(worse_since=(progress.worse_since or time.time()) if worse else 0)
+        if worse and self._has_lasted(progress.worse_since):
+            self._remember(worse_since=0, symptoms=progress.symptoms | {each.key: each.magnitude for each in worse})
+            self._store(call=True, reason=redact_text(f"meanwhile it has got worse: {worse[0].summary}"))
 
     def _open(self) -> None:
         proposal, plan = self.proposal, self.proposal.preview.plan
@@ -168,7 +200,7 @@ class _Follower:
             self._remember(doubted_since=0, baseline=before.baseline, fingerprint=before.fingerprint)
         elif not progress.doubted_since:
             self._remember(doubted_since=time.time())
-        elif time.time() - progress.doubted_since >= POLLS_TO_BE_SURE * self.ctx.config.timing.forge_poll:
+        elif self._has_lasted(progress.doubted_since):
             self._reach(Stage.STALE if doubt else Stage.CONFLICTING, doubt)
 
     def _measure_before(self) -> tuple[Progress, str]:
@@ -178,7 +210,7 @@ class _Follower:
             return self.record.progress, ""
         by_hand = ctx.ledger.incidents.run(self.proposal.run).by_hand
         try:
-            baseline = check_precondition(ctx, change, ctx.gather(self.record.namespace), by_hand)
+            baseline = check_precondition(ctx, change, self._evidence, by_hand)
         except StaleProposalError as error:
             return self.record.progress, str(error)
         return before_the_merge(ctx, change, baseline), ""
@@ -188,15 +220,28 @@ class _Follower:
         if why := self._why_withdrawn():
             self._reach(Stage.STALE, why)
             return
-        fetched = commits_fetched_by(ctx.kube, self.commit.fetched_by) if self.commit.fetched_by else []
-        if not contains(self._config, self.commit, fetched, progress.merge_commit):
+        if not self._is_fetched():
             return
-        if repair:
+        if repair and (self._status.paused or not progress.baseline):
             self._check_not_halted()
+            baseline = take_baseline(ctx, self._evidence, self.proposal.preview)
+            self._remember(baseline=baseline, last_sync=self._last_sync())
+            self._store()
             self._resume(repair)
-            self._judged(repair.result)
+            self._reach(Stage.MERGED, "the pause has ended")
+        elif repair and progress.baseline:
+            if self._last_sync() not in ("", progress.last_sync):
+                ailing = not {*progress.baseline.proposed_for}.isdisjoint(self.proposal.preview.symptoms)
+                self._judged(after_a_live_repair(repair.result, self._verify(progress.baseline), ailing))
         elif progress.baseline and _fingerprint(ctx, self.proposal.preview) != progress.fingerprint:
             self._judged(self._verify(progress.baseline))
+
+    def _is_fetched(self) -> bool:
+        fetched = commits_fetched_by(self.ctx.kube, self.commit.fetched_by) if self.commit.fetched_by else []
+        return contains(self._config, self.commit, fetched, self.record.progress.merge_commit)
+
+    def _last_sync(self) -> str:
+        return last_sync_of(self.ctx.kube, self.commit.synced_by) if self.commit.synced_by else ""
 
     def _verify(self, baseline: Baseline) -> TransactionResult:
         ctx, change = self.ctx, self.proposal.preview
@@ -204,18 +249,24 @@ class _Follower:
         verifier = Verifier(ctx, sampler, change, time.monotonic() + ctx.config.timing.deadline)
         before = severity(baseline.readings, ctx.config.weights)
         result = verifier.run(TransactionResult(state=State.OPEN, severity_before=before))
-        if not result.helped and any(write.refresh for write in change.writes):
+        if not (result.helped or self._repair) and any(write.refresh for write in change.writes):
             note = f"{result.reason}. Pods that the merge has not restarted may still have the old configuration"
             return result.model_copy(update={"reason": note})
         result = verifier.catch_up(result) if result.helped else result
         if result.verdict is not Verdict.RECOVERED:
             return result
-        evidence, incident = ctx.gather(self.record.namespace), ctx.ledger.incidents.get(self.record.incident)
-        own, drill = (incident.key, incident.drill) if incident else (None, None)
-        live = ctx.ledger.incidents.live_roots(ctx.cluster, self.record.namespace, drill)
+        evidence = ctx.gather(self.record.namespace)
         found = pipeline.detect(evidence, ctx.config.weights, {symptom.reading.key for symptom in baseline.symptoms})
-        scope = IncidentScope(evidence, own, [other.key for other in live if other.key != own])
-        return with_what_remains(result, baseline, found, scope)
+        return with_what_remains(result, baseline, found, self._scope(evidence))
+
+    def _scope(self, evidence: Evidence) -> IncidentScope:
+        incident = self.ctx.ledger.incidents.get(self.record.incident)
+        own, drill = (incident.key, incident.drill) if incident else (None, None)
+        live = self.ctx.ledger.incidents.live_roots(self.ctx.cluster, self.record.namespace, drill)
+        return IncidentScope(evidence, own, [other.key for other in live if other.key != own])
+
+    def _has_lasted(self, since: float) -> bool:
+        return bool(since) and time.time() - since >= POLLS_TO_BE_SURE * self.ctx.config.timing.forge_poll
 
     def _judged(self, result: TransactionResult) -> None:
         stage = Stage.HELPED if result.helped else Stage.NO_GAIN
@@ -276,6 +327,10 @@ class _Follower:
         if outcome is Outcome.RESOLVED:
             return report.model_copy(update={"severity": 0, "symptoms": []})
         return None if incident.is_over else report
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        return self.ctx.gather(self.record.namespace)
 
     @property
     def _status(self) -> PullRequestStatus:

@@ -1,7 +1,7 @@
 """Pauses the sync of Argo CD or Flux for a live repair, and resumes it.
 
 A pause is a journaled write of the repair's transaction, so an undo or a recovery resumes the sync too. No action can
-make this write, and it is the only one that Pawl makes to an Application.
+make this write, and it is the only one that Pawl makes to an Application or a HelmRelease.
 """
 
 from pawl.domain.diff import Change, apply, read
@@ -29,13 +29,17 @@ def pause_of(ctx: ClusterContext, reconciler: Reconciler, obj: Json) -> Write:
     owner, allowed = reconciler.obj or {}, ctx.config.git.pause if ctx.config.git else "never"
     if owner.get("kind") == "Kustomization" and allowed != "never":
         paused, change, what = obj, Change(path=FLUX_PAUSE, new="disabled"), f"Flux's sync of {Ref.of(obj)}"
-    elif owner.get("kind") != "Application":
-        raise RefusedError(f"{reconciler.name} cannot be paused for one object")
+    elif owner.get("kind") not in ("Application", "HelmRelease"):
+        raise RefusedError(f"{reconciler.name} cannot be paused")
     elif allowed != "application":
         raise RefusedError(f"that would pause all of {reconciler.name}, which takes `git.pause: application`")
-    elif (controller := controller_of(owner)) or (parent := reconciler_of(ctx.kube, owner)):
-        name = f"the {controller['kind']} {controller['name']}" if controller else parent and parent.name
-        raise RefusedError(f"{name} would lift a pause of {reconciler.name}")
+    elif controller := controller_of(owner):
+        raise RefusedError(f"the {controller['kind']} {controller['name']} would lift a pause of {reconciler.name}")
+    elif owner["kind"] == "HelmRelease":
+        # What deploys a HelmRelease leaves a field alone that Git does not set, and one that it sets is refused below.
+        paused, change, what = owner, Change(path=("spec", "suspend"), new=True), reconciler.name
+    elif parent := reconciler_of(ctx.kube, owner):
+        raise RefusedError(f"{parent.name} would lift a pause of {reconciler.name}")
     else:
         change = Change(path=AUTOMATED_SYNC, old=read(owner, AUTOMATED_SYNC))
         paused, what = owner, f"all automated syncs of {reconciler.name}"

@@ -1,7 +1,7 @@
 """Stand-ins for the chart's two images, assembled without a container engine, and their way onto the lab's node.
 
-Pawl's is laid out by reading configs/Dockerfile: its pip command is run, and its settings are taken over. Only the
-base differs, which here is conda-forge's Python on this machine's C library.
+Pawl's is laid out by reading configs/Dockerfile: its pip command is run, and its settings are taken over. Its other
+commands are not run, so it lacks Git, Helm and Kustomize. The base is conda-forge's Python on this machine's C library.
 """
 
 import json
@@ -27,7 +27,7 @@ PATH = "PATH=/usr/local/bin:/bin"
 
 def dockerfile():
     lines = (ROOT / "configs/Dockerfile").read_text().splitlines()
-    return dict(line.split(" ", 1) for line in lines if not line.startswith("#"))
+    return dict(line.split(" ", 1) for line in lines if not re.match(r"#|RUN (?!pip )", line))
 
 
 def pawl_image(scratch):

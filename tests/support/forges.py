@@ -10,8 +10,11 @@ from contextlib import contextmanager
 from http.server import ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+import requests
+
 from pawl.config.settings import GitConfig
 from pawl.drills.gitops.gitea import commit, git
+from tests.support.chart import helm
 from tests.support.loopback import Handler, serving
 from tests.support.tls import self_signed
 
@@ -109,12 +112,15 @@ class _StandInHandler(Handler):
             if is_github and self.headers.get("X-GitHub-Api-Version") != "2022-11-28":
                 del shown["merge_commit_sha"]  # As in the version 2026-03-10.
             return 200, shown, {}
+        if re.fullmatch(r"/api/v\d/user", route):
+            return 200, {"id": 1}, {}
         if route != pulls:
             return 404, {"message": "Not Found"}, {}
         if not given:
             # GitHub ignores a head without its owner, and lists only what is open unless it is told otherwise.
             owner = "shop:" if is_github else ""
-            found = [p for p in server.pulls if not query[head].startswith(owner) or owner + p[head] == query[head]]
+            asked = query.get(head)
+            found = [p for p in server.pulls if not (asked and asked.startswith(owner)) or owner + p[head] == asked]
             found = [p for p in found if p["state"] == "open" or query.get("state") == "all"]
             return self._page(list(map(server.shown, found)), query)
         if any(p[head] == given[head] and p["state"] == "open" and "fork" not in p for p in server.pulls):
@@ -133,3 +139,18 @@ class _StandInHandler(Handler):
 def stand_in(forge, directory):
     with serving(StandIn(forge, directory)) as server:
         yield server
+
+
+def publish_chart(real, directory, kind, owner="shop"):
+    """Publishes the chart web 1.0.0 with real Gitea's registry, and returns the address of its repository."""
+    helm("package", directory, "--destination", directory)
+    package, url = directory / "web-1.0.0.tgz", f"{real.url}/api/packages/{owner}/helm"
+    if kind == "oci":
+        url = f"oci://{real.url.removeprefix('https://')}/{owner}"
+        helm("push", package, url, "--ca-file", real.ca_file, "--username=shop", f"--password={real.token}")
+    else:
+        sent = requests.post(
+            f"{url}/api/charts", package.read_bytes(), auth=("shop", real.token), verify=real.ca_file, timeout=60
+        )
+        sent.raise_for_status()
+    return url

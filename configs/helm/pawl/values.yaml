@@ -30,7 +30,7 @@ write:
   runbooks: false        # Create Jobs, in those of the namespaces that have a runbook in `config`.
   uncordon: false        # Patch Nodes. This right and the next cover every field, though Pawl changes only one.
   volumeRelease: false   # Patch PersistentVolumes.
-  pauseApplications: []  # Namespaces whose Argo CD Applications Pawl may patch, for `git.pause: application`. That can deploy anything.
+  pauseApplications: []  # Namespaces whose Applications and HelmReleases Pawl may patch, for `git.pause: application`. That can deploy anything.
 
 tokens:
   existingSecret: ""   # With the keys admin, sender and viewer. Default: generated once, and kept by upgrades.

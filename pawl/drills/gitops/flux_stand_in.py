@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import yaml
 
 from pawl.domain.diff import apply, full_diff, read
 from pawl.domain.objects import Json, labels_of
 from pawl.drills.bench.fixture import Fixture, name_of
-from pawl.drills.gitops.gitea import Gitea, files_of
+from pawl.drills.gitops.gitea import Files, Gitea, files_of
 from pawl.drills.kinds.definitions import Definition, defined
 from pawl.drills.mutants.shipping import as_documents
 from pawl.evidence.history import FLUX_PAUSE, body_of
@@ -26,20 +27,21 @@ class FluxStandIn:
 
     fixture: Fixture
     forge: Gitea
+    path: str = "."
 
     def install(self, manifests: Iterable[Json]) -> None:
-        url = self.forge.project(self.fixture.namespace, files_of(manifests))
+        url = self.forge.project(self.fixture.namespace, self._files_of(manifests))
         defined(KUSTOMIZATION, GIT_REPOSITORY)(self.fixture)
         source = GIT_REPOSITORY.instance(NAME, {"url": url, "ref": {"branch": "main"}})
-        owner = KUSTOMIZATION.instance(NAME, {"sourceRef": {"kind": GIT_REPOSITORY.kind, "name": NAME}})
+        owner = KUSTOMIZATION.instance(
+            NAME, {"sourceRef": {"kind": GIT_REPOSITORY.kind, "name": NAME}, "path": self.path}
+        )
         self.fixture.kubectl("apply", "-f", "-", stdin=as_documents([source, owner]))
         self.sync()
 
     def sync(self) -> None:
         """Applies the main branch server-side, except for objects whose sync is paused."""
         fixture, revision = self.fixture, self.forge.pull(self.fixture.namespace)
-        status = {"status": {"lastAttemptedRevision": f"main@sha1:{revision}"}}
-        fixture.lab.write("PATCH", f"{fixture.path_of(KUSTOMIZATION.resource)}/{NAME}/status", status)
         paused = {target for target, obj in self._live().items() if read(obj, FLUX_PAUSE) == "disabled"}
         marks = {f"{KUSTOMIZE}/name": NAME, f"{KUSTOMIZE}/namespace": fixture.namespace}
         due = [
@@ -50,6 +52,9 @@ class FluxStandIn:
         if due:
             options = ("--server-side", "--force-conflicts", "--field-manager=kustomize-controller")
             fixture.kubectl("apply", *options, "-f", "-", stdin=as_documents(due))
+        ready = {"type": "Ready", "status": "True", "lastTransitionTime": datetime.now(UTC).isoformat()}
+        status = {"status": {"lastAttemptedRevision": f"main@sha1:{revision}", "conditions": [ready]}}
+        fixture.lab.write("PATCH", f"{fixture.path_of(KUSTOMIZATION.resource)}/{NAME}/status", status)
 
     def release(self, edit: Callable[[], object]) -> None:
         """Commits and syncs what `edit` does to the live objects, as if it had come through Git."""
@@ -57,13 +62,16 @@ class FluxStandIn:
         edit()
         changes = {target: full_diff(body_of(before[target]), body_of(obj)) for target, obj in self._live().items()}
         edited = [apply(obj, changes[name_of(obj)]) for obj in self.manifests()]
-        self.forge.push(self.fixture.namespace, files_of(edited))
+        self.forge.push(self.fixture.namespace, self._files_of(edited))
         self.sync()
 
     def manifests(self) -> list[Json]:
         """As of the last sync."""
-        files = sorted((self.forge.directory / self.fixture.namespace).glob("*.yaml"))
+        files = sorted((self.forge.directory / self.fixture.namespace / self.path).glob("*.yaml"))
         return [yaml.safe_load(file.read_text("utf-8")) for file in files]
+
+    def _files_of(self, manifests: Iterable[Json]) -> Files:
+        return {f"{self.path}/{name}": text for name, text in files_of(manifests).items()}
 
     def _live(self) -> dict[str, Json]:
         listed = self.fixture.kubectl(

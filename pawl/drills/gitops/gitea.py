@@ -1,5 +1,6 @@
 """Runs real Gitea on loopback, and acts there as the team that owns the manifests."""
 
+import json
 import os
 import re
 import shutil
@@ -40,10 +41,13 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
 
+def as_yaml(document: object) -> str:
+    """Without the aliases that PyYAML would write for a part that occurs twice."""
+    return yaml.dump(json.loads(json.dumps(document)), None, _Dumper, sort_keys=False)
+
+
 def files_of(manifests: Iterable[Json]) -> Files:
-    return {
-        f"{name_of(obj).replace('/', '-')}.yaml": yaml.dump(obj, None, _Dumper, sort_keys=False) for obj in manifests
-    }
+    return {f"{name_of(obj).replace('/', '-')}.yaml": as_yaml(obj) for obj in manifests}
 
 
 def commit(directory: Path, files: Files) -> str:
@@ -55,7 +59,7 @@ def commit(directory: Path, files: Files) -> str:
         else:
             (directory / name).write_bytes(text.encode())
     git(directory, "add", "--all")
-    git(directory, "commit", "--quiet", "--message=Change")
+    git(directory, "commit", "--quiet", "--allow-empty", "--message=Change")
     return git(directory, "rev-parse", "HEAD")
 
 
@@ -99,8 +103,8 @@ class Gitea:
         self._remote(name, "push")
         return made
 
-    def pull(self, name: str) -> str:
-        self._remote(name, "pull")
+    def pull(self, name: str, branch: str = "main") -> str:
+        self._remote(name, "pull", branch)
         return git(self.directory / name, "rev-parse", "HEAD")
 
     def merge(self, name: str, number: int) -> None:
@@ -108,10 +112,10 @@ class Gitea:
         path = f"repos/{TEAM}/{name}/pulls/{number}/merge"
         wait_until(lambda: self.api("POST", path, Do="squash") is None, "Gitea to merge")
 
-    def _remote(self, name: str, verb: str) -> None:
+    def _remote(self, name: str, verb: str, branch: str = "main") -> None:
         url = self.url.replace("//", f"//{TEAM}:{self.token}@")
         trust = {"GIT_SSL_CAINFO": str(self.ca_file)} if self.ca_file else {}
-        git(self.directory / name, verb, "--quiet", f"{url}/{TEAM}/{name}.git", "main", **trust)
+        git(self.directory / name, verb, "--quiet", f"{url}/{TEAM}/{name}.git", branch, **trust)
 
 
 @contextmanager

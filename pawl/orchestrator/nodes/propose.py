@@ -5,7 +5,7 @@ from functools import partial
 
 from pawl.agents import forks, pipeline
 from pawl.config.settings import GitConfig
-from pawl.domain.errors import GitError, InstallError, NoCommitError, UsageError
+from pawl.domain.errors import GitError, InstallError, RefusedError, UsageError
 from pawl.domain.plans import Cause, DryRun, Plan, RefusedPlanError, Route
 from pawl.domain.reports import Detection, ProgressEvent
 from pawl.domain.risk import RiskClass
@@ -24,6 +24,7 @@ from pawl.orchestrator.session import RunSession
 from pawl.orchestrator.state import Investigation, Refusal
 from pawl.transaction.context import ClusterContext
 from pawl.transaction.dry_run import dry_run_plan
+from pawl.transaction.side_effects import risk_of_side_effects
 from pawl.transaction.verifier import with_caveats
 
 
@@ -62,7 +63,7 @@ def propose(session: RunSession, state: Investigation) -> Investigation:
         session.ledger.audit.tell(
             incident.id, state.proposal, EventKind.ASKED_FOR, plan.outsider.stated_reason, str(plan.outsider)
         )
-        return state.then("proposed", futile=approval_policy.is_futile(ctx, session.evidence, change))
+        return state.then("proposed", futile=approval_policy.is_futile(ctx, session.evidence))
     return state.then("proposed")
 
 
@@ -93,8 +94,8 @@ def _through_git(
     dry_run = partial(dry_run_plan, ctx, evidence, refusal.preview.plan, by_person)
     change = dry_run(Route.PULL_REQUEST)
     try:
-        commit = commit_for(git, ctx.kube, change)
-    except (GitError, InstallError, NoCommitError, UsageError) as error:
+        commit = commit_for(git, ctx.kube, change, partial(risk_of_side_effects, ctx.config.writes, evidence, change))
+    except (GitError, InstallError, RefusedError, UsageError) as error:
         raise RefusedPlanError(f"{refusal}. Pawl can open no pull request: {error}", refusal.preview) from error
     notes = ["A merged change is outside Pawl's guarantee: it measures the result, and can only propose the revert"]
     if git.pause != "never" and may_pause:

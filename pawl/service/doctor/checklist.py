@@ -6,6 +6,7 @@ from pawl.config import Config
 from pawl.domain.errors import PawlError, UsageError
 from pawl.service.doctor.cluster import ConnectedCluster, check_requests, check_runbooks, choose_namespaces, connect
 from pawl.service.doctor.database import check_database
+from pawl.service.doctor.forge import check_forge
 from pawl.service.doctor.model import check_model
 from pawl.service.doctor.rbac import check_rights
 from pawl.service.doctor.results import CheckStatus, DoctorCheck
@@ -38,6 +39,7 @@ def run_checks(options: Options, namespaces: Sequence[str], interfaces: dict[str
         "jaeger": lambda config: check_jaeger(config, kube),
         "checks": lambda config: check_requests(config, kube),
         "runbooks": lambda config: check_runbooks(config, kube),
+        "git": lambda config: check_forge(config, kube, covered),
         "model": check_model,
         **interfaces,
     }

@@ -11,7 +11,7 @@ from pawl.cli.demo_script import Demo
 from pawl.domain.diff import read
 from pawl.drills.bench.fixture import Fixture
 from pawl.drills.gitops.flux_stand_in import FluxStandIn
-from pawl.drills.gitops.gitea import files_of, gitea
+from pawl.drills.gitops.gitea import as_yaml, files_of, gitea
 from pawl.drills.kinds.definitions import Definition, defined
 from pawl.drills.lab import wait_until
 from pawl.drills.lab.images import SHOP as IMAGE
@@ -19,8 +19,10 @@ from pawl.drills.shop.application import SHOP
 from pawl.evidence.history import FLUX_PAUSE
 from pawl.evidence.reconcilers import ARGO_TRACKING
 from tests.support import apps
+from tests.support.forges import TOKEN, stand_in
 
 APPLICATION = Definition("argoproj.io/v1alpha1", "Application", "applications")
+AUTOMATED = {"selfHeal": True, "prune": True}
 FILE = "deployment-site.yaml"
 
 
@@ -45,6 +47,18 @@ class Team:
         apps.await_ready(self.lab, self.name, "deployment/site")
         self.flux.release(lambda: apps.break_image(self.lab, self.name))
         return self
+
+    def break_under_argo(self, repository):
+        """Returns the manifest that belongs in the repository."""
+        lab, name = self.lab, self.name
+        site = apps.workload(metadata={"annotations": {ARGO_TRACKING: f"{name}:apps/Deployment:{name}/site"}})
+        apps.deploy(lab, name, site)
+        apps.break_image(lab, name)
+        site["spec"]["template"]["spec"]["containers"][0]["image"] = apps.MISSING_IMAGE
+        defined(APPLICATION)(self.fixture)
+        spec = {"source": {"repoURL": repository, "path": "."}, "syncPolicy": {"automated": AUTOMATED}}
+        apps.apply(lab, name, APPLICATION.instance(name, spec))
+        return site
 
     def api(self, path, method="GET", **fields):
         return self.forge.api(method, f"repos/shop/{self.name}/{path}", **fields)
@@ -201,10 +215,73 @@ def test_a_pause_keeps_the_live_repair_until_the_merge_is_fetched(pawl, team):
     team.merge()
     assert (ending(pawl.run()), team.image, team.is_paused) == (("healthy", ["merged"]), IMAGE, True)
     team.flux.sync()
-    assert (ending(pawl.run()), team.is_paused, len(team.comments)) == (("resolved", ["helped"]), False, 1)
+    assert (ending(pawl.run()), team.is_paused, team.comments) == (("healthy", ["merged"]), False, [])
+    assert ending(pawl.run()) == ("healthy", ["merged"])
     team.flux.sync()
+    assert ending(pawl.run()) == ("resolved", ["helped"])
+    [comment] = team.comments
+    assert "nothing got worse after the sync (symptom score" in comment
     assert (team.image, team.status["pull_requests"]) == (IMAGE, [])
     assert FLUX_PAUSE[-1] not in pawl("changes", "-n", pawl.namespace).stdout
+
+
+@pytest.mark.thorough
+def test_harm_from_the_sync_after_a_pause_gets_the_revert_and_a_call(pawl, team):
+    pawl.config["timing"] |= {"rollout": 10}
+    pawl.run()
+    team.merge()
+    team.rewrite("port: 7000", "port: 7001")
+    team.flux.sync()
+    pawl.run()
+    team.flux.sync()
+    assert ending(pawl.run())[1][:1] == ["no_gain"]
+    assert "pull request no_gain" in [call["state"] for call in team.status["calls"]]
+    assert team.api("pulls/2")["title"].startswith("Revert")
+
+
+@pytest.mark.thorough
+def test_a_pause_whose_merge_is_late_calls_a_person_and_ends_when_that_arrives(pawl, team):
+    pawl.run()
+    team.merge()
+    pawl.config["timing"]["sync"] = 0.1
+    pawl.run()
+    [call] = team.status["calls"]
+    assert (call["state"], team.is_paused) == ("pull request not_synced", True)
+    assert "deployment/site is paused" in call["reason"]
+    pawl.run()
+    assert "still paused: deployment/site" in team.comments[0]
+    pawl.config["timing"]["sync"] = 600
+    team.flux.sync()
+    assert (ending(pawl.run())[1], team.is_paused, team.status["calls"]) == (["merged"], False, [])
+
+
+@pytest.mark.thorough
+def test_a_further_fault_calls_a_person_while_the_pull_request_waits(lab, pawl, serve, cautious):
+    pawl.run()
+    service = serve()
+    lab.kubectl("delete", "replicaset", "--all", "-n", pawl.namespace)
+    [call] = service.await_event("needs a person")
+    assert "waits for a person to merge it: meanwhile it has got worse: deployment/site" in call["detail"]
+
+
+@pytest.mark.thorough
+def test_a_refusal_by_the_forge_calls_a_person_and_an_outage_does_not(lab, pawl, tmp_path):
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "x"}, "stringData": {"a": "planted-in-git"}}
+    with stand_in("github", tmp_path) as github:
+        team = Team(lab, pawl, github)
+        site = team.break_under_argo(github.repository)
+        container = site["spec"]["template"]["spec"]["containers"][0]
+        container["image"] = container.pop("image")
+        github.commit({FILE: as_yaml(site) + f"---\n{json.dumps(secret)}\n"})
+        github.injected = [("POST /api", 502, b"", {})]
+        assert (ending(pawl.run()), team.status["calls"]) == (("awaiting_merge", ["opening"]), [])
+        github.injected = [("POST /api", 403, {"message": "Resource not accessible by integration"}, {})]
+        pawl.run()
+        [call] = team.status["calls"]
+        assert "`git.token` lacks the right" in call["reason"]
+        assert (ending(pawl.run()), team.status["calls"], len(github.pulls)) == (("awaiting_merge", ["open"]), [], 1)
+    stored = str(pawl.sql("SELECT * FROM proposals"))
+    assert ("+++ b/" in stored, "planted-in-git" in stored, TOKEN in stored) == (True, False, False)
 
 
 @pytest.mark.thorough
@@ -244,14 +321,8 @@ def test_a_pause_calls_a_person_until_it_is_lifted(lab, pawl, serve, team, lifte
 
 @pytest.mark.thorough
 def test_an_application_is_paused_only_by_opt_in_and_without_a_parent(lab, pawl, forge):
-    team, name, automated = Team(lab, pawl, forge), pawl.namespace, {"selfHeal": True, "prune": True}
-    site = apps.workload(metadata={"annotations": {ARGO_TRACKING: f"{name}:apps/Deployment:{name}/site"}})
-    apps.deploy(lab, name, site)
-    apps.break_image(lab, name)
-    site["spec"]["template"]["spec"]["containers"][0]["image"] = apps.MISSING_IMAGE
-    source = {"repoURL": forge.project(name, files_of([site])), "path": "."}
-    defined(APPLICATION)(team.fixture)
-    apps.apply(lab, name, APPLICATION.instance(name, {"source": source, "syncPolicy": {"automated": automated}}))
+    team, name = Team(lab, pawl, forge), pawl.namespace
+    forge.project(name, files_of([team.break_under_argo(f"{forge.url}/shop/{name}.git")]))
     path = f"{team.fixture.path_of(APPLICATION.resource)}/{name}"
 
     def why_not():
@@ -267,15 +338,18 @@ def test_an_application_is_paused_only_by_opt_in_and_without_a_parent(lab, pawl,
     lab.write("PATCH", path, {"metadata": {"ownerReferences": None}})
     assert (ending(pawl.run()), lab.read(path)["spec"]["syncPolicy"]) == (("resolved", ["open"]), {})
     team.merge()
-    fetched = {"status": {"sync": {"revision": forge.pull(name)}}}
-    # Another test's definition may have no status subresource.
-    wait_until(
-        lambda: any(lab.request(path + part, "PATCH", body=fetched).ok for part in ("/status", "")), "the status"
-    )
-    assert (ending(pawl.run()), lab.read(path)["spec"]["syncPolicy"]) == (
-        ("resolved", ["helped"]),
-        {"automated": automated},
-    )
+
+    def report(**status):
+        # Another test's definition may have no status subresource.
+        body = {"status": status}
+        wait_until(
+            lambda: any(lab.request(path + part, "PATCH", body=body).ok for part in ("/status", "")), "the status"
+        )
+
+    report(sync={"revision": forge.pull(name), "status": "Synced"}, reconciledAt="2026-01-01T00:00:00Z")
+    assert (ending(pawl.run())[1], lab.read(path)["spec"]["syncPolicy"]) == (["merged"], {"automated": AUTOMATED})
+    report(reconciledAt="2026-01-01T00:00:01Z")
+    assert ending(pawl.run()) == ("resolved", ["helped"])
 
 
 @pytest.mark.thorough

@@ -330,4 +330,5 @@ def test_an_application_may_be_patched_only_by_opt_in_and_where_that_says(everyt
     patch = ("patch", "applications.argoproj.io")
     assert patch not in {(verb, what) for _, verb, what, _ in rights(everything)}
     objects = render(write={"namespaces": ["shop"], "pauseApplications": ["argocd"]})
-    assert (writes_in(objects, "argocd"), patch in writes_in(objects, "shop")) == ({patch}, False)
+    both = {patch, ("patch", "helmreleases.helm.toolkit.fluxcd.io")}
+    assert (writes_in(objects, "argocd"), both & writes_in(objects, "shop")) == (both, set())

@@ -4,19 +4,21 @@ import json
 import re
 import subprocess
 import textwrap
+from functools import partial
 
 import pytest
 import yaml
 
-from pawl.config.settings import GitRelease
+from pawl.config.settings import GitRelease, Writes
 from pawl.domain.diff import Change
-from pawl.domain.errors import NoCommitError
+from pawl.domain.errors import NoCommitError, RefusedError
 from pawl.drills.gitops.gitea import git
 from pawl.evidence.managed_by import HELM_RELEASE
 from pawl.gitops.commits import commit_for, values_to_change
 from pawl.tools import conda
+from pawl.transaction.side_effects import risk_of_side_effects
 from tests.support.forges import PROJECT, stand_in
-from tests.support.objects import LATELY, resource, stamp, written
+from tests.support.objects import LATELY, evidence, resource, stamp, written
 from tests.support.reconcilers import (
     Reader,
     application,
@@ -109,8 +111,9 @@ def live(name="web", kind="Deployment", **metadata):
 def under_argo(forge, *changes, obj=None, commits=(), **source):
     obj = written(obj or live(), "argocd-controller", LATELY, ("spec", "paused"))
     history = [{"revision": sha, "deployedAt": stamp(LATELY - 9 + 10 * n)} for n, sha in enumerate(commits)]
+    risk_of = partial(risk_of_side_effects, Writes(), evidence())
     owner = application(obj, {"history": history}, source={"repoURL": forge.repository, "path": "prod", **source})
-    return commit_for(forge.config, Reader(obj, owner), wanted(obj, *changes))
+    return commit_for(forge.config, Reader(obj, owner), wanted(obj, *changes), risk_of)
 
 
 def test_plain_manifests_keep_their_comments_and_formatting(forge):
@@ -202,6 +205,18 @@ def test_a_helm_release_gets_the_values_that_its_chart_has_only_as_defaults(forg
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize(("strategy", "file"), [("Revision", "prod.yaml"), ("ChartVersion", "prod/shop.yaml")])
+def test_a_values_file_is_edited_only_if_flux_would_package_it_again(forge, strategy, file):
+    chart = {"chart": "chart", "valuesFiles": ["prod.yaml"], "reconcileStrategy": strategy}
+    source = {"sourceRef": {"kind": "GitRepository", "name": "source"}}
+    release = helm_release(obj := live(), chart={"spec": chart | source})
+    manifest = {key: release[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": {"name": "shop"}}
+    forge.commit(CHART | {"prod/shop.yaml": yaml.safe_dump(manifest)})
+    reader = Reader(obj, release, kustomization(release, path="./prod"), flux_source(forge.repository))
+    assert commit_for(forge.config, reader, wanted(obj, IMAGE)).places[0].startswith(f"{file}:")
+
+
+@pytest.mark.thorough
 def test_the_value_of_a_plain_helm_release_is_named(forge):
     forge.commit(CHART)
     obj = live(annotations={HELM_RELEASE: "web", "meta.helm.sh/release-namespace": "shop"})
@@ -222,8 +237,38 @@ def test_where_an_edit_would_change_more_the_revert_is_offered(forge):
     assert commit.caveats == [
         "the revert also changes spec.template.spec.containers[name=twin].image of deployment/web"
     ]
+    assert wanted(live(), IMAGE).model_copy(update={"commit": commit}).risk.level == "guarded"
     with pytest.raises(NoCommitError, match="would not make this change"):
         under_argo(forge, IMAGE.model_copy(update={"new": "shop/web:2"}), commits=[good, bad])
+
+
+SECRET = "{apiVersion: v1, kind: Secret, metadata: {name: web}, stringData: {key: planted}}"
+AGENT = WEB.replace("name: web", "name: agent")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "why"),
+    [
+        (SECRET, None, "secret/web holds credentials"),
+        (AGENT + "      hostPID: true\n", AGENT, "deployment/agent, and that is forbidden: it gives the pods"),
+        (None, AGENT, "deployment/agent, and the sync could delete it"),
+        (AGENT.replace("agent", "agent\n  namespace: other"), None, "outside the namespace"),
+        ("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: x}}", None, "whole cluster"),
+    ],
+    ids=["a Secret", "a privilege", "a deletion", "another namespace", "the cluster"],
+)
+def test_a_revert_is_refused_if_pawl_could_not_make_its_other_changes(forge, earlier, later, why):
+    shared = WEB.replace('image: "', 'image: &image "') + "        - {name: twin, image: *image}\n"
+    good = forge.commit({"prod/web.yaml": shared.replace("1.9", "1.10"), "prod/other.yaml": earlier or ""})
+    bad = forge.commit({"prod/web.yaml": shared, "prod/other.yaml": later})
+    with pytest.raises(RefusedError, match=f"the revert would also change .*{why}"):
+        under_argo(forge, IMAGE, commits=[good, bad])
+
+
+def test_the_patch_has_none_of_the_lines_around_a_change(forge):
+    forge.commit({"prod/web.yaml": f"{SECRET}\n---\n{WEB}---\n{SECRET}\n"})
+    patch = under_argo(forge, LIMIT).patch
+    assert ("planted" in patch, "WORKERS" in patch, "spec" in patch) == (False, False, False)
 
 
 def test_an_object_that_a_commit_deleted_comes_back_by_its_revert(forge):

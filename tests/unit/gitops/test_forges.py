@@ -6,7 +6,6 @@ from base64 import b64encode
 from contextlib import nullcontext
 
 import pytest
-import requests
 
 from pawl.config.settings import GitConfig
 from pawl.domain.diff import Change
@@ -17,8 +16,7 @@ from pawl.drills.lab import wait_until
 from pawl.gitops.commits import commit_for, contains, inverse_of
 from pawl.gitops.forges import Forge
 from pawl.gitops.repository import project_of
-from tests.support.chart import helm
-from tests.support.forges import PROJECT, TOKEN, stand_in
+from tests.support.forges import PROJECT, TOKEN, publish_chart, stand_in
 from tests.support.objects import resource
 from tests.support.reconcilers import Reader, application, changed_lines, wanted
 from tests.support.tls import self_signed
@@ -181,22 +179,11 @@ def test_gitea_with_a_protected_branch_a_conflict_and_a_closing(real):
 
 
 def published(real, directory, kind, owner="shop"):
-    """Publishes a chart with Gitea's registry, and returns the address of its repository."""
     (directory / "templates").mkdir()
     (directory / "Chart.yaml").write_text("{apiVersion: v2, name: web, version: 1.0.0}")
     (directory / "values.yaml").write_text("log: {level: debug}")
     (directory / "templates/web.yaml").write_text(SETTINGS.replace("debug", "{{ .Values.log.level }}"))
-    helm("package", directory, "--destination", directory)
-    package, url = directory / "web-1.0.0.tgz", f"{real.url}/api/packages/{owner}/helm"
-    if kind == "oci":
-        url = f"oci://{real.url.removeprefix('https://')}/{owner}"
-        helm("push", package, url, "--ca-file", real.ca_file, "--username=shop", f"--password={real.token}")
-    else:
-        sent = requests.post(
-            f"{url}/api/charts", package.read_bytes(), auth=("shop", real.token), verify=real.ca_file, timeout=60
-        )
-        sent.raise_for_status()
-    return url
+    return publish_chart(real, directory, kind, owner)
 
 
 def with_values_in_git(real, url, name):

@@ -17,7 +17,7 @@ priorityClassName: {{ quote . }}
 volumes:
   - {name: config, secret: {secretName: {{ include "pawl.name" . }}-config}}
   - {name: tokens, secret: {secretName: {{ include "pawl.tokensSecret" . | quote }}}}
-  - {name: tmp, emptyDir: {sizeLimit: 256Mi}}
+  - {name: tmp, emptyDir: {sizeLimit: 2Gi}}
   {{- with .Values.volumes }}{{ toYaml . | nindent 2 }}{{ end }}
 {{- end }}
 

@@ -64,7 +64,8 @@ metadata:
 {{- end }}
 
 {{- range $write.pauseApplications }}
-{{- include "pawl.grant" (list $ "pause" . `- {apiGroups: [argoproj.io], resources: [applications], verbs: [get, patch]}`) }}
+{{- include "pawl.grant" (list $ "pause" . `- {apiGroups: [argoproj.io], resources: [applications], verbs: [get, patch]}
+- {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [patch]}`) }}
 {{- end }}
 
 {{- if $write.uncordon }}

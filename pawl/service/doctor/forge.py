@@ -1,0 +1,54 @@
+"""Checks the forge, the token's rights in the projects that deploy these namespaces, and the programs that render."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+
+from pawl.config import Config
+from pawl.config.settings import GitConfig
+from pawl.domain.errors import GitError, NoCommitError, UsageError
+from pawl.domain.objects import WORKLOAD_KINDS
+from pawl.evidence.reconcilers import reconciler_of
+from pawl.gitops.forges import Forge
+from pawl.gitops.repository import PACKAGES, project_of
+from pawl.service.doctor.results import CheckStatus, DoctorCheck, some_of
+from pawl.tools.kube.client import KubeReader
+
+NAME = "git"
+
+
+def check_forge(config: Config, kube: KubeReader | None, namespaces: Sequence[str]) -> Iterator[DoctorCheck]:
+    if not (git := config.git):
+        yield DoctorCheck(NAME, CheckStatus.OFF, "no forge is configured, so Pawl opens no pull requests")
+        return
+    if missing := [program for program in PACKAGES if not shutil.which(program)]:
+        detail = f"the PATH lacks {some_of(missing)}, which Pawl fetches from conda-forge when it first needs them"
+        yield DoctorCheck(NAME, CheckStatus.WARNING, detail, "Install them, so that no repair waits for a download.")
+    try:
+        Forge(git).check_token()
+    except (GitError, UsageError) as error:
+        fix = "Check git.url and git.token. For a forge with a CA of its own, set git.ca_file."
+        yield DoctorCheck(NAME, CheckStatus.FAILED, str(error), fix)
+        return
+    yield DoctorCheck(NAME, CheckStatus.OK, f"{git.url} answers, and knows the token")
+    addresses = {git.url_of(release.project) for release in git.releases}
+    addresses |= set(_repositories_of(kube, namespaces)) if kube else set()
+    yield from (_check_project(git, address) for address in sorted(addresses))
+    if not addresses:
+        yield DoctorCheck(NAME, CheckStatus.UNCHECKED, "the token's rights: no workload was found to come from Git")
+
+
+def _repositories_of(kube: KubeReader, namespaces: Sequence[str]) -> Iterator[str]:
+    workloads = (obj for namespace in namespaces for kind in WORKLOAD_KINDS for obj in kube.list_all(kind, namespace))
+    owners = (reconciler_of(kube, workload) for workload in workloads)
+    return (owner.location.repository for owner in owners if owner and owner.location)
+
+
+def _check_project(git: GitConfig, address: str) -> DoctorCheck:
+    try:
+        Forge(git, project := project_of(git, address)).check_rights()
+    except NoCommitError as error:
+        return DoctorCheck(NAME, CheckStatus.WARNING, str(error), "If it is the same forge, add it to git.aliases.")
+    except GitError as error:
+        fix = "Let the token read and write this project's contents and its pull requests."
+        return DoctorCheck(NAME, CheckStatus.FAILED, str(error), fix)
+    return DoctorCheck(NAME, CheckStatus.OK, f"it may push to {project}, and read its pull requests. None was opened")
