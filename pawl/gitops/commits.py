@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import PurePath
 from typing import Any
 
@@ -22,8 +22,8 @@ from pawl.domain.risk import Risk
 from pawl.evidence.history import body_of
 from pawl.evidence.managed_by import HELM_RELEASE
 from pawl.evidence.reconcilers import Reconciler, Source, reconciler_of
-from pawl.gitops.edits import GUESSES, Edit, edits_for, pieces_of
-from pawl.gitops.rendering import KUSTOMIZATIONS, Objects, Renderer, find
+from pawl.gitops.edits import GUESSES, Edit, additions_for, edits_for, pieces_of
+from pawl.gitops.rendering import KUSTOMIZATIONS, Objects, Renderer, find, pruned
 from pawl.gitops.repository import Checkout, project_of, workspace_for
 from pawl.gitops.yaml_text import keys_at
 from pawl.tools.kube.client import KubeReader
@@ -31,6 +31,9 @@ from pawl.tools.kube.client import KubeReader
 _CONTENT_HASH = re.compile(r"-[bcdfghkmt2456789]{10}$")
 """What Kustomize appends to the name of a ConfigMap that it generates."""
 _CHECKSUM = re.compile(r"[0-9a-f]{32,}")
+_SET_IN_THE_CLUSTER = re.compile(
+    r"(\w+\.toolkit\.fluxcd\.io|argocd\.argoproj\.io|meta\.helm\.sh|(kubectl|deployment)\.kubernetes\.io|pawl)/"
+)
 COMMITS_SEARCHED = 200
 SideEffects = Mapping[Ref, tuple[Json | None, Json | None]]
 """The objects that a revert changes beyond the wanted diff, each as it would be without the rest and with it."""
@@ -53,13 +56,10 @@ def commit_for(
         base = checkout.switch_to(f"refs/heads/{branch}")
         renderer = Renderer(workspace, owner.sources, location.revision, checkout)
         search = _Search(renderer, checkout, writes, renderer.render())
-        more: SideEffects = {}
-        try:
-            places, reverts = search.edit(), ""
-        except NoCommitError as error:
-            places, reverts = [], search.revert(location, error)
-            if (more := search.side_effects()) and not risk_of:
-                raise
+        places, reverts = search.run(location)
+        more = search.side_effects() if reverts else {}
+        if more and not risk_of:
+            raise NoCommitError("only a revert makes this change, and it changes more")
         caveats = [
             f"the revert also changes {field} of {ref}"
             for ref, (old, new) in more.items()
@@ -165,15 +165,33 @@ class _Search:
 
     def __post_init__(self) -> None:
         # A chart may draw a random value each time.
-        again = self.renderer.render() if self.renderer.default_values else self.before
+        again = self.renderer.render() if self.renderer.values else self.before
         self._random = {(ref, change.path) for ref, change in _changes(self.before, again)}
 
-    def edit(self) -> list[str]:
+    def run(self, location: GitLocation) -> tuple[list[str], str]:
+        """Returns the places that it edited, or else the commit that it reverted. It prefers what adds no override."""
+        try:
+            return self._edit(may_add=False), ""
+        except NoCommitError as error:
+            why = error
+        with suppress(NoCommitError):
+            if (commit := self._revert(location, why)) and not self.side_effects():
+                return [], commit
+        self._reset()
+        with suppress(NoCommitError):
+            return self._edit(may_add=True), ""
+        return [], self._revert(location, why)
+
+    def _reset(self) -> None:
+        self.checkout.git("reset", "--quiet", "--hard")
+
+    def _edit(self, may_add: bool) -> list[str]:
         """Edits until the result is the wanted one, and returns the places. Else it leaves the files as they were."""
         wanted, now, places = self._wanted(), self.before, list[str]()
         while left := self._left(now, wanted):
             ref, change = next(each for each in _changes(now, wanted) if (each[0], each[1].path) not in self._random)
-            for edit in edits_for(self.renderer, ref, change):
+            edits = edits_for(self.renderer, ref, change) if change.path else ()
+            for edit in chain(edits, additions_for(self.renderer, ref, change, now.get(ref)) if may_add else ()):
                 text = edit.file.read_bytes()
                 edit.file.write_bytes(edit.text.encode())
                 with suppress(NoCommitError):
@@ -182,15 +200,14 @@ class _Search:
                         break
                 edit.file.write_bytes(text)
             else:
-                self.checkout.git("reset", "--quiet", "--hard")
-                raise NoCommitError(
-                    f"no edit that Pawl tried renders {change.field} of {ref} as wanted, and nothing else"
-                )
+                self._reset()
+                failure = f"no edit that Pawl tried renders {change.field} of {ref} as wanted, and nothing else"
+                raise NoCommitError(failure if change.path else f"Git lacks {ref}")
         if not places:
             raise NoCommitError("the wanted fields differ each time that the chart is rendered")
-        return places
+        return list(dict.fromkeys(places))
 
-    def revert(self, location: GitLocation, why: NoCommitError) -> str:
+    def _revert(self, location: GitLocation, why: NoCommitError) -> str:
         """Reverts the commit that removed a missing object, or the suspect one, and returns it."""
         paths = {str(file.relative_to(self.checkout.root)) for file in self.renderer.inputs}
         # A file that the commit deleted is no input now. It lay beside one.
@@ -200,7 +217,7 @@ class _Search:
             for only in (naming, []):
                 with suppress(NoCommitError):
                     return self._take_back(commit, parent, [*only, *within], why)
-                self.checkout.git("reset", "--quiet", "--hard")
+                self._reset()
         if not location.suspect:
             raise NoCommitError(f"{why}, and no commit is known that could be reverted") from why
         suspect, last_good = map(self.checkout.fetch, (location.suspect, location.last_good))
@@ -253,8 +270,12 @@ class _Search:
         wanted = dict(self.before)
         for write in self.writes:
             ref = find(wanted, write.target)
+            if write.verb == "create" and ref:
+                raise NoCommitError(f"Git already has {write.target}: sync it")
             if write.verb == "create":
-                raise NoCommitError(f"Git already has {write.target}: sync it" if ref else f"Git lacks {write.target}")
+                manifest = _as_manifest(write.body, any(each.namespace == write.target.namespace for each in wanted))
+                wanted[Ref.of(manifest)] = manifest
+                continue
             if ref is None:
                 raise NoCommitError(f"{write.target} is not among the objects that the repository renders")
             if "sops" in wanted[ref]:
@@ -299,6 +320,14 @@ class _Search:
             ".".join(keys_at(text if len(edit.text) < len(text) else edit.text, at)),
         )
         return f"{edit.file.relative_to(self.checkout.root)}:{line}" + (f" ({keys})" if keys else "")
+
+
+def _as_manifest(body: Json, with_namespace: bool) -> Json:
+    metadata = {key: body["metadata"].get(key) for key in ("name", *(["namespace"] if with_namespace else []))}
+    for part in ("labels", "annotations"):
+        marks = body["metadata"].get(part, {})
+        metadata[part] = {key: value for key, value in marks.items() if not _SET_IN_THE_CLUSTER.match(key)} or None
+    return dict(pruned({"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": metadata, **body_of(body)}))
 
 
 def _changes(old: Objects, new: Objects) -> Iterator[tuple[Ref, Change]]:

@@ -10,9 +10,9 @@ from pathlib import Path as File
 from typing import Any
 
 from pawl.domain.diff import Change, Path, apply, changed_lines, is_file, lines_in, read
-from pawl.domain.objects import Ref, dig
-from pawl.gitops.rendering import Renderer
-from pawl.gitops.yaml_text import documents_in, keys_at, with_document
+from pawl.domain.objects import Json, Ref, dig
+from pawl.gitops.rendering import KUSTOMIZATIONS, Renderer
+from pawl.gitops.yaml_text import as_block, documents_in, keys_at, with_document
 
 GUESSES = 8
 """How many edits of each kind are tried for one change."""
@@ -28,27 +28,60 @@ class Edit:
 
 def edits_for(renderer: Renderer, target: Ref, change: Change) -> Iterator[Edit]:
     """Replaces the old value's text where it occurs, then edits a part that looks like the field, then overrides."""
-    texts = {file: text for file in renderer.inputs if (text := _editable(file)) is not None}
-    wanted = _words(target.kind, target.name, *change.path)
+    texts, wanted = _texts_of(renderer), _words(target.kind, target.name, *change.path)
     for old, new in _replacements(change.old, change.new):
         yield from _replacing(texts, old, new, isinstance(change.new, str), wanted)
     documents = list(_documents(renderer, texts, target))
     places = [
-        (-len(wanted & _words(file.stem, *path, str(dig(document, "kind")))), file, number, document, edit)
+        (-len(wanted & _words(file.stem, *path, str(dig(document, "kind")))), file, number, edited)
         for file, number, document in documents
-        for path, edit in _in_like_places(document, target, change)
+        for path, edited in _versions_of(document, target, change)
     ]
-    for _, file, number, document, edit in sorted(places, key=lambda place: place[0])[:GUESSES]:
-        yield from _setting(file, texts[file], number, document, edit)
+    for _, file, number, edited in sorted(places, key=lambda place: place[0])[:GUESSES]:
+        yield from _setting(file, texts[file], number, edited)
     holders: list[tuple[File, int, Any, Path]]
     holders = [(*each, ("spec", "values")) for each in documents if dig(each[2], "kind") == "HelmRelease"]
     holders += [(*each, ()) for each in documents if each[0] in renderer.values_files[-1:]]
-    overrides = sorted(
-        _overrides(renderer.default_values, target, change), key=lambda c: -len(wanted & _words(*c.path))
-    )
+    overrides = sorted(_overrides(renderer.values, target, change), key=lambda c: -len(wanted & _words(*c.path)))
     for file, number, document, prefix in holders:
         for override in overrides[:GUESSES]:
-            yield from _setting(file, texts[file], number, document, _moved(override, (*prefix, *override.path)))
+            with suppress(LookupError):
+                edited = apply(document, [_moved(override, (*prefix, *override.path))])
+                yield from _setting(file, texts[file], number, edited)
+
+
+def additions_for(renderer: Renderer, target: Ref, change: Change, rendered: Json | None) -> Iterator[Edit]:
+    """Where no line can be edited: a missing object's manifest beside one like it, or one more patch of the overlay."""
+    texts = _texts_of(renderer)
+    if rendered is None:
+        holders = [
+            file for file, text in texts.items() if re.search(r"(?m)^metadata:", text) and file.suffix != ".json"
+        ]
+        holders.sort(
+            key=lambda f: (f"kind: {target.kind}\n" not in texts[f], -len(_words(target.name) & _words(f.stem)))
+        )
+        for file in holders[:GUESSES]:
+            yield Edit(file, f"{texts[file].rstrip()}\n---\n{as_block(change.new)}\n")
+        return
+    for file in [file for file in texts if file.name in KUSTOMIZATIONS][:1]:
+        [overlay], operation = renderer.documents_in(file), _operation(rendered, change)
+        patch = {"target": {"kind": target.kind, "name": target.name}, "patch": as_block([operation]) + "\n"}
+        yield from _setting(file, texts[file], 0, overlay | {"patches": [*(overlay.get("patches") or []), patch]})
+
+
+def _operation(obj: Json, change: Change) -> Json:
+    """The change as a JSON patch's operation, on the first part of its path that the object lacks, if there is one."""
+    pointer, after = "", apply(obj, [change])
+    for depth, part in enumerate(change.path, start=1):
+        old, new = (read(each, change.path[:depth]) for each in (obj, after))
+        if part.startswith("["):
+            part = str(read(after if old is None else obj, change.path[: depth - 1]).index(old or new))
+        pointer += "/" + part.replace("~", "~0").replace("/", "~1")
+        if old is None or new is None:
+            break
+    if new is None:
+        return {"op": "remove", "path": pointer}
+    return {"op": "add" if old is None else "replace", "path": pointer, "value": new}
 
 
 def pieces_of(old: Any, new: Any) -> list[tuple[str, str]]:
@@ -69,12 +102,13 @@ def pieces_of(old: Any, new: Any) -> list[tuple[str, str]]:
     return [("".join(before[a:b]), "".join(after[c:d])) for step, a, b, c, d in steps if step != "equal"]
 
 
-def _editable(file: File) -> str | None:
-    """A file's text. An edit of one that SOPS has encrypted would break its checksum."""
-    with suppress(UnicodeDecodeError):
-        text = file.read_bytes().decode()
-        return None if _ENCRYPTED.search(text) else text
-    return None
+def _texts_of(renderer: Renderer) -> dict[File, str]:
+    """The files that may be edited. An edit of one that SOPS has encrypted would break its checksum."""
+    texts = {}
+    for file in renderer.inputs:
+        with suppress(UnicodeDecodeError):
+            texts[file] = file.read_bytes().decode()
+    return {file: text for file, text in texts.items() if not _ENCRYPTED.search(text)}
 
 
 def _replacements(old: Any, new: Any) -> list[tuple[str, str]]:
@@ -133,8 +167,11 @@ def _documents(renderer: Renderer, files: Iterable[File], target: Ref) -> Iterat
             for number, document in enumerate(renderer.documents_in(file) or [{}]):
                 kind, name = dig(document, "kind"), str(dig(document, "metadata", "name"))
                 is_target = kind == target.kind and name in target.name
-                has_values = kind is None or (kind, name) == ("HelmRelease", renderer.helm_release)
-                if isinstance(document, dict) and (is_target or has_values):
+                has_values = kind in (None, "Kustomization", "Component") or (kind, name) == (
+                    "HelmRelease",
+                    renderer.helm_release,
+                )
+                if isinstance(document, dict | list) and (is_target or has_values):
                     yield file, number, document
 
 
@@ -143,6 +180,34 @@ def _nodes(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     items = [(f"[{index}]", item) for index, item in enumerate(node)] if isinstance(node, list) else []
     for part, child in node.items() if isinstance(node, dict) else items:
         yield from _nodes(child, (*path, part))
+
+
+def _versions_of(document: Any, target: Ref, change: Change) -> Iterator[tuple[Path, Any]]:
+    """The document with the change made at each place that may produce the field, and the words that lead there."""
+    if isinstance(document, list):
+        yield from _versions_of_a_json_patch(document, target, change)
+        return
+    for path, moved in _in_like_places(document, target, change):
+        with suppress(LookupError):
+            yield path, apply(document, [moved])
+    for path, node in _nodes(document):
+        if isinstance(text := dig(node, "patch"), str):
+            with suppress(LookupError, ValueError):
+                for words, patch in _versions_of(documents_in(text)[0], target, change):
+                    edit = (
+                        Change(path=(*path, "patch"), new=with_document(text, 0, patch)) if patch else Change(path=path)
+                    )
+                    yield (*words, str(node.get("target"))), apply(document, [edit])
+
+
+def _versions_of_a_json_patch(operations: list[Any], target: Ref, change: Change) -> Iterator[tuple[Path, Any]]:
+    """Each operation is left out, and then given another value."""
+    for number, operation in enumerate(operations):
+        if isinstance(pointer := dig(operation, "path"), str):
+            before, after, key = operations[:number], operations[number + 1 :], pointer.rpartition("/")[2]
+            yield (pointer,), [*before, *after]
+            for _, edited in _versions_of({key: operation["value"]}, target, change) if "value" in operation else ():
+                yield (pointer,), [*before, operation | {"value": edited.get(key)}, *after]
 
 
 def _in_like_places(document: Any, target: Ref, change: Change) -> Iterator[tuple[Path, Change]]:
@@ -158,7 +223,7 @@ def _in_like_places(document: Any, target: Ref, change: Change) -> Iterator[tupl
 
 
 def _overrides(defaults: Any, target: Ref, change: Change) -> Iterator[Change]:
-    """The values that a values file could set, where the fault lies in the chart's defaults."""
+    """The values that a values file could set, where the fault lies in the chart's defaults or in another file."""
     for path, moved in _in_like_places(defaults, target, change):
         # Helm replaces a list whole, and a chart may give an empty default to a value that a list's item goes into.
         keys = path[: next((n for n, part in enumerate(path) if part.startswith("[")), len(path))]
@@ -167,14 +232,13 @@ def _overrides(defaults: Any, target: Ref, change: Change) -> Iterator[Change]:
     for old, new in _replacements(change.old, change.new):
         for path, node in _nodes(defaults):
             if not isinstance(node, dict | list) and str(node) == old and not any(p.startswith("[") for p in path):
-                yield Change(path=path, new=new if isinstance(node, str) else change.new)
+                yield Change(path=path, new=new if isinstance(change.new, str) else change.new)
 
 
 def _moved(change: Change, path: Path) -> Change:
     return change.model_copy(update={"path": path})
 
 
-def _setting(file: File, text: str, number: int, document: Any, change: Change) -> Iterator[Edit]:
-    with suppress(LookupError):
-        if (edited := with_document(text, number, apply(document, [change]))) and edited != text:
-            yield Edit(file, edited)
+def _setting(file: File, text: str, number: int, document: Any) -> Iterator[Edit]:
+    if (edited := with_document(text, number, document)) and edited != text:
+        yield Edit(file, edited)

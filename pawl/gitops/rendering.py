@@ -8,7 +8,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -44,8 +44,8 @@ class Renderer:
         self.values_files: list[Path] = []
         self.frozen: list[Path] = []
         """The files and directories whose changes the reconciler would not pick up."""
-        self.default_values: Json = {}
-        """The chart's own."""
+        self.values: Json = {}
+        """The chart's own, with those of each values file laid over them."""
         self.helm_release = next((name_of(each.helm_release) for each in sources if each.helm_release), None)
         self.caveats: set[str] = set()
 
@@ -61,7 +61,7 @@ class Renderer:
             try:
                 for document in self._documents_of(source, objects):
                     items = document.get("items", [document]) or [] if isinstance(document, dict) else []
-                    objects |= {Ref.of(i): _pruned(i) for i in items if dig(i, "kind") and dig(i, "metadata", "name")}
+                    objects |= {Ref.of(i): pruned(i) for i in items if dig(i, "kind") and dig(i, "metadata", "name")}
             except (OSError, ValueError) as error:
                 said = str(error).replace(f"{self._checkout.root}/", "")
                 raise NoCommitError(f"cannot render {source.chart or source.path}: {said}") from error
@@ -155,7 +155,8 @@ class Renderer:
             self._with_dependencies(self._root_of(source), directory) if directory else self._pulled(source, release)
         )
         defaults, files = chart / "values.yaml", list(self._values_files(source, chart))
-        self.default_values = next(filter(None, self.documents_in(defaults) if defaults.exists() else []), {})
+        layers = (each for file in (defaults, *files) if file.exists() for each in self.documents_in(file) if each)
+        self.values = reduce(_overlaid, layers, {})
         if release and dig(release, "spec", "chart", "spec", "reconcileStrategy") != "Revision":
             # Flux packages the chart and its values files again only for a new version, so an edit there is not synced.
             self.frozen = [chart, *files]
@@ -286,8 +287,14 @@ def _resources_in(directory: Path, recurse: bool) -> Iterator[Path]:
             yield path
 
 
-def _pruned(node: Any) -> Any:
+def _overlaid(lower: Any, upper: Any) -> Any:
+    if isinstance(lower, dict) and isinstance(upper, dict):
+        return lower | {key: _overlaid(lower.get(key), value) for key, value in upper.items()}
+    return upper
+
+
+def pruned(node: Any) -> Any:
     """Without the nulls and empty lists that templates leave, and that the API server takes for absent fields."""
     if isinstance(node, dict):
-        return {key: _pruned(value) for key, value in node.items() if value not in (None, [])}
-    return list(map(_pruned, node)) if isinstance(node, list) else node
+        return {key: pruned(value) for key, value in node.items() if value not in (None, [])}
+    return list(map(pruned, node)) if isinstance(node, list) else node

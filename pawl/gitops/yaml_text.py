@@ -86,9 +86,9 @@ def with_document(text: str, number: int, new: Any) -> str | None:
     documents = documents_in(text)
     if documents:
         root = list(yaml.compose_all(text, yaml.SafeLoader))[number]
-        splices = _splices(text, root, documents[number], new) or [(_start(root), _end(text, root), _block(new, 0))]
+        splices = _splices(text, root, documents[number], new) or [(_start(root), _end(text, root), as_block(new))]
     else:
-        splices = [(len(text), len(text), _block(new, 0) + "\n")]
+        splices = [(len(text), len(text), as_block(new) + "\n")]
     edited = text
     splices.sort(key=lambda splice: splice[:2])
     for start, end, replacement in reversed(splices):
@@ -105,7 +105,7 @@ def keys_at(text: str, offset: int) -> list[str]:
     for line in reversed(text[: _line_end(text, offset)].splitlines()):
         if (found := re.match(r"""([ -]*)["']?([\w./-]+)["']?:(\s|$)""", line)) and len(found[1]) < indent:
             keys, indent = [found[2], *keys], len(found[1])
-        if indent == 0:
+        if indent == 0 or line.startswith("---"):
             break
     return keys
 
@@ -139,7 +139,7 @@ def _in_map(text: str, node: MappingNode, old: Any, new: Any) -> Iterator[Splice
             yield _removal(text, _start(key), _end(text, value))
         elif key.value in old:
             splices = _splices(text, value, old[key.value], new[key.value])
-            entry = _start(key), _end(text, value), _block({key.value: new[key.value]}, key.start_mark.column)
+            entry = _start(key), _end(text, value), as_block({key.value: new[key.value]}, key.start_mark.column)
             yield from [entry] if splices is None else splices
     if added := {key: value for key, value in new.items() if key not in old}:
         yield _insertion(text, _line_end(text, _end(text, node)), added, node.value[0][0].start_mark.column)
@@ -153,7 +153,7 @@ def _in_list(text: str, node: CollectionNode, old: list[Any], new: list[Any]) ->
         if last - first == new_last - new_first:
             for index, item in enumerate(new[new_first:new_last], start=first):
                 splices = _splices(text, node.value[index], old[index], item)
-                yield from [(dashes[index], ends[index], _block([item], column))] if splices is None else splices
+                yield from [(dashes[index], ends[index], as_block([item], column))] if splices is None else splices
             continue
         yield from (_removal(text, dashes[index], ends[index]) for index in range(first, last))
         if added := new[new_first:new_last]:
@@ -166,10 +166,10 @@ def _removal(text: str, start: int, end: int) -> Splice:
 
 def _insertion(text: str, at: int, value: Any, column: int) -> Splice:
     newline = "" if text[:at].endswith("\n") else "\n"
-    return at, at, f"{newline}{' ' * column}{_block(value, column)}\n"
+    return at, at, f"{newline}{' ' * column}{as_block(value, column)}\n"
 
 
-def _block(value: Any, column: int) -> str:
+def as_block(value: Any, column: int = 0) -> str:
     dumped = yaml.dump(value, Dumper=_Dumper, sort_keys=False, width=UNFOLDED, allow_unicode=True)
     return re.sub(r"\n(?=.)", "\n" + " " * column, dumped.removesuffix("\n"))
 

@@ -36,13 +36,17 @@ def risk_of_side_effects(
 def _risk_of(evidence: Evidence, target: Ref, old: Json | None, new: Json | None) -> Risk:
     if new is None:
         raise RefusedError("the sync could delete it, which Pawl never proposes")
-    old, new = (obj and obj | {"metadata": obj["metadata"] | {"namespace": target.namespace}} for obj in (old, new))
+    new = _placed(new, target)
     try:
+        write = Write(verb="create", target=target, body=new)
         if old:
             write = Write(verb="patch", target=target, changes=full_diff(old, new))
-            evidence = replace(evidence, view=evidence.view.including([old]))
-        else:
-            write = Write(verb="create", target=target, body=new)
+        if old and target not in evidence.view.objects:
+            evidence = replace(evidence, view=evidence.view.including([_placed(old, target)]))
         return risk_of(evidence, Step(call=ActionCall(action="k8s.patch", target=target), writes=[write]), write)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise RefusedError("its manifest lacks a required field, or has a value of the wrong type") from error
+        raise RefusedError("Pawl cannot class that change, since its manifest does not fit the cluster") from error
+
+
+def _placed(obj: Json, target: Ref) -> Json:
+    return obj | {"metadata": obj["metadata"] | {"namespace": target.namespace}}

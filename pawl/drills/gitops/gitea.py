@@ -96,6 +96,7 @@ class Gitea:
         (self.directory / name).mkdir()
         git(self.directory / name, "init", "--quiet", "--initial-branch=main")
         self.push(name, files)
+        wait_until(lambda: not self.api("GET", f"repos/{TEAM}/{name}")["empty"], "Gitea to see the first commit")
         return f"{self.url}/{TEAM}/{name}.git"
 
     def push(self, name: str, files: Files) -> str:

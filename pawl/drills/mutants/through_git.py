@@ -121,7 +121,7 @@ def _differences(old: Manifests, new: Manifests) -> Iterator[tuple[str, ...]]:
 
 
 def _plain(node: Any) -> Any:
-    """Without nulls and empty lists, and with named items in the order of their names, which Kustomize does not keep."""
+    """Without nulls and empty lists, and with items in the order of their names, as Kustomize reorders them."""
     if isinstance(node, dict):
         return {key: _plain(value) for key, value in node.items() if value not in (None, [])}
     if isinstance(node, list):

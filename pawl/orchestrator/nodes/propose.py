@@ -63,7 +63,7 @@ def propose(session: RunSession, state: Investigation) -> Investigation:
         session.ledger.audit.tell(
             incident.id, state.proposal, EventKind.ASKED_FOR, plan.outsider.stated_reason, str(plan.outsider)
         )
-        return state.then("proposed", futile=approval_policy.is_futile(ctx, session.evidence))
+        return state.then("proposed", futile=approval_policy.is_futile(ctx, session.evidence, change))
     return state.then("proposed")
 
 
@@ -94,7 +94,7 @@ def _through_git(
     dry_run = partial(dry_run_plan, ctx, evidence, refusal.preview.plan, by_person)
     change = dry_run(Route.PULL_REQUEST)
     try:
-        commit = commit_for(git, ctx.kube, change, partial(risk_of_side_effects, ctx.config.writes, evidence, change))
+        commit = commit_for(git, ctx.kube, change, partial(risk_of_side_effects, ctx.config.writes, evidence))
     except (GitError, InstallError, RefusedError, UsageError) as error:
         raise RefusedPlanError(f"{refusal}. Pawl can open no pull request: {error}", refusal.preview) from error
     notes = ["A merged change is outside Pawl's guarantee: it measures the result, and can only propose the revert"]

@@ -18,7 +18,7 @@ from pawl.gitops.commits import commit_for, values_to_change
 from pawl.tools import conda
 from pawl.transaction.side_effects import risk_of_side_effects
 from tests.support.forges import PROJECT, stand_in
-from tests.support.objects import LATELY, evidence, resource, stamp, written
+from tests.support.objects import LATELY, evidence, resource, stamp, workload, written
 from tests.support.reconcilers import (
     Reader,
     application,
@@ -111,7 +111,9 @@ def live(name="web", kind="Deployment", **metadata):
 def under_argo(forge, *changes, obj=None, commits=(), **source):
     obj = written(obj or live(), "argocd-controller", LATELY, ("spec", "paused"))
     history = [{"revision": sha, "deployedAt": stamp(LATELY - 9 + 10 * n)} for n, sha in enumerate(commits)]
-    risk_of = partial(risk_of_side_effects, Writes(), evidence())
+    web = workload("web")
+    web[0]["spec"]["template"]["spec"]["containers"].append({"name": "twin", "image": IMAGE.old})
+    risk_of = partial(risk_of_side_effects, Writes(), evidence(web, workload("agent")))
     owner = application(obj, {"history": history}, source={"repoURL": forge.repository, "path": "prod", **source})
     return commit_for(forge.config, Reader(obj, owner), wanted(obj, *changes), risk_of)
 
@@ -149,6 +151,35 @@ def test_an_overlay_is_edited_where_it_overrides_its_base(forge):
     commit = under_argo(forge, IMAGE, REPLICAS)
     assert commit.places == ["base/web.yaml:7 (spec.replicas)", "prod/kustomization.yaml:4 (images.newTag)"]
     assert commit.caveats == ["other applications may use base/web.yaml too"]
+
+
+ENV = "/spec/template/spec/containers/0/env"
+
+
+@pytest.mark.parametrize(
+    ("operations", "change", "lines"),
+    [
+        (f"- {{op: remove, path: {ENV}/0}}", NO_DEBUG.inverse(), ["-- patch: |", f"-- {{op: remove, path: {ENV}/0}}"]),
+        (
+            "- op: add\n  path: /spec/template/spec/containers/0/args\n  value:\n  - a # first",
+            Change(path=(*MAIN, "args"), old=["a"], new=["a", "b"]),
+            ["+- b"],
+        ),
+    ],
+    ids=["one that removes", "one that sets a list"],
+)
+def test_a_json_patch_of_an_overlay_is_edited(forge, operations, change, lines):
+    patches = f"patches:\n- patch: |\n{textwrap.indent(operations, '    ')}\n  target: {{kind: Deployment}}\n"
+    forge.commit(OVERLAY | {"prod/kustomization.yaml": f"resources: [../base]\n{patches}"})
+    commit = under_argo(forge, change)
+    assert (commit.places[0].startswith("prod/"), set(lines) <= set(changed_lines(commit))) == (True, True)
+
+
+def test_an_overlay_gets_a_patch_where_no_line_produces_the_field_alone(forge):
+    shared = WEB.replace('image: "', 'image: &image "') + "        - {name: twin, image: *image}\n"
+    forge.commit(OVERLAY | {"base/web.yaml": shared, "prod/kustomization.yaml": "resources: [../base]\n"})
+    lines = changed_lines(under_argo(forge, IMAGE))
+    assert lines[-3:] == ["+- op: replace", "+path: /spec/template/spec/containers/0/image", "+value: shop/web:1.10"]
 
 
 @pytest.mark.thorough
@@ -272,14 +303,16 @@ def test_the_patch_has_none_of_the_lines_around_a_change(forge):
 
 
 def test_an_object_that_a_commit_deleted_comes_back_by_its_revert(forge):
-    other = "{apiVersion: v1, kind: ConfigMap, metadata: {name: other}, data: {a: one}}\n"
+    other = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: other}\ndata: {a: one}\n"
     forge.commit({"prod/web.yaml": WEB, "prod/other.yaml": other})
     removal = forge.commit({"prod/web.yaml": None, "prod/other.yaml": other.replace("one", "two")})
     forge.commit({"prod/README": "Where is web?"})
     commit = under_argo(forge, obj=live() | {"spec": yaml.safe_load(WEB)["spec"]})
     assert (commit.reverts, "+kind: Deployment" in commit.patch, commit.caveats) == (removal, True, [])
-    with pytest.raises(NoCommitError, match="Git lacks deployment/web"):
-        under_argo(forge, obj=live() | {"spec": {"replicas": 7}})
+    added = changed_lines(under_argo(forge, obj=live() | {"spec": {"replicas": 7}}))
+    assert added == [
+        *("+---", "+apiVersion: apps/v1", "+kind: Deployment", "+metadata:", "+name: web", "+spec:", "+replicas: 7")
+    ]
 
 
 @pytest.mark.parametrize(
