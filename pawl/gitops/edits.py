@@ -81,7 +81,8 @@ def _operation(obj: Json, change: Change) -> Json:
             break
     if new is None:
         return {"op": "remove", "path": pointer}
-    return {"op": "add" if old is None else "replace", "path": pointer, "value": new}
+    # Kustomize trims a patch, so a value at its end would lose its last newline.
+    return {"op": "add" if old is None else "replace", "value": new, "path": pointer}
 
 
 def pieces_of(old: Any, new: Any) -> list[tuple[str, str]]:

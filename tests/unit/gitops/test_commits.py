@@ -179,7 +179,7 @@ def test_an_overlay_gets_a_patch_where_no_line_produces_the_field_alone(forge):
     shared = WEB.replace('image: "', 'image: &image "') + "        - {name: twin, image: *image}\n"
     forge.commit(OVERLAY | {"base/web.yaml": shared, "prod/kustomization.yaml": "resources: [../base]\n"})
     lines = changed_lines(under_argo(forge, IMAGE))
-    assert lines[-3:] == ["+- op: replace", "+path: /spec/template/spec/containers/0/image", "+value: shop/web:1.10"]
+    assert lines[-3:] == ["+- op: replace", "+value: shop/web:1.10", "+path: /spec/template/spec/containers/0/image"]
 
 
 @pytest.mark.thorough
