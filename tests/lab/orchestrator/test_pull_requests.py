@@ -234,6 +234,7 @@ def test_harm_from_the_sync_after_a_pause_gets_the_revert_and_a_call(pawl, team)
     team.flux.sync()
     pawl.run()
     team.flux.sync()
+    pawl.approval = []
     assert ending(pawl.run())[1][:1] == ["no_gain"]
     assert "pull request no_gain" in [call["state"] for call in team.status["calls"]]
     assert team.api("pulls/2")["title"].startswith("Revert")
@@ -243,6 +244,7 @@ def test_harm_from_the_sync_after_a_pause_gets_the_revert_and_a_call(pawl, team)
 def test_a_pause_whose_merge_is_late_calls_a_person_and_ends_when_that_arrives(pawl, team):
     pawl.run()
     team.merge()
+    pawl.run()
     pawl.config["timing"]["sync"] = 0.1
     pawl.run()
     [call] = team.status["calls"]
