@@ -1,7 +1,7 @@
 """Takes a mutant from its fault to a merged pull request and its verdict: `python -m benchmarks.gitops MUTANT`.
 
 Gitea is real, and its project has 1,000 files. Flux is a stand-in that neither prunes nor restarts pods, so the mutant
-has to set a field of a workload or a Service. It also times `pawl approve`, which ends once the pull request is open.
+has to slip in a field of a workload or a Service. It also times `pawl approve`, which ends once the pull request is open.
 """
 
 import json
@@ -21,6 +21,7 @@ from pawl.drills.bench.injection import deployed
 from pawl.drills.bench.results import BenchConditions
 from pawl.drills.gitops.flux_stand_in import FluxStandIn
 from pawl.drills.gitops.gitea import Gitea, as_yaml, files_of, gitea
+from pawl.drills.mutants.api import Api
 from pawl.drills.mutants.candidates import Candidate, candidate_named
 from pawl.drills.mutants.problem import problem_of
 
@@ -40,6 +41,11 @@ def measure(candidate: Candidate, fixture: Fixture, forge: Gitea) -> Json:
 
     (mutant, healthy), flux = candidate.placed(fixture), FluxStandIn(fixture, forge, "deploy")
     flux.install(healthy.values())
+    # As if Flux had installed it: a field that another manager shares would outlive its removal from Git.
+    for obj in healthy.values():
+        managers = (Api(fixture).get(obj) or {})["metadata"]["managedFields"]
+        own = [each for each in managers if each["manager"] == "kustomize-controller"]
+        Api(fixture).merge(obj, {"metadata": {"managedFields": own}}, "kustomize-controller")
     others = [*healthy.values()] * FILES
     forge.push(namespace, {f"others/{n}/app.yaml": as_yaml([n, others[n]]) for n in range(FILES - len(healthy))})
     fixture.wait(lambda: pawl("run", "-n", namespace)["outcome"] == "healthy", "Pawl to see it healthy")
