@@ -184,8 +184,9 @@ class Checkout:
         return re.sub(r"(?m)^(@@ [^@]+ @@).*", r"\1", patch)
 
     def stage(self, commit: Commit) -> None:
-        self.switch_to(commit.base)
-        self.git("apply", "--index", "--unidiff-zero", stdin=commit.patch)
+        """Only in the index, since writing every file takes long."""
+        self.git("reset", "--quiet", self.fetch(commit.base))
+        self.git("apply", "--cached", "--unidiff-zero", stdin=commit.patch)
 
     def try_push(self) -> None:
         """Raises GitError unless the token may push. It sends nothing."""
