@@ -156,6 +156,7 @@ def test_an_overlay_is_edited_where_it_overrides_its_base(forge):
 ENV = "/spec/template/spec/containers/0/env"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("operations", "change", "lines"),
     [
@@ -175,6 +176,7 @@ def test_a_json_patch_of_an_overlay_is_edited(forge, operations, change, lines):
     assert (commit.places[0].startswith("prod/"), set(lines) <= set(changed_lines(commit))) == (True, True)
 
 
+@pytest.mark.thorough
 def test_an_overlay_gets_a_patch_where_no_line_produces_the_field_alone(forge):
     shared = WEB.replace('image: "', 'image: &image "') + "        - {name: twin, image: *image}\n"
     forge.commit(OVERLAY | {"base/web.yaml": shared, "prod/kustomization.yaml": "resources: [../base]\n"})
@@ -277,6 +279,7 @@ SECRET = "{apiVersion: v1, kind: Secret, metadata: {name: web}, stringData: {key
 AGENT = WEB.replace("name: web", "name: agent")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("earlier", "later", "why"),
     [

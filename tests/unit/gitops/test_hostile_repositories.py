@@ -126,6 +126,7 @@ def test_helm_takes_no_dependency_from_outside_the_repository(forge, tmp_path, f
         under_argo(forge, IMAGE, path="chart")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("limit", "files", "why"),
     [
