@@ -1,7 +1,7 @@
 """Takes a mutant from its fault to a merged pull request and its verdict: `python -m benchmarks.gitops MUTANT`.
 
 Gitea is real, and its project has 1,000 files. Flux is a stand-in that neither prunes nor restarts pods, so the mutant
-has to slip in a field of a workload or a Service. It also times `pawl approve`, which ends once the pull request is open.
+has to slip in a field of a workload or a Service. It also times `pawl approve`, which opens the pull request.
 """
 
 import json

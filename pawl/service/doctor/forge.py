@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pawl.config import Config
 from pawl.config.settings import GitConfig
 from pawl.domain.errors import GitError, NoCommitError, UsageError
-from pawl.domain.objects import WORKLOAD_KINDS
-from pawl.evidence.reconcilers import reconciler_of
+from pawl.domain.objects import WORKLOAD_KINDS, Json, annotations_of, labels_of
+from pawl.evidence.reconcilers import ARGO_TRACKING, reconciler_of
 from pawl.gitops.forges import Forge
 from pawl.gitops.repository import PACKAGES, project_of
 from pawl.service.doctor.results import CheckStatus, DoctorCheck, some_of
@@ -39,8 +39,14 @@ def check_forge(config: Config, kube: KubeReader | None, namespaces: Sequence[st
 
 def _repositories_of(kube: KubeReader, namespaces: Sequence[str]) -> Iterator[str]:
     workloads = (obj for namespace in namespaces for kind in WORKLOAD_KINDS for obj in kube.list_all(kind, namespace))
-    owners = (reconciler_of(kube, workload) for workload in workloads)
+    owners = (reconciler_of(kube, each) for each in {_owner_named_by(obj): obj for obj in workloads}.values())
     return (owner.location.repository for owner in owners if owner and owner.location)
+
+
+def _owner_named_by(obj: Json) -> tuple[str, ...]:
+    """It is the same for the workloads of one owner, which then is read once."""
+    labels = [value for key, value in sorted(labels_of(obj).items()) if "fluxcd.io/" in key or "/instance" in key]
+    return annotations_of(obj).get(ARGO_TRACKING, "").partition(":")[0], *labels
 
 
 def _check_project(git: GitConfig, address: str) -> DoctorCheck:
