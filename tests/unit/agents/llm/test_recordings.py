@@ -1,10 +1,13 @@
 """Real models' replies, put to today's tools and checks over the evidence of the recorded incident. It needs no lab.
 
+The replies are Anthropic's Claude's, on the suite `field`, cold.
+
 To add an incident, copy the two files that `pawl bench --model FILE --record DIR` wrote for it into `recordings`. The
 endpoint has to have used chat completions. Nothing is read from a cluster, and there is no dry run and no verdict.
 """
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,7 +18,7 @@ from pawl.drills.mutants.evidence_files import read_evidence, write_evidence
 from pawl.tools.cassettes import open_cassette
 from pawl.tools.llm import ChatModel
 from tests.support.model_replies import looking, order, repairing
-from tests.support.model_sessions import library, session_on
+from tests.support.model_sessions import ReaderStandIn, library, session_on
 from tests.support.recordings import exchanges_in
 from tests.support.scripted_model import scripted
 
@@ -49,8 +52,15 @@ def replayed(cassette):
     return advice
 
 
+@pytest.fixture
+def knows_secrets(monkeypatch):
+    """A model may blame a Secret, which is a kind that Pawl has to ask the cluster about."""
+    kinds = {"secret": SimpleNamespace(group_kind="Secret", namespaced=True)}
+    monkeypatch.setattr(ReaderStandIn, "discovery", SimpleNamespace(resource=lambda word: kinds[word.lower()]))
+
+
 @pytest.mark.parametrize("cassette", RECORDINGS, ids=lambda path: path.stem)
-def test_what_a_model_concluded_is_still_accepted(cassette):
+def test_what_a_model_concluded_is_still_accepted(cassette, knows_secrets):
     assert replayed(cassette).has_concluded
 
 
