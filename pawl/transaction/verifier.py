@@ -6,6 +6,7 @@ samples into a verdict are in `pawl.domain.verdict`.
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from pawl.config import Timing
@@ -47,14 +48,15 @@ HOW_TO_MEASURE = (
 def take_baseline(ctx: ClusterContext, evidence: Evidence, preview: DryRun) -> Baseline:
     """Reads the metrics and logs, and runs the checks, that a change will be compared with."""
     collector, timing, view, reach = ctx.collector, ctx.config.timing, evidence.view, Reach.of(evidence, preview)
-    metrics = Metrics()
-    if telemetry := collector.telemetry:
-        metrics = telemetry.read(view, every_slo=reach.everywhere)
-        metrics = telemetry.with_trends(view, metrics, evidence.own_work, timing.hold, of_all=True)
-    services = [ref for ref in reach.changed if ref.kind == "Service"]
-    checks = collector.check(view, FOR_A_BASELINE, services, doubtful_ports(view, reach, preview))
-    calls = read_call_baseline(collector.kube, evidence, preview, time.time(), timing.deadline / 2)
-    metrics = metrics.including(checks).including(calls.metrics)
+    metrics, services = Metrics(), [ref for ref in reach.changed if ref.kind == "Service"]
+    with ThreadPoolExecutor(2) as pool:
+        checking = pool.submit(collector.check, view, FOR_A_BASELINE, services, doubtful_ports(view, reach, preview))
+        following = pool.submit(read_call_baseline, collector.kube, evidence, preview, time.time(), timing.deadline / 2)
+        if telemetry := collector.telemetry:
+            metrics = telemetry.read(view, every_slo=reach.everywhere)
+            metrics = telemetry.with_trends(view, metrics, evidence.own_work, timing.hold, of_all=True)
+    calls = following.result()
+    metrics = metrics.including(checking.result()).including(calls.metrics)
     return baseline_for(evidence, metrics, preview, timing).with_callers(calls)
 
 
