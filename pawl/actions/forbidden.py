@@ -32,7 +32,7 @@ KINDS = (
         "can deploy anything, with its controller's rights",
     ),
 )
-"""Patterns for `Ref.group_kind`, and why no object of such a kind is written."""
+"""Patterns for `Ref.group_kind`, each with the reason why Pawl never writes an object of that kind."""
 CONTROLLERS_FIELDS = ("status", "metadata.finalizers", "metadata.ownerReferences")
 WEBHOOK_SCOPE = ("failurePolicy", "timeoutSeconds")
 """What may change in a webhook. Any other field could send it other objects, or send them elsewhere."""

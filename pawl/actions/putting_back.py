@@ -1,4 +1,4 @@
-"""Recognises a write that puts back some of the edits which a repair took back as a group."""
+"""Recognises a write that reapplies some of the edits that one repair had reverted together."""
 
 from pawl.domain.diff import Change, is_file
 from pawl.domain.plans import Write
@@ -16,7 +16,7 @@ def puts_back(own_work: OwnWork, write: Write) -> bool:
 
 
 def _reverses(change: Change, ours: Change) -> bool:
-    """In a file, some of the lines are enough."""
+    """Whether `change` reverses Pawl's change. In a file, reversing some of its lines counts too."""
     texts = (change.old, change.new, ours.old, ours.new)
     if change.path == ours.path and all(map(is_file, texts)):
         before, after, edited, repaired = ({*text.splitlines()} for text in texts)

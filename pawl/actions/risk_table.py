@@ -15,7 +15,7 @@ from pawl.actions.write_context import WriteContext, as_workload, in_template
 from pawl.domain.diff import Change
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, dig, name_of
 from pawl.domain.plans import Step, Write
-from pawl.domain.privileges import pod_specs_in
+from pawl.domain.privileges import HOST_NAMESPACES, pod_specs_in
 from pawl.domain.risk import Risk, RiskClass, weakened_placement, weakened_probes, weakened_security
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.workloads import wanted_replicas
@@ -62,7 +62,7 @@ ROUTINE_FIELDS: tuple[Row, ...] = (
     (
         TEMPLATE_KINDS,
         (
-            *_pod_paths("hostIPC", "hostNetwork", "hostPID", "tolerations"),
+            *_pod_paths(*HOST_NAMESPACES, "tolerations"),
             *container_paths("securityContext.privileged", "securityContext.capabilities.add", "ports[].hostPort"),
         ),
         _removed_or_recorded,

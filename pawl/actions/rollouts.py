@@ -101,7 +101,7 @@ def further_pods_down(view: ClusterState, workload: Json) -> int:
 
 
 def stuck_pod_evictions(workload: Json, outdated: list[Json], now: float) -> list[Write]:
-    """Evicts a StatefulSet's unready pods, on which it would wait for ever even after its template is fixed."""
+    """Evictions of a StatefulSet's unready pods. It would wait for them for ever, even once its template is fixed."""
     if workload["kind"] != "StatefulSet":
         return []
     updatable = [pod for pod in outdated if int(name_of(pod).rpartition("-")[2]) >= _partition(workload)]

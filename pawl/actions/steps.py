@@ -92,7 +92,7 @@ def _of_workload(context: ActionContext, call: ActionCall, before: Json, after: 
     if not new:
         raise UsageError(f"{call.target} has to keep a pod template")
     if new.get("serviceAccountName") != old.get("serviceAccountName") == new.get("serviceAccount"):
-        new.pop("serviceAccount", None)  # This old alias would bring the name back.
+        new.pop("serviceAccount", None)  # The API server would restore the name from this deprecated alias.
     changes = patch(before, after).changes
     scales = call.target.kind != "DaemonSet" and _touches(changes, "spec.replicas")
     if _touches(changes, "spec.ordinals") and _deletes_claims(before):
@@ -178,7 +178,7 @@ def _new_bounds(autoscaler: Json, present: int, replicas: int) -> Write:
 
 
 def autoscaling(context: ActionContext, call: ActionCall, write: Write, after: Json) -> Step:
-    """New bounds or a new target scale a workload, with all that follows from that. New metrics may scale it down."""
+    """The step for a change to an autoscaler, with the consequences of the scaling that it may cause."""
     spec = after["spec"]
     workload = context.view.find(spec["scaleTargetRef"]["kind"], spec["scaleTargetRef"]["name"])
     if workload is None or group_kind_of(workload) not in WORKLOAD_KINDS or not wanted_replicas(workload):

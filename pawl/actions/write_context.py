@@ -96,7 +96,7 @@ def in_template(change: Change) -> Change:
 
 
 def _overlap(one: Change, other: Change) -> bool:
-    # Two harmless halves of a command line can make a harmful whole.
+    # `command` and `args` count as one field, since two recorded halves could combine into a new command line.
     paths = [tuple("command" if part == "args" else part for part in change.path) for change in (one, other)]
     return all(ours == theirs for ours, theirs in zip(*paths, strict=False))
 

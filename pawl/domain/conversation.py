@@ -100,7 +100,7 @@ class Conversation(Value):
     """`detection` if it began with no measured symptom."""
     turns: list[Turn]
     tokens: int = 0
-    """Its size, up to and including the last reply."""
+    """The size of the conversation, up to and including the last reply."""
     seconds: float = 0
     needs_news: bool = False
     """True once the model has concluded or was interrupted. It goes on only with fresh evidence."""
@@ -134,9 +134,9 @@ class Advice(Value):
 
     conversation: Conversation | None = None
     causes: list[Cause] = []
-    """The first holds the plan, if the decision is to repair."""
+    """If the decision is to repair, the first cause holds the plan."""
     decision: Decision | None = None
-    """While there is one, the analysers' plans are not tried."""
+    """Once the model has decided, the analysers' plans are not tried."""
     summary: str = ""
     """The model's own words on its decision, or its answer to a question."""
     citations: list[str] = []
@@ -146,9 +146,9 @@ class Advice(Value):
     ruled_out: list[Ref] = []
     """The objects on which the analysers' plans are not tried, even if the model fails later."""
     against_a_repair: str = ""
-    """Why its last conclusion, which Pawl refused, was not to repair. No plan is tried if the model then fails."""
+    """The model's reason not to repair, from a conclusion that Pawl refused. It stands if the model then fails."""
     unseen: list[EvidenceItem] = []
-    """What showed while the last attempt was in place, until the model has been told."""
+    """Evidence from the time when the last attempt was in place, which the model has not been shown yet."""
     doubt: str = ""
     """What the model suspects in a namespace that has no measured symptom."""
     failure: str = ""
@@ -157,7 +157,7 @@ class Advice(Value):
 
     @property
     def is_thinking(self) -> bool:
-        """Whether another step is due."""
+        """Whether the model is to be sent another request."""
         return bool(self.conversation and not self.conversation.needs_news and not self.failure)
 
     @property
@@ -180,11 +180,11 @@ class Advice(Value):
     @property
     def notes(self) -> list[str]:
         ruled_out = ", ".join(map(str, self.ruled_out))
-        sequel = "" if self.against_a_repair else ". Pawl went on with its analysers alone"
+        fallback = "" if self.against_a_repair else ". Pawl went on with its analysers alone"
         notes = [
             self.doubt,
             ruled_out and f"the model ruled out the analysers' repairs of {ruled_out}",
-            self.failure and f"the model failed: {self.failure}{sequel}",
+            self.failure and f"the model failed: {self.failure}{fallback}",
         ]
         return list(filter(None, notes))
 

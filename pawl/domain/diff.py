@@ -16,7 +16,7 @@ from pawl.domain.objects import Json, Value, custom_group
 Path = tuple[str, ...]
 
 ITEM_KEYS = ("name", "mountPath", "port", "containerPort")
-# Others may add keys to these at any time, so even a new one is changed key by key. The server drops them when empty.
+# Others may add keys to these maps at any time, so even a new one is changed key by key. The server drops empty ones.
 OPEN_MAPS = frozenset({"annotations", "data", "labels", "limits", "nodeSelector", "requests"})
 SERVER_METADATA = frozenset(
     {"creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "generation", "managedFields"}
@@ -103,7 +103,7 @@ def merge_patch(before: Json, after: Json) -> Json:
 
 
 def _open_maps_of(obj: Json) -> IsOpen:
-    """Tells the maps that are the same empty as absent.
+    """A test for the paths at which an empty map means the same as no map.
 
     A custom resource keeps an empty map, and so does a label selector, which then selects everything.
     """

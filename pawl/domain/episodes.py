@@ -27,7 +27,7 @@ class Diagnosis(Entry):
 
     causes: list[Cause]
     ruled_out: list[Ref] = []
-    """The objects whose repair a model has spoken against. Later runs of the episode heed that too."""
+    """The objects whose repair a model has advised against. Later runs of the episode do not try them either."""
 
     @property
     def findings(self) -> list[tuple[Ref, str]]:
@@ -78,8 +78,8 @@ class Episode(Value):
     def causes(self, kept: Sequence[ActionCall]) -> list[Cause]:
         """The causes as they were found, likeliest first.
 
-        Each object keeps its first account, since later ones describe a cluster that repairs and undos have changed.
-        Only an account whose repair was `kept` takes its place.
+        For each object, the first cause that named it is used, since later ones describe a cluster that repairs and
+        undos have changed. A later cause replaces it only if its repair is among the `kept` calls.
         """
         named = [cause for diagnosis in self.diagnoses for cause in diagnosis.causes]
         first: dict[tuple[Ref, bool], Cause] = {}

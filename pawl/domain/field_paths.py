@@ -59,7 +59,7 @@ def holds_text(path: Path) -> bool:
 
 
 def holder_of(path: Path) -> str:
-    """The name under which a field's value goes: its key, or the name of its variable."""
+    """The name that a value belongs to: its key, or for an environment variable the variable's name."""
     name = path[-2] if path[-1] == "value" and len(path) > 1 else path[-1]
     return name.removeprefix("[name=").removesuffix("]")
 

@@ -90,7 +90,7 @@ class EffectState(StrEnum):
     RECONCILED = "reconciled"
     """It remains, and the branch reuses or skips it."""
     PENDING = "pending"
-    """The destination gave no evidence."""
+    """Pawl could not confirm whether it is in place."""
     IRREVERSIBLE = "irreversible"
 
     @property

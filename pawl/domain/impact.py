@@ -13,7 +13,7 @@ NOTABLE_CHANGE = 0.2
 
 
 class Effect(Value):
-    """One symptom, as users feel it."""
+    """What one symptom means for the application's users."""
 
     signal: str
     kind: SignalKind

@@ -16,6 +16,7 @@ BASELINE_CAPABILITIES = frozenset(
     | {"SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"}
 )
 """The capabilities that the `baseline` Pod Security Standard lets a container add."""
+HOST_NAMESPACES = ("hostIPC", "hostNetwork", "hostPID")
 _NAMES_A_SECRET = re.compile(r"secret|certificateRefs|credentialName", re.IGNORECASE)
 _ONLY_MENTIONS_ONE = re.compile(r"checksum|hash|reloader|key$", re.IGNORECASE)
 _FREE_KEYS = ("labels", "matchLabels", "nodeSelector", "selector")
@@ -51,7 +52,7 @@ def privileges_of(obj: Json) -> Counter[str]:
 
 
 def _privileges_in(node: Json) -> Iterator[str]:
-    yield from (field for field in ("hostIPC", "hostNetwork", "hostPID") if node.get(field))
+    yield from (field for field in HOST_NAMESPACES if node.get(field))
     if node.get("ephemeralContainers"):
         yield "an ephemeral container"
     if path := node.get("hostPath") or dig(node, "local", "path"):
@@ -66,7 +67,7 @@ def _privileges_in(node: Json) -> Iterator[str]:
 
 
 def secrets_of(obj: Json) -> dict[str, str]:
-    """The Secrets that an object names, each with words for it. A value that may be a credential is not in those."""
+    """The Secrets that an object names, each with a description that quotes nothing which may be a credential."""
     return dict(_secrets_in(authored_part(obj) | {"annotations": annotations_of(obj)}, ""))
 
 
@@ -118,7 +119,7 @@ class Right(NamedTuple):
         """Whether it reads Secrets, or gets other rights by running code or by changing who may do what."""
         writes = self.verb in ("create", "patch", "update")
         return self.resource in _GIVES_CREDENTIALS or (
-            writes and (self.resource in _RUNS_CODE or self.group in _GUARDS)
+            writes and (self.resource in _RUNS_CODE or self.group in _ACCESS_CONTROL_GROUPS)
         )
 
 
@@ -129,7 +130,7 @@ _RUNS_CODE = frozenset(
     {"cronjobs", "daemonsets", "deployments", "jobs", "pods", "replicasets", "replicationcontrollers", "statefulsets"}
     | {"namespaces", "nodes", "persistentvolumes", "serviceaccounts"}
 )
-_GUARDS = frozenset(
+_ACCESS_CONTROL_GROUPS = frozenset(
     f"{name}.k8s.io"
     for name in ("admissionregistration", "apiextensions", "apiregistration", "certificates", "rbac.authorization")
 )

@@ -24,7 +24,7 @@ MAX_SEARCHED_VALUES = 200
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MANIFEST = ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
 _UNNAMED = re.compile(r"""binaryData|(args|command)["'\]]*\[\d+\]$|env["'\]]*\[\d+\]\W+value\W*$""")
-"""The paths whose value nothing in an edit tells from a credential. The diff shows it, if it is none."""
+"""The paths of edits that have no name by which to recognise a credential, so their values are always masked."""
 _FLAG = re.compile(r"--?[\w.-]++")
 
 Rewrite = Callable[[str, list[Span]], str]
@@ -69,11 +69,11 @@ def credentials_in(value: Any, name: str = "") -> list[str]:
     """The values that `redact` would mask."""
     found: list[str] = []
 
-    def note(text: str, spans: list[Span]) -> str:
+    def collect(text: str, spans: list[Span]) -> str:
         found.extend(text[start:end].strip() for start, end in spans)
         return text
 
-    _rewritten(value, name, note)
+    _rewritten(value, name, collect)
     return found
 
 

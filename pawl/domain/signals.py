@@ -11,7 +11,7 @@ from pawl.domain.objects import Ref, Value
 from pawl.domain.stats import SIGNIFICANT, RequestTotals, change_points, evidence_of_change, is_uneven
 
 OUTLAST = 2
-"""A duration counts as clearly longer than one that varies if it is this many times as long."""
+"""How many times as long a duration has to be, to count as clearly longer than another that varies."""
 
 
 class Trend(Value):

@@ -71,7 +71,7 @@ def only_observed(rules: Autonomy, namespace: str, plan: Plan) -> str | None:
 
 
 def _levels_of(rules: Autonomy, namespace: str, call: ActionCall) -> dict[str, Level]:
-    """The level of the call's action, and that of each preset which it could stand in for, if its rule comes first.
+    """The level of the call's action, and of each preset that does the same and whose rule is listed earlier.
 
     A rule that holds `k8s.scale` back therefore also holds back a `k8s.patch` of the replicas.
     """

@@ -34,7 +34,7 @@ class PassedGates:
 
 
 def idempotency_key(change: DryRun, fingerprint: str, on_top_of: list[DryRun], drill: str | None = None) -> str:
-    """Identifies an attempt. The same diff on top of other changes is a new one: they may have removed what hid it."""
+    """Identifies an attempt. The same diff on top of other changes is a new attempt, since it may help this time."""
     actions = "+".join(call.action for call in change.plan.calls)
     targets = "+".join(change.plan.targets)
     diff = digest([each.digest for each in (*on_top_of, change)])

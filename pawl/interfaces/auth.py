@@ -1,4 +1,4 @@
-"""Gives the roles of tokens, for both the API and the console, and of people who use single sign-on."""
+"""Maps API tokens and single sign-on groups to roles, for both the API and the console."""
 
 import hashlib
 import hmac
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pawl.config.settings import Oidc, Role, Secret, Token
 from pawl.domain.errors import UsageError
 
-EVERY_ROLE = "PAWL_API_TOKEN"
+ADMIN_TOKEN_VARIABLE = "PAWL_API_TOKEN"
 SHORTEST_TOKEN = 16
 
 
@@ -42,8 +42,8 @@ class Keyring:
             if len(secret := token.secret.read()) < SHORTEST_TOKEN:
                 raise UsageError(f"the token {token.name!r} is shorter than {SHORTEST_TOKEN} characters")
             self._add(secret, Caller(token.name, tuple(token.roles)))
-        if os.environ.get(EVERY_ROLE):
-            self._add(Secret(env=EVERY_ROLE).read(), Caller(EVERY_ROLE, (Role.ADMIN,)))
+        if os.environ.get(ADMIN_TOKEN_VARIABLE):
+            self._add(Secret(env=ADMIN_TOKEN_VARIABLE).read(), Caller(ADMIN_TOKEN_VARIABLE, (Role.ADMIN,)))
 
     def __len__(self) -> int:
         return len(self._callers)

@@ -31,7 +31,7 @@ def _pagerduty(config: Config) -> Iterator[DoctorCheck]:
 
 
 def _tokens(config: Config) -> Iterator[DoctorCheck]:
-    from pawl.interfaces.auth import EVERY_ROLE, Keyring
+    from pawl.interfaces.auth import ADMIN_TOKEN_VARIABLE, Keyring
 
     try:
         count = len(Keyring(config.service.tokens))
@@ -42,7 +42,7 @@ def _tokens(config: Config) -> Iterator[DoctorCheck]:
     if count:
         yield DoctorCheck("api tokens", CheckStatus.OK, f"{count} can be read")
     else:
-        fix = f"Set {EVERY_ROLE} or service.tokens."
+        fix = f"Set {ADMIN_TOKEN_VARIABLE} or service.tokens."
         yield DoctorCheck(
             "api tokens", CheckStatus.OFF, "there are none, so the API of `pawl serve` would refuse everyone", fix
         )

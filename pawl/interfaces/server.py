@@ -10,7 +10,7 @@ import uvicorn
 
 from pawl.domain.errors import PawlError
 from pawl.interfaces.api.app import create_app
-from pawl.interfaces.auth import EVERY_ROLE, Keyring
+from pawl.interfaces.auth import ADMIN_TOKEN_VARIABLE, Keyring
 from pawl.interfaces.console.app import create_console
 from pawl.interfaces.logs import log_as_json
 from pawl.interfaces.pagerduty import PagerDutyDestination
@@ -95,6 +95,6 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _warn_of_gaps(keyring: Keyring, destinations: list[Destination]) -> None:
     if not len(keyring):
-        log.warning("no token is set, so the API refuses everyone: set %s or service.tokens", EVERY_ROLE)
+        log.warning("no token is set, so the API refuses everyone: set %s or service.tokens", ADMIN_TOKEN_VARIABLE)
     if all(isinstance(destination, PagerDutyDestination) for destination in destinations):
         log.warning("neither Slack nor a webhook is configured, so nobody is told of a proposal until they look")

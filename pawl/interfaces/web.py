@@ -7,6 +7,8 @@ from pawl.domain.errors import NotFoundError, PawlError, RefusedError, UsageErro
 
 CONSOLE_PATH = "/console"
 OIDC_CALLBACK = "/sign-in/oidc/callback"
+MAX_REMARK = 2_000
+"""The longest reason or note that a person may send, in characters."""
 STATUSES = {NotFoundError: 404, UsageError: 400, RefusedError: 409, PawlError: 503}
 
 SlackHandler = Callable[[bytes, Mapping[str, str]], tuple[int, Mapping[str, str], str]]

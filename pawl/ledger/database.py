@@ -138,6 +138,11 @@ def transactional(method: Callable[Concatenate[AnyStore, Connection, P], T]) -> 
     return functools.update_wrapper(in_transaction, method)
 
 
+def lock_until_commit(db: Connection, name: str) -> None:
+    """Makes database transactions that name the same lock run one after the other."""
+    db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{name}"])
+
+
 def new_id(prefix: str) -> str:
     return f"{prefix}-{secrets.token_hex(5)}"
 

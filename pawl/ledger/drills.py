@@ -9,6 +9,7 @@ from pawl.ledger.database import Connection, Store, new_id, transactional
 from pawl.ledger.outbox import end_pages
 
 STILL_OPEN = "SELECT id FROM drills WHERE ends_at > now()"
+INCIDENTS_OF_ENDED_DRILLS = "SELECT i.id FROM incidents i JOIN drills d ON d.id = i.drill WHERE d.ends_at <= now()"
 
 
 class Drill(Value):
@@ -78,8 +79,7 @@ class Drills(Store):
     @transactional
     def end_stale_pages(self, db: Connection) -> None:
         """Ends the pages of drills that are over, except for a failed undo, which stops real writes too."""
-        over = "SELECT 1 FROM incidents i JOIN drills d ON d.id = i.drill WHERE d.ends_at <= now()"
-        stale = f"state <> %s AND EXISTS ({over} AND i.id = calls.incident)"
+        stale = f"state <> %s AND incident IN ({INCIDENTS_OF_ENDED_DRILLS})"
         end_pages(db, "its drill is over", stale, State.UNDO_FAILED)
 
     @transactional

@@ -39,7 +39,7 @@ class EmbeddedServer:
             if not self.exists:
                 self._create()
             if not self.is_running():
-                # After a power cut, these may name an id that some other process now has.
+                # After a power cut, these may hold a process id that another process now has.
                 for stale in (self._data / "postmaster.pid", self._sockets() / ".s.PGSQL.5432.lock"):
                     stale.unlink(missing_ok=True)
                 options = f"-c listen_addresses='' -c unix_socket_directories='\"{self._sockets()}\"'"

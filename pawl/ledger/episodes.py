@@ -8,7 +8,7 @@ from pawl.domain.impact import Effect, Impact
 from pawl.ledger.audit import EventKind, announce
 from pawl.ledger.database import Connection, Store, document, transactional
 
-LISTS = {
+FIELD_OF_KIND = {
     Opening.__name__: "openings",
     Diagnosis.__name__: "diagnoses",
     Edit.__name__: "edits",
@@ -16,7 +16,7 @@ LISTS = {
 }
 """The field of an `Episode` that holds each kind of entry."""
 ANNOUNCE_IMPACT_EVERY = 60
-"""Seconds. A share of failures that swings must not flood the audit trail."""
+"""The fewest seconds between two notices of impact, so that a fluctuating error rate floods nobody."""
 
 
 def episodes_of(db: Connection, incident: str) -> list[Episode]:
@@ -24,7 +24,7 @@ def episodes_of(db: Connection, incident: str) -> list[Episode]:
     [present] = db.execute("SELECT episode FROM incidents WHERE id = %s", [incident]).fetchall()
     entries: dict[int, dict[str, list[object]]] = defaultdict(lambda: defaultdict(list))
     for row in db.execute("SELECT * FROM episode_entries WHERE incident = %s ORDER BY at, id", [incident]):
-        entries[row["episode"]][LISTS[row["kind"]]].append({**row["content"], "at": row["at"]})
+        entries[row["episode"]][FIELD_OF_KIND[row["kind"]]].append({**row["content"], "at": row["at"]})
     return [Episode.model_validate({"number": n, **entries[n]}) for n in sorted({*entries, present["episode"]})]
 
 

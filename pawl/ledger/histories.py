@@ -57,10 +57,10 @@ class StoredHistory:
 
 
 class Histories(Store):
-    """A namespace that was made again under its name may hold another application, and has a history of its own."""
+    """Each history belongs to a namespace's UID, since one that is re-created may hold another application."""
 
     def load(self, cluster: str, namespace: str, uid: str, older_bytes: int = OLDER_VERSIONS_BYTES) -> StoredHistory:
-        """Call it before the namespace is read, so that `record` can tell if another reading came in between."""
+        """Call it before the namespace is read, so that `record` can detect a concurrent reading."""
         query = "SELECT * FROM histories WHERE (cluster, namespace, namespace_uid) = (%s, %s, %s)"
         history = History(own_writes=self._own_writes(cluster, namespace, uid))
         found = next(iter(self._database.rows(query, cluster, namespace, uid)), None)

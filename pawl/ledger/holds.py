@@ -8,7 +8,7 @@ from pawl.domain.objects import Value
 from pawl.domain.redaction import redact_text
 from pawl.domain.states import State
 from pawl.ledger.audit import PAWL, EventKind, announce
-from pawl.ledger.database import Connection, Store, transactional
+from pawl.ledger.database import Connection, Store, lock_until_commit, transactional
 from pawl.ledger.incidents import LIVE
 from pawl.ledger.locks import overlap
 from pawl.ledger.outbox import end_pages
@@ -134,7 +134,7 @@ class Storms(Store):
     @transactional
     def tell_of_failed_node(self, db: Connection, cluster: str, node: str, detail: str, once_in: float) -> None:
         """Announces a failed node once in `once_in` seconds, however many namespaces and replicas notice it."""
-        db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{cluster}/node/{node}"])
+        lock_until_commit(db, f"{cluster}/node/{node}")
         told = db.execute(
             """SELECT 1 FROM audit JOIN outbox ON outbox.audit = id WHERE incident IS NULL AND subject = %s
                AND event = %s AND cluster = %s AND at > now() - %s * interval '1 second'""",

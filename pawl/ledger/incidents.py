@@ -9,7 +9,7 @@ from pawl.domain.reports import Report
 from pawl.domain.states import Outcome
 from pawl.ledger import outcomes
 from pawl.ledger.audit import EventKind, announce
-from pawl.ledger.database import Connection, Store, document, new_id, transactional
+from pawl.ledger.database import Connection, Store, document, lock_until_commit, new_id, transactional
 from pawl.ledger.drills import STILL_OPEN, open_drill
 from pawl.ledger.episodes import add_entries, episodes_of
 from pawl.ledger.outbox import end_escalation
@@ -122,7 +122,7 @@ class Incidents(Store):
         An action that a person chose always gets a new incident.
         """
         mine = Run.model_validate(db.execute("SELECT * FROM runs WHERE id = %s FOR UPDATE", [run]).fetchone())
-        db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{mine.cluster}/{mine.namespace}"])
+        lock_until_commit(db, f"{mine.cluster}/{mine.namespace}")
         registered = open_drill(db, mine.cluster, mine.namespace)
         drill = mine.drill if mine.unattended else registered
         beside_drill = bool(registered and not drill)

@@ -15,6 +15,7 @@ from pawl.evidence.history import OwnTransaction, OwnWork
 from pawl.ledger import outcomes
 from pawl.ledger.audit import PAWL, EventKind, announce
 from pawl.ledger.database import Connection, Store, document, durable, new_id, transactional
+from pawl.ledger.drills import INCIDENTS_OF_ENDED_DRILLS
 from pawl.ledger.holds import halt_over, impose_halt, snooze_on_transaction
 from pawl.ledger.incidents import retract_repair
 from pawl.ledger.locks import Lock
@@ -95,8 +96,7 @@ class Transactions(Store):
     def calling_for_a_person(self) -> list[TransactionRecord]:
         states = [state for state in State if state.needs_escalation]
         recent = "state = 'open' OR closed_at > now() - interval '1 day'"
-        ended_drills = "SELECT i.id FROM incidents i JOIN drills d ON d.id = i.drill WHERE d.ends_at <= now()"
-        lately = f"state = ANY(%s) AND ({recent}) AND incident NOT IN ({ended_drills})"
+        lately = f"state = ANY(%s) AND ({recent}) AND incident NOT IN ({INCIDENTS_OF_ENDED_DRILLS})"
         return self._where(f"state = 'undo_failed' OR {lately}", states)
 
     def last_change(self, cluster: str, namespace: str) -> float:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from pawl.domain.errors import LedgerError, LockLostError, RefusedError
-from pawl.ledger.database import Connection, Database, Store, durable, new_id, transactional
+from pawl.ledger.database import Connection, Database, Store, durable, lock_until_commit, new_id, transactional
 
 CLUSTER = "cluster"
 POLL = 0.2
@@ -118,7 +118,7 @@ class Locks(Store):
     @transactional
     def _take(self, db: Connection, cluster: str, scope: str, holder: str, lease: float) -> int | str:
         """Tries once. Returns the new epoch, or else the holder that is in the way."""
-        db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"pawl/{cluster}"])
+        lock_until_commit(db, cluster)
         rows = db.execute(
             """SELECT scope, holder, expires_at > clock_timestamp() AS live FROM locks
                WHERE cluster = %s AND holder <> %s FOR UPDATE""",
@@ -127,8 +127,8 @@ class Locks(Store):
         rivals = [row for row in rows if overlap(row["scope"], scope)]
         if live := [row["holder"] for row in rivals if row["live"]]:
             return str(live[0])
-        lapsed = [row["scope"] for row in rivals]
-        db.execute("UPDATE locks SET holder = NULL WHERE cluster = %s AND scope = ANY(%s)", [cluster, lapsed])
+        expired = [row["scope"] for row in rivals]
+        db.execute("UPDATE locks SET holder = NULL WHERE cluster = %s AND scope = ANY(%s)", [cluster, expired])
         taken = db.execute(
             """INSERT INTO locks
                VALUES (%s, %s, nextval('epochs'), %s, clock_timestamp() + %s * interval '1 second')

@@ -5,7 +5,7 @@ from pawl.ledger.database import Store, document
 
 
 class SymptomDuration(Value):
-    """For how long in total a symptom has been seen. The time of one that comes and goes adds up."""
+    """For how long a symptom has been seen in total, even if it comes and goes."""
 
     last_seen: float
     seconds: float = 0
@@ -23,7 +23,7 @@ class ObservedState(Value):
     healthy_since: float | None = None
     symptoms_since: float | None = None
     """Since when every observation has found some symptom, even one that seemed to be passing."""
-    spells: dict[str, SymptomDuration] = {}
+    spells: dict[str, SymptomDuration] = {}  # Stored data fixes this name.
     """By symptom, including those that have been too brief to investigate."""
 
 

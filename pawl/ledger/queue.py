@@ -10,8 +10,8 @@ from pawl.ledger.database import Connection, Store, transactional
 PAUSE_BETWEEN_INVESTIGATIONS = 1
 """Seconds. Without a pause, an alert storm would keep a worker investigating and starve the intake of alerts."""
 STUCK_AFTER_FAILURES = 3
-"""A job that has failed this often is stuck."""
-_THIS = "cluster = %s AND namespace = %s AND kind = %s AND subject = %s"
+"""A job that has failed this often counts as stuck, and people are told."""
+_THIS_JOB = "cluster = %s AND namespace = %s AND kind = %s AND subject = %s"
 
 
 class JobKind(StrEnum):
@@ -74,13 +74,13 @@ class JobQueue(Store):
 
     def finish(self, job: Job) -> None:
         """Removes a job, unless it was asked for again while it ran."""
-        self._database.rows(f"DELETE FROM jobs WHERE {_THIS} AND asked = %s", *job.key, job.asked)
+        self._database.rows(f"DELETE FROM jobs WHERE {_THIS_JOB} AND asked = %s", *job.key, job.asked)
         if job.kind is JobKind.LOOK:
             self.postpone(job, PAUSE_BETWEEN_INVESTIGATIONS)
 
     def postpone(self, job: Job, seconds: float, failed: bool = False) -> None:
         self._database.rows(
-            f"UPDATE jobs SET due_at = now() + %s * interval '1 second', failures = failures + %s WHERE {_THIS}",
+            f"UPDATE jobs SET due_at = now() + %s * interval '1 second', failures = failures + %s WHERE {_THIS_JOB}",
             *(seconds, int(failed), *job.key),
         )
 

@@ -5,6 +5,8 @@ from pawl.ledger.database import Store
 
 
 class SignIns(Store):
+    """A session's `key` is a hash of its cookie. Its `seal` ties it to a token or a person: see `Keyring.seal`."""
+
     def begin(self, key: str, seal: str, seconds: float, is_link: bool = False) -> None:
         self._database.rows("DELETE FROM sign_ins WHERE expires_at <= now()")
         self._database.rows(

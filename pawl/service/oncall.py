@@ -23,7 +23,7 @@ from pawl.tools.kube.resources import checked_name
 
 
 def approvable(ledger: Ledger, subject: str) -> Proposal:
-    """The proposal that `subject` names, unless its approval would be spent on a change that is bound to be refused."""
+    """The proposal that `subject` names. Raises if a halt or a breaker blocks it, which would waste an approval."""
     proposal = waiting_proposal(ledger, subject)
     if proposal.blocked_by:
         raise RefusedError(f"{proposal.id} still waits, and cannot be approved now: {proposal.blocked_by}")

@@ -52,7 +52,7 @@ class Cassette:
         uri, sent = f"{PLACEHOLDER_URL}{next(self._numbers)}", []
         renamed = {} if self.records else self._renamed(shown)
 
-        def bare(request: Any) -> Any:
+        def stripped(request: Any) -> Any:
             """The request without headers, host and query, which may hold a key."""
             if not request.uri.startswith(PLACEHOLDER_URL):
                 body = self._with_placeholder(json.dumps(_new_part(json.loads(request.body))))
@@ -74,7 +74,7 @@ class Cassette:
             serializer="json",
             record_mode="all" if self.records else "none",
             match_on=["uri", "prompt"],
-            before_record_request=bare,
+            before_record_request=stripped,
             before_record_response=rewritten,
             decode_compressed_response=True,
             skip_patchers=[name for name in PATCHER_NAMES if name != "httpx2"],

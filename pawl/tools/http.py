@@ -120,10 +120,10 @@ def send_request(
             return read_response(response.raw, deadline, max_bytes)
     except (OSError, urllib3.exceptions.HTTPError) as error:
         cause = root_cause(error)
-        said = f"no answer within {timeout:g} s" if isinstance(cause, TimeoutError) else redact_text(str(cause))
+        reason = f"no answer within {timeout:g} s" if isinstance(cause, TimeoutError) else redact_text(str(cause))
         refused = isinstance(cause, ConnectionRefusedError) and not proxies
         connected = isinstance(error, requests.ReadTimeout | TimeoutError | urllib3.exceptions.HTTPError)
-        raise (NoResponseError if refused or connected or _hung_up(error) else UnreachableError)(said) from error
+        raise (NoResponseError if refused or connected or _hung_up(error) else UnreachableError)(reason) from error
 
 
 def read_response(response: urllib3.BaseHTTPResponse, deadline: float, max_bytes: int = MAX_BODY_BYTES) -> RawResponse:

@@ -56,7 +56,7 @@ def _runs_of(view: ClusterState, source: Json) -> list[Json]:
 
     def is_a_run(job: Json) -> bool:
         reruns_it = source["kind"] == "Job" and _series_of(job) == _series_of(source)
-        return reruns_it or view.owner_of(job) == source or _work(job["spec"]) == _work(spec)
+        return reruns_it or view.owner_of(job) == source or _what_it_runs(job["spec"]) == _what_it_runs(spec)
 
     # Creation times are whole seconds, and a rerun comes after the Job that it repeats.
     return sorted(filter(is_a_run, view.all("Job")), key=lambda job: (created_at(job), RERUN_OF in annotations_of(job)))
@@ -65,11 +65,11 @@ def _runs_of(view: ClusterState, source: Json) -> list[Json]:
 def _check_latest_has_failed(view: ClusterState, target: Ref, runs: list[Json]) -> None:
     for run in runs:
         has_pods = any(dig(pod, "status", "phase") not in ("Succeeded", "Failed") for pod in view.pods_of(run))
-        if has_pods or not (_is(run, "Failed") or _is(run, "Complete")):
+        if has_pods or not (_has_condition(run, "Failed") or _has_condition(run, "Complete")):
             raise RefusedError(f"{Ref.of(run)} is still active, and no second run may start beside it")
     if not runs:
         raise RefusedError(f"{target} has no run that has failed")
-    if not _is(runs[-1], "Failed"):
+    if not _has_condition(runs[-1], "Failed"):
         raise RefusedError(f"the latest run, {Ref.of(runs[-1])}, has not failed")
     passed = dig(view.objects[target], "status", "lastSuccessfulTime")
     if passed and epoch_seconds(passed) > created_at(runs[-1]):
@@ -77,7 +77,7 @@ def _check_latest_has_failed(view: ClusterState, target: Ref, runs: list[Json]) 
 
 
 def _new_job(source: Json, failed: Json) -> Json:
-    """The name follows from the failed run, so that one failure can never get two reruns."""
+    """The Job for a rerun. Its name derives from the failed run, so that one failure can never get two reruns."""
     series = _series_of(source)
     metadata: Json = {
         "name": f"{series[:50].rstrip('-.')}-rerun-{digest(failed['metadata']['uid'])[:6]}",
@@ -99,12 +99,12 @@ def _new_job(source: Json, failed: Json) -> Json:
 
 def _time_to_run(job: Json, runs: list[Json]) -> float:
     """As long as the slowest run that passed took, or else the Job's own deadline."""
-    times = (run["status"] for run in runs if _is(run, "Complete") and "completionTime" in run["status"])
+    times = (run["status"] for run in runs if _has_condition(run, "Complete") and "completionTime" in run["status"])
     taken = [epoch_seconds(status["completionTime"]) - epoch_seconds(status["startTime"]) for status in times]
     return float(max(taken, default=job["spec"].get("activeDeadlineSeconds", 0)))
 
 
-def _is(job: Json, condition: str) -> bool:
+def _has_condition(job: Json, condition: str) -> bool:
     return condition_of(job, condition).get("status") == "True"
 
 
@@ -112,5 +112,5 @@ def _series_of(job: Json) -> str:
     return annotations_of(job).get(RERUN_OF, name_of(job))
 
 
-def _work(spec: Json) -> list[object]:
+def _what_it_runs(spec: Json) -> list[object]:
     return [(each["image"], command_of(each), each.get("env")) for each in spec["template"]["spec"]["containers"]]

@@ -11,6 +11,7 @@ from pawl.actions.rollouts import POD_SPEC, container_paths
 from pawl.actions.steps import PatchAction
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, containers_of, dicts_in
+from pawl.domain.privileges import HOST_NAMESPACES
 
 IMAGE_PATTERN = r"^[a-zA-Z0-9][-a-zA-Z0-9_./:@]*$"
 
@@ -133,9 +134,6 @@ class DnsSet(TemplateAction):
             template["spec"]["dnsPolicy"] = self.policy
         if "config" in self.model_fields_set:
             assign(template["spec"], {"dnsConfig": self.config or None})
-
-
-HOST_NAMESPACES = ("hostIPC", "hostNetwork", "hostPID")
 
 
 class DropPrivileges(TemplateAction):

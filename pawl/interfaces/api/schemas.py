@@ -9,6 +9,7 @@ from pawl.actions.registry import registry
 from pawl.config.settings import NAMESPACE_PATTERN, Namespace
 from pawl.domain.objects import Value
 from pawl.domain.redaction import printable
+from pawl.interfaces.web import MAX_REMARK
 from pawl.ledger.holds import Halt
 from pawl.service.governance import AutonomyView
 from pawl.service.oncall import LONGEST_SNOOZE
@@ -22,7 +23,7 @@ def _printable(value: Any) -> Any:
 
 
 Text = Annotated[str, BeforeValidator(_printable)]
-Remark = Annotated[str, Field(max_length=2_000), BeforeValidator(_printable)]
+Remark = Annotated[str, Field(max_length=MAX_REMARK), BeforeValidator(_printable)]
 NamespaceInPath = Annotated[str, Path(pattern=NAMESPACE_PATTERN)]
 InNamespace = Annotated[str | None, Query(pattern=NAMESPACE_PATTERN)]
 Id = Annotated[str, Path(max_length=100)]

@@ -20,8 +20,8 @@ from pawl.domain.errors import UsageError
 from pawl.domain.redaction import printable
 from pawl.interfaces.auth import Caller, Keyring
 from pawl.interfaces.console.forms import mistake_of
-from pawl.interfaces.console.rendering import MAX_REMARK, render
-from pawl.interfaces.web import CONSOLE_PATH, status_of
+from pawl.interfaces.console.rendering import render
+from pawl.interfaces.web import CONSOLE_PATH, MAX_REMARK, status_of
 from pawl.ledger.ledger import Ledger
 from pawl.service.controller.context import ControllerContext
 from pawl.service.queries import incident_of

@@ -1,4 +1,4 @@
-"""Shows a form's mistake in the form, with the typed text kept.
+"""Shows the error of a refused form in that form, and keeps what was typed.
 
 Each form names the page that it is on. If its route refuses it, that page is served again with the `Mistake`, which
 the macros `form` and `field` show. So no route has to handle its own errors.

@@ -10,12 +10,11 @@ from starlette.responses import HTMLResponse
 
 from pawl.domain.forks import ReceiptState
 from pawl.domain.redaction import printable
-from pawl.interfaces.web import CONSOLE_PATH
+from pawl.interfaces.web import CONSOLE_PATH, MAX_REMARK
 from pawl.service import diffs, summaries
 from pawl.service.forks.gates import effect_in_words
 from pawl.service.forks.steps import title_of
 
-MAX_REMARK = 2_000
 TONES = {
     "good": {"healthy", "resolved", "committed", "recovered", "harmless", "passed", "auto", "verified"},
     "info": {"resume_ready"},

@@ -7,7 +7,9 @@ import time
 from collections.abc import Iterator
 from datetime import datetime
 from http.client import HTTPException
+from typing import Annotated
 
+from pydantic import Field
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 
@@ -17,6 +19,8 @@ from pawl.interfaces.slack.blocks import SlackMessage
 from pawl.ledger.outbox import Outbox
 from pawl.service.controller.context import log
 
+Timestamp = Annotated[str, Field(pattern=r"^\d{1,12}\.\d{1,6}$")]
+"""Slack's id for a message, and for the thread under it."""
 TIMEOUT = 10
 LONGEST_PAUSE = 300
 READ_METHODS = ("conversations.history", "conversations.replies")

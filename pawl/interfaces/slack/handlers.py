@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import Field
 
@@ -15,7 +15,7 @@ from pawl.domain.objects import Json, Value, dig
 from pawl.domain.redaction import one_line
 from pawl.interfaces.slack.blocks import SlackMessage, TextBlock
 from pawl.interfaces.slack.buttons import MAX_REASON, REASON, Button, duration, reason_form
-from pawl.interfaces.slack.client import SlackError, WebApi, send
+from pawl.interfaces.slack.client import SlackError, Timestamp, WebApi, send
 from pawl.ledger.database import OUTAGE_PATIENCE
 from pawl.service import governance, oncall
 from pawl.service.controller.context import ControllerContext, log
@@ -33,7 +33,7 @@ class Click(Value):
     user: SlackId
     name: str
     channel: SlackId
-    thread: Annotated[str, Field(pattern=r"^\d{1,12}\.\d{1,6}$")] | None
+    thread: Timestamp | None
     """None until the card has a reply."""
     trigger: str = Field(pattern=r"^[\w.-]{1,200}$")
     """Slack's trigger id, which is unique to each click."""

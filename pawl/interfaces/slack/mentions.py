@@ -3,22 +3,19 @@
 import html
 import re
 import threading
-from typing import Annotated, Self
-
-from pydantic import Field
+from typing import Self
 
 from pawl.config.settings import NAMESPACE_PATTERN, Slack, SlackId
 from pawl.domain.errors import DeliveryError, LedgerError, PawlError, RefusedError, UsageError
 from pawl.domain.objects import Json, Value
 from pawl.domain.redaction import one_line, redact_text
 from pawl.interfaces.slack.blocks import SlackMessage, TextBlock, lines
-from pawl.interfaces.slack.client import Channel
+from pawl.interfaces.slack.client import Channel, Timestamp
 from pawl.service import questions
 from pawl.service.controller.context import ControllerContext, log
 from pawl.service.controller.loop import log_failure
 from pawl.service.summaries import in_words
 
-Timestamp = Annotated[str, Field(pattern=r"^\d{1,12}\.\d{1,6}$")]
 TRIES = 4
 HOW_TO_ASK = "ask in an incident's thread, or begin with a namespace and a colon, as in `shop: checkout is slow`"
 CUT = "This is cut short, so do not run it. `pawl diagnose --ask` prints all of it."

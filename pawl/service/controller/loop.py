@@ -10,7 +10,7 @@ from pawl.service.controller.context import log
 
 STUCK_AFTER = 600
 DATABASE_PATIENCE = 2
-"""Seconds. It is short because a loop runs again anyway, and until then has to show as failing."""
+"""Seconds for which a loop retries PostgreSQL. It is short, so that an outage soon shows as a failing loop."""
 
 
 def describe_error(error: Exception) -> str:

@@ -1,6 +1,6 @@
 """Storm detection.
 
-When a node fails, or many workloads fail together, the cause lies in none of them, and a repair only adds noise.
+When many nodes or workloads fail together, no single workload is at fault, so Pawl stops repairing them.
 """
 
 import time

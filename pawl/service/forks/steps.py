@@ -34,7 +34,7 @@ TITLES = {
     "close": "Close",
     "escalate": "Leave to a person",
 }
-"""What people read for each node of the graph. They are short enough for its drawing."""
+"""The title that users see for each node of the graph. Each is short enough for a box in the drawing."""
 EDGE_WORDS = {
     "stale": "its findings may be out of date, so it looks again",
     "none": "no repair to try",

@@ -62,10 +62,10 @@ class ServiceProxy:
 
     def _check_api_server_responds(self, timeout: float) -> None:
         try:
-            prompt = self._connection.answer("GET", "/version", min(timeout, 1)).status == 200
+            responds = self._connection.answer("GET", "/version", min(timeout, 1)).status == 200
         except TimeoutError:
-            prompt = False
-        if not prompt:
+            responds = False
+        if not responds:
             raise ClusterError("the API server is slow to answer")
 
 

@@ -94,7 +94,7 @@ def layered(nodes: Sequence[GraphNode], edges: Sequence[GraphEdge]) -> Drawing:
 
 def _rows_of(ids: list[str], edges: list[GraphEdge]) -> dict[Hashable, int]:
     needed = {edge.target for edge in edges}
-    rank = {node: place for place, node in enumerate(_flow(sorted(ids, key=needed.__contains__), edges))}
+    rank = {node: place for place, node in enumerate(_depth_first_order(sorted(ids, key=needed.__contains__), edges))}
     above: dict[str, set[str]] = {node: set() for node in ids}
     for edge in edges:
         upper, lower = sorted((edge.source, edge.target), key=rank.__getitem__)
@@ -107,7 +107,7 @@ def _rows_of(ids: list[str], edges: list[GraphEdge]) -> dict[Hashable, int]:
     return {node: rows[node] for node in ids}
 
 
-def _flow(ids: list[str], edges: list[GraphEdge]) -> list[str]:
+def _depth_first_order(ids: list[str], edges: list[GraphEdge]) -> list[str]:
     """Orders the nodes so that only the edges that close a cycle point backward."""
     targets, seen, finished = defaultdict(list), set(), []
     for edge in edges:
