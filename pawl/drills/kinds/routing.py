@@ -58,7 +58,7 @@ def _behind_traefik(
         "readinessProbe": probe("/ping"),
     }
     traefik = deployment(template("traefik", proxy, serviceAccountName="traefik", volumes=[]))
-    everything = (*RIGHTS, *WEB, *objects, service("traefik"), traefik)
+    everything = (*RIGHTS, *objects, service("traefik"), traefik)
     return small(provider, *everything, entry="traefik", first=[_load_traefik, *first], resources=resources)
 
 
@@ -85,16 +85,20 @@ OWN_CLASS = {
     "metadata": {"name": CLASS, "labels": {"team": "${namespace}"}},
 }
 
-WITH_INGRESS = _behind_traefik(
-    "ingress",
-    ["ingressendpoint.hostname=edge.invalid"],
-    manifest(f"{NETWORKING}/v1", "IngressClass", CLASS, spec={"controller": "traefik.io/ingress-controller"}),
-    _ingress(port="80"),
-    resources=(f"{NETWORKING}/ingresses",),
-)
+
+def behind_an_ingress_controller(*objects: Json) -> Application:
+    own_class = manifest(
+        f"{NETWORKING}/v1", "IngressClass", CLASS, spec={"controller": "traefik.io/ingress-controller"}
+    )
+    options = ["ingressendpoint.hostname=edge.invalid"]
+    return _behind_traefik("ingress", options, own_class, *objects, resources=(f"{NETWORKING}/ingresses",))
+
+
+WITH_INGRESS = behind_an_ingress_controller(*WEB, _ingress(port="80"))
 WITH_GATEWAY = _behind_traefik(
     "gateway",
     ["labelselector=team=${namespace}", "statusaddress.hostname=edge.invalid"],
+    *WEB,
     OWN_CLASS,
     GATEWAY.instance("edge", {"gatewayClassName": CLASS, "listeners": [LISTENER]}),
     _route(),

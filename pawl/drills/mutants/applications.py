@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 from random import Random
 
 from pawl.domain.errors import UsageError
@@ -13,6 +14,8 @@ from pawl.drills.boxoffice import application as boxoffice
 from pawl.drills.courier import COURIER
 from pawl.drills.field.application import BEHIND_HAPROXY
 from pawl.drills.field.installation import Installation, apply
+from pawl.drills.kinds.routing import behind_an_ingress_controller
+from pawl.drills.lab import images
 from pawl.drills.mutants.api import Api
 from pawl.drills.mutants.edits import Manifests
 from pawl.drills.mutants.shipping import Pipeline
@@ -20,6 +23,16 @@ from pawl.drills.mutants.symptoms import Examiner
 from pawl.drills.shop.application import SHOP
 
 Ship = Callable[[Fixture], None]
+
+KIOSK = replace(
+    behind_an_ingress_controller(),
+    name="kiosk",
+    manifests=(Path(__file__).with_name("kiosk"),),
+    choose=lambda _: {"image": images.SHOP},
+    neighbours=("stock",),
+    owns_neighbours=True,
+)
+"""An Ingress, a CronJob that needs RBAC, and a service in a second namespace. Traefik itself is not mutated."""
 
 
 @lru_cache(maxsize=32)
@@ -33,6 +46,11 @@ def _ship(fixture: Fixture, ship: Ship) -> None:
 
 def _install_field(fixture: Fixture, ship: Ship) -> None:
     Installation(ship=ship).deploy(fixture)
+
+
+def _install_kiosk(fixture: Fixture, ship: Ship) -> None:
+    for step in filter(None, (KIOSK.deploy, ship)):
+        step(fixture)
 
 
 @dataclass(frozen=True)
@@ -82,10 +100,13 @@ APPLICATIONS = (
     MutableApplication("field", BEHIND_HAPROXY, _install_field, patience=40, memory=6),
     MutableApplication("boxoffice", boxoffice.BOX_OFFICE, boxoffice.install, memory=6, held_out=True),
 )
+"""The suite takes its mutants from these in turn."""
+ON_REQUEST = (MutableApplication("kiosk", KIOSK, _install_kiosk, patience=15),)
+"""Only `--application` selects these. They widen what the ranking is fitted on."""
 
 
 def application_named(name: str) -> MutableApplication:
-    known = {each.name: each for each in APPLICATIONS}
+    known = {each.name: each for each in (*APPLICATIONS, *ON_REQUEST)}
     if name not in known:
         raise UsageError(f"there is no application {name[:80]!r}: choose from {', '.join(known)}")
     return known[name]
