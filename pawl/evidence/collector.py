@@ -20,7 +20,7 @@ from pawl.evidence.log_signals import needs_logs, with_logs
 from pawl.evidence.logs import AUTH_FAILURE
 from pawl.evidence.managed_by import with_repairs_credited
 from pawl.evidence.metrics import ActiveSignals, Metrics, Telemetry
-from pawl.evidence.neighbours import with_neighbours
+from pawl.evidence.neighbours import notes_on_neighbours, with_neighbours
 from pawl.evidence.networking import mismatched_ports
 from pawl.evidence.pods import statuses_of
 from pawl.evidence.related_objects import (
@@ -62,7 +62,9 @@ class Collector:
 
         Metrics from `not_before` and earlier show an earlier change's effects, and are left out of the past.
         """
-        return self.gather_for(read_cluster_state(self.kube, namespace), history, not_before, own_work)
+        evidence = self.gather_for(read_cluster_state(self.kube, namespace), history, not_before, own_work)
+        notes = [] if evidence.neighbours else notes_on_neighbours(self.kube, evidence)
+        return replace(evidence, notes=[*evidence.notes, *notes]) if notes else evidence
 
     def gather_for(
         self, view: ClusterState, history: History | None = None, not_before: float = 0, own_work: OwnWork | None = None

@@ -16,7 +16,7 @@ from pawl.evidence.cluster_state import ClusterState
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 SPEC_KINDS = (*WORKLOAD_KINDS, "Service", "ConfigMap")
 UNRECORDED_KINDS = frozenset({"Secret", "Event", "Endpoints", "EndpointSlice", "Lease", "ControllerRevision", "Node"})
-RUN_KINDS = ("Pod", "ReplicaSet", "Job")
+SHORT_LIVED_KINDS = ("Pod", "ReplicaSet", "Job")
 """The kinds that a controller makes anew for each rollout or run."""
 _SET_BY_THE_SERVER = ("uid", "creationTimestamp", "managedFields")
 _BOOKKEEPING = frozenset(
@@ -275,7 +275,7 @@ def is_recorded(obj: Json) -> bool:
     kind, owners = group_kind_of(obj), dig(obj, "metadata", "ownerReferences", default=[])
     if kind in UNRECORDED_KINDS:
         return False
-    return not any(kind in RUN_KINDS or group_kind_of(owner) in RUN_KINDS for owner in owners)
+    return not any(kind in SHORT_LIVED_KINDS or group_kind_of(owner) in SHORT_LIVED_KINDS for owner in owners)
 
 
 def as_stored(obj: Json) -> Json:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.objects import Ref
 from pawl.domain.reports import Gap
-from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.cluster_state import HEALTH_KINDS, ClusterState, read_cluster_state
 from pawl.evidence.container_settings import services_named_by
 from pawl.evidence.evidence import Evidence, OutwardReference
 from pawl.evidence.health import health_of, subjects_of
@@ -40,6 +40,8 @@ def with_neighbours(kube: KubeReader, evidence: Evidence, gather: Callable[[str]
                 answer = _look_up(kube, target) if has_room else "too many namespaces are involved to read them all"
                 if isinstance(answer, str) and reference.is_certain:
                     unread.setdefault(answer, []).append(f"{target} in the namespace {there}")
+                if answer is False and _look_up(kube, Ref(kind="Namespace", name=there)) is True:
+                    answer = True  # What else is there shows whether the name is mistyped, or its object is lost.
                 if answer is not True:
                     found[namespace] = _noting_absence(found[namespace], reference, answer)
                     continue
@@ -55,6 +57,28 @@ def with_neighbours(kube: KubeReader, evidence: Evidence, gather: Callable[[str]
     gaps = [Gap(what=what, why=why) for why, what in unread.items()]
     evidence = found.pop(home)
     return replace(evidence, neighbours=found, gaps=[*evidence.gaps, *gaps]) if found or gaps else evidence
+
+
+def notes_on_neighbours(kube: KubeReader, evidence: Evidence) -> list[str]:
+    """A note on each failing object behind a Service that is called in another namespace.
+
+    Its old pods may still serve, so it is no symptom here. Nobody is to take this namespace's health for its.
+    """
+    view, notes = evidence.view, []
+    calls = {e.target: e.source for owner in view.pod_owners for e in references_of(owner, view) if not e.reverse}
+    targets = [each for each in calls if each.group_kind == "Service" and each.namespace != view.namespace]
+    found = [each for each in targets[:MAX_LOOKUPS] if _look_up(kube, each) is True]
+    for namespace in list(dict.fromkeys(each.namespace for each in found))[:MAX_NEIGHBOURS]:
+        there = read_cluster_state(kube, namespace, HEALTH_KINDS)
+        notes += [
+            f"{calls[target]} depends on the namespace {namespace}, where {Ref.of(obj)} {health.reason}: "
+            f"see `pawl diagnose -n {namespace}`"
+            for target in found
+            if (service := there.objects.get(target))
+            for obj in there.workloads_behind(service) or [service]
+            if (health := health_of(there, obj)).is_degraded
+        ]
+    return notes
 
 
 def _noting_absence(evidence: Evidence, reference: OutwardReference, answer: bool | str) -> Evidence:

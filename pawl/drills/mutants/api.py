@@ -38,7 +38,14 @@ class Api:
 
     def as_stored(self, manifests: Mapping[str, Json], targets: Iterable[str]) -> dict[str, Json]:
         """Those of the targets that the manifests have, as the API server would store them."""
-        return {target: self.put(manifests[target], dry_run=True) for target in targets if target in manifests}
+        return {target: self._as_stored(manifests[target]) for target in targets if target in manifests}
+
+    def _as_stored(self, obj: Json) -> Json:
+        """A Job is never edited, only made anew, so it is tried under a name that no Job has."""
+        name = obj["metadata"]["name"]
+        trial_name = f"{name}-dry-run" if obj["kind"] == "Job" else name
+        stored = self.put({**obj, "metadata": {**obj["metadata"], "name": trial_name}}, dry_run=True)
+        return {**stored, "metadata": {**stored["metadata"], "name": name}}
 
     def get(self, obj: Json) -> Json | None:
         response = self.fixture.lab.request(self._path(obj))

@@ -40,6 +40,9 @@ class Pipeline:
     def ship(self, release: Manifests) -> None:
         if release == self.shipped:
             return
+        for target, old in self.shipped.items():
+            if old["kind"] == "Job" and release.get(target) != old:
+                self.api.delete(old)  # A Job's template is immutable, so a pipeline replaces the Job.
         try:
             TOOLS[self.tool](self, release)
         except LabError as error:

@@ -14,19 +14,7 @@ from pawl.service.manual_actions import manual_plan
 from pawl.service.views import DryRunView, FieldChangeView, ReportView
 from pawl.transaction.dry_run import dry_run_plan
 from tests.support.cases import causes_in, crashing
-from tests.support.objects import (
-    LATELY,
-    NAMESPACE,
-    applied,
-    configmap,
-    container,
-    evidence,
-    pod_spec,
-    ref,
-    step,
-    workload,
-    written,
-)
+from tests.support.objects import NAMESPACE, applied, configmap, container, evidence, pod_spec, ref, step, workload
 
 # Too short to be recognised by their text.
 OLD, NEW = "qz1x", "wv2y"
@@ -45,7 +33,6 @@ def drafted(found, plan):
 
 def edited(taking):
     tuning = applied(configmap("tuning", {"db": NEW}), {"data": {"db": OLD}})
-    tuning = written(tuning, "kubectl-edit", LATELY, ("data", "db"))
     return evidence(crashing(pod_spec(container() | taking)), tuning)
 
 

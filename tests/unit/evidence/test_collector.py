@@ -53,7 +53,7 @@ class ApiServer(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.objects, self.paths, self.closed = [], [], set()
+        self.objects, self.paths, self.closed, self.log = [], [], set(), ""
 
     def add(self, namespace, *items):
         text = json.dumps(list(objects.view(*items).objects.values()))
@@ -86,7 +86,7 @@ class _Handler(Handler):
     def do_GET(self):
         self.server.paths.append(path := urlparse(self.path).path)
         status, body = self.server.answer(path)
-        self.reply(status, b"" if path.endswith("/log") else json.dumps(body).encode())
+        self.reply(status, (self.server.log if path.endswith("/log") else json.dumps(body)).encode())
 
 
 @pytest.fixture
@@ -239,11 +239,24 @@ def test_an_address_in_another_namespace_that_names_no_service_is_noticed(cluste
         assert any("service/gone" in note for note in report.notes)
 
 
-def test_a_healthy_caller_leads_into_no_other_namespace(cluster):
+def test_a_healthy_caller_stays_healthy_and_notes_what_fails_in_the_other_namespace(cluster):
     cluster.add("front", calling("web", "http://db.back.svc:80"))
     cluster.add("back", workload("db", failing=CRASHING), service("db", (80, 80)))
     report = report_on("front")
     assert (report.outcome, report.coverage.namespaces) == ("healthy", ["front"])
+    [note] = [note for note in report.notes if "pawl diagnose -n back" in note]
+    assert "deployment/web depends on the namespace back, where deployment/db has 0 of 2 pods ready" in note
+
+
+@pytest.mark.parametrize(("host", "culprit"), [("db", ("back", "db")), ("dbb", ("front", "web"))])
+def test_a_service_that_another_namespace_has_lost_is_told_from_a_mistyped_address(cluster, host, culprit):
+    web = calling("web", f"http://{host}.back:80", failing=CRASHING)
+    web[2]["status"]["containerStatuses"][0]["lastState"] = {"terminated": {"finishedAt": objects.stamp(objects.NOW)}}
+    servers = workload("db", pod_spec(container(ports={80: None})))
+    cluster.add("front", web)
+    cluster.add("back", servers, [service("db", (80, 80))] * (host != "db"))
+    cluster.log = f"{objects.stamp(objects.NOW - 5)} error: lookup {host}.back: no such host\n"
+    assert named(report_on("front"))[0] == culprit
 
 
 @pytest.mark.parametrize("why", ["not allowed to read", "too many namespaces"])
