@@ -26,10 +26,6 @@ WELL_FOUNDED = 0.6
 """From this confidence on, a cause is more than a guess."""
 CONVINCING = 0.8
 """From this confidence on, a cause counts as the explanation."""
-LEAST_ODDS = {Finding.RUNBOOK: 5.0, Finding.CHANGE: 1.0, Finding.LAST_RESORT: 0.7}
-"""The odds that a repair keeps, whatever the fit. No mutant is cured by a restart, or is a harmless-looking edit."""
-LEAST_ODDS_OF_A_DISTANT_CHANGE = 0.5
-"""Below a restart's, since a revert that replaces the pods would take the credit for that."""
 
 
 @cache
@@ -61,31 +57,43 @@ def rank(context: DiagnosisContext, candidates: Sequence[Candidate]) -> Iterator
     for place, (ref, confidence) in enumerate(confidences(list(suspects.values()), weights).items()):
         rivals = [odds[rival] for rival in suspects[ref].rivals if rival in untried]
         own = zip(suspects[ref].candidates, suspects[ref].features, strict=True)
-        chances = [(_odds_of_repair(context, each, features, odds[ref]), each) for each, features in own]
-        chances.sort(key=lambda pair: (pair[1].loses_intent, -pair[0], not pair[1].repairs))
+        chances = [(_odds_of_repair(context, each, features, odds[ref]), each, features) for each, features in own]
+        chances.sort(key=lambda chance: (chance[1].loses_intent, -chance[0], not chance[1].repairs))
         plans: dict[str, Plan] = {}
-        for its_odds, candidate in chances:
-            for plan in candidate.plans(_share(its_odds, rivals)):
+        for its_odds, candidate, features in chances:
+            least = _least_confidence(context, candidate, features) if _share(sum(rivals), []) < WELL_FOUNDED else 0
+            for plan in candidate.plans(max(_share(its_odds, rivals), least)):
                 plans.setdefault(plan.digest, plan)
         if is_tried := any(plan.confidence >= WORTH_TRYING for plan in plans.values()):
             untried.discard(ref)
         if not place or confidence >= WORTH_NAMING or is_tried:
-            merged = _merged([candidate for _, candidate in chances])
+            merged = _merged([candidate for _, candidate, _ in chances])
             yield merged.as_cause(confidence).model_copy(update={"repairs": list(plans.values())})
 
 
 def _odds_of_repair(context: DiagnosisContext, candidate: Candidate, features: Features, of_the_object: float) -> float:
-    odds = odds_of(features, fitted_weights())
-    if not candidate.repairs or (features["a_change_explains_it"] and not candidate.quoted):
-        return odds
-    if candidate.finding is not Finding.CHANGE:
-        return max(odds, LEAST_ODDS.get(candidate.finding, 0))
-    is_likely = (candidate.worked_before or candidate.quoted) and not candidate.seldom_harmful
-    if not is_a_change_at_the_failure(context, candidate):
-        return max(odds, LEAST_ODDS_OF_A_DISTANT_CHANGE) if is_likely else odds
-    if is_likely and not candidate.loses_intent:
-        odds = of_the_object  # All that speaks against the object speaks for the repair that invents no value.
-    return odds if features["failure_lies_deeper"] else max(odds, LEAST_ODDS[Finding.CHANGE])
+    """All that speaks against an object speaks for its likely revert, which invents no value."""
+    is_the_revert = _is_likely(candidate) and is_a_change_at_the_failure(context, candidate) and candidate.repairs
+    return of_the_object if is_the_revert and not candidate.loses_intent else odds_of(features, fitted_weights())
+
+
+def _least_confidence(context: DiagnosisContext, candidate: Candidate, features: Features) -> float:
+    """What a repair keeps while no rival is well founded.
+
+    No mutant is cured by a runbook or a restart, or is a harmless-looking edit, so a fit cannot judge these. A runbook
+    is its operators' word, and the others are worth one measured try.
+    """
+    if features["a_change_explains_it"] and not candidate.quoted:
+        return 0
+    if is_a_change_at_the_failure(context, candidate):
+        return 0 if features["failure_lies_deeper"] else WORTH_TRYING
+    if candidate.finding is Finding.RUNBOOK:
+        return CONVINCING
+    return WORTH_TRYING if candidate.finding is Finding.LAST_RESORT or _is_likely(candidate) else 0
+
+
+def _is_likely(change: Candidate) -> bool:
+    return change.finding is Finding.CHANGE and (change.worked_before or change.quoted) and not change.seldom_harmful
 
 
 def reweighed(cause: Cause, change: Callable[[float], float]) -> Cause:

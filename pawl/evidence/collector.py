@@ -34,6 +34,7 @@ from pawl.evidence.related_objects import (
 from pawl.evidence.signal_queries import SignalQuery
 from pawl.tools.jaeger import Jaeger
 from pawl.tools.kube.client import KubeReader
+from pawl.tools.kube.service_proxy import REFUSED
 from pawl.tools.prometheus import Prometheus
 
 PAST_SAMPLES = 3
@@ -164,8 +165,10 @@ class Collector:
             checks = self.check(view, FOR_A_BASELINE)
         services = [] if evidence.slos_are_met else view.all("Service")
         doubtful = [Ref.of(service) for service in services if mismatched_ports(view, service)]
-        answering = {r.subject for r in self._checks.inferred(view, doubtful, doubtful) if r.passed and r.subject}
-        return replace(evidence, metrics=evidence.metrics.including(checks), answering=frozenset(answering))
+        results = self._checks.inferred(view, doubtful, doubtful)
+        answering = frozenset(r.subject for r in results if r.subject and r.passed)
+        refusing = frozenset(r.subject for r in results if r.subject and REFUSED.search(r.detail))
+        return replace(evidence, metrics=evidence.metrics.including(checks), answering=answering, refusing=refusing)
 
     def _error_rates(self, evidence: Evidence) -> tuple[list[ErrorRate], list[str]]:
         if not (self.telemetry and evidence.metric_symptoms):

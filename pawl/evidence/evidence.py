@@ -54,6 +54,8 @@ class Evidence:
     calls: Sequence[TracedCall] = ()
     answering: frozenset[Ref] = frozenset()
     """The Services that answer at a target port which their pods do not declare."""
+    refusing: frozenset[Ref] = frozenset()
+    """The Services whose pods refuse a connection at such a port."""
     neighbours: dict[str, "Evidence"] = field(default_factory=dict)
     """The other namespaces on a failing path, however many hops away. Their own `neighbours` are empty."""
     outward: Sequence[OutwardReference] = ()

@@ -74,7 +74,7 @@ def why_service_is_needed(evidence: Evidence, service: Json) -> list[str]:
     """The evidence that a Service with no endpoints should have some. Empty if it is merely unused."""
     view, ref = evidence.view, Ref.of(service)
     reasons = [str(log_pattern) for log_pattern in _callers_fail(evidence, service)[:2]]
-    if evidence.slos_are_met or not routes_to_pods(service) or owners_behind(view, service):
+    if evidence.slos_are_met or owners_behind(view, service):
         return reasons
     # An operator keeps Services for roles that no pod may have at present, such as a replica's or a canary's.
     if controller_of(service) or any(not is_leaving(pod) for pod in view.pods_behind(service)):
@@ -189,8 +189,8 @@ def _has_lost_a_named_port(evidence: Evidence, service: Json) -> bool:
 def _port_is_suspect(evidence: Evidence, service: Json) -> bool:
     wrong = mismatched_ports(evidence.view, service)
     # A pod need not declare the port that it listens on.
-    answers = Ref.of(service) in evidence.answering and len(wrong) == len(service["spec"]["ports"])
-    if not wrong or answers or evidence.slos_are_met:
+    ref, has_no_other = Ref.of(service), len(wrong) == len(service["spec"].get("ports", []))
+    if not wrong or (has_no_other and ref in evidence.answering) or evidence.slos_are_met:
         return False
     before = {
         port.get("port"): port.get("targetPort", port.get("port"))
@@ -198,4 +198,4 @@ def _port_is_suspect(evidence: Evidence, service: Json) -> bool:
         for port in dig(earlier_version.obj, "spec", "ports", default=[])
     }
     changed = any(before.get(port["port"], port["targetPort"]) != port["targetPort"] for port in wrong)
-    return changed or bool(_callers_fail(evidence, service))
+    return changed or (has_no_other and ref in evidence.refusing) or bool(_callers_fail(evidence, service))

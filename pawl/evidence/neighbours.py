@@ -18,6 +18,7 @@ from pawl.tools.kube.client import KubeReader
 MAX_NEIGHBOURS = 4
 MAX_LOOKUPS = 30
 """How many objects in other namespaces are looked up. `db.prod` may be a Service, or a host outside the cluster."""
+_TOO_MANY = "too many namespaces are involved to read them all"
 _LOGGED_HOST = re.compile(r"(?://|host=['\"]?|lookup )([a-z0-9-]+(?:\.[a-z0-9-]+)+)|\b([a-z0-9-]+(?:\.[a-z0-9-]+)+):\d")
 
 
@@ -37,11 +38,11 @@ def with_neighbours(kube: KubeReader, evidence: Evidence, gather: Callable[[str]
                     continue
                 looked_up.add(target)
                 has_room = len(found) <= MAX_NEIGHBOURS and len(looked_up) <= MAX_LOOKUPS
-                answer = _look_up(kube, target) if has_room else "too many namespaces are involved to read them all"
+                answer = (
+                    _leads_somewhere(kube, target) if has_room else "too many namespaces are involved to read them all"
+                )
                 if isinstance(answer, str) and reference.is_certain:
                     unread.setdefault(answer, []).append(f"{target} in the namespace {there}")
-                if answer is False and _look_up(kube, Ref(kind="Namespace", name=there)) is True:
-                    answer = True  # What else is there shows whether the name is mistyped, or its object is lost.
                 if answer is not True:
                     found[namespace] = _noting_absence(found[namespace], reference, answer)
                     continue
@@ -86,6 +87,11 @@ def _noting_absence(evidence: Evidence, reference: OutwardReference, answer: boo
     if answer is not False or not reference.is_certain:
         return evidence
     return replace(evidence, view=replace(evidence.view, absent=evidence.view.absent | {reference.target}))
+
+
+def _leads_somewhere(kube: KubeReader, target: Ref) -> bool | str:
+    """Whether the object exists, or else its namespace, which shows if the name is mistyped or the object lost."""
+    return _look_up(kube, target) or _look_up(kube, Ref(kind="Namespace", name=target.namespace)) is True
 
 
 def _look_up(kube: KubeReader, target: Ref) -> bool | str:

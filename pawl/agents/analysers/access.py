@@ -3,19 +3,23 @@
 import re
 from collections.abc import Iterator
 
+from pawl.actions.forbidden import role_bound_by
+from pawl.actions.k8s.missing_objects import Create
 from pawl.actions.k8s.workloads import Restart
 from pawl.agents.analysers.corrections import setting
 from pawl.agents.analysers.matching import mistyped
+from pawl.agents.analysers.reverts import with_reruns
 from pawl.agents.candidates import Candidate, Finding, Repair
 from pawl.agents.context import INSTALL_SECONDS, DiagnosisContext, has_data
 from pawl.domain.objects import Json, Ref
-from pawl.domain.privileges import Right, secrets_of
+from pawl.domain.privileges import Right, rights_of, secrets_of
 from pawl.evidence.history import format_time
 from pawl.evidence.logs import AUTH_FAILURE, REJECTED_LOGIN, LogPattern
 from pawl.evidence.pods import created_at
 from pawl.evidence.reference_fields import values_at
 from pawl.evidence.references import pod_spec_in, pod_subjects
 
+RBAC = "rbac.authorization.k8s.io"
 _FORBIDDEN = re.compile(
     r"(?:\W(?P<name>[\w.-]+)\\*\" is forbidden: User \W+)?system:serviceaccount:[^:]+:(?P<account>[\w.-]+)\W+"
     r" cannot (?P<verb>\w+) resource \W+(?P<resource>[\w/]+)(?:\W+ in API group \\*\"(?P<group>[\w.-]*))?"
@@ -33,40 +37,52 @@ def analyse_access(context: DiagnosisContext) -> Iterator[Candidate]:
 
 
 def _api_right(context: DiagnosisContext, obj: Json, denied: re.Match[str]) -> Iterator[Candidate]:
-    """Follows the account to its bindings and their roles, and names the first link that is missing."""
-    view, graph, ref, name = context.view, context.evidence.dependencies, Ref.of(obj), denied["account"]
+    ref, name = Ref.of(obj), denied["account"]
     right = Right(denied["verb"], denied["group"] or "", denied["resource"], denied["name"] or "")
-    account = Ref.to("ServiceAccount", ref.namespace, name)
-    links = [each for binding in view.all("RoleBinding") for each in graph.references_of(Ref.of(binding))]
-    bindings = {each.source for each in links if each.target == account}
-    roles = [each for each in links if each.source in bindings and each.target.kind == "Role"]
-    astray = [each for each in links if each.is_broken and each.target.kind == "ServiceAccount"]
-    astray = [each for each in astray if mistyped(each.wanted, [name])]
-    culprit, repairs = ref if name == "default" else account, list[Repair]()
-    if astray:
-        culprit = astray[0].source
-        repairs = setting(context, culprit, astray[0].path, name, f"have {culprit} name {account}")
-    elif roles:
-        culprit, repairs = roles[0].target, [e for role in roles for e in _granting(context, role.target, right)][:1]
+    culprit, repairs = _missing_link(context, Ref.to("ServiceAccount", ref.namespace, name), right)
     # Anyone may make a program log a line, so it grants nothing to an account that the pods do not have.
-    is_own = pod_spec_in(obj)[1].get("serviceAccountName") == name != "default"
+    may_grant = pod_spec_in(obj)[1].get("serviceAccountName") == name != "default" and not right.leads_to_more
+    repairs = [with_reruns(context, [ref], each) for each in repairs if may_grant]
     summary = f"the service account {name} of {ref} lacks the RBAC permission to {right.verb} {right.resource}"
     step = f"grant it if {name} should have it: see `kubectl -n {ref.namespace} describe role,rolebinding`"
-    evidence = [f"{ref} logged: {denied.string}"]
-    yield Candidate(culprit, summary, Finding.STATEMENT, evidence, repairs if is_own else [], step, [ref], quoted=True)
+    culprit, evidence = ref if culprit.name == "default" else culprit, [f"{ref} logged: {denied.string}"]
+    yield Candidate(culprit, summary, Finding.STATEMENT, evidence, repairs, step, [ref], quoted=True)
 
 
-def _granting(context: DiagnosisContext, role: Ref, right: Right) -> Iterator[Repair]:
-    """Repairs of a rule that would grant the right, but lacks its verb or mistypes one word."""
+def _missing_link(context: DiagnosisContext, account: Ref, right: Right) -> tuple[Ref, list[Repair]]:
+    """Follows the account to its bindings and their roles. Without either, nothing shows that it was to have rights."""
+    view, graph = context.view, context.evidence.dependencies
+    bound = {Ref.of(each): role_bound_by(each) for each in view.all("RoleBinding")}
+    subjects = [each for ref in bound for each in graph.references_of(ref) if each.path[0] == "subjects"]
+    own = [bound[each.source] for each in subjects if each.target == account and bound[each.source].kind == "Role"]
+    granting = [Ref.of(e) for e in view.all("Role", "ClusterRole") if any(has.covers(right) for has in rights_of(e))]
+    subject = {"kind": "ServiceAccount", "name": account.name, "namespace": account.namespace}
+    for each in (each for each in subjects if each.target != account and bound[each.source] in granting):
+        if each.wanted == account.name or (each.is_broken and (not own or mistyped(each.wanted, [account.name]))):
+            # Its namesake in another namespace may exist, and need the role too.
+            kept = [e for e in view.objects[each.source]["subjects"] if not (each.is_broken and e == each.context)]
+            text = f"have {each.source} name {account}"
+            return each.source, setting(context, each.source, ("subjects",), [*kept, subject], text)
+    unbound = [role for role in granting if role.namespace and role not in bound.values()]
+    if len(unbound) == 1 and all(map(view.lacks, own)):
+        [role], binding = unbound, Ref.to("RoleBinding", account.namespace, f"{account.name}-{unbound[0].name}")
+        manifest = {"roleRef": {"apiGroup": RBAC, "kind": "Role", "name": role.name}, "subjects": [subject]}
+        return next(iter(own), account), [(f"bind {role} to {account}", Create(manifest=manifest).on(binding))]
+    return (own[0], _granting(context, own[0], right)) if own else (account, [])
+
+
+def _granting(context: DiagnosisContext, role: Ref, right: Right) -> list[Repair]:
+    """Mends a rule that lacks only the verb or mistypes one word, or else adds a rule for this one right."""
     parts = dict(zip(("verbs", "apiGroups", "resources", "resourceNames"), right, strict=True))
-    for path, rule in values_at(context.view.objects.get(role), "rules[]"):
+    text, rules = f"let {role} {right.verb} {right.resource}", values_at(context.view.objects.get(role), "rules[]")
+    for path, rule in rules:
         lacking = [key for key, part in parts.items() if key in rule and not {part, "*"} & {*rule[key]}]
-        if len(lacking) != 1 or right.leads_to_more:
-            continue
-        [key] = lacking
-        if (typed := mistyped(parts[key], rule[key])) or key == "verbs":
-            words = [*(each for each in rule[key] if each != typed), parts[key]]
-            yield from setting(context, role, (*path, key), words, f"let {role} {right.verb} {right.resource}")
+        if len(lacking) == 1 and ((typed := mistyped(parts[key := lacking[0]], rule[key])) or key == "verbs"):
+            return setting(context, role, (*path, key), [*(e for e in rule[key] if e != typed), parts[key]], text)
+    added = {key: [part] for key, part in parts.items() if part or key == "apiGroups"}
+    if context.view.lacks(role):
+        return [(text, Create(manifest={"rules": [added]}).on(role))]
+    return setting(context, role, ("rules",), [*(rule for _, rule in rules), added], text)
 
 
 def _login(context: DiagnosisContext, obj: Json, logged: LogPattern) -> Iterator[Candidate]:

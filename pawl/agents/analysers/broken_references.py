@@ -1,16 +1,17 @@
 """Analyser of references that lead nowhere: names, keys, ports and addresses, in objects of any kind."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
-from pawl.actions.k8s.missing_objects import Expose
+from pawl.actions.k8s.missing_objects import Create, Expose
 from pawl.actions.k8s.pod_template import SourceSet
 from pawl.agents.analysers.corrections import setting
-from pawl.agents.analysers.matching import mistyped, only_meant, only_shorter_form, quotes, the_only
+from pawl.agents.analysers.matching import mistyped, only_meant, only_shorter_form, quotes, resembles, the_only
+from pawl.agents.analysers.reverts import with_reruns
 from pawl.agents.candidates import Candidate, Finding, Repair
-from pawl.agents.context import DiagnosisContext, has_data
+from pawl.agents.context import INSTALL_SECONDS, DiagnosisContext, has_data
 from pawl.domain.diff import Path, read
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig, labels_of, name_of, selector_keys
 from pawl.domain.reports import a_few_of
@@ -20,6 +21,7 @@ from pawl.evidence.health import health_of
 from pawl.evidence.logs import NO_SUCH_HOST, UNANSWERED
 from pawl.evidence.networking import is_proxied, serving_ports, templates_behind
 from pawl.evidence.pod_warnings import CRASH, missing_key_in
+from pawl.evidence.pods import created_at
 from pawl.evidence.reference_fields import Reference, Resolution, values_at
 from pawl.evidence.references import graph_objects, pod_spec_in
 
@@ -120,7 +122,7 @@ def explain(context: DiagnosisContext, broken: Reference, said: str = "") -> Can
             f"{source} logged: {said}" if said in context.logged_by(context.view.objects[source]) else said or summary,
             broken.candidates and f"{broken.field} could be {a_few_of(broken.candidates)}",
         ],
-        repairs,
+        [with_reruns(context, [source], each) for each in repairs],
         f"correct {broken.field or 'the address'} of {broken.holder}, or bring back what it refers to",
         [source, *servers],
         quoted=bool(said),
@@ -128,18 +130,42 @@ def explain(context: DiagnosisContext, broken: Reference, said: str = "") -> Can
 
 
 def _end_at_fault(context: DiagnosisContext, broken: Reference, said: str) -> tuple[Ref, list[Repair]]:
-    target, meant = broken.target, _meant(context, broken)
+    view, target, meant = context.view, broken.target, _meant(context, broken)
     if _has_lost_it(context, broken):
         return target, []
     if meant and _offers_an_odd_port(context, broken, meant):
         path, text = ("spec", "ports", f"[port={meant}]", "port"), f"have {target} offer port {broken.wanted}"
         return target, setting(context, target, path, int(broken.wanted), text)
     if workload := _unexposed(context, broken, meant):
-        return target, [_exposing(context, broken, workload, said)]
-    if meant:
+        return target, [_exposing(context, broken, workload, said)] if target.namespace == view.namespace else []
+    like = None if broken.part else view.find(target.group_kind, mistyped(target.name, broken.candidates) or "")
+    # Of two names that differ by a typing mistake, the one that came later is the mistake.
+    is_misnamed = like and created_at(like) > created_at(view.objects.get(broken.holder, like)) + INSTALL_SECONDS
+    if like and is_misnamed and meant and target.group_kind == "ConfigMap":
+        content = {key: like[key] for key in ("data", "binaryData") if key in like}
+        return target, [(f"create {target} as a copy of {Ref.of(like)}", Create(manifest=content).on(target))]
+    if meant := meant or _only_one_there(context, broken):
         return broken.holder, _corrected(context, broken, meant)
-    is_lost = target.group_kind in ("ConfigMap", "Secret", "ServiceAccount", "Role") or not broken.path
-    return target if is_lost else broken.holder, []
+    if target.group_kind == "ServiceAccount" and not like:  # It has only the rights that bindings give to its name.
+        return target, [(f"create {target}", Create(manifest={}).on(target))]
+    is_lost = target.group_kind in ("ConfigMap", "Secret", "ServiceAccount", "Role") and (is_misnamed or not like)
+    return target if is_lost or not broken.path else broken.holder, []
+
+
+def _only_one_there(context: DiagnosisContext, broken: Reference) -> str | None:
+    """For a route or an autoscaler, the target that has its own name, or else the only one of that kind."""
+    if broken.part or broken.target.kind in NEVER_BY_LIKENESS or pod_spec_in(context.view.objects[broken.source])[1]:
+        return None
+    names = _without_data(context, broken.candidates) if broken.target.kind == "Service" else broken.candidates
+    namesake = the_only(each for each in names if resembles(each, broken.source.name))
+    return namesake or (the_only(names) if len(broken.candidates) == 1 else None)
+
+
+def _without_data(context: DiagnosisContext, services: Sequence[str]) -> list[str]:
+    """A database with a similar name may hold other data, and is not for requests from outside."""
+    view = context.view
+    behind = {name: view.workloads_behind(view.find("Service", name) or {"spec": {}}) for name in services}
+    return [name for name, workloads in behind.items() if workloads and not any(map(has_data, workloads))]
 
 
 def _has_lost_it(context: DiagnosisContext, broken: Reference) -> bool:
@@ -178,10 +204,7 @@ def _meant(context: DiagnosisContext, broken: Reference) -> str | None:
         return mistyped(target.name, [e for e in candidates if not context.evidence.dependencies.consumers_of(e)])
     if target.group_kind != "Service":
         return mistyped(target.name, candidates)
-    # A database with a similar name may hold other data.
-    behind = {name: view.workloads_behind(view.find("Service", name) or {"spec": {}}) for name in candidates}
-    stateless = [name for name, workloads in behind.items() if workloads and not any(map(has_data, workloads))]
-    return only_meant(target.name, candidates) or only_shorter_form(target.name, stateless)
+    return only_meant(target.name, candidates) or only_shorter_form(target.name, _without_data(context, candidates))
 
 
 def _address_in(context: DiagnosisContext, broken: Reference) -> Address | None:
@@ -214,7 +237,7 @@ def _corrected(context: DiagnosisContext, broken: Reference, meant: str) -> list
 
 def _unexposed(context: DiagnosisContext, broken: Reference, meant: str | None) -> Json | None:
     """The workload that a missing Service is for: its namesake, or else the only one without data that has none."""
-    view, name = context.view, broken.target.name
+    view, name = context.evidence.neighbours.get(broken.target.namespace, context.evidence).view, broken.target.name
     if broken.part or broken.target != Ref.to("Service", view.namespace, name):
         return None
     upstream = context.evidence.dependencies.affected_by([broken.source])

@@ -3,29 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pawl.actions.action import BaseAction
-from pawl.actions.k8s.configmaps import ConfigMapFlagSet
-from pawl.actions.k8s.pod_template import (
-    INJECTION_FIELDS,
-    CommandSet,
-    DnsSet,
-    EnvSet,
-    ImageSet,
-    InjectionSet,
-    ProbeSet,
-    ResourcesSet,
-    SchedulingSet,
-)
-from pawl.actions.k8s.services import ServicePortSet, ServiceSelectorSet
+from pawl.agents.analysers.presets import preset_for
 from pawl.agents.analysers.reverts import editing
 from pawl.agents.candidates import Repair
 from pawl.agents.context import DiagnosisContext
-from pawl.domain.diff import Change, Path, apply, is_file, read
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref
-from pawl.domain.plans import ActionCall
+from pawl.domain.diff import Change, Path, apply, read
+from pawl.domain.objects import Json, Ref
 from pawl.evidence.container_settings import Setting
 from pawl.evidence.history import is_a_repair
-from pawl.evidence.networking import PROBES
 from pawl.evidence.reference_fields import CONTAINERS, values_at
 from pawl.evidence.references import pod_spec_in
 
@@ -67,59 +52,11 @@ def changing(context: DiagnosisContext, ref: Ref, changes: Sequence[Change], sum
         after = apply(obj, changes)
     except LookupError:
         return []
-    preset = _preset(after, changes[0]) if len(changes) == 1 else None
-    repairs: list[Repair] = []
-    for repair in editing(context, obj, changes, summary):
-        call, *reruns = repair[1:]
+    preset = preset_for(after, changes[0]) if len(changes) == 1 else None
+    # A program reads its settings when it starts.
+    has_readers = ref.group_kind == "ConfigMap" and context.evidence.dependencies.consumers_of(ref.name)
+    for text, call, *reruns in editing(context, obj, changes, summary):
         first = preset.on(ref) if preset else call
-        # A program reads its settings when it starts.
-        if ref.group_kind == "ConfigMap" and context.evidence.dependencies.consumers_of(ref.name):
-            first = first.model_copy(update={"params": {**first.params, "restart": True}})
-        calls: list[ActionCall] = [first, *reruns]
-        repairs.append((repair[0], *calls))
-    return repairs
-
-
-def _preset(after: Json, change: Change) -> BaseAction | None:
-    """The named action that makes a change, if there is one. Grants and `action:` rules go by those names."""
-    kind, path, new = Ref.of(after).group_kind, change.path, change.new
-    match ("workload" if kind in WORKLOAD_KINDS else kind, *path):
-        case ("ConfigMap", "data", key) if not is_file(new):
-            return ConfigMapFlagSet(key=key, value=new)
-        case ("Service", "spec", "selector"):
-            return ServiceSelectorSet(selector=new)
-        case ("Service", *_, "port"):
-            return ServicePortSet(port=change.old, new_port=new)
-        case ("Service", *_, "targetPort"):
-            port = read(after, path[:-1])
-            return ServicePortSet(port=port.get("name") or port["port"], target_port=new)
-        case ("workload", "spec", "template", "spec", "containers" | "initContainers", _, *_):
-            return _container_preset(read(after, path[:5]), path[5:], new)
-        case ("workload", "spec", "template", "spec", field) if field in _POD_PRESETS:
-            action, parameter = _POD_PRESETS[field]
-            return action.model_validate({parameter: new})
-    return None
-
-
-_POD_PRESETS: dict[str, tuple[type[BaseAction], str]] = {
-    "nodeSelector": (SchedulingSet, "node_selector"),
-    "affinity": (SchedulingSet, "affinity"),
-    "dnsPolicy": (DnsSet, "policy"),
-    **{field: (InjectionSet, parameter) for parameter, field in INJECTION_FIELDS.items()},
-}
-
-
-def _container_preset(container: Json, path: Path, new: Any) -> BaseAction | None:
-    named = {"container": container["name"]}
-    match path:
-        case ("image",):
-            return ImageSet(**named, image=new)
-        case ("env", variable, "value"):
-            return EnvSet(**named, name=variable.removeprefix("[name=").removesuffix("]"), value=new)
-        case ("command" | "args" as field, _):
-            return CommandSet.model_validate({**named, field: container[field]})
-        case ("resources", bound, resource):
-            return ResourcesSet.model_validate({**named, f"{resource}_{bound.removesuffix('s')}": new})
-        case (probe, *_) if probe in PROBES:
-            return ProbeSet.model_validate({**named, "probe": probe.removesuffix("Probe"), "spec": container[probe]})
-    return None
+        restarting = first.model_copy(update={"params": {**first.params, "restart": True}})
+        return [(text, restarting if has_readers else first, *reruns)]
+    return []

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from pawl.agents.analysers.matching import quotes
 from pawl.agents.analysers.narrowing import cannot_start, warnings_about
 from pawl.agents.context import DiagnosisContext
-from pawl.domain.objects import Json, Ref, dig
+from pawl.domain.objects import Json, Ref, dig, labels_of
 from pawl.evidence.changes import TEMPLATE
-from pawl.evidence.health import health_of
+from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.health import ROUTING_KINDS, health_of
+from pawl.evidence.memo import once_for_the_view
 from pawl.evidence.pod_warnings import UNSCHEDULABLE
 from pawl.evidence.pods import IMAGE_REASONS
-from pawl.evidence.references import ROUTES, pod_spec_in, references_of
+from pawl.evidence.references import pod_spec_in, references_of
 from pawl.evidence.runs import RUN_KINDS
-
-_ROUTES = ("Ingress", *ROUTES)
 
 
 def is_on_the_failing_path(context: DiagnosisContext, versions: Sequence[Json]) -> bool:
@@ -28,7 +28,7 @@ def is_on_the_failing_path(context: DiagnosisContext, versions: Sequence[Json]) 
     if ref.group_kind in RUN_KINDS or not (graph.callers_of(ref) or runs_pods or ends):
         return any(symptom.subject == ref for symptom in context.symptoms)
     # No reference leads from a client through an ingress controller to its routes.
-    routes = {Ref.of(each) for each in (*context.view.all(*_ROUTES), versions[0]) if Ref.of(each).group_kind in _ROUTES}
+    routes = [*map(Ref.of, context.view.all(*ROUTING_KINDS)), *([ref] if ref.group_kind in ROUTING_KINDS else [])]
     is_exposed = any(symptom.counts_requests for symptom in context.symptoms) and {ref, *ends} & graph.needed_by(routes)
     users = (context.view.objects[each] for each in graph.callers_of(ref) & context.view.objects.keys())
     holds_pods_up = any(cannot_start(warnings_about(context, each)) for each in users if pod_spec_in(each)[1])
@@ -87,3 +87,15 @@ def _calls_fail(context: DiagnosisContext, caller: Json) -> bool:
 def pod_labels_of(obj: Json) -> Json:
     labels = dig(obj, *TEMPLATE, "metadata", "labels")
     return labels if isinstance(labels, dict) else {}
+
+
+@once_for_the_view
+def labels_of_controllers(view: ClusterState) -> set[str]:
+    """The labels that a controller gives to pods and no template has, such as a Rollout's hash or a leader's role.
+
+    They steer traffic, so a selector without them would reach canaries or replicas too.
+    """
+    given = {key for each in view.all("Pod", "ReplicaSet") for key in (*labels_of(each), *pod_labels_of(each))}
+    owners = (each for each in (*view.workloads, *view.pod_owners) if each["kind"] != "ReplicaSet")
+    # No controller keeps a Service in step with a Deployment's own hash.
+    return given - {"pod-template-hash", *(key for each in owners for key in pod_labels_of(each))}

@@ -2,27 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from difflib import SequenceMatcher
 
 from pawl.domain.objects import Json, containers_of, pod_spec_of
 from pawl.evidence.cluster_state import ClusterState
 
-ALIKE = 0.6
 _SEPARATOR = re.compile(r"[-_.]")
 _FILLER = re.compile(r"\b(svc|service|server|host|url|addr|address|endpoint|app|pvc|claim|cm)\b")
-
-
-def similarity(one: str, other: str) -> float:
-    """How similar two names are, from 0 to 1. Filler words such as `svc` and `host` are ignored."""
-    short, long = sorted(("".join(_words(name)) for name in (one, other)), key=len)
-    if not short:
-        return 0
-    return max(SequenceMatcher(None, short, long).ratio(), 0.8 * (len(short) > 2 and short in long))
-
-
-def closest(name: str, candidates: Iterable[str]) -> list[str]:
-    """The candidates that resemble the name, most similar first."""
-    return sorted((c for c in candidates if similarity(name, c) >= ALIKE), key=lambda c: -similarity(name, c))
 
 
 def peers_of(view: ClusterState, workload: Json, container: Json) -> list[Json]:
@@ -42,7 +27,7 @@ def mistyped(name: str, candidates: Iterable[str]) -> str | None:
         shorter, longer = sorted((name, other), key=len)
         if len(longer) > 2 and len(longer) == len(shorter) + 1:
             return any(longer[:i] + longer[i + 1 :] == shorter for i, each in enumerate(longer) if not each.isdigit())
-        return is_a_typo(name, other) or _SEPARATOR.sub("", other) == _SEPARATOR.sub("", name)
+        return is_a_typo(name, other) or _SEPARATOR.sub("", other).lower() == _SEPARATOR.sub("", name).lower()
 
     return the_only(each for each in candidates if each != name and is_alike(each))
 
@@ -56,6 +41,12 @@ def only_meant(name: str, candidates: Iterable[str]) -> str | None:
 def only_shorter_form(name: str, candidates: Iterable[str]) -> str | None:
     """The one candidate that is this name without some of its words, as `api` is for `api-v2`."""
     return the_only(c for c in candidates if set() < {*_words(c)} < {*_words(name)})
+
+
+def resembles(one: str, other: str) -> bool:
+    """Whether one name mistypes the other, or has all its words."""
+    fewer, more = sorted(({*_words(one)}, {*_words(other)}), key=len)
+    return one == other or bool(mistyped(one, [other])) or set() < fewer <= more
 
 
 def the_only(candidates: Iterable[str]) -> str | None:

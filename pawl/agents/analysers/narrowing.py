@@ -14,9 +14,10 @@ from pawl.agents.analysers.suspects import Suspect
 from pawl.agents.context import DiagnosisContext
 from pawl.domain.diff import is_file
 from pawl.domain.field_paths import holder_of
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dicts_in, group_kind_of
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, containers_of, dicts_in, group_kind_of
 from pawl.evidence.changes import REPLICAS, dangling_in
 from pawl.evidence.cluster_state import ClusterState
+from pawl.evidence.container_settings import variables_of
 from pawl.evidence.memo import once_for_the_view
 from pawl.evidence.networking import mismatched_ports
 from pawl.evidence.pod_warnings import CRASH, REFUSED, UNSCHEDULABLE, PodWarning
@@ -107,6 +108,10 @@ class Failure:
         return difference.path[0] == "data" and any(quotes(line, difference.path[1]) for line in self.said)
 
     @property
+    def has_crashes(self) -> bool:
+        return any(self.context.pod_warnings(self.context.view.objects[ref], CRASH) for ref in self.failing)
+
+    @property
     def is_out_of_memory(self) -> bool:
         """Any setting may have made a program grow, and its last words would not name it."""
         return any("OOMKilled" in each.message for each in self._warnings)
@@ -151,7 +156,19 @@ class Failure:
             return Harm.SELDOM if self.names_the_file_of(difference) else Harm.NEVER
         if pod_spec_in(self.obj)[1] and self._can_be_at_fault is None and not self._matters_once_started(difference):
             return Harm.NEVER
-        return Harm.SELDOM if self._is_elsewhere(difference) or _seldom_harms(difference) else Harm.OFTEN
+        is_mild = _seldom_harms(difference) and not self._shadows(difference)
+        return Harm.SELDOM if is_mild or self._is_elsewhere(difference) else Harm.OFTEN
+
+    def _shadows(self, difference: Difference) -> bool:
+        """Whether it adds a variable that takes the place of another value of the same name."""
+        view, ref = self.context.view, Ref.of(self.obj)
+        readers = self.context.evidence.dependencies.callers_of(ref) if ref.kind == "ConfigMap" else [ref]
+        for reader in (view.objects[each] for each in readers if difference.is_an_addition and each in view.objects):
+            for container in containers_of(pod_spec_in(reader)[1] or {"containers": []}):
+                alike = [e for e in variables_of(view, reader, container) if e.name == holder_of(difference.path)]
+                if len({each.value for each in alike}) > 1 and alike[-1].holder == ref:
+                    return True
+        return False
 
     def _is_ruled_out(self, difference: Difference) -> bool:
         """Whether the way in which the object's own pods fail clears the edit."""

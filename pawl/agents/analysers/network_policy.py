@@ -10,7 +10,8 @@ from pawl.domain.objects import Json, Ref, name_of
 from pawl.evidence.container_settings import addresses_of
 from pawl.evidence.history import authors_of
 from pawl.evidence.logs import UNANSWERED, LogPattern
-from pawl.evidence.networking import is_proxied, mismatched_ports, policies_blocking, policies_blocking_dns
+from pawl.evidence.network_policies import policies_blocking, policies_blocking_dns
+from pawl.evidence.networking import is_proxied, mismatched_ports
 from pawl.evidence.pods import created_at
 from pawl.evidence.workloads import status_of
 

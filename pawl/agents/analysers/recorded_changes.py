@@ -6,7 +6,12 @@ from dataclasses import replace
 from itertools import islice
 
 from pawl.agents.analysers.differences import Difference, inverses_of, without
-from pawl.agents.analysers.failing_path import failing_users, is_on_the_failing_path, pod_labels_of
+from pawl.agents.analysers.failing_path import (
+    failing_users,
+    is_on_the_failing_path,
+    labels_of_controllers,
+    pod_labels_of,
+)
 from pawl.agents.analysers.matching import mentions, quotes
 from pawl.agents.analysers.narrowing import Failure, Group, Harm, broken_in, cannot_start, loses_intent, warnings_about
 from pawl.agents.analysers.reverts import is_editable, recreating, reverting, with_reruns
@@ -14,7 +19,7 @@ from pawl.agents.analysers.suspects import Suspect, differences_in, records_of, 
 from pawl.agents.candidates import Candidate, Finding, Repair
 from pawl.agents.context import CLOCK_SLACK, DiagnosisContext
 from pawl.domain.diff import full_diff, is_file
-from pawl.domain.objects import Json, Ref, dig, epoch_seconds, labels_of, selects
+from pawl.domain.objects import Json, Ref, dig, epoch_seconds, selects
 from pawl.domain.redaction import masked_change, redact_change
 from pawl.domain.reports import a_few_of
 from pawl.evidence.changes import MANIFEST, REPLICAS, TEMPLATE, Happened, TimelineEntry, digests_changed
@@ -79,6 +84,8 @@ def _edited(context: DiagnosisContext, obj: Json) -> Iterator[tuple[Candidate, l
     is_pointed_to = group.is_implicated or is_in_a_named_file or failure.is_out_of_memory
     # An edit that is suspected although it came later is a second fault, of which the onset says nothing.
     is_a_second_fault = period and period[0] > (context.evidence.onset or context.view.taken_at) + CLOCK_SLACK
+    # An edit by hand may do no harm until the pods next start, so its age does not clear it.
+    is_undated = is_a_second_fault or (chosen[0].record.key == MANIFEST and failure.has_crashes)
     candidate = Candidate(
         ref,
         _summary_of(context, ref, chosen),
@@ -87,7 +94,7 @@ def _edited(context: DiagnosisContext, obj: Json) -> Iterator[tuple[Candidate, l
         [repair for choice in choices for repair in _repairs_of(failure, choice)],
         f"take the change of {ref} back",
         failure.failing,
-        _nearest_to_the_onset(context, period) if period and not is_a_second_fault else None,
+        _nearest_to_the_onset(context, period) if period and not is_undated else None,
         worked_before=chosen[0].record.worked,
         quoted=is_pointed_to,
         seldom_harmful=group.harm is Harm.SELDOM and not is_pointed_to,
@@ -108,14 +115,16 @@ def _may_go_back(failure: Failure, suspect: Suspect) -> bool:
     first, behind = suspect.differences[0], context.view.workloads_behind(obj) if obj["kind"] == "Service" else []
     if behind and all(context.is_unready(each) for each in behind):
         return failure.mends_a_reference(suspect)  # A Service cannot break its pods.
-    if period is None:  # A replica count drifts from its manifest all the time.
-        has_drifted = suspect.record.key == MANIFEST and not (first.path == REPLICAS and first.new)
+    # A replica count drifts from its manifest all the time.
+    has_drifted = suspect.record.key == MANIFEST and not (first.path == REPLICAS and first.new)
+    if (has_drifted and failure.has_crashes) or (suspect.record.worked and failure.failing):
+        return True
+    if period is None:
         return suspect.record.worked or (has_drifted and bool(failure.failing))
     if first.path[-1] == "image" and cannot_start(warnings_about(context, obj)) & IMAGE_REASONS:
         return True
     # An old enough revision differs in almost anything, so a value that was never seen to work has to fit the time.
-    fits = not context.is_untimely(_nearest_to_the_onset(context, (0, period[1]))) or _pods_failed_at(failure, period)
-    return fits or (suspect.record.worked and bool(failure.failing))
+    return not context.is_untimely(_nearest_to_the_onset(context, (0, period[1]))) or _pods_failed_at(failure, period)
 
 
 def _is_deliberate(context: DiagnosisContext, obj: Json, difference: Difference) -> bool:
@@ -127,10 +136,7 @@ def _is_deliberate(context: DiagnosisContext, obj: Json, difference: Difference)
     if path == REPLICAS:  # An autoscaler does nothing while its target is at zero.
         return not difference.old or bool(view.autoscaler_of(obj) if difference.new else taken_over_by(view, obj))
     if ref.group_kind == "Service" and path[:2] == ("spec", "selector"):
-        given = {key for each in view.all("Pod", "ReplicaSet") for key in (*labels_of(each), *pod_labels_of(each))}
-        owners = (each for each in (*view.workloads, *view.pod_owners) if each["kind"] != "ReplicaSet")
-        declared = {"pod-template-hash", *(key for each in owners for key in pod_labels_of(each))}
-        return difference.new is not None and path[-1] in given - declared
+        return difference.new is not None and path[-1] in labels_of_controllers(view)
     if path[:4] == (*TEMPLATE, "metadata", "labels"):
         selectors = [dig(each, "spec", "podSelector", default={}) for each in view.all("NetworkPolicy")]
         before, now = pod_labels_of(without(obj, [difference])), pod_labels_of(obj)

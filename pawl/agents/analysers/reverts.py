@@ -11,9 +11,9 @@ from pawl.actions.k8s.jobs import JobRerun
 from pawl.actions.k8s.missing_objects import LEFT_IN_PLACE, Create, Recreate
 from pawl.actions.k8s.patch import MAX_EDITS, Patch
 from pawl.actions.k8s.pod_template import ImageSet
-from pawl.actions.k8s.services import ServicePortSet, ServiceSelectorSet
 from pawl.actions.k8s.workloads import RolloutUndo, Scale, TemplateRestore
 from pawl.agents.analysers.differences import inverses_of, without
+from pawl.agents.analysers.presets import preset_for
 from pawl.agents.analysers.suspects import Record, Suspect, differences_in
 from pawl.agents.candidates import Repair
 from pawl.agents.context import DiagnosisContext, has_data
@@ -46,7 +46,9 @@ def reverting(context: DiagnosisContext, obj: Json, suspects: Sequence[Suspect],
         since = min(each.period[0] if each.period else 0 for each in suspects)
         return _of_configmap(context, ref, changes, since, summary)
     calls = _of_template(obj, mended, record, changes) if ref.group_kind in WORKLOAD_KINDS else []
-    calls = calls or (_of_service(ref, mended, changes) if ref.group_kind == "Service" else [])
+    if ref.group_kind == "Service" and all({"selector", "targetPort"} & {*change.path} for change in changes):
+        presets = [preset_for(mended, change) for change in changes]
+        calls = [each.on(ref) for each in presets if each] if all(presets) else []
     if calls:
         return [with_reruns(context, [ref], (summary, *calls))]
     return editing(context, obj, inverses_of(obj, edits), summary)
@@ -89,21 +91,6 @@ def _of_template(workload: Json, mended: Json, record: Record, changes: Sequence
     fields = [change.field for change in changes_between(wanted, present)]
     if fields and record.key and restored(workload, earlier, fields) == wanted:
         return [TemplateRestore(source=record.key, fields=fields).on(ref)]
-    return []
-
-
-def _of_service(ref: Ref, mended: Json, changes: Sequence[Change]) -> list[ActionCall]:
-    selector = mended["spec"].get("selector")
-    if selector and all(change.path[:2] == ("spec", "selector") for change in changes):
-        return [ServiceSelectorSet(selector=selector).on(ref)]
-    if all(change.path[3:] == ("targetPort",) for change in changes):
-        ports = [read(mended, change.path[:3]) for change in changes]
-        return [
-            ServicePortSet(port=port.get("name") or port["port"], target_port=port.get("targetPort", port["port"])).on(
-                ref
-            )
-            for port in ports
-        ]
     return []
 
 

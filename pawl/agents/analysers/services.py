@@ -4,19 +4,20 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pawl.agents.analysers.corrections import containers_in, setting
-from pawl.agents.analysers.matching import closest, mistyped, the_only
+from pawl.agents.analysers.failing_path import labels_of_controllers
+from pawl.agents.analysers.matching import mistyped, resembles
 from pawl.agents.candidates import Candidate, Finding
-from pawl.agents.context import INSTALL_SECONDS, DiagnosisContext
+from pawl.agents.context import DiagnosisContext
 from pawl.domain.diff import Path, read
 from pawl.domain.objects import Json, Ref, dig, labels_of, name_of
 from pawl.domain.signals import SignalKind
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.history import edited_at, is_a_repair
 from pawl.evidence.logs import RECENT, LogPattern
-from pawl.evidence.memo import once_for_the_view
 from pawl.evidence.networking import (
     AUXILIARY_PORT,
     declared_ports,
+    has_no_endpoints,
     is_proxied,
     is_served,
     probed_ports,
@@ -26,14 +27,11 @@ from pawl.evidence.networking import (
     templates_behind,
     unserved_ports,
 )
-from pawl.evidence.pods import created_at
 from pawl.evidence.reference_fields import values_at
 from pawl.evidence.references import owners_behind
 from pawl.evidence.workloads import wanted_replicas
 
 SELECTOR = ("spec", "selector")
-
-ROLLOUT_REVISION = "rollouts-pod-template-hash"
 _NO_LISTENER = re.compile(
     r"refused|reset|unreachable|(not|n't|unable to|failed to) connect|connect(ion|\(\))? (fail|error|timed)",
     re.IGNORECASE,
@@ -41,10 +39,11 @@ _NO_LISTENER = re.compile(
 
 
 def analyse_services(context: DiagnosisContext) -> Iterator[Candidate]:
-    for service in filter(routes_to_pods, context.candidates("Service")):
-        if not context.could_explain(Ref.of(service)):
+    for service in context.candidates("Service"):
+        ref = Ref.of(service)
+        if not context.could_explain(ref) or not (routes_to_pods(service) or has_no_endpoints(context.view, service)):
             continue
-        selecting = list(_selector(context, service))
+        selecting = list(_selector(context, service)) if _calls_may_fail(context, ref) else []
         yield from selecting
         if is_proxied(service) and not any(each.repairs for each in selecting):
             for at, port in values_at(service, "spec.ports[]"):
@@ -63,107 +62,80 @@ def _calls_may_fail(context: DiagnosisContext, ref: Ref) -> bool:
 
 def _selector(context: DiagnosisContext, service: Json) -> Iterator[Candidate]:
     view, graph, ref = context.view, context.evidence.dependencies, Ref.of(service)
-    selector, behind, logged = (
-        service["spec"]["selector"],
-        view.workloads_behind(service),
-        graph.errors_logged_about(ref),
-    )
-    if (
-        is_a_repair(service, SELECTOR)
-        or not _calls_may_fail(context, ref)
-        or (owners_behind(view, service) and not behind)
-    ):
+    selector, behind = service["spec"].get("selector", {}), view.workloads_behind(service)
+    if is_a_repair(service, SELECTOR) or (owners_behind(view, service) and not behind):
         return
-    running, managed = [each for each in behind if wanted_replicas(each)], _labels_of_controllers(view, selector)
+    running, logged = [each for each in behind if wanted_replicas(each)], graph.errors_logged_about(ref)
+    managed, is_empty = sorted(selector.keys() & labels_of_controllers(view)), not view.pods_behind(service)
     meant = None if managed else _meant_backend(context, service, running)
     step = f"find which pods {ref} is meant for, or whether their workload was deleted"
-    if managed and logged and not view.pods_behind(service):
+    if managed and logged and is_empty:
         what, step = f"matches no pod, and a controller manages its {', '.join(managed)}", "ask that controller why"
-    elif not (managed or behind or view.pods_behind(service)) and (meant or logged or graph.callers_of(ref)):
+    elif is_empty and not (managed or behind) and (meant or (selector and (logged or graph.callers_of(ref)))):
         what = "matches no pod"
     elif meant and (strays := [str(Ref.of(each)) for each in running if each is not meant]):
         what = f"matches the pods of {', '.join(strays)}, which do not serve it"
     else:
         return
     summary, failing = f"the selector of {ref}, {_spelt(selector)}, {what}", [ref, *(e.workload for e in logged)]
-    labels = _singling_out(view, meant, selector) if meant else None
-    repairs = (
-        setting(context, ref, SELECTOR, labels, f"set the selector of {ref} to {_spelt(labels)}") if labels else []
-    )
-    evidence = [*map(str, logged[:2])] or [summary]
+    labels = _singling_out(view, meant, selector) if meant else {}
+    text = f"set the selector of {ref} to {_spelt(labels)}"
+    repairs, evidence = setting(context, ref, SELECTOR, labels, text) if labels else [], [*logged[:2]] or [summary]
     yield Candidate(ref, summary, Finding.BROKEN_REFERENCE, evidence, repairs, step, failing, quoted=bool(logged))
 
 
 def _meant_backend(context: DiagnosisContext, service: Json, running: list[Json]) -> Json | None:
-    """The one workload that the Service is for: it serves the ports, and has no other Service."""
-    view, graph, ref = context.view, context.evidence.dependencies, Ref.of(service)
+    """The one workload that the Service is for. It has no other Service, and is named alike or alone serves it."""
+    view, selector = context.view, service["spec"].get("selector", {})
 
-    def fits(workload: Json) -> bool:
-        serves = all(
-            is_served(e["targetPort"], [workload["spec"]["template"]]) for e in service["spec"].get("ports", [])
-        )
-        return serves and not any(is_proxied(each) and each is not service for each in view.services_of(workload))
+    def is_free(workload: Json) -> bool:
+        return not any(is_proxied(each) and each is not service for each in view.services_of(workload))
 
-    if own := list(filter(fits, running)):
-        if graph.errors_logged_about(ref) and own[1:]:  # A workload that came with the trouble does not belong.
-            since = created_at(service) + INSTALL_SECONDS
-            own = [each for each in own if not (created_at(each) > since and context.is_timely(created_at(each)))]
-        return own[0] if len(own) == 1 else None
-    if any(view.services_of(each) == [service] for each in running):
-        return None  # It has no other Service, so it is the port that is wrong.
-    upstream = graph.affected_by([ref])
-    free = {name_of(e): e for e in view.workloads if wanted_replicas(e) and Ref.of(e) not in upstream and fits(e)}
-    named = [e for value in (name_of(service), *service["spec"]["selector"].values()) for e in closest(value, free)]
-    return free.get(next(iter(named), None if running else the_only(free)) or "")
+    def serves(workload: Json) -> bool:
+        ports = service["spec"].get("ports", [])
+        return all(is_served(each["targetPort"], [workload["spec"]["template"]]) for each in ports)
 
+    def is_named(workload: Json) -> bool:
+        template = workload["spec"]["template"]
+        names = [(name_of(workload), each) for each in (name_of(service), *selector.values())]
+        names += [(own, selector[key]) for key, own in labels_of(template).items() if selector.get(key, own) != own]
+        return any(resembles(*pair) for pair in names) and (serves(workload) or not declared_ports([template]))
 
-@once_for_the_view
-def _labels_in_templates(view: ClusterState) -> set[str]:
-    return {key for workload in view.workloads for key in labels_of(workload["spec"]["template"])}
-
-
-def _labels_of_controllers(view: ClusterState, selector: dict[str, str]) -> list[str]:
-    """The selector's labels that a controller sets and no template has, such as a Rollout's hash or a leader's role.
-
-    They steer traffic, so a selector without them would reach canaries or replicas too.
-    """
-    declared = _labels_in_templates(view)
-    rest = {key: value for key, value in selector.items() if key in declared}
-    pods = view.pods_behind({"spec": {"selector": rest}}) if rest else view.all("Pod")
-    given = {key for pod in pods for key in labels_of(pod)} | {ROLLOUT_REVISION}
-    # No controller keeps a Service in step with a Deployment's own hash.
-    return sorted((selector.keys() & given) - declared - {"pod-template-hash"})
+    fitting = [each for each in running if is_free(each) and serves(each)]
+    # One that is selected, and has no other Service, shows that it is the port which is wrong.
+    if not fitting and not any(view.services_of(each) == [service] for each in running):
+        upstream = context.evidence.dependencies.affected_by([Ref.of(service)])
+        free = [e for e in view.workloads if wanted_replicas(e) and Ref.of(e) not in upstream and is_free(e)]
+        named = list(filter(is_named, free))
+        fitting = [each for each in named if name_of(each) == name_of(service)] or named
+        fitting = fitting or [each for each in free if selector and not running and serves(each)]
+    return fitting[0] if len(fitting) == 1 else None
 
 
-def _singling_out(view: ClusterState, workload: Json, selector: dict[str, str]) -> dict[str, str] | None:
+def _singling_out(view: ClusterState, workload: Json, selector: dict[str, str]) -> dict[str, str]:
     """The selector nearest to the present one that picks this workload alone."""
     labels = labels_of(workload["spec"]["template"])
     keys = (typed if typed in labels else mistyped(typed, labels) for typed in selector)
     corrected = {key: labels[key] for key in keys if key}
     narrowed = [corrected | {key: value} for key, value in labels.items()]
     options = [corrected, dig(workload, "spec", "selector", "matchLabels", default={}), *narrowed]
-    return next((each for each in options if view.workloads_behind({"spec": {"selector": each}}) == [workload]), None)
+    return next((each for each in options if view.workloads_behind({"spec": {"selector": each}}) == [workload]), {})
 
 
 def _spelt(selector: dict[str, str]) -> str:
-    return ",".join(f"{key}={value}" for key, value in selector.items())
+    return ",".join(f"{key}={value}" for key, value in selector.items()) or "which is empty"
 
 
 def _target(context: DiagnosisContext, service: Json, path: Path, port: Json) -> Iterator[Candidate]:
     view, ref, target, pods = context.view, Ref.of(service), port["targetPort"], templates_behind(context.view, service)
     about = context.evidence.dependencies.errors_logged_about(ref) if serving_behind(view, service) else []
     logged, declared = [each for each in about if _is_for(each, service, port)], declared_ports(pods)
-    refused = [each for each in logged if _NO_LISTENER.search(each.text)]
-    own = next((each for each in declared if target in (each["containerPort"], each.get("name"))), {})
-    if isinstance(target, str) and not own:
-        is_wrong = port in unserved_ports(view, service)
-    elif own:
-        is_wrong = bool(logged) and _is_auxiliary(service, port, own)
-    else:  # Pods may listen on a number that they don't declare.
-        is_doubtful = port in unserved_ports(view, service) or bool(
-            refused and declared and target not in probed_ports(pods)
-        )
-        is_wrong = is_doubtful and _calls_stop_here(context, service, path, bool(refused))
+    refused = any(_NO_LISTENER.search(each.text) for each in logged)
+    is_wrong = port in unserved_ports(view, service)
+    if isinstance(target, int):  # Pods may listen on a number that they don't declare.
+        known = [*(each["containerPort"] for each in declared), *probed_ports(pods)]
+        is_doubtful = is_wrong or (refused and bool(declared) and target not in known)
+        is_wrong = is_doubtful and _calls_stop_here(context, service, path, refused)
     if not is_wrong:
         return
     listed = ", ".join(f"{p['containerPort']}" + (f" ({p['name']})" if "name" in p else "") for p in declared)
@@ -177,7 +149,7 @@ def _target(context: DiagnosisContext, service: Json, path: Path, port: Json) ->
         [e for new in options for e in setting(context, ref, path, new, f"point {ref} at its pods' port {new}")],
         f"find the port that the pods listen on, and make it the targetPort of {ref}",
         [ref, *map(Ref.of, view.workloads_behind(service))],
-        quoted=bool(refused),
+        quoted=refused,
     )
 
 
@@ -190,7 +162,7 @@ def _calls_stop_here(context: DiagnosisContext, service: Json, path: Path, are_r
     if context.came_after_onset(edited):
         # The edit may be someone's fix, unless calls still fail once the logs no longer cover the time before it.
         return are_refused and view.taken_at - edited > RECENT
-    if are_refused or any(symptom.subject == ref for symptom in context.symptoms):
+    if are_refused or ref in evidence.refusing or any(symptom.subject == ref for symptom in context.symptoms):
         return True
     # With no log to go by, it takes pods that pass a probe of another port, and nothing beyond them that fails.
     listen_elsewhere = serving_behind(view, service) and probed_ports(templates_behind(view, service))
@@ -208,12 +180,6 @@ def _is_for(logged: LogPattern, service: Json, port: Json) -> bool:
         re.findall(r"[a-z0-9]:(\d+)\b", logged.text)
     )
     return not named or str(port["port"]) in named
-
-
-def _is_auxiliary(service: Json, port: Json, own: Json) -> bool:
-    """Whether the Service's only port leads to an exporter's or the like, and is not named so itself."""
-    is_one = AUXILIARY_PORT.search(own.get("name", "")) and not AUXILIARY_PORT.search(port.get("name", ""))
-    return bool(is_one) and len(service["spec"]["ports"]) == 1
 
 
 def _own_ports(service: Json, port: Json, pods: list[Json]) -> list[int]:

@@ -82,11 +82,13 @@ class TestTheOddEnd:
         found = evidence(*objects, errors=0.9, logs={"desk": "connect to index:81 timed out"})
         assert mended(found, "ConfigMap", "conf", "data.proxy.cfg") == "mode http\nserver a index:80\n"
 
-    def test_a_service_without_a_selector_is_named(self):
+    def test_a_service_without_a_selector_gets_one_only_for_its_namesake(self):
         bare = service("index", (80, "api"))
         del bare["spec"]["selector"]
+        other = workload("mailer", pod_spec(container(ports={7700: "api"})))
+        assert_named_without_a_repair(evidence(desk(), other, bare, errors=0.9, logs=REFUSED), ref("Service", "index"))
         found = evidence(desk(), index({7700: "api"}), bare, errors=0.9, logs=REFUSED)
-        assert_named_without_a_repair(found, ref("Service", "index"))
+        assert mended(found, "Service", "index", "spec.selector") == {"app": "index"}
 
 
 class TestListeners:
