@@ -9,7 +9,7 @@ from typing import Any
 from kubernetes.utils import parse_quantity
 
 from pawl.domain.diff import Change, apply, diff, full_diff, read
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, command_of, containers_of, dig, epoch_seconds
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, containers_of, dig, epoch_seconds
 from pawl.domain.plans import RESTARTED_AT
 from pawl.domain.redaction import masked_change
 from pawl.evidence.evidence import Evidence
@@ -28,14 +28,12 @@ from pawl.evidence.history import (
     writers_of,
 )
 from pawl.evidence.managed_by import UNDOER
-from pawl.evidence.networking import probed_ports
 from pawl.evidence.pods import is_serving
 from pawl.evidence.versions import brought_up_to_date, continues, created_at
 from pawl.evidence.workloads import Revision, clean_template, revisions_of
 
 SNAPSHOT, MANIFEST = "snapshot", "manifest"
 _A_STAMP = re.compile(r"(^|/)(version|chart)$|^checksum/")
-_A_REFERENCE = re.compile(r"\$\(([\w.-]{1,200})\)")
 # Reloader, Helm charts and operators put a digest of the configuration in the template, so that a new one rolls out.
 _DIGEST_VARIABLE = re.compile(r"^STAKATER_|^CHECKSUM_|(CONFIG(MAP|URATION)?|SETTINGS)_(HASH|CHECKSUM|SHA\d*)$")
 _DIGEST_ANNOTATION = re.compile(r"checksum|(config|secret)[\w.-]*hash|last-reloaded-from", re.IGNORECASE)
@@ -138,21 +136,6 @@ def differ_only_in_release_labels(one: Json, other: Json) -> bool:
         return [template["spec"], *({k: v for k, v in part.items() if not _A_STAMP.search(k)} for part in parts)]
 
     return one != other and unstamped(one) == unstamped(other)
-
-
-def dangling_in(template: Json) -> set[str]:
-    """The ports, volumes and variables that a template's containers refer to by name, and that it lacks."""
-    volumes, found = {volume["name"] for volume in template["spec"].get("volumes", [])}, set()
-    for container in containers_of(template["spec"]):
-        ports = [port for port in probed_ports([{"spec": {"containers": [container]}}]) if isinstance(port, str)]
-        texts = [*command_of(container), *(variable.get("value", "") for variable in container.get("env", []))]
-        missing = {
-            "port": {*ports} - {port.get("name") for port in container.get("ports", [])},
-            "volume": {mount["name"] for mount in container.get("volumeMounts", [])} - volumes,
-            "variable": {*_A_REFERENCE.findall(" ".join(texts))} - {each["name"] for each in container.get("env", [])},
-        }
-        found |= {f"the {kind} {name} of {container['name']}" for kind, names in missing.items() for name in names}
-    return found
 
 
 def _comparable(template: Json, other: Json) -> Json:

@@ -38,9 +38,7 @@ def with_neighbours(kube: KubeReader, evidence: Evidence, gather: Callable[[str]
                     continue
                 looked_up.add(target)
                 has_room = len(found) <= MAX_NEIGHBOURS and len(looked_up) <= MAX_LOOKUPS
-                answer = (
-                    _leads_somewhere(kube, target) if has_room else "too many namespaces are involved to read them all"
-                )
+                answer = _leads_somewhere(kube, target) if has_room else _TOO_MANY
                 if isinstance(answer, str) and reference.is_certain:
                     unread.setdefault(answer, []).append(f"{target} in the namespace {there}")
                 if answer is not True:

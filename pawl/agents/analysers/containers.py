@@ -1,5 +1,6 @@
 """Reads what the kubelet says about a container: its image, its limits and its probes."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -18,7 +19,6 @@ from pawl.domain.diff import Path
 from pawl.domain.objects import Json, Ref, containers_of, dig
 from pawl.evidence.networking import PROBES
 from pawl.evidence.pods import is_serving
-from pawl.evidence.reference_fields import values_at
 from pawl.evidence.running_spec import allowance_of, running_spec_of
 
 MEBIBYTE, MILLICORE = 2**20, Decimal("0.001")
@@ -32,26 +32,16 @@ def image(said: Statement) -> Iterator[Candidate]:
     """The image may become the one that it mistypes or, with no data at stake, the one other tag that runs here."""
     view = said.context.view
     serving = [pod for pod in view.all("Pod") if is_serving(pod, view.taken_at)]
+    still_serves = any(pod in serving for pod in view.pods_of(said.obj))
+    stuck = ": the rollout is stuck, while older pods still serve" if still_serves else ""
     for path, container in said.containers:
         wanted = container["image"]
         running = {each["image"] for pod in serving for each in containers_of(pod["spec"])} - {wanted}
         retagged = [] if has_data(said.obj) else [e for e in running if repository_of(e) == repository_of(wanted)]
         meant = mistyped(wanted, running) or the_only(retagged)
-        pulled = {name for node in view.all("Node") for _, name in values_at(node, "status.images[].names[]")} - {
-            wanted
-        }
-        alike = mistyped(wanted, pulled) or the_only(e for e in pulled if repository_of(e) == repository_of(wanted))
-        text = f"give {said.ref} the image {meant}, which runs here"
-        stuck = (
-            ": the rollout is stuck, while older pods still serve"
-            if any(p in serving for p in view.pods_of(said.obj))
-            else ""
-        )
-        yield said.blames(
-            f"{said.ref} cannot pull its image {wanted}{stuck}",
-            said.setting((*path, "image"), meant, text) if meant else [],
-            "check the image's name, the registry and the credentials" + (f": nodes have {alike}" if alike else ""),
-        )
+        repairs = said.setting((*path, "image"), meant, f"give {said.ref} the image {meant}, which runs here")
+        step = "check the image's name, the registry and the credentials"
+        yield said.blames(f"{said.ref} cannot pull its image {wanted}{stuck}", repairs if meant else [], step)
 
 
 def memory(said: Statement) -> Iterator[Candidate]:
@@ -99,12 +89,8 @@ def _usual_limit(context: DiagnosisContext, obj: Json, container: Json, resource
 def probe(said: Statement) -> Iterator[Candidate]:
     """A probe is at fault only if it asks the wrong port or path, or too soon. Otherwise it is a symptom."""
     field = f"{said.found[1].lower()}Probe"
-    if said.context.is_on_a_bad_node(said.obj):
-        return
-    for path, container in said.containers:
-        if handler := next(
-            (each for each in ("httpGet", "tcpSocket", "grpc", "exec") if each in container.get(field, {})), ""
-        ):
+    for path, container in () if said.context.is_on_a_bad_node(said.obj) else said.containers:
+        for handler in container.get(field, {}).keys() & {"httpGet", "tcpSocket", "grpc", "exec"}:
             yield from _probe(said, path, container, field, handler)
 
 
@@ -113,13 +99,12 @@ def _probe(said: Statement, path: Path, container: Json, field: str, handler: st
     port, asked, ports = spec[handler].get("port"), spec[handler].get("path"), container.get("ports", [])
     others = [each.message.lower() for each in context.pod_warnings(said.obj, "Unhealthy")]
     is_answered = any(f"{said.found[1].lower()} probe" in each and "statuscode:" in each for each in others)
-    is_declared = any(port in (own["containerPort"], own.get("name")) for own in ports)
+    declared = [own["containerPort"] for own in ports if port in (own["containerPort"], own.get("name"))]
     allowance = spec.get("initialDelaySeconds", 0) + spec.get("periodSeconds", 10) * spec.get("failureThreshold", 3)
-    if is_declared and "refused" in message and not is_answered and context.is_unready(said.obj):
-        number = next(own["containerPort"] for own in ports if port in (own["containerPort"], own.get("name")))
-        yield from listeners_at_odds(context, said.obj, container, number, said.warning)
+    if declared and "refused" in message and not is_answered and context.is_unready(said.obj):
+        yield from listeners_at_odds(context, said.obj, container, declared[0], said.warning)
     fixes: list[tuple[Path, object]]
-    if isinstance(port, int) and ports and not (is_answered or is_declared):
+    if isinstance(port, int) and ports and not (is_answered or declared):
         what = f"asks port {port}, which its container does not declare"
         fixes = [((handler, "port"), (handler != "grpc" and own.get("name")) or own["containerPort"]) for own in ports]
     elif _says_what_is_wrong(context, said.ref, asked or "/"):
@@ -130,10 +115,8 @@ def _probe(said: Statement, path: Path, container: Json, field: str, handler: st
         what = f"asks for the path {asked}, which the program does not serve"
         fixes = [((handler, "path"), other) for other in _other_paths(said, container, field)]
     elif said.warning.reason == "Killing" and allowance < START_ALLOWANCE / 2 and not is_answered:
-        what, tries = (
-            f"kills the container after {allowance} s, too soon for it to start",
-            -(-START_ALLOWANCE // spec.get("periodSeconds", 10)),
-        )
+        what = f"kills the container after {allowance} s, too soon for it to start"
+        tries = math.ceil(START_ALLOWANCE / spec.get("periodSeconds", 10))
         longer = {"failureThreshold": tries} if field == "startupProbe" else {"initialDelaySeconds": START_ALLOWANCE}
         fixes = [((), spec | longer | {"timeoutSeconds": max(3, spec.get("timeoutSeconds", 1))})]
     elif handler == "exec" and re.search(r"not found|no such file|invalid option|unrecognized", message):
@@ -142,9 +125,8 @@ def _probe(said: Statement, path: Path, container: Json, field: str, handler: st
         return
     which = f"the {field.removesuffix('Probe')} probe of {said.ref}"
     repairs = [e for at, value in fixes[:2] for e in said.setting((*path, field, *at), value, f"mend {which}")]
-    yield said.blames(
-        f"{which} {what}", repairs, f"find how {container['name']} answers health checks, and mend {which}"
-    )
+    step = f"find how {container['name']} answers health checks, and mend {which}"
+    yield said.blames(f"{which} {what}", repairs, step)
 
 
 def _says_what_is_wrong(context: DiagnosisContext, ref: Ref, path: str) -> bool:

@@ -14,8 +14,8 @@ from pawl.agents.analysers.suspects import Suspect
 from pawl.agents.context import DiagnosisContext
 from pawl.domain.diff import is_file
 from pawl.domain.field_paths import holder_of
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, containers_of, dicts_in, group_kind_of
-from pawl.evidence.changes import REPLICAS, dangling_in
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, command_of, containers_of, dicts_in, group_kind_of
+from pawl.evidence.changes import REPLICAS
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.container_settings import variables_of
 from pawl.evidence.memo import once_for_the_view
@@ -164,7 +164,7 @@ class Failure:
         view, ref = self.context.view, Ref.of(self.obj)
         readers = self.context.evidence.dependencies.callers_of(ref) if ref.kind == "ConfigMap" else [ref]
         for reader in (view.objects[each] for each in readers if difference.is_an_addition and each in view.objects):
-            for container in containers_of(pod_spec_in(reader)[1] or {"containers": []}):
+            for container in containers_of(pod_spec_in(reader)[1]):
                 alike = [e for e in variables_of(view, reader, container) if e.name == holder_of(difference.path)]
                 if len({each.value for each in alike}) > 1 and alike[-1].holder == ref:
                     return True
@@ -262,8 +262,14 @@ def broken_in(context: DiagnosisContext, obj: Json) -> set[Reference | str]:
     return {
         *(each for each in references_of(obj, view, neighbours) if each.is_broken),
         *(f"the target port {port['targetPort']}" for port in ports),
-        *(dangling_in({"spec": spec}) if spec else ()),
+        *(f"the variable {name}" for each in containers_of(spec) for name in _undefined_variables(each)),
     }
+
+
+def _undefined_variables(container: Json) -> set[str]:
+    variables = container.get("env", [])
+    texts = [*command_of(container), *(each.get("value", "") for each in variables)]
+    return {*re.findall(r"\$\(([\w.-]{1,200})\)", " ".join(texts))} - {each["name"] for each in variables}
 
 
 @once_for_the_view

@@ -1,8 +1,7 @@
 """Analyser of calls that a NetworkPolicy blocks."""
 
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 from pawl.agents.candidates import Candidate, Finding
 from pawl.agents.context import DiagnosisContext
@@ -16,8 +15,6 @@ from pawl.evidence.pods import created_at
 from pawl.evidence.workloads import status_of
 
 _A_LOOKUP = re.compile(r"\blookup |resol(ve|ution)|EAI_AGAIN|\bdns\b", re.IGNORECASE)
-Barrier = Callable[..., list[Json]]
-"""Takes the template of each end of a call, and returns the policies that bar it."""
 
 
 def analyse_network_policy(context: DiagnosisContext) -> Iterator[Candidate]:
@@ -25,17 +22,18 @@ def analyse_network_policy(context: DiagnosisContext) -> Iterator[Candidate]:
     view, dependencies = context.view, context.evidence.dependencies
     for caller in view.workloads if view.all("NetworkPolicy") else []:
         said = [c for c in dependencies.errors_logged_by(Ref.of(caller)) if UNANSWERED.search(c.text)]
-        lookups = [log_pattern for log_pattern in said if _A_LOOKUP.search(log_pattern.text)]
-        if lookups:
-            yield from _blocked_call(
-                context, [caller], "the cluster's DNS", partial(policies_blocking_dns, view), lookups[0]
-            )
+        lookups, template = [each for each in said if _A_LOOKUP.search(each.text)], caller["spec"]["template"]
+        if lookups and (policies := policies_blocking_dns(view, template)):
+            yield from _blocked_call(context, [caller], "the cluster's DNS", policies, lookups[0])
         for service in view.all("Service") if said else []:
             signs = [c for c in dependencies.errors_logged_about(Ref.of(service)) if c in said and c not in lookups]
-            if signs and not mismatched_ports(view, service):
-                barrier = partial(_barring_all, context, _targets(context, caller, service))
-                for server in (each for each in view.workloads_behind(service) if status_of(view, each).serving):
-                    yield from _blocked_call(context, [caller, server], str(Ref.of(service)), barrier, signs[0])
+            targets = _targets(context, caller, service) if signs and not mismatched_ports(view, service) else []
+            for server in (
+                each for each in view.workloads_behind(service) if targets and status_of(view, each).serving
+            ):
+                barring = [policies_blocking(view, template, server["spec"]["template"], *each) for each in targets]
+                if all(barring):
+                    yield from _blocked_call(context, [caller, server], str(Ref.of(service)), barring[0], signs[0])
 
 
 def _targets(context: DiagnosisContext, caller: Json, service: Json) -> list[tuple[int | str, str]]:
@@ -47,19 +45,10 @@ def _targets(context: DiagnosisContext, caller: Json, service: Json) -> list[tup
     return [(port["targetPort"], port["protocol"]) for port in [p for p in ports if p["port"] in dialled] or ports]
 
 
-def _barring_all(
-    context: DiagnosisContext, targets: list[tuple[int | str, str]], caller: Json, server: Json
-) -> list[Json]:
-    each = [policies_blocking(context.view, caller, server, *target) for target in targets]
-    return each[0] if each and all(each) else []
-
-
 def _blocked_call(
-    context: DiagnosisContext, ends: list[Json], destination: str, barrier: Barrier, sign: LogPattern
+    context: DiagnosisContext, ends: list[Json], destination: str, policies: list[Json], sign: LogPattern
 ) -> Iterator[Candidate]:
     refs = list(map(Ref.of, ends))
-    if not (policies := barrier(*(end["spec"]["template"] for end in ends))):
-        return
     written = {Ref.of(each): [created_at(each), *(author.at for author in authors_of(each))] for each in policies}
     fresh = [ref for ref, times in written.items() if not all(map(context.is_untimely, times))]
     # Not every network plugin enforces policies. One that stood while these workloads were well explains nothing.

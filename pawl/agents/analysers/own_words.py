@@ -55,6 +55,10 @@ class Complaint:
         return Ref.of(self.obj)
 
     @property
+    def spec(self) -> Json:
+        return pod_spec_in(self.obj)[1]
+
+    @property
     def settings(self) -> list[Setting]:
         return settings_of(self.context.view, self.obj)
 
@@ -76,9 +80,8 @@ class Complaint:
 
 
 def _dns_policy(said: Complaint) -> Iterator[Candidate]:
-    spec, step = pod_spec_in(said.obj)[1], f"have {said.ref} use the cluster's DNS"
-    policy = spec.get("dnsPolicy", "ClusterFirst")
-    right = "ClusterFirstWithHostNet" if spec.get("hostNetwork") else "ClusterFirst"
+    policy, step = said.spec.get("dnsPolicy", "ClusterFirst"), f"have {said.ref} use the cluster's DNS"
+    right = "ClusterFirstWithHostNet" if said.spec.get("hostNetwork") else "ClusterFirst"
     if policy not in (right, "ClusterFirstWithHostNet") and calls_of(said.obj, said.context.view):
         summary = f"{said.ref} cannot resolve the names of Services: its DNS policy is {policy}"
         yield said.blames(said.ref, summary, said.setting("dnsPolicy", right, step), step)
@@ -86,30 +89,22 @@ def _dns_policy(said: Complaint) -> Iterator[Candidate]:
 
 def _token(said: Complaint) -> Iterator[Candidate]:
     """An account of its own is meant to be used. Pawl never hands out the rights of the default one."""
-    view, ref, spec, field = said.context.view, said.ref, pod_spec_in(said.obj)[1], "automountServiceAccountToken"
-    mounts = [
-        e for pod in view.pods_of(said.obj) for _, e in values_at(pod, "spec.containers[].volumeMounts[].mountPath")
-    ]
-    if TOKEN_DIRECTORY in mounts:
-        return
-    account = Ref.to("ServiceAccount", ref.namespace, spec.get("serviceAccountName", "default"))
-    holder = account if field not in spec and dig(view.objects.get(account), field) is False else ref
-    repairs = said.setting(field, True, f"mount the token of {account.name} in {ref}")
-    summary = f"{ref} needs the token of its service account, and {holder} does not have it mounted"
-    step = f"give {ref} a service account of its own, with the rights that it needs"
-    yield said.blames(holder, summary, [] if account.name == "default" else repairs, step)
+    view, ref, field = said.context.view, said.ref, "automountServiceAccountToken"
+    account = Ref.to("ServiceAccount", ref.namespace, said.spec.get("serviceAccountName", "default"))
+    if not any(TOKEN_DIRECTORY in str(pod["spec"]) for pod in view.pods_of(said.obj)):
+        holder = account if field not in said.spec and dig(view.objects.get(account), field) is False else ref
+        repairs = said.setting(field, True, f"mount the token of {account.name} in {ref}")
+        summary = f"{ref} needs the token of its service account, and {holder} does not have it mounted"
+        step = f"give {ref} a service account of its own, with the rights that it needs"
+        yield said.blames(holder, summary, [] if account.name == "default" else repairs, step)
 
 
 def _service_link(said: Complaint) -> Iterator[Candidate]:
     """A Service NAME sets NAME_PORT to a URL, where programs expect a number."""
-    if not said.is_down or pod_spec_in(said.obj)[1].get("enableServiceLinks") is False:
-        return
-    for service in said.context.view.all("Service"):
+    has_links, step = said.spec.get("enableServiceLinks", True), f"turn off the service links of {said.ref}"
+    for service in said.context.view.all("Service") if said.is_down and has_links else ():
         if f"tcp://{service['spec'].get('clusterIP')}:" in said.line:
-            variable, step = (
-                f"{name_of(service).upper().replace('-', '_')}_PORT",
-                f"turn off the service links of {said.ref}",
-            )
+            variable = f"{name_of(service).upper().replace('-', '_')}_PORT"
             summary = f"the service links of {said.ref} let {Ref.of(service)} set {variable} to a URL"
             yield said.blames(said.ref, summary, said.setting("enableServiceLinks", False, step), step)
 
@@ -156,7 +151,7 @@ def _missing_file(said: Complaint) -> Iterator[Candidate]:
 
 def _mounted_configmaps(said: Complaint) -> Iterator[tuple[Path, str, Json]]:
     """Each mount of a whole ConfigMap: its path in the spec, its folder, and the ConfigMap."""
-    sources = {each["name"]: each.get("configMap", {}) for each in pod_spec_in(said.obj)[1].get("volumes", [])}
+    sources = {each["name"]: each.get("configMap", {}) for each in said.spec.get("volumes", [])}
     for at, container in containers_in(said.obj):
         for path, mount in values_at(container, "volumeMounts[]", at):
             source = sources.get(mount["name"], {})

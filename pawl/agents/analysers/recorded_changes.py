@@ -1,7 +1,7 @@
 """The analyser of recorded changes to objects of any kind: edits, scalings, creations, deletions and renames."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -22,7 +22,7 @@ from pawl.domain.diff import full_diff, is_file
 from pawl.domain.objects import Json, Ref, dig, epoch_seconds, selects
 from pawl.domain.redaction import masked_change, redact_change
 from pawl.domain.reports import a_few_of
-from pawl.evidence.changes import MANIFEST, REPLICAS, TEMPLATE, Happened, TimelineEntry, digests_changed
+from pawl.evidence.changes import MANIFEST, REPLICAS, TEMPLATE, Happened, TimelineEntry, digests_changed, done_by
 from pawl.evidence.health import health_of
 from pawl.evidence.history import author_of, body_of, format_time
 from pawl.evidence.managed_by import taken_over_by
@@ -187,8 +187,7 @@ def _repairs_of(failure: Failure, chosen: list[Suspect]) -> list[Repair]:
     creations = [repair for target in gone for repair in recreating(context, target)]
     summary = f"return {_named(chosen)} of {Ref.of(obj)} to {record.source}"
     return [
-        with_reruns(context, _runs_in(failure.failing), *creations, each)
-        for each in reverting(context, obj, chosen, summary)
+        with_reruns(context, failure.failing, *creations, each) for each in reverting(context, obj, chosen, summary)
     ]
 
 
@@ -253,11 +252,10 @@ def _secrets_rolled_out(context: DiagnosisContext) -> Iterator[Candidate]:
         if len(revisions) < 2 or not context.is_timely(revisions[0].created_at):
             continue
         secrets = {each.target for each in _references_from(context, {ref}) if each.target.kind == "Secret"}
-        for digest in digests_changed(revisions[1].template, revisions[0].template):
-            named = sorted((each for each in secrets if mentions(digest, each.name)), key=lambda each: len(each.name))
-            for secret in (
-                (named[-1:] or secrets) if "secret" in digest.lower() and (named or len(secrets) == 1) else ()
-            ):
+        changed = digests_changed(revisions[1].template, revisions[0].template)
+        for digest in (each for each in changed if "secret" in each.lower()):
+            named = [each for each in secrets if len(secrets) == 1 or mentions(digest, each.name)]
+            if secret := max(named, key=lambda each: len(each.name), default=None):
                 summary = f"{secret} was changed, and the pods of {ref} fail since they were restarted for it"
                 evidence = [f"its digest {digest} changed in revision {revisions[0].number}"]
                 step, at = f"Pawl reads no Secret: compare {secret} with its earlier version", revisions[0].created_at
@@ -283,7 +281,7 @@ def _deleted(context: DiagnosisContext, entry: TimelineEntry) -> Iterator[Candid
             f"{ref} is missing: it was " + (f"renamed to {successor.name}" if successor else "deleted"),
             Finding.CHANGE,
             [_told(entry), "a known-good version of it is on record"],
-            [with_reruns(context, _runs_in(failing), each) for each in recreating(context, ref)],
+            [with_reruns(context, failing, each) for each in recreating(context, ref)],
             f"restore {ref} from its source, with any data that it had",
             failing,
             at,
@@ -299,10 +297,6 @@ def _new_name_of(context: DiagnosisContext, deleted: Json | None) -> Ref | None:
         if not context.evidence.history.last_good(Ref.of(obj)) and not any(changes):
             return Ref.of(obj)
     return None
-
-
-def _runs_in(refs: Iterable[Ref]) -> list[Ref]:
-    return [ref for ref in refs if ref.group_kind in RUN_KINDS]
 
 
 def _references_from(context: DiagnosisContext, refs: set[Ref]) -> Iterator[Reference]:
@@ -325,7 +319,7 @@ def _named(suspects: Sequence[Suspect]) -> str:
 def _summary_of(context: DiagnosisContext, ref: Ref, chosen: Sequence[Suspect]) -> str:
     first, *others = differences_in(chosen)
     if first.path == REPLICAS and not others:
-        return f"{ref} was scaled from {first.old} to {first.new}"
+        return f"{ref} was scaled from {first.old} to {first.new or 'zero'}"
     if others:
         return f"{_named(chosen)} of {ref} were changed"
     old, new = _values_of(context, ref, chosen[0])[0][1:]
@@ -361,5 +355,5 @@ def _values_of(context: DiagnosisContext, ref: Ref, suspect: Suspect) -> list[tu
 
 
 def _told(entry: TimelineEntry) -> str:
-    who, when = entry.author and f" by {entry.author}", entry.at and f" at {format_time(entry.at)}"
-    return f"{entry.target} {entry.what}{who or ''}{when or ''} ({entry.source})"
+    when = f" at {format_time(entry.at)}" if entry.at else ""
+    return f"{entry.target} {done_by(entry.what, entry.author)}{when} ({entry.source})"

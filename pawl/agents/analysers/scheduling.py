@@ -57,24 +57,30 @@ def _unmet(said: Statement, why: str, repairs: list[Repair]) -> Candidate:
 
 
 def _placement(said: Statement) -> Iterator[Candidate]:
-    nodes, selector = said.context.view.all("Node"), said.spec.get("nodeSelector", {})
-    labels = {f"{key}={value}" for node in nodes for key, value in labels_of(node).items()}
-    unmet = {key: value for key, value in selector.items() if f"{key}={value}" not in labels}
+    """A label that no node has becomes the one that it mistypes."""
+    labels = {f"{key}={value}" for node in said.context.view.all("Node") for key, value in labels_of(node).items()}
+    selector, affinity = said.spec.get("nodeSelector", {}), deepcopy(said.spec.get("affinity", {}))
+    rules = [rule for _, rule in values_at(affinity, f"nodeAffinity.{REQUIRED}.nodeSelectorTerms[].matchExpressions[]")]
+    unmet = {f"{key}={value}" for key, value in selector.items()} - labels
     everywhere = re.search(r"0/(\d+) nodes are available: \1 node\(s\) didn't match Pod's node", said.warning.message)
-    if unmet and (nodes or everywhere):
-        field, corrected = "nodeSelector", dict(_corrected_label(key, value, labels) for key, value in selector.items())
-        corrected = corrected if any(corrected.items() <= labels_of(node).items() for node in nodes) else selector
-    elif everywhere and dig(said.spec, "affinity", "nodeAffinity", REQUIRED):
-        field, corrected = "affinity", _corrected_affinity(said.spec["affinity"], labels)
-    elif everywhere and selector:
-        field, corrected = "nodeSelector", selector
+
+    def corrected(key: str, value: str) -> list[str]:
+        typed = f"{key}={value}"
+        meant = None if typed in labels else the_only(label for label in labels if is_a_typo(typed, label))
+        return (meant or typed).split("=", 1)
+
+    for rule in (rule for rule in rules if rule["operator"] == "In"):
+        keys, values = zip(*(corrected(rule["key"], value) for value in rule["values"]), strict=True)
+        rule |= {"key": keys[0], "values": list(values)} if the_only(keys) else {}
+    if rules and not unmet:
+        what, field, new = "required node affinity", "affinity", affinity
     else:
-        return
-    spelt = ", ".join(f"{key}={value}" for key, value in (unmet or selector).items())
-    what = "required node affinity" if field == "affinity" else f"node selector {spelt}"
-    text = f"correct the {what} of {said.ref} to the label that nodes have"
-    repairs = said.setting((*said.spec_path, field), corrected, text) if _was_never_placed(said) else []
-    yield _unmet(said, f"its {what} matches no node", repairs)
+        what = f"node selector {', '.join(sorted(unmet))}".strip()
+        field, new = "nodeSelector", dict(corrected(*label) for label in selector.items())
+    if (selector or rules) and (everywhere or (unmet and labels)):
+        text = f"correct the {what} of {said.ref} to the label that nodes have"
+        repairs = said.setting((*said.spec_path, field), new, text) if _was_never_placed(said) else []
+        yield _unmet(said, f"its {what} matches no node", repairs)
 
 
 def _was_never_placed(said: Statement) -> bool:
@@ -88,55 +94,28 @@ def _was_never_placed(said: Statement) -> bool:
     return first - made < LEAD_TIME and not any(pod["spec"].get("nodeName") for pod in pods)
 
 
-def _corrected_label(key: str, value: str, labels: set[str]) -> tuple[str, str]:
-    """The label itself, unless no node has it and just one is a typing mistake away."""
-    typed = f"{key}={value}"
-    meant = None if typed in labels else the_only(label for label in labels if is_a_typo(typed, label))
-    key, _, value = (meant or typed).partition("=")
-    return key, value
-
-
-def _corrected_affinity(affinity: Json, labels: set[str]) -> Json:
-    corrected = deepcopy(affinity)
-    for term in corrected["nodeAffinity"][REQUIRED].get("nodeSelectorTerms", []):
-        for rule in (rule for rule in term.get("matchExpressions", []) if rule["operator"] == "In"):
-            meant = [_corrected_label(rule["key"], value, labels) for value in rule["values"]]
-            if key := the_only(key for key, _ in meant):
-                rule |= {"key": key, "values": [value for _, value in meant]}
-    return corrected
-
-
 def _size(said: Statement, resource: str) -> Iterator[Candidate]:
     """A request that no node could ever meet is the request's fault. It becomes its neighbours', or loses its unit."""
     view, ref = said.context.view, said.ref
     running = containers_of(running_spec_of(view, said.obj))
     requests = [(allowance_of(view, said.obj, each["name"], "requests", resource), each) for each in running]
     asked, largest = max(requests, key=lambda each: each[0].amount)
-    room = max(
-        (parse_quantity(dig(n, "status", "allocatable", resource, default="0")) for n in view.all("Node")), default=0
-    )
-    summary = f"{ref} cannot be scheduled: it requests {asked.written} of {resource}, " + (
-        asked.origin and f"{asked.origin}, "
-    )
-    if not 0 < room < asked.amount:
+    offered = (dig(node, "status", "allocatable", resource, default="0") for node in view.all("Node"))
+    room, origin = max(map(parse_quantity, offered), default=0), asked.origin and f"{asked.origin}, "
+    summary = f"{ref} cannot be scheduled: it requests {asked.written} of {resource}, {origin}"
+    if 0 < room < asked.amount:
+        theirs = (dig(peer, "resources", "requests", resource) for peer in peers_of(view, said.obj, largest))
+        usual = {parse_quantity(each): each for each in theirs if each and parse_quantity(each) < room}
+        amount = usual[median_low(usual)] if usual else re.sub(*SMALLER_UNIT[resource], asked.written)
+        text = f"have {ref} request {amount} of {resource}, {'as its neighbours do' if usual else 'in the right unit'}"
+        is_new = asked.is_settable and parse_quantity(amount) < room and _was_never_placed(said)
+        paths = [path for path, own in said.containers if is_new and own["name"] == largest["name"]]
+        repairs = [e for path in paths for e in said.setting((*path, "resources", "requests", resource), amount, text)]
+        step = f"lower the request of {ref}, unless larger nodes are missing"
+        yield said.blames(f"{summary}more than any node has", repairs, step)
+    elif asked.amount:
         step = f"add a node, or decide what may give up {resource} for {ref}"
-        if asked.amount:
-            yield said.blames(f"{summary}and no node has that much free", (), step)
-        return
-    theirs = (dig(peer, "resources", "requests", resource) for peer in peers_of(view, said.obj, largest))
-    usual = {parse_quantity(each): each for each in theirs if each and parse_quantity(each) < room}
-    amount = usual[median_low(usual)] if usual else re.sub(*SMALLER_UNIT[resource], asked.written)
-    text = f"have {ref} request {amount} of {resource}, " + (
-        "as its neighbours do" if usual else "in the unit that fits"
-    )
-    is_new = asked.is_settable and parse_quantity(amount) < room and _was_never_placed(said)
-    paths = [
-        (*path, "resources", "requests", resource) for path, own in said.containers if own["name"] == largest["name"]
-    ]
-    repairs = [repair for path in paths if is_new for repair in said.setting(path, amount, text)]
-    yield said.blames(
-        f"{summary}more than any node has", repairs, f"lower the request of {ref}, unless larger nodes are missing"
-    )
+        yield said.blames(f"{summary}and no node has that much free", (), step)
 
 
 def _tainted_or_cordoned(said: Statement) -> Iterator[Candidate]:

@@ -17,7 +17,6 @@ from pawl.evidence.logs import RECENT, LogPattern
 from pawl.evidence.networking import (
     AUXILIARY_PORT,
     declared_ports,
-    has_no_endpoints,
     is_proxied,
     is_served,
     probed_ports,
@@ -39,9 +38,8 @@ _NO_LISTENER = re.compile(
 
 
 def analyse_services(context: DiagnosisContext) -> Iterator[Candidate]:
-    for service in context.candidates("Service"):
-        ref = Ref.of(service)
-        if not context.could_explain(ref) or not (routes_to_pods(service) or has_no_endpoints(context.view, service)):
+    for service in filter(routes_to_pods, context.candidates("Service")):
+        if not context.could_explain(ref := Ref.of(service)):
             continue
         selecting = list(_selector(context, service)) if _calls_may_fail(context, ref) else []
         yield from selecting
@@ -62,7 +60,7 @@ def _calls_may_fail(context: DiagnosisContext, ref: Ref) -> bool:
 
 def _selector(context: DiagnosisContext, service: Json) -> Iterator[Candidate]:
     view, graph, ref = context.view, context.evidence.dependencies, Ref.of(service)
-    selector, behind = service["spec"].get("selector", {}), view.workloads_behind(service)
+    selector, behind = service["spec"]["selector"], view.workloads_behind(service)
     if is_a_repair(service, SELECTOR) or (owners_behind(view, service) and not behind):
         return
     running, logged = [each for each in behind if wanted_replicas(each)], graph.errors_logged_about(ref)
@@ -71,7 +69,7 @@ def _selector(context: DiagnosisContext, service: Json) -> Iterator[Candidate]:
     step = f"find which pods {ref} is meant for, or whether their workload was deleted"
     if managed and logged and is_empty:
         what, step = f"matches no pod, and a controller manages its {', '.join(managed)}", "ask that controller why"
-    elif is_empty and not (managed or behind) and (meant or (selector and (logged or graph.callers_of(ref)))):
+    elif is_empty and not (managed or behind) and (meant or logged or graph.callers_of(ref)):
         what = "matches no pod"
     elif meant and (strays := [str(Ref.of(each)) for each in running if each is not meant]):
         what = f"matches the pods of {', '.join(strays)}, which do not serve it"
@@ -86,7 +84,7 @@ def _selector(context: DiagnosisContext, service: Json) -> Iterator[Candidate]:
 
 def _meant_backend(context: DiagnosisContext, service: Json, running: list[Json]) -> Json | None:
     """The one workload that the Service is for. It has no other Service, and is named alike or alone serves it."""
-    view, selector = context.view, service["spec"].get("selector", {})
+    view, selector = context.view, service["spec"]["selector"]
 
     def is_free(workload: Json) -> bool:
         return not any(is_proxied(each) and each is not service for each in view.services_of(workload))
@@ -108,7 +106,7 @@ def _meant_backend(context: DiagnosisContext, service: Json, running: list[Json]
         free = [e for e in view.workloads if wanted_replicas(e) and Ref.of(e) not in upstream and is_free(e)]
         named = list(filter(is_named, free))
         fitting = [each for each in named if name_of(each) == name_of(service)] or named
-        fitting = fitting or [each for each in free if selector and not running and serves(each)]
+        fitting = fitting or [each for each in free if not running and serves(each)]
     return fitting[0] if len(fitting) == 1 else None
 
 
@@ -123,7 +121,7 @@ def _singling_out(view: ClusterState, workload: Json, selector: dict[str, str]) 
 
 
 def _spelt(selector: dict[str, str]) -> str:
-    return ",".join(f"{key}={value}" for key, value in selector.items()) or "which is empty"
+    return ",".join(f"{key}={value}" for key, value in selector.items())
 
 
 def _target(context: DiagnosisContext, service: Json, path: Path, port: Json) -> Iterator[Candidate]:

@@ -100,7 +100,8 @@ class Examiner:
         return None
 
     def _missed_slo(self) -> str | None:
-        return "the SLO is not met" if self.fixture.application.slo and self._is_erring() is not False else None
+        flaws = {True: "the SLO is not met", None: "the SLO has seen no traffic", False: None}
+        return flaws[self._is_erring()] if self.fixture.application.slo else None
 
     def _is_erring(self) -> bool | None:
         """Whether the customers see errors. None if there is no SLO, or it has seen no traffic."""

@@ -103,10 +103,6 @@ class TestTargetPort:
     def test_a_probe_knows_when_nothing_else_does(self):
         assert self.target(index(readinessProbe={"httpGet": {"port": 7700}}), service("index", (80, 1))) == 7700
 
-    def test_the_metrics_port_is_the_wrong_door(self):
-        logs = {"desk": "GET http://index/books failed: 404"}
-        assert self.target(index({9090: "metrics", 7700: "api"}), service("index", (80, 9090)), logs=logs) == 7700
-
     def test_the_port_of_a_pods_own_dependency_is_not_served(self):
         assert self.target(index({7700: None}, env={"DB_PORT": "5432"}), service("index", (80, 5432))) == 7700
 

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from pawl.agents.analysers.narrowing import broken_in
+from pawl.agents.context import DiagnosisContext
 from pawl.domain.diff import Change
 from pawl.domain.plans import Write
-from pawl.evidence.changes import dangling_in, restored
+from pawl.evidence.changes import restored
 from pawl.evidence.history import OwnTransaction, OwnWork
 from tests.support.cases import (
     FAILING,
@@ -174,10 +176,12 @@ class TestChangedTemplates:
     def test_no_part_goes_back_without_what_refers_to_it(self, before, after):
         history = (pod_spec(container(**fields)) for fields in (before, after))
         objects = workload("index", *history, changed=LATELY)
-        plans = [p for p in repairs(evidence(desk(), objects, INDEX, errors=0.9, logs=FAILING)) if p != RESTART]
-        old = objects[1]["spec"]["template"]
+        found = evidence(desk(), objects, INDEX, errors=0.9, logs=FAILING)
+        plans, old = [p for p in repairs(found) if p != RESTART], objects[1]["spec"]["template"]
         assert plans
-        assert not any(dangling_in(restored(objects[0], old, params["fields"])) for [(_, _, params)] in plans)
+        for [(_, _, params)] in plans:
+            mended = objects[0] | {"spec": {"template": restored(objects[0], old, params["fields"])}}
+            assert not broken_in(DiagnosisContext(found, []), mended)
 
     def test_a_secret_is_named_when_its_digest_restarted_the_pods(self):
         reads = {"envFrom": [{"secretRef": {"name": name}} for name in ("mail", "db-login")]}

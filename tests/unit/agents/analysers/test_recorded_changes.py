@@ -83,6 +83,17 @@ class TestTemplates:
         history = pod_spec(container(workingDir="/a")), pod_spec(container(workingDir="/b", env={"TLS_MODE": "on"}))
         assert taken_back(evidence(crashing(*history), logs={"index": "fatal: bad TLS_MODE"})) == ["[name=TLS_MODE]"]
 
+    @pytest.mark.parametrize("added_to", ["the container", "a later ConfigMap"])
+    def test_nor_if_it_shadows_another_variable(self, added_to):
+        reads, added = {"envFrom": [{"configMapRef": {"name": each}} for each in "ab"]}, {"MODE": "x", "OWNER": "y"}
+        shared, history = configmap("a", {"MODE": "fast"}), [pod_spec(container(**reads))]
+        history += [pod_spec(container(env=added, **reads))] * (added_to == "the container")
+        later = configmap("b", {"PAGE": "1"} | (added if added_to != "the container" else {}))
+        found = evidence(crashing(*history), shared, later, known_good=[shared, configmap("b", {"PAGE": "1"})])
+        [candidate] = candidates(found)
+        assert ("MODE" in candidate.summary, "OWNER" in candidate.summary) == (True, False)
+        assert not candidate.seldom_harmful
+
     def test_only_what_bears_on_placement_keeps_a_pod_from_being_scheduled(self):
         history = (pod_spec(container(workingDir=f"/{zone}"), nodeSelector={"zone": zone}) for zone in "ab")
         assert taken_back(evidence(unschedulable("no match", *history))) == ["zone"]

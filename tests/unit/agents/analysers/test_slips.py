@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from pawl.agents.detection import detect
 from pawl.agents.mitigation import next_plan
 from pawl.domain.diff import apply, read
 from pawl.domain.field_paths import parse_path
+from pawl.domain.signals import Weights
 from tests.support.cases import (
     REFUSED,
     assert_named_without_a_repair,
@@ -19,9 +21,10 @@ from tests.support.cases import (
     unready,
     unschedulable,
 )
-from tests.support.kinds import cronjob
+from tests.support.kinds import cronjob, ingress
 from tests.support.objects import (
     LATELY,
+    autoscaler,
     configmap,
     container,
     evidence,
@@ -82,13 +85,59 @@ class TestTheOddEnd:
         found = evidence(*objects, errors=0.9, logs={"desk": "connect to index:81 timed out"})
         assert mended(found, "ConfigMap", "conf", "data.proxy.cfg") == "mode http\nserver a index:80\n"
 
-    def test_a_service_without_a_selector_gets_one_only_for_its_namesake(self):
+    def test_a_service_without_a_selector_is_named(self):
         bare = service("index", (80, "api"))
         del bare["spec"]["selector"]
-        other = workload("mailer", pod_spec(container(ports={7700: "api"})))
-        assert_named_without_a_repair(evidence(desk(), other, bare, errors=0.9, logs=REFUSED), ref("Service", "index"))
         found = evidence(desk(), index({7700: "api"}), bare, errors=0.9, logs=REFUSED)
-        assert mended(found, "Service", "index", "spec.selector") == {"app": "index"}
+        assert_named_without_a_repair(found, ref("Service", "index"))
+
+
+class TestWithNothingToGoBy:
+    @staticmethod
+    def lacking(name):
+        spec = pod_spec(container(envFrom=[{"configMapRef": {"name": name}}]))
+        return unready(spec, says={"Failed": f'configmap "{name}" not found'})
+
+    def test_a_configmap_that_came_under_a_mistyped_name_is_copied_to_the_right_one(self):
+        found = evidence(self.lacking("conf"), resource("ConfigMap", "cnof", created=LATELY, data={"a": "1"}))
+        assert mended(found, "ConfigMap", "conf", "data") == {"a": "1"}
+
+    @pytest.mark.parametrize("has_a_lookalike", [False, True])
+    def test_a_missing_account_is_created_unless_its_name_is_mistyped(self, has_a_lookalike):
+        stuck = refused('serviceaccount "indexer" not found', pod_spec(serviceAccountName="indexer"))
+        if has_a_lookalike:
+            found = evidence(stuck, resource("ServiceAccount", "indexers"))
+            assert_named_without_a_repair(found, ref("Deployment", "index"))
+        else:
+            assert mended(evidence(stuck), "ServiceAccount", "indexer", "metadata.name") == "indexer"
+
+    def test_an_autoscaler_gets_its_namesake(self):
+        scaler = autoscaler("index", 1, 3)
+        scaler["spec"]["scaleTargetRef"]["name"] = "search"
+        found = evidence(INDEX, desk(), scaler)
+        assert mended(found, "HorizontalPodAutoscaler", "index", "spec.scaleTargetRef.name") == "index"
+
+    def test_an_ingress_gets_the_only_service_unless_that_has_data(self):
+        field, front = "spec.rules[0].http.paths[0].backend.service.name", ingress("front", "web")
+        assert mended(evidence(INDEX, front), "Ingress", "front", field) == "index"
+        found = evidence(workload("index", kind="StatefulSet"), service("index", (80, 80)), front)
+        assert_named_without_a_repair(found, ref("Ingress", "front"))
+
+    def test_a_selector_is_matched_with_the_labels_of_pods_that_declare_no_port(self):
+        astray = service("books", (80, 80), app="indx")
+        found = evidence(index(), workload("mailer"), astray, ingress("front", "books"))
+        assert mended(found, "Service", "books", "spec.selector") == {"app": "index"}
+
+    def test_a_target_port_that_the_pods_refuse_is_a_symptom_though_nothing_calls_it(self):
+        found = evidence(index({7700: None}), service("index", (80, 7701)))
+        assert detect(found, Weights()).outcome == "healthy"
+        found = replace(found, refusing=frozenset([ref("Service", "index")]))
+        assert mended(found, "Service", "index", "spec.ports[0].targetPort") == 7700
+
+    def test_a_route_to_a_service_with_neither_selector_nor_endpoints_is_not_healthy(self):
+        bare = service("index", (80, "api"))
+        del bare["spec"]["selector"]
+        assert_named_without_a_repair(evidence(bare, ingress("front", "index")), ref("Service", "index"))
 
 
 class TestListeners:
@@ -185,6 +234,32 @@ class TestAccess:
 
     def test_a_bindings_mistyped_subject_is_corrected(self):
         assert mended(self.denied(subject="indexr"), "RoleBinding", "reader", "subjects[0].name") == "indexer"
+
+    @staticmethod
+    def without(found, *kinds):
+        objects = {each: obj for each, obj in found.view.objects.items() if each.kind not in kinds}
+        return replace(found, view=replace(found.view, objects=objects))
+
+    def test_a_role_gets_one_right_and_not_all_the_verbs_of_another_rule(self):
+        found = self.denied(verbs=["list", "delete"], resource_name="services")
+        exactly = {"verbs": ["list"], "apiGroups": [""], "resources": ["pods"]}
+        assert mended(found, "Role", "reader", "rules")[1:] == [exactly]
+        assert mended(self.without(found, "Role"), "Role", "reader", "rules") == [exactly]
+
+    def test_a_role_that_has_the_right_and_no_binding_is_bound(self):
+        [(action, _, params)] = repair(self.without(self.denied(), "RoleBinding"))
+        assert (action, params["manifest"]["roleRef"]["name"]) == ("k8s.create", "reader")
+        assert [each["name"] for each in params["manifest"]["subjects"]] == ["indexer"]
+
+    def test_an_account_with_neither_role_nor_binding_is_given_nothing(self):
+        found = self.without(self.denied(), "Role", "RoleBinding")
+        assert_named_without_a_repair(found, ref("ServiceAccount", "indexer"))
+
+    def test_a_binding_for_a_namesake_in_another_namespace_keeps_that_one(self):
+        found = self.denied()
+        found.view.find("RoleBinding", "reader")["subjects"][0]["namespace"] = "default"
+        subjects = mended(found, "RoleBinding", "reader", "subjects")
+        assert [each["namespace"] for each in subjects] == ["default", "library"]
 
     def test_the_default_account_is_given_nothing(self):
         assert_named_without_a_repair(self.denied(account="default"), ref("Deployment", "index"))

@@ -7,7 +7,7 @@ from pawl.domain.errors import UsageError
 from pawl.drills.bench.catalog import problem_named
 from pawl.drills.bench.injection import values_for
 from pawl.drills.lab import LabError
-from pawl.drills.mutants.applications import APPLICATIONS, application_named
+from pawl.drills.mutants.applications import APPLICATIONS, ON_REQUEST, application_named
 from pawl.drills.mutants.candidates import Candidate
 from pawl.drills.mutants.edits import Edit, edited, sites_of
 from pawl.drills.mutants.fields import differing
@@ -15,13 +15,13 @@ from pawl.drills.mutants.screening import first_kept
 from pawl.drills.mutants.slips import IP_ADDRESS, SLIPS, draw_slip
 
 SHOP = application_named("shop")
-every_application = pytest.mark.parametrize("source", APPLICATIONS, ids=lambda source: source.name)
+every_application = pytest.mark.parametrize("source", [*APPLICATIONS, *ON_REQUEST], ids=lambda source: source.name)
 
 
 @pytest.fixture(scope="module")
 def slips():
     """A few hundred slips of each application, with its manifests."""
-    manifests = {source.name: Candidate(source, 1, 1).manifests for source in APPLICATIONS}
+    manifests = {source.name: Candidate(source, 1, 1).manifests for source in (*APPLICATIONS, *ON_REQUEST)}
     return {name: (own, [draw_slip(own, Random(n)) for n in range(300)]) for name, own in manifests.items()}
 
 
