@@ -12,7 +12,7 @@ from pawl.domain.signals import Reading
 from pawl.evidence.changes import TimelineEntry, object_changes
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.health import health_of
+from pawl.evidence.health import ROUTING_KINDS, health_of
 from pawl.evidence.history import authors_of
 from pawl.evidence.logs import LogPattern
 from pawl.evidence.nodes import problems_by_node
@@ -223,8 +223,13 @@ class DiagnosisContext:
 
     @cached_property
     def _upstream(self) -> set[Ref]:
-        """The subjects of the symptoms, and all that they depend on."""
-        return self.evidence.dependencies.needed_by(symptom.subject for symptom in self.symptoms if symptom.subject)
+        """The subjects of the symptoms, and all that they depend on.
+
+        No reference leads from a client through an ingress controller to its routes, so failing requests include those.
+        """
+        routes = self.view.all(*ROUTING_KINDS) if any(symptom.counts_requests for symptom in self.symptoms) else []
+        subjects = (symptom.subject for symptom in self.symptoms if symptom.subject)
+        return self.evidence.dependencies.needed_by([*subjects, *map(Ref.of, routes)])
 
     @cached_property
     def _about_services(self) -> set[LogPattern]:

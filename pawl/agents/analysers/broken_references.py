@@ -19,7 +19,7 @@ from pawl.evidence.container_settings import Address, addresses_of
 from pawl.evidence.expectations import needed_addresses
 from pawl.evidence.health import health_of
 from pawl.evidence.logs import NO_SUCH_HOST, UNANSWERED
-from pawl.evidence.networking import is_proxied, serving_ports, templates_behind
+from pawl.evidence.networking import declared_ports, is_proxied, probed_ports, serving_ports, templates_behind
 from pawl.evidence.pod_warnings import CRASH, missing_key_in
 from pawl.evidence.pods import created_at
 from pawl.evidence.reference_fields import Reference, Resolution, values_at
@@ -241,7 +241,7 @@ def _unexposed(context: DiagnosisContext, broken: Reference, meant: str | None) 
     if broken.part or broken.target != Ref.to("Service", view.namespace, name):
         return None
     upstream = context.evidence.dependencies.affected_by([broken.source])
-    servers = [e for e in view.workloads if Ref.of(e) not in upstream and serving_ports([e["spec"]["template"]])]
+    servers = [e for e in view.workloads if Ref.of(e) not in upstream and _port_of(e)]
     bare = [each for each in servers if not any(map(is_proxied, view.services_of(each)))]
     # A namesake whose Service only mistypes the name has a misnamed one.
     for workload in servers if meant else bare:
@@ -251,9 +251,16 @@ def _unexposed(context: DiagnosisContext, broken: Reference, meant: str | None) 
     return stateless[0] if len(stateless) == 1 and broken.path and not meant else None
 
 
+def _port_of(workload: Json) -> Json:
+    """The first port that its pods declare for requests, or else one that they are probed at. Empty if none."""
+    pods = [workload["spec"]["template"]]
+    probed = ({"containerPort": each} for each in probed_ports(pods) if not declared_ports(pods))
+    return next(iter([*serving_ports(pods), *probed]), {})
+
+
 def _exposing(context: DiagnosisContext, broken: Reference, workload: Json, said: str) -> Repair:
     template, address, name = workload["spec"]["template"], _address_in(context, broken), broken.target.name
-    own, labels = serving_ports([template])[0], labels_of(template)
+    own, labels = _port_of(workload), labels_of(template)
     logged = re.search(rf"{re.escape(name)}[a-z0-9.-]*:(\d+)", said)
     asked = [address and address.dialled_port, dig(broken.context, "port", "number"), logged and int(logged[1])]
     action = Expose(

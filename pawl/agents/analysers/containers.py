@@ -39,9 +39,10 @@ def image(said: Statement) -> Iterator[Candidate]:
         running = {each["image"] for pod in serving for each in containers_of(pod["spec"])} - {wanted}
         retagged = [] if has_data(said.obj) else [e for e in running if repository_of(e) == repository_of(wanted)]
         meant = mistyped(wanted, running) or the_only(retagged)
-        repairs = said.setting((*path, "image"), meant, f"give {said.ref} the image {meant}, which runs here")
+        text = f"give {said.ref} the image {meant}, which runs here"
+        repairs = said.setting((*path, "image"), meant, text) if meant else []
         step = "check the image's name, the registry and the credentials"
-        yield said.blames(f"{said.ref} cannot pull its image {wanted}{stuck}", repairs if meant else [], step)
+        yield said.blames(f"{said.ref} cannot pull its image {wanted}{stuck}", repairs, step)
 
 
 def memory(said: Statement) -> Iterator[Candidate]:

@@ -9,6 +9,7 @@ from pawl.agents.candidates import Repair
 from pawl.agents.context import DiagnosisContext
 from pawl.domain.diff import Change, Path, apply, read
 from pawl.domain.objects import Json, Ref
+from pawl.domain.plans import ActionCall
 from pawl.evidence.container_settings import Setting
 from pawl.evidence.history import is_a_repair
 from pawl.evidence.reference_fields import CONTAINERS, values_at
@@ -55,8 +56,10 @@ def changing(context: DiagnosisContext, ref: Ref, changes: Sequence[Change], sum
     preset = preset_for(after, changes[0]) if len(changes) == 1 else None
     # A program reads its settings when it starts.
     has_readers = ref.group_kind == "ConfigMap" and context.evidence.dependencies.consumers_of(ref.name)
-    for text, call, *reruns in editing(context, obj, changes, summary):
+    for repair in editing(context, obj, changes, summary):
+        call, *reruns = repair[1:]
         first = preset.on(ref) if preset else call
         restarting = first.model_copy(update={"params": {**first.params, "restart": True}})
-        return [(text, restarting if has_readers else first, *reruns)]
+        calls: list[ActionCall] = [restarting if has_readers else first, *reruns]
+        return [(repair[0], *calls)]
     return []

@@ -15,7 +15,7 @@ from pawl.evidence.health import ROUTING_KINDS, health_of
 from pawl.evidence.memo import once_for_the_view
 from pawl.evidence.pod_warnings import UNSCHEDULABLE
 from pawl.evidence.pods import IMAGE_REASONS
-from pawl.evidence.references import pod_spec_in, references_of
+from pawl.evidence.references import pod_spec_in, pod_subjects, references_of
 from pawl.evidence.runs import RUN_KINDS
 
 
@@ -27,12 +27,10 @@ def is_on_the_failing_path(context: DiagnosisContext, versions: Sequence[Json]) 
     ends = set() if ref.group_kind == "ConfigMap" else ends | _fronts_of(context, versions)
     if ref.group_kind in RUN_KINDS or not (graph.callers_of(ref) or runs_pods or ends):
         return any(symptom.subject == ref for symptom in context.symptoms)
-    # No reference leads from a client through an ingress controller to its routes.
-    routes = [*map(Ref.of, context.view.all(*ROUTING_KINDS)), *([ref] if ref.group_kind in ROUTING_KINDS else [])]
-    is_exposed = any(symptom.counts_requests for symptom in context.symptoms) and {ref, *ends} & graph.needed_by(routes)
+    is_a_route = ref.group_kind in ROUTING_KINDS and any(symptom.counts_requests for symptom in context.symptoms)
     users = (context.view.objects[each] for each in graph.callers_of(ref) & context.view.objects.keys())
     holds_pods_up = any(cannot_start(warnings_about(context, each)) for each in users if pod_spec_in(each)[1])
-    return bool(is_exposed) or holds_pods_up or any(map(context.could_explain, {ref, *ends}))
+    return is_a_route or holds_pods_up or any(map(context.could_explain, {ref, *ends}))
 
 
 def _fronts_of(context: DiagnosisContext, versions: Sequence[Json]) -> set[Ref]:
@@ -62,13 +60,13 @@ def failing_users(context: DiagnosisContext, versions: Sequence[Json]) -> set[Re
         if ref.group_kind == "Service":
             callers = (view.objects[each] for each in graph.callers_of(ref) & view.objects.keys())
             failing |= {Ref.of(each) for each in callers if health_of(view, each).broken or _calls_fail(context, each)}
-            # The graph has no edge from a word in a log to a Service that is gone.
-            workloads = () if obj else filter(context.is_failing, context.workloads)
-            failing |= {Ref.of(w) for w in workloads if any(quotes(line, ref.name) for line in context.said_about(w))}
             failing |= {each.workload for each in graph.errors_logged_about(ref)} & view.objects.keys()
         elif not runs_pods:
             reached += sorted(graph.callers_of(ref) - {*reached}, key=str)
-    return failing
+    # The graph has no edge to a Service or a ConfigMap that is gone, and that only a log names.
+    is_gone = own.group_kind in ("Service", "ConfigMap") and own not in view.objects
+    speakers = (each for each in pod_subjects(view) if is_gone and _fails(context, each))
+    return failing | {Ref.of(e) for e in speakers if any(quotes(line, own.name) for line in context.said_about(e))}
 
 
 def _fails(context: DiagnosisContext, owner: Json) -> bool:

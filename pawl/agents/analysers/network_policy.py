@@ -28,9 +28,7 @@ def analyse_network_policy(context: DiagnosisContext) -> Iterator[Candidate]:
         for service in view.all("Service") if said else []:
             signs = [c for c in dependencies.errors_logged_about(Ref.of(service)) if c in said and c not in lookups]
             targets = _targets(context, caller, service) if signs and not mismatched_ports(view, service) else []
-            for server in (
-                each for each in view.workloads_behind(service) if targets and status_of(view, each).serving
-            ):
+            for server in (e for e in view.workloads_behind(service) if targets and status_of(view, e).serving):
                 barring = [policies_blocking(view, template, server["spec"]["template"], *each) for each in targets]
                 if all(barring):
                     yield from _blocked_call(context, [caller, server], str(Ref.of(service)), barring[0], signs[0])

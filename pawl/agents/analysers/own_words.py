@@ -36,6 +36,7 @@ _UNSET = (
     rf"|({_VARIABLE})[^\n]{{0,30}}?(?i:not set|unset|not defined|is required|must be set|missing|unbound)"
 )
 _NO_FILE = r"(?i)no such file|ENOENT|not found|not exist|(can't|cannot|not|to) (open|find|read|load)"
+_NO_CONFIGMAP = r'configmaps \\*"([a-z0-9.-]+)\\*" not found'
 _A_PATH = re.compile(r'(?<![\w:/.])(?<!File ")(?:/[\w.-]*\w)+')
 _IN_QUOTES = re.compile(r"""(?<!\w)['"`]([^'"`\n]{2,200}?)\\*['"`](?!\w)""")
 _CHOICES = re.compile(r"(?:one of|expect\w+|must be|valid \w+ are|you mean)\b(.*)", re.IGNORECASE)
@@ -135,6 +136,13 @@ def _missing_variable(said: Complaint) -> Iterator[Candidate]:
     yield said.blames(holder, summary, repairs, f"take the value of {name} from the source of {holder}")
 
 
+def _missing_configmap(said: Complaint) -> Iterator[Candidate]:
+    """The API server's answer to a program that reads a ConfigMap for itself."""
+    ref = Ref.to("ConfigMap", said.ref.namespace, re.findall(_NO_CONFIGMAP, said.line)[0])
+    if said.context.view.lacks(ref) and not mistyped(ref.name, map(name_of, said.context.view.all("ConfigMap"))):
+        yield said.blames(ref, f"{said.ref} reads {ref}, which does not exist", [], f"restore {ref} from its source")
+
+
 def _missing_file(said: Complaint) -> Iterator[Candidate]:
     """A file whose path mistypes one that a ConfigMap provides, or that the ConfigMap's volume hides."""
     for at, folder, configmap in _mounted_configmaps(said):
@@ -232,6 +240,7 @@ READERS = (
     (r"""['"]tcp://""", _service_link),
     (r"(?i)address (already )?in use|EADDRINUSE", _port_in_use),
     (_UNSET, _missing_variable),
+    (_NO_CONFIGMAP, _missing_configmap),
     (_NO_FILE, _missing_file),
 )
 """The words of a line, and what reads it. Where none finds anything, the settings that it quotes are named."""

@@ -268,10 +268,10 @@ def _deleted(context: DiagnosisContext, entry: TimelineEntry) -> Iterator[Candid
         return
     fronts = [each for each in context.view.services_of(before) if not context.view.pods_behind(each)]
     # Nothing but a Service depends on a workload, and a Job is meant to go.
-    if (pod_spec_in(before)[1] and not fronts) or not is_on_the_failing_path(context, [before]):
+    if pod_spec_in(before)[1] and not fronts:
         return
     failing, at = failing_users(context, [before]), _nearest_to_the_onset(context, entry.between)
-    if failing or not context.is_untimely(at):
+    if failing or (is_on_the_failing_path(context, [before]) and not context.is_untimely(at)):
         said = Failure(context, before, failing).said
         names = [ref.name, *(each.target.name for each in references_of(before, context.view) if each.reverse)]
         is_needed = any(each.target == ref for each in _references_from(context, failing))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from pawl.actions.action import BaseAction
 from pawl.actions.k8s.configmaps import ConfigMapFlagSet
-from pawl.actions.k8s.jobs import JobRerun
+from pawl.actions.k8s.jobs import JobRerun, active_run_of
 from pawl.actions.k8s.missing_objects import LEFT_IN_PLACE, Create, Recreate
 from pawl.actions.k8s.patch import MAX_EDITS, Patch
 from pawl.actions.k8s.pod_template import ImageSet
@@ -135,7 +135,7 @@ def with_reruns(context: DiagnosisContext, refs: Iterable[Ref], *repairs: Repair
     users = {user for ref in refs for user in (ref, *graph.callers_of(ref)) if user.group_kind in RUN_KINDS}
     users -= {call.target for call in calls if call.action == JobRerun.action}
     runs = [view.objects[each] for each in sorted(users & view.objects.keys(), key=str)]
-    ended = [Ref.of(run) for run in runs if health_of(view, run).is_degraded and not live_pods_of(view, run)]
+    ended = [Ref.of(run) for run in runs if health_of(view, run).is_degraded and not active_run_of(view, run)]
     summary = ", and ".join([*(each[0] for each in repairs), *(f"run {each} again" for each in ended)])
     calls = [call for at, call in enumerate(calls) if call not in calls[at + 1 :]]
     calls += [JobRerun().on(each) for each in ended]

@@ -78,7 +78,8 @@ def _selector(context: DiagnosisContext, service: Json) -> Iterator[Candidate]:
     summary, failing = f"the selector of {ref}, {_spelt(selector)}, {what}", [ref, *(e.workload for e in logged)]
     labels = _singling_out(view, meant, selector) if meant else {}
     text = f"set the selector of {ref} to {_spelt(labels)}"
-    repairs, evidence = setting(context, ref, SELECTOR, labels, text) if labels else [], [*logged[:2]] or [summary]
+    repairs = setting(context, ref, SELECTOR, labels, text) if labels else []
+    evidence = [*map(str, logged[:2])] or [summary]
     yield Candidate(ref, summary, Finding.BROKEN_REFERENCE, evidence, repairs, step, failing, quoted=bool(logged))
 
 

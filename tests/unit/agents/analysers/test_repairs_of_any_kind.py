@@ -28,11 +28,13 @@ from tests.support.objects import (
     NOW,
     configmap,
     container,
+    event,
     evidence,
     pod_spec,
     ref,
     resource,
     service,
+    stamp,
     step,
     workload,
     written,
@@ -206,6 +208,21 @@ class TestRecordedChanges:
         found = evidence(desk(), INDEX[-1], errors=0.9, logs=REFUSED, known_good=good)
         assert repair(found) == ([("k8s.create", "index", {})] if made else None)
         assert ref(kind, "index") in [each.ref for each in causes_in(found)]
+
+    @pytest.mark.parametrize("warm", [True, False])
+    def test_a_configmap_that_a_program_reads_through_the_api_is_missed(self, warm):
+        runs = cronjob("sweep", "Failed")
+        found = evidence(runs, known_good=[configmap("shelves", {"a": "1"})] if warm else None)
+        found = saying(found, runs[0], 'error: configmaps "shelves" not found')
+        assert causes_in(found)[0].ref == ref("ConfigMap", "shelves")
+        assert repair(found) == ([("k8s.recreate", "shelves", {}), rerun("sweep")] if warm else None)
+
+    def test_a_job_that_waits_for_its_account_is_not_run_a_second_time(self):
+        sweep, run, _ = cronjob("sweep", "Failed", spec=pod_spec(serviceAccountName="sweeper"))
+        run["status"] = {}
+        refusal = event(run, "FailedCreate", 'serviceaccount "sweeper" not found') | {"lastTimestamp": stamp(NOW)}
+        found = evidence(sweep, run, refusal, known_good=[resource("ServiceAccount", "sweeper")])
+        assert repair(found) == [("k8s.create", "sweeper", {})]
 
     def test_a_scale_up_is_a_candidate(self):
         found = evidence(workload("index", replicas=9), errors=0.5, known_good=workload("index", replicas=2))

@@ -16,6 +16,7 @@ from tests.support.cases import (
     crashing,
     desk,
     index,
+    pod_of,
     refused,
     repair,
     unready,
@@ -32,6 +33,7 @@ from tests.support.objects import (
     ref,
     resource,
     service,
+    slo,
     stamp,
     step,
     workload,
@@ -133,6 +135,18 @@ class TestWithNothingToGoBy:
         assert detect(found, Weights()).outcome == "healthy"
         found = replace(found, refusing=frozenset([ref("Service", "index")]))
         assert mended(found, "Service", "index", "spec.ports[0].targetPort") == 7700
+
+    def test_a_service_behind_a_route_is_on_the_path_of_its_controllers_requests(self):
+        symptom = slo(0.9, subject=ref("Deployment", "proxy"), counts_requests=True)
+        objects = workload("proxy"), index({7700: None}), service("index", (80, 80)), ingress("front", "index")
+        found = replace(evidence(*objects, readings=[symptom]), refusing=frozenset([ref("Service", "index")]))
+        assert mended(found, "Service", "index", "spec.ports[0].targetPort") == 7700
+
+    def test_an_image_that_resembles_none_is_only_named(self):
+        stuck = unready(failing={"main": "ErrImagePull"})
+        pod_of(stuck)["status"]["containerStatuses"][0]["state"]["waiting"]["message"] = "not found"
+        assert_named_without_a_repair(evidence(stuck), ref("Deployment", "index"))
+        assert "cannot pull" in causes_in(evidence(stuck))[0].summary
 
     def test_a_route_to_a_service_with_neither_selector_nor_endpoints_is_not_healthy(self):
         bare = service("index", (80, "api"))
