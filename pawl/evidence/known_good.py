@@ -19,7 +19,7 @@ from pawl.evidence.networking import (
     templates_behind,
     unserved_ports,
 )
-from pawl.evidence.pods import is_leaving, is_serving, statuses_of
+from pawl.evidence.pods import has_succeeded, is_leaving, is_serving, statuses_of
 from pawl.evidence.versions import created_at
 from pawl.evidence.workloads import pods_on_current_revision, wanted_replicas
 
@@ -141,7 +141,7 @@ def _leads_to_pods(evidence: Evidence, service: Json) -> bool:
 
 
 def _loaded_at(evidence: Evidence, version: Version) -> float:
-    """When the last of a ConfigMap's readers first started with this version.
+    """When the last of a ConfigMap's readers first started with this version, or else a run passed with it.
 
     A program may read even a mounted file only when it starts.
     """
@@ -158,7 +158,10 @@ def _loaded_at(evidence: Evidence, version: Version) -> float:
         for reader in readers
         if wanted_replicas(reader)
     ]
-    return max((min(each, default=NEVER) for each in starts), default=NEVER)
+    users = (view.objects[each] for each in evidence.dependencies.callers_of(version.ref) & view.objects.keys())
+    passed = (created_at(pod) for user in users for pod in view.pods_of(user) if has_succeeded(pod))
+    by_a_run = min((at for at in passed if at >= version.written_at), default=NEVER)
+    return max((min(each, default=NEVER) for each in starts), default=by_a_run)
 
 
 def _has_loaded(pod: Json, version: Version, now: float) -> bool:

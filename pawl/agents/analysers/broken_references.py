@@ -146,7 +146,8 @@ def _end_at_fault(context: DiagnosisContext, broken: Reference, said: str) -> tu
         return target, [(f"create {target} as a copy of {Ref.of(like)}", Create(manifest=content).on(target))]
     if meant := meant or _only_one_there(context, broken):
         return broken.holder, _corrected(context, broken, meant)
-    if target.group_kind == "ServiceAccount" and not like:  # It has only the rights that bindings give to its name.
+    # An account has only the rights that bindings give to its name. Kubernetes makes the default one.
+    if target.group_kind == "ServiceAccount" and target.name != "default" and not like:
         return target, [(f"create {target}", Create(manifest={}).on(target))]
     is_lost = target.group_kind in ("ConfigMap", "Secret", "ServiceAccount", "Role") and (is_misnamed or not like)
     return target if is_lost or not broken.path else broken.holder, []

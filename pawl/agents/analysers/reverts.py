@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from pawl.actions.action import BaseAction
 from pawl.actions.k8s.configmaps import ConfigMapFlagSet
-from pawl.actions.k8s.jobs import JobRerun, active_run_of
+from pawl.actions.k8s.jobs import JobRerun
 from pawl.actions.k8s.missing_objects import LEFT_IN_PLACE, Create, Recreate
 from pawl.actions.k8s.patch import MAX_EDITS, Patch
 from pawl.actions.k8s.pod_template import ImageSet
@@ -22,8 +22,9 @@ from pawl.domain.field_paths import holder_of
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, controller_of
 from pawl.domain.plans import ActionCall
 from pawl.evidence.changes import REPLICAS, TEMPLATE, changes_between, differ_only_in_release_labels, restored
+from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.health import health_of
-from pawl.evidence.pods import created_at
+from pawl.evidence.pods import condition_of, created_at
 from pawl.evidence.runs import RUN_KINDS
 from pawl.evidence.workloads import clean_template, live_pods_of
 
@@ -135,8 +136,15 @@ def with_reruns(context: DiagnosisContext, refs: Iterable[Ref], *repairs: Repair
     users = {user for ref in refs for user in (ref, *graph.callers_of(ref)) if user.group_kind in RUN_KINDS}
     users -= {call.target for call in calls if call.action == JobRerun.action}
     runs = [view.objects[each] for each in sorted(users & view.objects.keys(), key=str)]
-    ended = [Ref.of(run) for run in runs if health_of(view, run).is_degraded and not active_run_of(view, run)]
+    ended = [Ref.of(run) for run in runs if health_of(view, run).is_degraded and _has_ended(view, run)]
     summary = ", and ".join([*(each[0] for each in repairs), *(f"run {each} again" for each in ended)])
     calls = [call for at, call in enumerate(calls) if call not in calls[at + 1 :]]
     calls += [JobRerun().on(each) for each in ended]
     return summary, *calls
+
+
+def _has_ended(view: ClusterState, run: Json) -> bool:
+    """A Job whose pods the API server refuses has none, and is still active."""
+    jobs = view.owned_by(run, "Job") if run["kind"] == "CronJob" else [run]
+    ends = ([condition_of(job, each).get("status") for each in ("Complete", "Failed")] for job in jobs)
+    return all("True" in each for each in ends) and not live_pods_of(view, run)

@@ -13,8 +13,20 @@ from pawl.evidence.changes import timeline
 from pawl.service.manual_actions import manual_plan
 from pawl.service.views import DryRunView, FieldChangeView, ReportView
 from pawl.transaction.dry_run import dry_run_plan
-from tests.support.cases import causes_in, crashing
-from tests.support.objects import NAMESPACE, applied, configmap, container, evidence, pod_spec, ref, step, workload
+from tests.support.cases import causes_in, crashing, unready
+from tests.support.objects import (
+    LATELY,
+    NAMESPACE,
+    applied,
+    configmap,
+    container,
+    evidence,
+    pod_spec,
+    ref,
+    resource,
+    step,
+    workload,
+)
 
 # Too short to be recognised by their text.
 OLD, NEW = "qz1x", "wv2y"
@@ -102,3 +114,14 @@ def test_a_value_under_an_ordinary_name_stays_readable():
         for change in edit.changes
     ]
     assert shown == [{"field": "data.db", "old": OLD, "new": NEW}]
+
+
+def test_the_copy_of_a_misnamed_configmap_hides_it():
+    stuck = unready(pod_spec(container() | BY_REFERENCE), says={"Failed": 'configmap "tuning" not found'})
+    found = evidence(stuck, resource("ConfigMap", "tunning", created=LATELY, data={"db": OLD}))
+    [cause] = causes_in(found)
+    document = DryRunView.of(drafted(found, cause.repairs[0])).model_dump(mode="json")
+    assert document["diff"][0]["object"]["data"] == {"db": "[hidden]"}
+    assert not holds_a_value(
+        [document, ReportView.of(Report(outcome="escalated", causes=[cause])).model_dump(mode="json")]
+    )

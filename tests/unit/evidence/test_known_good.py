@@ -8,6 +8,7 @@ import pytest
 from pawl.evidence.known_good import seen_failing, seen_healthy
 from pawl.evidence.versions import brought_up_to_date
 from tests.support.cases import desk, index, pod_of
+from tests.support.kinds import cronjob
 from tests.support.objects import (
     LONG_AGO,
     NOW,
@@ -74,6 +75,13 @@ def test_a_first_version_is_good_only_if_it_is_loaded():
     assert stored(TUNING, readers, GOOD)["data"] == GOOD["data"]
     assert stored(TUNING, readers, edited(NOW - 1000)) is None
     assert stored(TUNING, index(), GOOD) is None
+
+
+def test_what_only_a_cronjob_reads_is_good_once_a_run_has_passed():
+    for ending, is_good in (("Complete", True), ("Failed", False)):
+        found = evidence(cronjob("sweep", ending, spec=READERS["variables"]), GOOD)
+        found = replace(found, history=brought_up_to_date(found.history, found.view, found.own_work))
+        assert bool(found.history.including(seen_healthy(found, TRIAL).versions).last_good(TUNING)) is is_good
 
 
 def test_the_removal_of_a_key_is_not_loaded_either():
