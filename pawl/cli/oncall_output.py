@@ -113,9 +113,8 @@ def _decision(proposal: ProposalView) -> str:
         return f"waits until {short_time(proposal.expires_at)}"
     if proposal.state is ProposalState.EXPIRED:
         return f"expired {short_time(proposal.expires_at)}" + ("" if proposal.seen else ", unseen")
-    word = "approved" if proposal.state in (ProposalState.USED, ProposalState.REFUSED) else proposal.state
     when = f" {short_time(proposal.decided_at)}" if proposal.decided_at else ""
-    return f"{word}{when} by {proposal.decided_by}" + (f": {proposal.note}" if proposal.note else "")
+    return f"{proposal.state.decision}{when} by {proposal.decided_by}" + (f": {proposal.note}" if proposal.note else "")
 
 
 def _judged(diagnosis: DiagnosisView) -> str:

@@ -69,7 +69,7 @@ def snooze(
     from pawl.ledger.holds import Snooze
     from pawl.ledger.ledger import Ledger
     from pawl.service import oncall
-    from pawl.service.connections import cluster_at_hand, resolve_cluster
+    from pawl.service.connections import cluster_and_client, resolve_cluster
 
     options = options_of(config, context)
     seconds = options.load_config().service.take_over_for if span is None else seconds_of("--for", span)
@@ -82,7 +82,7 @@ def snooze(
         )
         if end:
             return oncall.end_snooze(ledger, scope, invoking_user())
-        if not oncall.check_namespace(ledger, scope, lambda: cluster_at_hand(options)):
+        if not oncall.check_namespace(ledger, scope, lambda: cluster_and_client(options)):
             err.print(plain(f"Check the name: Pawl has never seen {scope.namespace}, and cannot ask its cluster."))
         return oncall.snooze(ledger, scope, seconds, invoking_user(), reason)
 

@@ -41,6 +41,7 @@ from pawl.service.external_agents.results import (
     ProposeResult,
 )
 from pawl.service.options import Options
+from pawl.tools.kube.resources import NAME_PATTERN
 
 MAX_PARAMS = 20_000
 MAX_BRACKETS = 200
@@ -49,7 +50,7 @@ MAX_REASON = 280
 
 Namespace = Annotated[str, Field(pattern=NAMESPACE_PATTERN, description="A Kubernetes namespace.")]
 Target = Annotated[str, Field(min_length=1, max_length=400, description="KIND/NAME, such as deployment/web.")]
-Name = Annotated[str, Field(pattern=r"^[a-z0-9][-a-z0-9.]{0,252}$")]
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 Ask = Annotated[str | None, Field(description="The user's complaint. The objects that it names are examined.")]
 ProposalId = Annotated[str, Field(pattern=r"^prop-[0-9a-f]{1,20}$", description="As `propose` or `proposals` gave it.")]
 Reason = Annotated[

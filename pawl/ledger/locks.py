@@ -17,7 +17,7 @@ def namespace_scope(namespace: str) -> str:
     return f"namespace/{namespace}"
 
 
-def claim_scope(namespace: str) -> str:
+def runs_scope(namespace: str) -> str:
     """The scope of the lock that lets one process at a time advance a namespace's runs."""
     return f"runs/{namespace}"
 

@@ -12,7 +12,7 @@ from pawl.evidence.collector import Collector
 from pawl.ledger.holds import EVERYWHERE
 from pawl.ledger.incidents import Run
 from pawl.ledger.ledger import Ledger, open_ledger
-from pawl.ledger.locks import Lock, claim_scope
+from pawl.ledger.locks import Lock, runs_scope
 from pawl.service.oncall import known_cluster
 from pawl.service.options import Options, trusted_files
 from pawl.tools.kube.client import KubeReader
@@ -90,7 +90,7 @@ def cluster_of(options: Options) -> str:
     return options.load_config().cluster_id or cluster_identity(clients_for(options.context)[0])
 
 
-def cluster_at_hand(options: Options) -> tuple[str, KubeReader]:
+def cluster_and_client(options: Options) -> tuple[str, KubeReader]:
     """The id and the client of the kubeconfig's cluster."""
     kube = clients_for(options.context)[0]
     return options.load_config().cluster_id or cluster_identity(kube), kube
@@ -118,7 +118,7 @@ def lock_namespace(ctx: ClusterContext, namespace: str) -> Lock:
     timing = ctx.config.timing
     return ctx.ledger.locks.acquire(
         ctx.cluster,
-        claim_scope(namespace),
+        runs_scope(namespace),
         timing.lease,
         patience=2 * timing.deadline * ctx.config.max_attempts,
         waiting=lambda holder: ctx.say("lock", f"waiting for process {holder}, which is working on {namespace}"),

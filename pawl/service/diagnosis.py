@@ -45,7 +45,7 @@ def diagnose(options: Options, targets: Targets, ask: str | None = None) -> Repo
     if len(targets.namespaces) == 1:
         return examine_one(targets.namespaces[0])
     with ThreadPoolExecutor(CONCURRENCY) as pool:
-        return _together(list(pool.map(examine_one, chosen)), []).model_copy(update={"context": collector.kube.context})
+        return _merged(list(pool.map(examine_one, chosen)), []).model_copy(update={"context": collector.kube.context})
 
 
 def collector_for(options: Options) -> Collector:
@@ -69,21 +69,21 @@ def _examine_all(collector: Collector, model: ChatModel | None) -> Report:
             view = view.joined(read_cluster_state(kube, namespace, sorted(view.forbidden)))
         if survey.is_most_of_the_cluster(namespace):
             return collector.gather_for(view)
-        glance = collector.evidence_if_healthy(view, active_signals)
-        if glance is None:
-            # The survey's lists lie some way apart in time, so a rollout can look like a fault in them.
+        healthy = collector.evidence_if_healthy(view, active_signals)
+        if healthy is None:
+            # The survey lists each kind at a different time, so a rollout can look like a fault in it.
             return collector.gather_for(view.joined(read_cluster_state(kube, namespace, survey.kinds_in(namespace))))
         if namespace not in with_logs:
             without_logs.append(namespace)
-        return collector.gather_for(glance.view) if namespace in with_logs and view.all("Pod") else glance
+        return collector.gather_for(healthy.view) if namespace in with_logs and view.all("Pod") else healthy
 
     with ThreadPoolExecutor(CONCURRENCY) as pool:
         reports = list(pool.map(lambda name: examine(collector, model, gather(name), one_of_many=True), namespaces))
-    return _together(reports, sorted(without_logs))
+    return _merged(reports, sorted(without_logs))
 
 
-def _together(reports: list[Report], without_logs: list[str]) -> Report:
-    """One report for the cluster. A fault that several namespaces feel is named once, as its own namespace sees it."""
+def _merged(reports: list[Report], without_logs: list[str]) -> Report:
+    """One report for several namespaces. A cause that affects several is named once, from its own namespace."""
     unread = sorted(report.namespace for report in reports if any(map(_lacks_a_right, report.coverage.gaps)))
     gaps = [
         Gap(what=without_logs, why="there are too many pods to read the logs of every namespace. Use -n for"),
@@ -101,7 +101,7 @@ def _together(reports: list[Report], without_logs: list[str]) -> Report:
         severity=round(sum(report.severity for report in reports), 2),
         symptoms=[s.model_copy(update={"summary": f"{r.namespace}: {s.summary}"}) for r in reports for s in r.symptoms],
         causes=rank_causes([*own, *(cause for r in reports for cause in r.causes if cause.ref not in named)]),
-        notes=[*_placed_notes(reports), *map(str, gaps)],
+        notes=[*_notes_with_namespaces(reports), *map(str, gaps)],
         usage=sum((report.usage for report in reports), Usage()),
         coverage=coverage.model_copy(update={"gaps": [*coverage.gaps, *gaps]}),
     )
@@ -111,7 +111,7 @@ def _lacks_a_right(gap: Gap) -> bool:
     return gap.bars_health and gap.why == NOT_ALLOWED
 
 
-def _placed_notes(reports: list[Report]) -> list[str]:
+def _notes_with_namespaces(reports: list[Report]) -> list[str]:
     """Each note once, with the namespaces that it is about."""
     places: dict[str, list[str]] = {}
     for report in reports:
@@ -141,7 +141,7 @@ def examine(
     found, advice = pipeline.advise(model, collector, analysis, ask)
     writing = open_transaction_in(collector.kube, namespace)
     busy = [f"{writing} is open in {namespace}, so what you see may yet be undone"] if writing else []
-    dull = one_of_many and not evidence.view.pod_owners and found.outcome is Outcome.HEALTHY
+    is_empty = one_of_many and not evidence.view.pod_owners and found.outcome is Outcome.HEALTHY
     coverage = found.coverage
     if one_of_many:  # Each neighbour is counted in its own report.
         others = [f"{each} in {namespace}" for each in coverage.other_symptoms]
@@ -156,7 +156,7 @@ def examine(
         symptoms=found.symptoms,
         causes=rank_causes([*analysis.causes, *advice.causes]),
         preview=advice.change if ask else None,
-        notes=busy if dull else [*busy, *found.notes, *advice.notes],
+        notes=busy if is_empty else [*busy, *found.notes, *advice.notes],
         usage=advice.usage,
         coverage=coverage,
     )

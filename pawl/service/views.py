@@ -32,13 +32,13 @@ from pawl.domain.reports import Attempt, Coverage, Report, TransactionResult
 from pawl.domain.risk import Risk, RiskClass
 from pawl.domain.signals import Reading, SignalKind
 from pawl.domain.states import Outcome, ProposalState, State, Verdict
-from pawl.ledger import outbox as ledger_calls
 from pawl.ledger.alerts import StoredAlert
 from pawl.ledger.audit import AuditEvent
 from pawl.ledger.cases import DiagnosisRecord
 from pawl.ledger.holds import Halt, Pause, Snooze
 from pawl.ledger.incidents import Incident
 from pawl.ledger.journal import TransactionRecord
+from pawl.ledger.outbox import OnCallPage
 from pawl.ledger.outcomes import Breaker
 from pawl.ledger.proposals import Proposal
 from pawl.ledger.responders import Responder
@@ -541,7 +541,7 @@ class StoryView(ReportView, IncidentView):
     audit: list[AuditEvent]
     diagnoses: list[DiagnosisView]
     alerts: list[AlertView]
-    calls: list[ledger_calls.OnCallPage]
+    calls: list[OnCallPage]
     snooze: Snooze | None
     pause: Pause | None
     undoable: list[str]
@@ -572,7 +572,7 @@ class StatusView(Value):
     proposals: list[ProposalView]
     transactions: list[TransactionView]
     incidents: list[IncidentView]
-    calls: list[ledger_calls.OnCallPage]
+    calls: list[OnCallPage]
     snoozes: list[Snooze]
     breakers: list[Breaker]
     expired_unseen: int

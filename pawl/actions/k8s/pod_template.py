@@ -12,6 +12,7 @@ from pawl.actions.steps import PatchAction
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, containers_of, dicts_in
 from pawl.domain.privileges import HOST_NAMESPACES
+from pawl.tools.kube.resources import NAME_PATTERN
 
 IMAGE_PATTERN = r"^[a-zA-Z0-9][-a-zA-Z0-9_./:@]*$"
 
@@ -187,7 +188,7 @@ class SchedulingSet(TemplateAction):
         assign(template["spec"], {to_camel(field): getattr(self, field) or None for field in self.model_fields_set})
 
 
-Name = Annotated[str, Field(pattern=r"^[a-z0-9][-a-z0-9.]{0,252}$")]
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 SOURCE_FIELDS = {
     "claim": {"persistentVolumeClaim": "claimName"},
     "configmap": {"configMap": "name", "configMapRef": "name", "configMapKeyRef": "name"},

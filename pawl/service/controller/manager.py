@@ -10,7 +10,7 @@ from pawl.domain.errors import PawlError
 from pawl.domain.states import Outcome
 from pawl.ledger.database import new_id
 from pawl.ledger.incidents import Incident
-from pawl.ledger.locks import claim_scope
+from pawl.ledger.locks import runs_scope
 from pawl.ledger.queue import Job, JobKind
 from pawl.ledger.responders import Responder, ResponderKind
 from pawl.service.controller.alerts import triage
@@ -79,7 +79,7 @@ def _orphans(controller: ControllerContext) -> list[Job]:
     return [
         Job(cluster=cluster, namespace=namespace, kind=kind, subject=subject)
         for namespace, kind, subject in found
-        if (cluster, claim_scope(namespace)) not in held and controller.settings.covers(namespace)
+        if (cluster, runs_scope(namespace)) not in held and controller.settings.covers(namespace)
     ]
 
 

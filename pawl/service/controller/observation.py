@@ -21,7 +21,7 @@ from pawl.evidence.known_good import seen_failing, seen_healthy
 from pawl.evidence.log_signals import needs_logs
 from pawl.evidence.pods import condition_of, is_leaving, is_ready
 from pawl.ledger.incidents import COOLDOWN, Incident
-from pawl.ledger.locks import claim_scope, namespace_scope
+from pawl.ledger.locks import namespace_scope, runs_scope
 from pawl.ledger.observed_states import ObservedState, SymptomDuration
 from pawl.ledger.queue import Job, JobKind
 from pawl.orchestrator.recording import record_recovery, record_symptoms
@@ -147,7 +147,7 @@ def observe_deleted(ctx: ClusterContext, namespace: str) -> Observation:
 def _idle_since(ctx: ClusterContext, namespace: str) -> float | None:
     """When a transaction last ended in the namespace. None while a run is active there, or has left one open."""
     ledger = ctx.ledger
-    busy = (ctx.cluster, claim_scope(namespace)) in ledger.locks.held(ctx.cluster) or any(
+    busy = (ctx.cluster, runs_scope(namespace)) in ledger.locks.held(ctx.cluster) or any(
         record.namespace == namespace for record in ledger.transactions.unsettled(ctx.cluster)
     )
     return None if busy else ledger.transactions.last_change(ctx.cluster, namespace)

@@ -16,7 +16,7 @@ from pawl.ledger.alerts import AlertGroup
 from pawl.ledger.audit import PAWL, EventKind
 from pawl.ledger.incidents import Incident
 from pawl.ledger.ledger import Ledger
-from pawl.ledger.locks import Lock, claim_scope
+from pawl.ledger.locks import Lock, runs_scope
 from pawl.ledger.queue import PAUSE_BETWEEN_INVESTIGATIONS, STUCK_AFTER_FAILURES, Job, JobKind
 from pawl.orchestrator.pull_requests import follow_pull_requests
 from pawl.orchestrator.runner import advance
@@ -211,7 +211,7 @@ class Workers:
     def _work_on(self, namespace: str) -> None:
         controller, jobs = self._controller, self._controller.ledger.jobs
         lock = controller.ledger.locks.try_acquire(
-            controller.cluster, claim_scope(namespace), controller.config.timing.lease
+            controller.cluster, runs_scope(namespace), controller.config.timing.lease
         )
         if lock is None:
             jobs.yield_to_others(controller.cluster, namespace)

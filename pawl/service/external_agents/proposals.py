@@ -17,7 +17,7 @@ from pawl.domain.plans import DryRun, ExternalAgent, Plan, RefusedPlanError
 from pawl.domain.redaction import one_line, redact_text
 from pawl.domain.states import ProposalState
 from pawl.ledger.ledger import Ledger, open_ledger
-from pawl.ledger.locks import Lock, claim_scope
+from pawl.ledger.locks import Lock, runs_scope
 from pawl.ledger.outcomes import BreakerScope
 from pawl.ledger.proposals import WAITING, Proposal
 from pawl.orchestrator import approval_policy
@@ -217,7 +217,7 @@ def _under_way(ctx: ClusterContext, namespace: str, plan: Plan) -> Proposal | No
 def _submit(ctx: ClusterContext, options: Options, namespace: str, change: DryRun) -> tuple[Proposal, bool]:
     """Returns the proposal of this change, which it makes if there is none, and whether it is new."""
     ledger = ctx.ledger
-    with _lock(ctx, claim_scope(namespace), f"in {namespace}") as held, _lock(ctx, INTAKE_LOCK, "on another proposal"):
+    with _lock(ctx, runs_scope(namespace), f"in {namespace}") as held, _lock(ctx, INTAKE_LOCK, "on another proposal"):
         waiting = [p for p in ledger.proposals.waiting() if p.preview.plan.outsider and _is_here(ctx, p)]
         here = [proposal for proposal in waiting if proposal.namespace == namespace]
         if twin := next((proposal for proposal in here if proposal.preview.digest == change.digest), None):

@@ -13,7 +13,7 @@ from pawl.ledger.forks import Branch, InheritedState
 from pawl.ledger.holds import Pause
 from pawl.ledger.incidents import Incident, Run
 from pawl.ledger.ledger import Ledger, open_ledger
-from pawl.ledger.locks import claim_scope
+from pawl.ledger.locks import runs_scope
 from pawl.ledger.proposals import Proposal
 from pawl.ledger.queue import Job, JobKind
 from pawl.orchestrator.forks import checkpoint_at
@@ -55,7 +55,7 @@ def discard(ledger: Ledger, subject: str, actor: str) -> Incident:
     """Ends a branch for good, and withdraws its proposal. Its record stays, and so does a change that it kept."""
     incident = incident_of(ledger, branch_of(ledger, subject).id)
     # Under the namespace's lock, no process is in the middle of the branch's run.
-    scope = claim_scope(incident.namespace)
+    scope = runs_scope(incident.namespace)
     with ledger.locks.acquire(incident.cluster, scope, DISCARD_LEASE, DISCARD_PATIENCE, waiting=lambda _: None):
         branch, incident = branch_of(ledger, incident.id), incident_of(ledger, incident.id)
         if branch.discarded_by:

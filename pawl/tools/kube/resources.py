@@ -54,7 +54,7 @@ SHORT_NAMES = {
     "svc": "Service",
 }
 
-_NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
+NAME_PATTERN = r"^[a-z0-9][-a-z0-9.]{0,252}$"
 
 
 def is_namespaced(kind: str) -> bool:
@@ -74,7 +74,7 @@ def kind_named(word: str) -> str:
 
 def checked_name(name: str) -> str:
     # An empty name would address the whole collection, and a slash some other object.
-    if not _NAME.fullmatch(name):
+    if not re.fullmatch(NAME_PATTERN, name):
         raise UsageError(f"{name[:80]!r} is not a valid Kubernetes name")
     return name
 
