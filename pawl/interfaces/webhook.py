@@ -13,7 +13,7 @@ from pawl.ledger.outbox import Notice
 from pawl.service.controller.context import ControllerContext
 from pawl.service.queries import story_of
 from pawl.service.views import StoryView, redacted
-from pawl.tools.http import session_for
+from pawl.tools.http import retry_after, session_for
 
 TIMEOUT = (5, 10)
 LONGEST_PAUSE = 300
@@ -73,8 +73,8 @@ def _request(method: str, url: str, headers: dict[str, str], body: Json | None) 
                 method, url, json=body, headers=headers, timeout=TIMEOUT, allow_redirects=body is None, stream=True
             ) as response,
         ):
-            status, pause = response.status_code, response.headers.get("Retry-After", "")
+            status, pause = response.status_code, retry_after(response.headers, LONGEST_PAUSE)
     except requests.RequestException as error:
         raise DeliveryError(f"no answer from {host}: {type(error).__name__}") from None
     if not 200 <= status < 300:
-        raise DeliveryError(f"{host} answered {status}", min(int(pause), LONGEST_PAUSE) if pause.isdecimal() else None)
+        raise DeliveryError(f"{host} answered {status}", pause or None)

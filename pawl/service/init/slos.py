@@ -13,12 +13,11 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from pawl.config import Slo
+from pawl.domain.alerts import OWN_NAMESPACE_LABELS
 from pawl.domain.errors import TelemetryError
 from pawl.evidence.scrapes import Scrapes
 from pawl.tools.prometheus import Prometheus, Series
 
-OWN_NAMESPACE = ("k8s_namespace_name", "exported_namespace", "namespace", "kubernetes_namespace")
-"""Namespace labels. If a series has several, the earlier names the application and the later its exporter."""
 HTTP_STATUS = ("code", "status", "status_code", "http_response_status_code", "http_status_code")
 GRPC_FAULTS = "Unknown|DeadlineExceeded|Unimplemented|Internal|Unavailable|DataLoss"
 
@@ -36,7 +35,7 @@ class RequestMetrics:
     """The histogram's unit: 1000 for milliseconds."""
     outcomes: tuple[str, ...] = HTTP_STATUS
     failed: str = '=~"5.."'
-    namespaces: tuple[str, ...] = OWN_NAMESPACE
+    namespaces: tuple[str, ...] = OWN_NAMESPACE_LABELS
     only: str = ""
     """Further matchers."""
 
