@@ -95,6 +95,8 @@ class Root(TyperGroup):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Moves the flags that come before the command, or before its subcommand, to just after it."""
+        if invocation.program != "pawl":  # A script that completes `kubectl pawl` would replace kubectl's own.
+            self.params = [each for each in self.params if not str(each.name).endswith("_completion")]
         early, names, rest = list[str](), list[str](), list(args)
         command: Any = self
         while rest and isinstance(command, TyperGroup):

@@ -1,6 +1,7 @@
 """Reads text files that people write, and refuses YAML that would cost too much time or memory."""
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,15 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
         return content.decode(json.detect_encoding(content))
     except UnicodeError as error:
         raise UsageError(f"{path} is neither UTF-8 nor UTF-16 text: save it as UTF-8") from error
+
+
+def odd_spaces_in(text: str) -> str:
+    """What to add to an error in YAML, if a tab or a no-break space stands where only a space may. Else empty."""
+    found = re.search(r"^ *[\t\xa0]|:\xa0", text, re.MULTILINE)
+    if found is None:
+        return ""
+    line, what = text.count("\n", 0, found.end()) + 1, "a tab" if "\t" in found[0] else "a no-break space"
+    return f". Line {line} has {what} where YAML needs a space"
 
 
 MAX_DEPTH = 64

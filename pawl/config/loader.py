@@ -12,7 +12,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
 from pawl.config.error_messages import explain_by_line, yaml_problem
-from pawl.config.files import check_yaml_limits, expand_user, read_text
+from pawl.config.files import check_yaml_limits, expand_user, odd_spaces_in, read_text
 from pawl.config.settings import Config
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import Json
@@ -40,7 +40,7 @@ def parse(text: str, name: str) -> Config:
     try:
         return Config.model_validate({} if document is None else document)
     except ValidationError as error:
-        raise UsageError(f"{name}: {explain_by_line(error, tree, Config)}") from error
+        raise UsageError(f"{name}: {explain_by_line(error, tree, Config)}{odd_spaces_in(text)}") from error
 
 
 def document_in(text: str, name: str) -> tuple[Any, Any]:
@@ -55,7 +55,7 @@ def document_in(text: str, name: str) -> tuple[Any, Any]:
     except RecursionError as error:
         raise UsageError(f"{name} is nested too deeply") from error
     except (YAMLError, ValueError, TypeError, LookupError, AttributeError, AssertionError, OverflowError) as error:
-        raise UsageError(f"{name} is not valid YAML: {yaml_problem(error)}") from error
+        raise UsageError(f"{name} is not valid YAML: {yaml_problem(error)}{odd_spaces_in(text)}") from error
 
 
 class _SchemaGenerator(GenerateJsonSchema):

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from urllib3.util import create_urllib3_context
 
 from pawl.config import explain
-from pawl.config.files import check_yaml_limits, expand_user, read_text
+from pawl.config.files import check_yaml_limits, expand_user, odd_spaces_in, read_text
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import Json
 
@@ -66,12 +66,13 @@ class Kubeconfig:
         self._current = ""
         self._entries: dict[str, dict[str, Json]] = {section: {} for section in SECTIONS}
         for file in self.files:
+            text = read_text(file, MAX_BYTES)
             try:
-                self._add(_document_in(file), file.absolute().parent)
+                self._add(_document_in(text, file), file.absolute().parent)
             except (yaml.YAMLError, RecursionError) as error:
                 mark = getattr(error, "problem_mark", None)
                 line = f", at line {mark.line + 1}" if mark else ""
-                raise UsageError(f"the kubeconfig {file} is not valid YAML{line}") from error
+                raise UsageError(f"the kubeconfig {file} is not valid YAML{line}{odd_spaces_in(text)}") from error
             except (AttributeError, KeyError, TypeError, ValueError) as error:
                 raise UsageError(f"{file} is not laid out as a kubeconfig") from error
 
@@ -116,8 +117,7 @@ class Kubeconfig:
                 )
 
 
-def _document_in(file: Path) -> Json:
-    text = read_text(file, MAX_BYTES)
+def _document_in(text: str, file: Path) -> Json:
     check_yaml_limits(yaml.parse(text, LOADER), f"the kubeconfig {file}")
     return yaml.load(text, LOADER) or {}
 

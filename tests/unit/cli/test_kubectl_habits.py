@@ -214,3 +214,17 @@ def test_a_silent_wait_says_that_it_goes_on(monkeypatch, capsys):
     monkeypatch.setattr(progress, "LOG_INTERVAL", 0)
     with progress.Progress("counting books"):
         wait_until(lambda: "still counting books" in capsys.readouterr().err, "a line of progress")
+
+
+@pytest.mark.parametrize(("text", "told"), [("a: b\ntiming:\xa0{hold: 5}", "no-break space"), ("a:\n\tb: c", "tab")])
+def test_a_space_that_only_looks_like_one_is_named(text, told, monkeypatch):
+    Path("pasted.yaml").write_text(text, "utf-8")
+    monkeypatch.setenv("KUBECONFIG", "pasted.yaml")
+    for words in (("actions", "--config", "pasted.yaml"), ("diagnose",)):
+        with pytest.raises(UsageError, match=f"Line 2 has a {told}"):
+            pawl(*words)
+
+
+def test_the_plugin_does_not_offer_to_replace_kubectls_completion():
+    invocation.program = "kubectl pawl"
+    assert ("--show-completion" in pawl("-h").stdout, pawl("--show-completion").exit_code) == (False, 2)
