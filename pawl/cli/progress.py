@@ -14,6 +14,7 @@ from pawl.cli.terminal import err, plain
 from pawl.domain.redaction import redact_text
 from pawl.domain.reports import ProgressEvent
 from pawl.service.views import DryRunView
+from pawl.tools.terminal import TERMINAL
 
 LOG_INTERVAL = 5
 """Seconds between routine lines when standard error is not a terminal, so that they cannot be overwritten."""
@@ -57,7 +58,7 @@ class Progress:
     def _break_silences(self) -> None:
         limit = LONGEST_SILENCE_AT_A_TERMINAL if err.is_terminal else LONGEST_SILENCE
         while not self._ended.wait(1):
-            with self._lock:
+            with TERMINAL, self._lock:
                 since = self._heard_at if err.is_terminal else max(self._heard_at, self._printed_at)
                 if time.monotonic() - since >= limit and not self._ended.is_set():
                     self._show(self._reminder)

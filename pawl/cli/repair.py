@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -32,6 +32,9 @@ from pawl.cli.flags import (
 from pawl.cli.invocation import invocation
 from pawl.domain.errors import UsageError
 
+if TYPE_CHECKING:
+    from pawl.service.selection import Targets
+
 app = Commands()
 Ask = Annotated[str | None, typer.Option(metavar="TEXT", help="What is wrong, in your own words.")]
 
@@ -57,13 +60,14 @@ def diagnose(
 
         with with_progress(config, context, "examining the cluster") as options:
             report = diagnosis.diagnose(options, targets, ask)
-        advice = ""
-        if cause := next((cause for cause in report.causes[:1] if cause.repairs), None):
-            narrowing = [*targets.words, *(["-l", targets.selector] if targets.selector else [])]
-            namespace = report.namespace or cause.namespace
-            repair = invocation.command("run", *narrowing, "-n", namespace)
-            advice = f"Run `{repair}`. It shows the repair, and asks before it changes anything." * bool(namespace)
-        finish(report, as_json, advice)
+        where = next((report.namespace or cause.namespace for cause in report.causes[:1] if cause.repairs), "")
+        finish(report, as_json, _how_to_repair(targets, where) if where else "")
+
+
+def _how_to_repair(targets: "Targets", namespace: str) -> str:
+    narrowing = [*targets.words, *(["-l", targets.selector] if targets.selector else [])]
+    command = invocation.command("run", *narrowing, "-n", namespace)
+    return f"Run `{command}`. It shows the repair, and asks before it changes anything."
 
 
 @app.command()
@@ -160,7 +164,8 @@ def run(
             report = repair.dry_run(options, namespace, ask=ask, selected=selected)
         else:
             report = prompt_for_approvals(options, repair.run(options, namespace, approver, ask, selected))
-    finish(report, as_json)
+    would_propose = dry_run and not ask and report.reason.endswith(repair.NOTHING_CHANGED)
+    finish(report, as_json, _how_to_repair(targets, namespace) if would_propose else "")
 
 
 @app.command()

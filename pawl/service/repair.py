@@ -34,6 +34,9 @@ from pawl.transaction.context import ClusterContext
 from pawl.transaction.dry_run import dry_run_plan
 from pawl.transaction.recovery import unsettled
 
+NOTHING_CHANGED = "nothing was changed"
+"""The reason of a dry run that found a change which Pawl may make."""
+
 
 def run(
     options: Options, namespace: str, approver: Approver | None, ask: str | None = None, selected: Sequence[Ref] = ()
@@ -140,7 +143,7 @@ def _first_change(
     plan = request or pipeline.next_plan(causes, advice=advice, only=only)
     while plan:
         try:
-            return dry_run_with_caveats(ctx, evidence, plan, by_person=bool(request)), "nothing was changed"
+            return dry_run_with_caveats(ctx, evidence, plan, by_person=bool(request)), NOTHING_CHANGED
         except RefusedPlanError as error:
             refusals[plan.digest] = error
         plan = pipeline.next_plan(causes, refused=refusals, advice=advice, only=only)

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import nullcontext
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
@@ -19,6 +20,7 @@ from pawl.domain.errors import ClusterError
 from pawl.domain.objects import Json
 from pawl.domain.redaction import redact_text
 from pawl.tools.kube.kubeconfig import KubeContext, tls_context
+from pawl.tools.terminal import TERMINAL
 
 TIMEOUT = 60
 TIME_TO_LOG_IN = 300
@@ -88,15 +90,16 @@ class ExecPlugin:
         timeout = TIME_TO_LOG_IN if interactive else TIMEOUT
         added = {each["name"]: str(each["value"]) for each in spec.get("env") or []}
         try:
-            done = subprocess.run(
-                [spec["command"], *map(str, spec.get("args") or [])],
-                env={**os.environ, **added, "KUBERNETES_EXEC_INFO": json.dumps(self._request(interactive))},
-                stdin=None if interactive else subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=None if interactive else subprocess.PIPE,
-                timeout=timeout,
-                check=False,
-            )
+            with TERMINAL if interactive else nullcontext():
+                done = subprocess.run(
+                    [spec["command"], *map(str, spec.get("args") or [])],
+                    env={**os.environ, **added, "KUBERNETES_EXEC_INFO": json.dumps(self._request(interactive))},
+                    stdin=None if interactive else subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=None if interactive else subprocess.PIPE,
+                    timeout=timeout,
+                    check=False,
+                )
         except subprocess.TimeoutExpired:
             raise self._error(f"did not finish within {timeout:g} s") from None
         except OSError as error:
