@@ -216,7 +216,7 @@ def test_a_silent_wait_says_that_it_goes_on(monkeypatch, capsys):
         wait_until(lambda: "still counting books" in capsys.readouterr().err, "a line of progress")
 
 
-@pytest.mark.parametrize(("text", "told"), [("a: b\ntiming:\xa0{hold: 5}", "no-break space"), ("a:\n\tb: c", "tab")])
+@pytest.mark.parametrize(("text", "told"), [("a: b\nc:\xa0d\ne: f", "no-break space"), ("a:\n\tb: c", "tab")])
 def test_a_space_that_only_looks_like_one_is_named(text, told, monkeypatch):
     Path("pasted.yaml").write_text(text, "utf-8")
     monkeypatch.setenv("KUBECONFIG", "pasted.yaml")
