@@ -30,5 +30,5 @@ def test_it_goes_on_past_a_refusal_as_a_run_does(monkeypatch, refused, shown, re
         return change
 
     monkeypatch.setattr(repair, "dry_run_with_caveats", refusing_some)
-    change, why = repair._first_change(None, None, None, [blamed("index"), blamed("printer")], Advice())
+    change, why = repair._first_change(None, None, None, [blamed("index"), blamed("printer")], Advice(), ())
     assert (change.plan.summary, why) == (shown, reason)
