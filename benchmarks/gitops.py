@@ -1,7 +1,7 @@
 """Takes a mutant from its fault to a merged pull request and its verdict: `python -m benchmarks.gitops MUTANT`.
 
 Gitea is real, and its project has 1,000 files. Flux is a stand-in that neither prunes nor restarts pods, so the mutant
-has to slip in a field of a workload or a Service. It also times `pawl approve`, which opens the pull request.
+has to slip in a field of a workload or a Service. The ledger gives the time from approval to pull request.
 """
 
 import json
@@ -24,6 +24,7 @@ from pawl.drills.gitops.gitea import Gitea, as_yaml, files_of, gitea
 from pawl.drills.mutants.api import Api
 from pawl.drills.mutants.candidates import Candidate, candidate_named
 from pawl.drills.mutants.problem import problem_of
+from pawl.ledger.ledger import open_ledger
 
 FILES = 1_000
 
@@ -58,9 +59,14 @@ def measure(candidate: Candidate, fixture: Fixture, forge: Gitea) -> Json:
     if not proposed["proposal"]:
         return figures | {"reason": proposed["reason"]}
     opened = pawl("approve", proposed["proposal"])
-    figures |= {"approval_to_pull_request": round(time.monotonic() - started, 1), "load": round(os.getloadavg()[0], 1)}
+    figures |= {"pawl_approve_seconds": round(time.monotonic() - started, 1), "load": round(os.getloadavg()[0], 1)}
     if [each["stage"] for each in opened["pull_requests"]] != ["open"]:
         return figures | {"outcome": opened["outcome"], "reason": opened["reason"]}
+    with open_ledger() as ledger:
+        [pull], proposal = ledger.pull_requests.of(proposed["incident"]), ledger.proposals.get(proposed["proposal"])
+    assert proposal is not None
+    assert proposal.decided_at is not None
+    figures["approval_to_pull_request_seconds"] = round(pull.progress.since - proposal.decided_at.timestamp(), 1)
     forge.merge(namespace, 1)
     flux.sync()
     judged = pawl("run", "-n", namespace)
