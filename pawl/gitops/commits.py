@@ -65,8 +65,8 @@ def commit_for(
             for ref, (old, new) in more.items()
             for field in ([each.field for each in full_diff(old, new)] if old and new else ["the existence"])
         ]
-        shared = [p.partition(":")[0] for p in places if not _is_own(location, p.partition(":")[0])]
-        caveats += [f"other applications may use {file} too" for file in dict.fromkeys(shared)]
+        shared = [file for file in checkout.changed_files() if not _is_own(location, file)]
+        caveats += [f"other applications may use {file} too" for file in shared]
         if len(writes) < len(change.writes):
             caveats.append("a commit restarts no pod, unless the rendered pod template changes with it")
         return Commit(
@@ -257,10 +257,8 @@ class _Search:
             after = self._rendered()
         except (GitError, NoCommitError) as error:
             raise NoCommitError(f"{failure} fails: {error}") from error
-        changed = [
-            self.checkout.root / name for name in self.checkout.git("diff", "-z", "--name-only", "HEAD").split("\0")
-        ]
-        if any(file.is_relative_to(frozen) for file in changed[:-1] for frozen in self.renderer.frozen):
+        changed = [self.checkout.root / name for name in self.checkout.changed_files()]
+        if any(file.is_relative_to(frozen) for file in changed for frozen in self.renderer.frozen):
             raise NoCommitError(f"{failure} changes a chart that Flux fetches again only with a new version")
         if not all(self._is_made(write, after) for write in self.writes):
             raise NoCommitError(f"{failure} would not make this change") from why

@@ -174,6 +174,9 @@ class Checkout:
         self._workspace.check_size()
         return commit
 
+    def changed_files(self) -> list[str]:
+        return self.git("diff", "-z", "--name-only", "--no-renames", "HEAD").split("\0")[:-1]
+
     def patch(self) -> str:
         """What has been changed since the checkout. A chart's fetched dependencies are untracked, and left out.
 

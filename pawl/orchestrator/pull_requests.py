@@ -223,6 +223,8 @@ class _Follower:
         if not self._is_fetched():
             return
         if repair and (self._status.paused or not progress.baseline):
+            if self._is_syncing():
+                return
             self._check_not_halted()
             baseline = take_baseline(ctx, self._evidence, self.proposal.preview)
             self._remember(baseline=baseline, last_sync=self._last_sync())
@@ -239,6 +241,11 @@ class _Follower:
     def _is_fetched(self) -> bool:
         fetched = commits_fetched_by(self.ctx.kube, self.commit.fetched_by) if self.commit.fetched_by else []
         return contains(self._config, self.commit, fetched, self.record.progress.merge_commit)
+
+    def _is_syncing(self) -> bool:
+        """Whether what has fetched the merge may not have applied it yet. A paused Application applies nothing."""
+        fetcher, paused = self.commit.fetched_by, [write.target for write in self.proposal.preview.pauses]
+        return fetcher is not None and fetcher not in paused and not last_sync_of(self.ctx.kube, fetcher)
 
     def _last_sync(self) -> str:
         return last_sync_of(self.ctx.kube, self.commit.synced_by) if self.commit.synced_by else ""

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from pawl.drills.bench.fixture import Fixture
-from pawl.drills.gitops.flux_stand_in import GIT_REPOSITORY, NAME, FluxStandIn
+from pawl.drills.gitops.flux_stand_in import GIT_REPOSITORY, KUSTOMIZATION, NAME, FluxStandIn
 from pawl.drills.gitops.gitea import as_yaml, files_of, gitea
 from pawl.drills.kinds.definitions import Definition, defined
 from pawl.drills.lab.images import SHOP as IMAGE
@@ -142,6 +142,12 @@ def test_it_is_suspended_by_opt_in_until_the_merge_is_fetched(lab, pawl, forge):
     release.sync()
     assert release.state == (IMAGE, True)
     forge.merge(release.name, 1)
+    fetched = {
+        "lastAttemptedRevision": forge.pull(release.name),
+        "conditions": [{"type": "Ready", "status": "Unknown"}],
+    }
+    lab.write("PATCH", f"{release.flux.fixture.path_of(KUSTOMIZATION.resource)}/{NAME}/status", {"status": fetched})
+    assert (ending(pawl.run())[1], release.state) == (["merged"], (IMAGE, True))
     release.sync()
     assert (ending(pawl.run())[1], release.state) == (["merged"], (IMAGE, None))
     release.sync()
