@@ -2,7 +2,7 @@
 
 import json
 
-from pawl.domain.git import Stage
+from pawl.domain.git import GitLocation, Stage
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Write
 from pawl.domain.states import EntryState, ProposalState
@@ -13,6 +13,8 @@ from pawl.service.external_agents.proposals import outcome_of
 from pawl.service.postmortem import postmortem
 from pawl.service.views import StoryView
 from tests.support.past import CLUSTER, HELPED, attempted, change, opened, proposed
+from tests.support.reconcilers import BAD, GOOD
+from tests.support.reconcilers import URL as REPOSITORY
 
 URL = "https://git.example.test/pulls/7"
 
@@ -60,3 +62,13 @@ def test_the_commit_under_a_pause_leaves_a_pull_request_due_and_the_pause_ends_i
     ledger.pull_requests.call_for_overdue(CLUSTER, patience=0)
     [call] = ledger.pages.unanswered()
     assert "The sync of application/shop is paused" in call.reason
+
+
+def test_each_interface_says_where_in_git_a_change_belongs(ledger, client):
+    place = GitLocation(repository=REPOSITORY, revision="main", values_files=["prod.yaml"], suspect=BAD, last_good=GOOD)
+    run, incident, _ = opened(ledger)
+    proposed(ledger, run, preview=change().model_copy(update={"git": [place], "warnings": [str(place)]}))
+    story = StoryView.of(queries.story_of(ledger, incident.id))
+    shown = [client().get(f"/incidents/{incident.id}").text, str(card_of(story, 60).parts), story.model_dump_json()]
+    facts = ["shop/deploy", "prod.yaml", BAD[:12], GOOD[:12], "git revert -m 1"]
+    assert [[fact for fact in facts if fact not in each] for each in shown] == [[]] * 3
