@@ -17,7 +17,7 @@ from pawl.domain.diff import Change, Path, apply, full_diff, read
 from pawl.domain.errors import GitError, NoCommitError, PawlError
 from pawl.domain.git import SHORT, Commit, GitLocation
 from pawl.domain.objects import Json, Ref, annotations_of
-from pawl.domain.plans import DryRun, Write
+from pawl.domain.plans import DryRun, Step, Write
 from pawl.domain.risk import Risk
 from pawl.evidence.history import body_of
 from pawl.evidence.managed_by import HELM_RELEASE
@@ -47,7 +47,8 @@ def commit_for(
     A revert that changes more is offered only with `risk_of`, which may raise RefusedError.
     Raises NoCommitError with why there is neither, and GitError if the forge cannot be read.
     """
-    writes = [write for write in change.writes if not write.refresh]
+    # What restarts pods or reruns a Job is done once, and is no part of the manifests.
+    writes = [w for step in change.steps for w in step.writes if not (w.refresh or _is_a_rerun(step, w))]
     owner, location = _origin(config, kube, writes)
     with workspace_for(config) as workspace:
         checkout = Checkout(workspace, project_of(config, location.repository))
@@ -67,7 +68,9 @@ def commit_for(
         ]
         shared = [file for file in checkout.changed_files() if not _is_own(location, file)]
         caveats += [f"other applications may use {file} too" for file in shared]
-        if len(writes) < len(change.writes):
+        if any(_is_a_rerun(step, write) for step in change.steps for write in step.writes):
+            caveats.append("a commit reruns no Job, so the repair may show only in its next run")
+        if any(write.refresh for write in change.writes):
             caveats.append("a commit restarts no pod, unless the rendered pod template changes with it")
         return Commit(
             project=checkout.project,
@@ -120,6 +123,10 @@ def values_to_change(config: GitConfig | None, kube: KubeReader, change: DryRun)
     return [f"To keep this change, edit {' and '.join(places)}"] if places else []
 
 
+def _is_a_rerun(step: Step, write: Write) -> bool:
+    return write.verb == "create" and write.target != step.call.target
+
+
 def _release_of(config: GitConfig, obj: Json) -> Reconciler | None:
     annotations = annotations_of(obj) if obj else {}
     name, namespace = annotations.get(HELM_RELEASE), annotations.get("meta.helm.sh/release-namespace")
@@ -135,7 +142,7 @@ def _release_of(config: GitConfig, obj: Json) -> Reconciler | None:
 def _origin(config: GitConfig, kube: KubeReader, writes: list[Write]) -> tuple[Reconciler, GitLocation]:
     """What deploys all the writes' targets, and the place that a commit would go to."""
     if not writes or any(write.verb not in ("patch", "create") for write in writes):
-        raise NoCommitError("Git holds no restart, eviction or runbook")
+        raise NoCommitError("Git holds no restart, rerun, eviction or runbook")
     found: list[tuple[Reconciler, GitLocation]] = []
     for write in writes:
         obj = write.body or kube.get(write.target)

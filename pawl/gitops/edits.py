@@ -192,6 +192,9 @@ def _versions_of(document: Any, target: Ref, change: Change) -> Iterator[tuple[P
         with suppress(LookupError):
             yield path, apply(document, [moved])
     for path, node in _nodes(document):
+        if node is None and path:  # It removes a chart's default, or a field of a base.
+            with suppress(LookupError):
+                yield path, apply(document, [Change(path=path)])
         if isinstance(text := dig(node, "patch"), str):
             with suppress(LookupError, ValueError):
                 for words, patch in _versions_of(documents_in(text)[0], target, change):

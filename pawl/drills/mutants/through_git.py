@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from kubernetes.utils import parse_quantity
 
+from pawl.actions.k8s.jobs import RERUN_OF
 from pawl.config import Writes
 from pawl.domain.diff import full_diff, read
 from pawl.domain.errors import RefusedError, UsageError
@@ -84,7 +85,8 @@ def repairs_through_git(forge: Gitea, recordings: Sequence[Recording]) -> Iterat
                 continue
             Forge(forge.config, found.project).open(found, f"pawl/{number}", "Repair", attempt.plan.summary)
             forge.pull(project, f"pawl/{number}")
-            result = _judged(main, rendered(truth.tool, directory), [w for w in change.writes if not w.refresh])
+            lasting = [w for w in change.writes if not (w.refresh or dig(w.body, "metadata", "annotations", RERUN_OF))]
+            result = _judged(main, rendered(truth.tool, directory), lasting)
             git(directory, "reset", "--quiet", "--hard", found.base)
             detail = "; ".join(found.places or ["a revert", *found.caveats])
             results.append((Result.REVERT if found.reverts and result is Result.EDIT else result, detail))

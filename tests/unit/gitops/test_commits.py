@@ -299,6 +299,26 @@ def test_a_revert_is_refused_if_pawl_could_not_make_its_other_changes(forge, ear
         under_argo(forge, IMAGE, commits=[good, bad])
 
 
+def test_the_rerun_of_a_job_stays_out_of_the_commit(forge):
+    forge.commit({"prod/web.yaml": WEB})
+    owner = application(obj := live(), source={"repoURL": forge.repository, "path": "prod"})
+    change, [rerun] = wanted(obj, REPLICAS), wanted(live("report-rerun", "Job")).steps
+    change = change.model_copy(
+        update={"steps": [*change.steps, rerun.model_copy(update={"call": change.plan.calls[0]})]}
+    )
+    commit = commit_for(forge.config, Reader(obj, owner), change)
+    assert ("Job" in commit.patch, "reruns no Job" in commit.caveats[0]) == (False, True)
+
+
+@pytest.mark.thorough
+def test_a_null_that_removes_a_charts_default_is_taken_out(forge):
+    template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {{ toJson .Values.config }} }"
+    values = {"chart/values.yaml": "config: {a: b}", "prod.yaml": "config: null\nother: 1\n"}
+    forge.commit(CHART | values | {"chart/templates/web.yaml": template})
+    change, source = Change(path=("data", "a"), new="b"), {"path": "chart", "helm": {"valueFiles": ["/prod.yaml"]}}
+    assert changed_lines(under_argo(forge, change, obj=live(kind="ConfigMap"), **source)) == ["-config: null"]
+
+
 def test_the_patch_has_none_of_the_lines_around_a_change(forge):
     forge.commit({"prod/web.yaml": f"{SECRET}\n---\n{WEB}---\n{SECRET}\n"})
     patch = under_argo(forge, LIMIT).patch
