@@ -92,7 +92,8 @@ def _token(said: Complaint) -> Iterator[Candidate]:
     """An account of its own is meant to be used. Pawl never hands out the rights of the default one."""
     view, ref, field = said.context.view, said.ref, "automountServiceAccountToken"
     account = Ref.to("ServiceAccount", ref.namespace, said.spec.get("serviceAccountName", "default"))
-    if not any(TOKEN_DIRECTORY in str(pod["spec"]) for pod in view.pods_of(said.obj)):
+    mounts = (e for pod in view.pods_of(said.obj) for _, e in values_at(pod, "spec.containers[].volumeMounts[]"))
+    if not any(each["mountPath"] == TOKEN_DIRECTORY for each in mounts):
         holder = account if field not in said.spec and dig(view.objects.get(account), field) is False else ref
         repairs = said.setting(field, True, f"mount the token of {account.name} in {ref}")
         summary = f"{ref} needs the token of its service account, and {holder} does not have it mounted"

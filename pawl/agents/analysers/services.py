@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from pawl.agents.analysers.corrections import containers_in, setting
 from pawl.agents.analysers.failing_path import labels_of_controllers
-from pawl.agents.analysers.matching import mistyped, resembles
+from pawl.agents.analysers.matching import mistyped, only_meant, resembles
 from pawl.agents.candidates import Candidate, Finding
 from pawl.agents.context import DiagnosisContext
 from pawl.domain.diff import Path, read
@@ -98,7 +98,10 @@ def _meant_backend(context: DiagnosisContext, service: Json, running: list[Json]
         template = workload["spec"]["template"]
         names = [(name_of(workload), each) for each in (name_of(service), *selector.values())]
         names += [(own, selector[key]) for key, own in labels_of(template).items() if selector.get(key, own) != own]
-        return any(resembles(*pair) for pair in names) and (serves(workload) or not declared_ports([template]))
+        if serves(workload):
+            return any(resembles(*pair) for pair in names)
+        # One that declares no port may be a worker, so it takes the very name.
+        return not declared_ports([template]) and any(own == other or only_meant(own, [other]) for own, other in names)
 
     fitting = [each for each in running if is_free(each) and serves(each)]
     # One that is selected, and has no other Service, shows that it is the port which is wrong.

@@ -130,6 +130,10 @@ class TestWithNothingToGoBy:
         found = evidence(index(), workload("mailer"), astray, ingress("front", "books"))
         assert mended(found, "Service", "books", "spec.selector") == {"app": "index"}
 
+    def test_a_worker_does_not_take_the_place_of_a_server_that_is_gone(self):
+        found = evidence(workload("index-worker"), service("index", (80, 80)), ingress("front", "index"))
+        assert_named_without_a_repair(found, ref("Service", "index"))
+
     def test_a_target_port_that_the_pods_refuse_is_a_symptom_though_nothing_calls_it(self):
         found = evidence(index({7700: None}), service("index", (80, 7701)))
         assert detect(found, Weights()).outcome == "healthy"
