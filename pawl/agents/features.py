@@ -33,8 +33,6 @@ PRIOR_WEIGHTS: Features = {
     "worked_before": 1,
     "quoted": 1.5,
     "seldom_harmful": -2.5,
-    "has_no_history": -0.3,
-    "uses_what_has_no_history": -1,
 }
 """Where a fit starts, by judgement. A feature that no mutant shows keeps its weight."""
 
@@ -94,8 +92,7 @@ def _explains(context: DiagnosisContext, change: Candidate, other: Candidate) ->
 def _features_of(
     context: DiagnosisContext, candidate: Candidate, reach: set[Ref], candidates: Sequence[Candidate]
 ) -> Features:
-    changed_at, onset, history = candidate.changed_at, context.evidence.onset, context.evidence.history
-    settings = (ref for ref in context.evidence.dependencies.direct(candidate.ref) if ref.group_kind == "ConfigMap")
+    changed_at, onset = candidate.changed_at, context.evidence.onset
     is_degraded = any(_is_degraded(context, ref) for ref in candidate.failing)
     at_it = [each for each in candidates if candidate.ref in each.failing]
     unexplained = [symptom for symptom in context.symptoms if symptom.subject and symptom.subject not in reach]
@@ -114,8 +111,6 @@ def _features_of(
         "worked_before": candidate.worked_before and (candidate.quoted or not _misses_the_onset(context, candidate)),
         "quoted": candidate.quoted,
         "seldom_harmful": candidate.seldom_harmful,
-        "has_no_history": not (candidate.worked_before or history.last_good(candidate.ref)),
-        "uses_what_has_no_history": candidate.finding in VAGUE and not all(map(history.last_good, settings)),
     }
 
 

@@ -10,7 +10,7 @@ from pawl.domain.reports import Gap
 from pawl.evidence.cluster_state import HEALTH_KINDS, ClusterState, read_cluster_state
 from pawl.evidence.container_settings import services_named_by
 from pawl.evidence.evidence import Evidence, OutwardReference
-from pawl.evidence.health import health_of, subjects_of
+from pawl.evidence.health import ROUTING_KINDS, health_of, subjects_of
 from pawl.evidence.logs import LogPattern
 from pawl.evidence.references import graph_objects, references_of
 from pawl.tools.kube.client import KubeReader
@@ -105,12 +105,13 @@ def _look_up(kube: KubeReader, target: Ref) -> bool | str:
 
 
 def _in_trouble(evidence: Evidence) -> set[Ref]:
-    """The objects that show a symptom. One that names no object could come from any."""
+    """The objects that show a symptom, and any route if requests fail. One that names no object could come from any."""
     view, subjects = evidence.view, [reading.subject for reading in evidence.metric_symptoms]
     if None in subjects:
         return set(map(Ref.of, graph_objects(view)))
     degraded = (obj for obj in (*view.workloads, *subjects_of(view)) if health_of(view, obj).is_degraded)
-    return {*filter(None, subjects), *map(Ref.of, degraded)}
+    routes = view.all(*ROUTING_KINDS) if any(each.counts_requests for each in evidence.metric_symptoms) else []
+    return {*filter(None, subjects), *map(Ref.of, (*degraded, *routes))}
 
 
 def _leading_out(evidence: Evidence, starts: Collection[Ref]) -> Iterator[OutwardReference]:

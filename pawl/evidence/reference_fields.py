@@ -278,8 +278,7 @@ class Selecting:
             )
             if not owners:
                 resolution = Resolution.BROKEN if site.view.was_read("Pod") else Resolution.UNKNOWN
-                spare = () if self.optional else tuple(_labels_without_a_service(site.view))
-                yield replace(reference, resolution=resolution, candidates=spare)
+                yield replace(reference, resolution=resolution)
             yield from (replace(reference, target=owner) for owner in owners)
             for at, name in site.values_at(self.port) if self.port and owners else ():
                 if isinstance(name, str):
@@ -308,13 +307,6 @@ def _selected(view: ClusterState, selector: Json) -> tuple[list[Ref], list[Json]
 def _labels_in_template(obj: Json) -> dict[str, str]:
     labels = dig(obj, "spec", "template", "metadata", "labels")
     return labels if isinstance(labels, dict) and dig(obj, "spec", "template", "spec", "containers") else {}
-
-
-def _labels_without_a_service(view: ClusterState) -> Iterator[str]:
-    for owner in {id(each): each for each in (*view.workloads, *view.pod_owners)}.values():
-        labels = labels_of(owner) if owner["kind"] == "Pod" else dig(owner, "spec", "selector", "matchLabels")
-        if isinstance(labels, dict) and labels and owner["kind"] != "Job" and not view.services_of(owner):
-            yield ",".join(f"{key}={value}" for key, value in labels.items())
 
 
 @once_per_namespace

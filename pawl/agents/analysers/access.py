@@ -65,7 +65,8 @@ def _missing_link(context: DiagnosisContext, account: Ref, right: Right) -> tupl
             return each.source, setting(context, each.source, ("subjects",), [*kept, subject], text)
     unbound = [role for role in granting if role.namespace and role not in bound.values()]
     if len(unbound) == 1 and all(map(view.lacks, own)):
-        [role], binding = unbound, Ref.to("RoleBinding", account.namespace, f"{account.name}-{unbound[0].name}")
+        [role], binding = unbound, Ref.to("RoleBinding", account.namespace, unbound[0].name)
+        binding = binding.model_copy(update={"name": f"{account.name}-{role.name}"}) if binding in bound else binding
         manifest = {"roleRef": {"apiGroup": RBAC, "kind": "Role", "name": role.name}, "subjects": [subject]}
         return next(iter(own), account), [(f"bind {role} to {account}", Create(manifest=manifest).on(binding))]
     return (own[0], _granting(context, own[0], right)) if own else (account, [])

@@ -19,6 +19,7 @@ from pawl.domain.diff import Path
 from pawl.domain.objects import Json, Ref, containers_of, dig
 from pawl.evidence.networking import PROBES
 from pawl.evidence.pods import is_serving
+from pawl.evidence.reference_fields import values_at
 from pawl.evidence.running_spec import allowance_of, running_spec_of
 
 MEBIBYTE, MILLICORE = 2**20, Decimal("0.001")
@@ -97,7 +98,11 @@ def probe(said: Statement) -> Iterator[Candidate]:
 
 def _probe(said: Statement, path: Path, container: Json, field: str, handler: str) -> Iterator[Candidate]:
     context, spec, message = said.context, container[field], said.warning.message
-    port, asked, ports = spec[handler].get("port"), spec[handler].get("path"), container.get("ports", [])
+    port, asked = spec[handler].get("port"), spec[handler].get("path")
+    # A pod's only container need not declare the ports to which its Services lead.
+    services = context.view.services_of(said.obj) if len(said.spec["containers"]) == 1 else []
+    targets = (each for service in services for _, each in values_at(service, "spec.ports[].targetPort"))
+    ports = container.get("ports") or [{"containerPort": each} for each in targets if isinstance(each, int)]
     others = [each.message.lower() for each in context.pod_warnings(said.obj, "Unhealthy")]
     is_answered = any(f"{said.found[1].lower()} probe" in each and "statuscode:" in each for each in others)
     declared = [own["containerPort"] for own in ports if port in (own["containerPort"], own.get("name"))]

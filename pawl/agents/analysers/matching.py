@@ -84,8 +84,9 @@ _SAYS_NOTHING = frozenset({"enabled", "enable", "on", "active", "value"})
 
 def mentions(text: str, name: str) -> bool:
     """Whether a log line names the setting, in any of the usual spellings."""
-    words = _telling_words(name)
-    return len(name) > 3 and bool(words) and _has_word(text, "[-_. ]?".join(words))
+    words = re.findall(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+(?![a-z])", name)
+    spelt = "[-_. ]?".join(words[:-1] if words and words[-1].lower() in _SAYS_NOTHING else words)
+    return len(name) > 3 and bool(spelt and re.search(rf"(?<![a-z0-9]){spelt}(?![a-z0-9])", text, re.IGNORECASE))
 
 
 def quotes(text: str, value: object) -> bool:
@@ -93,12 +94,3 @@ def quotes(text: str, value: object) -> bool:
     if not isinstance(value, str | int) or not 1 < len(str(value)) <= 200:
         return False
     return bool(re.search(rf"(?<![\w.-]){re.escape(str(value))}(?![\w-])", text))
-
-
-def _telling_words(name: str) -> list[str]:
-    words = re.findall(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+(?![a-z])", name)
-    return words[:-1] if words and words[-1].lower() in _SAYS_NOTHING else words
-
-
-def _has_word(text: str, pattern: str) -> bool:
-    return bool(re.search(rf"(?<![a-z0-9]){pattern}(?![a-z0-9])", text, re.IGNORECASE))

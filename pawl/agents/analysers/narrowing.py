@@ -206,10 +206,7 @@ class Failure:
             behind = self.context.view.workloads_behind
             if behind(self.obj) != behind(without(self.obj, suspect.differences)):
                 return True
-        logged = [each.text for each in self.context.evidence.logs.log_patterns]
-        return self.mends_a_reference(suspect) or any(
-            _is_named(each, self.said) or _is_in_quotes(each, logged) for each in suspect.differences
-        )
+        return self.mends_a_reference(suspect) or any(_is_named(each, self.said) for each in suspect.differences)
 
     @cached_property
     def _pods(self) -> list[Json]:
@@ -347,11 +344,3 @@ def _is_named(difference: Difference, said: Sequence[str]) -> bool:
 def _is_of(line: str, difference: Difference) -> bool:
     """Whether a line number in this line can be one in the changed file. A stack trace names the program's own."""
     return difference.path[-1] in line or not re.search(r"/\w+\.\w", line)
-
-
-def _is_in_quotes(difference: Difference, logged: Sequence[str]) -> bool:
-    """Whether any workload quotes the new value, which may travel with requests and fail them elsewhere."""
-    value = difference.new.get("value") if isinstance(difference.new, dict) else difference.new
-    if not (isinstance(value, str) and 4 < len(value) <= 60) or value.lower() == "false":
-        return False
-    return any(re.search(rf"""['"]{re.escape(value)}\\?['"]""", line) for line in logged)

@@ -178,9 +178,8 @@ def _ports_in(obj: Json) -> list[object]:
 
 def _is_for(logged: LogPattern, service: Json, port: Json) -> bool:
     """False if the line names another of the Service's ports."""
-    named = {str(other["port"]) for other in service["spec"]["ports"]} & set(
-        re.findall(r"[a-z0-9]:(\d+)\b", logged.text)
-    )
+    dialled = re.findall(r"[a-z0-9]:(\d+)\b", logged.text)
+    named = {str(other["port"]) for other in service["spec"]["ports"]} & {*dialled}
     return not named or str(port["port"]) in named
 
 

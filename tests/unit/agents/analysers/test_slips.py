@@ -130,6 +130,11 @@ class TestWithNothingToGoBy:
         found = evidence(index(), workload("mailer"), astray, ingress("front", "books"))
         assert mended(found, "Service", "books", "spec.selector") == {"app": "index"}
 
+    def test_a_probe_of_a_container_that_declares_no_port_gets_that_of_its_service(self):
+        stuck = unready(pod_spec(container(readinessProbe={"tcpSocket": {"port": 7701}})), says=NO_LISTENER)
+        found = evidence(stuck, service("index", (80, 7700)))
+        assert mended(found, "Deployment", "index", f"{MAIN}.readinessProbe.tcpSocket.port") == 7700
+
     def test_a_worker_does_not_take_the_place_of_a_server_that_is_gone(self):
         found = evidence(workload("index-worker"), service("index", (80, 80)), ingress("front", "index"))
         assert_named_without_a_repair(found, ref("Service", "index"))
