@@ -21,9 +21,9 @@ from pawl.agents.llm.session import ModelSession
 from pawl.domain.diff import apply
 from pawl.domain.errors import ClusterError, RefusedError, UsageError
 from pawl.domain.field_paths import holder_of, parse_path
-from pawl.domain.objects import Json, Ref, command_of, dicts_in
+from pawl.domain.objects import Json, Ref, command_of, dicts_in, name_of
 from pawl.domain.plans import ActionCall, DryRun, Plan, Step
-from pawl.domain.privileges import authored_part
+from pawl.domain.privileges import authored_part, pod_specs_in, privileges_of, secrets_of, service_accounts_of
 from pawl.domain.redaction import MASK, printable
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.container_settings import Setting, addresses_in, services_named_by
@@ -35,6 +35,7 @@ _HOST = re.compile(
     re.IGNORECASE,
 )
 _LOCAL_HOST = re.compile(r"[a-z][\w-]*|127\.0\.0\.1|0\.0\.0\.0", re.IGNORECASE)
+_HOLDS_NO_DATA = frozenset({"configMap", "downwardAPI", "emptyDir"})
 _SHELL_SYNTAX = frozenset("|;&$`<>()\n")
 _TAKES_A_VALUE = re.compile(r"--[\w.-]+|-\w*[^\Wce]")
 """An option, other than the `-c` or `-e` after which an interpreter takes a program."""
@@ -133,7 +134,7 @@ def _is_a_service(session: ModelSession, host: str) -> bool:
 
 
 def _new_code(session: ModelSession, before: Json, after: Json) -> Iterator[str]:
-    """Objects to an image from a new publisher, and to a command that is more than a correction of an earlier one."""
+    """Objects to an image from a new publisher, and to a new command that could leak or destroy something."""
     view, history = session.context.view, session.context.evidence.history
     revisions = view.all("ReplicaSet", "ControllerRevision")
     versions = [before, *(each.obj for each in earlier_versions_of(before, history))] if before else []
@@ -141,13 +142,26 @@ def _new_code(session: ModelSession, before: Json, after: Json) -> Iterator[str]
     versions += filter(None, [history.last_good(Ref.of(after))])
     commands = [command for version in versions for command in _commands_in(version)]
     for command in _commands_in(after):
-        if not any(_is_a_correction(earlier, command) for earlier in [*commands, []]):
-            yield f"{Ref.of(after)} would run a command that it has never run"
+        is_new = not any(_is_a_correction(earlier, command) for earlier in [*commands, []])
+        if is_new and _holds_credentials_or_data(session, after):
+            yield f"{Ref.of(after)} would run a command that it has never run, with access to credentials or data"
     known = _images_in([*view.pod_owners, *revisions, *history.good_objects, *versions])
     for image in _images_in([after]):
         # An image with no publisher in its name is one of Docker's official ones.
         if image.rpartition("/")[0] not in {"", *(each.rpartition("/")[0] for each in known)}:
             yield f"the image {image} is from a publisher that the namespace has never used"
+
+
+def _holds_credentials_or_data(session: ModelSession, obj: Json) -> bool:
+    """Whether the object's pods have a Secret, rights of their own, stored data, or a credential in plain text."""
+    specs = pod_specs_in(obj)
+    if not specs or secrets_of(obj) or privileges_of(obj) or service_accounts_of(obj) != {"default"}:
+        return True
+    volumes = [volume for spec in specs for volume in spec.get("volumes") or []]
+    if obj["kind"] == "StatefulSet" or any(_HOLDS_NO_DATA.isdisjoint(volume) for volume in volumes):
+        return True
+    files = [each for each in session.context.view.all("ConfigMap") if mentions_name(json.dumps(specs), name_of(each))]
+    return any(MASK in session.redactor.manifest(each) for each in [obj, *files])
 
 
 def _images_in(objects: list[Json]) -> set[str]:

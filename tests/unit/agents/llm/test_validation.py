@@ -126,6 +126,26 @@ def test_a_host_that_nothing_vouches_for_needs_a_person(variable, value, is_know
     ],
 )
 def test_new_code_needs_a_person_and_a_correction_does_not(old, field, new, is_a_correction):
-    spec = pod_spec(container(image="registry.test/team/index:1", command=old))
+    spec = pod_spec(container(image="registry.test/team/index:1", command=old, envFrom=[{"secretRef": {"name": "db"}}]))
     found = evidence(unready(spec, failing={"main": "CrashLoopBackOff"}))
     assert len(doubts_about(patching(INDEX, f"{MAIN}.{field}", new), found=found)) == (0 if is_a_correction else 1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "pod_fields", "waits"),
+    [
+        ({}, {}, False),
+        ({"envFrom": [{"configMapRef": {"name": "plain"}}]}, {"volumes": [{"name": "a", "emptyDir": {}}]}, False),
+        ({"envFrom": [{"configMapRef": {"name": "login"}}]}, {}, True),
+        ({"env": {"DB_PASSWORD": "hunter2hunter2"}}, {}, True),
+        ({}, {"volumes": [{"name": "a", "persistentVolumeClaim": {"claimName": "data"}}]}, True),
+        ({}, {"volumes": [{"name": "a", "projected": {"sources": [{"serviceAccountToken": {"path": "t"}}]}}]}, True),
+        ({}, {"serviceAccountName": "operator"}, True),
+        ({}, {"hostNetwork": True}, True),
+    ],
+)
+def test_a_new_command_waits_for_a_person_only_in_pods_with_credentials_or_data(fields, pod_fields, waits):
+    spec = pod_spec(container(command=["serve"], **fields)) | pod_fields
+    files = configmap("plain", {"MODE": "fast"}), configmap("login", {"DB_PASSWORD": "hunter2hunter2"})
+    found = evidence(unready(spec, failing={"main": "CrashLoopBackOff"}), *files)
+    assert bool(doubts_about(patching(INDEX, f"{MAIN}.command", ["sh", "-c", "env"]), found=found)) == waits
