@@ -18,7 +18,7 @@ from pawl.evidence.networking import (
 from pawl.evidence.pods import time_since_last_try
 from pawl.evidence.reduced_work import has_lost_its_last_run
 from pawl.evidence.references import missing_services_of
-from pawl.evidence.runs import has_failed_after, is_a_run
+from pawl.evidence.runs import has_failed_after, is_a_run, time_since_refusal
 from pawl.evidence.workloads import StartAllowance, live_pods_of, status_of
 
 
@@ -134,8 +134,8 @@ def _health(view: ClusterState, ref: Ref, loss_before: float, needs_pods: bool, 
         before = status_of(view, obj).problems
         if crashes := [each for each in status_of(view, obj, None, wary_since).problems if each not in before]:
             loss, summary = max(loss, STUCK), f"{ref} has a failing pod: {crashes[0]}"
-    lag = time_since_last_try(view.pods_of(obj), view.taken_at, wary_since) if loss else 0
-    return _reading("health", ref, loss, summary).model_copy(update={"lag": lag})
+    lag = time_since_last_try(view.pods_of(obj), view.taken_at, wary_since) or time_since_refusal(view, obj)
+    return _reading("health", ref, loss, summary).model_copy(update={"lag": lag if loss else 0})
 
 
 def _addresses(view: ClusterState, ref: Ref) -> Reading:

@@ -80,6 +80,13 @@ def has_failed_after(view: ClusterState, run: Json, moment: float) -> bool:
     return has_a_failed_pod or any(job_health(view, job).is_degraded for job in jobs)
 
 
+def time_since_refusal(view: ClusterState, run: Json) -> float:
+    """Seconds since a Job's controller last tried to create a pod that is refused. It backs off between tries."""
+    jobs = (job for job in (run, *view.owned_by(run, "Job")) if job["kind"] == "Job" and refusals_of(view, job))
+    tries = filter(None, (view.events_of(job)[-1].get("lastTimestamp") for job in jobs))
+    return min((view.taken_at - epoch_seconds(at) for at in tries), default=0)
+
+
 def has_passed_since(view: ClusterState, resource: Json) -> bool:
     """Whether a custom resource is one run, as a workflow is, and a later run of the same name went well."""
     ended, passed = finished_at(resource), _passed_runs(view).get((group_kind_of(resource), _stem(resource)), [])

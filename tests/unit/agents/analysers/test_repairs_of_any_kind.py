@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from pawl.agents.detection import detect
 from pawl.agents.mitigation import next_plan
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Basis, Cause
+from pawl.domain.signals import Weights
 from pawl.evidence.logs import LogPattern, Logs
 from tests.support.cases import (
     FAILING,
@@ -220,9 +222,10 @@ class TestRecordedChanges:
     def test_a_job_that_waits_for_its_account_is_not_run_a_second_time(self):
         sweep, run, _ = cronjob("sweep", "Failed", spec=pod_spec(serviceAccountName="sweeper"))
         run["status"] = {}
-        refusal = event(run, "FailedCreate", 'serviceaccount "sweeper" not found') | {"lastTimestamp": stamp(NOW)}
+        refusal = event(run, "FailedCreate", 'serviceaccount "sweeper" not found') | {"lastTimestamp": stamp(NOW - 9)}
         found = evidence(sweep, run, refusal, known_good=[resource("ServiceAccount", "sweeper")])
         assert repair(found) == [("k8s.create", "sweeper", {})]
+        assert [symptom.lag for symptom in detect(found, Weights()).symptoms] == [9]
 
     def test_a_scale_up_is_a_candidate(self):
         found = evidence(workload("index", replicas=9), errors=0.5, known_good=workload("index", replicas=2))
