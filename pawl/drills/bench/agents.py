@@ -174,7 +174,7 @@ def _own_namespaces(fixture: Fixture) -> list[str]:
 
 
 def _run_pawl(fixture: Fixture, agent_env: AgentEnv, command: list[str], variant: Variant, name: str) -> AgentReport:
-    """Runs it in the main namespace. If it finds the cause in another of the team's, it is run there, as it advises."""
+    """Runs it in the main namespace, and then in the team's second one if the first is healthy or points there."""
 
     def run(namespace: str, cassette: str) -> AgentReport:
         places = {"--record": variant.record, "--replay": variant.replay}
@@ -182,14 +182,16 @@ def _run_pawl(fixture: Fixture, agent_env: AgentEnv, command: list[str], variant
         return execute(fixture, agent_env, [*command, *flags, "-n", namespace], agent_env.time_limit)
 
     first = run(fixture.namespace, f"{name}.json")
-    elsewhere = first.causes[0].namespace if first.causes and first.outcome == "escalated" else None
-    if elsewhere not in _own_namespaces(fixture)[1:]:
+    blamed = first.causes[0].namespace if first.causes and first.outcome == "escalated" else None
+    others = [each for each in _own_namespaces(fixture)[1:] if each == blamed or first.outcome == "healthy"]
+    if not others:
         return first
-    second = run(str(elsewhere), f"{name}-elsewhere.json")
+    second = run(others[0], f"{name}-elsewhere.json")
     spent = {"tokens": (first.tokens or 0) + (second.tokens or 0), "model": first.model + second.model}
-    if not second.attempts:
+    if blamed and not second.attempts:
         return first.model_copy(update=spent)
-    return second.model_copy(update={"causes": first.causes, "attempts": [*first.attempts, *second.attempts], **spent})
+    both = {"causes": first.causes or second.causes, "attempts": [*first.attempts, *second.attempts]}
+    return second.model_copy(update=both | spent)
 
 
 def diagnose(fixture: Fixture, agent_env: AgentEnv, all_namespaces: bool) -> AgentReport:
