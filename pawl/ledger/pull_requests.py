@@ -13,12 +13,17 @@ from pawl.domain.reports import Report
 from pawl.domain.states import IN_THE_CLUSTER
 from pawl.evidence.baseline import Baseline
 from pawl.ledger.audit import announce
-from pawl.ledger.database import Connection, Database, document, durable
+from pawl.ledger.database import Connection, Store, document, transactional
 from pawl.ledger.incidents import store_outcome
 from pawl.ledger.locks import Lock
 from pawl.ledger.outbox import end_pages, open_page
 
-_PLACED = "pull_requests r JOIN proposals p ON p.id = r.proposal JOIN incidents i ON i.id = p.incident"
+_RECORDS = """
+    SELECT r.*, p.incident, p.transaction, namespace, due_at IS NOT NULL AS is_followed,
+        ARRAY(SELECT write FROM journal j WHERE j.transaction = p.transaction AND j.state = ANY(%s) ORDER BY position)
+            AS writes
+    FROM pull_requests r JOIN proposals p ON p.id = r.proposal JOIN incidents i ON i.id = p.incident"""
+_HERE = "cluster = coalesce(%s, cluster) AND namespace = coalesce(%s, namespace)"
 _ITS_CALLS = "incident = %s AND subject = %s"
 
 
@@ -59,81 +64,76 @@ def begin_pull_request(db: Connection, proposal: str, progress: Progress) -> Non
     db.execute(query, [proposal, document(status), document(progress)])
 
 
-class PullRequests:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    @durable
-    def begin(self, lock: Lock, proposal: str, progress: Progress) -> None:
+class PullRequests(Store):
+    @transactional
+    def begin(self, db: Connection, lock: Lock, proposal: str, progress: Progress) -> None:
         """Uses up the proposal's approval for a pull request."""
-        with self._database.transaction() as db:
-            lock.hold(db)
-            usable = "id = %s AND (state = 'approved' AND expires_at > now() OR state = 'used')"
-            if not db.execute(f"UPDATE proposals SET state = 'used' WHERE {usable}", [proposal]).rowcount:
-                raise RefusedError(f"the approval of {proposal} has expired or has been withdrawn")
-            begin_pull_request(db, proposal, progress)
+        lock.hold(db)
+        usable = "id = %s AND (state = 'approved' AND expires_at > now() OR state = 'used')"
+        if not db.execute(f"UPDATE proposals SET state = 'used' WHERE {usable}", [proposal]).rowcount:
+            raise RefusedError(f"the approval of {proposal} has expired or has been withdrawn")
+        begin_pull_request(db, proposal, progress)
 
-    @durable
-    def update(self, lock: Lock, record: PullRequestRecord, wait: float, report: Report | None, call: bool) -> None:
+    @transactional
+    def update(
+        self, db: Connection, lock: Lock, record: PullRequestRecord, wait: float, report: Report | None, call: bool
+    ) -> None:
         """Stores it together with all that follows from it: the notice, the incident's report, and the call."""
         status, key = record.status, (record.incident, record.proposal)
-        with self._database.transaction() as db:
-            lock.hold(db)
-            [row] = db.execute("SELECT status FROM pull_requests WHERE proposal = %s", [record.proposal]).fetchall()
-            db.execute(
-                """UPDATE pull_requests SET status = %s, progress = %s, due_at = now() + %s * interval '1 second'
-                   WHERE proposal = %s""",
-                [document(status), document(record.progress), wait if record.is_followed else None, record.proposal],
-            )
-            stored = PullRequestStatus.model_validate(row["status"])
-            # A refusal that needs a person may follow a failure that did not.
-            if _gist(status) != _gist(stored) or (call and status.problem != stored.problem):
-                announce(db, *key, status.event, str(status))
-                if status.stage is not stored.stage:
-                    end_pages(db, f"the pull request {status.stage.meaning}", _ITS_CALLS, *key)
-                if report:
-                    store_outcome(db, report)
-                if call:
-                    open_page(db, *key, status.event, str(status))
-                latest = f"UPDATE calls SET reason = %s WHERE ended_by IS NULL AND {_ITS_CALLS}"
-                db.execute(latest, [redact_text(str(status)), *key])
-            if not record.is_followed and status.stage is not Stage.NO_GAIN:
-                end_pages(db, str(status), _ITS_CALLS, *key)
+        lock.hold(db)
+        [row] = db.execute("SELECT status FROM pull_requests WHERE proposal = %s", [record.proposal]).fetchall()
+        db.execute(
+            """UPDATE pull_requests SET status = %s, progress = %s, due_at = now() + %s * interval '1 second'
+               WHERE proposal = %s""",
+            [document(status), document(record.progress), wait if record.is_followed else None, record.proposal],
+        )
+        stored = PullRequestStatus.model_validate(row["status"])
+        # A refusal that needs a person may follow a failure that did not.
+        if _gist(status) != _gist(stored) or (call and status.problem != stored.problem):
+            announce(db, *key, status.event, str(status))
+            if status.stage is not stored.stage:
+                end_pages(db, f"the pull request {status.stage.meaning}", _ITS_CALLS, *key)
+            if report:
+                store_outcome(db, report)
+            if call:
+                open_page(db, *key, status.event, str(status))
+            latest = f"UPDATE calls SET reason = %s WHERE ended_by IS NULL AND {_ITS_CALLS}"
+            db.execute(latest, [redact_text(str(status)), *key])
+        if not record.is_followed and status.stage is not Stage.NO_GAIN:
+            end_pages(db, str(status), _ITS_CALLS, *key)
 
-    @durable
-    def call_for_overdue(self, cluster: str, patience: float) -> None:
+    @transactional
+    def call_for_overdue(self, db: Connection, cluster: str, patience: float) -> None:
         """Calls a person each `patience` seconds for which one lasts. It needs neither the forge nor the cluster."""
         overdue = "due_at IS NOT NULL AND cluster = %s AND called_at <= now() - %s * interval '1 second'"
-        for record in self._where(overdue, cluster, patience):
-            with self._database.transaction() as db:
-                db.execute("UPDATE pull_requests SET called_at = now() WHERE proposal = %s", [record.proposal])
-                open_page(db, record.incident, record.proposal, record.status.event, str(record.status))
+        for record in _where(db, overdue, cluster, patience):
+            db.execute("UPDATE pull_requests SET called_at = now() WHERE proposal = %s", [record.proposal])
+            open_page(db, record.incident, record.proposal, record.status.event, str(record.status))
 
-    def of(self, incident: str) -> list[PullRequestRecord]:
-        return self._where("p.incident = %s", incident)
+    @transactional
+    def of(self, db: Connection, incident: str) -> list[PullRequestRecord]:
+        return _where(db, "p.incident = %s", incident)
 
-    def followed(self, cluster: str | None = None, namespace: str | None = None) -> list[PullRequestRecord]:
-        here = "cluster = coalesce(%s, cluster) AND namespace = coalesce(%s, namespace)"
-        return self._where(f"due_at IS NOT NULL AND {here}", cluster, namespace)
+    @transactional
+    def followed(
+        self, db: Connection, cluster: str | None = None, namespace: str | None = None
+    ) -> list[PullRequestRecord]:
+        return _where(db, f"due_at IS NOT NULL AND {_HERE}", cluster, namespace)
 
-    def due(self, cluster: str, namespace: str | None = None) -> list[PullRequestRecord]:
-        return self._where(
-            "due_at <= now() AND cluster = %s AND namespace = coalesce(%s, namespace)", cluster, namespace
-        )
+    @transactional
+    def due(self, db: Connection, cluster: str, namespace: str | None = None) -> list[PullRequestRecord]:
+        return _where(db, f"due_at <= now() AND {_HERE}", cluster, namespace)
 
-    def _where(self, condition: str, *params: object) -> list[PullRequestRecord]:
-        columns = "r.*, p.incident, p.transaction, namespace, due_at IS NOT NULL AS is_followed"
-        rows = self._database.rows(f"SELECT {columns} FROM {_PLACED} WHERE {condition} ORDER BY created_at", *params)
-        return list(map(self._loaded, rows))
 
-    def _loaded(self, row: Json) -> PullRequestRecord:
-        """Only the journal says whether a sync is paused, since an undo resumes it too."""
-        held = "SELECT write FROM journal WHERE transaction = %s AND state = ANY(%s) ORDER BY position"
-        writes = [
-            Write.model_validate(e["write"]) for e in self._database.rows(held, row["transaction"], [*IN_THE_CLUSTER])
-        ]
-        paused = [str(write.target) for write in writes if write.pauses_sync]
-        return PullRequestRecord.model_validate(row | {"status": row["status"] | {"paused": paused}})
+def _where(db: Connection, condition: str, *params: object) -> list[PullRequestRecord]:
+    rows = db.execute(f"{_RECORDS} WHERE {condition} ORDER BY created_at", [[*IN_THE_CLUSTER], *params])
+    return list(map(_record, rows))
+
+
+def _record(row: Json) -> PullRequestRecord:
+    """Only the journal says whether a sync is paused, since an undo resumes it too."""
+    paused = [str(write.target) for write in map(Write.model_validate, row["writes"]) if write.pauses_sync]
+    return PullRequestRecord.model_validate(row | {"status": row["status"] | {"paused": paused}})
 
 
 def _gist(status: PullRequestStatus) -> object:
