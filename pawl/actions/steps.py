@@ -28,7 +28,8 @@ AUTOSCALER_PERIOD = 20
 SECONDS_TO_TAKE_EFFECT = {"Service": 3, "Node": 45, "PersistentVolume": 60}
 """Seconds for every node's proxy to follow a Service, and for pods to start on a node or with a volume."""
 IDENTITY = ("apiVersion", "kind", "metadata.name", "metadata.namespace")
-ROLLOUT_FIELDS = ("spec.template", "spec.paused", "spec.updateStrategy")
+ROLLOUT_FIELDS = ("spec.template", "spec.paused", "spec.strategy", "spec.updateStrategy")
+"""The fields that start a rollout, or that let an unfinished one stop more pods."""
 ONE_WAY = (
     ("ConfigMap", ("immutable",), "an immutable ConfigMap cannot be made mutable again"),
     ("Job", ("spec",), "what a Job has done cannot be taken back"),

@@ -216,3 +216,11 @@ def test_an_undo_does_not_delete_a_new_workload_that_has_adopted_running_pods():
     replica_set["metadata"] |= {"ownerReferences": [], "labels": {"app": "index"}}
     [write] = step(evidence(replica_set, pods, known_good=[lost]), "k8s.create", INDEX).writes
     assert "adopts replicaset/index-r1" in write.no_inverse
+
+
+@pytest.mark.parametrize(("old_pods", "stopped"), [(0, 0), (2, 2)])
+def test_a_new_strategy_stops_the_pods_that_an_unfinished_rollout_has_kept(old_pods, stopped):
+    history = pod_spec(container(image="old")), pod_spec(container(image="new"))
+    found = evidence(workload("index", *history, old_pods=old_pods, failing=old_pods and {"main": "CrashLoopBackOff"}))
+    change = patched(found, INDEX, {"spec.strategy": {"type": "Recreate"}})
+    assert (change.blast_radius.down_at_once, bool(change.writes[0].no_inverse)) == (stopped, bool(stopped))
