@@ -31,6 +31,8 @@ def close(session: RunSession, state: Investigation) -> Investigation:
         state = state.then("done", outcome=Outcome.RESOLVED, reason=kept + left)
     else:
         reason = "the symptoms ended without any change of Pawl's" if state.incident else "nothing was changed"
+        if last and last[0].result.state is State.UNDONE:
+            reason = f"the symptoms have ended. Pawl undid {last[0].id}, and cannot tell whether that played a part"
         state = state.then("done", outcome=Outcome.HEALTHY, reason=reason + left)
     is_well = not (found.symptoms or found.coverage.other_symptoms)
     live = session.ledger.incidents.live(ctx.cluster, namespace)

@@ -10,6 +10,7 @@ from pawl.domain.errors import ClusterError, OverloadedError
 from pawl.interfaces.api.app import create_app
 from pawl.interfaces.auth import Keyring
 from pawl.interfaces.console.app import create_console
+from pawl.orchestrator.nodes import investigate
 from pawl.service import oncall, queries, questions
 from pawl.service.controller.manager import Manager
 from pawl.service.views import StoryView
@@ -159,3 +160,16 @@ def test_only_a_few_questions_are_answered_at_once(stepped):
         service, refusals = stepped(model=model.settings), []
         assert questions.investigate(service.controller.ctx(), "library", "is all well?").outcome == "healthy"
     assert (len(model.requests), len(refusals)) == (questions.MAX_AT_ONCE, 1)
+
+
+def test_symptoms_that_end_with_an_undo_are_not_said_to_have_ended_by_themselves(stepped, monkeypatch):
+    with scripted(routing("elsewhere")) as model:
+        service, incident = misrouted(stepped, model, timing=SETTINGS["timing"] | {"deadline": 20})
+        reason_to_stop = investigate.reason_to_stop
+        monkeypatch.setattr(
+            investigate, "reason_to_stop", lambda undone: service.cluster.mend("index") or reason_to_stop(undone)
+        )
+        oncall.approve(service.ledger, incident, "ada")
+        service.settle()
+    told = story(service, incident)
+    assert (told.outcome, f"Pawl undid {told.attempts[0].transaction}" in told.reason) == ("healthy", True)
