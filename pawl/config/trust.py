@@ -6,6 +6,7 @@ can hold one, so Pawl reads only a file that this user has trusted, and only whi
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from pawl.config.files import read_text
@@ -36,6 +37,12 @@ class TrustedFiles:
             self._record_of(path).write_text(_digest(text, path), "ascii")
         except OSError as error:
             raise UsageError(f"cannot record the trust in {self._directory}: {error.strerror}") from error
+
+    def renew(self, path: Path, loaded: Config) -> None:
+        """Trusts a once trusted file anew, unless it has been edited since it gave the `loaded` settings."""
+        with suppress(UsageError):  # The earlier trust stays, and whoever loads the file next is told what is wrong.
+            if path in self and parse(text := read_text(path), str(path)) == loaded:
+                self.add(path, text)
 
     def load(self, path: Path) -> Config:
         """Loads a trusted file, or refuses one that has changed. The defaults might allow what it forbids."""

@@ -8,7 +8,6 @@ from functools import partial
 from pawl.agents import pipeline
 from pawl.agents.complaints import checked_ask
 from pawl.config import locate
-from pawl.config.files import read_text
 from pawl.domain.conversation import Advice
 from pawl.domain.git import Stage
 from pawl.domain.objects import Ref
@@ -185,9 +184,9 @@ def start_run(
     unattended: bool = False,
     drill: str | None = None,
 ) -> Run:
-    path, trusted = options.config_file, trusted_files()
-    if path and path in trusted and locate(options.config_path):
-        trusted.add(path, read_text(path))  # To name a file is to trust it, and `pawl approve` will read it unasked.
+    if named := locate(options.config_path):
+        trusted_files().renew(named, ctx.config)  # To name a file is to trust it, and `pawl approve` reads it unasked.
+    path = options.config_file
     started = Run(
         id=new_id("run"),
         cluster=ctx.cluster,

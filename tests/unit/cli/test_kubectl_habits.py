@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,6 +21,7 @@ from pawl.domain.errors import UsageError
 from pawl.drills.lab import wait_until
 from pawl.service.connections import config_of
 from pawl.service.options import Options
+from pawl.service.repair import start_run
 from pawl.tools.kube import kubeconfig
 
 KUBECONFIG = {
@@ -193,6 +195,22 @@ def test_an_approval_refuses_a_file_that_changed_after_the_run_and_an_undo_goes_
     with pytest.raises(UsageError, match="has changed"):
         config_of(Options(), run)
     assert config_of(Options(), run, to_undo=True).prometheus is None
+
+
+@pytest.mark.parametrize("later", [None, "prometheus: {url: 'http://127.0.0.1:1'}", "half: ["])
+def test_a_run_trusts_the_named_file_only_as_it_was_loaded_and_outlives_any_edit(later):
+    (path := Path("pawl.yaml")).write_text("")
+    pawl("config", "trust")
+    path.write_text(READ_ONLY)
+    options, started = Options(path), []
+    ledger = SimpleNamespace(incidents=SimpleNamespace(start=started.append))  # A stand-in, as is the context.
+    ctx = SimpleNamespace(
+        config=options.load_config(), cluster="east", kube=SimpleNamespace(context="a"), ledger=ledger
+    )
+    path.write_text(later or READ_ONLY)
+    assert [start_run(ctx, options, "library", unattended=True)] == started
+    with pytest.raises(UsageError) if later else nullcontext():
+        assert in_force()["writes.enabled"][0] is False
 
 
 def test_the_settings_in_force_hold_no_secret(monkeypatch):
