@@ -156,6 +156,8 @@ def _excessive_rights(role: Ref, gained: set[Right], unrecorded: set[Right]) -> 
         yield f"it grants wildcard or admin rights through {role}, such as `{admin[0]}`"
     elif wide := sorted(right for right in unrecorded if right.leads_to_more):
         yield f"it grants `{wide[0]}` through {role}, which leads to Secrets or to further rights, and no record does"
+    elif deleting := sorted(right for right in unrecorded if right.deletes_data):
+        yield f"it grants `{deleting[0]}` through {role}, which can delete volumes, and no record does"
 
 
 def _is_pawl(view: ClusterState, obj: Json) -> bool:

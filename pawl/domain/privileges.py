@@ -122,10 +122,15 @@ class Right(NamedTuple):
             writes and (self.resource in _RUNS_CODE or self.group in _ACCESS_CONTROL_GROUPS)
         )
 
+    @property
+    def deletes_data(self) -> bool:
+        return self.verb in ("delete", "deletecollection") and self.resource in _OWNS_VOLUMES
+
 
 _GIVES_CREDENTIALS = frozenset(
     {"nodes/proxy", "pods/attach", "pods/ephemeralcontainers", "pods/exec", "secrets", "serviceaccounts/token"}
 )
+_OWNS_VOLUMES = frozenset({"namespaces", "persistentvolumeclaims", "persistentvolumes", "statefulsets"})
 _RUNS_CODE = frozenset(
     {"cronjobs", "daemonsets", "deployments", "jobs", "pods", "replicasets", "replicationcontrollers", "statefulsets"}
     | {"namespaces", "nodes", "persistentvolumes", "serviceaccounts"}

@@ -124,6 +124,9 @@ R, G, F = "routine", "guarded", "forbidden"
         (ROLE, "rules[0].resources[1]", "secrets", F, G),
         (ROLE, "rules[1]", rule("create", "pods/exec"), F, G),
         (ROLE, "rules[1]", rule("patch", "deployments", "apps"), F, G),
+        (ROLE, "rules[1]", rule("delete", "persistentvolumeclaims"), F, G),
+        (ROLE, "rules[1]", rule("deletecollection", "statefulsets", "apps"), F, G),
+        (ROLE, "rules[1]", rule("delete", "pods"), G, G),
         (resource("Role", "it", rules=[rule("*", "secrets")]), "rules[0].verbs", ["get"], G, G),
         (
             edited(ROLE, "rules[0]", rule("get", "secrets") | {"resourceNames": ["a"]}),
