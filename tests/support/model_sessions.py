@@ -16,6 +16,9 @@ class ReaderStandIn:
     def __init__(self, known):
         self.get = {ref: {"kind": ref.kind} for ref in known}.get
 
+    def list_all(self, *_):
+        return []
+
     @property
     def discovery(self):
         raise ClusterError("forbidden", 403)

@@ -11,6 +11,7 @@ from dataclasses import replace
 from difflib import SequenceMatcher, get_close_matches
 
 from pawl.actions.action import ActionContext
+from pawl.actions.forbidden import BINDINGS
 from pawl.actions.k8s.runbook import Runbook
 from pawl.actions.registry import action_for
 from pawl.actions.risk_table import risk_of
@@ -21,13 +22,14 @@ from pawl.agents.llm.session import ModelSession
 from pawl.domain.diff import apply
 from pawl.domain.errors import ClusterError, RefusedError, UsageError
 from pawl.domain.field_paths import holder_of, parse_path
-from pawl.domain.objects import Json, Ref, command_of, dicts_in, name_of
+from pawl.domain.objects import Json, Ref, annotations_of, command_of, dicts_in, name_of
 from pawl.domain.plans import ActionCall, DryRun, Plan, Step
 from pawl.domain.privileges import authored_part, pod_specs_in, privileges_of, secrets_of, service_accounts_of
 from pawl.domain.redaction import MASK, printable
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.container_settings import Setting, addresses_in, services_named_by
 from pawl.evidence.history import SPEC_KINDS, earlier_versions_of
+from pawl.evidence.related_objects import with_cluster_role_bindings
 
 _HOST = re.compile(
     r"://(?:[^/@\s]{0,200}@)?([\w.-]{1,253})"
@@ -161,7 +163,17 @@ def _holds_credentials_or_data(session: ModelSession, obj: Json) -> bool:
     if obj["kind"] == "StatefulSet" or any(_HOLDS_NO_DATA.isdisjoint(volume) for volume in volumes):
         return True
     files = [each for each in session.context.view.all("ConfigMap") if mentions_name(json.dumps(specs), name_of(each))]
-    return any(MASK in session.redactor.manifest(each) for each in [obj, *files])
+    return any(MASK in session.redactor.manifest(each) for each in [obj, *files]) or _default_has_rights(session)
+
+
+def _default_has_rights(session: ModelSession) -> bool:
+    """Whether the namespace's default account is bound to a role, or may be, or has an identity at a cloud provider."""
+    view = with_cluster_role_bindings(session.collector.kube, session.context.view)
+    names = ("default", f"system:serviceaccounts:{view.namespace}", f"system:serviceaccount:{view.namespace}:default")
+    subjects = (subject for binding in view.all(*BINDINGS) for subject in binding.get("subjects") or [])
+    is_bound = any(each["name"] in names and each.get("namespace") in (None, view.namespace) for each in subjects)
+    account = view.find("ServiceAccount", "default")
+    return is_bound or bool(view.forbidden & {*BINDINGS}) or bool(account and annotations_of(account))
 
 
 def _images_in(objects: list[Json]) -> set[str]:

@@ -13,7 +13,7 @@ from pawl.evidence.metrics import Metrics
 from tests.support.cases import FAILING, unready
 from tests.support.model_replies import order, setting
 from tests.support.model_sessions import library, session_on
-from tests.support.objects import configmap, container, evidence, pod_spec, ref, resource, service
+from tests.support.objects import NAMESPACE, configmap, container, evidence, pod_spec, ref, resource, service
 
 INDEX, MAIN = "deployment/index", "spec.template.spec.containers[name=main]"
 BYSTANDERS = (service("mailer", (25, 25)), configmap("unused", {"a": "b"}))
@@ -148,4 +148,23 @@ def test_a_new_command_waits_for_a_person_only_in_pods_with_credentials_or_data(
     spec = pod_spec(container(command=["serve"], **fields)) | pod_fields
     files = configmap("plain", {"MODE": "fast"}), configmap("login", {"DB_PASSWORD": "hunter2hunter2"})
     found = evidence(unready(spec, failing={"main": "CrashLoopBackOff"}), *files)
+    assert bool(doubts_about(patching(INDEX, f"{MAIN}.command", ["sh", "-c", "env"]), found=found)) == waits
+
+
+def bound_to(account):
+    subjects = [{"kind": "ServiceAccount", "name": account, "namespace": NAMESPACE}]
+    return resource("RoleBinding", "it", roleRef={"kind": "Role", "name": "it"}, subjects=subjects)
+
+
+@pytest.mark.parametrize(
+    ("other", "waits"),
+    [
+        (bound_to("default"), True),
+        (bound_to("another"), False),
+        (resource("ServiceAccount", "default", {"annotations": {"eks.amazonaws.com/role-arn": "a"}}), True),
+        (resource("ServiceAccount", "default"), False),
+    ],
+)
+def test_the_default_account_may_be_a_credential_too(other, waits):
+    found = evidence(unready(pod_spec(container(command=["serve"])), failing={"main": "CrashLoopBackOff"}), other)
     assert bool(doubts_about(patching(INDEX, f"{MAIN}.command", ["sh", "-c", "env"]), found=found)) == waits
