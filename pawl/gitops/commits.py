@@ -18,6 +18,7 @@ from pawl.domain.errors import GitError, NoCommitError, PawlError
 from pawl.domain.git import SHORT, Commit, GitLocation
 from pawl.domain.objects import Json, Ref, annotations_of
 from pawl.domain.plans import DryRun, Step, Write
+from pawl.domain.redaction import credentials_in
 from pawl.domain.risk import Risk
 from pawl.evidence.history import body_of
 from pawl.evidence.managed_by import HELM_RELEASE
@@ -279,6 +280,9 @@ class _Search:
                 raise NoCommitError(f"Git already has {write.target}: sync it")
             if write.verb == "create":
                 manifest = _as_manifest(write.body, any(each.namespace == write.target.namespace for each in wanted))
+                # Flux may have filled a Secret's value in.
+                if {*credentials_in(manifest)} - {*credentials_in(list(self.before.values()))}:
+                    raise NoCommitError(f"Git lacks {write.target}, which holds a credential")
                 wanted[Ref.of(manifest)] = manifest
                 continue
             if ref is None:

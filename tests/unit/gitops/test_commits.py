@@ -325,6 +325,12 @@ def test_the_patch_has_none_of_the_lines_around_a_change(forge):
     assert ("planted" in patch, "WORKERS" in patch, "spec" in patch) == (False, False, False)
 
 
+def test_a_missing_manifest_is_not_added_with_a_credential_that_only_the_cluster_had(forge):
+    forge.commit({"prod/web.yaml": WEB})
+    with pytest.raises(NoCommitError, match="holds a credential"):
+        under_argo(forge, obj=live("login", "ConfigMap") | {"data": {"DB_PASSWORD": "hunter2hunter2"}})
+
+
 def test_an_object_that_a_commit_deleted_comes_back_by_its_revert(forge):
     other = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: other}\ndata: {a: one}\n"
     forge.commit({"prod/web.yaml": WEB, "prod/other.yaml": other})
