@@ -50,8 +50,11 @@ class Targets:
             raise UsageError("-l is empty, which would select everything")
 
 
-def select(kube: KubeReader, targets: Targets) -> dict[str, list[Ref]]:
-    """The namespaces to look at, each with its selected objects. It has none if the command is not narrowed."""
+def select(kube: KubeReader, targets: Targets, recorded: Sequence[Ref] = ()) -> dict[str, list[Ref]]:
+    """The namespaces to look at, each with its selected objects. It has none if the command is not narrowed.
+
+    The `recorded` objects match a kind or a name even if they have been deleted.
+    """
     for namespace in targets.namespaces:
         namespace_uid(kube, namespace)
     if not targets.is_narrowed:
@@ -68,7 +71,7 @@ def select(kube: KubeReader, targets: Targets) -> dict[str, list[Ref]]:
         return above
 
     selected: dict[str, list[Ref]] = {}
-    for ref, obj in _matches(kube, targets):
+    for ref, obj in _matches(kube, targets, recorded):
         for namespace in [ref.namespace] if ref.namespace else targets.namespaces:
             selected.setdefault(namespace, []).append(lasting(ref, obj))
     if not selected:
@@ -77,7 +80,7 @@ def select(kube: KubeReader, targets: Targets) -> dict[str, list[Ref]]:
     return {namespace: list(dict.fromkeys(refs)) for namespace, refs in selected.items()}
 
 
-def _matches(kube: KubeReader, targets: Targets) -> list[tuple[Ref, Json]]:
+def _matches(kube: KubeReader, targets: Targets, recorded: Sequence[Ref]) -> list[tuple[Ref, Json]]:
     if not targets.words:
         kinds = [kind for kind in namespaced_kinds(kube) if kind not in NOT_SELECTED_BY_LABEL]
         lists, forbidden, _ = list_each(kinds, lambda kind: _list(kube, kube.discovery.of_kind(kind), targets))
@@ -90,6 +93,8 @@ def _matches(kube: KubeReader, targets: Targets) -> list[tuple[Ref, Json]]:
         if not (resource.namespaced or targets.namespaces):
             raise UsageError(f"a {resource.kind} is diagnosed by what uses it in a namespace: give -n in place of -A")
         matches = _list(kube, resource, targets, name)
+        alike = (ref for ref in recorded if ref.group_kind == resource.group_kind and name in (None, ref.name))
+        matches += [(ref, {"metadata": {}}) for ref in alike if targets.selector is None]
         if name is not None and not matches:
             raise NotFoundError(f"there is no {resource.group_kind.lower()}/{name[:253]} {_place(kube, targets)}")
         found += matches

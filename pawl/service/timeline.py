@@ -17,6 +17,7 @@ from pawl.evidence.collector import Collector
 from pawl.evidence.evidence import Evidence
 from pawl.home import home
 from pawl.ledger.embedded import EmbeddedServer
+from pawl.ledger.histories import StoredHistory
 from pawl.ledger.ledger import Ledger, open_ledger
 from pawl.service.diagnosis import CONCURRENCY, collector_for
 from pawl.service.options import Options
@@ -68,8 +69,11 @@ class TimelineView(Value):
 def changes(options: Options, targets: Targets, seconds: float) -> list[TimelineView]:
     """For each namespace, what changed in the last `seconds`, and every change whose time is unknown."""
     collector = collector_for(options)
-    chosen = select(collector.kube, targets)
+    namespaces = select(collector.kube, Targets(targets.namespaces))
     with _existing_ledger() as ledger, ThreadPoolExecutor(CONCURRENCY) as pool:
+        histories = (_stored(collector, ledger, name).history for name in namespaces if ledger and targets.words)
+        recorded = [ref for history in histories for ref in history.versions if ref.namespace in namespaces]
+        chosen = select(collector.kube, targets, recorded) if targets.is_narrowed else namespaces
         return list(pool.map(lambda name: _timeline_of(collector, ledger, name, chosen[name], seconds), chosen))
 
 
@@ -106,7 +110,12 @@ def _gather(collector: Collector, ledger: Ledger | None, namespace: str) -> tupl
     """Reads the namespace, and records it if there is a ledger. Also says whether it had a history."""
     if ledger is None:
         return collector.gather(namespace), False
-    cluster = collector.config.cluster_id or cluster_identity(collector.kube)
-    stored = ledger.histories.load(cluster, namespace, namespace_uid(collector.kube, namespace), OLDER_VERSIONS_BYTES)
-    evidence = collector.gather(namespace, stored.history, own_work=ledger.transactions.recent_work(cluster, namespace))
+    stored = _stored(collector, ledger, namespace)
+    own_work = ledger.transactions.recent_work(stored.cluster, namespace)
+    evidence = collector.gather(namespace, stored.history, own_work=own_work)
     return ledger.histories.record(stored, evidence), bool(stored.history.read_at)
+
+
+def _stored(collector: Collector, ledger: Ledger, namespace: str) -> StoredHistory:
+    cluster = collector.config.cluster_id or cluster_identity(collector.kube)
+    return ledger.histories.load(cluster, namespace, namespace_uid(collector.kube, namespace), OLDER_VERSIONS_BYTES)

@@ -6,14 +6,14 @@ from functools import partial
 from pawl.agents import complaints, forks, pipeline
 from pawl.agents.complaints import why_unknown
 from pawl.agents.context import DiagnosisContext
-from pawl.agents.incident_scope import root_workload
+from pawl.agents.incident_scope import reach_of, root_workload
 from pawl.agents.llm import briefing, loop
 from pawl.agents.llm.session import ModelSession
 from pawl.agents.undo import reason_to_stop
 from pawl.domain.cases import RunKind
 from pawl.domain.conversation import Advice
 from pawl.domain.objects import Ref
-from pawl.domain.reports import Detection, ProgressEvent, TransactionResult, rank_causes
+from pawl.domain.reports import Detection, ProgressEvent, TransactionResult, a_few_of, rank_causes
 from pawl.domain.states import Outcome, State, Verdict
 from pawl.evidence.known_good import seen_failing
 from pawl.ledger.database import new_id
@@ -56,6 +56,8 @@ def detect(session: RunSession, state: Investigation) -> Investigation:
     may_ask = not state.incident and not advice.failure
     if may_ask and ctx.model and pipeline.wants_review(ctx.model.config, found.outcome, state.ask):
         return state.then("ask")
+    if not found.symptoms and (callers := _failing_callers(session, state)):
+        return state.then("stop", reason=f"symptoms remain in what depends on it: {a_few_of(callers)}")
     if found.outcome is Outcome.HEALTHY or (commits and _only_unrelated_alerts(found, commits[-1])):
         return state.then("healthy")
     if state.incident and found.symptoms and session.incident_scope(state.incident).is_clear_of(found.symptoms):
@@ -188,6 +190,14 @@ def _detect_what_lasts(session: RunSession, state: Investigation, commits: list[
         )
         session.ctx.say("detect", f"waiting {what}", routine=True)
         session.ctx.pause(PASSING_POLL)
+
+
+def _failing_callers(session: RunSession, state: Investigation) -> list[str]:
+    """What fails outside a narrowed run's selection, and is still its incident's, which therefore may not end."""
+    if not (state.incident and (others := state.detection.coverage.other_symptoms)):
+        return []
+    reach = reach_of(session.evidence, [session.incident(state.incident).key])
+    return [each for each in others if each in reach]
 
 
 def _only_unrelated_alerts(found: Detection, commit: TransactionRecord) -> bool:
