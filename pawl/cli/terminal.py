@@ -21,7 +21,7 @@ from pawl.domain.redaction import printable
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
-GOOD = frozenset({"healthy", "resolved", "committed", "recovered", "verified"})
+GOOD = frozenset({"healthy", "resolved", "committed", "recovered", "harmless", "verified"})
 FINE = frozenset(
     {"undone", "not_applied", "improved", "awaiting_approval", "awaiting_merge", "unchanged", "unknown", "resume_ready"}
 )

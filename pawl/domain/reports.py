@@ -135,6 +135,11 @@ class TransactionResult(Value):
         return unjudged and self.state in (State.NOT_APPLIED, State.UNDONE)
 
     @property
+    def may_stay(self) -> bool:
+        """Whether its verdict lets the change stay, even if it has been taken back since."""
+        return self.verdict is not None and self.verdict.keeps
+
+    @property
     def helped(self) -> bool:
         """Whether the change was measured to help, even if it has been taken back since."""
         return self.verdict in (Verdict.RECOVERED, Verdict.IMPROVED)

@@ -4,13 +4,13 @@ It is stored with the transaction. `verifier.take_baseline` reads the signals, a
 """
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from pawl.config import Timing
 from pawl.domain.diff import read
 from pawl.domain.objects import Json, Ref, Value, epoch_seconds
 from pawl.domain.plans import DryRun, Write
-from pawl.domain.signals import OUTLAST, Reading, SignalBaseline, SignalKind, Trend
+from pawl.domain.signals import OUTLAST, Reading, SignalBaseline, SignalKind, Trend, Weights, severity
 from pawl.evidence.affected_signals import Reach, curable_signals
 from pawl.evidence.call_baseline import CallBaseline, Caller
 from pawl.evidence.capacity import Expectations, capacity_readings
@@ -69,6 +69,12 @@ class Baseline(Value):
         """The alerts that the change has no bearing on. One about a changed object is always related."""
         others = [b.reading for b in self.baselines.values() if b.reading.alert and not b.own]
         return {r.key for r in others if not (r.subject in self.reach.changed if r.subject else r.counts_requests)}
+
+    def severity(self, readings: Iterable[Reading], weights: Weights) -> float:
+        """The symptom score. Where only inferred checks show the fault, each failing Service counts as unavailable."""
+        readings, keys = list(readings), self.proposed_for
+        failing = {each.subject for each in readings if each.inferred and each.violated and each.key in keys}
+        return round(severity(readings, weights) + weights.capacity * len(failing), 2)
 
     def with_callers(self, calls: CallBaseline) -> "Baseline":
         """This baseline, which was built with `calls.metrics`, plus what it takes to follow their logs."""

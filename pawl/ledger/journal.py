@@ -81,7 +81,7 @@ class Transactions(Store):
             if state is not State.OPEN:
                 _follow_up(db, record)
             # In the same database transaction, so that no crash leaves an incident resolved by a lost change.
-            if record.result.helped and state not in (State.COMMITTED, State.REVERTED_BY_CONTROLLER):
+            if record.result.may_stay and state not in (State.COMMITTED, State.REVERTED_BY_CONTROLLER):
                 retract_repair(db, record.incident, f"{record.id} is no longer kept: {record.result.reason}")
 
     def get(self, transaction: str) -> TransactionRecord | None:

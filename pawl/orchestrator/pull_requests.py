@@ -26,7 +26,7 @@ from pawl.domain.objects import dig
 from pawl.domain.plans import DryRun, RefusedPlanError, digest
 from pawl.domain.redaction import redact_text
 from pawl.domain.reports import Detection, Report, TransactionResult
-from pawl.domain.signals import SignalKind, severity
+from pawl.domain.signals import SignalKind
 from pawl.domain.states import Outcome, State, Verdict
 from pawl.evidence.baseline import Baseline
 from pawl.evidence.evidence import Evidence
@@ -101,6 +101,12 @@ def after_a_live_repair(live: TransactionResult, synced: TransactionResult, was_
         return synced
     reason = f"{live.reason}, and nothing got worse after the sync"
     return live.model_copy(update={"reason": reason, "severity_after": synced.severity_after})
+
+
+def why_not_to_revert(live: TransactionResult | None, synced: TransactionResult) -> str:
+    """A revert would bring the outage back, so a lack of data does not outweigh a live repair's gain."""
+    is_unmeasured = live is not None and synced.verdict is Verdict.INCONCLUSIVE
+    return "Pawl offers no revert, since the same change helped before the merge" if is_unmeasured else ""
 
 
 def _fingerprint(ctx: ClusterContext, change: DryRun) -> str:
@@ -254,7 +260,7 @@ class _Follower:
         ctx, change = self.ctx, self.proposal.preview
         sampler = Sampler(ctx.collector, self.record.namespace, baseline, {})
         verifier = Verifier(ctx, sampler, change, time.monotonic() + ctx.config.timing.deadline)
-        before = severity(baseline.readings, ctx.config.weights)
+        before = baseline.severity(baseline.readings, ctx.config.weights)
         result = verifier.run(TransactionResult(state=State.OPEN, severity_before=before))
         if not (result.helped or self._repair) and any(write.refresh for write in change.writes):
             note = f"{result.reason}. Pods that the merge has not restarted may still have the old configuration"
@@ -277,7 +283,8 @@ class _Follower:
 
     def _judged(self, result: TransactionResult) -> None:
         stage = Stage.HELPED if result.helped else Stage.NO_GAIN
-        self._reach(stage, descriptions.result_in_words(result), verdict=result.verdict)
+        no_revert = why_not_to_revert(self._repair.result if self._repair else None, result)
+        self._reach(stage, descriptions.result_in_words(result), verdict=result.verdict, no_revert=no_revert)
 
     def _revert(self) -> None:
         text = descriptions.revert_description_of(self._status)

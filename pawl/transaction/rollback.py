@@ -11,7 +11,7 @@ from pawl.domain.diff import apply, read
 from pawl.domain.errors import ClusterError, RefusedError
 from pawl.domain.objects import Json, Ref, name_of
 from pawl.domain.plans import Step
-from pawl.domain.signals import Reading, severity
+from pawl.domain.signals import Reading
 from pawl.domain.states import IN_THE_CLUSTER, EntryState
 from pawl.domain.verdict import Sample, SignalBaselines, settling_time, unreadable_signals, worse_readings
 from pawl.evidence.cluster_state import ClusterState
@@ -162,6 +162,7 @@ def measure_after_undo(executor: Executor, sampler: Sampler, steps: list[Step]) 
     """Measures until the undo has landed, so that the next attempt's baseline shows nothing of this one."""
     ctx = executor.ctx
     as_before = partial(_is_as_before, sampler.baselines)
+    score = partial(sampler.baseline.severity, weights=ctx.config.weights)
     landing = LandingTracker(sampler, steps, as_before)
     longest = landing.started_at + min(max(step.lands_in for step in steps), ctx.config.timing.deadline)
     rolled_back = [ref for step in steps if not any(write.jobs for write in step.writes) for ref in step.rollouts]
@@ -169,7 +170,7 @@ def measure_after_undo(executor: Executor, sampler: Sampler, steps: list[Step]) 
         sample = landing.sample()
         if landing.view:
             evict_stuck_pods(executor, landing.view, rolled_back)
-        now = severity(sample.readings.values(), ctx.config.weights)
+        now = score(sample.readings.values())
         measured = None if unreadable_signals(sampler.baselines, sample) else now
         ctx.ledger.charts.sample_during(executor.transaction, measured)
         recent = landing.samples[-CALM_SAMPLES:]
@@ -178,7 +179,7 @@ def measure_after_undo(executor: Executor, sampler: Sampler, steps: list[Step]) 
         # Endpoints and connections take a moment to follow even a finished rollout.
         overdue = sample.at > (landing.landed_at or longest) + 2 * patience
         if overdue or (calm and landing.landed_at is not None):
-            peak = max(severity(each.readings.values(), ctx.config.weights) for each in landing.samples)
+            peak = max(score(each.readings.values()) for each in landing.samples)
             return HealthAfterUndo(measured, peak, worse_readings(sampler.baselines, sample))
         ctx.say("undo", f"waiting for the old state to return: symptom score {now}", routine=True)
 

@@ -95,7 +95,7 @@ class Sampler:
 
         A transaction's samplers share it, so that traffic lost during the change still counts as lost after the undo.
         """
-        self._collector, self._baseline, self._stalls = collector, baseline, StallDetector(collector, baseline)
+        self._collector, self.baseline, self._stalls = collector, baseline, StallDetector(collector, baseline)
         self._last_view = ClusterState(namespace, {}, listed=frozenset(), absent=frozenset(baseline.expected.absent))
         self.baselines, self.reach = dict(baseline.baselines), baseline.reach
         # An alert can name its workload through an autoscaler.
@@ -128,10 +128,10 @@ class Sampler:
         return Measurement(view, {reading.key: reading for reading in readings}, stall)
 
     def status_of(self, view: ClusterState, workload: Json) -> WorkloadStatus:
-        return status_of(view, workload, self._baseline.expected.new_pods.get(str(Ref.of(workload))))
+        return status_of(view, workload, self.baseline.expected.new_pods.get(str(Ref.of(workload))))
 
     def _capacity(self, view: ClusterState, landed_at: float) -> list[Reading]:
-        expected, reach = self._baseline.expected, self.reach
+        expected, reach = self.baseline.expected, self.reach
         replicas, as_before = [], []
         for ref, wanted in expected.replicas:
             before, workload = self.baselines[key_of("capacity", ref)].reading, view.objects.get(ref)
@@ -157,7 +157,7 @@ class Sampler:
 
     def _checks(self) -> list[Reading]:
         inferred = [b.reading.subject for b in self.baselines.values() if b.reading.inferred and b.reading.subject]
-        checks = self._collector.check(self._last_view, 1, inferred, self._baseline.doubtful_ports)
+        checks = self._collector.check(self._last_view, 1, inferred, self.baseline.doubtful_ports)
         return [reading for key, reading in checks.readings.items() if key in self.baselines]
 
     def _metrics(self) -> list[Reading]:
@@ -181,7 +181,7 @@ class Sampler:
             signal for signal in metrics.signal_queries if signal.alert_name in {reading.alert for reading in late}
         ]
         step = max(reading.interval for reading in late)
-        moments = [self._baseline.taken_at - back * step for back in (1, 0)]
+        moments = [self.baseline.taken_at - back * step for back in (1, 0)]
         past = [telemetry.read_at(self._last_view, signal_queries, at).readings for at in moments]
         for reading in late:
             self._looked_up.add(key := reading.key)
@@ -232,7 +232,7 @@ class Sampler:
 
     def _has_all_pods(self, reading: Reading) -> bool:
         """Whether the reading's workload has all its pods serving."""
-        view, expected = self._last_view, dict(self._baseline.expected.replicas)
+        view, expected = self._last_view, dict(self.baseline.expected.replicas)
         if reading.subject is None or reading.subject not in expected:
             return True
         workload = view.objects.get(reading.subject)
@@ -243,7 +243,7 @@ class Sampler:
         """A reading for each signal whose traffic has vanished for longer than chance explains at its usual rate."""
         readings, at = [], time.monotonic()
         for signal in metrics.signal_queries:
-            usual, now = self._baseline.traffic.get(signal.key), metrics.traffic.get(signal.key)
+            usual, now = self.baseline.traffic.get(signal.key), metrics.traffic.get(signal.key)
             if not (usual and now):
                 continue
             lost = max(0, 1 - now.instant / usual)

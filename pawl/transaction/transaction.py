@@ -7,7 +7,6 @@ from typing import Any
 from pawl.domain.errors import ClusterError, LockLostError, RefusedError, StillOpenError
 from pawl.domain.plans import DryRun
 from pawl.domain.reports import TransactionResult
-from pawl.domain.signals import severity
 from pawl.domain.states import EntryState, State, state_after_undo
 from pawl.evidence.baseline import Baseline
 from pawl.ledger.audit import PAWL
@@ -46,7 +45,7 @@ class Transaction:
         previews = [*self.record.previews, preview]
         check_size(self._ctx, sum(len(each.writes) for each in previews))
         baseline = self.record.yardstick.extended(baseline) if self.record.yardstick else baseline
-        before = severity(baseline.readings, self._ctx.config.weights)
+        before = baseline.severity(baseline.readings, self._ctx.config.weights)
         peak = max(before, self.result.severity_peak or 0)
         result = TransactionResult(state=State.OPEN, severity_before=before, severity_peak=peak)
         record = self.record.model_copy(
@@ -69,7 +68,7 @@ class Transaction:
         """Measures the latest change until there is a verdict, or the wait is cut short."""
         self._verifier = Verifier(self._ctx, self._sampler(), self.record.previews[-1], self._deadline, self._executor)
         result = self._verifier.run(self.result)
-        if result.verdict and result.verdict.keeps:
+        if result.may_stay:
             # Stored by the commit alone, so that a crash before it leaves a change that was never judged.
             self._gain = result
         else:
@@ -85,12 +84,11 @@ class Transaction:
     def watch_slower_signals(self) -> bool:
         """After a commit on a check's evidence, waits for Prometheus. False if it calls for an undo."""
         result = self._verifier.catch_up(self.result) if self._verifier else self.result
-        keeps = bool(result.verdict and result.verdict.keeps)
-        if not keeps:
+        if not result.may_stay:
             self.reopen(result.reason, PAWL)
         if result != self.result:
             self._update(**dict(result) | {"state": self.result.state})
-        return keeps
+        return result.may_stay
 
     def reopen(self, reason: str, actor: str) -> None:
         """Opens an ended transaction again, so that it can be undone."""

@@ -15,7 +15,7 @@ from pawl.domain.errors import ClusterError
 from pawl.domain.objects import Json, Ref, pod_spec_of
 from pawl.domain.plans import DryRun, RefusedPlanError
 from pawl.domain.reports import TransactionResult
-from pawl.domain.signals import SignalKind, severity
+from pawl.domain.signals import SignalKind
 from pawl.domain.states import EntryState, Verdict
 from pawl.domain.verdict import (
     Judgement,
@@ -179,7 +179,8 @@ class Verifier:
         ctx, landing, baselines = self._ctx, self._landing, self._sampler.baselines
         sample = landing.sample(held)
         # A window may remember the fault for minutes after the scrapes have turned clean.
-        now = severity((r for r in sample.readings.values() if not looks_cured(r)), ctx.config.weights)
+        uncured = (reading for reading in sample.readings.values() if not looks_cured(reading))
+        now = self._sampler.baseline.severity(uncured, ctx.config.weights)
         after, peak = None if unreadable_signals(baselines, sample) else now, max(now, result.severity_peak or 0)
         if self._executor:
             ctx.ledger.charts.sample_during(self._executor.transaction, after)

@@ -134,7 +134,7 @@ def verify(session: RunSession, state: Investigation) -> Investigation:
         return state.then("lost")
     result = session.transaction.verify()
     session.ctx.say("verify", f"{result.verdict or 'cut short'}: {result.reason}")
-    if result.verdict and result.verdict.keeps:
+    if result.may_stay:
         return state.then("gain")
     return state.then("unchanged" if result.verdict is Verdict.UNCHANGED and state.request is None else "abort")
 

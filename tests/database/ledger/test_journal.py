@@ -7,6 +7,7 @@ from pawl.domain.cases import Rationale
 from pawl.domain.errors import LedgerError, RefusedError
 from pawl.domain.reports import Report, TransactionResult
 from pawl.domain.states import EntryState
+from tests.support import past
 from tests.support.objects import configmap, evidence, preview, ref, step
 
 AWKWARD = "password=planted \x00 \\u0000 é 😀"
@@ -83,3 +84,12 @@ def test_an_injected_outbox_failure_takes_the_state_change_with_it(ledger, lock,
 def test_the_audit_trail_is_append_only(ledger, incident, tampering):
     with pytest.raises(psycopg.Error, match="append-only"), ledger.database.transaction() as db:
         db.execute(tampering)
+
+
+def test_an_incident_is_no_longer_resolved_once_a_harmless_edit_is_undone(ledger):
+    incident = past.played(ledger, TransactionResult(state="committed", verdict="harmless"))
+    [record] = ledger.transactions.of(incident.id)
+    undone = TransactionResult(state="undone", verdict="harmless")
+    with ledger.locks.acquire(past.CLUSTER, "cluster", lease=60, patience=5, waiting=print) as lock:
+        ledger.transactions.update(lock, record.model_copy(update={"result": undone}))
+    assert ledger.incidents.get(incident.id).outcome == "escalated"

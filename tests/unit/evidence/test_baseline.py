@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pytest
 
+from pawl.agents.detection import detect
 from pawl.config import Slo, Timing
-from pawl.domain.signals import Reading, SignalKind, Trend
+from pawl.domain.signals import Reading, SignalKind, Trend, Weights
 from pawl.evidence.affected_signals import Reach
 from pawl.evidence.baseline import baseline_for
 from pawl.evidence.capacity import capacity_readings
 from pawl.evidence.expectations import expectations
-from pawl.evidence.metrics import RequestRate
+from pawl.evidence.metrics import Metrics, RequestRate
 from pawl.evidence.scrapes import ScrapeIntervals
 from pawl.evidence.signal_queries import RuleCatalog
 from pawl.transaction.verifier import why_futile
@@ -236,3 +237,13 @@ def test_a_callers_pod_that_failed_its_probe_before_the_write_does_no_harm_by_st
     later = replace(view(*objects), taken_at=NOW + 300)
     assert lost(baseline, *objects) == set()
     assert {reading.key for reading in capacity_readings(later, baseline.expected) if reading.violated} == harm
+
+
+def test_the_score_of_a_port_that_only_a_check_can_judge_is_that_of_its_detection():
+    moved = applied(service("index", (80, 7002)), service("index", (80, 7000)))
+    found, front = evidence(workload("index", pod_spec(container(ports={7000: "web"}))), moved), ref("Service", "index")
+    refused = Reading(key="connection", kind=SignalKind.CHECK, subject=front, value=1, inferred=True)
+    change = preview(step(found, "k8s.service_port_set", front, target_port=7000))
+    baseline = baseline_for(found, Metrics(readings={refused.key: refused}), change, Timing())
+    assert baseline.severity(baseline.readings, Weights()) == detect(found, Weights()).severity == 1
+    assert baseline.severity([refused.model_copy(update={"value": 0})], Weights()) == 0

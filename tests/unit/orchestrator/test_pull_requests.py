@@ -5,7 +5,7 @@ from pawl.agents.incident_scope import IncidentScope
 from pawl.config import Config, Timing
 from pawl.domain.reports import TransactionResult
 from pawl.evidence.baseline import baseline_for
-from pawl.orchestrator.pull_requests import with_what_remains
+from pawl.orchestrator.pull_requests import why_not_to_revert, with_what_remains
 from tests.support.objects import evidence, preview, ref, step, workload
 
 RECOVERED = TransactionResult(state="open", verdict="recovered", reason="the symptoms stayed gone for 10 s")
@@ -25,3 +25,12 @@ def test_a_merge_resolves_an_incident_only_if_none_of_its_symptoms_remain(failin
     found, scope = pipeline.detect(after, Config().weights), IncidentScope(after, "deployment/index", others)
     result = with_what_remains(RECOVERED, baseline, found, scope)
     assert (result.verdict, "deployment/covers" in result.reason) == (verdict, verdict == "improved")
+
+
+@pytest.mark.parametrize(
+    ("was_live", "verdict", "reverts"),
+    [(True, "inconclusive", False), (True, "regressed", True), (False, "inconclusive", True)],
+)
+def test_missing_data_after_the_sync_is_no_reason_to_revert_what_was_measured_to_help(was_live, verdict, reverts):
+    result = TransactionResult(state="open", verdict=verdict)
+    assert bool(why_not_to_revert(RECOVERED if was_live else None, result)) != reverts
