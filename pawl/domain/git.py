@@ -95,8 +95,10 @@ class Stage(StrEnum):
     OPENING = "opening"
     OPEN = "open"
     MERGED = "merged"
+    SYNCED = "synced"
     HELPED = "helped"
     NO_GAIN = "no_gain"
+    NOT_MEASURED = "not_measured"
     CLOSED = "closed"
     CONFLICTING = "conflicting"
     STALE = "stale"
@@ -104,7 +106,12 @@ class Stage(StrEnum):
 
     @property
     def waits(self) -> bool:
-        return self in (Stage.OPENING, Stage.OPEN, Stage.MERGED)
+        return self in (Stage.OPENING, Stage.OPEN, Stage.MERGED, Stage.SYNCED)
+
+    @property
+    def needs_a_person(self) -> bool:
+        """Whether the change is in the cluster, and was judged without a gain to show for it."""
+        return self in (Stage.NO_GAIN, Stage.NOT_MEASURED)
 
     @property
     def meaning(self) -> str:
@@ -112,8 +119,10 @@ class Stage(StrEnum):
             Stage.OPENING: "is approved, and has not been opened yet",
             Stage.OPEN: "waits for a person to merge it",
             Stage.MERGED: "is merged, and waits for the sync",
+            Stage.SYNCED: "is merged and synced, and cannot be judged yet",
             Stage.HELPED: "is merged, and was measured to help",
             Stage.NO_GAIN: "is merged, and did harm or showed no gain",
+            Stage.NOT_MEASURED: "is merged, but Pawl could not measure whether it helps, and proposes no revert",
             Stage.CLOSED: "was closed without a merge",
             Stage.CONFLICTING: "conflicts with its base branch, and Pawl will not judge it",
             Stage.STALE: "is stale, and Pawl will not judge it",
@@ -128,6 +137,8 @@ class PullRequestStatus(Value):
     stage: Stage = Stage.OPENING
     url: str = ""
     reason: str = ""
+    waits_for: str = ""
+    """What has to happen before a synced change can show a gain, such as `a new run of cronjob/backup`."""
     verdict: Verdict | None = None
     revert_url: str = ""
     no_revert: str = ""
@@ -147,6 +158,7 @@ class PullRequestStatus(Value):
         sentences = [
             f"{self.url or f'the pull request of {self.proposal}'} {self.stage.meaning}"
             + (self.reason and f": {self.reason}"),
+            self.waits_for and f"Pawl waits for {self.waits_for}",
             self.revert_url and f"To revert it, merge {self.revert_url}",
             self.no_revert,
             f"The sync of {', '.join(self.paused)} is paused{stays}" if self.paused else "",

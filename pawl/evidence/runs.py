@@ -80,6 +80,13 @@ def has_failed_after(view: ClusterState, run: Json, moment: float) -> bool:
     return has_a_failed_pod or any(job_health(view, job).is_degraded for job in jobs)
 
 
+def has_a_result_since(view: ClusterState, ref: Ref, moment: float) -> bool:
+    """Whether the Job, or a Job of the CronJob, was created after the moment, and has passed or is failing."""
+    run = view.objects.get(ref)
+    jobs = [job for job in (run, *view.owned_by(run, "Job")) if job["kind"] == "Job"] if run else []
+    return any(_has_passed(job) or job_health(view, job).is_degraded for job in jobs if created_at(job) > moment)
+
+
 def time_since_refusal(view: ClusterState, run: Json) -> float:
     """Seconds since a Job's controller last tried to create a pod that is refused. It backs off between tries."""
     jobs = (job for job in (run, *view.owned_by(run, "Job")) if job["kind"] == "Job" and refusals_of(view, job))

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from pawl.domain.episodes import Diagnosis, Ending
+from pawl.domain.git import Stage
 from pawl.domain.impact import Impact
 from pawl.domain.objects import Value
 from pawl.domain.reports import Report
@@ -28,8 +29,9 @@ AWAITS_AN_APPROVER = f"""started_at IS NULL AND authorised_by IS NULL AND discar
     SELECT 1 FROM incidents WHERE id = (SELECT root FROM incidents own WHERE own.id = branches.id) AND {WATCHED})"""
 """A branch that a viewer made of an incident that is not over. Only an approver can authorise or run it."""
 _STILL_RUNNING = "EXISTS (SELECT 1 FROM runs WHERE incident = incidents.id AND ended_at IS NULL)"
-UNJUDGED_PULL_REQUESTS = """pull_requests JOIN proposals p ON p.id = proposal
-    WHERE due_at IS NOT NULL AND p.transaction IS NULL AND status ->> 'stage' IN ('opening', 'open', 'merged')"""
+_WAITING_STAGES = ", ".join(f"'{stage}'" for stage in Stage if stage.waits)
+UNJUDGED_PULL_REQUESTS = f"""pull_requests JOIN proposals p ON p.id = proposal
+    WHERE due_at IS NOT NULL AND p.transaction IS NULL AND status ->> 'stage' IN ({_WAITING_STAGES})"""
 
 
 class Incident(Value):

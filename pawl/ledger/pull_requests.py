@@ -5,7 +5,7 @@ import time
 from pydantic import Field
 
 from pawl.domain.errors import RefusedError
-from pawl.domain.git import PullRequestStatus, Stage
+from pawl.domain.git import PullRequestStatus
 from pawl.domain.objects import Json, Value
 from pawl.domain.plans import Write
 from pawl.domain.redaction import redact_text
@@ -37,9 +37,11 @@ class Progress(Value):
     doubted_since: float = 0
     """Since when it has seemed to conflict or to be stale."""
     baseline: Baseline | None = None
-    """The latest from before the merge."""
+    """The latest from before the change could act."""
     fingerprint: str = ""
     """A hash, as of the baseline, of the live fields that the sync will change."""
+    synced_at: float = 0
+    """When the sync changed those fields."""
     last_sync: str = ""
     """The reconciler's latest sync before the pause ended."""
     symptoms: dict[str, float] = {}
@@ -99,7 +101,7 @@ class PullRequests(Store):
                 open_page(db, *key, status.event, str(status))
             latest = f"UPDATE calls SET reason = %s WHERE ended_by IS NULL AND {_ITS_CALLS}"
             db.execute(latest, [redact_text(str(status)), *key])
-        if not record.is_followed and status.stage is not Stage.NO_GAIN:
+        if not record.is_followed and not status.stage.needs_a_person:
             end_pages(db, str(status), _ITS_CALLS, *key)
 
     @transactional

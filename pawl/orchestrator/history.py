@@ -44,7 +44,7 @@ def tried_plans(session: RunSession, state: Investigation) -> set[str]:
     episode, whole_incident = episode_of(session, state), session.ledger.proposals.of(state.incident or "")
     answered = [*whole_incident, *(proposal for proposal, _ in episode)]
     final = {proposal.preview.plan.digest for proposal in answered if proposal.state is ProposalState.REJECTED}
-    turned_down = (Stage.CLOSED, Stage.NO_GAIN, Stage.NOT_SYNCED)
+    turned_down = (Stage.CLOSED, Stage.NO_GAIN, Stage.NOT_MEASURED, Stage.NOT_SYNCED)
     spent = {r.proposal for r in session.ledger.pull_requests.of(state.incident or "") if r.status.stage in turned_down}
     final |= {proposal.preview.plan.digest for proposal, _ in episode if proposal.id in spent}
     since_commit: set[str] = set()

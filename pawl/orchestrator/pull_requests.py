@@ -11,7 +11,6 @@ from typing import Any
 from pawl.agents import pipeline
 from pawl.agents.incident_scope import IncidentScope, reach_of
 from pawl.config.settings import GitConfig
-from pawl.domain.diff import read
 from pawl.domain.errors import (
     ClusterError,
     GitError,
@@ -22,10 +21,9 @@ from pawl.domain.errors import (
     UsageError,
 )
 from pawl.domain.git import Commit, PullRequest, PullRequestState, PullRequestStatus, Stage
-from pawl.domain.objects import dig
-from pawl.domain.plans import DryRun, RefusedPlanError, digest
+from pawl.domain.plans import DryRun, RefusedPlanError
 from pawl.domain.redaction import redact_text
-from pawl.domain.reports import Detection, Report, TransactionResult
+from pawl.domain.reports import Report, TransactionResult
 from pawl.domain.signals import SignalKind
 from pawl.domain.states import Outcome, State, Verdict
 from pawl.evidence.baseline import Baseline
@@ -39,14 +37,15 @@ from pawl.ledger.journal import TransactionRecord
 from pawl.ledger.locks import Lock, namespace_scope
 from pawl.ledger.proposals import Proposal
 from pawl.ledger.pull_requests import Progress, PullRequestRecord
+from pawl.orchestrator import merged_changes as merged
 from pawl.transaction.context import ClusterContext
 from pawl.transaction.pause import lifted_pauses, pauses_of, resume
 from pawl.transaction.recovery import become_writer
-from pawl.transaction.sampler import Sampler
-from pawl.transaction.verifier import Verifier, take_baseline
+from pawl.transaction.verifier import take_baseline
 
 POLLS_TO_BE_SURE = 4
 """A forge may report a conflict while it checks again, and a symptom may pause. Either has to last this long."""
+WHEN_OVERDUE = {Stage.MERGED: Stage.NOT_SYNCED, Stage.SYNCED: Stage.NOT_MEASURED}
 
 
 def follow_pull_requests(ctx: ClusterContext, claim: Lock, records: list[PullRequestRecord]) -> list[PullRequestRecord]:
@@ -73,7 +72,7 @@ def check_other_pull_requests(ctx: ClusterContext, namespace: str, change: DryRu
 
 def before_the_merge(ctx: ClusterContext, change: DryRun, baseline: Baseline) -> Progress:
     symptoms = {reading.key: reading.magnitude for reading in baseline.readings if reading.violated}
-    return Progress(baseline=baseline, fingerprint=_fingerprint(ctx, change), symptoms=symptoms)
+    return Progress(baseline=baseline, fingerprint=merged.fingerprint_of(ctx, change), symptoms=symptoms)
 
 
 def outcome_of(status: PullRequestStatus) -> Outcome:
@@ -81,39 +80,6 @@ def outcome_of(status: PullRequestStatus) -> Outcome:
     if status.stage is Stage.HELPED:
         return Outcome.RESOLVED if status.verdict is Verdict.RECOVERED else Outcome.IMPROVED
     return Outcome.AWAITING_MERGE if status.stage.waits else Outcome.ESCALATED
-
-
-def with_what_remains(
-    result: TransactionResult, baseline: Baseline, found: Detection, scope: IncidentScope
-) -> TransactionResult:
-    """A verdict covers only the symptoms that the change could cure, and the incident may have others."""
-    judged = {symptom.reading.key for symptom in baseline.symptoms} | baseline.unrelated_alerts
-    left = [symptom for symptom in found.symptoms if symptom.key not in judged]
-    if found.passing or scope.is_clear_of(left):
-        return result
-    reason = f"{result.reason}, but others remain: {', '.join(symptom.key for symptom in left)}"
-    return result.model_copy(update={"verdict": Verdict.IMPROVED, "reason": reason})
-
-
-def after_a_live_repair(live: TransactionResult, synced: TransactionResult, was_ailing: bool) -> TransactionResult:
-    """The sync of a repair that is live already has to change nothing, unless the symptoms had come back before it."""
-    if synced.verdict is not Verdict.UNCHANGED or (was_ailing and live.verdict is Verdict.RECOVERED):
-        return synced
-    reason = f"{live.reason}, and nothing got worse after the sync"
-    return live.model_copy(update={"reason": reason, "severity_after": synced.severity_after})
-
-
-def why_not_to_revert(live: TransactionResult | None, synced: TransactionResult) -> str:
-    """A revert would bring the outage back, so a lack of data does not outweigh a live repair's gain."""
-    is_unmeasured = live is not None and synced.verdict is Verdict.INCONCLUSIVE
-    return "Pawl offers no revert, since the same change helped before the merge" if is_unmeasured else ""
-
-
-def _fingerprint(ctx: ClusterContext, change: DryRun) -> str:
-    """It covers pod templates, since a ConfigMap that Kustomize generates is replaced and never changed."""
-    objects = [(ctx.kube.get(write.target), write.changes) for write in change.writes]
-    fields = [live and [read(live, each.path) for each in changes] for live, changes in objects]
-    return digest([fields, [dig(ctx.kube.get(r), "spec", "template") for step in change.steps for r in step.rollouts]])
 
 
 @dataclass
@@ -136,7 +102,8 @@ class _Follower:
         limit = timing.sync if stage is Stage.MERGED else timing.pull_request_expiry
         is_overdue = time.time() > self.record.progress.since + limit
         if is_overdue and stage.waits:
-            self._reach(Stage.NOT_SYNCED if stage is Stage.MERGED else Stage.STALE, f"it waited for over {limit:g} s")
+            what = self._status.waits_for and f" for {self._status.waits_for}"
+            self._reach(WHEN_OVERDUE.get(stage, Stage.STALE), f"it waited for over {limit:g} s{what}")
         elif not (stage.waits or self._status.paused) and (is_overdue or not problem):
             self.record = self.record.model_copy(update={"is_followed": False})
         self._store(call=is_lasting, problem=problem)
@@ -156,6 +123,8 @@ class _Follower:
             self._await_merge()
         if self._status.stage is Stage.MERGED:
             self._await_sync()
+        elif self._status.stage is Stage.SYNCED:
+            self._judge_or_wait()
         if self._status.stage is Stage.NO_GAIN and not (self._status.revert_url or self._status.no_revert):
             self._revert()
         if not self._status.stage.waits and (number := self.record.progress.number):
@@ -222,27 +191,52 @@ class _Follower:
         return before_the_merge(ctx, change, baseline), ""
 
     def _await_sync(self) -> None:
-        ctx, progress, repair = self.ctx, self.record.progress, self._repair
         if why := self._why_withdrawn():
             self._reach(Stage.STALE, why)
+        elif not self._is_fetched():
             return
-        if not self._is_fetched():
-            return
-        if repair and (self._status.paused or not progress.baseline):
+        elif repair := self._repair:
+            self._end_pause_and_judge(repair)
+        elif merged.fingerprint_of(self.ctx, self.proposal.preview) != self.record.progress.fingerprint:
+            self._judge_or_wait()
+
+    def _end_pause_and_judge(self, repair: TransactionRecord) -> None:
+        change, progress = self.proposal.preview, self.record.progress
+        if self._status.paused or not progress.baseline:
             if self._is_syncing():
                 return
             self._check_not_halted()
-            baseline = take_baseline(ctx, self._evidence, self.proposal.preview)
-            self._remember(baseline=baseline, last_sync=self._last_sync())
+            self._remember(baseline=take_baseline(self.ctx, self._evidence, change), last_sync=self._last_sync())
             self._store()
             self._resume(repair)
             self._reach(Stage.MERGED, "the pause has ended")
-        elif repair and progress.baseline:
-            if self._last_sync() not in ("", progress.last_sync):
-                ailing = not {*progress.baseline.proposed_for}.isdisjoint(self.proposal.preview.symptoms)
-                self._judged(after_a_live_repair(repair.result, self._verify(progress.baseline), ailing))
-        elif progress.baseline and _fingerprint(ctx, self.proposal.preview) != progress.fingerprint:
-            self._judged(self._verify(progress.baseline))
+        elif self._last_sync() not in ("", progress.last_sync):
+            ailing = not {*progress.baseline.proposed_for}.isdisjoint(change.symptoms)
+            self._judged(merged.after_a_live_repair(repair.result, self._verify(progress.baseline), ailing))
+
+    def _judge_or_wait(self) -> None:
+        """It measures right after the sync, for harm or a quick gain, and again once the change is in use."""
+        change, progress, has_waited = self.proposal.preview, self.record.progress, self._status.stage is Stage.SYNCED
+        if (baseline := progress.baseline) is None:
+            return
+        evidence = self.ctx.gather(self.record.namespace)
+        synced_at = progress.synced_at or merged.time_of_sync(evidence.view, change, baseline)
+        awaited = merged.yet_to_use(evidence.view, change, baseline, synced_at)
+        if awaited and has_waited:
+            fresh = take_baseline(self.ctx, evidence, change)
+            remain = [key in fresh.proposed_for for key in baseline.proposed_for]
+            if any(remain):
+                # The wait may take hours, and what else happens in them is not this change's doing.
+                self._remember(baseline=fresh if all(remain) else baseline)
+                self._set(waits_for=merged.in_words(awaited))
+                return
+        result = merged.unless_untested(self._verify(baseline), baseline, awaited)
+        if awaited and not has_waited and result.verdict is Verdict.INCONCLUSIVE:
+            self._remember(synced_at=synced_at)
+            only_a_person_can = any(ref.group_kind != "CronJob" for ref in awaited)
+            self._reach(Stage.SYNCED, waits_for=merged.in_words(awaited), call=only_a_person_can)
+        else:
+            self._judged(result)
 
     def _is_fetched(self) -> bool:
         fetched = commits_fetched_by(self.ctx.kube, self.commit.fetched_by) if self.commit.fetched_by else []
@@ -257,20 +251,13 @@ class _Follower:
         return last_sync_of(self.ctx.kube, self.commit.synced_by) if self.commit.synced_by else ""
 
     def _verify(self, baseline: Baseline) -> TransactionResult:
-        ctx, change = self.ctx, self.proposal.preview
-        sampler = Sampler(ctx.collector, self.record.namespace, baseline, {})
-        verifier = Verifier(ctx, sampler, change, time.monotonic() + ctx.config.timing.deadline)
-        before = baseline.severity(baseline.readings, ctx.config.weights)
-        result = verifier.run(TransactionResult(state=State.OPEN, severity_before=before))
-        if not (result.helped or self._repair) and any(write.refresh for write in change.writes):
-            note = f"{result.reason}. Pods that the merge has not restarted may still have the old configuration"
-            return result.model_copy(update={"reason": note})
-        result = verifier.catch_up(result) if result.helped else result
+        ctx, namespace = self.ctx, self.record.namespace
+        result = merged.verify(ctx, namespace, self.proposal.preview, baseline)
         if result.verdict is not Verdict.RECOVERED:
             return result
-        evidence = ctx.gather(self.record.namespace)
+        evidence = ctx.gather(namespace)
         found = pipeline.detect(evidence, ctx.config.weights, {symptom.reading.key for symptom in baseline.symptoms})
-        return with_what_remains(result, baseline, found, self._scope(evidence))
+        return merged.with_what_remains(result, baseline, found, self._scope(evidence))
 
     def _scope(self, evidence: Evidence) -> IncidentScope:
         incident = self.ctx.ledger.incidents.get(self.record.incident)
@@ -282,9 +269,7 @@ class _Follower:
         return bool(since) and time.time() - since >= POLLS_TO_BE_SURE * self.ctx.config.timing.forge_poll
 
     def _judged(self, result: TransactionResult) -> None:
-        stage = Stage.HELPED if result.helped else Stage.NO_GAIN
-        no_revert = why_not_to_revert(self._repair.result if self._repair else None, result)
-        self._reach(stage, descriptions.result_in_words(result), verdict=result.verdict, no_revert=no_revert)
+        self._reach(merged.stage_after(result), descriptions.result_in_words(result), verdict=result.verdict)
 
     def _revert(self) -> None:
         text = descriptions.revert_description_of(self._status)
@@ -316,9 +301,9 @@ class _Follower:
             self._remember(number=found.number)
             self._set(url=found.url)
 
-    def _reach(self, stage: Stage, reason: str = "", **more: Any) -> None:
+    def _reach(self, stage: Stage, reason: str = "", waits_for: str = "", **more: Any) -> None:
         self._remember(since=time.time(), **({} if stage.waits else {"baseline": None}))
-        self._store(stage=stage, reason=redact_text(reason), problem="", **more)
+        self._store(stage=stage, reason=redact_text(reason), waits_for=waits_for, problem="", **more)
 
     def _remember(self, **changes: Any) -> None:
         self.record = self.record.model_copy(update={"progress": self.record.progress.model_copy(update=changes)})
@@ -329,7 +314,7 @@ class _Follower:
     def _store(self, call: bool = False, **changes: Any) -> None:
         self._set(**changes)
         status, wait = self._status, self.ctx.config.timing.forge_poll
-        call = call or status.stage is Stage.NO_GAIN or bool(status.paused and not status.stage.waits)
+        call = call or status.stage.needs_a_person or bool(status.paused and not status.stage.waits)
         self.ctx.ledger.pull_requests.update(self.claim, self.record, wait, self._report(), call)
 
     def _report(self) -> Report | None:

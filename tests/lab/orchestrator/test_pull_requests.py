@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import time
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,9 @@ from pawl.evidence.history import FLUX_PAUSE
 from pawl.evidence.reconcilers import ARGO_TRACKING
 from tests.support import apps
 from tests.support.forges import TOKEN, stand_in
+from tests.support.mcp_client import action, connected
+from tests.support.objects import stamp
+from tests.support.reconcilers import BAD, GOOD, URL
 
 APPLICATION = Definition("argoproj.io/v1alpha1", "Application", "applications")
 AUTOMATED = {"selfHeal": True, "prune": True}
@@ -60,6 +64,22 @@ class Team:
         apps.apply(lab, name, APPLICATION.instance(name, spec))
         return site
 
+    def break_a_cronjob(self):
+        """It runs only when `run_cronjob` says so, and works only if MODE is 1."""
+        main = {"name": "main", "image": IMAGE, "command": ["sh", "-c", "test $MODE = 1"]}
+        pod = {"containers": [main | {"env": [{"name": "MODE", "value": "1"}]}], "restartPolicy": "Never"}
+        spec = {"schedule": "0 0 29 2 *", "jobTemplate": {"spec": {"backoffLimit": 0, "template": {"spec": pod}}}}
+        self.flux.install([{"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "report"}, "spec": spec}])
+        self.run_cronjob("first", "Complete")
+        assert self.pawl.run().json["outcome"] == "healthy"
+        self.flux.release(lambda: self.lab.kubectl("set", "env", "cronjob/report", "MODE=2", "-n", self.name))
+        self.run_cronjob("second", "Failed")
+        return self
+
+    def run_cronjob(self, name, ending):
+        self.lab.kubectl("create", "job", name, "--from=cronjob/report", "-n", self.name)
+        self.lab.kubectl("wait", f"--for=condition={ending}", f"job/{name}", "-n", self.name, "--timeout=50s")
+
     def api(self, path, method="GET", **fields):
         return self.forge.api(method, f"repos/shop/{self.name}/{path}", **fields)
 
@@ -67,10 +87,16 @@ class Team:
         self.forge.merge(self.name, 1)
         self.forge.pull(self.name)
 
-    def rewrite(self, old, new):
+    def rewrite(self, old, new, file=FILE):
         return self.forge.push(
-            self.name, {FILE: (self.forge.directory / self.name / FILE).read_text().replace(old, new)}
+            self.name, {file: (self.forge.directory / self.name / file).read_text().replace(old, new)}
         )
+
+    def update_application(self, **body):
+        # Another test's definition may have no status subresource.
+        path = f"{self.fixture.path_of(APPLICATION.resource)}/{self.name}"
+        paths = [f"{path}/status", path] if "status" in body else [path]
+        wait_until(lambda: any(self.lab.request(each, "PATCH", body=body).ok for each in paths), "the Application")
 
     @property
     def site(self):
@@ -147,6 +173,77 @@ def test_a_merge_that_does_not_help_gets_its_revert_and_a_call(pawl, cautious):
     cautious.forge.merge(cautious.name, 2)
     cautious.forge.pull(cautious.name)
     assert apps.MISSING_IMAGE in json.dumps(cautious.flux.manifests())
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("stage", ["helped", "no_gain", "not_measured"])
+def test_a_cronjobs_repair_is_judged_by_its_next_run(lab, pawl, forge, stage):
+    team = Team(lab, pawl, forge)
+    pawl.config["git"]["pause"] = "never"
+    team.break_a_cronjob()
+    assert ending(pawl.run()) == ("awaiting_merge", ["open"])
+    team.merge()
+    if stage == "no_gain":
+        team.rewrite("MODE = 1", "MODE = 3", "cronjob-report.yaml")
+    team.flux.sync()
+    for _ in range(2):
+        waiting = pawl.run()
+        assert (ending(waiting), team.comments, team.status["calls"]) == (("awaiting_merge", ["synced"]), [], [])
+        assert "Pawl waits for a new run of cronjob/report" in waiting.json["reason"]
+    if stage == "not_measured":
+        pawl.config["timing"]["pull_request_expiry"] = 0.1
+    else:
+        team.run_cronjob("third", "Complete" if stage == "helped" else "Failed")
+    assert ending(pawl.run()) == ("resolved" if stage == "helped" else "escalated", [stage])
+    assert len(team.api("pulls?state=open")) == (stage == "no_gain")
+    assert [call["state"] for call in team.status["calls"] if call["state"].startswith("pull request")] == (
+        [] if stage == "helped" else [f"pull request {stage}"]
+    )
+    [comment] = team.comments
+    assert ("for a new run of cronjob/report" in comment) == (stage == "not_measured")
+
+
+@pytest.mark.thorough
+def test_a_configmaps_repair_calls_a_person_to_restart_its_readers_and_is_judged_then(lab, pawl, forge):
+    team, name = Team(lab, pawl, forge), pawl.namespace
+    pawl.config["git"]["pause"] = "never"
+    serve = ["sh", "-c", "exec python -m http.server $PORT"]
+    site = apps.workload(command=serve, envFrom=[{"configMapRef": {"name": "site"}}])
+    team.flux.install([apps.configmap("site", PORT="7001"), site])
+    pawl.config["timing"]["rollout"] = 5
+    wait_until(lambda: pawl.diagnose().json["symptoms"], "Pawl to see the pod that is not ready")
+    assert ending(pawl.act("k8s.patch", "configmap/site", 'data.PORT="7000"')) == ("awaiting_merge", ["open"])
+    team.merge()
+    team.flux.sync()
+    pawl.approval = []
+    pawl.run()
+    [call] = [call for call in team.status["calls"] if call["state"] == "pull request synced"]
+    assert "Pawl waits for a restart of deployment/site" in call["reason"]
+    lab.kubectl("rollout", "restart", "deployment/site", "-n", name)
+    apps.await_ready(lab, name, "deployment/site")
+    assert (ending(pawl.run()), len(team.api("pulls?state=all"))) == (("resolved", ["helped"]), 1)
+
+
+@pytest.mark.thorough
+def test_an_agent_is_told_where_in_git_a_change_belongs(lab, pawl, forge):
+    team, name = Team(lab, pawl, forge), pawl.namespace
+    del pawl.config["git"]
+    team.break_under_argo(URL)
+    scale = ("deployment/site", "-p", '{"spec": {"replicas": 2}}', "--field-manager=argocd-controller")
+    lab.kubectl("patch", *scale, "-n", name)
+    syncs = {GOOD: time.time() - 600, BAD: time.time() + 1}
+    history = [{"revision": commit, "deployedAt": stamp(at)} for commit, at in syncs.items()]
+    team.update_application(spec={"source": {"path": "apps/site"}})
+    team.update_application(status={"history": history})
+    revert = f"git revert -m 1 $(git rev-list --first-parent {GOOD[:12]}..{BAD[:12]} -- apps/site)"
+    change = {"namespace": name, "actions": [action("k8s.scale", "deployment/site", replicas=1)]}
+    with connected(pawl) as agent:
+        refusal = agent.error("dry_run", **change)
+        assert [fact for fact in (URL, "path apps/site", revert) if fact not in refusal] == []
+        team.update_application(spec={"syncPolicy": None})
+        [place] = agent("dry_run", **change)["change"]["git"]
+    facts = {"repository": URL, "path": "apps/site", "suspect": BAD, "last_good": GOOD, "revert": revert}
+    assert {key: place[key] for key in facts} == facts
 
 
 @pytest.mark.thorough
@@ -340,17 +437,10 @@ def test_an_application_is_paused_only_by_opt_in_and_without_a_parent(lab, pawl,
     lab.write("PATCH", path, {"metadata": {"ownerReferences": None}})
     assert (ending(pawl.run()), lab.read(path)["spec"]["syncPolicy"]) == (("resolved", ["open"]), {})
     team.merge()
-
-    def report(**status):
-        # Another test's definition may have no status subresource.
-        body = {"status": status}
-        wait_until(
-            lambda: any(lab.request(path + part, "PATCH", body=body).ok for part in ("/status", "")), "the status"
-        )
-
-    report(sync={"revision": forge.pull(name), "status": "Synced"}, reconciledAt="2026-01-01T00:00:00Z")
+    sync = {"revision": forge.pull(name), "status": "Synced"}
+    team.update_application(status={"sync": sync, "reconciledAt": "2026-01-01T00:00:00Z"})
     assert (ending(pawl.run())[1], lab.read(path)["spec"]["syncPolicy"]) == (["merged"], {"automated": AUTOMATED})
-    report(reconciledAt="2026-01-01T00:00:01Z")
+    team.update_application(status={"reconciledAt": "2026-01-01T00:00:01Z"})
     assert ending(pawl.run()) == ("resolved", ["helped"])
 
 
