@@ -140,4 +140,4 @@ def _record(row: Json) -> PullRequestRecord:
 
 def _gist(status: PullRequestStatus) -> object:
     """What is worth a notice when it changes."""
-    return status.stage, status.reason, bool(status.problem), status.revert_url, status.no_revert, status.paused
+    return status.model_dump(exclude={"problem", "url"}), bool(status.problem)

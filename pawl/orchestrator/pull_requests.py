@@ -272,15 +272,13 @@ class _Follower:
         self._reach(merged.stage_after(result), descriptions.result_in_words(result), verdict=result.verdict)
 
     def _revert(self) -> None:
-        text = descriptions.revert_description_of(self._status)
         try:
             inverse = inverse_of(self._config, self.commit)
         except NoCommitError as error:
             self._store(no_revert=redact_text(f"Pawl cannot revert it: {error}"))
-        else:
-            self._store(
-                revert_url=self._forge.open(inverse, f"{self._branch}-revert", f"Revert: {self._title}", text).url
-            )
+            return
+        title, text = f"Revert: {self._title}", descriptions.revert_description_of(self._status)
+        self._store(revert_url=self._forge.open(inverse, f"{self._branch}-revert", title, text).url)
 
     def _resume(self, repair: TransactionRecord, only: list[str] | None = None) -> None:
         with become_writer(self.ctx, repair.scope) as lock:
