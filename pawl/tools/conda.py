@@ -1,4 +1,4 @@
-"""Fetches programs from conda-forge, with no need for conda."""
+"""Fetches programs from conda-forge, or from the mirror that PAWL_CONDA_CHANNEL names, with no need for conda."""
 
 import hashlib
 import os
@@ -62,7 +62,7 @@ async def _solve_and_link(prefix: str, platform: str, *specs: str) -> None:
         for name, version in IMAGE_SYSTEM.items()
     ]
     records = await rattler.solve(
-        ["conda-forge"],
+        [os.environ.get("PAWL_CONDA_CHANNEL") or "conda-forge"],
         list(specs),
         platforms=[target, rattler.Platform("noarch")],
         virtual_packages=assumed if platform else rattler.VirtualPackage.detect(),

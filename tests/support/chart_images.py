@@ -26,16 +26,18 @@ PATH = "PATH=/usr/local/bin:/bin"
 
 
 def dockerfile():
-    lines = (ROOT / "configs/Dockerfile").read_text().splitlines()
-    return dict(line.split(" ", 1) for line in lines if not re.match(r"#|RUN (?!pip )", line))
+    """The last instruction of each kind, but the first stage's COPY and its RUN of pip."""
+    text = (ROOT / "configs/Dockerfile").read_text()
+    return dict(re.findall(r"^(?!RUN (?!pip )|COPY --from|ARG (?!BASE))([A-Z]+) (.+)", text, re.MULTILINE))
 
 
 def pawl_image(scratch):
     recipe = dockerfile()
-    python = re.match(r"python:([\d.]+)", recipe["FROM"])[1]
+    python = re.match(r"BASE=python:([\d.]+)", recipe["ARG"])[1]
     base = conda.provide("python-base", [f"python={python}", "pip", "libstdcxx"])
     context = _build_context(scratch / "context")
-    pip = shlex.split(recipe["RUN"].replace(recipe["COPY"].split()[1], shlex.quote(str(context))))
+    command = re.sub(r"--python \S+", "", recipe["RUN"])  # The stand-in has no virtual environment.
+    pip = shlex.split(command.replace(recipe["COPY"].split()[1], shlex.quote(str(context))))
 
     def install(prefix, *options):
         run(base / "bin/python", "-I", "-m", *pip, "--ignore-installed", "--prefix", prefix, *options, timeout=1500)
