@@ -112,7 +112,7 @@ def test_by_default_it_may_read_every_kind_that_it_gathers_and_neither_may_nor_t
     gathered = set(RESOURCES) - {"Lease"}
     assert {("", "list", resource(kind), "") for kind in gathered} <= granted
     assert {("", "get", resource(kind), "") for kind in gathered - {"Application"}} <= granted
-    watched = {*informers.KINDS, "Namespace", "Node"}
+    watched = {*informers.KINDS, "Namespace", "Node", "Application"}
     assert {what for _, verb, what, _ in granted if verb == "watch"} == {*map(resource, watched), *WELL_KNOWN}
     assert {("", "get", "pods/log", ""), ("", "get", resource("Lease"), WRITER_LEASE)} <= granted
     others = {resource("Lease"), "pods/log", "nodes.metrics.k8s.io", f"gatewayclasses.{GATEWAY_API}"}

@@ -89,7 +89,7 @@ subjects:
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list]}
 # To see whether Argo CD or Flux would revert a repair, and where in Git it belongs.
-- {apiGroups: [argoproj.io], resources: [applications], verbs: [list]}
+- {apiGroups: [argoproj.io], resources: [applications], verbs: [list, watch]}
 - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [get]}
 - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [get]}
 - {apiGroups: [source.toolkit.fluxcd.io], resources: [gitrepositories, helmrepositories, ocirepositories], verbs: [get]}
