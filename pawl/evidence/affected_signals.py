@@ -15,6 +15,7 @@ from pawl.evidence.evidence import Evidence
 from pawl.evidence.health import health_of, subjects_of
 from pawl.evidence.history import earlier_versions_of
 from pawl.evidence.metrics import Metrics
+from pawl.evidence.networking import is_served
 from pawl.evidence.pods import is_serving
 from pawl.evidence.reduced_work import does_less, takes_fewer_requests
 from pawl.evidence.reference_fields import subject_for
@@ -181,8 +182,9 @@ def curable_signals(
     reduced = shrunk | narrowed | _reduced(evidence, preview, does_less)
     # An address that is written by hand is ready only because it says so.
     by_hand = any(write.target.group_kind in ("Endpoints", "EndpointSlice") for write in preview.writes)
+    guessed = {Ref.of(obj) for obj in _after(view, preview) if _guesses_a_port(evidence, obj)}
     capacity = {key_of("capacity", ref) for ref, _ in needed.replicas}
-    capacity |= {key_of("endpoints", ref) for ref in needed.endpoints if not by_hand}
+    capacity |= {key_of("endpoints", ref) for ref in needed.endpoints if not (by_hand or ref in guessed)}
     capacity |= {key_of("health", ref) for ref, _ in needed.health if not _would_only_agree(ref, view, preview)}
     # An analyser's plan only restores values that have run before. Any other may change what is sent or counted.
     by_rule = bool(preview.plan.causes) and not preview.plan.by_model
@@ -236,6 +238,19 @@ def _reduced(evidence: Evidence, preview: DryRun, is_less: Callable[[Json, Json]
 
 def _with_records(evidence: Evidence, obj: Json) -> list[Json]:
     return [obj, *(earlier.obj for earlier in earlier_versions_of(obj, evidence.history))]
+
+
+def _guesses_a_port(evidence: Evidence, after: Json) -> bool:
+    """Whether a Service gets a target port that no record and no pod names. Any number gives it endpoints."""
+    if group_kind_of(after) != "Service":
+        return False
+    records = _with_records(evidence, evidence.view.objects[Ref.of(after)])
+    new = _target_ports(after).difference(*map(_target_ports, records))
+    return any(isinstance(port, int) and not is_served(port, evidence.view.pods_behind(after)) for port in new)
+
+
+def _target_ports(service: Json) -> set[int | str]:
+    return {port.get("targetPort", port.get("port")) for port in dig(service, "spec", "ports", default=[])}
 
 
 def _waits_for_a_run(ref: Ref, view: ClusterState, reach: Reach) -> bool:

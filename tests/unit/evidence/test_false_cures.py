@@ -98,6 +98,16 @@ def test_a_cronjob_whose_failed_run_is_pruned_is_not_cured():
     assert not still_failing(before, [deepcopy(forgetful)])
 
 
+@pytest.mark.parametrize(
+    ("target", "recorded", "is_a_gain"),
+    [(7000, None, True), ("web", None, True), (9090, None, False), (9090, 9090, True)],
+)
+def test_endpoints_on_a_port_that_nothing_vouches_for_are_no_gain(target, recorded, is_a_gain):
+    objects = [service("index", (80, "nowhere")), *workload("index", pod_spec(container(ports={7000: "web"})))]
+    known_good = [service("index", (80, recorded))] if recorded else None
+    assert bool(curable(objects, "spec.ports[0].targetPort", target, known_good=known_good)) == is_a_gain
+
+
 def test_an_address_that_is_only_declared_ready_is_no_gain():
     outside = service("index", (80, 80))
     del outside["spec"]["selector"]
