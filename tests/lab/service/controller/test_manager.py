@@ -75,7 +75,7 @@ def test_alerts_make_one_proposal_whose_approval_outlives_a_kill(lab, pawl, brok
         "resolved",
     ]
     shown = pawl("show", proposal["id"]).stdout
-    for fact in ("by PAWL_API_TOKEN (API)", "because spec.ports[port=80].targetPort of service/site", "is committed"):
+    for fact in ("by PAWL_API_TOKEN (API)", "Cause\n  spec.ports[port=80].targetPort of service", "is committed"):
         assert fact in shown
     assert "This run is a" not in shown
 
