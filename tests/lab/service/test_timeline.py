@@ -53,7 +53,9 @@ def test_history_keeps_apart_the_edits_of_any_kind_and_tells_pawls_own(lab, pawl
     kubectl("create", "role", "reader", "--verb=get", "--resource=pods")
     kubectl("create", "configmap", "tuning", "--from-literal=page=20")
     kubectl("create", "serviceaccount", "robot")
-    assert pawl("run", "-n", pawl.namespace, "--yes").status == 0
+    run = pawl("run", "-n", pawl.namespace, "--yes", "--json")
+    [attempt] = run.json["attempts"]
+    assert (run.status, attempt["severity_before"], attempt["severity_after"]) == (0, 1, 0)
     kubectl("patch", "configmap", "tuning", "--field-manager=ada", "-p", '{"data": {"page": "0"}}')
     changes()
     kubectl("patch", "configmap", "tuning", "--field-manager=ben", "-p", '{"data": {"page": "1"}}')
@@ -75,3 +77,4 @@ def test_history_keeps_apart_the_edits_of_any_kind_and_tells_pawls_own(lab, pawl
         ("tuning", "was changed", "ada", ("20", "0")),
         ("tuning", "was changed", "ben", ("0", "1")),
     ]
+    assert pawl("changes", "sa/robot", "-n", pawl.namespace, "--json").json["changes"][-1]["what"] == "was deleted"
