@@ -180,6 +180,7 @@ def test_a_merge_that_does_not_help_gets_its_revert_and_a_call(pawl, cautious):
 def test_a_cronjobs_repair_is_judged_by_its_next_run(lab, pawl, forge, stage):
     team = Team(lab, pawl, forge)
     pawl.config["git"]["pause"] = "never"
+    pawl.config["timing"]["config_propagation"] = 2
     team.break_a_cronjob()
     assert ending(pawl.run()) == ("awaiting_merge", ["open"])
     team.merge()
@@ -210,9 +211,9 @@ def test_a_configmaps_repair_calls_a_person_to_restart_its_readers_and_is_judged
     serve = ["sh", "-c", "exec python -m http.server $PORT"]
     site = apps.workload(command=serve, envFrom=[{"configMapRef": {"name": "site"}}])
     team.flux.install([apps.configmap("site", PORT="7001"), site])
-    pawl.config["timing"]["rollout"] = 5
+    pawl.config["timing"] |= {"rollout": 5, "config_propagation": 2}
     wait_until(lambda: pawl.diagnose().json["symptoms"], "Pawl to see the pod that is not ready")
-    assert ending(pawl.act("k8s.patch", "configmap/site", 'data.PORT="7000"')) == ("awaiting_merge", ["open"])
+    assert ending(pawl.act("k8s.patch", "configmap/site", "data.PORT=7000")) == ("awaiting_merge", ["open"])
     team.merge()
     team.flux.sync()
     pawl.approval = []
