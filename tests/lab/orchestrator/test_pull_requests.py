@@ -237,7 +237,7 @@ def test_an_agent_is_told_where_in_git_a_change_belongs(lab, pawl, forge):
     team.update_application(spec={"source": {"path": "apps/site"}})
     team.update_application(status={"history": history})
     revert = f"git revert -m 1 $(git rev-list --first-parent {GOOD[:12]}..{BAD[:12]} -- apps/site)"
-    change = {"namespace": name, "actions": [action("k8s.scale", "deployment/site", replicas=1)]}
+    change = {"namespace": name, "actions": [action("k8s.scale", "deployment/site", replicas=3)]}
     with connected(pawl) as agent:
         refusal = agent.error("dry_run", **change)
         assert [fact for fact in (URL, "path apps/site", revert) if fact not in refusal] == []
