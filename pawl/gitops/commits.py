@@ -92,13 +92,15 @@ def inverse_of(config: GitConfig, commit: Commit) -> Commit:
     with workspace_for(config) as workspace:
         checkout = Checkout(workspace, commit.project)
         checkout.stage(commit)
-        with_context = checkout.git("diff", "--cached", "--binary", "--no-renames")
+        with_context = checkout.git("diff", "--cached", "--binary", "--full-index", "--no-renames")
         base = checkout.switch_to(f"refs/heads/{commit.branch}")
         try:
-            checkout.git("apply", "--reverse", "--index", stdin=with_context)
+            checkout.git("apply", "--reverse", "--3way", stdin=with_context)
         except GitError as error:
-            raise NoCommitError(f"its lines have been changed since, or it was never merged: {error}") from error
-        return Commit(project=commit.project, branch=commit.branch, base=base, patch=checkout.patch())
+            raise NoCommitError(f"its lines have been changed since: {error}") from error
+        if not (patch := checkout.patch()):
+            raise NoCommitError("it was never merged, or has been reverted already")
+        return Commit(project=commit.project, branch=commit.branch, base=base, patch=patch)
 
 
 def contains(config: GitConfig, commit: Commit, revisions: list[str], merge: str) -> bool:

@@ -200,6 +200,9 @@ def test_a_cronjobs_repair_is_judged_by_its_next_run(lab, pawl, forge, stage):
     assert [call["state"] for call in team.status["calls"] if call["state"].startswith("pull request")] == (
         [] if stage == "helped" else [f"pull request {stage}"]
     )
+    if stage == "not_measured":
+        pawl.approval = []
+        pawl.run()  # A wait that has run out is commented on at the next look.
     [comment] = team.comments
     assert ("for a new run of cronjob/report" in comment) == (stage == "not_measured")
 
