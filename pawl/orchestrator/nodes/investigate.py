@@ -15,6 +15,7 @@ from pawl.domain.conversation import Advice
 from pawl.domain.objects import Ref
 from pawl.domain.reports import Detection, ProgressEvent, TransactionResult, a_few_of, rank_causes
 from pawl.domain.states import Outcome, State, Verdict
+from pawl.evidence.coverage import doubtful_starts
 from pawl.evidence.known_good import seen_failing
 from pawl.ledger.database import new_id
 from pawl.ledger.journal import TransactionRecord
@@ -178,8 +179,8 @@ def _detect_what_lasts(session: RunSession, state: Investigation, commits: list[
     give_up_at = time.monotonic() + ((config.timing.rollout or config.timing.deadline) if wait else 0)
     while True:
         found = pipeline.detect(session.refresh_evidence(), config.weights, cured_by(commits), state.selected)
-        # After a repair, someone else's rollout is no reason to hold back the report.
-        passing = found.passing and bool(found.symptoms or not commits)
+        # After a repair, another rollout holds back the report only if it may be about to fail.
+        passing = found.passing and bool(found.symptoms or not commits or doubtful_starts(session.evidence.view))
         thin = pipeline.needs_more_requests(session.evidence, found, config.timing.deadline / 2)
         if time.monotonic() >= give_up_at or not (thin or passing or pipeline.may_be_a_blip(session.evidence, found)):
             return found
