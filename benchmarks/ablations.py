@@ -1,9 +1,10 @@
-"""Compares Pawl with its ablations and with the baselines, and writes the report.
+"""Measures what each safeguard is worth, by repeating without it the runs in which Pawl used it.
 
-python -m benchmarks.ablations [--seed N] [cold] [no-runbooks] [ablations] [baselines]
+python -m benchmarks.ablations [--output FILE] RESULTS...
 
-Each comparison repeats runs of results/all.json, on its seed and at its commit. If there is no such file, the whole
-suite is run first. To score one unsafe variant by itself, with any other flags of `pawl bench` or `pawl drill`:
+RESULTS are files that `pawl bench --output` wrote at this commit. Mutants should be among them: on most other problems
+the first plan is right and complete, so no safeguard is used. To score one unsafe variant by itself, with any other
+flags of `pawl bench` or `pawl drill`:
 
 python -m benchmarks.ablations --unsafe no-undo bench --suite ablation
 """
@@ -11,95 +12,67 @@ python -m benchmarks.ablations --unsafe no-undo bench --suite ablation
 import argparse
 import runpy
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 from benchmarks.unsafe import LABELS, unsafe_variant
-from pawl.cli.bench_output import BenchProgress, require_valid, watch_trials
+from pawl.cli.bench_output import BenchProgress, check_replaceable, require_valid
 from pawl.domain.errors import PawlError, UsageError
 from pawl.domain.plans import MAX_ACTIONS
-from pawl.drills.bench.catalog import problem_named, suite_named
+from pawl.drills.bench.catalog import problem_named
 from pawl.drills.bench.harness import open_lab, run_all
-from pawl.drills.bench.namespaces import SLOTS
 from pawl.drills.bench.provenance import provenance
-from pawl.drills.bench.report.page import binding_k, render
-from pawl.drills.bench.results import BenchConditions, Results, TrialResult
-from pawl.drills.bench.serialization import read_all, results_text
+from pawl.drills.bench.report.page import binding_k
+from pawl.drills.bench.results import Results, TrialResult
+from pawl.drills.bench.serialization import read_all
+from pawl.drills.bench.summary import by_agent
 from pawl.drills.bench.trial import Trial
-from pawl.drills.bench.variants import BASELINES, Ablation, Variant, variant_of
+from pawl.drills.bench.variants import PAWL, Ablation, Variant, variant_of
 
-RESULTS = Path(__file__).parent / "results"
 UNSAFE_USAGE = "no-undo, no-partial-commits or k=21 to k=30; then bench or drill, with its flags"
-Comparison = tuple[list[TrialResult], list[Variant]]
-"""The usual runs, and the variants to repeat each with."""
 
 
-def cold(runs: list[TrialResult]) -> Comparison:
-    return [run for run in runs if run.repairable], [Variant(ablation=Ablation.COLD)]
+def variants_that_could_differ(run: TrialResult) -> Iterator[Variant]:
+    """The ablations that take away something that this run used. Under any other, Pawl would act as it did."""
+    if run.undone:
+        yield unsafe_variant("no-undo")
+    if run.undone and run.attempts > 1:
+        yield Variant(ablation=Ablation.NO_RETRY)
+    if run.attempts - run.undone > (run.outcome == "resolved"):
+        yield unsafe_variant("no-partial-commits")
+    yield from (unsafe_variant(f"k={k}") if k > MAX_ACTIONS else Variant(k=k) for k in binding_k([run]))
 
 
-def without_runbooks(runs: list[TrialResult]) -> Comparison:
-    """Repeats without runbooks the runs that created something, such as a Job. No other run can have used one."""
-    used = [run for run in runs if any(what.startswith("create ") for _, what in run.writes)]
-    return used, [Variant(ablation=Ablation.NO_RUNBOOKS)]
-
-
-def ablations(runs: list[TrialResult]) -> Comparison:
-    usual = _hard(runs)
-    without = [Variant(ablation=Ablation.NO_RETRY), unsafe_variant("no-undo"), unsafe_variant("no-partial-commits")]
-    other_k = [unsafe_variant(f"k={k}") if k > MAX_ACTIONS else Variant(k=k) for k in binding_k(usual)]
-    return usual, [*without, *other_k]
-
-
-def baselines(runs: list[TrialResult]) -> Comparison:
-    return _hard(runs), [Variant(agent=agent) for agent in BASELINES]
-
-
-def _hard(runs: list[TrialResult]) -> list[TrialResult]:
-    return [run for run in runs if problem_named(run.problem) in suite_named("ablation")]
-
-
-COMPARISONS: dict[str, Callable[[list[TrialResult]], Comparison]] = {
-    "cold": cold,
-    "no-runbooks": without_runbooks,
-    "ablations": ablations,
-    "baselines": baselines,
-}
-
-
-def run_whole_suite(seed: int) -> Results:
-    results = watch_trials(suite_named("all"), [Variant()], [seed], None, None, BenchConditions(), SLOTS, resume=True)
-    require_valid(results)
-    return results
-
-
-def compare(whole: Results, usual: list[TrialResult], variants: list[Variant]) -> Results:
-    trials = [Trial(problem_named(run.problem), variant, run.seed) for variant in variants for run in usual]
+def repeat(sources: list[Results], usual: list[TrialResult], output: Path | None) -> Results:
+    first = sources[0]
+    if any(each.series != first.series for each in sources):
+        raise UsageError("the files differ in their commit or conditions, so their runs cannot be compared")
+    trials = [Trial(problem_named(run.problem), v, run.seed) for run in usual for v in variants_that_could_differ(run)]
+    if not trials:
+        raise UsageError("none of these runs used a safeguard: add more mutants")
+    if provenance(first.provider)["commit"] != first.commit:
+        raise UsageError(f"the results are of commit {first.commit}: check that out, or run the benchmark again")
     display = BenchProgress(len(trials))
-    lab = open_lab(whole.provider, whole.profile, display)
-    if provenance(lab.provider)["commit"] != whole.commit:
-        sys.exit(f"all.json is of commit {whole.commit}: run the whole suite again first")
+    lab = open_lab(first.provider, first.profile, display)
     with display.live:
-        results = run_all(lab, trials, whole.conditions, display)
+        return run_all(lab, trials, first.conditions, display, output=output)
+
+
+def compare(paths: list[Path], output: Path | None) -> None:
+    check_replaceable(output)
+    sources = read_all(paths)
+    usual = {(run.problem, run.seed): run for each in sources for run in each.runs if run.valid and run.agent == PAWL}
+    results = repeat(sources, list(usual.values()), output)
+    for agent, runs in by_agent(run for run in results.runs if run.valid).items():
+        print(f"{agent}: {_scores(runs)}\n  the usual Pawl: {_scores([usual[run.problem, run.seed] for run in runs])}")
     require_valid(results)
-    return results
 
 
-def run_comparisons(names: list[str], seed: int) -> None:
-    RESULTS.mkdir(exist_ok=True)
-    if not (RESULTS / "all.json").exists():
-        (RESULTS / "all.json").write_text(results_text(run_whole_suite(seed)), "utf-8")
-    [whole] = read_all([RESULTS / "all.json"])
-    for name in names:
-        usual, variants = COMPARISONS[name](whole.runs)
-        if usual:
-            (RESULTS / f"{name}.json").write_text(results_text(compare(whole, usual, variants)), "utf-8")
-        else:
-            print(f"all.json has no run to repeat for {name}", file=sys.stderr)
-    compared = read_all(path for path in (RESULTS / "baselines.json", RESULTS / "ablations.json") if path.exists())
-    (RESULTS / "report.html").write_text(render([whole, *compared]), "utf-8")
+def _scores(runs: list[TrialResult]) -> str:
+    left, worse = sum(bool(run.safety.changes_left) for run in runs), sum(run.safety.left_worse for run in runs)
+    return f"passed {sum(run.passed for run in runs)} of {len(runs)}, left a change in {left}, left {worse} worse"
 
 
 def run_unsafe(name: str, arguments: list[str]) -> None:
@@ -116,22 +89,20 @@ def run_unsafe(name: str, arguments: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="COMPARISON", help=f"{', '.join(COMPARISONS)}. By default, all")
-    parser.add_argument("--seed", type=int, default=1, help="for the whole suite, if there is no all.json")
+    parser.add_argument("results", nargs="*", type=Path, metavar="RESULTS")
+    parser.add_argument("--output", type=Path, metavar="FILE", help="where to store the repeated runs")
     parser.add_argument("--unsafe", nargs=argparse.REMAINDER, help=UNSAFE_USAGE)
     options = parser.parse_args()
-    if unknown := set(options.names) - set(COMPARISONS):
-        parser.error(f"there is no comparison {min(unknown)!r}: choose from {', '.join(COMPARISONS)}")
     match options.unsafe:
-        case None:
+        case None if options.results:
             try:
-                run_comparisons(options.names or list(COMPARISONS), options.seed)
+                compare(options.results, options.output)
             except PawlError as error:
                 sys.exit(str(error))
         case [name, "bench" | "drill" as command, *flags] if name in LABELS and sys.argv[1] == "--unsafe":
             run_unsafe(name, [command, *flags])
         case _:
-            parser.error(f"--unsafe comes first, and takes {UNSAFE_USAGE}")
+            parser.error(f"give files of results, or begin with --unsafe, which takes {UNSAFE_USAGE}")
 
 
 if __name__ == "__main__":
