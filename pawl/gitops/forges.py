@@ -108,11 +108,30 @@ class Forge:
         if response.status != 403:
             self._parsed(response, dict)
 
-    def check_rights(self) -> None:
-        """Raises GitError unless the token may read pull requests and push. It changes nothing."""
-        self._parsed(self._request("GET", f"{self._url}/{self._dialect.pulls}?{self._dialect.page_size}=1"), list)
+    def check_rights(self) -> bool:
+        """Raises GitError unless the token may push and read pull requests, or if it is known not to open them.
+
+        Returns whether it is known to open them. It changes nothing.
+        """
+        listed = self._request("GET", f"{self._url}/{self._dialect.pulls}?{self._dialect.page_size}=1")
+        self._parsed(listed, list)
         with workspace_for(self._config) as workspace:
             Checkout(workspace, self._project).try_push()
+        if self._config.forge == "gitlab":
+            return self._check_merge_request_rights()
+        # The scope that pushes also opens pull requests. GitHub names no scopes for a fine-grained or an App's token.
+        return self._config.forge == "gitea" or bool(listed.headers.get("X-OAuth-Scopes"))
+
+    def _check_merge_request_rights(self) -> bool:
+        """GitLab asks for a role and a scope. It names the scopes of an access token, but not of an OAuth token."""
+        may_open = self._parsed(self._request("GET", self._url), dict).get("can_create_merge_request_in")
+        if may_open is False:
+            raise GitError(f"{self._project}: the user of `git.token` may not open merge requests there")
+        token = self._request("GET", f"{self._api}/personal_access_tokens/self")
+        scopes = [] if token.status in (400, 403, 404) else self._parsed(token, dict).get("scopes") or []
+        if "read_api" in scopes and "api" not in scopes:
+            raise GitError(f"{self._project}: `git.token` lacks the scope `api`, so it cannot open merge requests")
+        return bool(may_open) and "api" in scopes
 
     def get(self, number: int) -> PullRequest:
         return _pull_request(self._json("GET", f"{self._dialect.pulls}/{number}"))

@@ -41,6 +41,7 @@ class StandIn(ThreadingHTTPServer):
         self.directory.mkdir(parents=True)
         git(self.directory, "init", "--quiet", "--initial-branch=main")
         self.pulls, self.comments, self.injected, self.requests = [], [], [], []
+        self.scopes = ["repo" if forge == "github" else "api"]
 
     def handle_error(self, request, client_address):
         """A client that distrusts the certificate hangs up."""
@@ -75,6 +76,8 @@ class _StandInHandler(Handler):
             answer = self._api(url, body) if url.path.startswith("/api/") else self._git(url, body)
             answer = injected[1:-1] if injected else answer
         status, content, headers = answer
+        if server.forge == "github" and server.scopes:
+            headers = headers | {"X-OAuth-Scopes": ", ".join(server.scopes)}
         self.reply(status, content if isinstance(content, bytes) else json.dumps(content).encode(), headers)
 
     def do_POST(self):
@@ -114,6 +117,10 @@ class _StandInHandler(Handler):
             return 200, shown, {}
         if re.fullmatch(r"/api/v\d/user", route):
             return 200, {"id": 1}, {}
+        if route == "/api/v4/personal_access_tokens/self":
+            return (200, {"scopes": server.scopes}, {}) if server.scopes else (400, {"message": "400 Bad request"}, {})
+        if f"{url.path}/" == root and not is_github:
+            return 200, {"can_create_merge_request_in": True}, {}
         if route != pulls:
             return 404, {"message": "Not Found"}, {}
         if not given:

@@ -51,10 +51,13 @@ def _owner_named_by(obj: Json) -> tuple[str, ...]:
 
 def _check_project(git: GitConfig, address: str) -> DoctorCheck:
     try:
-        Forge(git, project := project_of(git, address)).check_rights()
+        may_open = Forge(git, project := project_of(git, address)).check_rights()
     except NoCommitError as error:
         return DoctorCheck(NAME, CheckStatus.WARNING, str(error), "If it is the same forge, add it to git.aliases.")
     except GitError as error:
         fix = "Let the token read and write this project's contents and its pull requests."
         return DoctorCheck(NAME, CheckStatus.FAILED, str(error), fix)
-    return DoctorCheck(NAME, CheckStatus.OK, f"it may push to {project}, and read its pull requests. None was opened")
+    if may_open:
+        return DoctorCheck(NAME, CheckStatus.OK, f"it may push to {project}, and open pull requests there")
+    detail = f"it may push to {project}, but the forge does not say whether this kind of token may open pull requests"
+    return DoctorCheck(NAME, CheckStatus.UNCHECKED, detail, "See that the token may write pull requests.")

@@ -37,12 +37,34 @@ def test_it_tries_the_ca_the_token_and_each_project_that_deploys_a_workload(forg
         assert (status, "does not accept `git.token`" in detail, TOKEN in detail) == ("failed", True, False)
 
 
+@pytest.mark.parametrize(
+    ("forge", "scopes", "injected", "status", "words"),
+    [
+        ("github", [], [], "unchecked", "does not say"),
+        ("gitlab", [], [], "unchecked", "does not say"),
+        ("gitlab", ["read_api", "write_repository"], [], "failed", "lacks the scope `api`"),
+        ("gitlab", ["api"], [("deploy$", 200, {"can_create_merge_request_in": False}, {})], "failed", "may not open"),
+    ],
+)
+def test_a_token_that_may_push_is_not_assumed_to_open_pull_requests(forge, scopes, injected, status, words, tmp_path):
+    with stand_in(forge, tmp_path) as server:
+        server.commit({"README": ""})
+        server.scopes, server.injected = scopes, list(injected)
+        releases = [GitRelease(name="web", namespace="shop", project="shop/deploy", chart=".")]
+        found, detail = checked(server.config, releases=releases)[1]
+        assert (found, words in detail) == (status, True)
+        assert not [each for each in server.requests if each.startswith("POST /api")]
+
+
 @pytest.mark.thorough
-def test_gitea_refuses_the_push_to_a_project_that_is_archived(tmp_path):
+def test_gitea_refuses_a_project_that_takes_no_pull_requests_or_is_archived(tmp_path):
     with gitea(tmp_path) as real:
         real.project("web", {"README": ""})
         releases = [GitRelease(name="web", namespace="shop", project="shop/web", chart=".")]
         assert [status for status, _ in checked(real.config, releases=releases)] == ["ok", "ok"]
         assert [each["name"] for each in real.api("GET", "repos/shop/web/branches")] == ["main"]
+        real.api("PATCH", "repos/shop/web", has_pull_requests=False)
+        assert [status for status, _ in checked(real.config, releases=releases)] == ["ok", "failed"]
+        real.api("PATCH", "repos/shop/web", has_pull_requests=True)
         real.api("PATCH", "repos/shop/web", archived=True)
         assert [status for status, _ in checked(real.config, releases=releases)] == ["ok", "failed"]
