@@ -68,6 +68,7 @@ def yaml_problem(error: Exception) -> str:
     if mark := getattr(error, "problem_mark", None):
         problem = str(getattr(error, "problem", "")).split(" with value ")[0]
         problem = re.sub(r"(alias|tag|handle) '.*", r"\1", problem)
+        problem = problem.replace("but found another document", "`---` begins a second document, and only one is read")
         return f"line {mark.line + 1}, column {mark.column + 1}: {problem}"
     if isinstance(error, YAMLError):
         return " ".join(str(error).split())

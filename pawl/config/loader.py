@@ -1,7 +1,9 @@
 """Finds, reads and validates the configuration file, and gives its JSON Schema for editors and checks in CI."""
 
 import os
+import re
 import warnings
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,16 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.events import Event, ScalarEvent
 
 from pawl.config.error_messages import explain_by_line, yaml_problem
 from pawl.config.files import check_yaml_limits, expand_user, odd_spaces_in, read_text
 from pawl.config.settings import Config
 from pawl.domain.errors import UsageError
 from pawl.domain.objects import Json
+
+_CURLY_QUOTED = re.compile(r"[\u2018-\u201e](?:.*[\u2018-\u201e]|[^\u2018-\u201e]*)", re.DOTALL)
+"""A value between curly quotes, or what is left of one that a comma has cut short."""
 
 
 def locate(path: Path | None) -> Path | None:
@@ -48,7 +54,7 @@ def document_in(text: str, name: str) -> tuple[Any, Any]:
     reader = YAML(typ="safe", pure=True)
     reader.Constructor = _Constructor
     try:
-        check_yaml_limits(YAML(typ="safe", pure=True).parse(text), name)
+        check_yaml_limits(_refusing_curly_quotes(YAML(typ="safe", pure=True).parse(text), name), name)
         with warnings.catch_warnings(action="ignore"):  # They quote the file's lines.
             tree = reader.compose(text)
             return tree, reader.constructor.construct_document(tree) if tree else None
@@ -56,6 +62,15 @@ def document_in(text: str, name: str) -> tuple[Any, Any]:
         raise UsageError(f"{name} is nested too deeply") from error
     except (YAMLError, ValueError, TypeError, LookupError, AttributeError, AssertionError, OverflowError) as error:
         raise UsageError(f"{name} is not valid YAML: {yaml_problem(error)}{odd_spaces_in(text)}") from error
+
+
+def _refusing_curly_quotes(events: Iterable[Event], name: str) -> Iterator[Event]:
+    """YAML keeps the quotes that a word processor types as part of the value, so a pattern would match nothing."""
+    for event in events:
+        if isinstance(event, ScalarEvent) and not event.style and _CURLY_QUOTED.fullmatch(event.value):
+            where = f"{name}: line {event.start_mark.line + 1}"
+            raise UsageError(f'{where}: YAML does not take curly quotes as quotes. Type straight ones: "')
+        yield event
 
 
 class _SchemaGenerator(GenerateJsonSchema):

@@ -40,6 +40,8 @@ NAMESPACE_PATTERN = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
 Seconds = Annotated[float, Field(gt=0, le=86_400), Duration()]
 Days = Annotated[float, Field(ge=1, le=36_500), Duration("d")]
 Namespace = Annotated[str, Field(pattern=NAMESPACE_PATTERN)]
+NamespaceGlob = Annotated[str, Field(pattern=r"^[-a-z0-9*?!\[\]]+$")]
+"""A pattern that no namespace could match, such as `Prod-*` or `a, b`, would silently protect nothing."""
 
 
 class Section(BaseModel):
@@ -353,7 +355,7 @@ class GitConfig(Section):
 class Writes(Section):
     enabled: bool = True
     namespaces: list[Namespace] | None = None
-    protected_namespaces: list[str] = ["kube-*", "openshift*", "*-system"]
+    protected_namespaces: list[NamespaceGlob] = ["kube-*", "openshift*", "*-system"]
     cluster_objects: bool | list[Annotated[str, Field(pattern=r"^[A-Z]\w*(\.[-.a-z0-9]+)?$")]] = False
     lease_namespace: Namespace = "default"
 
@@ -407,7 +409,7 @@ class Level(StrEnum):
 
 
 class Rule(Section):
-    namespace: str = "*"
+    namespace: NamespaceGlob = "*"
     action: str = "*"
     level: Level
 

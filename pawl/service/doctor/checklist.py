@@ -1,7 +1,9 @@
 """Runs the doctor's checks in order. One that fails stops only those that depend on it, and they say so."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 
+from pawl.actions.registry import registry
 from pawl.config import Config
 from pawl.domain.errors import PawlError, UsageError
 from pawl.service.doctor.cluster import ConnectedCluster, check_requests, check_runbooks, choose_namespaces, connect
@@ -25,6 +27,7 @@ def run_checks(options: Options, namespaces: Sequence[str], interfaces: dict[str
         checked_name(namespace)
     config, loading = _load(options)
     yield loading
+    yield from check_autonomy(config or Config())
     cluster, reaching = connect(options.context)
     yield reaching
     covered: list[str] = []
@@ -53,6 +56,14 @@ def run_checks(options: Options, namespaces: Sequence[str], interfaces: dict[str
 def exit_code(checks: Sequence[DoctorCheck]) -> int:
     failed = {check.name for check in checks if check.status is CheckStatus.FAILED}
     return UsageError.exit_code if CONFIGURATION in failed else 3 if failed else 0
+
+
+def check_autonomy(config: Config) -> Iterator[DoctorCheck]:
+    """A rule with a misspelt action holds nothing back."""
+    for rule in config.autonomy.rules:
+        if not any(fnmatchcase(name, rule.action) for name in registry()):
+            detail = f"no action is named {rule.action!r}, so its `{rule.level}` rule has no effect"
+            yield DoctorCheck("autonomy", CheckStatus.WARNING, detail, "`pawl actions` lists the names.")
 
 
 def _load(options: Options) -> tuple[Config | None, DoctorCheck]:

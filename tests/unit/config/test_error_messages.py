@@ -74,6 +74,11 @@ def test_a_misspelt_key_at_any_depth_gets_its_line_and_one_suggestion(number, ne
         ("breaker:\n  7: 1", "line 2: breaker.7: no such setting"),
         ("\ntiming:\n  hold: soon", "line 3: timing.hold: expected a number of seconds, or a duration"),
         ("timing: &t {hold: 5}\nbreaker:\n  <<: *t", "breaker.hold: no such setting"),
+        ("writes:\n  protected_namespaces: [\u201cplanted-*\u201d]", "line 2: YAML does not take curly quotes"),
+        ("runbooks:\n- forward: [\u2018planted, b\u2019]", "line 2: YAML does not take curly quotes"),
+        ("writes: {protected_namespaces: ['a, planted']}", "line 1: writes.protected_namespaces.0: "),
+        ("autonomy: {rules: [{namespace: Prod-*, level: observe}]}", "line 1: autonomy.rules.0.namespace: "),
+        ("timing: {hold: 5}\n---\nwrites: {}", "line 2, column 1: `---` begins a second document"),
         ("prometheus: {url: 'http://127.0.0.1', token:planted}", "write `token: VALUE`"),
         ('prometheus: {url: "http://127.0.0.1", token: "planted\\nx"}', "prometheus.token: has to be one line"),
         ("prometheus: {url: 'http://127.0.0.1', headers: {X-Key: plantedé}}", "X-Key: has to be one line of ASCII"),
@@ -82,6 +87,11 @@ def test_a_misspelt_key_at_any_depth_gets_its_line_and_one_suggestion(number, ne
 def test_other_mistakes_get_their_line(text, told):
     assert told in log_pattern(text)
     assert "planted" not in log_pattern(text)
+
+
+@pytest.mark.parametrize("written", ["'\u201cprod\u201d'", "\u201cprod\u201d in Paris", "Ada\u2019s"])
+def test_curly_quotes_that_are_part_of_a_text_stay(written):
+    assert parse(f"cluster_id: {written}", "pawl.yaml").cluster_id == written.strip("'")
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
