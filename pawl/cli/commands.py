@@ -94,10 +94,13 @@ class Root(TyperGroup):
     """The command `pawl` itself."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Moves the flags that come before the command, or before its subcommand, to just after it."""
+        """Moves the flags that come before the command, or before its subcommand, to just after it.
+
+        As in kubectl, `help COMMAND` means `COMMAND --help`.
+        """
         if invocation.program != "pawl":  # A script that completes `kubectl pawl` would replace kubectl's own.
             self.params = [each for each in self.params if not str(each.name).endswith("_completion")]
-        early, names, rest = list[str](), list[str](), list(args)
+        early, names, rest = list[str](), list[str](), [*args[1:], "--help"] if args[:1] == ["help"] else list(args)
         command: Any = self
         while rest and isinstance(command, TyperGroup):
             word = rest[0]

@@ -68,6 +68,11 @@ def test_help_lists_each_command_once_under_its_task():
     assert pawl("--version").stdout == pawl("version").stdout != ""
 
 
+@pytest.mark.parametrize("command", [(), ("run",), ("db", "stop")])
+def test_help_may_be_asked_for_as_a_command(command):
+    assert pawl("help", *command).stdout == pawl(*command, "--help").stdout != ""
+
+
 def test_the_common_flags_go_together_on_every_command():
     for command in every_command():
         flags = {flag: param for param in command.params for flag in param.opts}
