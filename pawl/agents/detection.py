@@ -17,11 +17,18 @@ from pawl.evidence.log_signals import calls_may_pass
 from pawl.evidence.workloads import recovers_by_itself, status_of
 
 
-def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = (), aside: Collection[str] = ()) -> Detection:
+def detect(
+    evidence: Evidence,
+    weights: Weights,
+    cured: Collection[str] = (),
+    aside: Collection[str] = (),
+    of_callers: Collection[Reading] = (),
+) -> Detection:
     """Finds the symptoms in the evidence, worst first.
 
     `cured` holds the keys of signals that a verdict has just found healthy. Their query windows may still include the
     fault, which is then not taken for a symptom. `aside` holds the keys of symptoms to leave out.
+    `of_callers` are the symptoms in other namespaces that have a cause in this one.
     """
     view = evidence.view
     capacity = capacity_readings(view, expectations(evidence))
@@ -51,7 +58,8 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = (), as
         recovering = reading.kind is SignalKind.CAPACITY and bool(may_recover)
         return is_dip(reading) or recovering or evidence.is_fading(reading) or calls_may_pass(evidence, reading)
 
-    symptoms = sorted(filter(is_symptom, readings), key=lambda reading: -severity([reading], weights))
+    symptoms = [*filter(is_symptom, readings), *(each for each in of_callers if each.key not in aside)]
+    symptoms.sort(key=lambda reading: -severity([reading], weights))
     blind = missing_data_notes(evidence)
     notes = [
         *evidence.notes,
@@ -69,7 +77,7 @@ def detect(evidence: Evidence, weights: Weights, cured: Collection[str] = (), as
         outcome=Outcome.UNHEALTHY if symptoms else Outcome.UNKNOWN if blind or doubts else Outcome.HEALTHY,
         severity=severity(symptoms, weights),
         symptoms=symptoms,
-        passing=bool(symptoms or starting) and all(map(is_passing, symptoms)),
+        passing=bool(symptoms or starting) and not of_callers and all(map(is_passing, symptoms)),
         notes=notes,
         coverage=coverage.model_copy(update={"gaps": [*coverage.gaps, *doubts]}),
     )

@@ -16,7 +16,7 @@ from pawl.agents.incident_scope import IncidentScope
 from pawl.agents.llm import loop
 from pawl.agents.llm.session import ModelSession
 from pawl.agents.mitigation import further_plan, join_plans, was_a_rival
-from pawl.agents.neighbours import with_causes_elsewhere
+from pawl.agents.neighbours import symptoms_passed_on, with_causes_elsewhere
 from pawl.agents.ranking import CONVINCING, WELL_FOUNDED
 from pawl.agents.selection import Selection
 from pawl.config import ModelConfig
@@ -26,7 +26,7 @@ from pawl.domain.forks import Steering
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause, DryRun, Plan
 from pawl.domain.reports import Detection
-from pawl.domain.signals import SignalKind, Weights
+from pawl.domain.signals import Reading, SignalKind, Weights
 from pawl.domain.states import Outcome
 from pawl.evidence.collector import Collector
 from pawl.evidence.evidence import Evidence
@@ -98,12 +98,13 @@ def detect(
     evidence: Evidence, weights: Weights, cured: Collection[str] = (), selected: Sequence[Ref] = ()
 ) -> Detection:
     """Finds the symptoms of the namespace, or only those of the `selected` objects."""
-    whole = detection.detect(evidence, weights, cured)
+    of_callers = [each for caller in evidence.callers.values() for each in _passed_on(caller, evidence, cured)]
+    whole = detection.detect(evidence, weights, cured, of_callers=of_callers)
     if not selected:
         return whole
     selection, causes = Selection(evidence, selected), diagnose(evidence, whole).causes
     others = selection.other_symptoms(whole.symptoms, causes)
-    found = detection.detect(evidence, weights, cured, {each.key for each in others}) if others else whole
+    found = detection.detect(evidence, weights, cured, {each.key for each in others}, of_callers) if others else whole
     narrowed = {
         "selected": list(selected),
         "other_symptoms": list(dict.fromkeys(str(each.subject or each.key) for each in others)),
@@ -111,6 +112,14 @@ def detect(
     }
     outcome = Outcome.UNKNOWN if selection.gaps and not found.symptoms else found.outcome
     return found.model_copy(update={"outcome": outcome, "coverage": found.coverage.model_copy(update=narrowed)})
+
+
+def _passed_on(caller: Evidence, to: Evidence, cured: Collection[str]) -> list[Reading]:
+    """The lasting symptoms of a calling namespace, for as long as its own diagnosis finds a cause in `to`."""
+    readings = caller.metrics.readings.values()
+    ended = {each.key for each in readings if each.in_namespace(caller.view.namespace).key in cured}
+    found = detection.detect(caller, Weights(), ended)
+    return [] if found.passing else symptoms_passed_on(caller, found.symptoms, diagnose(caller, found).causes, to)
 
 
 def allowed_targets(evidence: Evidence, selected: Sequence[Ref], only: list[Ref] | None = None) -> list[Ref] | None:
@@ -126,7 +135,7 @@ def diagnose(evidence: Evidence, found: Detection, priors: Priors | None = None)
     precedents = memory.with_shared_symptoms(priors.precedents, symptoms)
     trusted = [each for each in precedents if each.kind in (RunKind.REAL, priors.kind)]
     causes = memory.weigh_causes(trusted, diagnosis.diagnose(evidence, symptoms), evidence.view)
-    causes = with_causes_elsewhere(evidence, causes, _causes_among)
+    causes = with_causes_elsewhere(evidence, symptoms, causes, _causes_among)
     if priors.scope:
         causes = priors.scope.own_causes(causes, symptoms)
     if priors.selected:
@@ -135,8 +144,9 @@ def diagnose(evidence: Evidence, found: Detection, priors: Priors | None = None)
     return Analysis(evidence, found, apply_steering(priors.steering, evidence, symptoms, causes), precedents, hint)
 
 
-def _causes_among(evidence: Evidence, subjects: Collection[Ref]) -> list[Cause]:
-    symptoms = [symptom for symptom in detect(evidence, Weights()).symptoms if symptom.subject in subjects]
+def _causes_among(evidence: Evidence, subjects: Collection[Ref], further: list[Reading]) -> list[Cause]:
+    shown = detect(evidence, Weights()).symptoms if subjects else []
+    symptoms = [*(symptom for symptom in shown if symptom.subject in subjects), *further]
     return diagnosis.diagnose(evidence, symptoms) if symptoms else []
 
 

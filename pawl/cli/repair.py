@@ -33,6 +33,7 @@ from pawl.cli.invocation import invocation
 from pawl.domain.errors import UsageError
 
 if TYPE_CHECKING:
+    from pawl.domain.reports import Report
     from pawl.service.selection import Targets
 
 app = Commands()
@@ -64,9 +65,9 @@ def diagnose(
         finish(report, as_json, _how_to_repair(targets, where) if where else "")
 
 
-def _how_to_repair(targets: "Targets", namespace: str) -> str:
+def _how_to_repair(targets: "Targets", *namespaces: str) -> str:
     narrowing = [*targets.words, *(["-l", targets.selector] if targets.selector else [])]
-    command = invocation.command("run", *narrowing, "-n", namespace)
+    command = invocation.command("run", *narrowing, *(word for name in namespaces for word in ("-n", name)))
     return f"Run `{command}`. It shows the repair, and asks before it changes anything."
 
 
@@ -128,7 +129,7 @@ def changes(
 @app.command()
 def run(
     objects: Objects = None,
-    namespaces: Namespace = None,
+    namespaces: Namespaces = None,
     selectors: Selector = None,
     branch: Annotated[str | None, typer.Option(metavar="ID", help="Run this branch, made by `pawl fork`.")] = None,
     ask: Ask = None,
@@ -142,30 +143,37 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Detect, diagnose, repair and verify, once."""
-    approver, given = approver_for(yes, allow), only_namespace(namespaces)
+    approver = approver_for(yes, allow)
     if branch is not None:
         if ask or dry_run or record or replay or objects or selectors:
             raise UsageError("--branch goes with none of KIND/NAME, -l, --ask, --dry-run, --record and --replay")
-        forks.run_branch(branch, given, approver, config, context, as_json)
+        forks.run_branch(branch, only_namespace(namespaces), approver, config, context, as_json)
     targets = targets_of(context, namespaces, False, objects, selectors)
-    [namespace] = targets.namespaces
+    namespace, *others = targets.namespaces
+    if others and targets.is_narrowed:
+        raise UsageError("KIND/NAME and -l go with one namespace")
     from pawl.cli.approval_prompt import prompt_for_approvals
     from pawl.cli.options import with_progress
     from pawl.cli.repair_output import finish
     from pawl.service import repair
     from pawl.service.connections import clients_for
     from pawl.service.selection import select
+    from pawl.service.several_namespaces import callers_first, run_in_each
     from pawl.tools.cassettes import open_cassette
 
     with with_progress(config, context) as options:
         options = replace(options, cassette=open_cassette(record, replay, namespace))
         selected = select(clients_for(context)[0], targets)[namespace] if targets.is_narrowed else []
-        if dry_run:
-            report = repair.dry_run(options, namespace, ask=ask, selected=selected)
-        else:
-            report = prompt_for_approvals(options, repair.run(options, namespace, approver, ask, selected))
-    would_propose = dry_run and not ask and report.reason.endswith(repair.NOTHING_CHANGED)
-    finish(report, as_json, _how_to_repair(targets, namespace) if would_propose else "")
+
+        def run_in(name: str) -> "Report":
+            words = ask if name == namespace else None
+            if dry_run:
+                return repair.dry_run(options, name, ask=words, selected=selected, beside=targets.namespaces)
+            return prompt_for_approvals(options, repair.run(options, name, approver, words, selected))
+
+        report = run_in_each(callers_first(options, targets.namespaces), run_in)
+    would_propose = dry_run and not ask and repair.NOTHING_CHANGED in report.reason
+    finish(report, as_json, _how_to_repair(targets, *targets.namespaces) if would_propose else "")
 
 
 @app.command()

@@ -156,6 +156,11 @@ class Reading(Value):
         """NaN exceeds no limit, so it would otherwise count as healthy."""
         return None if value is None or math.isnan(value) else value
 
+    def in_namespace(self, namespace: str) -> "Reading":
+        """This reading of that namespace, as it is named among those of another."""
+        summary = f"in the namespace {namespace}, {self.summary or self.key}"
+        return self.model_copy(update={"key": f"{self.key} in {namespace}", "summary": summary})
+
     @property
     def violated(self) -> bool:
         return self.value is not None and self.value > self.limit

@@ -12,7 +12,7 @@ from pawl.evidence.capacity import Expectations, key_of
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.conditions import conditions_of
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.health import health_of, subjects_of
+from pawl.evidence.health import ROUTING_KINDS, health_of, subjects_of
 from pawl.evidence.history import earlier_versions_of
 from pawl.evidence.metrics import Metrics
 from pawl.evidence.networking import is_served
@@ -53,6 +53,8 @@ class Reach(Value):
     @classmethod
     def of(cls, evidence: Evidence, preview: DryRun) -> "Reach":
         view, graph = evidence.view, evidence.dependencies
+        if elsewhere := {step.call.target.namespace for step in preview.steps} & evidence.neighbours.keys():
+            return cls._of_a_caller(evidence, cls.of(evidence.neighbours[min(elsewhere)], preview))
         targets = {_owner_of(step.call.target, view) for step in preview.steps}
         altered = {ref for step in preview.steps for ref in step.rollouts}
         altered |= {
@@ -62,13 +64,27 @@ class Reach(Value):
         changed = {*targets, *altered, *(Ref.of(service) for owner in owners for service in view.services_of(owner))}
         everywhere = not all(_has_known_effects(ref, view) for ref in targets)
         reached = _anything_in(view) if everywhere else set()
-        dependents = (reached | graph.affected_by(changed | _steered(evidence, preview))) - changed
+        dependents = _with_proxies(evidence, reached | graph.affected_by(changed | _steered(evidence, preview)))
+        dependents -= changed
         scaling = [s for s in preview.steps for w in s.writes for c in w.changes if c.path[-1] in COUNT_FIELDS]
         return cls(
             changed=_in_order(changed),
             dependents=_in_order(dependents),
             everywhere=everywhere,
             scaled=_in_order({step.call.target for step in scaling}),
+            templates={str(ref): _spec_digest(view.objects[ref]) for ref in dependents if _has_a_spec(ref, view)},
+            serving={str(Ref.of(w)): status_of(view, w).serving for w in view.workloads},
+        )
+
+    @classmethod
+    def _of_a_caller(cls, evidence: Evidence, there: "Reach") -> "Reach":
+        """What a change in another namespace can affect in this one."""
+        view, reached = evidence.view, {*there.changed, *there.dependents}
+        for place in (*reversed(evidence.neighbours.values()), evidence):  # The furthest first.
+            reached |= place.dependencies.affected_by(each.source for each in place.outward if each.target in reached)
+        dependents = _with_proxies(evidence, reached & view.objects.keys())
+        return cls(
+            dependents=_in_order(dependents),
             templates={str(ref): _spec_digest(view.objects[ref]) for ref in dependents if _has_a_spec(ref, view)},
             serving={str(Ref.of(w)): status_of(view, w).serving for w in view.workloads},
         )
@@ -102,6 +118,11 @@ class Reach(Value):
             return wanted
         now = wanted_replicas(workload)
         return min(wanted, now) if serving >= wanted or now > serving else wanted
+
+
+def _with_proxies(evidence: Evidence, reached: set[Ref]) -> set[Ref]:
+    """Adds the owners whose calls fail, if a route is reached. No reference leads from a controller to its routes."""
+    return reached | set(evidence.logs.failing) if any(ref.group_kind in ROUTING_KINDS for ref in reached) else reached
 
 
 def _owner_of(target: Ref, view: ClusterState) -> Ref:
@@ -215,7 +236,7 @@ def curable_signals(
     # A failed run stays failed. A CronJob's next may be hours away, so it is awaited only if nothing else can tell.
     has_another = any(reading.violated and reading.key not in waiting for reading in curable)
     return {r.key for r in curable} - {
-        key for key, ref in waiting.items() if has_another or ref.group_kind != "CronJob"
+        key for key, ref in waiting.items() if has_another or ref.group_kind != "CronJob" or not reach.changed
     }
 
 

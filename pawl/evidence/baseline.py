@@ -47,6 +47,8 @@ class Baseline(Value):
     """What their logs cannot show."""
     mid_rollout: dict[str, int] = {}
     """The changed workloads whose rollout had neither finished nor failed yet, each with its serving pods."""
+    elsewhere: dict[str, "Baseline"] = {}
+    """The baseline of each namespace whose calls to this one fail. Its signals are among `baselines` too."""
 
     @property
     def readings(self) -> list[Reading]:
@@ -81,6 +83,17 @@ class Baseline(Value):
         details = {"baselines": calls.applied_to(self.baselines), "callers": calls.callers, "caveats": calls.caveats}
         return self.model_copy(update=details)
 
+    def with_elsewhere(self, namespace: str, other: "Baseline") -> "Baseline":
+        """This baseline, plus that of a namespace whose calls to this one fail."""
+        return self.model_copy(
+            update={
+                "baselines": self.baselines | in_namespace(other.baselines, namespace),
+                "elsewhere": {**self.elsewhere, namespace: other},
+                "least_time": max(self.least_time, other.least_time),
+                "caveats": [*self.caveats, *other.caveats],
+            }
+        )
+
     def extended(self, other: "Baseline") -> "Baseline":
         """This baseline, plus what a further plan can affect and the symptoms that it could cure."""
         baselines = other.baselines | self.baselines
@@ -92,10 +105,18 @@ class Baseline(Value):
                 "expected": self.expected.joined(other.expected),
                 "reach": self.reach.joined(other.reach),
                 "mid_rollout": other.mid_rollout | self.mid_rollout,
+                "elsewhere": other.elsewhere
+                | {name: each.extended(other.elsewhere.get(name, each)) for name, each in self.elsewhere.items()},
                 "doubtful_ports": [*self.doubtful_ports, *other.doubtful_ports],
                 "callers": list({caller.ref: caller for caller in (*other.callers, *self.callers)}.values()),
             }
         )
+
+
+def in_namespace(baselines: dict[str, SignalBaseline], namespace: str) -> dict[str, SignalBaseline]:
+    """That namespace's baselines, as they are named among those of another."""
+    named = [base.model_copy(update={"reading": base.reading.in_namespace(namespace)}) for base in baselines.values()]
+    return {base.reading.key: base for base in named}
 
 
 def baseline_for(evidence: Evidence, metrics: Metrics, preview: DryRun, timing: Timing) -> Baseline:

@@ -86,6 +86,17 @@ class Collector:
             evidence = with_neighbours(self.kube, self._with_clues(evidence), self._gather_neighbour)
         return _with_gaps_noted(evidence)
 
+    def with_callers(self, evidence: Evidence, others: Sequence[Evidence]) -> Evidence:
+        """Adds those of the other namespaces whose failing path leads here, and what it takes to seek their cause."""
+        here = evidence.view.namespace
+        callers = {each.view.namespace: each for each in others if each.references_into(here)}
+        if not callers:
+            return evidence
+        called = {each.target: each.source for caller in callers.values() for each in caller.references_into(here)}
+        onset = evidence.onset or max(filter(None, (caller.onset for caller in callers.values())), default=None)
+        evidence = replace(evidence, callers=callers, called_from_outside=called, onset=onset)
+        return evidence if evidence.logs.read else with_logs(self.kube, self._with_related_objects(evidence))
+
     def active_signals(self) -> ActiveSignals:
         """The namespaces whose signals need reading: where Prometheus shows something, or a check is declared."""
         active_signals = self.telemetry.active_signals() if self.telemetry else ActiveSignals()

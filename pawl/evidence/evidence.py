@@ -62,6 +62,8 @@ class Evidence:
     """The references on a failing path that lead into one of those namespaces."""
     called_from_outside: Mapping[Ref, Ref] = field(default_factory=dict)
     """In a neighbour, the objects to which such a reference leads, each with one object that depends on it."""
+    callers: dict[str, "Evidence"] = field(default_factory=dict)
+    """The namespaces whose failing path leads into this one. Their symptoms measure a repair here."""
     gaps: Sequence[Gap] = ()
     """What was not examined, apart from the kinds and logs that `view` and `logs` account for."""
 
@@ -73,6 +75,11 @@ class Evidence:
     @cached_property
     def credential_variables(self) -> CredentialVariables:
         return credential_variables([*self.view.objects.values(), *self.history.objects])
+
+    def references_into(self, namespace: str) -> list[OutwardReference]:
+        """The references by which a failing path enters that namespace, however many hops away."""
+        places = (self, *self.neighbours.values())
+        return [each for place in places for each in place.outward if each.target.namespace == namespace]
 
     @property
     def metric_symptoms(self) -> list[Reading]:

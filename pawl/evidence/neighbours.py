@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from pawl.domain.errors import ClusterError, UsageError
-from pawl.domain.objects import Ref
+from pawl.domain.objects import Ref, dig
 from pawl.domain.reports import Gap
 from pawl.evidence.cluster_state import HEALTH_KINDS, ClusterState, read_cluster_state
 from pawl.evidence.container_settings import services_named_by
@@ -46,7 +46,7 @@ def with_neighbours(kube: KubeReader, evidence: Evidence, gather: Callable[[str]
                     continue
                 found[there] = gather(there)
             called = found[there].called_from_outside
-            if target in found[there].view.objects:
+            if target in found[there].view.objects or found[there].view.lacks(target):
                 here = found[namespace]
                 judged = replace(reference, failures=_failures_of(here, reference, found[there].view))
                 found[namespace] = replace(here, outward=list(dict.fromkeys([*here.outward, judged])))
@@ -136,7 +136,7 @@ def _leading_out(evidence: Evidence, starts: Collection[Ref]) -> Iterator[Outwar
 def _failures_of(evidence: Evidence, reference: OutwardReference, there: ClusterState) -> tuple[str, ...]:
     """The logged failures that are about the reference: they name its target, or are failed calls that name nothing."""
     view, graph, target = evidence.view, evidence.dependencies, reference.target
-    addresses = there.objects[target].get("spec", {}).get("clusterIPs", []) if target.kind == "Service" else []
+    addresses = dig(there.objects.get(target), "spec", "clusterIPs", default=[]) if target.kind == "Service" else []
     logged = graph.errors_logged_by(reference.source)
 
     def names_it(pattern: LogPattern) -> bool:

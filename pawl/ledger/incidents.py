@@ -60,6 +60,11 @@ class Incident(Value):
         """The id of the root incident of its tree of forks."""
         return self.root or self.id
 
+    @property
+    def namespaces_at_fault(self) -> set[str]:
+        """Where the causes in its latest report lie."""
+        return {cause.namespace for cause in self.report.causes if cause.namespace} if self.report else set()
+
     def overtaken(self, outcome: Outcome, reason: str) -> Report:
         """A copy of the incident's report, with an outcome that was decided outside any run."""
         report = self.report or Report(incident=self.id, namespace=self.namespace, outcome=outcome)

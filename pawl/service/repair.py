@@ -97,12 +97,20 @@ def act(options: Options, namespace: str, plan: Plan, approver: Approver | None)
 
 
 def dry_run(
-    options: Options, namespace: str, request: Plan | None = None, ask: str | None = None, selected: Sequence[Ref] = ()
+    options: Options,
+    namespace: str,
+    request: Plan | None = None,
+    ask: str | None = None,
+    selected: Sequence[Ref] = (),
+    beside: Sequence[str] = (),
 ) -> Report:
-    """Reports what `run` would propose now, or what `request` would change. Nothing is changed or stored."""
+    """Reports what `run` would propose now, or what `request` would change. Nothing is changed or stored.
+
+    `beside` holds the other namespaces of the command, whose incidents a real run would have found in the ledger.
+    """
     words = checked_ask(ask)
     with open_cluster_context(options, namespace) as ctx:
-        evidence, weights = ctx.gather(namespace), ctx.config.weights
+        evidence, weights = ctx.gather(namespace, beside), ctx.config.weights
         priors = priors_in(ctx, namespace, ctx.ledger.drills.get(ctx.ledger.drills.open_in(ctx.cluster, namespace)))
         if request:
             found, causes, advice = pipeline.detect(evidence, weights), [], Advice()

@@ -1,8 +1,8 @@
 """The cluster that a transaction works on, with its clients and ledger, and how requests to it are retried."""
 
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -11,9 +11,12 @@ from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_expone
 from pawl.config import Config
 from pawl.domain.errors import ClusterError, StoppingError
 from pawl.domain.reports import ProgressEvent, ProgressListener
-from pawl.evidence.cluster_state import cluster_identity, namespace_uid
+from pawl.evidence.cluster_state import cluster_identity, is_gone, namespace_uid
 from pawl.evidence.collector import Collector
 from pawl.evidence.evidence import Evidence
+from pawl.evidence.managed_by import with_repairs_credited
+from pawl.evidence.neighbours import MAX_NEIGHBOURS
+from pawl.evidence.versions import new_versions
 from pawl.ledger.ledger import Ledger
 from pawl.tools.kube.client import KubeReader, wait_retry_after
 from pawl.tools.llm import ChatModel
@@ -40,13 +43,35 @@ class ClusterContext:
     def cluster(self) -> str:
         return self.config.cluster_id or cluster_identity(self.kube)
 
-    def gather(self, namespace: str) -> Evidence:
-        """Collects a namespace's evidence, with its history and Pawl's recent writes, and records what is new."""
+    def gather(self, namespace: str, beside: Collection[str] = ()) -> Evidence:
+        """Collects a namespace's evidence, with its history and Pawl's recent writes, and records what is new.
+
+        Failing callers are sought in the namespaces `beside` it, and in those with an incident that has a cause here.
+        """
+        blaming = (each for each in self.ledger.incidents.live(self.cluster) if namespace in each.namespaces_at_fault)
+        others = sorted({*beside, *(each.namespace for each in blaming)} - {namespace})[:MAX_NEIGHBOURS]
+        callers = [self._gather(other) for other in others if not is_gone(self.kube, other)]
+        return self.collector.with_callers(self._gather(namespace), callers)
+
+    def _gather(self, namespace: str) -> Evidence:
         histories, transactions = self.ledger.histories, self.ledger.transactions
         stored = histories.load(self.cluster, namespace, namespace_uid(self.kube, namespace))
         last_change = transactions.last_change(self.cluster, namespace)
         own_work = transactions.recent_work(self.cluster, namespace)
-        return histories.record(stored, self.collector.gather(namespace, stored.history, last_change, own_work))
+        evidence = histories.record(stored, self.collector.gather(namespace, stored.history, last_change, own_work))
+        neighbours = {name: self._with_its_history(each) for name, each in evidence.neighbours.items()}
+        return replace(evidence, neighbours=neighbours) if neighbours else evidence
+
+    def _with_its_history(self, neighbour: Evidence) -> Evidence:
+        """Adds a neighbour's history, if Pawl keeps one. It stores nothing of a namespace that it was not given."""
+        name = neighbour.view.namespace
+        history = self.ledger.histories.load(self.cluster, name, namespace_uid(self.kube, name)).history
+        if not history.versions:
+            return neighbour
+        view = with_repairs_credited(neighbour.view, history.own_writes)
+        own_work = self.ledger.transactions.recent_work(self.cluster, name)
+        history = history.including(new_versions(history, view, own_work))
+        return replace(neighbour, view=view, history=history, own_work=own_work)
 
     def pause(self, seconds: float) -> None:
         """Sleeps, and raises StoppingError on shutdown, as Ctrl-C does in the main thread. An undo never calls it."""

@@ -12,7 +12,7 @@ from pawl.domain.plans import Step
 from pawl.domain.signals import Reading, SignalBaseline, SignalKind
 from pawl.domain.stats import SIGNIFICANT
 from pawl.domain.verdict import Sample
-from pawl.evidence.baseline import Baseline
+from pawl.evidence.baseline import Baseline, in_namespace
 from pawl.evidence.capacity import capacity_readings, key_of
 from pawl.evidence.cluster_state import ClusterState, reread
 from pawl.evidence.collector import Collector
@@ -104,6 +104,9 @@ class Sampler:
         self._calls = CallSampler(collector.kube, callers, time.time())
         self._looked_up: set[str] = set()
         self._last_busy, self._mid_rollout = last_busy, baseline.mid_rollout if undone else {}
+        self._elsewhere = {
+            name: Sampler(collector, name, each, last_busy, undone) for name, each in baseline.elsewhere.items()
+        }
         self.gap = ""
         """Why the latest measurement is incomplete."""
         self.changed_by_others: set[Ref] = set()
@@ -124,11 +127,21 @@ class Sampler:
                 following = pool.submit(lambda: self._calls.measure(view, self.changed_by_others) if view else [])
                 readings += [*self._metrics(), *checking.result(), *following.result()]
             self.gap = self.gap or self._calls.gap
+        for name, sampler in self._elsewhere.items():
+            readings += [each.in_namespace(name) for each in sampler.measure(landed_at).readings.values()]
+            self.baselines |= in_namespace(sampler.baselines, name)
+            self.changed_by_others |= sampler.changed_by_others
+            self.gap = self.gap or sampler.gap
         stall = self._stalls.find(view, took, all_is_well=not any(reading.violated for reading in readings))
         return Measurement(view, {reading.key: reading for reading in readings}, stall)
 
     def status_of(self, view: ClusterState, workload: Json) -> WorkloadStatus:
         return status_of(view, workload, self.baseline.expected.new_pods.get(str(Ref.of(workload))))
+
+    def _own_baselines(self) -> dict[str, SignalBaseline]:
+        """Without those of other namespaces, which have samplers of their own."""
+        theirs = {key for name, each in self._elsewhere.items() for key in in_namespace(each.baselines, name)}
+        return {key: base for key, base in self.baselines.items() if key not in theirs}
 
     def _capacity(self, view: ClusterState, landed_at: float) -> list[Reading]:
         expected, reach = self.baseline.expected, self.reach
@@ -163,7 +176,7 @@ class Sampler:
     def _metrics(self) -> list[Reading]:
         if (telemetry := self._collector.telemetry) is None:
             return []
-        tracked = [base.reading for base in self.baselines.values() if base.reading.alert]
+        tracked = [base.reading for base in self._own_baselines().values() if base.reading.alert]
         try:
             metrics = telemetry.read(self._last_view, tracked, every_slo=self.reach.everywhere)
             self._add_late_baselines(telemetry, metrics)
@@ -212,7 +225,8 @@ class Sampler:
     def _signals(self, metrics: Metrics) -> list[Reading]:
         if metrics.readings[ALERT_LIST].value is None:
             return []
-        scraped = {key: b for key, b in self.baselines.items() if b.reading.kind in (SignalKind.SLO, SignalKind.ALERT)}
+        own = self._own_baselines()
+        scraped = {key: b for key, b in own.items() if b.reading.kind in (SignalKind.SLO, SignalKind.ALERT)}
         known = [self._present_reading(base, metrics.readings.get(key)) for key, base in scraped.items()]
         return [*filter(None, known), *self._new_alerts(metrics)]
 

@@ -57,7 +57,10 @@ def take_baseline(ctx: ClusterContext, evidence: Evidence, preview: DryRun) -> B
             metrics = telemetry.with_trends(view, metrics, evidence.own_work, timing.hold, of_all=True)
     calls = following.result()
     metrics = metrics.including(checking.result()).including(calls.metrics)
-    return baseline_for(evidence, metrics, preview, timing).with_callers(calls)
+    baseline = baseline_for(evidence, metrics, preview, timing).with_callers(calls)
+    for namespace, caller in evidence.callers.items():
+        baseline = baseline.with_elsewhere(namespace, take_baseline(ctx, caller, preview))
+    return baseline
 
 
 def with_caveats(ctx: ClusterContext, evidence: Evidence, preview: DryRun, by_person: bool) -> DryRun:

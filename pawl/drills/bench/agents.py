@@ -174,24 +174,13 @@ def _own_namespaces(fixture: Fixture) -> list[str]:
 
 
 def _run_pawl(fixture: Fixture, agent_env: AgentEnv, command: list[str], variant: Variant, name: str) -> AgentReport:
-    """Runs it in the main namespace, and then in the team's second one if the first is healthy or points there."""
-
-    def run(namespace: str, cassette: str) -> AgentReport:
-        places = {"--record": variant.record, "--replay": variant.replay}
-        flags = [word for flag, directory in places.items() if directory for word in (flag, str(directory / cassette))]
-        return execute(fixture, agent_env, [*command, *flags, "-n", namespace], agent_env.time_limit)
-
-    first = run(fixture.namespace, f"{name}.json")
-    blamed = first.causes[0].namespace if first.causes and first.outcome == "escalated" else None
-    others = [each for each in _own_namespaces(fixture)[1:] if each == blamed or first.outcome == "healthy"]
-    if not others:
-        return first
-    second = run(others[0], f"{name}-elsewhere.json")
-    spent = {"tokens": (first.tokens or 0) + (second.tokens or 0), "model": first.model + second.model}
-    if blamed and not second.attempts:
-        return first.model_copy(update=spent)
-    both = {"causes": first.causes or second.causes, "attempts": [*first.attempts, *second.attempts]}
-    return second.model_copy(update=both | spent)
+    """Runs it once, with every namespace that the team owns."""
+    places = {"--record": variant.record, "--replay": variant.replay}
+    flags = [
+        word for flag, directory in places.items() if directory for word in (flag, str(directory / f"{name}.json"))
+    ]
+    namespaces = [word for namespace in _own_namespaces(fixture) for word in ("-n", namespace)]
+    return execute(fixture, agent_env, [*command, *flags, *namespaces], agent_env.time_limit)
 
 
 def diagnose(fixture: Fixture, agent_env: AgentEnv, all_namespaces: bool) -> AgentReport:

@@ -101,7 +101,7 @@ class NamespaceWatcher:
 
     def _with_open_problems(self) -> set[str]:
         ledger, cluster = self.controller.ledger, self.controller.cluster
-        live = {incident.namespace for incident in ledger.incidents.live(cluster)}
+        live = {name for each in ledger.incidents.live(cluster) for name in (each.namespace, *each.namespaces_at_fault)}
         return set(filter(self.controller.settings.covers, live | ledger.storms.namespaces(cluster)))
 
     def _observe(self, ctx: ClusterContext, namespace: str) -> Observation:
