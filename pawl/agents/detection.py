@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from pawl.agents.focus import focus_notes
+from pawl.agents.unproven_runs import unproven_runs
 from pawl.domain.objects import Ref
 from pawl.domain.reports import Detection
 from pawl.domain.signals import Reading, SignalKind, Weights, severity
@@ -61,25 +62,28 @@ def detect(
     symptoms = [*filter(is_symptom, readings), *(each for each in of_callers if each.key not in aside)]
     symptoms.sort(key=lambda reading: -severity([reading], weights))
     blind = missing_data_notes(evidence)
+    unproven = unproven_runs(evidence, after_a_repair=bool(cured) and not symptoms)
     notes = [
         *evidence.notes,
         *blind,
         *(f"{echo.key} is within its limit since the repair, and its window has yet to catch up" for echo in echoes),
         *(f"{ref} is rolling out" for ref in starting),
         *health_notes(view),
+        *map(str, unproven),
         *unused_address_notes(evidence),
         *focus_notes(evidence, symptoms),
         *([] if view.pod_owners or blind else [f"the namespace {view.namespace} has no workload or pod"]),
     ]
     # After a cure that was measured, someone else's rollout casts no doubt on it.
     doubts, coverage = [] if symptoms or cured else doubtful_starts(view), coverage_of(evidence)
+    is_in_doubt = blind or doubts or any(gap.bars_health for gap in unproven)
     return Detection(
-        outcome=Outcome.UNHEALTHY if symptoms else Outcome.UNKNOWN if blind or doubts else Outcome.HEALTHY,
+        outcome=Outcome.UNHEALTHY if symptoms else Outcome.UNKNOWN if is_in_doubt else Outcome.HEALTHY,
         severity=severity(symptoms, weights),
         symptoms=symptoms,
         passing=bool(symptoms or starting) and not of_callers and all(map(is_passing, symptoms)),
         notes=notes,
-        coverage=coverage.model_copy(update={"gaps": [*coverage.gaps, *doubts]}),
+        coverage=coverage.model_copy(update={"gaps": [*coverage.gaps, *doubts, *unproven]}),
     )
 
 

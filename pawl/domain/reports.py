@@ -69,7 +69,12 @@ class Coverage(Value):
             *(["pods' logs"] if self.logs else []),
             *([f"{self.signals} SLOs, alerts or checks"] if self.signals else []),
         ]
-        return f"Examined {', '.join(parts)}."
+        callers = " Calls from other namespaces were not examined." if self._may_have_unseen_callers else ""
+        return f"Examined {', '.join(parts)}.{callers}"
+
+    @property
+    def _may_have_unseen_callers(self) -> bool:
+        return len(self.namespaces) == 1 and "Service" in self.objects
 
     @classmethod
     def merged(cls, parts: Sequence["Coverage"]) -> "Coverage":

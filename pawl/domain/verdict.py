@@ -381,6 +381,14 @@ class _Effects:
             return Judgement(None, "the change may not have reached every pod")
         if any(base.is_symptom for base in baselines.values()):
             return Judgement(Verdict.UNCHANGED, "no symptom got better")
+        if ended := [
+            k for k, b in baselines.items() if b.reading.violated and looks_cured(samples[-1].readings.get(k))
+        ]:
+            return Judgement(
+                Verdict.UNCHANGED,
+                f"{ended[0]} is no longer a symptom, but that does not show that this change works, and no check or "
+                "SLO can",
+            )
         return Judgement(Verdict.UNCHANGED, "there was no symptom for this change to cure")
 
     def _worse_already(self) -> list[str]:

@@ -15,11 +15,11 @@ TOO_EARLY = "Kubernetes warns of new pods, and it is too early to tell whether t
 
 
 def coverage_of(evidence: Evidence) -> Coverage:
-    """The coverage of a namespace, and of the others into which its failures were followed."""
+    """The coverage of a namespace, and of the others into which its failures were followed or whose calls fail."""
     own = _coverage(evidence)
-    if not evidence.neighbours:
+    if not (others := evidence.callers | evidence.neighbours):
         return own
-    whole = Coverage.merged([own, *map(_coverage, evidence.neighbours.values())])
+    whole = Coverage.merged([own, *map(_coverage, others.values())])
     return whole.model_copy(update={"gaps": [*own.gaps, *gaps_of_neighbours(evidence)]})
 
 

@@ -96,6 +96,7 @@ def kinds_behind_health(view: ClusterState, obj: Json) -> set[str]:
     kinds = {kind, *(group_kind_of(owner) for pod in pods for owner in view.owners_of(pod))}
     if not pods and not pod_spec_in(obj)[1]:
         kinds |= {each.target.group_kind for each in references_of(obj, view) if each.target.namespace}
+    kinds |= {each.target.group_kind for each in health_of(view, obj).broken if each.target.namespace}
     kinds |= {"Event"} if kind in (*RUN_KINDS, "PersistentVolumeClaim") else set()
     kinds |= {"EndpointSlice"} if kind == "Service" and not routes_to_pods(obj) else set()
     return set(filter(view.was_read, kinds - {"Secret"}))

@@ -16,7 +16,8 @@ from pawl.evidence.pods import (
     runs_to_completion,
     statuses_of,
 )
-from pawl.evidence.references import pod_spec_in
+from pawl.evidence.reference_fields import Reference
+from pawl.evidence.references import pod_spec_in, references_of
 from pawl.evidence.workloads import live_pods_of, refusals_of
 
 RUN_KINDS = ("CronJob", "Job")
@@ -25,6 +26,7 @@ RUNBOOK_LABEL = "pawl/runbook"
 DEFAULT_BACKOFF_LIMIT = 6
 """A run that has failed more often than Kubernetes allows by default is failing, whatever its own limit."""
 _RETRIED = ("CrashLoopBackOff", "Failed")
+_NEEDED_TO_START = ("ConfigMap", "PersistentVolumeClaim", "Secret", "ServiceAccount")
 _SERIAL = re.compile(r"(-[a-z]*\d[a-z0-9]*)+$")
 
 
@@ -52,6 +54,8 @@ def cronjob_health(view: ClusterState, cronjob: Json) -> Health:
             return Health(Status.DEGRADED, f"is failing: its run {Ref.of(job)} {health.reason}", health.loss)
     if why := _why_it_has_no_run(view, cronjob, jobs):
         return Health(Status.DEGRADED, why, STUCK)
+    if broken := _what_the_next_run_lacks(view, cronjob):
+        return Health(Status.DEGRADED, f"cannot start its next run: {broken[0]}", STUCK, broken)
     retrying = (f"is running, and {Ref.of(job)} {health.reason}" for job, health in runs if health.reason)
     return Health(Status.PROGRESSING, reason) if (reason := next(retrying, "")) else HEALTHY
 
@@ -85,6 +89,18 @@ def has_a_result_since(view: ClusterState, ref: Ref, moment: float) -> bool:
     run = view.objects.get(ref)
     jobs = [job for job in (run, *view.owned_by(run, "Job")) if job["kind"] == "Job"] if run else []
     return any(_has_passed(job) or job_health(view, job).is_degraded for job in jobs if created_at(job) > moment)
+
+
+def last_passed_at(view: ClusterState, cronjob: Json) -> float:
+    """When the CronJob's latest run that passed began or, if its Job is gone, ended. 0 if none has passed."""
+    starts = [created_at(job) for job in view.owned_by(cronjob, "Job") if _has_passed(job)]
+    ended = dig(cronjob, "status", "lastSuccessfulTime")
+    return max(starts, default=epoch_seconds(ended) if ended else 0)
+
+
+def has_ended_in_failure(view: ClusterState, ref: Ref) -> bool:
+    """Whether it is a Job that has failed for good."""
+    return ref.group_kind == "Job" and ref in view.objects and _failure_of(view.objects[ref]) is not None
 
 
 def time_since_refusal(view: ClusterState, run: Json) -> float:
@@ -185,6 +201,12 @@ def _stem(run: Json) -> str:
 def _work(run: Json) -> list[object]:
     containers = pod_spec_in(run)[1].get("containers", [])
     return [(each.get("image"), command_of(each), each.get("env")) for each in containers] or [name_of(run)]
+
+
+def _what_the_next_run_lacks(view: ClusterState, cronjob: Json) -> tuple[Reference, ...]:
+    """The broken references without which no pod starts. A program may do without an address."""
+    needed = (each for each in references_of(cronjob, view) if not (each.optional or each.reverse))
+    return tuple(each for each in needed if each.is_broken and each.target.group_kind in _NEEDED_TO_START)
 
 
 def _why_it_has_no_run(view: ClusterState, cronjob: Json, jobs: list[Json]) -> str:

@@ -5,7 +5,7 @@ import time
 from pydantic import Field
 
 from pawl.domain.errors import RefusedError
-from pawl.domain.git import PullRequestStatus
+from pawl.domain.git import PullRequestStatus, Stage
 from pawl.domain.objects import Json, Value
 from pawl.domain.plans import Write
 from pawl.domain.redaction import redact_text
@@ -47,6 +47,8 @@ class Progress(Value):
     symptoms: dict[str, float] = {}
     """The size of each that its approver knew of, or that a person has been called for since."""
     worse_since: float = 0
+    waits_for_a_schedule: bool = False
+    """Whether all that the synced change awaits is a CronJob's next run."""
 
 
 class PullRequestRecord(Value):
@@ -106,9 +108,15 @@ class PullRequests(Store):
 
     @transactional
     def call_for_overdue(self, db: Connection, cluster: str, patience: float) -> None:
-        """Calls a person each `patience` seconds for which one lasts. It needs neither the forge nor the cluster."""
+        """Calls a person each `patience` seconds for which one lasts. It needs neither the forge nor the cluster.
+
+        Nobody is needed while a synced change only waits for a CronJob's next run.
+        """
         overdue = "due_at IS NOT NULL AND cluster = %s AND called_at <= now() - %s * interval '1 second'"
         for record in _where(db, overdue, cluster, patience):
+            status = record.status
+            if record.progress.waits_for_a_schedule and status.stage is Stage.SYNCED and not status.paused:
+                continue
             db.execute("UPDATE pull_requests SET called_at = now() WHERE proposal = %s", [record.proposal])
             open_page(db, record.incident, record.proposal, record.status.event, str(record.status))
 

@@ -222,6 +222,8 @@ class _Follower:
         evidence = self.ctx.gather(self.record.namespace)
         synced_at = progress.synced_at or merged.time_of_sync(evidence.view, change, baseline)
         awaited = merged.yet_to_use(evidence.view, change, baseline, synced_at)
+        only_a_person_can = any(ref.group_kind != "CronJob" for ref in awaited)
+        self._remember(waits_for_a_schedule=bool(awaited) and not only_a_person_can)
         if awaited and has_waited:
             fresh = take_baseline(self.ctx, evidence, change)
             remain = [key in fresh.proposed_for for key in baseline.proposed_for]
@@ -233,7 +235,6 @@ class _Follower:
         result = merged.unless_untested(self._verify(baseline), baseline, awaited)
         if awaited and not has_waited and result.verdict is Verdict.INCONCLUSIVE:
             self._remember(synced_at=synced_at)
-            only_a_person_can = any(ref.group_kind != "CronJob" for ref in awaited)
             self._reach(Stage.SYNCED, waits_for=merged.in_words(awaited), call=only_a_person_can)
         else:
             self._judged(result)

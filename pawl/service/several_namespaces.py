@@ -52,9 +52,10 @@ def _merged(reports: list[Report]) -> Report:
     named = {cause.ref for cause in causes}
     causes += [cause for report in reports for cause in report.causes if cause.ref not in named]
     elsewhere = [each.in_namespace(report.namespace) for report in others for each in report.symptoms]
-    read_along = {name for report in last for name in report.coverage.namespaces if name != report.namespace}
-    # The objects of a namespace that another's run read along with its own are counted there.
-    coverage = [r.coverage.model_copy(update={"objects": {}} if r.namespace in read_along else {}) for r in last]
+    coverage: list[Coverage] = []
+    for report in sorted(last, key=lambda report: -len(report.coverage.namespaces)):
+        is_counted = any(report.namespace in each.namespaces for each in coverage)
+        coverage.append(report.coverage.model_copy(update={"objects": {}, "signals": 0} if is_counted else {}))
     whole = {
         "reason": "; ".join([f"in {first.namespace}, {first.reason}", *map(_outcome_of, others)]),
         "symptoms": list({each.key: each for each in (*first.symptoms, *elsewhere)}.values()),

@@ -18,6 +18,7 @@ from pawl.evidence.cluster_state import ClusterState, reread
 from pawl.evidence.collector import Collector
 from pawl.evidence.metrics import ALERT_LIST, Metrics, Telemetry
 from pawl.evidence.references import pod_subjects
+from pawl.evidence.runs import RUN_KINDS, has_ended_in_failure
 from pawl.evidence.workloads import WorkloadStatus, is_draining, status_of
 from pawl.transaction.call_sampler import CallSampler
 
@@ -309,6 +310,8 @@ class LandingTracker:
         draining = view is not None and any(is_draining(view, workload) for workload in workloads)
         in_time = at - self.started_at < max(step.lands_in for step in self._steps)
         under_way = [step for step in self._steps if at - self.started_at < step.propagation]
+        if view and self._is_decided_by_a_failed_run(view):
+            under_way = []
         dipping = in_time and any(status.serving < status.wanted for status in rolling)
         sample = Sample(at, measured.readings, bool(rolling) or draining, dipping, bool(under_way), measured.stall)
         has_arrived = not under_way or (all(step.lands_early for step in under_way) and self._shows_arrival(sample))
@@ -316,3 +319,10 @@ class LandingTracker:
             self.landed_at = at
         self.samples.append(sample)
         return sample
+
+    def _is_decided_by_a_failed_run(self, view: ClusterState) -> bool:
+        """Whether only runs can show a gain, and each Job that the change started has failed. Waiting mends none."""
+        jobs = [write.target for step in self._steps for write in step.writes if write.target.group_kind == "Job"]
+        subjects = [base.reading.subject for base in self._sampler.baseline.symptoms]
+        only_runs = all(subject and subject.group_kind in RUN_KINDS for subject in subjects)
+        return bool(jobs) and only_runs and all(has_ended_in_failure(view, job) for job in jobs)

@@ -92,6 +92,8 @@ def _versions_with_code(evidence: Evidence) -> Iterator[Json]:
     for obj in (obj for obj in (*view.workloads, *view.pod_owners) if RUNBOOK_LABEL not in labels_of(obj)):
         yield obj
         yield from (earlier.obj for earlier in earlier_versions_of(obj, evidence.history))
+        # A CronJob's version is known to be good only if Pawl happened to see a run of it.
+        yield from (each.obj for each in evidence.history.versions.get(Ref.of(obj), ()) if each.obj and each.healthy_at)
     yield from (revision.template for workload in view.workloads for revision in revisions_of(view, workload))
 
 

@@ -156,7 +156,7 @@ class Failure:
             return Harm.SELDOM if self.names_the_file_of(difference) else Harm.NEVER
         if pod_spec_in(self.obj)[1] and self._can_be_at_fault is None and not self._matters_once_started(difference):
             return Harm.NEVER
-        is_mild = _seldom_harms(difference) and not self._shadows(difference)
+        is_mild = seldom_harms(difference) and not self._shadows(difference)
         return Harm.SELDOM if is_mild or self._is_elsewhere(difference) else Harm.OFTEN
 
     def _shadows(self, difference: Difference) -> bool:
@@ -289,7 +289,7 @@ def _has_the_same_settings(difference: Difference) -> bool:
     return old == new
 
 
-def _seldom_harms(difference: Difference) -> bool:
+def seldom_harms(difference: Difference) -> bool:
     """Whether it is a setting that the program has done without, a bound raised less than tenfold, or a log level."""
     path, words = difference.path, _words_changed(difference)
     if difference.is_an_addition:

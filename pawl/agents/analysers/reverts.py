@@ -136,7 +136,8 @@ def with_reruns(context: DiagnosisContext, refs: Iterable[Ref], *repairs: Repair
     users = {user for ref in refs for user in (ref, *graph.callers_of(ref)) if user.group_kind in RUN_KINDS}
     users -= {call.target for call in calls if call.action == JobRerun.action}
     runs = [view.objects[each] for each in sorted(users & view.objects.keys(), key=str)]
-    ended = [Ref.of(run) for run in runs if health_of(view, run).is_degraded and _has_ended(view, run)]
+    failed = (run for run in runs if (health := health_of(view, run)).is_degraded and not health.broken)
+    ended = [Ref.of(run) for run in failed if _has_ended(view, run)]
     summary = ", and ".join([*(each[0] for each in repairs), *(f"run {each} again" for each in ended)])
     calls = [call for at, call in enumerate(calls) if call not in calls[at + 1 :]]
     calls += [JobRerun().on(each) for each in ended]

@@ -203,7 +203,7 @@ def test_a_cause_in_another_namespace_is_named_there_and_not_repaired(lab, pawl,
     wait_until(lambda: assess(collector, namespace).causes, "the calls to keep failing", 90, 2)
     causes = pawl.diagnose().json["causes"]
     assert named(causes) == [("Deployment", other, "ledger")]
-    assert f"kubectl -n {other} scale deployment/ledger --replicas=1" in causes[0]["next_step"]
+    assert f"`pawl run -n {other} -n {namespace}`" in causes[0]["next_step"]
 
     lab.kubectl("scale", "deployment/ledger", "--replicas=1", "-n", other)
     apps.break_image(lab, other, "deployment/ledger")
@@ -213,3 +213,26 @@ def test_a_cause_in_another_namespace_is_named_there_and_not_repaired(lab, pawl,
     assert f"pawl run -n {other}" in run["reason"]
     assert run["coverage"]["namespaces"] == [namespace, other]
     assert named(pawl("diagnose", "-A", "--json").json["causes"]) == [("Deployment", other, "ledger")]
+
+
+@pytest.mark.thorough
+def test_a_fault_that_only_callers_show_is_repaired_once_both_namespaces_are_named(lab, pawl, other, collector_with):
+    namespace, collector = pawl.namespace, collector_with(lab.kubeconfig)
+    apps.deploy(lab, other, apps.workload("ledger"), apps.service("ledger"))
+    env = [{"name": "LEDGER_URL", "value": f"http://ledger.{other}:80/"}]
+    program = CALLER.replace("timeout=1)", "timeout=1); print('booked an entry', flush=True)")
+    caller = apps.workload("billing", command=["python", "-c", program], env=env, readinessProbe=None)
+    apps.deploy(lab, namespace, caller)
+    both = ("run", "-n", other, "-n", namespace, "--yes", "--allow", "guarded", "--json")
+    assert pawl(*both).json["outcome"] == "healthy"
+
+    lab.kubectl("delete", "service/ledger", "-n", other)
+    wait_until(lambda: assess(collector, namespace).causes, "the calls to keep failing", 90, 2)
+    alone = pawl.run().json
+    assert (alone["outcome"], alone["attempts"]) == ("escalated", [])
+    assert f"`pawl run -n {other} -n {namespace}`" in alone["reason"]
+    assert pawl("run", "-n", other, "--dry-run", "--json").json["outcome"] == "unhealthy"
+
+    run = pawl(*both).json
+    assert (run["outcome"], len(run["attempts"])) == ("resolved", 1), run["reason"]
+    assert "service/ledger" in lab.kubectl("get", "services", "-n", other, "-o", "name")

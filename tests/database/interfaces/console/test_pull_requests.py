@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from pawl.domain.git import GitLocation, Stage
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Write
@@ -62,6 +64,20 @@ def test_the_commit_under_a_pause_leaves_a_pull_request_due_and_the_pause_ends_i
     ledger.pull_requests.call_for_overdue(CLUSTER, patience=0)
     [call] = ledger.pages.unanswered()
     assert "The sync of application/shop is paused" in call.reason
+
+
+@pytest.mark.parametrize(("waits_for_a_schedule", "calls"), [(True, 0), (False, 1)])
+def test_nobody_is_called_while_a_synced_change_only_waits_for_a_cronjob(ledger, waits_for_a_schedule, calls):
+    run, incident, _ = opened(ledger)
+    proposal = proposed(ledger, run).id
+    ledger.proposals.decide(proposal, ProposalState.APPROVED, "ada")
+    with locked(ledger) as lock:
+        ledger.pull_requests.begin(lock, proposal, Progress(waits_for_a_schedule=waits_for_a_schedule))
+        [record] = ledger.pull_requests.due(CLUSTER)
+        record = record.model_copy(update={"status": record.status.model_copy(update={"stage": Stage.SYNCED})})
+        ledger.pull_requests.update(lock, record, 60, incident.overtaken("awaiting_merge", ""), call=False)
+    ledger.pull_requests.call_for_overdue(CLUSTER, patience=0)
+    assert len(ledger.pages.unanswered()) == calls
 
 
 def test_each_interface_says_where_in_git_a_change_belongs(ledger, client):

@@ -1,0 +1,37 @@
+"""One `pawl run` in several namespaces. Prepared reports stand in for the runs."""
+
+import pytest
+
+from pawl.domain.reports import Attempt, Coverage, Report, TransactionResult
+from pawl.service.several_namespaces import run_in_each
+
+KEPT = Attempt(transaction="txn-1", previews=[], result=TransactionResult(state="committed", verdict="recovered"))
+BLAMING = Report(namespace="front", outcome="escalated", coverage=Coverage(namespaces=["front", "back"]))
+
+
+def run_with(*reports):
+    left = list(reports)
+
+    def run(namespace):
+        assert left[0].namespace == namespace
+        return left.pop(0)
+
+    merged = run_in_each(["front", "back"], run)
+    assert left == []
+    return merged
+
+
+@pytest.mark.parametrize(("afterwards", "outcome"), [("healthy", "resolved"), ("escalated", "escalated")])
+def test_a_caller_is_examined_again_after_a_repair_of_what_it_calls(afterwards, outcome):
+    repaired = Report(namespace="back", outcome="resolved", attempts=[KEPT])
+    merged = run_with(BLAMING, repaired, Report(namespace="front", outcome=afterwards))
+    assert (merged.outcome, merged.attempts) == (outcome, [KEPT])
+
+
+def test_a_healthy_namespace_hides_no_other_outcome():
+    assert run_with(BLAMING, Report(namespace="back", outcome="healthy")).outcome == "escalated"
+
+
+def test_a_proposal_that_waits_leads_the_report():
+    merged = run_with(BLAMING, Report(namespace="back", outcome="awaiting_approval", proposal="prop-1"))
+    assert (merged.namespace, merged.proposal, "front is escalated" in merged.reason) == ("back", "prop-1", True)
