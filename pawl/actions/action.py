@@ -16,6 +16,7 @@ from pawl.domain.objects import Json, Ref
 from pawl.domain.plans import ActionCall, BlastRadius, Step, Write
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
+from pawl.evidence.reference_fields import as_seen_from
 from pawl.evidence.workloads import rollout_time
 
 MAX_VALUE_LENGTH = 100_000
@@ -68,9 +69,10 @@ class ActionContext:
         return self.timing.rollout or rollout_time(self.view, workload)
 
     def callers_of(self, ref: Ref) -> list[str]:
-        users = self.evidence.dependencies.affected_by([ref]) - {ref}
+        users, namespace = self.evidence.dependencies.affected_by([ref]), self.view.namespace
+        users |= {caller for called, caller in self.evidence.called_from_outside.items() if called in users}
         not_callers = ("Service", "HorizontalPodAutoscaler", "PodDisruptionBudget")
-        return sorted(str(user) for user in users if user.kind not in not_callers)
+        return sorted(as_seen_from(namespace, user) for user in users - {ref} if user.kind not in not_callers)
 
     def step_without_rollout(self, call: ActionCall, write: Write, seconds: float) -> Step:
         """A step that replaces no pod, and reaches the target's users within `seconds`."""

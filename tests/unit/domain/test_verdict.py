@@ -188,3 +188,11 @@ def test_a_transaction_is_undo_failed_exactly_when_a_write_is(entries):
 @pytest.mark.parametrize(("after", "verdict"), [(1, "regressed"), (0.25, "unchanged")])
 def test_a_change_that_can_cure_nothing_is_still_blamed_for_making_a_violation_worse(after, verdict):
     assert play(Signal(0.25, [after], own=False, kind=SignalKind.CAPACITY))[0] == verdict
+
+
+def test_a_symptom_that_ends_by_definition_is_named_and_is_no_gain():
+    signal, key = Signal(1, [0], own=False, kind=SignalKind.CAPACITY), "health of ingress/web"
+    baselines = {key: SignalBaseline.of(signal.reading(key, 1), [], own=False)}
+    samples = [Sample(second, {key: signal.reading(key, 0)}) for second in range(3 * HOLD)]
+    judgement = judge(baselines, samples, VerificationClock(0, 0, HOLD, DEADLINE))
+    assert (judgement.verdict, judgement.reason.startswith(f"{key} is no longer a symptom")) == ("unchanged", True)

@@ -270,3 +270,8 @@ def test_a_dependency_that_is_not_read_is_named(cluster, monkeypatch, why):
     report = report_on("front")
     assert named(report) == [("front", "web")]
     assert [gap.what for gap in report.coverage.gaps if why in gap.why] == [["service/db in the namespace back"]]
+
+
+def test_a_namespace_that_is_examined_alone_says_that_its_callers_were_not(cluster):
+    cluster.add("back", workload("db"), service("db", (80, 80)))
+    assert "Calls from other namespaces were not examined" in report_on("back").coverage.summary

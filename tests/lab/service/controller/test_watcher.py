@@ -3,7 +3,7 @@
 import pytest
 
 from pawl.drills.lab import wait_until
-from tests.support import apps
+from tests.support import apps, shop
 from tests.support.widgets import widgets_in
 
 pytestmark = pytest.mark.thorough
@@ -92,3 +92,35 @@ def test_calls_that_begin_to_fail_are_found_though_no_object_changes(lab, pawl, 
     lab.kubectl("exec", "deploy/caller", "-n", pawl.namespace, "--", "python", "-c", "open('/tmp/failing', 'w')")
     [incident] = service.until(lambda: service.items("incidents"), "an incident")
     wait_until(lambda: "failed calls" in str(service.get(f"incidents/{incident['id']}")["symptoms"]), "its symptom")
+
+
+BILLING = """
+import os, time, urllib.request
+while True:
+    try:
+        urllib.request.urlopen(os.environ["LEDGER_URL"], timeout=1)
+        print("booked an entry", flush=True)
+    except OSError as error:
+        print("ERROR GET", os.environ["LEDGER_URL"], "failed:", error, flush=True)
+    time.sleep(0.2)
+"""
+
+
+def test_a_fault_that_only_callers_in_another_namespace_show_is_repaired(lab, pawl, serve):
+    lab.kubectl("create", "namespace", back := f"{pawl.namespace}-db")
+    try:
+        apps.deploy(lab, back, apps.workload("ledger"), apps.service("ledger"))
+        env = [{"name": "LEDGER_URL", "value": f"http://ledger.{back}:80/"}]
+        billing = apps.workload("billing", command=["python", "-c", BILLING], env=env, readinessProbe=None)
+        apps.deploy(lab, pawl.namespace, billing)
+        assert pawl("run", "-n", pawl.namespace, "-n", back, "--json").json["outcome"] == "healthy"
+        service = serve(watch=True, namespaces=[pawl.namespace, back])
+        lab.kubectl("delete", "service/ledger", "-n", back)
+        incident = service.await_proposal()["incident"]
+        service.post(f"proposals/{incident}/approve")
+        service.await_outcome(incident, "resolved")
+        assert service.get(f"incidents/{incident}")["namespace"] == back
+        ended = ["healthy", "resolved"]
+        service.until(lambda: sorted(each["outcome"] for each in service.items("incidents")) == ended, "both to end")
+    finally:
+        shop.remove(lab, back)
