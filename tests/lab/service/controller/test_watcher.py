@@ -2,8 +2,9 @@
 
 import pytest
 
+from pawl.drills import shop
 from pawl.drills.lab import wait_until
-from tests.support import apps, shop
+from tests.support import apps
 from tests.support.widgets import widgets_in
 
 pytestmark = pytest.mark.thorough
