@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from pawl.agents.focus import focus_notes
-from pawl.agents.unproven_runs import unproven_runs
+from pawl.agents.unproven_changes import lost_routes, unproven_runs
 from pawl.domain.objects import Ref
 from pawl.domain.reports import Detection
 from pawl.domain.signals import Reading, SignalKind, Weights, severity
@@ -62,7 +62,7 @@ def detect(
     symptoms = [*filter(is_symptom, readings), *(each for each in of_callers if each.key not in aside)]
     symptoms.sort(key=lambda reading: -severity([reading], weights))
     blind = missing_data_notes(evidence)
-    unproven = unproven_runs(evidence, after_a_repair=bool(cured) and not symptoms)
+    unproven = [*unproven_runs(evidence, after_a_repair=bool(cured) and not symptoms), *lost_routes(evidence)]
     notes = [
         *evidence.notes,
         *blind,

@@ -1,4 +1,4 @@
-"""What a report says of a CronJob that has not run since something changed."""
+"""What a report says of a CronJob that has not run since something changed, and of a route that is gone."""
 
 from dataclasses import replace
 
@@ -8,8 +8,19 @@ from pawl.agents import pipeline
 from pawl.domain.signals import Weights
 from pawl.evidence.history import OwnWork
 from pawl.evidence.versions import new_versions
-from tests.support.kinds import cronjob, job
-from tests.support.objects import NAMESPACE, NOW, configmap, container, evidence, pod_spec, resource, written
+from tests.support.kinds import cronjob, ingress, job
+from tests.support.objects import (
+    NAMESPACE,
+    NOW,
+    configmap,
+    container,
+    evidence,
+    pod_spec,
+    resource,
+    service,
+    workload,
+    written,
+)
 
 CURED = ["SLO loans-errors"]
 ACCOUNT = resource("ServiceAccount", "reporter")
@@ -30,10 +41,10 @@ def nightly(schedule="0 3 * * *", **fields):
     return cronjob("report", "Complete", spec=spec, schedule=schedule)
 
 
-def after(*objects, before=None):
+def after(*objects, before=None, errors=None):
     for obj in (each[0] if isinstance(each, list) else each for each in objects):
         written(obj, "kubectl", NOW - 120, "spec")
-    found = evidence(*objects, known_good=before or [nightly(), ACCOUNT, BINDING, role("get")])
+    found = evidence(*objects, errors=errors, known_good=before or [nightly(), ACCOUNT, BINDING, role("get")])
     return replace(found, history=found.history.including(new_versions(found.history, found.view, OwnWork())))
 
 
@@ -71,3 +82,14 @@ def test_what_its_next_run_lacks_is_a_symptom_and_is_restored_without_a_rerun():
     analysis = pipeline.assess(after(report, ACCOUNT, before=[report, ACCOUNT, configmap("rates", {})]), Weights())
     assert "cannot start its next run" in analysis.detection.symptoms[0].summary
     assert [call.target.name for call in pipeline.next_plan(analysis.causes).calls] == ["rates"]
+
+
+@pytest.mark.parametrize(
+    ("successor", "errors", "outcome"),
+    [([], None, "unknown"), ([ingress("renamed", "web")], None, "healthy"), ([], 0, "healthy")],
+    ids=["lost", "replaced", "an SLO is met"],
+)
+def test_a_deleted_route_that_nothing_measures_is_not_health(successor, errors, outcome):
+    site = [workload("web"), service("web", (80, 80))]
+    found = pipeline.detect(after(*site, *successor, before=[*site, ingress("web", "web")], errors=errors), Weights())
+    assert (found.outcome, "ingress/web" in found.coverage.why_unknown) == (outcome, outcome == "unknown")

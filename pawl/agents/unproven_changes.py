@@ -1,4 +1,4 @@
-"""Finds the changes that a CronJob has yet to run with. No symptom can show that one of them is wrong."""
+"""Finds the changes that no symptom could show to be wrong: those a CronJob has yet to run with, and lost routes."""
 
 from collections.abc import Iterator
 
@@ -7,10 +7,12 @@ from pawl.agents.analysers.narrowing import seldom_harms
 from pawl.agents.context import RECENT
 from pawl.domain.objects import Json, Ref, dig
 from pawl.domain.reports import Gap
+from pawl.domain.signals import SignalKind
 from pawl.evidence.changes import differences_between
 from pawl.evidence.evidence import Evidence
-from pawl.evidence.health import health_of
+from pawl.evidence.health import ROUTING_KINDS, backends_of, health_of
 from pawl.evidence.history import Version
+from pawl.evidence.networking import serving_behind
 from pawl.evidence.references import references_of
 from pawl.evidence.runs import last_passed_at
 
@@ -41,6 +43,27 @@ def unproven_runs(evidence: Evidence, after_a_repair: bool) -> list[Gap]:
             what = [str(version.ref) for version in changed]
             gaps.append(Gap(what=what, why=why, bars_health=after_a_repair and is_recent))
     return gaps
+
+
+def lost_routes(evidence: Evidence) -> list[Gap]:
+    """A gap for the known-good routes that were deleted lately, and left a working Service without one.
+
+    Their requests now get a 404, which no log shows as a failure. Only an SLO or a check could tell if that matters.
+    """
+    view, history = evidence.view, evidence.history
+    if any(each.kind in (SignalKind.SLO, SignalKind.CHECK) for each in evidence.metrics.readings.values()):
+        return []
+
+    def leaves_a_service_unreached(route: Json) -> bool:
+        targets = {each.target for each in references_of(route, view) if each.target.group_kind == "Service"}
+        return any(serving_behind(view, view.objects[ref]) for ref in targets & view.objects.keys() - backends.keys())
+
+    routes = (versions[-1] for ref, versions in history.versions.items() if ref.group_kind in ROUTING_KINDS)
+    deleted = [each.ref for each in routes if not each.obj and view.taken_at - each.seen_at < RECENT]
+    backends = backends_of(view) if deleted else {}
+    lost = [str(ref) for ref in deleted if (route := history.last_good(ref)) and leaves_a_service_unreached(route)]
+    why = "a route was deleted while its Service still serves, and no SLO or check shows whether requests now fail"
+    return [Gap(what=lost, why=why, bars_health=True)] if lost else []
 
 
 def _changed_since_its_last_run(evidence: Evidence, cronjob: Json) -> Iterator[Version]:
