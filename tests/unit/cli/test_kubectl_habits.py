@@ -110,7 +110,7 @@ def test_yaml_quotes_what_any_reader_would_take_for_another_type(capsys):
 @pytest.mark.parametrize(
     ("line", "told"),
     [
-        ("run -n a -n b", "one namespace"),
+        ("run deploy/cart -n a -n b", "one namespace"),
         ("-n a act k8s.restart deploy/x -n b", "one namespace"),
         ("snooze -n a -n b", "one namespace"),
         ("autonomy grant k8s.scale -n a -n b --reason x", "one namespace"),
