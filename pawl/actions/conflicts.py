@@ -20,7 +20,7 @@ from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.history import author_of
 from pawl.evidence.managed_by import is_controller
 from pawl.evidence.nodes import LEAVING_TAINTS
-from pawl.evidence.pods import condition_of
+from pawl.evidence.pods import has_condition
 
 ROLLOUT_HASH, MANAGED_BY_ROLLOUTS = "rollouts-pod-template-hash", "argo-rollouts.argoproj.io/managed-by-rollouts"
 RELOADER = "reloader.stakater.com"
@@ -109,7 +109,7 @@ def _sign_of_a_drain(view: ClusterState, node: Json) -> str | None:
         return f"{author.manager} cordoned it"
     # `kubectl drain` leaves no mark on the node. It evicts pods, and waits where a budget holds one back.
     for pod in (pod for pod in view.all("Pod") if pod["spec"].get("nodeName") == name_of(node)):
-        if condition_of(pod, "DisruptionTarget").get("status") == "True":
+        if has_condition(pod, "DisruptionTarget"):
             return f"{Ref.of(pod)} is being evicted from it"
         for budget in view.all("PodDisruptionBudget"):
             covers = (selector := budget["spec"].get("selector")) is not None and selects(selector, labels_of(pod))

@@ -16,7 +16,7 @@ from pawl.domain.diff import Change
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, annotations_of, dig, name_of
 from pawl.domain.plans import Step, Write
 from pawl.domain.privileges import HOST_NAMESPACES, pod_specs_in
-from pawl.domain.risk import Risk, RiskClass, weakened_placement, weakened_probes, weakened_security
+from pawl.domain.risk import REVERSIBLE, Risk, RiskClass, weakened_placement, weakened_probes, weakened_security
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.workloads import wanted_replicas
 
@@ -96,8 +96,7 @@ def risk_of(evidence: Evidence, step: Step, write: Write) -> Risk:
         finding for rule in (_of_the_target, _of_the_verb, _of_fields, _of_guards, _of_data) for finding in rule(edit)
     ]
     findings += [(FORBIDDEN, reason) for reason in why_forbidden(edit)]
-    found = findings or [(ROUTINE, "it can be undone, touches no data, and weakens no probe or protection")]
-    return Risk.highest(Risk(level=level, reasons=[reason]) for level, reason in found)
+    return Risk.highest(Risk(level=level, reasons=[reason]) for level, reason in findings or [(ROUTINE, REVERSIBLE)])
 
 
 def _of_the_target(edit: WriteContext) -> Iterator[Finding]:

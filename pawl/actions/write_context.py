@@ -6,9 +6,9 @@ from functools import cached_property
 
 from pawl.actions.rollouts import container_paths
 from pawl.domain.diff import Change, apply, read
-from pawl.domain.objects import WORKLOAD_KINDS, Json, dig
+from pawl.domain.objects import Json, dig
 from pawl.domain.plans import Step, Write
-from pawl.evidence.changes import changes_between, earlier_templates
+from pawl.evidence.changes import changes_between, records_of
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.history import earlier_versions_of
@@ -54,11 +54,7 @@ class WriteContext:
 
     @cached_property
     def records(self) -> list[Json]:
-        """The earlier versions, and for a workload its revisions, except those that Pawl tried and took back."""
-        if self.write.target.group_kind not in WORKLOAD_KINDS or self.write.body:
-            return self.versions
-        templates = earlier_templates(self.evidence, self.before)
-        return [*self.versions, *({"spec": {"template": each.template}} for each in templates)]
+        return self.versions if self.write.body else records_of(self.evidence, self.before)
 
     def is_recorded(self, change: Change) -> bool:
         """Whether the change returns its field to a value that an earlier version had."""

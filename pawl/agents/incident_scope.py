@@ -23,6 +23,11 @@ def root_workload(evidence: Evidence, ref: Ref) -> str:
     return min(map(str, behind | readers), default=str(ref))
 
 
+def incident_key(evidence: Evidence, causes: list[Cause], symptoms: list[Reading]) -> str:
+    subjects = [*(cause.ref for cause in causes), *filter(None, (symptom.subject for symptom in symptoms))]
+    return root_workload(evidence, subjects[0]) if subjects else symptoms[0].key
+
+
 def reach_of(evidence: Evidence, keys: Collection[str]) -> set[str]:
     """The objects with these keys, and all that depend on them."""
     refs = [ref for ref in evidence.view.objects if str(ref) in keys]

@@ -196,18 +196,23 @@ def advise(
     analysis: Analysis,
     ask: str = "",
     dry_run: Callable[[Plan], DryRun] | None = None,
+    earlier: Advice | None = None,
+    tried: Collection[str] = (),
 ) -> tuple[Detection, Advice]:
     """Holds a conversation with the model, if one is wanted, for a caller that keeps no checkpoints.
 
     It also returns the detection, with what came of a person's words.
     """
-    found, evidence = analysis.detection, analysis.evidence
+    found, evidence, advice = analysis.detection, analysis.evidence, earlier or Advice()
     if model is None:
-        return with_words_unused(found, collector, evidence, ask), Advice()
-    if not (wants_advice(model.config, analysis.causes, in_question=bool(ask)) if found.symptoms else ask):
-        return found, Advice()
+        return with_words_unused(found, collector, evidence, ask), advice
+    in_question = bool(ask or advice.ruled_out)
+    if not (wants_advice(model.config, analysis.causes, tried, in_question=in_question) if found.symptoms else ask):
+        return found, advice
     context = DiagnosisContext(with_its_logs(collector, evidence), found.symptoms)
-    advice = loop.consult(model, ModelSession(collector, context, analysis.causes, ask, dry_run=dry_run))
+    advice = loop.consult(
+        model, ModelSession(collector, context, analysis.causes, ask, dry_run=dry_run, spent={*tried}), advice
+    )
     return (found, advice) if found.symptoms else reviewed(found, advice, ask)
 
 

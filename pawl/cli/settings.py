@@ -24,13 +24,13 @@ def trust() -> None:
     """Let Pawl read ./pawl.yaml without --config. Read it first: it says where credentials and logs go."""
     from pawl.cli.terminal import out, plain
     from pawl.config.files import read_text
-    from pawl.config.trust import FREE_TO_EDIT, NAME
+    from pawl.config.trust import NAME
     from pawl.service.options import trusted_files
 
     text = read_text(Path(NAME))
     trusted_files().add(path := Path(NAME).absolute(), text)
     out.print(plain(f"Pawl now reads {path} when you run it in this directory."))
-    out.print(f"After an edit outside {', '.join(FREE_TO_EDIT)} or the comments, it asks for your trust again.")
+    out.print("After an edit to any setting, it asks for your trust again.")
 
 
 @app.command()

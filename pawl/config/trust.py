@@ -1,7 +1,7 @@
 """Decides whether `./pawl.yaml` may be read although nobody named it.
 
-A configuration says where credentials and logs go, and what may be written. A cloned repository or a shared directory
-can hold one, so Pawl reads only a file that this user has trusted, and only while it says what it said then.
+A configuration says where credentials and logs go, what may be written, and how a repair is measured. A cloned
+repository can hold one, so Pawl reads only a file that this user has trusted, and only while it says what it said then.
 """
 
 import hashlib
@@ -16,8 +16,6 @@ from pawl.domain.errors import UsageError
 from pawl.domain.objects import Json
 
 NAME = "pawl.yaml"
-FREE_TO_EDIT = ("slos", "timing", "weights")
-"""The sections that name no address, credential or program, and allow no write."""
 
 
 class TrustedFiles:
@@ -62,5 +60,4 @@ class TrustedFiles:
 
 def _digest(text: str, path: Path) -> str:
     document: Json = document_in(text, str(path))[1] or {}
-    guarded = sorted((key, value) for key, value in document.items() if key not in FREE_TO_EDIT)
-    return hashlib.sha256(ascii(guarded).encode()).hexdigest()
+    return hashlib.sha256(ascii(sorted(document.items())).encode()).hexdigest()

@@ -1,5 +1,7 @@
 """Errors that a person can act on. Each message names the cause, and is shown without a traceback."""
 
+from contextlib import AbstractContextManager
+
 
 class PawlError(Exception):
     exit_code = 1
@@ -43,6 +45,16 @@ class ClusterError(PawlError):
     def is_transient(self) -> bool:
         """Whether the same request may succeed if it is retried shortly."""
         return self.may_have_landed or self.status in (409, 429)
+
+
+class suppress_status(AbstractContextManager[object]):  # noqa: N801 (as contextlib names its own)
+    """Leaves the block if the API server answers with one of these statuses. Any other error is raised."""
+
+    def __init__(self, *statuses: int) -> None:
+        self._statuses = statuses
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        return isinstance(error, ClusterError) and error.status in self._statuses
 
 
 class GitError(PawlError):

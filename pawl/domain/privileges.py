@@ -6,6 +6,7 @@ Fields are found by name at any depth, since custom resources embed whole pod sp
 import re
 from collections import Counter
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -94,6 +95,15 @@ def service_accounts_of(obj: Json) -> set[str]:
         elif node in specs:
             found.add("default")
     return found
+
+
+def names_an_account(subject: Json, namespace: str, account: str = "*") -> bool:
+    """Whether a binding's subject stands for this service account, or by default for any in the namespace."""
+    kind, name = subject.get("kind"), subject["name"]
+    if kind == "Group":
+        return name in ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}")
+    user = name if kind == "User" else f"system:serviceaccount:{subject.get('namespace') or namespace}:{name}"
+    return fnmatchcase(user, f"system:serviceaccount:{namespace}:{account}")
 
 
 class Right(NamedTuple):

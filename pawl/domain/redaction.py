@@ -13,7 +13,7 @@ from pawl.domain.diff import Change, apply, changed_lines, is_file, lines_in, re
 from pawl.domain.errors import UsageError
 from pawl.domain.field_paths import holder_of, parse_path
 from pawl.domain.objects import Json, Ref
-from pawl.domain.plans import ActionCall, Write
+from pawl.domain.plans import ActionCall, Plan, Write
 
 MASK = "[hidden]"
 MIN_SEARCHED_LENGTH = 6
@@ -232,3 +232,8 @@ def _masked(text: str, spans: list[Span], keep_lines: bool = False) -> str:
         pieces += [text[position:start], mask]
         position = end
     return printable("".join([*pieces, text[position:]]))
+
+
+def redacted_calls(plan: Plan) -> list[ActionCall]:
+    calls = [masked_call(call, plan.credential_variables) for call in plan.calls]
+    return [call.model_copy(update={"params": redact_parameters(call.params)}) for call in calls]

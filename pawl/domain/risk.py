@@ -10,6 +10,8 @@ PROBE_HANDLERS = ("httpGet", "grpc", "tcpSocket", "exec")
 PROBE_DEFAULTS = {"timeoutSeconds": 1, "periodSeconds": 10, "failureThreshold": 3, "initialDelaySeconds": 0}
 """Kubernetes's defaults for the probe fields where a higher value makes the probe more lenient."""
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+REVERSIBLE = "it can be undone, touches no data, and weakens no probe or protection"
+"""The reason for a write that no rule has found anything in. It holds for a plan only if it holds for every write."""
 
 
 class RiskClass(StrEnum):
@@ -36,27 +38,27 @@ class Risk(Value):
         risks = list(risks)
         level = max((risk.level for risk in risks), key=list(RiskClass).index)
         reasons = dict.fromkeys(reason for risk in risks if risk.level is level for reason in risk.reasons)
-        return cls(level=level, reasons=list(reasons))
+        return cls(level=level, reasons=[each for each in reasons if each != REVERSIBLE] or [REVERSIBLE])
 
 
 def weakened_probes(before: Json, after: Json) -> list[str]:
     """Each way in which `after` removes or loosens a probe of `before`. Empty for objects without a pod template."""
     return [
         f"it {how} the {kind} probe of container {old['name']}"
-        for old, new in _paired_containers(before, after)
+        for old, new in paired_containers(before, after)
         for kind in ("readiness", "liveness", "startup")
-        if (probe := old.get(f"{kind}Probe")) and (how := _loosening(kind, probe, new.get(f"{kind}Probe")))
+        if (probe := old.get(f"{kind}Probe")) and (how := loosening(kind, probe, new.get(f"{kind}Probe")))
     ]
 
 
 def weakened_security(before: Json, after: Json) -> list[str]:
     return [
         f"it weakens the security context of container {old['name']}, which at present {protection}"
-        for old, new in _paired_containers(before, after)
+        for old, new in paired_containers(before, after)
         for protection in sorted(_protections(_spec(before), old) - _protections(_spec(after), new))
     ] + [
         f"it adds the capability {capability} to container {old['name']}"
-        for old, new in _paired_containers(before, after)
+        for old, new in paired_containers(before, after)
         for capability in sorted(_capabilities(new, "add") - _capabilities(old, "add"))
     ]
 
@@ -75,14 +77,14 @@ def _spec(workload: Json) -> Json:
     return spec
 
 
-def _paired_containers(before: Json, after: Json) -> list[tuple[Json, Json]]:
+def paired_containers(before: Json, after: Json) -> list[tuple[Json, Json]]:
     """Pairs old and new containers by name, and by order where names have changed."""
     old, new = ({c["name"]: c for c in containers_of(_spec(each))} for each in (before, after))
     renamed = zip((old[n] for n in old if n not in new), (new[n] for n in new if n not in old), strict=False)
     return [*((old[name], new[name]) for name in old if name in new), *renamed]
 
 
-def _loosening(kind: str, old: Json, new: Json | None) -> str | None:
+def loosening(kind: str, old: Json, new: Json | None) -> str | None:
     if not new:
         return "removes"
     was, becomes = (next((name for name in PROBE_HANDLERS if name in probe), "") for probe in (old, new))

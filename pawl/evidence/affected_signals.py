@@ -1,12 +1,10 @@
 """Which signals a change can affect: `Reach` is where it can do harm, and `curable_signals` can show its gain."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from pawl.domain.diff import apply
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, Value, dig, group_kind_of
 from pawl.domain.plans import DryRun, digest
-from pawl.domain.privileges import pod_specs_in
-from pawl.domain.risk import weakened_probes
 from pawl.domain.signals import Reading, SignalKind
 from pawl.evidence.capacity import Expectations, key_of
 from pawl.evidence.cluster_state import ClusterState
@@ -17,6 +15,7 @@ from pawl.evidence.history import earlier_versions_of
 from pawl.evidence.metrics import Metrics
 from pawl.evidence.networking import is_served
 from pawl.evidence.pods import is_serving
+from pawl.evidence.probe_changes import asks_less, asks_something_else
 from pawl.evidence.reduced_work import does_less, takes_fewer_requests
 from pawl.evidence.reference_fields import subject_for
 from pawl.evidence.references import is_in_the_table, pod_spec_in, references_of
@@ -198,7 +197,8 @@ def curable_signals(
     view = evidence.view
     owners = (*view.workloads, *subjects_of(view))
     recovering = {Ref.of(w) for w in owners if reach.covers(Ref.of(w)) and recovers_by_itself(view, w)}
-    unprobed = set(_with_weaker_probes(view, preview))
+    misled = _made_ready_by(asks_something_else, evidence, preview)
+    unprobed = misled | _made_ready_by(asks_less, evidence, preview)
     narrowed = _reduced(evidence, preview, takes_fewer_requests)
     reduced = shrunk | narrowed | _reduced(evidence, preview, does_less)
     # An address that is written by hand is ready only because it says so.
@@ -217,7 +217,7 @@ def curable_signals(
 
     def can_show_a_gain(reading: Reading) -> bool:
         if reading.kind is SignalKind.CHECK:
-            return True
+            return not (reading.inferred and reading.subject in misled)  # It repeats the probe's request.
         if reading.subject in reduced:
             return False  # The symptom would vanish along with the pods or the work that are given up.
         if reading.kind is SignalKind.CAPACITY:
@@ -293,18 +293,12 @@ def _would_only_agree(ref: Ref, view: ClusterState, preview: DryRun) -> bool:
     return not has_status or len(references_of(after, view)) < len(references_of(obj, view))
 
 
-def _with_weaker_probes(view: ClusterState, preview: DryRun) -> Iterator[Ref]:
-    """The workloads that could turn ready only because the plan weakens their probes, and their Services."""
-    for changed in (obj for obj in _after(view, preview) if pod_specs_in(obj)):
-        live = view.objects[ref := Ref.of(changed)]
-        same_readiness = any(_readiness_probes(live)) and _readiness_probes(live) == _readiness_probes(changed)
-        olds, news = ([{"spec": {"template": {"spec": spec}}} for spec in pod_specs_in(o)] for o in (live, changed))
-        if any(map(weakened_probes, olds, news)) and not same_readiness and not _is_being_served(view, live, changed):
-            yield from (ref, *map(Ref.of, view.services_of(live)))
-
-
-def _readiness_probes(workload: Json) -> list[Json | None]:
-    return [container.get("readinessProbe") for spec in pod_specs_in(workload) for container in spec["containers"]]
+def _made_ready_by(change: Callable[[Evidence, Json, Json], bool], evidence: Evidence, preview: DryRun) -> set[Ref]:
+    """The workloads that could turn ready only because of such a change to their probes, and their Services."""
+    view = evidence.view
+    pairs = [(view.objects[Ref.of(obj)], obj) for obj in _after(view, preview)]
+    found = (live for live, new in pairs if change(evidence, live, new) and not _is_being_served(view, live, new))
+    return {Ref.of(each) for live in found for each in (live, *view.services_of(live))}
 
 
 def _is_being_served(view: ClusterState, live: Json, changed: Json) -> bool:

@@ -78,6 +78,13 @@ class EarlierTemplate:
         return self.serves or self.key == SNAPSHOT
 
 
+def records_of(evidence: Evidence, obj: Json) -> list[Json]:
+    """An object's earlier versions, and a workload's revisions, except those that Pawl tried and took back."""
+    versions = [earlier.obj for earlier in earlier_versions_of(obj, evidence.history)]
+    templates = earlier_templates(evidence, obj) if Ref.of(obj).group_kind in WORKLOAD_KINDS else []
+    return [*versions, *({"spec": {"template": each.template}} for each in templates)]
+
+
 def earlier_templates(evidence: Evidence, workload: Json) -> list[EarlierTemplate]:
     """A workload's earlier pod templates, most trusted first, without those that Pawl's own attempts made."""
     ref, now, present = Ref.of(workload), evidence.view.taken_at, clean_template(workload["spec"]["template"])

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pawl.config import PrometheusConfig
-from pawl.domain.errors import ClusterError
-from pawl.domain.objects import name_of
+from pawl.domain.errors import suppress_status
+from pawl.domain.objects import labels_of, name_of
 from pawl.evidence.promql import label_name
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.prometheus import Prometheus
@@ -55,13 +55,9 @@ def _generated_pod_names(kube: KubeReader, namespaces: Sequence[str]) -> list[st
     """Names of Deployments' pods. Random suffixes make them unique to this cluster, unlike a StatefulSet's."""
     names: list[str] = []
     for namespace in namespaces[:MOST_NAMESPACES]:
-        try:
+        with suppress_status(403):
             pods = next(kube.pages("Pod", namespace))
-        except ClusterError as error:
-            if error.status != 403:
-                raise
-            continue
-        names += [name_of(pod) for pod in pods if "pod-template-hash" in pod["metadata"].get("labels", {})][:MOST_PODS]
+            names += [name_of(pod) for pod in pods if "pod-template-hash" in labels_of(pod)][:MOST_PODS]
     return names[: 2 * MOST_PODS]
 
 

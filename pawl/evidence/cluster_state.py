@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
-from pawl.domain.errors import ClusterError, UsageError
+from pawl.domain.errors import ClusterError, UsageError, suppress_status
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, controller_of, dig, group_kind_of, labels_of, name_of
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.kube.resources import checked_name
@@ -352,28 +352,21 @@ def reread(kube: KubeReader, view: ClusterState, also: Sequence[str] = ()) -> Cl
     return replace(view.joined(fresh), taken_at=fresh.taken_at)
 
 
-def cluster_identity(kube: KubeReader) -> str:
-    """The uid of kube-system, which is the same in every context. Without the right to read it, the server's URL."""
-    try:
-        system = kube.get(Ref(kind="Namespace", name="kube-system"))
-    except ClusterError as error:
-        if error.status != 403:
-            raise
-        system = None
-    return str(dig(system, "metadata", "uid", default=kube.server))
+def cluster_identity(kube: KubeReader, configured: str | None) -> str:
+    """`cluster_id`, or else the uid of kube-system, or without the right to read that the server's URL."""
+    with suppress_status(403):
+        system = Ref(kind="Namespace", name="kube-system")
+        return configured or str(dig(kube.get(system), "metadata", "uid", default=kube.server))
+    return kube.server
 
 
 def namespace_uid(kube: KubeReader, namespace: str) -> str:
     """The namespace's uid, or "" without the right to read it. Raises if the namespace does not exist."""
-    try:
-        found = kube.get(Ref(kind="Namespace", name=checked_name(namespace)))
-    except ClusterError as error:
-        if error.status == 403:
-            return ""
-        raise
-    if found is None:
+    with suppress_status(403):
+        if found := kube.get(Ref(kind="Namespace", name=checked_name(namespace))):
+            return str(found["metadata"]["uid"])
         raise UsageError(f"namespace {namespace!r} does not exist in context {kube.context}")
-    return str(found["metadata"]["uid"])
+    return ""
 
 
 def is_gone(kube: KubeReader, namespace: str) -> bool:

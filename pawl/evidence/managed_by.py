@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pawl.domain.diff import Change, Path, read
-from pawl.domain.errors import ClusterError
+from pawl.domain.errors import suppress_status
 from pawl.domain.git import GitLocation
 from pawl.domain.objects import Json, Ref, annotations_of, controller_of, labels_of, name_of, selects
 from pawl.domain.redaction import redact_text
@@ -123,10 +123,7 @@ def is_controller(manager: str) -> bool:
 
 def open_transaction_in(kube: KubeReader, namespace: str) -> str | None:
     """The transaction that is open in a namespace, read from its Lease, since a reader may have no database."""
-    try:
+    lease = None
+    with suppress_status(403):
         lease = kube.get(Ref(kind="Lease", namespace=namespace, name=WRITER_LEASE))
-    except ClusterError as error:
-        if error.status == 403:
-            return None
-        raise
     return annotations_of(lease).get(CREATED_BY, "a transaction") if lease else None

@@ -6,7 +6,7 @@ A node that has just failed is told apart from one that is joining, leaving or l
 import re
 from collections.abc import Iterator
 
-from pawl.domain.errors import ClusterError
+from pawl.domain.errors import suppress_status
 from pawl.domain.objects import Json, Ref, dig, epoch_seconds, name_of
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.pod_warnings import LATELY
@@ -53,12 +53,9 @@ def _host(pod: Json) -> str:
 
 def _nodes(kube: KubeReader, names: set[str]) -> list[Json]:
     """The named nodes, or none without the right to list them."""
-    try:
+    with suppress_status(403):
         return [node for node in kube.list_all("Node") if name_of(node) in names] if names else []
-    except ClusterError as error:
-        if error.status != 403:
-            raise
-        return []
+    return []
 
 
 BAD_WHEN_TRUE = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")

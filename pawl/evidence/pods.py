@@ -52,7 +52,7 @@ def created_at(obj: Json) -> float:
 
 
 def is_ready(pod: Json) -> bool:
-    return condition_of(pod, "Ready").get("status") == "True"
+    return has_condition(pod, "Ready")
 
 
 def is_serving(pod: Json, now: float, wary_since: float = math.inf) -> bool:
@@ -127,6 +127,10 @@ def _native_sidecars(pod: Json) -> set[str]:
 def statuses_of(pod: Json) -> list[Json]:
     status = pod.get("status", {})
     return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+
+
+def has_condition(obj: Json, name: str) -> bool:
+    return condition_of(obj, name).get("status") == "True"
 
 
 def condition_of(pod: Json, name: str) -> Json:

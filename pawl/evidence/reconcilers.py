@@ -14,7 +14,7 @@ from fnmatch import fnmatchcase
 import re2
 
 from pawl.domain.diff import Change, Path, read
-from pawl.domain.errors import ClusterError, UsageError
+from pawl.domain.errors import UsageError, suppress_status
 from pawl.domain.git import GitLocation, commit_in
 from pawl.domain.objects import Json, Ref, annotations_of, dig, epoch_seconds, labels_of, name_of
 from pawl.evidence.history import FieldManager, author_of, authors_of
@@ -109,12 +109,9 @@ def _argo(kube: KubeReader, obj: Json, changes: Sequence[Change]) -> Reconciler 
     if (tracked := _application_name(obj)) is None:
         return None
     name, (namespace, _, bare) = f"the Argo CD application {tracked or '(unnamed)'}", tracked.rpartition("_")
-    try:
+    named = []
+    with suppress_status(403, 404):
         named = [each for each in kube.list_all("Application") if name_of(each) == bare]
-    except ClusterError as error:
-        if error.status not in (403, 404):
-            raise
-        named = []
     # Without a namespace, the name means the one beside Argo CD's controller.
     home = [a for a in named if Ref.of(a).namespace == (namespace or dig(a, "status", "controllerNamespace"))]
     if len(found := home or named) != 1:
@@ -301,14 +298,9 @@ def _flux_ignores(rules: list[Json], obj: Json, changes: Sequence[Change]) -> bo
 
 def _get(kube: KubeReader, ref: Ref) -> Json | None:
     """None if it is missing or may not be read, or if the labels that name it are no valid name."""
-    try:
+    with suppress(UsageError), suppress_status(403):
         return kube.get(ref)
-    except UsageError:
-        return None
-    except ClusterError as error:
-        if error.status != 403:
-            raise
-        return None
+    return None
 
 
 def _is_marked(obj: Json, key: str, *values: str) -> bool:
@@ -352,7 +344,8 @@ def _defining(sources: Sequence[Source]) -> Source | None:
 
 def _last_sync(obj: Json, changes: Sequence[Change]) -> FieldManager | None:
     """The reconciler's last edit of the object. None if someone else set these fields, so no commit is to blame."""
-    authors = list(filter(None, (author_of(obj, change.path) for change in changes))) or authors_of(obj)
+    latest = authors_of(obj) if changes else authors_of(obj)[:1]
+    authors = list(filter(None, (author_of(obj, change.path) for change in changes))) or latest
     return next((author for author in authors if author.manager in _SYNCERS), None)
 
 

@@ -164,12 +164,10 @@ def _addresses_of(view: ClusterState, obj: Json, neighbours: Mapping[str, Cluste
     return _follow(POD_OWNER, site) if spec or _sample_pods(view, obj) else []
 
 
-def missing_services_of(
-    obj: Json, view: ClusterState, neighbours: Mapping[str, ClusterState] | None = None
-) -> list[Reference]:
+def missing_services_of(obj: Json, view: ClusterState) -> list[Reference]:
     """The addresses of the object's running pods that name a Service which does not exist."""
     is_running = any(not is_leaving(pod) for pod in view.pods_of(obj))
-    return [each for each in calls_of(obj, view, neighbours) if each.is_broken and not each.part] if is_running else []
+    return [each for each in calls_of(obj, view) if each.is_broken and not each.part] if is_running else []
 
 
 def pod_spec_in(obj: Json) -> tuple[Path, Json]:

@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from kubernetes.utils import parse_quantity
 
 from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.objects import Json, Ref, dig, name_of, running_containers
+from pawl.domain.privileges import names_an_account
 from pawl.evidence.cluster_state import CONCURRENCY, ClusterState, NodeLoad, list_each, read_cluster_state
 from pawl.evidence.health import ROUTING_KINDS
 from pawl.evidence.pods import is_leaving, is_serving
@@ -121,12 +123,8 @@ def _with_named(kube: KubeReader, view: ClusterState, refs: Sequence[Ref]) -> Cl
 
 def with_cluster_role_bindings(kube: KubeReader, view: ClusterState) -> ClusterState:
     """Adds those that apply to a service account of the namespace, with their roles."""
-    groups = ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{view.namespace}")
-
-    def is_ours(subject: Json) -> bool:
-        return subject.get("namespace") == view.namespace or (subject["kind"] == "Group" and subject["name"] in groups)
-
     read = read_cluster_state(kube, view.namespace, ["ClusterRoleBinding"])
+    is_ours = partial(names_an_account, namespace=view.namespace)
     ours = [binding for binding in read.objects.values() if any(map(is_ours, binding.get("subjects") or []))]
     roles = [Ref(kind="ClusterRole", name=binding["roleRef"]["name"]) for binding in ours]
     return with_targets(kube, replace(view.including(ours), forbidden=view.forbidden | read.forbidden), roles)

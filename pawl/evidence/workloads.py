@@ -28,6 +28,7 @@ from pawl.evidence.pods import (
     condition_of,
     created_at,
     failure_of,
+    has_condition,
     has_succeeded,
     is_initialising,
     is_leaving,
@@ -124,8 +125,8 @@ def failed_pods_of(view: ClusterState, owner: Json) -> list[Json]:
     def is_made_up_for(pod: Json) -> bool:
         maker = controller_of(pod) or {}
         job = (view.find("Job", maker["name"]) if maker.get("kind") == "Job" else None) or {}
-        own = name_of(job) if condition_of(job, "Failed").get("status") == "True" else None
-        is_complete = condition_of(job, "Complete").get("status") == "True"
+        own = name_of(job) if has_condition(job, "Failed") else None
+        is_complete = has_condition(job, "Complete")
         return is_complete or any(at >= created_at(pod) for name, at in latest if name != own)
 
     return sorted((pod for pod in pods if failure_of(pod) and not is_made_up_for(pod)), key=created_at, reverse=True)
@@ -341,4 +342,4 @@ def refusals_of(view: ClusterState, owner: Json) -> list[str]:
 def _is_due_to_run(obj: Json) -> bool:
     """Whether it is a Job that has neither ended nor been suspended."""
     states = ("Complete", "Failed", "Suspended")
-    return group_kind_of(obj) == "Job" and not any(condition_of(obj, state).get("status") == "True" for state in states)
+    return group_kind_of(obj) == "Job" and not any(has_condition(obj, state) for state in states)

@@ -25,7 +25,8 @@ from pawl.evidence.managed_by import HELM_RELEASE
 from pawl.evidence.reconcilers import Reconciler, Source, reconciler_of
 from pawl.gitops.edits import GUESSES, Edit, additions_for, edits_for, pieces_of
 from pawl.gitops.rendering import KUSTOMIZATIONS, Objects, Renderer, find, pruned
-from pawl.gitops.repository import Checkout, project_of, workspace_for
+from pawl.gitops.repository import Checkout, project_of
+from pawl.gitops.workspace import workspace_for
 from pawl.gitops.yaml_text import keys_at
 from pawl.tools.kube.client import KubeReader
 

@@ -16,7 +16,8 @@ from pawl.domain.errors import GitError
 from pawl.domain.git import Commit, PullRequest, PullRequestState
 from pawl.domain.objects import Json, dig
 from pawl.domain.redaction import mask_secrets, redact_text
-from pawl.gitops.repository import Checkout, workspace_for
+from pawl.gitops.repository import Checkout
+from pawl.gitops.workspace import workspace_for
 from pawl.tools.http import NoResponseError, RawResponse, retry_after, send_request
 
 TIMEOUT = 15

@@ -16,7 +16,8 @@ from urllib.parse import urlsplit
 from pawl.domain.errors import GitError, NoCommitError
 from pawl.domain.objects import Json, Ref, dig, name_of
 from pawl.evidence.reconcilers import Source, values_files_of
-from pawl.gitops.repository import MAX_TEXT, MB, Checkout, Workspace, project_of
+from pawl.gitops.repository import Checkout, project_of
+from pawl.gitops.workspace import MAX_TEXT, MB, Workspace
 from pawl.gitops.yaml_text import documents_in, strings_in
 from pawl.tools.http import ca_bundle
 

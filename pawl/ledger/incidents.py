@@ -29,6 +29,8 @@ AWAITS_AN_APPROVER = f"""started_at IS NULL AND authorised_by IS NULL AND discar
     SELECT 1 FROM incidents WHERE id = (SELECT root FROM incidents own WHERE own.id = branches.id) AND {WATCHED})"""
 """A branch that a viewer made of an incident that is not over. Only an approver can authorise or run it."""
 _STILL_RUNNING = "EXISTS (SELECT 1 FROM runs WHERE incident = incidents.id AND ended_at IS NULL)"
+_RECENT = """cluster = %s AND namespace = %s AND key = %s AND root IS NULL AND drill IS NOT DISTINCT FROM %s
+    AND greatest(updated_at, seen_at) > now() - %s * interval '1 second' ORDER BY updated_at DESC LIMIT 1"""
 _WAITING_STAGES = ", ".join(f"'{stage}'" for stage in Stage if stage.waits)
 UNJUDGED_PULL_REQUESTS = f"""pull_requests JOIN proposals p ON p.id = proposal
     WHERE due_at IS NOT NULL AND p.transaction IS NULL AND status ->> 'stage' IN ({_WAITING_STAGES})"""
@@ -178,6 +180,11 @@ class Incidents(Store):
         here = "cluster = %s AND namespace = coalesce(%s, namespace)"
         return self._where(f"{here} AND {WATCHED} ORDER BY opened_at", cluster, namespace)
 
+    def continued_by(self, run: Run, key: str) -> str | None:
+        """The incident whose present episode the run would join."""
+        recent = self._where(_RECENT, run.cluster, run.namespace, key, run.drill, COOLDOWN)
+        return next((each.id for each in recent if each.outcome not in (Outcome.RESOLVED, Outcome.HEALTHY)), None)
+
     def live_roots(self, cluster: str, namespace: str, drill: str | None) -> list[Incident]:
         """The live incidents of a drill, or without one the real ones. Branches are left out."""
         return [each for each in self.live(cluster, namespace) if each.root is None and each.drill == drill]
@@ -261,9 +268,7 @@ def _note_new_outcome(db: Connection, incident: str, outcome: Outcome, reason: s
 
 def _reopen(db: Connection, run: Run, key: str, drill: str | None, beside_drill: bool) -> str | None:
     recent = db.execute(
-        """SELECT id, outcome FROM incidents WHERE cluster = %s AND namespace = %s AND key = %s AND root IS NULL
-           AND drill IS NOT DISTINCT FROM %s AND greatest(updated_at, seen_at) > now() - %s * interval '1 second'
-           ORDER BY updated_at DESC LIMIT 1 FOR UPDATE""",
+        f"SELECT id, outcome FROM incidents WHERE {_RECENT} FOR UPDATE",
         [run.cluster, run.namespace, key, drill, COOLDOWN],
     ).fetchone()
     if recent is None:

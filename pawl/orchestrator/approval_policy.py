@@ -13,14 +13,14 @@ from pawl.ledger.incidents import Incident
 from pawl.ledger.outcomes import AttemptEffect
 from pawl.ledger.proposals import Proposal
 from pawl.orchestrator.history import same_diff_in_forks
-from pawl.orchestrator.session import RunSession
+from pawl.orchestrator.session import RunReader, RunSession
 from pawl.orchestrator.state import Investigation
 from pawl.transaction.context import ClusterContext
 from pawl.transaction.lease import scope_for
 from pawl.transaction.verifier import take_baseline, why_futile
 
 
-def objection_to(session: RunSession, state: Investigation, plan: Plan) -> str | None:
+def objection_to(session: RunReader, state: Investigation, plan: Plan) -> str | None:
     """Why this plan must not be proposed: a snooze, or autonomy at `observe`."""
     if snooze := session.ledger.snoozes.over(state.incident or "", plan.targets):
         return str(snooze)

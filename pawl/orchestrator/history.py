@@ -8,7 +8,7 @@ from pawl.domain.states import Outcome, ProposalState, State, Verdict
 from pawl.ledger.journal import TransactionRecord
 from pawl.ledger.locks import namespace_scope
 from pawl.ledger.proposals import Proposal
-from pawl.orchestrator.session import RunSession
+from pawl.orchestrator.session import RunReader, RunSession
 from pawl.orchestrator.state import Investigation
 from pawl.transaction.drift import result_of
 
@@ -27,7 +27,7 @@ def cured_by(commits: list[TransactionRecord]) -> set[str]:
     return {symptom.reading.key for baseline in recovered for symptom in baseline.symptoms}
 
 
-def episode_of(session: RunSession, state: Investigation) -> list[tuple[Proposal, TransactionRecord | None]]:
+def episode_of(session: RunReader, state: Investigation) -> list[tuple[Proposal, TransactionRecord | None]]:
     """The proposals of this run and of earlier ones, since the symptoms last appeared. A branch inherits some."""
     ledger = session.ledger
     incident = ledger.incidents.get(state.incident or "")
@@ -36,7 +36,7 @@ def episode_of(session: RunSession, state: Investigation) -> list[tuple[Proposal
     return [(proposal, ledger.transactions.get(proposal.transaction or "")) for proposal in (*inherited, *proposals)]
 
 
-def tried_plans(session: RunSession, state: Investigation) -> set[str]:
+def tried_plans(session: RunReader, state: Investigation) -> set[str]:
     """The digests of the plans that may not be proposed again.
 
     A plan that had no effect may be tried again after another has been committed.
@@ -60,7 +60,7 @@ def tried_plans(session: RunSession, state: Investigation) -> set[str]:
     return final | since_commit
 
 
-def earlier_same_diff(session: RunSession, state: Investigation, change: DryRun) -> Proposal | None:
+def earlier_same_diff(session: RunReader, state: Investigation, change: DryRun) -> Proposal | None:
     """An earlier proposal with the same diff that was tried or rejected. Two actions can produce one diff."""
     tried = tried_plans(session, state)
     spent = (proposal for proposal, _ in episode_of(session, state) if proposal.preview.plan.digest in tried)
@@ -75,7 +75,7 @@ def same_diff_in_forks(session: RunSession, change: DryRun) -> list[tuple[Propos
     return [(proposal, ledger.transactions.get(proposal.transaction or "")) for proposal in twins]
 
 
-def _is_outdated(session: RunSession, proposal: Proposal, record: TransactionRecord | None) -> bool:
+def _is_outdated(session: RunReader, proposal: Proposal, record: TransactionRecord | None) -> bool:
     """Whether an earlier run's attempt may be repeated, because its fix did not hold or its target has changed."""
     if record and record.result.state is State.COMMITTED:
         return not (session.branch and record.id in session.branch.heritage.kept)

@@ -36,11 +36,34 @@ class Approver:
 
 
 @dataclass
-class RunSession:
-    """The lock, transaction and evidence that one process holds while it advances a run."""
+class RunReader:
+    """What it takes to choose a run's next plan. A dry run has no more than this, and its run is never stored."""
 
     ctx: ClusterContext
     run: Run
+    last_evidence: Evidence | None = field(default=None, kw_only=True)
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.ctx.ledger
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.last_evidence or self.refresh_evidence()
+
+    @cached_property
+    def branch(self) -> Branch | None:
+        return self.ledger.branches.get(self.run.incident) if self.run.incident else None
+
+    def refresh_evidence(self) -> Evidence:
+        self.last_evidence = self.ctx.gather(self.run.namespace)
+        return self.last_evidence
+
+
+@dataclass
+class RunSession(RunReader):
+    """The lock and transaction that one process holds while it advances a run."""
+
     claim: Lock
     """Keeps other processes from advancing the namespace's runs at the same time."""
     approver: Approver | None = None
@@ -57,15 +80,6 @@ class RunSession:
     transaction: Transaction | None = None
     exchanges: list[ModelExchange] = field(default_factory=list)
     """The requests to a model, and its replies, in the node that is running."""
-    last_evidence: Evidence | None = None
-
-    @property
-    def ledger(self) -> Ledger:
-        return self.ctx.ledger
-
-    @property
-    def evidence(self) -> Evidence:
-        return self.last_evidence or self.refresh_evidence()
 
     @property
     def drill(self) -> Drill | None:
@@ -77,10 +91,6 @@ class RunSession:
     @property
     def kind(self) -> RunKind:
         return drill.kind if (drill := self.drill) else RunKind.REAL
-
-    @cached_property
-    def branch(self) -> Branch | None:
-        return self.ledger.branches.get(self.run.incident) if self.run.incident else None
 
     def model(self, steering: Steering) -> ChatModel | None:
         """The model to ask. A fork may name another at the same endpoint, and always asks if it edits the input."""
@@ -109,10 +119,6 @@ class RunSession:
         running = self.ledger.incidents.in_progress(self.run.cluster, self.run.namespace)
         waiting = [other.key for other in live if other.id in running]
         return IncidentScope(self.evidence, None, {*waiting, *self.visited})
-
-    def refresh_evidence(self) -> Evidence:
-        self.last_evidence = self.ctx.gather(self.run.namespace)
-        return self.last_evidence
 
     def release_lock(self) -> None:
         """Releases the lock, and forgets the transaction."""

@@ -17,7 +17,7 @@ from pawl.service.oncall import known_cluster
 from pawl.service.options import Options, trusted_files
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.kube.connection import load_credentials
-from pawl.tools.kube.discovery import ApiResource
+from pawl.tools.kube.resources import ApiResource
 from pawl.transaction.context import ClusterContext
 from pawl.transaction.writer import Writer
 
@@ -87,13 +87,14 @@ def config_of(options: Options, run: Run, to_undo: bool = False) -> Config:
 
 
 def cluster_of(options: Options) -> str:
-    return options.load_config().cluster_id or cluster_identity(clients_for(options.context)[0])
+    """The cluster's id. A configured one needs no credentials."""
+    return options.load_config().cluster_id or cluster_and_client(options)[0]
 
 
 def cluster_and_client(options: Options) -> tuple[str, KubeReader]:
     """The id and the client of the kubeconfig's cluster."""
     kube = clients_for(options.context)[0]
-    return options.load_config().cluster_id or cluster_identity(kube), kube
+    return cluster_identity(kube, options.load_config().cluster_id), kube
 
 
 def resolve_cluster(options: Options, ledger: Ledger, named: str | None) -> str:
@@ -103,7 +104,7 @@ def resolve_cluster(options: Options, ledger: Ledger, named: str | None) -> str:
     known, configured = ledger.clusters(), options.load_config().cluster_id
     advice = f"Give --all-clusters, or --cluster with one of: {', '.join(known) or 'none is known yet'}"
     try:
-        current = configured or cluster_identity(clients_for(options.context)[0])
+        current = configured or cluster_of(options)
     except (ClusterError, UsageError) as error:
         if options.context or len(known) > 1:
             raise UsageError(f"cannot tell which cluster is meant: {error}. {advice}") from error

@@ -10,7 +10,7 @@ from pawl.domain.diff import Change, changed_lines, is_file, lines_in
 from pawl.domain.plans import Write
 from pawl.domain.redaction import MASK, credentials_in, redact_change, redact_text
 from pawl.ledger.database import new_id
-from pawl.tools.kube.resources import path_to
+from pawl.tools.kube.resources import built_in
 from pawl.transaction.runbook_jobs import with_run_id
 
 STDIN = ["-f", "-"]
@@ -35,7 +35,7 @@ def _command(write: Write) -> str | None:
         )
     if write.verb == "evict":
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": ref.name}}
-        create = ["kubectl", "create", "--raw", f"{path_to('Pod', ref.namespace, ref.name)}/eviction", *STDIN]
+        create = ["kubectl", "create", "--raw", f"{built_in('Pod').path(ref.namespace, ref.name)}/eviction", *STDIN]
         return _piped(["printf", "%s", json.dumps(eviction)], create)
     if any(MASK in json.dumps(redact_change(change).new) for change in write.changes):
         return None

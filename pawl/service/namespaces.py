@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from pawl.config import Writes
-from pawl.domain.errors import ClusterError, NotFoundError, RefusedError
+from pawl.domain.errors import NotFoundError, RefusedError, suppress_status
 from pawl.domain.objects import Json, Ref, name_of
 from pawl.evidence.cluster_state import is_gone
 from pawl.ledger.ledger import Ledger
@@ -13,12 +13,9 @@ from pawl.transaction.write_policy import check_target
 
 def list_if_allowed(kube: KubeReader, kind: str, namespace: str = "") -> list[Json] | None:
     """The objects of a kind, or None if RBAC forbids listing them."""
-    try:
+    with suppress_status(403):
         return kube.list_all(kind, namespace)
-    except ClusterError as error:
-        if error.status != 403:
-            raise
-        return None
+    return None
 
 
 def visible_namespaces(kube: KubeReader) -> list[str] | None:

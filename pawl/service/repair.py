@@ -7,11 +7,12 @@ from functools import partial
 
 from pawl.agents import pipeline
 from pawl.agents.complaints import checked_ask
+from pawl.agents.incident_scope import incident_key
 from pawl.config import locate
 from pawl.domain.conversation import Advice
 from pawl.domain.git import Stage
 from pawl.domain.objects import Ref
-from pawl.domain.plans import Cause, DryRun, Plan, RefusedPlanError
+from pawl.domain.plans import DryRun, Plan, RefusedPlanError
 from pawl.domain.reports import ProgressEvent, Report, rank_causes
 from pawl.domain.states import Outcome, ProposalState
 from pawl.evidence.evidence import Evidence
@@ -20,10 +21,13 @@ from pawl.ledger.incidents import Run
 from pawl.ledger.ledger import open_ledger
 from pawl.ledger.locks import Lock
 from pawl.orchestrator.case_memory import priors_in
-from pawl.orchestrator.nodes.propose import dry_run_for_model, dry_run_with_caveats
+from pawl.orchestrator.history import tried_plans
+from pawl.orchestrator.nodes.investigate import next_plan, standing_advice
+from pawl.orchestrator.nodes.propose import dry_run_for_model, unless_refused
 from pawl.orchestrator.pull_requests import follow_pull_requests
 from pawl.orchestrator.runner import advance, selection_of
-from pawl.orchestrator.session import Approver, RunSession
+from pawl.orchestrator.session import Approver, RunReader, RunSession
+from pawl.orchestrator.state import Investigation
 from pawl.service import oncall
 from pawl.service.connections import cluster_context_of, lock_namespace, open_cluster_context
 from pawl.service.options import Options, trusted_files
@@ -90,9 +94,7 @@ def act(options: Options, namespace: str, plan: Plan, approver: Approver | None)
     """Runs one plan that a person chose, with the usual approval, verification and undo."""
     with open_cluster_context(options, namespace) as ctx, lock_namespace(ctx, namespace) as held:
         recover_namespace(ctx, namespace)
-        # A mistyped plan is a usage error, and opens no incident. A refusal recurs in the run, which opens one.
-        with suppress(RefusedPlanError):
-            dry_run_plan(ctx, ctx.gather(namespace), plan, by_person=True)
+        _check_usage(ctx, ctx.gather(namespace), plan)
         return advance(RunSession(ctx, start_run(ctx, options, namespace, by_hand=True), held, approver), plan)
 
 
@@ -110,16 +112,18 @@ def dry_run(
     """
     words = checked_ask(ask)
     with open_cluster_context(options, namespace) as ctx:
-        evidence, weights = ctx.gather(namespace, beside), ctx.config.weights
-        priors = priors_in(ctx, namespace, ctx.ledger.drills.get(ctx.ledger.drills.open_in(ctx.cluster, namespace)))
+        drill = ctx.ledger.drills.open_in(ctx.cluster, namespace)
+        unstored = Run(id=new_id("run"), cluster=ctx.cluster, namespace=namespace, drill=drill)
+        reader = RunReader(ctx, unstored, last_evidence=ctx.gather(namespace, beside))
+        priors = replace(priors_in(ctx, namespace, ctx.ledger.drills.get(drill)), selected=selected)
         if request:
-            found, causes, advice = pipeline.detect(evidence, weights), [], Advice()
+            state = Investigation(request=request, detection=pipeline.detect(reader.evidence, ctx.config.weights))
+            _check_usage(ctx, reader.evidence, request)
         else:
-            analysis = pipeline.assess(evidence, weights, replace(priors, selected=selected))
-            trying, causes = partial(dry_run_for_model, ctx, evidence, analysis.detection), analysis.causes
-            found, advice = pipeline.advise(ctx.model, ctx.collector, analysis, words, trying)
+            state = _diagnosed(reader, priors, words)
+        found, advice = state.detection, state.advice
         busy = [f"{r.id} is open, so this may not last" for r in unsettled(ctx) if r.namespace == namespace]
-        change, reason = _first_change(ctx, evidence, request, causes, advice, selected)
+        change, reason = _first_change(reader, state)
         return Report(
             context=ctx.kube.context,
             namespace=namespace,
@@ -127,7 +131,7 @@ def dry_run(
             reason=f"dry run: {reason if request or found.symptoms else found.coverage.why_unknown or reason}",
             severity=found.severity,
             symptoms=found.symptoms,
-            causes=rank_causes([*causes, *advice.causes]),
+            causes=rank_causes([*state.causes, *advice.causes]),
             preview=change,
             notes=[*found.notes, *busy, *advice.notes],
             usage=advice.usage,
@@ -136,27 +140,37 @@ def dry_run(
         )
 
 
-def _first_change(
-    ctx: ClusterContext,
-    evidence: Evidence,
-    request: Plan | None,
-    causes: list[Cause],
-    advice: Advice,
-    selected: Sequence[Ref],
-) -> tuple[DryRun | None, str]:
+def _diagnosed(reader: RunReader, priors: pipeline.Priors, ask: str) -> Investigation:
+    """The state in which a run would choose its first plan, with what is known from the incident that it would join."""
+    ctx, evidence = reader.ctx, reader.evidence
+    analysis = pipeline.assess(evidence, ctx.config.weights, priors)
+    causes, symptoms = analysis.causes, analysis.detection.symptoms
+    key = incident_key(evidence, causes, symptoms) if symptoms else ""
+    incident = ctx.ledger.incidents.continued_by(reader.run, key)
+    state = Investigation(incident=incident, causes=causes, selected=list(priors.selected))
+    trying = partial(dry_run_for_model, ctx, evidence, analysis.detection)
+    earlier, tried = standing_advice(reader, incident, Advice()), tried_plans(reader, state)
+    found, advice = pipeline.advise(ctx.model, ctx.collector, analysis, ask, trying, earlier, tried)
+    return state.then("", detection=found, advice=advice)
+
+
+def _first_change(reader: RunReader, state: Investigation) -> tuple[DryRun | None, str]:
     """The first plan that is not refused, or else the first refusal, as in a run. Also returns the report's reason."""
-    refusals: dict[str, RefusedPlanError] = {}
-    only = pipeline.allowed_targets(evidence, selected)
-    plan = request or pipeline.next_plan(causes, advice=advice, only=only)
+    plan = state.request or next_plan(reader, state)
     while plan:
-        try:
-            return dry_run_with_caveats(ctx, evidence, plan, by_person=bool(request)), NOTHING_CHANGED
-        except RefusedPlanError as error:
-            refusals[plan.digest] = error
-        plan = pipeline.next_plan(causes, refused=refusals, advice=advice, only=only)
-    if first := next(iter(refusals.values()), None):
-        return first.preview, f"refused: {first}"
-    return advice.handed_over, advice.why_no_repair or "there is no change to propose"
+        if isinstance(change := unless_refused(reader, state, plan, approver=None), DryRun):
+            return change, NOTHING_CHANGED
+        state = state.then("", refusals=[*state.refusals, change])
+        plan = next_plan(reader, state)
+    if state.refusals:
+        return state.refusals[0].preview, f"refused: {state.refusals[0].reason}"
+    return state.advice.handed_over, state.advice.why_no_repair or "there is no change to propose"
+
+
+def _check_usage(ctx: ClusterContext, evidence: Evidence, plan: Plan) -> None:
+    """A mistyped plan is a usage error, and opens no incident. A refusal recurs in the run, which opens one."""
+    with suppress(RefusedPlanError):
+        dry_run_plan(ctx, evidence, plan, by_person=True)
 
 
 def approve(options: Options, subject: str, actor: str) -> Report:

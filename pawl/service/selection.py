@@ -9,7 +9,7 @@ from pawl.domain.objects import Json, Ref, controller_of, group_kind_of, name_of
 from pawl.domain.reports import a_few_of
 from pawl.evidence.cluster_state import HEALTH_KINDS, list_each, namespace_uid, namespaced_kinds
 from pawl.tools.kube.client import KubeReader
-from pawl.tools.kube.discovery import ApiResource
+from pawl.tools.kube.resources import ApiResource
 
 REPLACEABLE = ("Pod", "ReplicaSet")
 """A repair replaces these, so each stands for its owner."""

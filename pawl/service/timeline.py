@@ -117,5 +117,5 @@ def _gather(collector: Collector, ledger: Ledger | None, namespace: str) -> tupl
 
 
 def _stored(collector: Collector, ledger: Ledger, namespace: str) -> StoredHistory:
-    cluster = collector.config.cluster_id or cluster_identity(collector.kube)
+    cluster = cluster_identity(collector.kube, collector.config.cluster_id)
     return ledger.histories.load(cluster, namespace, namespace_uid(collector.kube, namespace), OLDER_VERSIONS_BYTES)

@@ -20,13 +20,12 @@ from pawl.domain.impact import Effect, Impact, span_in_words
 from pawl.domain.objects import Json, Ref, Value
 from pawl.domain.plans import ActionCall, BlastRadius, Cause, DryRun, Plan, Route, RunbookJobs, Write
 from pawl.domain.redaction import (
-    masked_call,
     masked_write,
     redact,
     redact_change,
-    redact_parameters,
     redact_text,
     redact_texts,
+    redacted_calls,
 )
 from pawl.domain.reports import Attempt, Coverage, Report, TransactionResult
 from pawl.domain.risk import Risk, RiskClass
@@ -66,11 +65,6 @@ def redacted(value: V) -> V:
 
 def all_redacted(values: Iterable[V]) -> list[V]:
     return list(map(redacted, values))
-
-
-def redacted_calls(plan: Plan) -> list[ActionCall]:
-    calls = [masked_call(call, plan.credential_variables) for call in plan.calls]
-    return [call.model_copy(update={"params": redact_parameters(call.params)}) for call in calls]
 
 
 def to_the_second(epoch_seconds: float | None) -> datetime | None:

@@ -41,7 +41,7 @@ class ClusterContext:
 
     @cached_property
     def cluster(self) -> str:
-        return self.config.cluster_id or cluster_identity(self.kube)
+        return cluster_identity(self.kube, self.config.cluster_id)
 
     def gather(self, namespace: str, beside: Collection[str] = ()) -> Evidence:
         """Collects a namespace's evidence, with its history and Pawl's recent writes, and records what is new.

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from pawl.actions.action import ActionContext
 from pawl.actions.conflicts import check_not_managed
+from pawl.actions.drafts import steps_of, view_after, with_risks
 from pawl.actions.forbidden import BINDINGS, role_bound_by
 from pawl.actions.putting_back import puts_back
 from pawl.actions.registry import action_for
-from pawl.actions.risk_table import risk_of
 from pawl.domain.diff import Change, apply, full_diff
 from pawl.domain.errors import ClusterError, RefusedError, UsageError
 from pawl.domain.objects import Json, Ref, dicts_in, labels_of
@@ -52,7 +51,7 @@ def dry_run_plan(
         live = evidence.view.including(filter(None, (_live(ctx, evidence.view, call.target) for call in plan.calls)))
         evidence = replace(evidence, view=live)
         with _refusing_wrong_shapes(plan):
-            steps = _draft(ctx, evidence, plan)
+            steps = list(map(_without_empty_patches, steps_of(plan, evidence, ctx.config.timing)))
             evidence = replace(evidence, view=live.including(_bound_roles(ctx, live, steps)))
             draft = DryRun(plan=plan, steps=with_risks(evidence, steps))
             claims = list(_owner_claims(ctx, evidence.view, steps))
@@ -120,27 +119,6 @@ def _bound_roles(ctx: ClusterContext, view: ClusterState, steps: list[Step]) -> 
             role := _live(ctx, view, role_bound_by(view.objects[write.target]))
         ):
             yield role
-
-
-def _draft(ctx: ClusterContext, evidence: Evidence, plan: Plan) -> list[Step]:
-    steps = []
-    for call in plan.calls:
-        step = action_for(call).step(ActionContext(evidence, ctx.config.timing), call.target)
-        steps.append(step := _without_empty_patches(step))
-        evidence = replace(evidence, view=view_after(evidence.view, step.writes))
-    return steps
-
-
-def with_risks(evidence: Evidence, steps: list[Step]) -> list[Step]:
-    """The steps, with each write's class of risk."""
-    classified = []
-    for step in steps:
-        writes = []
-        for write in step.writes:
-            writes.append(write.model_copy(update={"risk": risk_of(evidence, step, write)}))
-            evidence = replace(evidence, view=view_after(evidence.view, [write]))
-        classified.append(step.model_copy(update={"writes": writes}))
-    return classified
 
 
 def _check(
@@ -291,9 +269,3 @@ def _without_empty_patches(step: Step) -> Step:
     if all(write.refresh for write in writes):
         raise RefusedError(f"{step.call.action} would not change {step.call.target}")
     return step.model_copy(update={"writes": writes})
-
-
-def view_after(view: ClusterState, writes: list[Write]) -> ClusterState:
-    for write in writes:
-        view = view.including([write.body or apply(view.objects[write.target], write.changes)])
-    return view

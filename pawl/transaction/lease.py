@@ -3,7 +3,7 @@
 from copy import deepcopy
 from functools import partial
 
-from pawl.domain.errors import ClusterError, RefusedError
+from pawl.domain.errors import ClusterError, RefusedError, suppress_status
 from pawl.domain.objects import Json, Ref, annotations_of
 from pawl.domain.plans import DryRun
 from pawl.evidence.managed_by import CLUSTER_LEASE, CREATED_BY, WRITER_LEASE
@@ -89,14 +89,9 @@ def _claim(ctx: ClusterContext, record: TransactionRecord, ref: Ref) -> None:
 
 
 def _yield_to_cluster_writer(ctx: ClusterContext) -> None:
-    try:
-        found = ctx.kube.get(_cluster_lease(ctx))
-    except ClusterError as error:
-        if error.status == 403:
-            return  # A cluster-wide writer also holds the Lease of the namespace it works in.
-        raise
-    if found:
-        _refuse_if_foreign(ctx, found)
+    with suppress_status(403):  # A cluster-wide writer also holds the Lease of the namespace it works in.
+        if found := ctx.kube.get(_cluster_lease(ctx)):
+            _refuse_if_foreign(ctx, found)
 
 
 def _refuse_if_foreign(ctx: ClusterContext, lease: Json) -> None:

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from itertools import count
 
 from pawl.actions.k8s.runbook import KEPT_FOR
-from pawl.domain.errors import ClusterError, RefusedError
+from pawl.domain.errors import RefusedError, suppress_status
 from pawl.domain.objects import Json, Ref, controller_of, dig, name_of
 from pawl.domain.plans import RunbookJobs
 from pawl.domain.states import EntryState
-from pawl.evidence.pods import condition_of, statuses_of
+from pawl.evidence.pods import condition_of, has_condition, statuses_of
 from pawl.ledger.journal import JournalEntry
 from pawl.transaction.context import ClusterContext
 from pawl.transaction.writer import BACKWARD, FENCE, FORWARD
@@ -72,7 +72,7 @@ def await_forward_jobs(ctx: ClusterContext, entries: list[JournalEntry]) -> None
 def never_started(ctx: ClusterContext, entry: JournalEntry) -> bool:
     """Whether the forward Job never ran a container. Waits for it to end, as its inverse must not run beside it."""
     job = _await_end(ctx, Ref.of(_forward(entry)))
-    if job is None or not _has_ended(job) or _holds(job, "Complete"):
+    if job is None or not _has_ended(job) or has_condition(job, "Complete"):
         return False
     pods = _pods_of(ctx, job)
     if len(pods) < dig(job, "status", "failed", default=0):
@@ -94,12 +94,9 @@ def run_inverse(ctx: ClusterContext, entry: JournalEntry) -> str | None:
     if forward and not _has_ended(forward):
         return f"{Ref.of(forward)} is still running"
     attempts = (_named(entry, _jobs(entry).inverse, f"-undo-{attempt}") for attempt in count(1))
-    job = next(job for job in attempts if not _holds(ctx.kube.get(Ref.of(job)) or {}, "Failed"))
-    try:
+    job = next(job for job in attempts if not has_condition(ctx.kube.get(Ref.of(job)) or {}, "Failed"))
+    with suppress_status(409):  # An earlier process started it.
         ctx.writer.create(job, BACKWARD, entry.transaction)
-    except ClusterError as error:
-        if error.status != 409:  # An earlier process started it.
-            raise
     return _failure(ctx, Ref.of(job), _await_end(ctx, Ref.of(job)))
 
 
@@ -147,7 +144,7 @@ def _await_end(ctx: ClusterContext, ref: Ref) -> Json | None:
 def _failure(ctx: ClusterContext, ref: Ref, job: Json | None) -> str | None:
     if job is None:
         return f"{ref} was deleted before its end was seen"
-    if _holds(job, "Complete"):
+    if has_condition(job, "Complete"):
         return None
     ends = [dig(s, "state", "terminated", default={}) for pod in _pods_of(ctx, job) for s in statuses_of(pod)]
     codes = [f"exit code {end['exitCode']}" for end in ends if end.get("containerID") and end.get("exitCode")]
@@ -161,8 +158,4 @@ def _pods_of(ctx: ClusterContext, job: Json) -> list[Json]:
 
 
 def _has_ended(job: Json) -> bool:
-    return _holds(job, "Complete") or _holds(job, "Failed")
-
-
-def _holds(job: Json, condition: str) -> bool:
-    return condition_of(job, condition).get("status") == "True"
+    return has_condition(job, "Complete") or has_condition(job, "Failed")

@@ -7,7 +7,7 @@ from typing import Any
 from pawl.domain.errors import ClusterError, LockLostError, RefusedError, StillOpenError
 from pawl.domain.plans import DryRun
 from pawl.domain.reports import TransactionResult
-from pawl.domain.states import EntryState, State, state_after_undo
+from pawl.domain.states import EntryState, State, Verdict, state_after_undo
 from pawl.evidence.baseline import Baseline
 from pawl.ledger.audit import PAWL
 from pawl.ledger.journal import JournalEntry, TransactionRecord
@@ -133,18 +133,21 @@ class Transaction:
             for e in entries
             if e.note and e.state is not EntryState.NOT_APPLIED
         ]
-        restored, peak = None, self.result.severity_peak
+        restored, peak, verdict = None, self.result.severity_peak, self.result.verdict
         if state is not State.UNDO_FAILED and {e.state for e in entries} & {EntryState.UNDONE, EntryState.NO_INVERSE}:
             steps = [step for preview in self.record.previews for step in preview.steps]
             after = measure_after_undo(self._executor, self._sampler(undone=True), steps)
             restored, peak = after.severity, max(peak or 0, after.peak)
             state = State.UNDONE_DEGRADED if after.harm and state is State.UNDONE else state
+            if after.harm and state is State.APPLIED_NO_UNDO and verdict is Verdict.UNCHANGED:
+                verdict = Verdict.REGRESSED  # The change is still there, so its harm counts although it showed late.
             notes += [f"after the undo, {reading.summary}" for reading in after.harm[:1]]
             notes += ["health after the undo could not be measured"] if restored is None else []
         reasons = dict.fromkeys([self.result.reason, *notes])
         reverter = next((entry.note for entry in entries if entry.state is EntryState.REVERTED), "")
         self._update(
             state=state,
+            verdict=verdict,
             reason="; ".join(filter(None, reasons)),
             severity_peak=peak,
             severity_restored=restored,

@@ -9,7 +9,7 @@ from pawl.evidence.managed_by import CREATED_BY, REPAIRER, UNDOER
 from pawl.tools.kube.access_review import AccessReviewer
 from pawl.tools.kube.connection import Credentials, KubeConnection
 from pawl.tools.kube.discovery import DiscoveryClient
-from pawl.tools.kube.resources import path_to
+from pawl.tools.kube.resources import built_in
 
 FORWARD, BACKWARD, FENCE = REPAIRER, UNDOER, "pawl-fence"
 """The field managers of a change, of its undo, and of writes that leave the spec as it is."""
@@ -58,7 +58,9 @@ class Writer:
         ref = Ref.of(pod)
         metadata = {"name": ref.name, "namespace": ref.namespace}
         body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options}
-        self._connection.request("POST", f"{path_to('Pod', ref.namespace, ref.name)}/eviction", query, body, agent)
+        self._connection.request(
+            "POST", f"{built_in('Pod').path(ref.namespace, ref.name)}/eviction", query, body, agent
+        )
 
     def _path(self, obj: Json, collection: bool = False) -> str:
         """The path at the object's own API version, since another may spell its fields differently."""
@@ -68,7 +70,7 @@ class Writer:
 
     def _send(self, method: str, path: str, body: Json, manager: str, transaction: str, **options: str) -> Json:
         query = {"fieldManager": manager, "fieldValidation": "Strict", **options}
-        return self._connection.json(method, path, query, body, f"{manager}/{transaction}")
+        return self._connection.json(method, path, query, body, agent=f"{manager}/{transaction}")
 
 
 def _identity(obj: Json) -> Json:

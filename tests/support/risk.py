@@ -1,6 +1,6 @@
 """An action's writes with their classes, as a proposal would show them."""
 
-from pawl.transaction.dry_run import with_risks
+from pawl.actions.drafts import with_risks
 from tests.support.objects import preview, step
 
 

@@ -9,7 +9,7 @@ from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.objects import Json, Ref, annotations_of, command_of, controller_of, dig, epoch_seconds, name_of
 from pawl.domain.plans import Step, digest
 from pawl.evidence.cluster_state import ClusterState
-from pawl.evidence.pods import condition_of, created_at
+from pawl.evidence.pods import created_at, has_condition
 
 RERUN_OF = "pawl/rerun-of"
 """The annotation that names the first Job in a series of reruns."""
@@ -65,11 +65,11 @@ def _runs_of(view: ClusterState, source: Json) -> list[Json]:
 def _check_latest_has_failed(view: ClusterState, target: Ref, runs: list[Json]) -> None:
     for run in runs:
         has_pods = any(dig(pod, "status", "phase") not in ("Succeeded", "Failed") for pod in view.pods_of(run))
-        if has_pods or not (_has_condition(run, "Failed") or _has_condition(run, "Complete")):
+        if has_pods or not (has_condition(run, "Failed") or has_condition(run, "Complete")):
             raise RefusedError(f"{Ref.of(run)} is still active, and no second run may start beside it")
     if not runs:
         raise RefusedError(f"{target} has no run that has failed")
-    if not _has_condition(runs[-1], "Failed"):
+    if not has_condition(runs[-1], "Failed"):
         raise RefusedError(f"the latest run, {Ref.of(runs[-1])}, has not failed")
     passed = dig(view.objects[target], "status", "lastSuccessfulTime")
     if passed and epoch_seconds(passed) > created_at(runs[-1]):
@@ -99,13 +99,9 @@ def _new_job(source: Json, failed: Json) -> Json:
 
 def _time_to_run(job: Json, runs: list[Json]) -> float:
     """As long as the slowest run that passed took, or else the Job's own deadline."""
-    times = (run["status"] for run in runs if _has_condition(run, "Complete") and "completionTime" in run["status"])
+    times = (run["status"] for run in runs if has_condition(run, "Complete") and "completionTime" in run["status"])
     taken = [epoch_seconds(status["completionTime"]) - epoch_seconds(status["startTime"]) for status in times]
     return float(max(taken, default=job["spec"].get("activeDeadlineSeconds", 0)))
-
-
-def _has_condition(job: Json, condition: str) -> bool:
-    return condition_of(job, condition).get("status") == "True"
 
 
 def _series_of(job: Json) -> str:

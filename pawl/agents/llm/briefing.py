@@ -9,7 +9,7 @@ from pawl.domain.conversation import EvidenceItem, EvidenceKind
 from pawl.domain.diff import Change
 from pawl.domain.objects import Json, Ref, containers_of, name_of
 from pawl.domain.plans import Cause, Plan, Write
-from pawl.domain.redaction import masked_call, masked_write, redact_change, redact_parameters
+from pawl.domain.redaction import masked_write, redact_change, redacted_calls
 from pawl.evidence.changes import Happened, TimelineEntry, timeline
 from pawl.evidence.coverage import coverage_of
 from pawl.evidence.health import health_of
@@ -167,5 +167,4 @@ def _finding(number: int, cause: Cause) -> str:
 
 
 def _calls(plan: Plan) -> str:
-    calls = [masked_call(call, plan.credential_variables) for call in plan.calls]
-    return "; ".join(f"{call.action} {call.target} {json.dumps(redact_parameters(call.params))}" for call in calls)
+    return "; ".join(f"{call.action} {call.target} {json.dumps(call.params)}" for call in redacted_calls(plan))

@@ -55,9 +55,9 @@ def prompt(name: str) -> str:
     return files("pawl.agents").joinpath(f"llm/prompts/{name}.md").read_text("utf-8")
 
 
-def consult(model: ChatModel, session: ModelSession) -> Advice:
+def consult(model: ChatModel, session: ModelSession, earlier: Advice | None = None) -> Advice:
     """Runs a conversation to its conclusion, for a caller that keeps no checkpoints."""
-    advice = step(model, session, Advice())
+    advice = step(model, session, earlier or Advice())
     while advice.is_thinking:
         advice = step(model, session, advice)
     return advice

@@ -10,21 +10,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher, get_close_matches
 
-from pawl.actions.action import ActionContext
+from pawl.actions.data_risks import data_of
+from pawl.actions.drafts import steps_of, view_after, with_risks
 from pawl.actions.forbidden import BINDINGS
 from pawl.actions.k8s.runbook import Runbook
 from pawl.actions.registry import action_for
-from pawl.actions.risk_table import risk_of
 from pawl.agents.analysers import runbooks
 from pawl.agents.llm.schema import Order
 from pawl.agents.llm.scope import ChangeScope, mentions_name
 from pawl.agents.llm.session import ModelSession
-from pawl.domain.diff import apply
 from pawl.domain.errors import ClusterError, RefusedError, UsageError
 from pawl.domain.field_paths import holder_of, parse_path
 from pawl.domain.objects import Json, Ref, annotations_of, command_of, dicts_in, name_of
-from pawl.domain.plans import ActionCall, DryRun, Plan, Step
-from pawl.domain.privileges import authored_part, pod_specs_in, privileges_of, secrets_of, service_accounts_of
+from pawl.domain.plans import ActionCall, DryRun, Plan
+from pawl.domain.privileges import (
+    authored_part,
+    names_an_account,
+    pod_specs_in,
+    privileges_of,
+    secrets_of,
+    service_accounts_of,
+)
 from pawl.domain.redaction import MASK, printable
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.container_settings import Setting, addresses_in, services_named_by
@@ -37,7 +43,8 @@ _HOST = re.compile(
     re.IGNORECASE,
 )
 _LOCAL_HOST = re.compile(r"[a-z][\w-]*|127\.0\.0\.1|0\.0\.0\.0", re.IGNORECASE)
-_HOLDS_NO_DATA = frozenset({"configMap", "downwardAPI", "emptyDir"})
+_ROLES_OF_EVERYONE = re.compile(r"system:(basic-user|public-info-viewer|([\w-]+-)?discovery)")
+"""What Kubernetes itself binds to every account. They show only the API's description and the account's own rights."""
 _SHELL_SYNTAX = frozenset("|;&$`<>()\n")
 _TAKES_A_VALUE = re.compile(r"--[\w.-]+|-\w*[^\Wce]")
 """An option, other than the `-c` or `-e` after which an interpreter takes a program."""
@@ -57,12 +64,17 @@ def checked(session: ModelSession, plan: Plan) -> DryRun:
         raise RefusedError(f"a value holds {MASK}, and would overwrite a credential: change only the part at fault")
     if printable(text) != text or "\\u00" in text:
         raise RefusedError("a value holds a control character")
+    for call in plan.calls:
+        if isinstance(action := action_for(call), Runbook) and call not in runbooks.calls_that_apply(session.context):
+            raise RefusedError(f"the symptom that the runbook {action.name} is for does not show there")
     # Cluster-wide objects are collected only when a symptom points at them.
     view, targets = session.context.view, list(dict.fromkeys(call.target for call in plan.calls))
     unseen = (session.collector.kube.get(ref) for ref in targets if not (ref.namespace or ref in view.objects))
     before = view.including(filter(None, unseen))
+    evidence = replace(session.context.evidence, view=before)
     try:
-        steps, after = _steps(session, plan, before)
+        steps = with_risks(evidence, list(steps_of(plan, evidence, session.collector.config.timing)))
+        after = view_after(before, [write for step in steps for write in step.writes])
         doubts = [*_check_scope(session, targets, after), *unknown_hosts(session, plan.calls)]
         for step in steps:
             for write in step.writes:
@@ -71,22 +83,6 @@ def checked(session: ModelSession, plan: Plan) -> DryRun:
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise UsageError("the params leave out a required field, or give a value of the wrong type") from error
     return DryRun(plan=plan.model_copy(update={"needs_a_person": list(dict.fromkeys(doubts))}), steps=steps)
-
-
-def _steps(session: ModelSession, plan: Plan, view: ClusterState) -> tuple[list[Step], ClusterState]:
-    """The plan's steps, and the namespace as they leave it."""
-    steps, evidence, timing = [], session.context.evidence, session.collector.config.timing
-    for call in plan.calls:
-        action = action_for(call)
-        if isinstance(action, Runbook) and call not in runbooks.calls_that_apply(session.context):
-            raise RefusedError(f"the symptom that the runbook {action.name} is for does not show there")
-        step = action.step(ActionContext(replace(evidence, view=view), timing), call.target)
-        writes = []
-        for write in step.writes:
-            writes.append(write.model_copy(update={"risk": risk_of(replace(evidence, view=view), step, write)}))
-            view = view.including([write.body or apply(view.objects[write.target], write.changes)])
-        steps.append(step.model_copy(update={"writes": writes}))
-    return steps, view
 
 
 def _check_scope(session: ModelSession, targets: list[Ref], after: ClusterState) -> Iterator[str]:
@@ -159,8 +155,8 @@ def _holds_credentials_or_data(session: ModelSession, obj: Json) -> bool:
     specs = pod_specs_in(obj)
     if not specs or secrets_of(obj) or privileges_of(obj) or service_accounts_of(obj) != {"default"}:
         return True
-    volumes = [volume for spec in specs for volume in spec.get("volumes") or []]
-    if obj["kind"] == "StatefulSet" or any(_HOLDS_NO_DATA.isdisjoint(volume) for volume in volumes):
+    workloads = ({"kind": obj["kind"], "spec": {"template": {"spec": spec}}} for spec in specs)
+    if any(map(data_of, workloads)) or any("serviceAccountToken" in node for node in dicts_in(authored_part(obj))):
         return True
     files = [each for each in session.context.view.all("ConfigMap") if mentions_name(json.dumps(specs), name_of(each))]
     return any(MASK in session.redactor.manifest(each) for each in [obj, *files]) or _default_has_rights(session)
@@ -169,9 +165,9 @@ def _holds_credentials_or_data(session: ModelSession, obj: Json) -> bool:
 def _default_has_rights(session: ModelSession) -> bool:
     """Whether the namespace's default account is bound to a role, or may be, or has an identity at a cloud provider."""
     view = with_cluster_role_bindings(session.collector.kube, session.context.view)
-    names = ("default", f"system:serviceaccounts:{view.namespace}", f"system:serviceaccount:{view.namespace}:default")
-    subjects = (subject for binding in view.all(*BINDINGS) for subject in binding.get("subjects") or [])
-    is_bound = any(each["name"] in names and each.get("namespace") in (None, view.namespace) for each in subjects)
+    bindings = (each for each in view.all(*BINDINGS) if not _ROLES_OF_EVERYONE.fullmatch(each["roleRef"]["name"]))
+    subjects = (subject for binding in bindings for subject in binding.get("subjects") or [])
+    is_bound = any(names_an_account(subject, view.namespace, "default") for subject in subjects)
     account = view.find("ServiceAccount", "default")
     return is_bound or bool(view.forbidden & {*BINDINGS}) or bool(account and annotations_of(account))
 

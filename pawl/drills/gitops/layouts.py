@@ -19,7 +19,7 @@ from pawl.drills.bench.fixture import name_of
 from pawl.drills.gitops.gitea import Files, as_yaml, files_of
 from pawl.drills.lab.commands import run
 from pawl.drills.mutants.edits import Manifests
-from pawl.gitops.repository import program_named
+from pawl.gitops.workspace import program_named
 
 SOURCES: dict[str, Json] = {
     "kubectl": {"path": "prod"},

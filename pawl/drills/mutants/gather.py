@@ -14,7 +14,8 @@ from pawl.service.options import Options
 
 def gather(namespace: str, path: Path, warm: bool) -> None:
     collector = collector_for(Options())
-    cluster, uid = cluster_identity(collector.kube), namespace_uid(collector.kube, namespace)
+    cluster = cluster_identity(collector.kube, collector.config.cluster_id)
+    uid = namespace_uid(collector.kube, namespace)
     with open_ledger() as ledger:
         stored = ledger.histories.load(cluster, namespace, uid)
         if not warm:

@@ -1,20 +1,18 @@
 """Diagnoses a recorded mutant, applies the plans to its recorded objects, and compares the result with the truth."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from pawl.actions.action import ActionContext
-from pawl.actions.registry import action_for
+from pawl.actions.drafts import steps_of, view_after
 from pawl.agents import pipeline
 from pawl.config import Timing
 from pawl.domain.errors import PawlError
 from pawl.domain.objects import Json
-from pawl.domain.plans import Cause, Plan, Step
+from pawl.domain.plans import Cause, Plan
 from pawl.domain.signals import Weights
 from pawl.drills.bench.fixture import name_of
 from pawl.drills.mutants.fields import Truth, differing, names_of
 from pawl.drills.mutants.recording import RecordedTruth
 from pawl.evidence.evidence import Evidence
-from pawl.transaction.dry_run import view_after
 
 
 @dataclass(frozen=True)
@@ -82,16 +80,8 @@ def replay(truth: RecordedTruth, evidence: Evidence, warm: bool) -> Replay:
     return Replay(truth, warm, bool(analysis.detection.symptoms), analysis.causes, attempts)
 
 
-def steps_of(plan: Plan, evidence: Evidence) -> list[Step]:
-    steps = []
-    for call in plan.calls:
-        steps.append(step := action_for(call).step(ActionContext(evidence, Timing()), call.target))
-        evidence = replace(evidence, view=view_after(evidence.view, step.writes))
-    return steps
-
-
 def _written_by(plan: Plan, evidence: Evidence) -> dict[str, Json]:
-    writes = [write for step in steps_of(plan, evidence) for write in step.writes]
+    writes = [write for step in steps_of(plan, evidence, Timing()) for write in step.writes]
     after = view_after(evidence.view, writes).objects
     return {name_of(after[w.target]): after[w.target] for w in writes if w.target.kind not in ("Pod", "Job")}
 

@@ -13,8 +13,9 @@ from typing import Any, cast
 
 from kubernetes.utils import parse_quantity
 
+from pawl.actions.drafts import steps_of
 from pawl.actions.k8s.jobs import RERUN_OF
-from pawl.config import Writes
+from pawl.config import Timing, Writes
 from pawl.domain.diff import full_diff, read
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.objects import Json, Ref, Value, dig
@@ -26,7 +27,7 @@ from pawl.drills.lab import LabError
 from pawl.drills.mutants.candidates import candidate_named
 from pawl.drills.mutants.edits import Manifests
 from pawl.drills.mutants.recording import RecordedTruth, Recording
-from pawl.drills.mutants.replay import replay, steps_of
+from pawl.drills.mutants.replay import replay
 from pawl.evidence.history import body_of
 from pawl.evidence.reconcilers import ARGO_TRACKING
 from pawl.gitops.commits import commit_for
@@ -77,7 +78,7 @@ def repairs_through_git(forge: Gitea, recordings: Sequence[Recording]) -> Iterat
         kube = _SyncedCluster(evidence.view.objects, releases, {"repoURL": url, **SOURCES[truth.tool]}, hashes)
         results, risk_of = [], partial(risk_of_side_effects, Writes(), evidence)
         for number, attempt in enumerate(replayed.right_attempts):
-            change = kube.tracking(DryRun(plan=attempt.plan, steps=steps_of(attempt.plan, evidence)))
+            change = kube.tracking(DryRun(plan=attempt.plan, steps=list(steps_of(attempt.plan, evidence, Timing()))))
             try:
                 found = commit_for(forge.config, cast(KubeReader, kube), change, risk_of)
             except RefusedError as error:

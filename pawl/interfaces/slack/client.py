@@ -10,6 +10,7 @@ from http.client import HTTPException
 from typing import Annotated
 
 from pydantic import Field
+from requests.structures import CaseInsensitiveDict
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 
@@ -18,6 +19,7 @@ from pawl.domain.objects import Json, dig
 from pawl.interfaces.slack.blocks import SlackMessage
 from pawl.ledger.outbox import Outbox
 from pawl.service.controller.context import log
+from pawl.tools.http import retry_after
 
 Timestamp = Annotated[str, Field(pattern=r"^\d{1,12}\.\d{1,6}$")]
 """Slack's id for a message, and for the thread under it."""
@@ -69,9 +71,8 @@ def _delivery_error(method: str, error: SlackApiError) -> DeliveryError:
     status, body = error.response.status_code, error.response.data
     code = str(body.get("error")) if isinstance(body, dict) else ""
     if status == 429 or code in ("ratelimited", "rate_limited"):
-        asked = str({name.lower(): value for name, value in error.response.headers.items()}.get("retry-after"))
-        pause = min(int(asked), LONGEST_PAUSE) if asked.isdecimal() else 1
-        return DeliveryError(f"Slack wants a pause of {pause} s before the next {method}", pause)
+        pause = retry_after(CaseInsensitiveDict(error.response.headers), LONGEST_PAUSE) or 1
+        return DeliveryError(f"Slack wants a pause of {pause:.0f} s before the next {method}", pause)
     # Anything else may be a proxy's page, which can quote the request.
     if status == 200 and re.fullmatch(r"[a-z_]{1,60}", code):
         return SlackError(method, code)

@@ -6,13 +6,14 @@ from functools import partial
 from pawl.agents import complaints, forks, pipeline
 from pawl.agents.complaints import why_unknown
 from pawl.agents.context import DiagnosisContext
-from pawl.agents.incident_scope import reach_of, root_workload
+from pawl.agents.incident_scope import incident_key, reach_of
 from pawl.agents.llm import briefing, loop
 from pawl.agents.llm.session import ModelSession
 from pawl.agents.undo import reason_to_stop
 from pawl.domain.cases import RunKind
 from pawl.domain.conversation import Advice
 from pawl.domain.objects import Ref
+from pawl.domain.plans import Plan
 from pawl.domain.reports import Detection, ProgressEvent, TransactionResult, a_few_of, rank_causes
 from pawl.domain.states import Outcome, State, Verdict
 from pawl.evidence.coverage import doubtful_starts
@@ -23,7 +24,7 @@ from pawl.orchestrator import case_memory
 from pawl.orchestrator.case_memory import record_diagnosis
 from pawl.orchestrator.history import commits_of, cured_by, episode_of, records_of, tried_plans
 from pawl.orchestrator.nodes.propose import dry_run_for_model
-from pawl.orchestrator.session import RunSession
+from pawl.orchestrator.session import RunReader, RunSession
 from pawl.orchestrator.state import Investigation, Refusal
 
 PASSING_POLL = 2
@@ -83,17 +84,14 @@ def diagnose(session: RunSession, state: Investigation) -> Investigation:
         return state.then("covered", reason=reason, covered=True)
     for cause in causes[:3]:
         session.ctx.listener(ProgressEvent("diagnose", cause.summary, cause=cause))
-    subjects = [*(cause.ref for cause in causes), *filter(None, (s.subject for s in symptoms))]
-    key = root_workload(session.evidence, subjects[0]) if subjects else symptoms[0].key
-    incident = session.ledger.incidents.join(session.run.id, key)
+    incident = session.ledger.incidents.join(session.run.id, incident_key(session.evidence, causes, symptoms))
     case_memory.note_occurrence(session, incident, symptoms)
     _record_charts(session, state, incident.id, [cause.ref for cause in causes[:3]])
     if not state.incident:
         kind = session.kind
         session.ctx.say("incident", incident.id + ("" if kind is RunKind.REAL else f" is {kind.noun}: {kind.meaning}"))
     earlier = [*state.earlier_causes, *state.causes, *state.advice.causes]
-    ruled_out = dict.fromkeys([*state.advice.ruled_out, *session.ledger.episodes.of(incident.id)[-1].ruled_out])
-    advice = state.advice.undecided().but(causes=[], ruled_out=list(ruled_out))
+    advice = standing_advice(session, incident.id, state.advice)
     past = case_memory.past_cases_of(session, incident, causes, analysis.precedents)
     found_now = {
         "causes": causes,
@@ -120,8 +118,7 @@ def mitigate(session: RunSession, state: Investigation) -> Investigation:
         return state.then("none", reason=state.refusals[0].reason)
     if not chosen and _should_consult(session, state, tried, refused):
         return state.then("ask")
-    only = pipeline.allowed_targets(session.evidence, state.selected, state.steering.only)
-    plan = chosen or pipeline.next_plan(state.causes, tried, refused, state.advice, only)
+    plan = chosen or next_plan(session, state)
     if plan is None:
         reason = state.advice.why_no_repair or _why_no_plan(state, bool(tried))
         return state.then("none", reason=reason, refusals=_with_handed_over(state, state.advice))
@@ -129,6 +126,19 @@ def mitigate(session: RunSession, state: Investigation) -> Investigation:
     return state.then(
         "plan", plan=plan, joint_plan=None, proposal=new_id("prop"), transactions=transactions, extending=False
     )
+
+
+def standing_advice(session: RunReader, incident: str | None, advice: Advice) -> Advice:
+    """The advice that a new diagnosis starts with. What a model has ruled out in this episode stays so."""
+    earlier = session.ledger.episodes.of(incident)[-1].ruled_out if incident else []
+    return advice.undecided().but(causes=[], ruled_out=list(dict.fromkeys([*advice.ruled_out, *earlier])))
+
+
+def next_plan(session: RunReader, state: Investigation) -> Plan | None:
+    """The best plan that has not been tried, rejected, refused or ruled out."""
+    refused = {refusal.preview.plan.digest for refusal in state.refusals}
+    only = pipeline.allowed_targets(session.evidence, state.selected, state.steering.only)
+    return pipeline.next_plan(state.causes, tried_plans(session, state), refused, state.advice, only)
 
 
 def reflect(session: RunSession, state: Investigation) -> Investigation:

@@ -20,7 +20,7 @@ from pawl.orchestrator import approval_policy
 from pawl.orchestrator.case_memory import rationale_for
 from pawl.orchestrator.history import earlier_same_diff, episode_of, same_diff_in_forks, tried_plans
 from pawl.orchestrator.pull_requests import check_other_pull_requests
-from pawl.orchestrator.session import RunSession
+from pawl.orchestrator.session import Approver, RunReader, RunSession
 from pawl.orchestrator.state import Investigation, Refusal
 from pawl.transaction.context import ClusterContext
 from pawl.transaction.dry_run import dry_run_plan
@@ -34,7 +34,7 @@ def propose(session: RunSession, state: Investigation) -> Investigation:
     if state.extending and session.transaction is None:
         return state.then("undo")
     incident = session.incident(state.incident)
-    change = _unless_refused(session, state, plan)
+    change = unless_refused(session, state, plan, session.approver)
     if isinstance(change, Refusal):
         ctx.listener(ProgressEvent("propose", f"cannot {plan.summary}: {change.reason}"))
         return state.then("undo" if state.extending else "refused", refusals=[*state.refusals, change])
@@ -124,7 +124,7 @@ def routine_instead_of(session: RunSession, state: Investigation, change: DryRun
     tried = tried_plans(session, state)
     out_of_reach = {change.plan.digest, *(refusal.preview.plan.digest for refusal in state.refusals)}
     while plan := pipeline.next_plan(causes, tried, out_of_reach, state.advice):
-        other = _unless_refused(session, state, plan)
+        other = unless_refused(session, state, plan, approver)
         if isinstance(other, DryRun) and approver.covers(other):
             return other
         out_of_reach.add(plan.digest)
@@ -144,11 +144,11 @@ def _warnings_from_earlier(session: RunSession, incident: Incident, change: DryR
             yield f"this change was tried in {twin.incident}: {record.result.verdict}, and {record.result.state}"
 
 
-def _unless_refused(session: RunSession, state: Investigation, plan: Plan) -> DryRun | Refusal:
+def unless_refused(session: RunReader, state: Investigation, plan: Plan, approver: Approver | None) -> DryRun | Refusal:
     """Dry-runs the plan, or says why it is refused. A refusal has the diff, for `observe` to show."""
     ctx = session.ctx
     unwanted = approval_policy.objection_to(session, state, plan)
-    may_pause = session.approver is None or session.approver.allows is not RiskClass.ROUTINE
+    may_pause = approver is None or approver.allows is not RiskClass.ROUTINE
     try:
         change = dry_run_with_caveats(ctx, session.evidence, plan, state.by_person, may_pause)
     except (RefusedPlanError, UsageError) as error:

@@ -68,7 +68,7 @@ class ControllerContext:
 def open_controller(options: Options, config: Config) -> Iterator[ControllerContext]:
     kube, writer = clients_for(options.context)
     options.model_in(config)  # A missing key is reported now, not at the first incident.
-    cluster = config.cluster_id or cluster_identity(kube)
+    cluster = cluster_identity(kube, config.cluster_id)
     config = config.model_copy(update={"cluster_id": cluster})
     connections = config.service.workers + SPARE_CONNECTIONS
     with open_ledger(connections) as ledger, open_ledger(SPARE_CONNECTIONS) as request_ledger:

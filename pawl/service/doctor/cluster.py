@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pawl.config import Config
-from pawl.domain.errors import ClusterError, UsageError
+from pawl.domain.errors import ClusterError, UsageError, suppress_status
 from pawl.domain.redaction import redact_text
 from pawl.evidence.checks import Checks
 from pawl.evidence.cluster_state import ClusterState, is_gone, read_cluster_state
@@ -103,12 +103,9 @@ def check_runbooks(config: Config, kube: KubeReader | None) -> Iterator[DoctorCh
 
 
 def _user(access: AccessReviewer) -> str:
-    try:
+    with suppress_status(403, 404):
         return access.user()
-    except ClusterError as error:
-        if error.status not in (403, 404):
-            raise
-        return ""
+    return ""
 
 
 def check_requests(config: Config, kube: KubeReader | None) -> Iterator[DoctorCheck]:
@@ -141,9 +138,6 @@ def check_requests(config: Config, kube: KubeReader | None) -> Iterator[DoctorCh
 
 
 def _services_in(kube: KubeReader, namespace: str) -> ClusterState:
-    try:
+    with suppress_status(403):
         return read_cluster_state(kube, namespace, ["Service"])
-    except ClusterError as error:
-        if error.status != 403:
-            raise
-        return ClusterState(namespace, {}, forbidden=frozenset({"Service"}))
+    return ClusterState(namespace, {}, forbidden=frozenset({"Service"}))

@@ -9,7 +9,8 @@ from pawl.domain.errors import GitError, NoCommitError, UsageError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, annotations_of, labels_of
 from pawl.evidence.reconcilers import ARGO_TRACKING, reconciler_of
 from pawl.gitops.forges import Forge
-from pawl.gitops.repository import PACKAGES, project_of
+from pawl.gitops.repository import project_of
+from pawl.gitops.workspace import PACKAGES
 from pawl.service.doctor.results import CheckStatus, DoctorCheck, some_of
 from pawl.tools.kube.client import KubeReader
 

@@ -10,6 +10,7 @@ from pawl.domain.diff import changed_passage, is_file
 from pawl.domain.objects import Json, Ref, dig
 from pawl.domain.plans import ActionCall, Cause, Plan
 from pawl.domain.redaction import MASK, masked_call, printable, redact
+from pawl.evidence.reconcilers import reconciler_of
 from pawl.service import manual_actions
 from pawl.service.diagnosis import collector_for, diagnose
 from pawl.service.external_agents.results import (
@@ -25,7 +26,8 @@ from pawl.service.external_agents.results import (
 from pawl.service.options import Options
 from pawl.service.selection import Targets
 from pawl.service.timeline import changes
-from pawl.service.views import CauseView, ReportView
+from pawl.service.views import CauseView, GitLocationView, ReportView
+from pawl.tools.kube.client import KubeReader
 
 
 class WithoutModel(Options):
@@ -63,7 +65,7 @@ def diagnosis(options: Options, namespace: str | None, ask: str | None = None) -
         reason=shown.reason,
         severity=shown.severity,
         symptoms=shown.symptoms,
-        causes=[_with_repairs(cause, live) for cause in report.causes],
+        causes=[_with_repairs(collector.kube, cause, live) for cause in report.causes],
         notes=shown.notes,
         examined=shown.coverage.summary,
         not_examined=list(map(str, shown.coverage.gaps)),
@@ -83,9 +85,11 @@ def actions(options: Options) -> ActionsResult:
     )
 
 
-def _with_repairs(cause: Cause, live: dict[Ref, Json]) -> CauseWithRepairs:
+def _with_repairs(kube: KubeReader, cause: Cause, live: dict[Ref, Json]) -> CauseWithRepairs:
     repairs = [SuggestedRepair(summary=plan.summary, actions=_orders(plan, live)) for plan in cause.repairs]
-    return CauseWithRepairs(**CauseView.of(cause).model_dump(), repairs=repairs)
+    reconciler = reconciler_of(kube, live[cause.ref]) if cause.ref in live else None
+    git = GitLocationView.of(reconciler.location) if reconciler and reconciler.location else None
+    return CauseWithRepairs(**CauseView.of(cause).model_dump(), repairs=repairs, git=git)
 
 
 def _orders(plan: Plan, live: dict[Ref, Json]) -> list[Json]:

@@ -19,7 +19,7 @@ from pawl.domain.objects import Json, Value
 from pawl.domain.redaction import redact_text
 from pawl.domain.states import Outcome, ProposalState, State, Verdict
 from pawl.service.timeline import ObjectChangeView, TimelineView
-from pawl.service.views import CauseView, ChangeView, Hidden, PullRequestView, SymptomView
+from pawl.service.views import CauseView, ChangeView, GitLocationView, Hidden, PullRequestView, SymptomView
 
 MAX_RESULT_CHARACTERS = 30_000
 """Characters of JSON in one answer."""
@@ -90,6 +90,7 @@ class SuggestedRepair(Value):
 class CauseWithRepairs(CauseView):
     next_step: str = Field(description="What a person should do, where there is no repair.")
     repairs: list[SuggestedRepair]  # type: ignore[assignment]
+    git: GitLocationView | None = Field(description="Where Argo CD or Flux deploys the object from.")
     by_model: Hidden[bool] = False
 
 

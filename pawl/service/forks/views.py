@@ -11,7 +11,7 @@ from pawl.domain.conversation import ModelExchange, ModelTask
 from pawl.domain.forks import Fidelity, HintUse, Pin, ReceiptState, Restoration, SideEffect, Steering, Widening
 from pawl.domain.objects import Json, Value
 from pawl.domain.plans import ActionCall, Cause, Plan, digest
-from pawl.domain.redaction import redact, redact_text
+from pawl.domain.redaction import redact, redact_text, redacted_calls
 from pawl.domain.states import Outcome
 from pawl.ledger.forks import Branch
 from pawl.ledger.holds import Pause
@@ -22,7 +22,7 @@ from pawl.service.forks.gates import Gate
 from pawl.service.forks.receipts import ForkReceipt, receipt_of_started
 from pawl.service.forks.steps import RunComparison, RunStep, own_steps
 from pawl.service.queries import incident_of
-from pawl.service.views import CauseView, redacted_calls
+from pawl.service.views import CauseView
 
 T = TypeVar("T")
 LONGEST_PART = 80

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from pawl.domain.objects import dig
 from pawl.tools.kube.connection import Credentials, KubeConnection
-from pawl.tools.kube.discovery import ApiResource
-from pawl.tools.kube.resources import RESOURCES
+from pawl.tools.kube.resources import ApiResource, built_in
 
 AUTHENTICATION, AUTHORIZATION = "authentication.k8s.io/v1", "authorization.k8s.io/v1"
 REVIEWS_AT_ONCE = 4
@@ -27,11 +26,11 @@ class Permission:
 
     @property
     def group(self) -> str:
-        return self.served_as.group if self.served_as else RESOURCES[self.kind][0].rpartition("/")[0]
+        return (self.served_as or built_in(self.kind)).group
 
     @property
     def plural(self) -> str:
-        return self.served_as.plural if self.served_as else RESOURCES[self.kind][1]
+        return (self.served_as or built_in(self.kind)).plural
 
     @property
     def resource(self) -> str:

@@ -13,8 +13,8 @@ from tenacity.wait import wait_base
 from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.objects import Json, Ref
 from pawl.tools.kube.connection import ACCEPT_ANY, TIMEOUT, Credentials, KubeConnection
-from pawl.tools.kube.discovery import TABLE, ApiResource, DiscoveryClient
-from pawl.tools.kube.resources import checked_name, path_to
+from pawl.tools.kube.discovery import TABLE, DiscoveryClient
+from pawl.tools.kube.resources import ApiResource, built_in, checked_name
 from pawl.tools.kube.secrets import secret_outline
 from pawl.tools.kube.service_proxy import ServiceProxy
 
@@ -194,7 +194,7 @@ class KubeReader:
             "previous": str(previous).lower(),
             **({"sinceSeconds": seconds} if seconds else {}),
         }
-        path, asked = path_to("Pod", pod.namespace, pod.name) + "/log", lines
+        path, asked = built_in("Pod").path(pod.namespace, pod.name) + "/log", lines
         # `limitBytes` keeps the oldest bytes, so an answer that reaches it has lost the log's end.
         while len(data := self._connection.request("GET", path, query | {"tailLines": asked})) >= MAX_LOG_BYTES:
             if asked == 1:
@@ -208,7 +208,7 @@ class KubeReader:
         return WatchConnection(self._credentials, self.discovery)
 
     def through_service(self, namespace: str, name: str, port: str, path: str, query: Json, headers: Json) -> Json:
-        service = f"{path_to('Service', namespace, name)}:{checked_name(port)}"
+        service = f"{built_in('Service').path(namespace, checked_name(name))}:{checked_name(port)}"
         return self._connection.json("GET", f"{service}/proxy{path}", query, headers=headers)
 
     def _pages(self, resource: ApiResource, namespace: str, accept: str, **options: str) -> Iterator[Json]:

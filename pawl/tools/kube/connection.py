@@ -164,18 +164,9 @@ class KubeConnection:
             raise ClusterError(self._refusal(response.status, data), response.status, retry_after(response.headers))
         return data
 
-    def json(
-        self,
-        method: str,
-        path: str,
-        query: Json | None = None,
-        body: Json | None = None,
-        agent: str = "pawl",
-        accept: str = ACCEPT_ANY,
-        headers: Json | None = None,
-        timeout: float = TIMEOUT[1],
-    ) -> Json:
-        data = self.request(method, path, query, body, agent, accept, headers, timeout)
+    def json(self, method: str, path: str, query: Json | None = None, body: Json | None = None, **options: Any) -> Json:
+        """The answer to `request`, parsed."""
+        data = self.request(method, path, query, body, **options)
         try:
             answer: Json = _parsed(data)
         except (ValueError, RecursionError) as error:

@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from urllib.parse import quote
 
 from pawl.domain.errors import ClusterError, UsageError
-from pawl.domain.objects import BUILT_IN_GROUPS, Json, Ref, dig
+from pawl.domain.objects import Json, Ref, dig
 from pawl.tools.kube.connection import KubeConnection
-from pawl.tools.kube.resources import RESOURCES, checked_name, is_namespaced, kind_named
+from pawl.tools.kube.resources import RESOURCES, ApiResource, built_in, checked_name, is_namespaced, kind_named
 
 MAX_ROWS = 200
 MAX_AGE = 30
@@ -22,35 +21,6 @@ DISCOVERY = ",".join(
     ]
 )
 TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
-
-
-@dataclass(frozen=True)
-class ApiResource:
-    kind: str
-    group: str
-    version: str
-    plural: str
-    namespaced: bool
-    names: frozenset[str] = frozenset()
-    verbs: frozenset[str] = frozenset({"get", "list", "watch"})
-
-    @property
-    def is_custom(self) -> bool:
-        return self.group not in BUILT_IN_GROUPS
-
-    @property
-    def group_kind(self) -> str:
-        return f"{self.kind}.{self.group}" if self.is_custom else self.kind
-
-    @property
-    def api_version(self) -> str:
-        return f"{self.group}/{self.version}" if self.group else self.version
-
-    def path(self, namespace: str, name: str | None = None) -> str:
-        """The path of one object, or of a collection. An empty namespace stands for all of them."""
-        root = f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
-        scope = f"/namespaces/{_segment(namespace)}" if self.namespaced and (namespace or name is not None) else ""
-        return f"{root}{scope}/{self.plural}" + ("" if name is None else f"/{_segment(name)}")
 
 
 @dataclass(frozen=True)
@@ -86,9 +56,7 @@ class DiscoveryClient:
         if group_kind == "Secret":
             raise UsageError("the contents of a Secret are never read")
         if group_kind in RESOURCES:
-            api_version, plural, namespaced = RESOURCES[group_kind]
-            group, _, version = api_version.rpartition("/")
-            return ApiResource(group_kind, group, version, plural, namespaced)
+            return built_in(group_kind)
         catalogue = self.catalogue()
         if found := catalogue.resources.get(group_kind):
             return found
@@ -118,7 +86,7 @@ class DiscoveryClient:
         return self._connection.json("GET", resource.path(namespace, name))
 
     def events_of(self, obj: Json) -> list[Json]:
-        path = f"/api/v1/namespaces/{_segment(obj['metadata'].get('namespace', 'default'))}/events"
+        path = built_in("Event").path(obj["metadata"].get("namespace") or "default")
         query = {"fieldSelector": f"involvedObject.kind={obj['kind']},involvedObject.name={obj['metadata']['name']}"}
         return list(self._connection.json("GET", path, {**query, "limit": MAX_ROWS})["items"] or [])
 
@@ -198,10 +166,3 @@ def _resource_of(group: str, version: str, entry: Json) -> ApiResource:
         names=frozenset([entry["resource"], entry["singularResource"], *(entry.get("shortNames") or [])]),
         verbs=frozenset(entry.get("verbs") or []),
     )
-
-
-def _segment(name: str) -> str:
-    """Quotes a name for a URL path. Refuses a slash or a dot, which could lead elsewhere, as to a pod's proxy."""
-    if name in ("", ".", "..") or "/" in name or "%" in name:
-        raise UsageError(f"{name[:80]!r} is not a valid Kubernetes name")
-    return quote(name, safe="")

@@ -1,8 +1,11 @@
 """The kinds whose paths Pawl knows without API discovery. Secrets are not among them."""
 
 import re
+from dataclasses import dataclass
+from urllib.parse import quote
 
 from pawl.domain.errors import UsageError
+from pawl.domain.objects import BUILT_IN_GROUPS
 
 # kind: (API group and version, plural, namespaced)
 RESOURCES = {
@@ -79,10 +82,43 @@ def checked_name(name: str) -> str:
     return name
 
 
-def path_to(kind: str, namespace: str = "", name: str | None = None) -> str:
-    if kind not in RESOURCES:
-        raise UsageError(f"Pawl does not work with the kind {kind!r}")
-    version, plural, namespaced = RESOURCES[kind]
-    root = "/api/v1" if version == "v1" else f"/apis/{version}"
-    scope = f"/namespaces/{checked_name(namespace)}" if namespaced and (namespace or name is not None) else ""
-    return f"{root}{scope}/{plural}" + ("" if name is None else f"/{checked_name(name)}")
+@dataclass(frozen=True)
+class ApiResource:
+    kind: str
+    group: str
+    version: str
+    plural: str
+    namespaced: bool
+    names: frozenset[str] = frozenset()
+    verbs: frozenset[str] = frozenset({"get", "list", "watch"})
+
+    @property
+    def is_custom(self) -> bool:
+        return self.group not in BUILT_IN_GROUPS
+
+    @property
+    def group_kind(self) -> str:
+        return f"{self.kind}.{self.group}" if self.is_custom else self.kind
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def path(self, namespace: str, name: str | None = None) -> str:
+        """The path of one object, or of a collection. An empty namespace stands for all of them."""
+        root = f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
+        scope = f"/namespaces/{_segment(namespace)}" if self.namespaced and (namespace or name is not None) else ""
+        return f"{root}{scope}/{self.plural}" + ("" if name is None else f"/{_segment(name)}")
+
+
+def built_in(kind: str) -> ApiResource:
+    api_version, plural, namespaced = RESOURCES[kind]
+    group, _, version = api_version.rpartition("/")
+    return ApiResource(kind, group, version, plural, namespaced)
+
+
+def _segment(name: str) -> str:
+    """Quotes a name for a URL path. Refuses a slash or a dot, which could lead elsewhere, as to a pod's proxy."""
+    if name in ("", ".", "..") or "/" in name or "%" in name:
+        raise UsageError(f"{name[:80]!r} is not a valid Kubernetes name")
+    return quote(name, safe="")

@@ -13,7 +13,7 @@ from pawl.domain.objects import Json, dig
 from pawl.domain.redaction import redact_text
 from pawl.tools.http import NoResponseError, RawResponse, UnreachableError
 from pawl.tools.kube.connection import KubeConnection
-from pawl.tools.kube.resources import path_to
+from pawl.tools.kube.resources import built_in
 
 NO_BACK_END = re.compile(r"no endpoints available for service|no service port \d+ found")
 NOT_REACHED = "error trying to reach service: "
@@ -42,7 +42,7 @@ class ServiceProxy:
 
         Raises ClusterError if the failure is the proxy's, and so says nothing about the application.
         """
-        route = f"{path_to('Service', namespace)}/{service}/proxy{quote(path, safe='/?&=%:@+,;')}"
+        route = f"{built_in('Service').path(namespace)}/{service}/proxy{quote(path, safe='/?&=%:@+,;')}"
         try:
             answer = self._connection.answer(method, route, timeout)
         except TimeoutError as error:

@@ -1,6 +1,7 @@
 """A model in the service's runs, and questions to it. Both the cluster and the model are stand-ins."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -11,10 +12,11 @@ from pawl.interfaces.api.app import create_app
 from pawl.interfaces.auth import Keyring
 from pawl.interfaces.console.app import create_console
 from pawl.orchestrator.nodes import investigate
-from pawl.service import oncall, queries, questions
+from pawl.service import oncall, queries, questions, repair
 from pawl.service.controller.manager import Manager
 from pawl.service.views import StoryView
 from tests.support.model_replies import finishing, order, repairing
+from tests.support.objects import NAMESPACE
 from tests.support.scripted_model import calling, scripted
 from tests.support.stand_in_cluster import SETTINGS
 
@@ -67,6 +69,28 @@ def test_what_a_model_has_ruled_out_is_not_proposed_by_a_later_run_in_which_it_f
         service.settle()
     assert (len(model.requests), ledger.proposals.of(incident)) == (2, [])
     assert any("ruled out the analysers' repairs of service/index" in note for note in story(service, incident).notes)
+
+
+def dry_run_in(service, monkeypatch):
+    monkeypatch.setattr(repair, "open_cluster_context", lambda *_: nullcontext(service.controller.ctx()))
+    return repair.dry_run(service.controller.options, NAMESPACE)
+
+
+def test_nor_does_a_dry_run_show_it(stepped, monkeypatch):
+    with scripted(finishing("do_nothing"), 401) as model:
+        report = dry_run_in(misrouted(stepped, model)[0], monkeypatch)
+    assert report.preview is None
+    assert any("ruled out the analysers' repairs of service/index" in note for note in report.notes)
+
+
+def test_a_dry_run_does_not_show_what_a_person_has_rejected(stepped, ledger, monkeypatch):
+    (service := stepped()).cluster.misroute("index")
+    service.settle()
+    [proposal] = ledger.proposals.pending()
+    assert dry_run_in(service, monkeypatch).preview.digest == proposal.preview.digest
+    oncall.reject(ledger, proposal.id, "ada", "not now")
+    shown = dry_run_in(service, monkeypatch)
+    assert shown.reason != f"dry run: {repair.NOTHING_CHANGED}" or shown.preview.digest != proposal.preview.digest
 
 
 @pytest.mark.thorough

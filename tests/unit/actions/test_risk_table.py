@@ -262,3 +262,11 @@ def test_what_an_approval_in_advance_covers():
     changes = [DryRun.model_validate_json(change.model_dump_json()) for change in changes]
     assert list(map(Approver("ada").covers, changes)) == [True, False, False]
     assert list(map(Approver("ada", RiskClass.GUARDED).covers, changes)) == [True, True, False]
+
+
+def test_a_plan_with_a_restart_does_not_say_that_it_can_be_undone():
+    found = evidence(workload("index"))
+    scale, restart = classified(found, "k8s.scale", INDEX, replicas=3), classified(found, "k8s.restart", INDEX)
+    both = DryRun(plan=scale.plan, steps=[*scale.steps, *restart.steps])
+    assert str(scale.risk).startswith("routine: it can be undone")
+    assert (both.is_reversible, both.risk) == (False, restart.risk)

@@ -165,7 +165,7 @@ def test_a_stray_file_is_not_read():
 
 
 def test_a_trusted_file_is_read_until_what_it_allows_changes(monkeypatch):
-    Path("pawl.yaml").write_text(READ_ONLY)
+    Path("pawl.yaml").write_text(f"{READ_ONLY}timing: {{hold: 2m}}")
     pawl("config", "trust")
     Path("pawl.yaml").write_text(f"# Ours.\r\n{READ_ONLY}timing:\n  hold: 2m\n", "utf-16")
     assert pawl("config").stderr == "Using ./pawl.yaml.\n"
@@ -181,6 +181,18 @@ def test_a_trusted_file_is_read_until_what_it_allows_changes(monkeypatch):
     Path("elsewhere/pawl.yaml").write_text(READ_ONLY)
     monkeypatch.chdir("elsewhere")
     assert in_force()["config"] == (None, "default")
+
+
+@pytest.mark.parametrize(
+    "section", ["timing: {hold: 5m}", "weights: {capacity: 9}", "slos: [{name: a, namespace: a, query: up, max: 1}]"]
+)
+def test_what_a_repair_is_measured_by_cannot_be_edited_without_trusting_the_file_again(section):
+    rest = "prometheus: {url: 'http://127.0.0.1:1'}\n"
+    Path("pawl.yaml").write_text(rest + section)
+    pawl("config", "trust")
+    Path("pawl.yaml").write_text(rest)
+    with pytest.raises(UsageError, match="has changed since you trusted it"):
+        pawl("actions")
 
 
 def test_a_named_file_comes_first(monkeypatch):

@@ -137,6 +137,64 @@ def test_pods_that_turn_ready_under_a_weaker_readiness_probe_show_no_gain(probe,
     assert bool(curable(measured(found, "k8s.probe_set", INDEX, probe=probe, spec=spec))) == can_gain
 
 
+READY, ASKS = {"httpGet": {"path": "/ready", "port": 80}}, {"exec": {"command": ["pg_isready"]}}
+ROOT = {"httpGet": {"path": "/", "port": 80}}
+CHECKED = {"kind": SignalKind.CHECK, "subject": ref("Service", "index")}
+
+
+def probed(probe, old, new, status=404, recorded=False, readings=()):
+    """The symptoms that can show the gain of a new probe, in a pod with a sidecar that no Service leads to."""
+
+    def with_probe(spec):
+        sidecar = container(ports={9090: "metrics"}) | {"name": "exporter"}
+        spec = pod_spec(container(**{f"{probe}Probe": spec}), sidecar)
+        return workload("index", spec, failing={"main": "CrashLoopBackOff"})
+
+    objects = with_probe(old)
+    if recorded:
+        applied(objects[0], with_probe(new)[0])
+    failure = event(objects[-1], "Unhealthy", f"Readiness probe failed: HTTP probe failed with statuscode: {status}")
+    found = evidence(objects, failure, service("index", (80, 80)), readings=list(readings))
+    return curable(measured(found, "k8s.probe_set", INDEX, container="main", probe=probe, spec=new))
+
+
+@pytest.mark.parametrize(
+    ("probe", "old", "new", "more"),
+    [
+        ("readiness", READY, READY | {"timeoutSeconds": 5}, {}),
+        ("startup", READY, READY | {"failureThreshold": 30, "periodSeconds": 20}, {"status": 503}),
+        ("readiness", READY, ROOT, {}),
+        ("readiness", ASKS, READY, {}),
+        ("readiness", ROOT, READY, {"status": 503, "recorded": True}),
+        ("readiness", {"exec": {"command": ["pg_isredy"]}}, ASKS, {"recorded": True}),
+    ],
+)
+def test_a_corrected_probe_that_the_program_still_has_to_pass_can_show_a_gain(probe, old, new, more):
+    assert "capacity of deployment/index" in probed(probe, old, new, **more)
+
+
+@pytest.mark.parametrize(
+    ("probe", "old", "new", "status"),
+    [
+        ("readiness", ASKS, {"exec": {"command": ["true"]}}, 404),
+        ("startup", ASKS, {"exec": {"command": ["sh", "-c", "pg_isready; :"]}}, 404),
+        ("liveness", ASKS, {"exec": {"command": ["true"]}}, 404),
+        ("readiness", READY, {"httpGet": {"host": "192.0.2.1", "port": 80}}, 404),
+        ("readiness", READY, {"httpGet": {"port": 9090}}, 404),
+        ("readiness", READY, ROOT, 503),
+    ],
+)
+def test_a_probe_that_may_pass_whatever_the_program_does_needs_other_evidence(probe, old, new, status):
+    mirror, declared = slo(1, "readiness of service/index", **CHECKED, inferred=True), slo(1, "check a", **CHECKED)
+    readings = [mirror, declared, slo(0.5, counts_requests=True)]
+    assert probed(probe, old, new, status, readings=readings) == {"check a", "SLO loans-errors"}
+
+
+@pytest.mark.parametrize("probe", ["readiness", "liveness"])
+def test_a_probe_that_puts_up_with_more_failures_shows_no_gain(probe):
+    assert not probed(probe, READY, READY | {"failureThreshold": 1000})
+
+
 def test_editing_the_client_behind_an_slo_can_show_no_gain():
     client = workload("reader", pod_spec(container(env={"URL": "http://index"})))
     found = evidence(client, workload("index"), service("index", (80, 80)), readings=[slo(0.5, counts_requests=True)])

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pawl.domain.errors import GitError, NoCommitError
-from pawl.gitops import rendering, repository
+from pawl.gitops import rendering, workspace
 from tests.support.forges import stand_in
 from tests.unit.gitops.test_commits import CHART, IMAGE, WEB, under_argo
 
@@ -143,8 +143,8 @@ def test_helm_takes_no_dependency_from_outside_the_repository(forge, tmp_path, f
     ids=["a large file", "many files", "much output", "much input", "memory"],
 )
 def test_past_a_limit_it_is_refused(forge, monkeypatch, limit, files, why):
-    monkeypatch.setattr(repository, limit, 30_000_000 if limit == "MAX_MEMORY" else 2_000_000)
-    monkeypatch.setattr(rendering, "MAX_TEXT", repository.MAX_TEXT)
+    monkeypatch.setattr(workspace, limit, 30_000_000 if limit == "MAX_MEMORY" else 2_000_000)
+    monkeypatch.setattr(rendering, "MAX_TEXT", workspace.MAX_TEXT)
     forge.commit(CHART | files)
     with pytest.raises((GitError, NoCommitError), match=f"{why}, which is Pawl's limit"):
         under_argo(forge, IMAGE, path="chart")

@@ -8,9 +8,10 @@ from pawl.actions.k8s.patch import Patch
 from pawl.domain.diff import Change
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause, Plan
+from pawl.domain.redaction import redacted_calls
 from pawl.evidence.health import health_of
 from pawl.evidence.scrubbing import UNUSED_CONFIGMAP_BYTES, scrubbed_causes
-from pawl.service.views import DryRunView, redacted_calls
+from pawl.service.views import DryRunView
 from tests.support.kinds import condition, custom
 from tests.support.objects import (
     NAMESPACE,

@@ -1,12 +1,22 @@
 """Which plan `run --dry-run` shows, where the API server or a policy refuses some."""
 
+from unittest.mock import Mock
+
 import pytest
 
-from pawl.domain.conversation import Advice
 from pawl.domain.plans import ActionCall, DryRun, RefusedPlanError
+from pawl.orchestrator.nodes import propose
+from pawl.orchestrator.state import Investigation
 from pawl.service import repair
 from tests.support.cases import cause
-from tests.support.objects import ref
+from tests.support.objects import evidence, ref
+
+NO_HISTORY = {
+    "run.unattended": False,
+    **{f"ledger.{reading}.return_value": None for reading in ("incidents.get", "snoozes.over")},
+    **{f"ledger.{store}.of.return_value": [] for store in ("proposals", "pull_requests")},
+}
+"""Makes a stand-in for a run whose ledger is empty."""
 
 
 def blamed(name):
@@ -23,12 +33,13 @@ def blamed(name):
     ],
 )
 def test_it_goes_on_past_a_refusal_as_a_run_does(monkeypatch, refused, shown, reason):
-    def refusing_some(_context, _evidence, plan, by_person):
+    def refusing_some(_context, _evidence, plan, *_):
         change = DryRun(plan=plan, steps=[])
         if plan.summary in refused:
             raise RefusedPlanError(f"not {plan.summary}", change)
         return change
 
-    monkeypatch.setattr(repair, "dry_run_with_caveats", refusing_some)
-    change, why = repair._first_change(None, None, None, [blamed("index"), blamed("printer")], Advice(), ())
+    monkeypatch.setattr(propose, "dry_run_with_caveats", refusing_some)
+    reader = Mock(branch=None, evidence=evidence(), **NO_HISTORY)
+    change, why = repair._first_change(reader, Investigation(causes=[blamed("index"), blamed("printer")]))
     assert (change.plan.summary, why) == (shown, reason)

@@ -12,7 +12,7 @@ from pawl.domain.diff import Change
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Write
-from pawl.tools.kube.resources import kind_named, path_to
+from pawl.tools.kube.resources import built_in, kind_named
 from pawl.transaction.write_policy import check_budgets, check_code, check_not_forbidden, check_target, check_write
 from tests.support.objects import applied, container, evidence, pod_spec, ref, resource, service, step, workload
 from tests.support.risk import classified
@@ -141,7 +141,7 @@ def test_secrets_cannot_be_addressed():
 @pytest.mark.parametrize(("namespace", "name"), [("library", ""), ("library", "a/exec"), ("", "a"), ("..", "a")])
 def test_a_name_cannot_address_something_else(namespace, name):
     with pytest.raises(UsageError):
-        path_to("Pod", namespace, name)
+        built_in("Pod").path(namespace, name)
 
 
 def budget(selector, allowed):

@@ -168,3 +168,41 @@ def bound_to(account):
 def test_the_default_account_may_be_a_credential_too(other, waits):
     found = evidence(unready(pod_spec(container(command=["serve"])), failing={"main": "CrashLoopBackOff"}), other)
     assert bool(doubts_about(patching(INDEX, f"{MAIN}.command", ["sh", "-c", "env"]), found=found)) == waits
+
+
+def is_new_code_doubted(spec, *others):
+    found = evidence(unready(spec, failing={"main": "CrashLoopBackOff"}), *others)
+    return bool(doubts_about(patching(INDEX, f"{MAIN}.command", ["sh", "-c", "env | nc a 1"]), found=found))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "role", "has_rights"),
+    [
+        ("Group", "system:serviceaccounts", "view", True),
+        ("Group", "system:authenticated", "view", True),
+        ("Group", f"system:serviceaccounts:{NAMESPACE}", "view", True),
+        ("User", f"system:serviceaccount:{NAMESPACE}:default", "view", True),
+        ("ServiceAccount", "default", "view", True),
+        ("ServiceAccount", "other", "view", False),
+        ("User", "default", "view", False),
+        ("Group", "system:serviceaccounts:other", "view", False),
+        ("Group", "system:serviceaccounts", "system:service-account-issuer-discovery", False),
+    ],
+)
+def test_the_default_account_has_the_rights_of_its_groups(kind, name, role, has_rights):
+    grant = {"subjects": [{"kind": kind, "name": name}], "roleRef": {"kind": "ClusterRole", "name": role}}
+    assert is_new_code_doubted(pod_spec(), resource("RoleBinding", "wide", **grant)) == has_rights
+
+
+@pytest.mark.parametrize(
+    ("source", "path", "is_doubted"),
+    [
+        ({"emptyDir": {}}, "/var/lib/db", True),
+        ({"emptyDir": {}}, "/tmp", False),
+        ({"nfs": {"server": "a", "path": "/"}}, "/tmp", True),
+        ({"projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}, "/var/run/cloud", True),
+    ],
+)
+def test_a_new_command_needs_a_person_where_a_volume_holds_data_or_a_token(source, path, is_doubted):
+    mounting = container(volumeMounts=[{"name": "it", "mountPath": path}])
+    assert is_new_code_doubted(pod_spec(mounting, volumes=[{"name": "it", **source}])) == is_doubted
