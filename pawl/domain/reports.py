@@ -97,8 +97,8 @@ class Coverage(Value):
         )
 
 
-def a_few_of(names: Sequence[str]) -> str:
-    return ", ".join(names[:FEW]) + (f" and {len(names) - FEW} more" if names[FEW:] else "")
+def a_few_of(names: Sequence[str], most: int = FEW) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 class Detection(Value):

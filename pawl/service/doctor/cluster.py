@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pawl.config import Config
 from pawl.domain.errors import ClusterError, UsageError, suppress_status
 from pawl.domain.redaction import redact_text
+from pawl.domain.reports import a_few_of
 from pawl.evidence.checks import Checks
 from pawl.evidence.cluster_state import ClusterState, is_gone, read_cluster_state
-from pawl.service.doctor.results import CheckStatus, DoctorCheck, some_of
+from pawl.service.doctor.results import CheckStatus, DoctorCheck
 from pawl.service.namespaces import visible_namespaces
 from pawl.tools.kube.access_review import AccessReviewer, Permission
 from pawl.tools.kube.client import KubeReader
@@ -70,11 +71,11 @@ def choose_namespaces(
     if absent:
         fix = f"Correct the name in {'-n' if asked else 'the configuration'}, or choose the cluster with --context."
         findings.append(
-            DoctorCheck("namespaces", CheckStatus.FAILED, f"the cluster has no namespace {some_of(absent)}", fix)
+            DoctorCheck("namespaces", CheckStatus.FAILED, f"the cluster has no namespace {a_few_of(absent)}", fix)
         )
     if visible is None and not asked and any("*" in pattern for pattern in patterns):
         named = named or [cluster.own_namespace]
-        detail = f"they may not be listed, so rights are checked only in {some_of(named)}"
+        detail = f"they may not be listed, so rights are checked only in {a_few_of(named)}"
         findings.append(
             DoctorCheck("namespaces", CheckStatus.UNCHECKED, detail, "Name yours with -n, or in service.namespaces.")
         )

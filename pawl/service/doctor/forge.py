@@ -7,11 +7,12 @@ from pawl.config import Config
 from pawl.config.settings import GitConfig
 from pawl.domain.errors import GitError, NoCommitError, UsageError
 from pawl.domain.objects import WORKLOAD_KINDS, Json, annotations_of, labels_of
+from pawl.domain.reports import a_few_of
 from pawl.evidence.reconcilers import ARGO_TRACKING, reconciler_of
 from pawl.gitops.forges import Forge
 from pawl.gitops.repository import project_of
 from pawl.gitops.workspace import PACKAGES
-from pawl.service.doctor.results import CheckStatus, DoctorCheck, some_of
+from pawl.service.doctor.results import CheckStatus, DoctorCheck
 from pawl.tools.kube.client import KubeReader
 
 NAME = "git"
@@ -22,7 +23,7 @@ def check_forge(config: Config, kube: KubeReader | None, namespaces: Sequence[st
         yield DoctorCheck(NAME, CheckStatus.OFF, "no forge is configured, so Pawl opens no pull requests")
         return
     if missing := [program for program in PACKAGES if not shutil.which(program)]:
-        detail = f"the PATH lacks {some_of(missing)}, which Pawl fetches from conda-forge when it first needs them"
+        detail = f"the PATH lacks {a_few_of(missing)}, which Pawl fetches from conda-forge when it first needs them"
         yield DoctorCheck(NAME, CheckStatus.WARNING, detail, "Install them, so that no repair waits for a download.")
     try:
         Forge(git).check_token()

@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pawl.config import Config
 from pawl.domain.errors import ClusterError
 from pawl.domain.plans import digest
+from pawl.domain.reports import a_few_of
 from pawl.service.doctor.cluster import ConnectedCluster
 from pawl.service.doctor.needs import RbacNeed, discovered_needs, inferred_check_needs, read_needs, write_needs
-from pawl.service.doctor.results import CheckStatus, DoctorCheck, some_of
+from pawl.service.doctor.results import CheckStatus, DoctorCheck
 from pawl.service.namespaces import is_writable
 from pawl.tools.kube.access_review import AccessReviewer, Permission
 
@@ -129,7 +130,7 @@ def _by_verbs(rights: Iterable[Permission]) -> dict[tuple[str, str], list[str]]:
 
 def _in_words(rights: Iterable[Permission]) -> str:
     def plurals(resources: list[str]) -> str:
-        return some_of([re.sub(r"[.][^/]*", "", each) for each in resources], MOST_RESOURCES)
+        return a_few_of([re.sub(r"[.][^/]*", "", each) for each in resources], MOST_RESOURCES)
 
     return ", nor ".join(
         f"{verbs.replace(',', ' or ')} {plurals(resources)} {name}".strip()
@@ -138,4 +139,4 @@ def _in_words(rights: Iterable[Permission]) -> str:
 
 
 def _where(namespaces: Sequence[str]) -> str:
-    return f"in {some_of(namespaces)}" if any(namespaces) else "in the cluster"
+    return f"in {a_few_of(namespaces)}" if any(namespaces) else "in the cluster"

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-MOST_NAMED = 5
-
 
 class CheckStatus(StrEnum):
     OK = "ok"
@@ -32,7 +30,3 @@ class DoctorCheck:
 
 def count_by_status(checks: Sequence[DoctorCheck]) -> dict[CheckStatus, int]:
     return {status: sum(check.status is status for check in checks) for status in CheckStatus}
-
-
-def some_of(names: Sequence[str], most: int = MOST_NAMED) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from pawl.config import Config, EndpointConfig, PrometheusConfig, Slo
 from pawl.domain.errors import TelemetryError, UsageError
 from pawl.domain.objects import Json
+from pawl.domain.reports import a_few_of
 from pawl.evidence.alert_list import NOT_SERVED
 from pawl.evidence.cluster_labels import cluster_labels_in
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.metrics import Telemetry
 from pawl.evidence.promql import Expression
 from pawl.evidence.signal_queries import RuleCatalog
-from pawl.service.doctor.results import CheckStatus, DoctorCheck, some_of
+from pawl.service.doctor.results import CheckStatus, DoctorCheck
 from pawl.tools.jaeger import Jaeger
 from pawl.tools.kube.client import KubeReader
 from pawl.tools.prometheus import Prometheus
@@ -124,7 +125,7 @@ def _check_clusters(
         )
     for clusters in configured or found[:1]:
         label, given = clusters.label, settings.labels.get(clusters.label)
-        values = f"{label} is {some_of(clusters.values)}"
+        values = f"{label} is {a_few_of(clusters.values)}"
         fix = f"Set `prometheus: {{labels: {{{label}: {clusters.ours or 'VALUE'}}}}}`, with this cluster's value."
         if given is None:
             detail = f"its series come from several clusters ({values}), and Pawl would judge this one by them all"
@@ -170,7 +171,7 @@ def _check_rules(prometheus: Prometheus) -> tuple[list[Json], DoctorCheck]:
     rules = [rule for group in groups for rule in group["rules"]]
     if broken := [rule["name"] for rule in rules if rule.get("health") == "err"]:
         fix = "Correct them: Prometheus's rules page shows each error."
-        return groups, DoctorCheck(name, CheckStatus.WARNING, f"it cannot evaluate {some_of(broken)}", fix)
+        return groups, DoctorCheck(name, CheckStatus.WARNING, f"it cannot evaluate {a_few_of(broken)}", fix)
     return groups, DoctorCheck(
         name, CheckStatus.OK, f"{sum(rule['type'] == 'alerting' for rule in rules)} alerting rules"
     )
@@ -220,7 +221,7 @@ def _check_slo(telemetry: Telemetry, groups: list[Json], slo: Slo, config: Confi
 def _why_empty(telemetry: Telemetry, query: str) -> str:
     prometheus, expression = telemetry.prometheus, Expression(query)
     if absent := [m for m in sorted(expression.metric_names) if not prometheus.query(f'count({{__name__="{m}"}})')]:
-        return f"Prometheus has no metric {some_of(absent)}: correct the name, or have it scraped."
+        return f"Prometheus has no metric {a_few_of(absent)}: correct the name, or have it scraped."
     if prometheus.query(query):
         return "It gives NaN, as a ratio does without traffic: send steady requests, or remove the SLO."
     interval = telemetry.scrapes.intervals_of(expression.selectors).longest

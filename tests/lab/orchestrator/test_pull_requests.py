@@ -246,6 +246,8 @@ def test_an_agent_is_told_where_in_git_a_change_belongs(lab, pawl, forge):
         assert [fact for fact in (URL, "path apps/site", revert) if fact not in refusal] == []
         team.update_application(spec={"syncPolicy": None})
         [place] = agent("dry_run", **change)["change"]["git"]
+        diagnosed = agent("diagnose", namespace=name)["causes"][0]["git"]
+    assert (diagnosed["repository"], diagnosed["path"]) == (URL, "apps/site")
     facts = {"repository": URL, "path": "apps/site", "suspect": BAD, "last_good": GOOD, "revert": revert}
     assert {key: place[key] for key in facts} == facts
 
