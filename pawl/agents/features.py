@@ -25,7 +25,7 @@ PRIOR_WEIGHTS: Features = {
     "nothing_explains_it": 1,
     "failure_lies_elsewhere": -3,
     "failure_lies_deeper": -1.5,
-    "symptoms_unexplained": -0.5,
+    "either_end_may_be_wrong": -1,
     "a_change_explains_it": -2,
     "changed_what_it_uses": 0.3,
     "misses_the_onset": -3,
@@ -64,7 +64,7 @@ def suspects_among(context: DiagnosisContext, candidates: Sequence[Candidate]) -
         Suspect(
             ref,
             own,
-            [_features_of(context, candidate, reach[ref], candidates) for candidate in own],
+            [_features_of(context, candidate, candidates) for candidate in own],
             [other for other in named if is_rival(other, ref)],
         )
         for ref, own in named.items()
@@ -89,20 +89,17 @@ def _explains(context: DiagnosisContext, change: Candidate, other: Candidate) ->
     return (other.finding in VAGUE or is_likely) and is_a_change_at_the_failure(context, change)
 
 
-def _features_of(
-    context: DiagnosisContext, candidate: Candidate, reach: set[Ref], candidates: Sequence[Candidate]
-) -> Features:
+def _features_of(context: DiagnosisContext, candidate: Candidate, candidates: Sequence[Candidate]) -> Features:
     changed_at, onset = candidate.changed_at, context.evidence.onset
     is_degraded = any(_is_degraded(context, ref) for ref in candidate.failing)
     at_it = [each for each in candidates if candidate.ref in each.failing]
-    unexplained = [symptom for symptom in context.symptoms if symptom.subject and symptom.subject not in reach]
     return {
         candidate.finding.value: 1,
         "at_a_degraded_object": is_degraded,
         "nothing_explains_it": is_degraded and all(each.finding in VAGUE for each in (candidate, *at_it)),
         "failure_lies_elsewhere": not (candidate.failing or candidate.quoted) and any(c.failing for c in candidates),
         "failure_lies_deeper": _lies_deeper(context, candidate),
-        "symptoms_unexplained": len(unexplained) / max(1, len(context.symptoms)),
+        "either_end_may_be_wrong": candidate.finding is Finding.BROKEN_REFERENCE and not candidate.repairs,
         "a_change_explains_it": any(_explains(context, each, candidate) for each in candidates),
         "changed_what_it_uses": is_a_change_at_the_failure(context, candidate)
         and candidate.ref not in candidate.failing,

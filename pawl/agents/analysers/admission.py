@@ -29,11 +29,9 @@ def webhook(said: Statement) -> Iterator[Candidate]:
     name, is_down = said.found[2], said.found[1] == "failed calling"
     does = "cannot be reached, which blocks" if is_down else "denies"
     owners = [c for c in said.context.view.all(*WEBHOOK_KINDS) if name in [h["name"] for h in c.get("webhooks", [])]]
-    yield said.blames(
-        f"the admission webhook {name} {does} the pods of {said.ref}",
-        next_step=f"the webhook is another system's: ask its owners to {'bring it back' if is_down else 'explain'}",
-        ref=next(map(Ref.of, owners), None),
-    )
+    step = f"the webhook is another system's: ask its owners to {'bring it back' if is_down else 'explain'}"
+    summary = f"the admission webhook {name} {does} the pods of {said.ref}"
+    yield said.blames(summary, (), step, next(map(Ref.of, owners), None))
 
 
 def pod_security(said: Statement) -> Iterator[Candidate]:

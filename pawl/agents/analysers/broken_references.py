@@ -8,6 +8,7 @@ from itertools import product
 from pawl.actions.k8s.missing_objects import Create, Expose
 from pawl.actions.k8s.pod_template import SourceSet
 from pawl.agents.analysers.corrections import setting
+from pawl.agents.analysers.listeners import listeners
 from pawl.agents.analysers.matching import mistyped, only_meant, only_shorter_form, quotes, resembles, the_only
 from pawl.agents.analysers.reverts import with_reruns
 from pawl.agents.candidates import Candidate, Finding, Repair
@@ -63,11 +64,14 @@ def _of_a_pod(context: DiagnosisContext, obj: Json, reference: Reference) -> Ite
     target, warnings = reference.target, [e for e in context.pod_warnings(obj) if e.reason not in (CRASH, "Unhealthy")]
     for warning, (path, key) in product(warnings, _keys_in(reference)):
         if missing_key_in(context.view, warning) == (target, key):
-            yield replace(reference, path=path, wanted=key, part="key"), str(warning)
+            others = (each for each in context.evidence.dependencies.references if each.target == target)
+            known = reference.candidates or tuple({used for each in others for _, used in _keys_in(each)} - {key})
+            yield replace(reference, path=path, wanted=key, part="key", candidates=known), str(warning)
             return
     lines, health = [*map(str, warnings), *context.logged_by(obj)], health_of(context.view, obj)
     if reference.is_broken:
-        said = next((line for line in (*lines, health.reason) if quotes(line, reference.wanted)), "")
+        probed = map(str, context.pod_warnings(obj, "Unhealthy") if reference.part == "port" else ())
+        said = next((line for line in (*lines, *probed, health.reason) if quotes(line, reference.wanted)), "")
         if said or (health.is_degraded and (target == reference.source or "volumes" in reference.path)):
             yield reference, said
     elif target.name not in (context.evidence.secret_times or {}):
@@ -133,6 +137,8 @@ def _end_at_fault(context: DiagnosisContext, broken: Reference, said: str) -> tu
     view, target, meant = context.view, broken.target, _meant(context, broken)
     if _has_lost_it(context, broken):
         return target, []
+    if target == broken.source and broken.part == "port" and (repairs := _naming_the_port(context, broken)):
+        return target, repairs
     if meant and _offers_an_odd_port(context, broken, meant):
         path, text = ("spec", "ports", f"[port={meant}]", "port"), f"have {target} offer port {broken.wanted}"
         return target, setting(context, target, path, int(broken.wanted), text)
@@ -150,7 +156,20 @@ def _end_at_fault(context: DiagnosisContext, broken: Reference, said: str) -> tu
     if target.group_kind == "ServiceAccount" and target.name != "default" and not like:
         return target, [(f"create {target}", Create(manifest={}).on(target))]
     is_lost = target.group_kind in ("ConfigMap", "Secret", "ServiceAccount", "Role") and (is_misnamed or not like)
+    used = (each.target.name for each in context.evidence.dependencies.references if each.target.kind == "Secret")
+    is_lost &= not (target.kind == "Secret" and not broken.part and mistyped(target.name, used))
     return target if is_lost or not broken.path else broken.holder, []
+
+
+def _naming_the_port(context: DiagnosisContext, broken: Reference) -> list[Repair]:
+    """A probe's port is the container's only one, or where it is set to listen, unless a Service knows it otherwise."""
+    obj, path = context.view.objects[broken.source], (*broken.path[:-3], "ports")
+    container, text = read(obj, path[:-1]) or {}, f"give {broken.source} the port {broken.wanted} that it is asked at"
+    listening = the_only(found["port"] for _, found in listeners(context, obj, container.get("name")) if found["port"])
+    ports = container.get("ports") or ([{"containerPort": int(listening)}] if listening else [])
+    asked = (e for service in context.view.services_of(obj) for _, e in values_at(service, "spec.ports[].targetPort"))
+    is_plain = len(ports) == 1 and (broken.wanted in asked or "name" not in ports[0])
+    return setting(context, broken.source, path, [ports[0] | {"name": broken.wanted}], text) if is_plain else []
 
 
 def _only_one_there(context: DiagnosisContext, broken: Reference) -> str | None:

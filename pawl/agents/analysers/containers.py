@@ -1,17 +1,18 @@
-"""Reads what the kubelet says about a container: its image, its limits and its probes."""
+"""Reads what the kubelet says about a container: its image, its command, its limits and its probes."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import product
 from statistics import median_high
 
 from kubernetes.utils import parse_quantity
 
 from pawl.agents.analysers.corrections import containers_in, setting
 from pawl.agents.analysers.listeners import listeners_at_odds
-from pawl.agents.analysers.matching import mistyped, peers_of, repository_of, the_only
+from pawl.agents.analysers.matching import mistyped, peers_of, quotes, repository_of, the_only
 from pawl.agents.analysers.statement import Statement
 from pawl.agents.candidates import Candidate, Finding
 from pawl.agents.context import SLOWNESS, DiagnosisContext, has_data
@@ -24,6 +25,7 @@ from pawl.evidence.running_spec import allowance_of, running_spec_of
 
 MEBIBYTE, MILLICORE = 2**20, Decimal("0.001")
 
+NO_PROGRAM = r"executable file not found|exec: .*(no such file|permission denied)"
 START_ALLOWANCE = 60
 """Seconds that a relaxed probe gives a program to start."""
 _SET_ELSEWHERE = "raise the limit where it is set, since the template's container does not decide it"
@@ -32,7 +34,7 @@ _SET_ELSEWHERE = "raise the limit where it is set, since the template's containe
 def image(said: Statement) -> Iterator[Candidate]:
     """The image may become the one that it mistypes or, with no data at stake, the one other tag that runs here."""
     view = said.context.view
-    serving = [pod for pod in view.all("Pod") if is_serving(pod, view.taken_at)]
+    serving = _serving_pods(said.context)
     still_serves = any(pod in serving for pod in view.pods_of(said.obj))
     stuck = ": the rollout is stuck, while older pods still serve" if still_serves else ""
     for path, container in said.containers:
@@ -44,6 +46,43 @@ def image(said: Statement) -> Iterator[Candidate]:
         repairs = said.setting((*path, "image"), meant, text) if meant else []
         step = "check the image's name, the registry and the credentials"
         yield said.blames(f"{said.ref} cannot pull its image {wanted}{stuck}", repairs, step)
+
+
+def _serving_pods(context: DiagnosisContext) -> list[Json]:
+    views = (each.view for each in (context.evidence, *context.evidence.neighbours.values()))
+    return [pod for view in views for pod in view.all("Pod") if is_serving(pod, view.taken_at)]
+
+
+def program(said: Statement) -> Iterator[Candidate]:
+    summary = f"{said.ref} cannot run its program, so look at its command"
+    yield from list(command(said)) or [said.blames(summary, (), "take the right command from its source")]
+
+
+def command(said: Statement) -> Iterator[Candidate]:
+    """A command that fails at the word where one slip parts it from those that the same image runs well."""
+    serving = [each for pod in _serving_pods(said.context) for each in containers_of(pod["spec"])]
+    for (path, container), field in product(said.containers, ("command", "args")):
+        siblings = {tuple(each.get(field, ())) for each in serving if each["image"] == container["image"]}
+        own = container.get(field, [])
+        meant = {tuple(words) for theirs in siblings for words in _aligned(own, [*theirs], siblings, said.line)}
+        if len(meant) == 1 and tuple(own) not in siblings:
+            text = f"correct the {field} of {container['name']} in {said.ref} by those that its image runs elsewhere"
+            repairs = said.setting((*path, field), [*meant.pop()], text)
+            yield said.blames(f"{said.ref} cannot run its program: there is a slip in its {field}", repairs, text)
+
+
+def _aligned(own: list[str], theirs: list[str], siblings: set[tuple[str, ...]], line: str) -> Iterator[list[str]]:
+    """The command without a mistyped, swapped or dropped word, at the first place where it differs from theirs."""
+    at = next((at for at, (ours, other) in enumerate(zip(own, theirs, strict=False)) if ours != other), None)
+    if at is None or not quotes(line, own[at]):
+        return
+    head, is_shared = theirs[: at + 1], sum([*each[: at + 1]] == theirs[: at + 1] for each in siblings) > 1
+    if mistyped(own[at], [theirs[at]]):
+        yield [*head, *own[at + 1 :]]
+    elif own[at : at + 2] == theirs[at : at + 2][::-1]:
+        yield [*theirs[: at + 2], *own[at + 2 :]]
+    elif theirs[at + 1 : at + 2] == [own[at]] or (at and is_shared and len(own) + 1 == len(theirs)):
+        yield [*head, *own[at:]]
 
 
 def memory(said: Statement) -> Iterator[Candidate]:
@@ -97,7 +136,7 @@ def probe(said: Statement) -> Iterator[Candidate]:
 
 
 def _probe(said: Statement, path: Path, container: Json, field: str, handler: str) -> Iterator[Candidate]:
-    context, spec, message = said.context, container[field], said.warning.message
+    context, spec, message = said.context, container[field], said.line
     port, asked = spec[handler].get("port"), spec[handler].get("path")
     # A pod's only container need not declare the ports to which its Services lead.
     services = context.view.services_of(said.obj) if len(said.spec["containers"]) == 1 else []

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from pawl.agents.analysers.corrections import rewriting
+from pawl.agents.analysers.corrections import rewriting, setting
 from pawl.agents.candidates import Candidate, Finding
 from pawl.agents.context import DiagnosisContext
 from pawl.domain.objects import Json, Ref
 from pawl.evidence.container_settings import Setting, settings_of
+from pawl.evidence.networking import probed_ports
+from pawl.evidence.reference_fields import values_at
 from pawl.evidence.references import pod_spec_in
 
 _OWN_ADDRESS = re.compile(r"((LISTEN|HTTP|SERVER|APP|BIND)_)?PORT|(LISTEN|BIND)(_ADDR(ESS)?|_HOST)?")
@@ -20,9 +22,9 @@ def listeners_at_odds(
     context: DiagnosisContext, owner: Json, container: Json, declared: int, sign: object
 ) -> Iterator[Candidate]:
     """Explains why the container does not listen at a port that it declares."""
-    ref, port, listeners = Ref.of(owner), str(declared), list(_listeners(context, owner, container["name"]))
-    hosts = [(held, found) for held, found in listeners if found["host"] and found["port"] in (None, port)]
-    ports = [(held, found) for held, found in listeners if found["port"]]
+    ref, port, known = Ref.of(owner), str(declared), list(listeners(context, owner, container["name"]))
+    hosts = [(held, found) for held, found in known if found["host"] and found["port"] in (None, port)]
+    ports = [(held, found) for held, found in known if found["port"]]
     if hosts and all(found["host"] in LOOPBACK for _, found in hosts):
         (held, found), part, right = hosts[0], "host", EVERY_ADDRESS
     elif len(ports) == 1 and ports[0][1]["port"] != port:
@@ -33,12 +35,16 @@ def listeners_at_odds(
     step = f"have {container['name']} in {ref} listen on {right}"
     repairs = rewriting(context, held, held.value[: found.start(part)] + right + held.value[found.end(part) :], step)
     targets = [str(each["targetPort"]) for s in context.view.services_of(owner) for each in s["spec"].get("ports", [])]
-    if found[part] in targets and len(pod_spec_in(owner)[1]["containers"]) == 1:  # Its Service agrees with the setting.
-        repairs, step = [], f"make the declared port of {ref} agree with {held.name}"
-    yield Candidate(held.holder, summary, Finding.BROKEN_REFERENCE, [sign], repairs, step, [ref], quoted=True)
+    holder, (path, spec) = held.holder, pod_spec_in(owner)
+    if found[part] in targets and len(spec["containers"]) == 1:  # Its Service agrees with the setting.
+        holder, step = ref, f"make the declared port of {ref} agree with {held.name}"
+        places = (at for at, each in values_at(spec, "containers[].ports[].containerPort", path) if each == declared)
+        is_probed = declared in probed_ports([{"spec": spec}])
+        repairs = [each for at in places if not is_probed for each in setting(context, ref, at, int(found[part]), step)]
+    yield Candidate(holder, summary, Finding.BROKEN_REFERENCE, [sign], repairs, step, [ref], quoted=True)
 
 
-def _listeners(context: DiagnosisContext, owner: Json, container: str) -> Iterator[tuple[Setting, re.Match[str]]]:
+def listeners(context: DiagnosisContext, owner: Json, container: str) -> Iterator[tuple[Setting, re.Match[str]]]:
     for held in settings_of(context.view, owner):
         if held.container not in ("", container):
             continue

@@ -57,7 +57,7 @@ def _container_preset(container: Json, path: Path, new: Any) -> BaseAction | Non
             return ImageSet(**named, image=new)
         case ("env", variable, "value"):
             return EnvSet(**named, name=variable.removeprefix("[name=").removesuffix("]"), value=new)
-        case ("command" | "args" as field, _):
+        case ("command" | "args" as field, *_):
             return CommandSet.model_validate({**named, field: container[field]})
         case ("resources", bound, resource):
             return ResourcesSet.model_validate({**named, f"{resource}_{bound.removesuffix('s')}": new})

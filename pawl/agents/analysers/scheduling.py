@@ -36,7 +36,7 @@ def unschedulable(said: Statement) -> Iterator[Candidate]:
         yield said.blames(f"{said.ref} waits for a node that the autoscaler is adding", (), step)
         return
     # The rest of the message is about making room by evicting other pods.
-    why = said.warning.message.partition("preemption:")[0]
+    why = said.line.partition("preemption:")[0]
     own = list(_placement(said)) if "node affinity/selector" in why else []
     rule = re.search(r"pod (anti-)?affinity|topology spread", why)
     # During a drain, rules that keep replicas apart are doing their job.
@@ -62,7 +62,7 @@ def _placement(said: Statement) -> Iterator[Candidate]:
     selector, affinity = said.spec.get("nodeSelector", {}), deepcopy(said.spec.get("affinity", {}))
     rules = [rule for _, rule in values_at(affinity, f"nodeAffinity.{REQUIRED}.nodeSelectorTerms[].matchExpressions[]")]
     unmet = {f"{key}={value}" for key, value in selector.items()} - labels
-    everywhere = re.search(r"0/(\d+) nodes are available: \1 node\(s\) didn't match Pod's node", said.warning.message)
+    everywhere = re.search(r"0/(\d+) nodes are available: \1 node\(s\) didn't match Pod's node", said.line)
 
     def corrected(key: str, value: str) -> list[str]:
         typed = f"{key}={value}"
@@ -119,7 +119,7 @@ def _size(said: Statement, resource: str) -> Iterator[Candidate]:
 
 
 def _tainted_or_cordoned(said: Statement) -> Iterator[Candidate]:
-    context, ref, message = said.context, said.ref, said.warning.message
+    context, ref, message = said.context, said.ref, said.line
     fitting = [n for n in context.view.all("Node") if said.spec.get("nodeSelector", {}).items() <= labels_of(n).items()]
     closed = [node for node in fitting if _blocking_taints(node) or node["spec"].get("unschedulable")]
     # Control-plane nodes are always tainted, so they are blamed last.

@@ -80,7 +80,19 @@ def _selector(context: DiagnosisContext, service: Json) -> Iterator[Candidate]:
     text = f"set the selector of {ref} to {_spelt(labels)}"
     repairs = setting(context, ref, SELECTOR, labels, text) if labels else []
     evidence = [*map(str, logged[:2])] or [summary]
+    if is_empty and not (managed or meant) and (lost := _lost_workload(view, service)):
+        ref, summary = lost, f"{summary}, and nothing here is named {lost.name}: its workload seems to be missing"
     yield Candidate(ref, summary, Finding.BROKEN_REFERENCE, evidence, repairs, step, failing, quoted=bool(logged))
+
+
+def _lost_workload(view: ClusterState, service: Json) -> Ref | None:
+    """The workload that a selector names by the usual label, if no name or label here is like that."""
+    selector, workloads = service["spec"]["selector"], view.workloads
+    name = selector.get("app.kubernetes.io/name") or selector.get("app")
+    names = (each for own in workloads for each in (name_of(own), *labels_of(own["spec"]["template"]).values()))
+    if not name or any(resembles(name, each) for each in names):
+        return None
+    return Ref.to("Deployment" if is_proxied(service) else "StatefulSet", view.namespace, name)
 
 
 def _meant_backend(context: DiagnosisContext, service: Json, running: list[Json]) -> Json | None:
@@ -138,7 +150,7 @@ def _target(context: DiagnosisContext, service: Json, path: Path, port: Json) ->
         known = [*(each["containerPort"] for each in declared), *probed_ports(pods)]
         is_doubtful = is_wrong or (refused and bool(declared) and target not in known)
         is_wrong = is_doubtful and _calls_stop_here(context, service, path, refused)
-    if not is_wrong:
+    if not is_wrong or (isinstance(target, str) and target in probed_ports(pods)):  # The pods lack what both ask for.
         return
     listed = ", ".join(f"{p['containerPort']}" + (f" ({p['name']})" if "name" in p else "") for p in declared)
     meant = mistyped(str(target), [each.get("name", "") for each in declared])

@@ -1,4 +1,4 @@
-"""`Statement`: one thing that Kubernetes says about the pods of an object."""
+"""`Statement`: one thing that Kubernetes says about the pods of an object, or that they log."""
 
 import re
 from collections.abc import Sequence
@@ -12,6 +12,9 @@ from pawl.domain.objects import Json, Ref
 from pawl.evidence.pod_warnings import PodWarning
 from pawl.evidence.references import pod_spec_in
 
+LOGGED = "logged"
+"""Stands for the reason of a warning that is a line of a log."""
+
 
 @dataclass(frozen=True)
 class Statement:
@@ -24,6 +27,10 @@ class Statement:
     @property
     def ref(self) -> Ref:
         return Ref.of(self.obj)
+
+    @property
+    def line(self) -> str:
+        return self.warning.message
 
     @property
     def spec(self) -> Json:
@@ -42,15 +49,8 @@ class Statement:
         return setting(self.context, self.ref, path, value, summary)
 
     def blames(
-        self,
-        summary: str,
-        repairs: Sequence[Repair] = (),
-        next_step: str = "",
-        ref: Ref | None = None,
-        also: object = "",
+        self, summary: str, repairs: Sequence[Repair] = (), step: str = "", ref: Ref | None = None, also: object = ""
     ) -> Candidate:
         """The candidate that rests on it. The object at fault is `ref`, or else the pods' owner."""
-        evidence = [self.warning, also]
-        return Candidate(
-            ref or self.ref, summary, Finding.STATEMENT, evidence, repairs, next_step, [self.ref], quoted=True
-        )
+        evidence = [f"{self.ref} logged: {self.line}" if self.warning.reason == LOGGED else self.warning, also]
+        return Candidate(ref or self.ref, summary, Finding.STATEMENT, evidence, repairs, step, [self.ref], quoted=True)

@@ -19,7 +19,7 @@ ANY_REASON = ()
 
 def about(field: str, meaning: str, next_step: str) -> Reader:
     """Reads a statement that points at a field of the pod spec, and implies no value for it."""
-    return lambda said: iter([said.blames(f"{said.ref} {meaning}, so look at its {field}", next_step=next_step)])
+    return lambda said: iter([said.blames(f"{said.ref} {meaning}, so look at its {field}", step=next_step)])
 
 
 TABLE: tuple[tuple[tuple[str, ...], str, Reader], ...] = (
@@ -41,11 +41,7 @@ TABLE: tuple[tuple[tuple[str, ...], str, Reader], ...] = (
         about("securityContext", "forbids root and names no other user", "set runAsUser to a user of its image"),
     ),
     (("Unhealthy", "Killing"), r"(?i)(readiness|liveness|startup) probe", containers.probe),
-    (
-        (CRASH, "Failed", "RunContainerError"),
-        r"executable file not found|exec: .*(no such file|permission denied)",
-        about("command", "cannot run its program", "take the right command from its source: Pawl runs no new one"),
-    ),
+    ((CRASH, "Failed", "RunContainerError"), containers.NO_PROGRAM, containers.program),
     (
         ("FailedMount", "FailedAttachVolume"),
         r"hostPath type check failed|Multi-Attach|mount failed",

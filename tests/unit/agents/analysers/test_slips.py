@@ -175,7 +175,64 @@ class TestListeners:
     def test_a_setting_that_the_service_agrees_with_stays(self):
         stuck = unready(pod_spec(container(env={"PORT": "7070"}, **self.PROBED)), says=NO_LISTENER)
         found = evidence(stuck, service("index", (80, 7070)))
-        assert_named_without_a_repair(found, ref("Deployment", "index"))
+        assert mended(found, "Deployment", "index", MAIN)["env"] == [{"name": "PORT", "value": "7070"}]
+        assert mended(found, "Deployment", "index", f"{MAIN}.ports")[0]["containerPort"] == 7070
+
+
+class TestWhatTheClusterStillHolds:
+    NO_FILE = "open /etc/index/index.yaml: no such file or directory"
+
+    @pytest.mark.parametrize(
+        ("typed", "says", "is_mended"),
+        [
+            (["pyhton", "-m", "library", "index"], "pyhton: not found", True),
+            (["-m", "python", "library", "index"], "-m: not found", True),
+            (["python", "library", "index"], "can't open file '/library'", True),
+            (["python", "-m", "index"], "No module named index", True),
+            (["python", "-m", "index"], "No module named yaml", False),
+            (["python", "-m", "library", "index"], "No module named index", False),
+        ],
+    )
+    def test_a_command_loses_the_slip_that_its_siblings_show(self, typed, says, is_mended):
+        siblings = [workload(e, pod_spec(container(command=["python", "-m", "library", e]))) for e in ("desk", "mail")]
+        found = crashed(says, pod_spec(container(command=typed)), *siblings)
+        if is_mended:
+            assert mended(found, "Deployment", "index", f"{MAIN}.command") == ["python", "-m", "library", "index"]
+        else:
+            assert repair(found) is None
+
+    def test_a_variable_comes_from_the_unused_configmap_that_has_it(self):
+        found = crashed("KeyError: 'SHELF_URL'", pod_spec(container()), configmap("conf", {"SHELF_URL": "x"}))
+        assert mended(found, "Deployment", "index", f"{MAIN}.envFrom") == [{"configMapRef": {"name": "conf"}}]
+
+    def test_a_variable_that_nothing_has_is_missing_from_its_source(self):
+        spec = pod_spec(container(envFrom=[{"configMapRef": {"name": "conf"}}]))
+        found = crashed("KeyError: 'SHELF_URL'", spec, configmap("conf", {"DAYS": "7"}))
+        assert_named_without_a_repair(found, ref("ConfigMap", "conf"))
+
+    def test_a_volume_gets_the_unused_configmap_that_has_the_file(self):
+        found = crashed(self.NO_FILE, mounting(), configmap("conf", {"a": "b"}), configmap("own", {"index.yaml": ""}))
+        assert mended(found, "Deployment", "index", "spec.template.spec.volumes")[0]["configMap"] == {"name": "own"}
+
+    def test_a_volume_that_is_mounted_nowhere_goes_where_the_file_is_sought(self):
+        spec = pod_spec(container(), volumes=mounting()["volumes"])
+        found = crashed(self.NO_FILE, spec, configmap("conf", {"index.yaml": ""}))
+        mounts = mended(found, "Deployment", "index", f"{MAIN}.volumeMounts")
+        assert mounts == [{"name": "conf", "mountPath": "/etc/index"}]
+
+    def test_a_secrets_key_becomes_the_one_that_another_workload_reads(self):
+        def reading(key):
+            return pod_spec(container() | {"env": [{"name": "P", "valueFrom": {"secretKeyRef": login | {"key": key}}}]})
+
+        login, says = {"name": "login"}, {"Failed": "Error: couldn't find key pasword in Secret library/login"}
+        stuck = unready(reading("pasword"), says=says, failing={"main": "CreateContainerConfigError"})
+        found = evidence(stuck, workload("desk", reading("password")))
+        assert mended(found, "Deployment", "index", f"{MAIN}.env[name=P].valueFrom.secretKeyRef.key") == "password"
+
+    def test_a_probes_port_is_declared_where_the_container_is_set_to_listen(self):
+        spec = pod_spec(container(env={"PORT": "7700"}, readinessProbe={"tcpSocket": {"port": "api"}}))
+        found = evidence(unready(spec), service("index", (80, "api")))
+        assert mended(found, "Deployment", "index", f"{MAIN}.ports") == [{"containerPort": 7700, "name": "api"}]
 
 
 class TestOwnWords:
