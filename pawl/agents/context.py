@@ -17,7 +17,7 @@ from pawl.evidence.history import authors_of
 from pawl.evidence.logs import LogPattern
 from pawl.evidence.nodes import problems_by_node
 from pawl.evidence.pod_warnings import CRASH, PodWarning, pod_warnings_of
-from pawl.evidence.pods import condition_of, is_leaving, is_serving, problem_of
+from pawl.evidence.pods import condition_of, created_at, is_leaving, is_serving, problem_of
 from pawl.evidence.references import pod_spec_in
 from pawl.evidence.workloads import pods_blocking_rollout, revisions_of, status_of
 
@@ -87,12 +87,11 @@ class DiagnosisContext:
         revisions = [revision.created_at for revision in revisions_of(self.view, workload)[:1]]
         return max([*revisions, *(author.at for author in authors_of(workload))], default=0)
 
+    def runs_pods(self, obj: Json) -> bool:
+        return bool(pod_spec_in(obj)[1] or self.view.pods_of(obj))
+
     def pod_warnings(self, workload: Json, *reasons: str) -> list[PodWarning]:
-        return [
-            pod_warning
-            for pod_warning in pod_warnings_of(self.view, workload)
-            if pod_warning.reason in reasons or not reasons
-        ]
+        return [each for each in pod_warnings_of(self.view, workload) if each.reason in reasons or not reasons]
 
     def logged_by(self, workload: Json) -> list[str]:
         """The workload's logged failures, and the last log line of each of its containers that does not serve."""
@@ -128,9 +127,8 @@ class DiagnosisContext:
     def is_unready(self, workload: Json) -> bool:
         """Whether the workload's pods have problems, or it has had no serving pod for a while and requests fail."""
         status, now = status_of(self.view, workload), self.view.taken_at
-        waiting = [
-            p for p in pods_blocking_rollout(self.view, workload) if not is_serving(p, now) and not is_leaving(p)
-        ]
+        blocking = pods_blocking_rollout(self.view, workload)
+        waiting = [pod for pod in blocking if not is_serving(pod, now) and not is_leaving(pod)]
         slow = any(now - epoch_seconds(pod["metadata"]["creationTimestamp"]) > SLOW_START for pod in waiting)
         down = bool(self.evidence.metric_symptoms) and not status.serving
         return bool(status.problems) or (down and (slow or bool(self.pod_warnings(workload, CRASH))))
@@ -210,12 +208,9 @@ class DiagnosisContext:
 
     def _onset_for(self, workloads: Iterable[Json]) -> float | None:
         pods = [pod for workload in workloads for pod in pods_blocking_rollout(self.view, workload)]
-        since = [
-            condition_of(pod, "Ready").get("lastTransitionTime") or pod["metadata"]["creationTimestamp"]
-            for pod in pods
-            if problem_of(pod, self.view.taken_at)
-        ]
-        return min(map(epoch_seconds, since), default=self.evidence.onset)
+        failing = (pod for pod in pods if problem_of(pod, self.view.taken_at))
+        turned = ((condition_of(pod, "Ready").get("lastTransitionTime"), pod) for pod in failing)
+        return min((epoch_seconds(at) if at else created_at(pod) for at, pod in turned), default=self.evidence.onset)
 
     @cached_property
     def _passed_over(self) -> set[Ref]:
@@ -240,9 +235,7 @@ class DiagnosisContext:
         """The log patterns that single out a workload. One that many log, and that names no Service, does not."""
         log_patterns = self.evidence.logs.log_patterns
         spread = Counter(log_pattern.template for log_pattern in log_patterns)
-        return {
-            log_pattern for log_pattern in log_patterns if spread[log_pattern.template] < COMMON_LOG_WORKLOADS
-        } | self._about_services
+        return {each for each in log_patterns if spread[each.template] < COMMON_LOG_WORKLOADS} | self._about_services
 
 
 def has_data(workload: Json) -> bool:

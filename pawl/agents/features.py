@@ -60,15 +60,8 @@ def suspects_among(context: DiagnosisContext, candidates: Sequence[Candidate]) -
         is_explained = all(any(_explains(context, change, each) for change in named[ref]) for each in named[other])
         return other != ref and failing[ref] <= reach[other] and not is_explained
 
-    return [
-        Suspect(
-            ref,
-            own,
-            [_features_of(context, candidate, candidates) for candidate in own],
-            [other for other in named if is_rival(other, ref)],
-        )
-        for ref, own in named.items()
-    ]
+    features = {ref: [_features_of(context, each, candidates) for each in own] for ref, own in named.items()}
+    return [Suspect(ref, own, features[ref], [e for e in named if is_rival(e, ref)]) for ref, own in named.items()]
 
 
 def is_a_change_at_the_failure(context: DiagnosisContext, candidate: Candidate) -> bool:
@@ -78,12 +71,8 @@ def is_a_change_at_the_failure(context: DiagnosisContext, candidate: Candidate) 
 
 
 def _explains(context: DiagnosisContext, change: Candidate, other: Candidate) -> bool:
-    """Whether what another analyser found may be only an effect of this change."""
-    if (
-        change.finding is not Finding.CHANGE
-        or other.finding is Finding.CHANGE
-        or {*change.failing}.isdisjoint(other.failing)
-    ):
+    """Whether another finding may be only an effect of this change, having no date of its own."""
+    if other.finding is Finding.CHANGE or other.changed_at or {*change.failing}.isdisjoint(other.failing):
         return False
     is_likely = bool(change.repairs) and not change.seldom_harmful and change.ref != other.ref
     return (other.finding in VAGUE or is_likely) and is_a_change_at_the_failure(context, change)
@@ -92,6 +81,7 @@ def _explains(context: DiagnosisContext, change: Candidate, other: Candidate) ->
 def _features_of(context: DiagnosisContext, candidate: Candidate, candidates: Sequence[Candidate]) -> Features:
     changed_at, onset = candidate.changed_at, context.evidence.onset
     is_degraded = any(_is_degraded(context, ref) for ref in candidate.failing)
+    at_itself = candidate.ref in candidate.failing
     at_it = [each for each in candidates if candidate.ref in each.failing]
     return {
         candidate.finding.value: 1,
@@ -101,8 +91,7 @@ def _features_of(context: DiagnosisContext, candidate: Candidate, candidates: Se
         "failure_lies_deeper": _lies_deeper(context, candidate),
         "either_end_may_be_wrong": candidate.finding is Finding.BROKEN_REFERENCE and not candidate.repairs,
         "a_change_explains_it": any(_explains(context, each, candidate) for each in candidates),
-        "changed_what_it_uses": is_a_change_at_the_failure(context, candidate)
-        and candidate.ref not in candidate.failing,
+        "changed_what_it_uses": is_a_change_at_the_failure(context, candidate) and not at_itself,
         "misses_the_onset": _misses_the_onset(context, candidate),
         "follows_the_onset": changed_at is not None and onset is not None and changed_at > onset,
         "worked_before": candidate.worked_before and (candidate.quoted or not _misses_the_onset(context, candidate)),

@@ -24,6 +24,8 @@ WORTH_TRYING = 0.25
 """A plan with less confidence is not tried."""
 WELL_FOUNDED = 0.6
 """From this confidence on, a cause is more than a guess."""
+UNEXPLAINED = 0.59
+"""The most that an object gets for merely failing, since that must not hold up a repair elsewhere."""
 CONVINCING = 0.8
 """From this confidence on, a cause counts as the explanation."""
 
@@ -42,7 +44,9 @@ def confidences(suspects: Sequence[Suspect], weights: Mapping[str, float]) -> di
     """The chance that each object is at fault, likeliest first."""
     odds = {each.ref: sum(odds_of(features, weights) for features in each.features) for each in suspects}
     shares = {each.ref: _share(odds[each.ref], [odds[rival] for rival in each.rivals]) for each in suspects}
-    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
+    only_fail = {each.ref for each in suspects if all(own.finding is Finding.FAILURE for own in each.candidates)}
+    capped = {ref: min(share, UNEXPLAINED) if ref in only_fail else share for ref, share in shares.items()}
+    return dict(sorted(capped.items(), key=lambda pair: (-pair[1], -shares[pair[0]])))
 
 
 def rank(context: DiagnosisContext, candidates: Sequence[Candidate]) -> Iterator[Cause]:

@@ -8,6 +8,7 @@ from itertools import product
 from pawl.actions.k8s.missing_objects import Create, Expose
 from pawl.actions.k8s.pod_template import SourceSet
 from pawl.agents.analysers.corrections import setting
+from pawl.agents.analysers.differences import settings_in
 from pawl.agents.analysers.listeners import listeners
 from pawl.agents.analysers.matching import mistyped, only_meant, only_shorter_form, quotes, resembles, the_only
 from pawl.agents.analysers.reverts import with_reruns
@@ -16,7 +17,7 @@ from pawl.agents.context import INSTALL_SECONDS, DiagnosisContext, has_data
 from pawl.domain.diff import Path, read
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig, labels_of, name_of, selector_keys
 from pawl.domain.reports import a_few_of
-from pawl.evidence.container_settings import Address, addresses_of
+from pawl.evidence.container_settings import Address, addresses_of, settings_of
 from pawl.evidence.expectations import needed_addresses
 from pawl.evidence.health import health_of
 from pawl.evidence.logs import NO_SUCH_HOST, UNANSWERED
@@ -46,12 +47,12 @@ def analyse_broken_references(context: DiagnosisContext) -> Iterator[Candidate]:
 def _that_matter(context: DiagnosisContext, obj: Json) -> Iterator[tuple[Reference, str]]:
     """The object's broken references that bear on a failure, each with the line that shows it, if one does."""
     references, health = context.evidence.dependencies.references_of(Ref.of(obj)), health_of(context.view, obj)
-    if pod_spec_in(obj)[1] or context.view.pods_of(obj):
+    if context.runs_pods(obj):
         for each in references:
             if not each.optional and each.resolution is not Resolution.RESOLVES:
                 shown = _of_an_address if each.target.group_kind == "Service" else _of_a_pod
                 yield from shown(context, obj, each)
-        yield from _logged_hosts(context, obj, references)
+        yield from _hosts_in_text(context, obj, references)
     elif health.is_degraded and obj["kind"] != "Service":
         yield from ((each, "") for each in health.broken or references if each.is_broken)
 
@@ -98,19 +99,22 @@ def _of_an_address(context: DiagnosisContext, obj: Json, broken: Reference) -> I
         yield broken, said
 
 
-def _logged_hosts(context: DiagnosisContext, obj: Json, configured: list[Reference]) -> Iterator[tuple[Reference, str]]:
-    """The hosts that a program cannot resolve, that no known field holds, and that have a workload's name."""
-    view, seen = context.view, {each.target for each in configured}
-    for line in filter(NO_SUCH_HOST.search, context.logged_by(obj)):
-        for workload in view.workloads:
-            target = Ref.to("Service", view.namespace, name_of(workload))
-            if (
-                target not in seen
-                and view.lacks(target)
-                and re.search(_AS_A_HOST.format(re.escape(target.name), view.namespace), line)
-            ):
-                seen.add(target)
-                yield Reference(Ref.of(obj), (), target, target.name, resolution=Resolution.BROKEN), line
+def _hosts_in_text(
+    context: DiagnosisContext, obj: Json, configured: list[Reference]
+) -> Iterator[tuple[Reference, str]]:
+    """The missing Services with a workload's name that only a log or a file has as a host."""
+    view, seen, lines = context.view, {each.target for each in configured}, context.logged_by(obj)
+    files = settings_of(view, obj) if context.evidence.dependencies.errors_logged_by(Ref.of(obj)) else []
+    written = [line for each in files if not each.container for line in settings_in(each.value).values()]
+    for name in map(name_of, view.workloads if lines else ()):
+        target, host = Ref.to("Service", view.namespace, name), _AS_A_HOST.format(re.escape(name), view.namespace)
+        if target in seen or not view.lacks(target):
+            continue
+        said = [line for line in lines if NO_SUCH_HOST.search(line) and re.search(host, line)]
+        said += [f"a file of it has {e}" for line in written for e in re.findall(rf"(?<=\s){name}:\d+\b", line)]
+        others = tuple(map(name_of, view.all("Service")))
+        broken = Reference(Ref.of(obj), (), target, name, resolution=Resolution.BROKEN, candidates=others)
+        yield from ((broken, line) for line in said[:1])
 
 
 def explain(context: DiagnosisContext, broken: Reference, said: str = "") -> Candidate:
@@ -118,19 +122,12 @@ def explain(context: DiagnosisContext, broken: Reference, said: str = "") -> Can
     source, (at_fault, repairs) = broken.source, _end_at_fault(context, broken, said)
     summary = str(broken) if broken.path else f"{source} calls {broken.target}, which does not exist"
     servers = context.evidence.dependencies.direct(broken.target) if broken.part == "port" else set()
-    return Candidate(
-        at_fault,
-        summary if broken.holder == source else f"{source} fails because {summary}",
-        Finding.BROKEN_REFERENCE,
-        [
-            f"{source} logged: {said}" if said in context.logged_by(context.view.objects[source]) else said or summary,
-            broken.candidates and f"{broken.field} could be {a_few_of(broken.candidates)}",
-        ],
-        [with_reruns(context, [source], each) for each in repairs],
-        f"correct {broken.field or 'the address'} of {broken.holder}, or bring back what it refers to",
-        [source, *servers],
-        quoted=bool(said),
-    )
+    summary = summary if broken.holder == source else f"{source} fails because {summary}"
+    sign = f"{source} logged: {said}" if said in context.logged_by(context.view.objects[source]) else said or summary
+    evidence = [sign, broken.candidates and f"{broken.field or 'the host'} could be {a_few_of(broken.candidates)}"]
+    step = f"correct {broken.field or 'the address'} of {broken.holder}, or bring back what it refers to"
+    repairs, failing = [with_reruns(context, [source], each) for each in repairs], [source, *servers]
+    return Candidate(at_fault, summary, Finding.BROKEN_REFERENCE, evidence, repairs, step, failing, quoted=bool(said))
 
 
 def _end_at_fault(context: DiagnosisContext, broken: Reference, said: str) -> tuple[Ref, list[Repair]]:
@@ -150,7 +147,7 @@ def _end_at_fault(context: DiagnosisContext, broken: Reference, said: str) -> tu
     if like and is_misnamed and meant and target.group_kind == "ConfigMap":
         content = {key: like[key] for key in ("data", "binaryData") if key in like}
         return target, [(f"create {target} as a copy of {Ref.of(like)}", Create(manifest=content).on(target))]
-    if meant := meant or _only_one_there(context, broken):
+    if broken.path and (meant := meant or _only_one_there(context, broken)):
         return broken.holder, _corrected(context, broken, meant)
     # An account has only the rights that bindings give to its name. Kubernetes makes the default one.
     if target.group_kind == "ServiceAccount" and target.name != "default" and not like:
@@ -164,9 +161,12 @@ def _end_at_fault(context: DiagnosisContext, broken: Reference, said: str) -> tu
 def _naming_the_port(context: DiagnosisContext, broken: Reference) -> list[Repair]:
     """A probe's port is the container's only one, or where it is set to listen, unless a Service knows it otherwise."""
     obj, path = context.view.objects[broken.source], (*broken.path[:-3], "ports")
-    container, text = read(obj, path[:-1]) or {}, f"give {broken.source} the port {broken.wanted} that it is asked at"
-    listening = the_only(found["port"] for _, found in listeners(context, obj, container.get("name")) if found["port"])
-    ports = container.get("ports") or ([{"containerPort": int(listening)}] if listening else [])
+    container, text = (
+        read(obj, path[:-1]) or {"name": ""},
+        f"give {broken.source} the port {broken.wanted} that it is asked at",
+    )
+    listening = the_only(found["port"] for _, found in listeners(context, obj, container["name"]) if found["port"])
+    ports = container.get("ports") or ([{"containerPort": int(listening), "protocol": "TCP"}] if listening else [])
     asked = (e for service in context.view.services_of(obj) for _, e in values_at(service, "spec.ports[].targetPort"))
     is_plain = len(ports) == 1 and (broken.wanted in asked or "name" not in ports[0])
     return setting(context, broken.source, path, [ports[0] | {"name": broken.wanted}], text) if is_plain else []
@@ -248,9 +248,7 @@ def _corrected(context: DiagnosisContext, broken: Reference, meant: str) -> list
         others = [port for each in context.view.all("Service") for _, port in values_at(each, "spec.ports[].port")]
         if broken.part and wanted not in STANDARD_PORTS and address.port in others:
             return []  # Another Service has this port, so it may be the host that is wrong.
-        new = (
-            address.rewritten(broken.target.name, int(meant)) if broken.part else address.rewritten(meant, address.port)
-        )
+        new = address.rewritten(*((broken.target.name, int(meant)) if broken.part else (meant, address.port)))
         return setting(context, holder, broken.path, value.removesuffix(address.setting.value) + new, summary)
     return setting(context, holder, broken.path, type(value)(meant), summary) if str(value) == wanted else []
 

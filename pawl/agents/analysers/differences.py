@@ -50,6 +50,10 @@ class Difference:
         return self.overlaps(edit.path) and (is_whole or (self.new or self.old) == (edit.new or edit.old))
 
 
+Unit = tuple[Difference, ...]
+"""The differences that make up one edit."""
+
+
 def split(change: Change) -> Iterator[Difference]:
     """A file is split by line, without its comments, and a list whose items have no names by item."""
     path, old, new = change.path, change.old, change.new
@@ -109,7 +113,7 @@ def _likeness(one: str, other: str) -> float:
     return SequenceMatcher(None, one.strip()[:200], other.strip()[:200]).ratio()
 
 
-def in_units(differences: Sequence[Difference], earlier: Json) -> list[tuple[Difference, ...]]:
+def in_units(differences: Sequence[Difference], earlier: Json) -> list[Unit]:
     """Groups the differences that make up one edit, such as the two halves of a rename."""
     removed = {each.path for each in differences if each.new is None}
 
@@ -130,7 +134,7 @@ def in_units(differences: Sequence[Difference], earlier: Json) -> list[tuple[Dif
         is_renamed = names_alike or _content(gone.old) == _content(added.new)
         return gone.new is None and added.old is None and (is_renamed or not _INDEPENDENT & {*one.path[-2:-1]})
 
-    units: list[tuple[Difference, ...]] = []
+    units: list[Unit] = []
     for difference in differences:
         linked = [unit for unit in units if any(belong_together(each, difference) for each in unit)]
         units = [unit for unit in units if unit not in linked]

@@ -11,14 +11,12 @@ from pawl.evidence.expectations import why_service_is_needed
 from pawl.evidence.health import health_of
 from pawl.evidence.pod_warnings import CRASH
 from pawl.evidence.reference_fields import subject_for
-from pawl.evidence.references import pod_spec_in
 
 QUOTED = 240
 
 
 def analyse_failing_objects(context: DiagnosisContext) -> Iterator[Candidate]:
-    symptoms = {s.subject: s for s in reversed(context.symptoms) if s.subject and _shows_a_failure(context, s)}
-    trails: dict[Ref, set[Ref]] = {}
+    symptoms, trails = _failures_shown(context), dict[Ref, set[Ref]]()
     for subject in reversed(symptoms):
         for root in _deepest(context, subject, {subject}):
             trails.setdefault(root, set()).add(subject)
@@ -33,9 +31,10 @@ def analyse_failing_objects(context: DiagnosisContext) -> Iterator[Candidate]:
             yield Candidate(ref, summary, Finding.FAILURE, logged[:3] or [summary], (), _look_at(ref), [ref])
 
 
-def _shows_a_failure(context: DiagnosisContext, symptom: Reading) -> bool:
-    """Whether the symptom's subject is itself seen to fail. An SLO's subject is only where requests are counted."""
-    return symptom.kind in (SignalKind.CAPACITY, SignalKind.CALLS) and symptom.subject in context.view.objects
+def _failures_shown(context: DiagnosisContext) -> dict[Ref, Reading]:
+    """The subjects that are themselves seen to fail. An SLO's subject is only where requests are counted."""
+    shown = (each for each in reversed(context.symptoms) if each.kind in (SignalKind.CAPACITY, SignalKind.CALLS))
+    return {each.subject: each for each in shown if each.subject and each.subject in context.view.objects}
 
 
 def _deepest(context: DiagnosisContext, ref: Ref, seen: set[Ref]) -> list[Ref]:
@@ -52,27 +51,17 @@ def _failing_dependencies(context: DiagnosisContext, ref: Ref) -> Iterator[Ref]:
         return
     for needed in sorted(graph.direct(ref) & view.objects.keys(), key=str):
         other = view.objects[needed]
-        is_a_call = needed.group_kind == "Service" and _runs_pods(context, ref)
+        is_a_call = needed.group_kind == "Service" and context.runs_pods(obj)
         if is_a_call and not any(log_pattern.workload == ref for log_pattern in graph.errors_logged_about(needed)):
             continue
-        if _is_failing(context, other) or (ref.group_kind == "Service" and _is_parked(other)):
+        if _is_failing(context, other) or (ref.group_kind == "Service" and dig(other, "spec", "replicas") == 0):
             yield Ref.of(subject_for(view, other))
 
 
 def _is_failing(context: DiagnosisContext, obj: Json) -> bool:
-    ref = Ref.of(obj)
-    subjects = {symptom.subject for symptom in context.symptoms if _shows_a_failure(context, symptom)}
+    ref, subjects = Ref.of(obj), _failures_shown(context).keys()
     behind = context.evidence.dependencies.direct(ref) if ref.group_kind == "Service" else set()
     return health_of(context.view, obj).is_degraded or not subjects.isdisjoint({ref, *behind})
-
-
-def _is_parked(obj: Json) -> bool:
-    return bool(dig(obj, "spec", "replicas") == 0)
-
-
-def _runs_pods(context: DiagnosisContext, ref: Ref) -> bool:
-    obj = context.view.objects[ref]
-    return bool(pod_spec_in(obj)[1] or context.view.pods_of(obj))
 
 
 def _failure(context: DiagnosisContext, ref: Ref, symptom: Reading | None, trail: set[Ref]) -> Candidate:
@@ -81,9 +70,7 @@ def _failure(context: DiagnosisContext, ref: Ref, symptom: Reading | None, trail
     summary = f"{ref} {health.reason}" if health.is_degraded else symptom.summary if symptom else f"{ref} is failing"
     warnings = sorted(context.pod_warnings(obj), key=lambda warning: warning.reason != CRASH)
     events = [event for event in view.events_of(obj) if event.get("type") == "Warning"]
-    logged = [
-        each for each in (*graph.errors_logged_by(ref), *graph.errors_logged_about(ref)) if each.text != last_words
-    ]
+    logged = [e for e in (*graph.errors_logged_by(ref), *graph.errors_logged_about(ref)) if e.text != last_words]
     evidence = [
         summary,
         *(why_service_is_needed(context.evidence, obj)[:2] if ref.group_kind == "Service" else ()),
@@ -92,7 +79,7 @@ def _failure(context: DiagnosisContext, ref: Ref, symptom: Reading | None, trail
         last_words and f"{ref} logged: {last_words}",
         *logged[:2],
     ]
-    if _is_parked(obj) and ref.group_kind not in WORKLOAD_KINDS:
+    if dig(obj, "spec", "replicas") == 0 and ref.group_kind not in WORKLOAD_KINDS:
         summary = f"{ref} is scaled to zero, and is needed"
     elif last_words:
         summary += f"; it logged: {redact_text(last_words)[:QUOTED]}"

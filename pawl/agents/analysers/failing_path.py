@@ -49,7 +49,7 @@ def failing_users(context: DiagnosisContext, versions: Sequence[Json]) -> set[Re
     subjects = {symptom.subject for symptom in context.symptoms if not symptom.counts_requests}
     for ref in reached:
         obj = view.objects.get(ref)
-        runs_pods = bool(obj and (pod_spec_in(obj)[1] or view.pods_of(obj)))
+        runs_pods = bool(obj and context.runs_pods(obj))
         if obj and runs_pods:
             held_up_by = cannot_start(warnings_about(context, obj))
             is_unstarted = ref != own and held_up_by & {UNSCHEDULABLE, *IMAGE_REASONS}
@@ -76,10 +76,8 @@ def _fails(context: DiagnosisContext, owner: Json) -> bool:
 
 def _calls_fail(context: DiagnosisContext, caller: Json) -> bool:
     """Whether it logs failing calls, and does not say to what."""
-    graph = context.evidence.dependencies
-    return any(
-        each.is_failing_call and not graph.is_about_a_service(each) for each in context.complaints_of(Ref.of(caller))
-    )
+    graph, complaints = context.evidence.dependencies, context.complaints_of(Ref.of(caller))
+    return any(each.is_failing_call and not graph.is_about_a_service(each) for each in complaints)
 
 
 def pod_labels_of(obj: Json) -> Json:

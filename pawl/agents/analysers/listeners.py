@@ -9,6 +9,7 @@ from pawl.agents.context import DiagnosisContext
 from pawl.domain.objects import Json, Ref
 from pawl.evidence.container_settings import Setting, settings_of
 from pawl.evidence.networking import probed_ports
+from pawl.evidence.pod_warnings import CRASH
 from pawl.evidence.reference_fields import values_at
 from pawl.evidence.references import pod_spec_in
 
@@ -30,6 +31,7 @@ def listeners_at_odds(
     elif len(ports) == 1 and ports[0][1]["port"] != port:
         (held, found), part, right = ports[0], "port", port
     else:
+        yield from () if known else _files_without(context, owner, port, sign)
         return
     summary = f"{held.name} in {held.holder} makes {ref} listen on {found[part]}, and it is called at its port {port}"
     step = f"have {container['name']} in {ref} listen on {right}"
@@ -42,6 +44,16 @@ def listeners_at_odds(
         is_probed = declared in probed_ports([{"spec": spec}])
         repairs = [each for at in places if not is_probed for each in setting(context, ref, at, int(found[part]), step)]
     yield Candidate(holder, summary, Finding.BROKEN_REFERENCE, [sign], repairs, step, [ref], quoted=True)
+
+
+def _files_without(context: DiagnosisContext, owner: Json, port: str, sign: object) -> Iterator[Candidate]:
+    ref, settings = Ref.of(owner), settings_of(context.view, owner)
+    files = [each for each in settings if each.name.endswith((".conf", ".cfg", ".ini", ".toml"))]
+    is_named = any(port in each.value for each in settings)
+    for held in files[:1] if not (is_named or context.pod_warnings(owner, CRASH)) else ():
+        summary = f"{ref} runs and does not listen at its port {port}, which {held.name} in {held.holder} never names"
+        step = f"see whether {held.name} has lost the line that says where to listen"
+        yield Candidate(held.holder, summary, Finding.FAILURE, [sign], (), step, [ref], quoted=True)
 
 
 def listeners(context: DiagnosisContext, owner: Json, container: str) -> Iterator[tuple[Setting, re.Match[str]]]:

@@ -273,9 +273,8 @@ def _undefined_variables(container: Json) -> set[str]:
 def _selected_labels(view: ClusterState) -> set[str]:
     found: set[str] = set()
     for node in (node for obj in graph_objects(view) for node in dicts_in(obj.get("spec"))):
-        found.update(
-            key for part in ("selector", "matchLabels") if isinstance(node.get(part), dict) for key in node[part]
-        )
+        selectors = (node.get("selector"), node.get("matchLabels"))
+        found.update(key for each in selectors if isinstance(each, dict) for key in each)
         found.update(texts_in(node.get("matchExpressions")))
     return found
 

@@ -16,12 +16,13 @@ from pawl.agents.analysers.failing_objects import QUOTED
 from pawl.agents.analysers.listeners import listeners_at_odds
 from pawl.agents.analysers.matching import mentions, mistyped, quotes, the_only
 from pawl.agents.analysers.statement import LOGGED, Statement
+from pawl.agents.analysers.statements import Reader
 from pawl.agents.candidates import Candidate, Finding, Repair
 from pawl.agents.context import DiagnosisContext, has_data
 from pawl.domain.diff import Path, is_file
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig, name_of
 from pawl.domain.redaction import redact, redact_text
-from pawl.evidence.container_settings import Setting, addresses_of, settings_of
+from pawl.evidence.container_settings import Setting, addresses_of
 from pawl.evidence.health import health_of
 from pawl.evidence.history import edited_at
 from pawl.evidence.loaded_config import loaded_between
@@ -46,10 +47,6 @@ _CHOICES = re.compile(r"(?:one of|expect\w+|must be|valid \w+ are|you mean)\b(.*
 _AN_IP = r"\b\d{1,3}(?:\.\d{1,3}){3}(?=:\d)"
 
 
-def _settings(said: Statement) -> list[Setting]:
-    return settings_of(said.context.view, said.obj)
-
-
 def _is_down(said: Statement) -> bool:
     return health_of(said.context.view, said.obj).is_degraded or bool(said.context.pod_warnings(said.obj, CRASH))
 
@@ -63,10 +60,11 @@ def _lacks(said: Statement, holder: Ref, summary: str, repairs: list[Repair], st
     return replace(said.blames(summary, repairs, step, holder), finding=Finding.BROKEN_REFERENCE)
 
 
-def _unused_with(context: DiagnosisContext, key: str) -> str | None:
-    """The name of the one ConfigMap that has this key, and that nothing uses."""
-    having = (each for each in context.view.all("ConfigMap") if key in each.get("data", {}))
-    return the_only(name_of(each) for each in having if not context.evidence.dependencies.callers_of(Ref.of(each)))
+def _unused_with(said: Statement, key: str) -> str | None:
+    """The name of the one ConfigMap that has this key, that the object does not use, and that is no other's own."""
+    having = (Ref.of(each) for each in said.context.view.all("ConfigMap") if key in each.get("data", {}))
+    users = {each.name: said.context.evidence.dependencies.callers_of(each) for each in having}
+    return the_only(name for name, own in users.items() if len(own) != 1 and said.ref not in own)
 
 
 def _dns_policy(said: Statement) -> Iterator[Candidate]:
@@ -110,7 +108,7 @@ def _port_in_use(said: Statement) -> Iterator[Candidate]:
 def _missing_variable(said: Statement) -> Iterator[Candidate]:
     name, holder, repairs = said.found[1] or said.found[2], said.ref, list[Repair]()
     own = {e["name"]: path for at, each in containers_in(said.obj) for path, e in values_at(each, "env[]", at)}
-    shared = {each.name: each for each in _settings(said) if each.container and each.name == each.key}
+    shared = {each.name: each for each in said.settings if each.container and each.name == each.key}
     # An upper-case word may be an error code.
     if name in own or name in shared or not (_is_down(said) or re.search(r"(?i)\benv|KeyError|variable", said.line)):
         return
@@ -120,8 +118,8 @@ def _missing_variable(said: Statement) -> Iterator[Candidate]:
     elif typed:
         holder = shared[typed].holder
         repairs = renaming(said.context, holder, ("data", typed), name, f"rename {typed} to {name} in {holder}")
-    elif (unused := _unused_with(said.context, name)) and len(said.containers) == 1:
-        sources = [*container.get("envFrom", []), {"configMapRef": {"name": unused}}]
+    elif (unused := _unused_with(said, name)) and len(said.containers) == 1:
+        sources = [{"configMapRef": {"name": unused}}, *container.get("envFrom", [])]  # Present values still win.
         repairs = said.setting((*path, "envFrom"), sources, f"give {holder} the variables of configmap/{unused}")
     else:
         holder = _source_of(said, container, name)
@@ -133,7 +131,7 @@ def _source_of(said: Statement, container: Json, name: str) -> Ref:
     """Where a variable belongs: in a source that is empty, beside those that begin alike, or in the last source."""
     kind, field = ("Secret", "secretRef") if redact("value", name) != "value" else ("ConfigMap", "configMapRef")
     sources = [Ref.to(kind, said.ref.namespace, each) for _, each in values_at(container, f"envFrom[].{field}.name")]
-    alike = (e.holder for e in _settings(said) if kind == "ConfigMap" and e.name.split("_")[0] == name.split("_")[0])
+    alike = (e.holder for e in said.settings if kind == "ConfigMap" and e.name.split("_")[0] == name.split("_")[0])
     empty = (e for e in sources if e in said.context.view.objects and not said.context.view.objects[e].get("data"))
     return next(chain(empty, alike), sources[-1] if sources else said.ref)
 
@@ -173,11 +171,11 @@ def _in_volume(said: Statement, wanted: str, at: Path, mount: Json, volume: Json
     if configmap and (there := mistyped(wanted, files) or the_only(e for e in files if e.endswith(f"/{name}"))):
         holder, repairs = _meeting(said, wanted, there, at, Ref.of(configmap))
         yield _lacks(said, holder, f"{summary}, and has {there}", repairs, f"have {Ref.of(configmap)} provide it")
-    elif is_here and (unused := _unused_with(said.context, name)):
+    elif is_here and (unused := _unused_with(said, name)):
         text, meant = f"fill the volume {volume['name']} of {said.ref} from configmap/{unused}", {"name": unused}
         path, source = (*said.spec_path, "volumes", f"[name={volume['name']}]"), volume.get("configMap", {}) | meant
         repairs = said.setting(path, {"name": volume["name"], "configMap": source}, text)
-        yield _lacks(said, said.ref, f"{summary}, which only the unused configmap/{unused} has", repairs, text)
+        yield _lacks(said, said.ref, f"{summary}, which only configmap/{unused} has", repairs, text)
     elif is_here and configmap:  # A program comes with the image, and settings with the ConfigMap.
         ref = Ref.of(configmap)
         holder = said.ref if files and _A_PROGRAM.search(wanted) else ref
@@ -187,7 +185,7 @@ def _in_volume(said: Statement, wanted: str, at: Path, mount: Json, volume: Json
 
 def _meeting(said: Statement, wanted: str, there: str, mount: Path, configmap: Ref) -> tuple[Ref, list[Repair]]:
     """A setting that mistypes the path is pointed at the file. Otherwise the file moves to where it is sought."""
-    for held in _settings(said):
+    for held in said.settings:
         if quotes(held.value, wanted):
             return held.holder, _replacing(said, held, wanted, there)
     (folder, name), key, text = posixpath.split(wanted), posixpath.basename(there), f"move {there} to {wanted}"
@@ -200,14 +198,15 @@ def _stale_ip(said: Statement) -> Iterator[Candidate]:
     """A program may resolve a name only as it starts. A headless Service's name stands for its pods' addresses."""
     view, ref, ip = said.context.view, said.ref, said.found[0]
     taken = {e for each in view.all("Service", "Pod") for _, e in values_at(each, "spec|status.clusterIP|podIP")}
-    if ip in taken or not UNANSWERED.search(said.line) or any(ip in each.value for each in _settings(said)):
+    if ip in taken or not UNANSWERED.search(said.line) or any(ip in each.value for each in said.settings):
         return
     started = max(map(created_at, live_pods_of(view, said.obj)), default=view.taken_at)
     called = said.context.evidence.dependencies.direct(ref)
     for service in (each for each in view.all("Service") if Ref.of(each) in called):
         ends = view.pods_behind(service) if service["spec"].get("clusterIP") == "None" else [service]
-        if any(created_at(each) > started for each in ends):
-            yield _stale(said, f"{ref} resolved {Ref.of(service)} at its start, and still calls the stale {ip}")
+        if moved := min((at for at in map(created_at, ends) if at > started), default=None):
+            found = _stale(said, f"{ref} resolved {Ref.of(service)} at its start, and still calls the stale {ip}")
+            yield replace(found, failing=[ref, *map(Ref.of, view.workloads_behind(service))], changed_at=moved)
 
 
 def _stale_host(said: Statement) -> Iterator[Candidate]:
@@ -226,7 +225,7 @@ def _stale_host(said: Statement) -> Iterator[Candidate]:
 def _stale(said: Statement, summary: str) -> Candidate:
     ref, may_restart = said.ref, said.ref.group_kind in WORKLOAD_KINDS and not has_data(said.obj)
     step = f"restart them: `kubectl -n {ref.namespace} rollout restart {ref}`"
-    return said.blames(summary, [(f"restart {ref}", Restart().on(ref))] if may_restart else [], step)
+    return _lacks(said, ref, summary, [(f"restart {ref}", Restart().on(ref))] if may_restart else [], step)
 
 
 def _quoted_setting(said: Statement) -> Iterator[Candidate]:
@@ -235,7 +234,7 @@ def _quoted_setting(said: Statement) -> Iterator[Candidate]:
     if not _is_down(said) or UNANSWERED.search(said.line) or AUTH_FAILURE.search(said.line):
         return
     offered = re.findall(r"[\w.-]*\w", " ".join(_CHOICES.findall(said.line)))
-    for held in _settings(said):
+    for held in said.settings:
         if not is_file(held.value) and redact(held.value, held.name) != held.value:
             continue
         names = mentions if held.container else quotes
@@ -252,7 +251,7 @@ def _quoted_setting(said: Statement) -> Iterator[Candidate]:
             yield replace(found, finding=Finding.FAILURE)
 
 
-READERS = (
+READERS: tuple[tuple[str | re.Pattern[str], Reader], ...] = (
     (NO_SUCH_HOST, _dns_policy),
     (NO_SUCH_HOST, _stale_host),
     (_AN_IP, _stale_ip),

@@ -6,20 +6,15 @@ from dataclasses import replace
 from itertools import islice
 
 from pawl.agents.analysers.differences import Difference, inverses_of, without
-from pawl.agents.analysers.failing_path import (
-    failing_users,
-    is_on_the_failing_path,
-    labels_of_controllers,
-    pod_labels_of,
-)
+from pawl.agents.analysers.failing_path import failing_users, is_on_the_failing_path, labels_of_controllers
 from pawl.agents.analysers.matching import mentions, quotes
 from pawl.agents.analysers.narrowing import Failure, Group, Harm, broken_in, cannot_start, loses_intent, warnings_about
 from pawl.agents.analysers.reverts import is_editable, recreating, reverting, with_reruns
 from pawl.agents.analysers.suspects import Suspect, differences_in, records_of, suspects_in
 from pawl.agents.candidates import Candidate, Finding, Repair
 from pawl.agents.context import CLOCK_SLACK, DiagnosisContext
-from pawl.domain.diff import full_diff, is_file
-from pawl.domain.objects import Json, Ref, dig, epoch_seconds, selects
+from pawl.domain.diff import full_diff, is_file, read
+from pawl.domain.objects import Json, Ref, dig, epoch_seconds, labels_of, selects
 from pawl.domain.redaction import masked_change, redact_change
 from pawl.domain.reports import a_few_of
 from pawl.evidence.changes import MANIFEST, REPLICAS, TEMPLATE, Happened, TimelineEntry, digests_changed, done_by
@@ -39,11 +34,12 @@ FADING = 60
 """Seconds after a fix in which its callers' failures may still show in their logs."""
 ABSENT = "absent"
 Period = tuple[float, float]
+Edited = tuple[Candidate, list[Difference]]
 
 
 def analyse_recorded_changes(context: DiagnosisContext) -> Iterator[Candidate]:
     """Finds the changes on the failing path, and the narrowest way to take each back."""
-    view, found = context.view, list[tuple[Candidate, list[Difference]]]()
+    view, found = context.view, list[Edited]()
     for ref in dict.fromkeys([*context.recorded_changes, *map(Ref.of, view.all("CronJob"))]):
         obj, entries = view.objects.get(ref), context.recorded_changes.get(ref, [])
         if not ref.namespace or (obj and not is_editable(obj)):
@@ -56,10 +52,10 @@ def analyse_recorded_changes(context: DiagnosisContext) -> Iterator[Candidate]:
         found += edits
         yield from () if edits else [*_created(context, obj, entries), *_edited_without_record(context, obj, entries)]
     yield from _secrets_rolled_out(context)
-    yield from (_with_its_release(context, candidate, edits, found) for candidate, edits in found)
+    yield from (_with_its_release(context, candidate, found) for candidate, _ in found)
 
 
-def _edited(context: DiagnosisContext, obj: Json) -> Iterator[tuple[Candidate, list[Difference]]]:
+def _edited(context: DiagnosisContext, obj: Json) -> Iterator[Edited]:
     ref, records = Ref.of(obj), list(islice(records_of(context, obj), MOST_RECORDS))
     versions = [obj, *(record.obj for record in records)]
     if not records or not is_on_the_failing_path(context, versions):
@@ -139,7 +135,7 @@ def _is_deliberate(context: DiagnosisContext, obj: Json, difference: Difference)
         return difference.new is not None and path[-1] in labels_of_controllers(view)
     if path[:4] == (*TEMPLATE, "metadata", "labels"):
         selectors = [dig(each, "spec", "podSelector", default={}) for each in view.all("NetworkPolicy")]
-        before, now = pod_labels_of(without(obj, [difference])), pod_labels_of(obj)
+        before, now = (labels_of(read(each, TEMPLATE)) for each in (without(obj, [difference]), obj))
         return any(selects(each, now) and not selects(each, before) for each in selectors)
     return False
 
@@ -186,22 +182,17 @@ def _repairs_of(failure: Failure, chosen: list[Suspect]) -> list[Repair]:
     gone = sorted({each.target for each in broken if isinstance(each, Reference) and not each.part}, key=str)
     creations = [repair for target in gone for repair in recreating(context, target)]
     summary = f"return {_named(chosen)} of {Ref.of(obj)} to {record.source}"
-    return [
-        with_reruns(context, failure.failing, *creations, each) for each in reverting(context, obj, chosen, summary)
-    ]
+    reverts = reverting(context, obj, chosen, summary)
+    return [with_reruns(context, failure.failing, *creations, each) for each in reverts]
 
 
-def _with_its_release(
-    context: DiagnosisContext,
-    candidate: Candidate,
-    edits: list[Difference],
-    found: Sequence[tuple[Candidate, list[Difference]]],
-) -> Candidate:
+def _with_its_release(context: DiagnosisContext, candidate: Candidate, found: Sequence[Edited]) -> Candidate:
     """Where one edit was made to several workloads that all fail, taking it back in one alone would show no gain."""
 
     def signature(differences: list[Difference]) -> list[object]:
         return [(each.path[5:], each.new) for each in differences if each.overlaps(TEMPLATE) and each.path[5:]]
 
+    edits = next(own for each, own in found if each is candidate)
     alike = [other for other, theirs in found if signature(theirs) == signature(edits) != [] and other.repairs]
     failing = [other for other in alike if other.ref in other.failing]
     if len(failing) < 2 or candidate not in failing:
@@ -226,9 +217,7 @@ def _created(context: DiagnosisContext, obj: Json, entries: Sequence[TimelineEnt
         yield Candidate(ref, summary, Finding.CHANGE, evidence, next_step=step, changed_at=new.at)
 
 
-def _edited_without_record(
-    context: DiagnosisContext, obj: Json, entries: Sequence[TimelineEntry]
-) -> Iterator[Candidate]:
+def _edited_without_record(context: DiagnosisContext, obj: Json, entries: list[TimelineEntry]) -> Iterator[Candidate]:
     """A ConfigMap whose managed fields show an edit, and nothing its earlier values. Pawl invents none."""
     ref, unrecorded = Ref.of(obj), [each for each in entries if each.what is Happened.CHANGED_WITHOUT_RECORD]
     edits = [each for each in unrecorded if not context.is_untimely(each.at or 0) and each.author != "pawl"]
@@ -240,9 +229,8 @@ def _edited_without_record(
     if keys and not context.evidence.history.last_good(ref):
         summary = f"{a_few_of(named or keys)} in {ref} was edited, and no other value is on record"
         step = f"ask whoever changed {ref} for its earlier values, or look in its source"
-        yield Candidate(
-            ref, summary, Finding.CHANGE, [_told(edit)], [], step, failure.failing, edit.at, quoted=bool(named)
-        )
+        failing, evidence = failure.failing, [_told(edit)]
+        yield Candidate(ref, summary, Finding.CHANGE, evidence, [], step, failing, edit.at, quoted=bool(named))
 
 
 def _secrets_rolled_out(context: DiagnosisContext) -> Iterator[Candidate]:
@@ -251,7 +239,7 @@ def _secrets_rolled_out(context: DiagnosisContext) -> Iterator[Candidate]:
         ref, revisions = Ref.of(workload), revisions_of(context.view, workload)
         if len(revisions) < 2 or not context.is_timely(revisions[0].created_at):
             continue
-        secrets = {each.target for each in _references_from(context, {ref}) if each.target.kind == "Secret"}
+        secrets = {each for each in context.evidence.dependencies.direct(ref) if each.kind == "Secret"}
         changed = digests_changed(revisions[1].template, revisions[0].template)
         for digest in (each for each in changed if "secret" in each.lower()):
             named = [each for each in secrets if len(secrets) == 1 or mentions(digest, each.name)]
@@ -274,20 +262,15 @@ def _deleted(context: DiagnosisContext, entry: TimelineEntry) -> Iterator[Candid
     if failing or (is_on_the_failing_path(context, [before]) and not context.is_untimely(at)):
         said = Failure(context, before, failing).said
         names = [ref.name, *(each.target.name for each in references_of(before, context.view) if each.reverse)]
-        is_needed = any(each.target == ref for each in _references_from(context, failing))
+        is_needed = any(e.target == ref and e.source in failing for e in context.evidence.dependencies.references)
+        is_named = is_needed or bool(fronts) or any(quotes(line, name) for line in said for name in names)
         successor = _new_name_of(context, before)
-        yield Candidate(
-            ref,
-            f"{ref} is missing: it was " + (f"renamed to {successor.name}" if successor else "deleted"),
-            Finding.CHANGE,
-            [_told(entry), "a known-good version of it is on record"],
-            [with_reruns(context, failing, each) for each in recreating(context, ref)],
-            f"restore {ref} from its source, with any data that it had",
-            failing,
-            at,
-            worked_before=True,
-            quoted=is_needed or bool(fronts) or any(quotes(line, name) for line in said for name in names),
-        )
+        summary = f"{ref} is missing: it was " + (f"renamed to {successor.name}" if successor else "deleted")
+        evidence = [_told(entry), "a known-good version of it is on record"]
+        repairs = [with_reruns(context, failing, each) for each in recreating(context, ref)]
+        step = f"restore {ref} from its source, with any data that it had"
+        found = Candidate(ref, summary, Finding.CHANGE, evidence, repairs, step, failing, at)
+        yield replace(found, worked_before=True, quoted=is_named)
 
 
 def _new_name_of(context: DiagnosisContext, deleted: Json | None) -> Ref | None:
@@ -297,10 +280,6 @@ def _new_name_of(context: DiagnosisContext, deleted: Json | None) -> Ref | None:
         if not context.evidence.history.last_good(Ref.of(obj)) and not any(changes):
             return Ref.of(obj)
     return None
-
-
-def _references_from(context: DiagnosisContext, refs: set[Ref]) -> Iterator[Reference]:
-    return (each for ref in refs for each in context.evidence.dependencies.references_of(ref))
 
 
 def _nearest_to_the_onset(context: DiagnosisContext, period: Period) -> float:

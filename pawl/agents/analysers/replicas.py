@@ -21,6 +21,7 @@ from pawl.evidence.workloads import live_pods_of, pods_on_current_revision, want
 SURGE, MOST_GROWTH = 1.5, 4
 """The growth in traffic that counts as a surge, and the most by which replicas grow at once."""
 FAILING_RATE, HEALTHY_RATE = 0.5, 0.02
+_SCALINGS = ("ScalingReplicaSet", "SuccessfulDelete")
 _SATURATED = re.compile(r"\b429\b|overload|too many requests|queue (is )?full|\bshed|\bbusy|saturat", re.IGNORECASE)
 _REFUSED_REQUEST = re.compile(r"(?<![\w:.=-])4[01]\d(?![\w.])")
 _NOT_ANSWERED = re.compile(r"(?i)conn\w* ?refused|no route to host|unreach|(?<![\w:./=-])50[24](?![\w./])")
@@ -46,22 +47,14 @@ def analyse_scaled_to_zero(context: DiagnosisContext) -> Iterator[Candidate]:
         repairs: list[Repair] = [(text, Scale(replicas=count).on(ref))]
         if context.came_after_onset(stopped_at) and not (author and author.manager == UNDOER):
             summary, repairs = f"{ref} was scaled to zero at {format_time(stopped_at)}, after the trouble began", []
-        yield Candidate(
-            ref,
-            summary,
-            Finding.STATEMENT if reasons and repairs else Finding.LAST_RESORT,
-            [*hints[:3], source and f"it had {count} in {source}", author and f"the count {author}"],
-            repairs,
-            f"ask whoever stopped {ref} whether it may run again",
-            [ref],
-            quoted=bool(reasons),
-        )
+        finding = Finding.STATEMENT if reasons and repairs else Finding.LAST_RESORT
+        evidence = [*hints[:3], source and f"it had {count} in {source}", author and f"the count {author}"]
+        step = f"ask whoever stopped {ref} whether it may run again"
+        yield Candidate(ref, summary, finding, evidence, repairs, step, [ref], quoted=bool(reasons))
 
 
 def _stopped_at(context: DiagnosisContext, workload: Json) -> float:
-    stops = [
-        e for e in context.view.events_of(workload) if e.get("reason") in ("ScalingReplicaSet", "SuccessfulDelete")
-    ]
+    stops = [e for e in context.view.events_of(workload) if e.get("reason") in _SCALINGS]
     return epoch_seconds(stops[-1]["lastTimestamp"]) if stops and stops[-1].get("lastTimestamp") else 0
 
 
@@ -88,10 +81,8 @@ def _load(context: DiagnosisContext, workload: Json) -> Iterator[Candidate]:
     if not (slow and context.evidence.metric_symptoms and context.view.services_of(workload)) or has_data(workload):
         return
     if growth >= SURGE:
-        count, why = (
-            math.ceil(present * min(growth, MOST_GROWTH)),
-            f"traffic has surged to {growth:.1f} times what it was",
-        )
+        count = math.ceil(present * min(growth, MOST_GROWTH))
+        why = f"traffic has surged to {growth:.1f} times what it was"
     elif any(_SATURATED.search(each.text) for each in slow):  # A timeout alone has too many other causes.
         count, why = 2 * present, "calls to it are shed"
     else:
@@ -105,11 +96,7 @@ def _restart(context: DiagnosisContext, workload: Json) -> Iterator[Candidate]:
     ref, logged, graph = Ref.of(workload), context.own_errors(workload), context.evidence.dependencies
     if has_data(workload) or not (context.view.services_of(workload) and context.could_explain(ref)):
         return
-    if (
-        not context.fails_by_itself(workload)
-        or context.servers_that_say_why(ref)
-        or _is_being_mended(context, workload)
-    ):
+    if not context.fails_by_itself(workload) or context.servers_that_say_why(ref):
         return
     down = [Ref.of(each) for each in context.workloads if logged and context.is_unready(each)]
     if any(each in down or each.kind == "Service" for each in graph.needs(ref) & graph.needed_by(down)):
@@ -118,7 +105,8 @@ def _restart(context: DiagnosisContext, workload: Json) -> Iterator[Candidate]:
         return  # It warned once as it started, or it answers and would give the same answer after a restart.
     if logged and not any(each.workload == ref or graph.is_configured_to_call(each.workload, ref) for each in logged):
         return
-    if _new_pods_could_differ(context, workload) and not _has_restarted_in_vain(context):
+    is_in_vain = _has_restarted_in_vain(context) or _is_being_mended(context, workload)
+    if _new_pods_could_differ(context, workload) and not is_in_vain:
         summary = f"the pods of {ref} are ready and fail requests"
         evidence = [*logged[:2], "a restart helps only if the trouble lies in the pods' own state"]
         yield Candidate(ref, summary, Finding.LAST_RESORT, evidence, [(f"restart {ref}", Restart().on(ref))], "", [ref])
@@ -143,14 +131,11 @@ def _renewals_of_what_it_uses(context: DiagnosisContext, ref: Ref) -> Iterator[f
             yield (evidence.secret_times or {}).get(used.name, 0)
         elif (obj := view.objects.get(used)) and used.group_kind == "Service":
             pods = view.pods_behind(obj)
-            runs = (dig(each, "state", "running", "startedAt") for each in _restarted_containers(pods))
+            restarted = (status for pod in pods for status in statuses_of(pod) if status.get("restartCount"))
+            runs = (dig(each, "state", "running", "startedAt") for each in restarted)
             yield from (*map(created_at, (obj, *pods)), *map(epoch_seconds, filter(None, runs)))
         elif obj:
             yield edited_at(obj)
-
-
-def _restarted_containers(pods: list[Json]) -> list[Json]:
-    return [status for pod in pods for status in statuses_of(pod) if status.get("restartCount")]
 
 
 def _has_restarted_in_vain(context: DiagnosisContext) -> bool:

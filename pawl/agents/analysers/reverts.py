@@ -10,7 +10,6 @@ from pawl.actions.k8s.configmaps import ConfigMapFlagSet
 from pawl.actions.k8s.jobs import JobRerun
 from pawl.actions.k8s.missing_objects import LEFT_IN_PLACE, Create, Recreate
 from pawl.actions.k8s.patch import MAX_EDITS, Patch
-from pawl.actions.k8s.pod_template import ImageSet
 from pawl.actions.k8s.workloads import RolloutUndo, Scale, TemplateRestore
 from pawl.agents.analysers.differences import inverses_of, without
 from pawl.agents.analysers.presets import preset_for
@@ -18,7 +17,6 @@ from pawl.agents.analysers.suspects import Record, Suspect, differences_in
 from pawl.agents.candidates import Repair
 from pawl.agents.context import DiagnosisContext, has_data
 from pawl.domain.diff import Change, apply, full_diff, read
-from pawl.domain.field_paths import holder_of
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, controller_of
 from pawl.domain.plans import ActionCall
 from pawl.evidence.changes import REPLICAS, TEMPLATE, changes_between, differ_only_in_release_labels, restored
@@ -88,7 +86,7 @@ def _of_template(workload: Json, mended: Json, record: Record, changes: Sequence
     if record.serves and differ_only_in_release_labels(clean_template(wanted), earlier):
         return [RolloutUndo(revision=record.key).on(ref)]  # A partial revert would replace the pods that serve.
     if all(change.path[5:] == ("image",) for change in changes):
-        return [ImageSet(container=holder_of(each.path[:5]), image=each.new).on(ref) for each in changes]
+        return [preset.on(ref) for each in changes if (preset := preset_for(mended, each))]
     fields = [change.field for change in changes_between(wanted, present)]
     if fields and record.key and restored(workload, earlier, fields) == wanted:
         return [TemplateRestore(source=record.key, fields=fields).on(ref)]

@@ -131,22 +131,16 @@ def _tainted_or_cordoned(said: Statement) -> Iterator[Candidate]:
             step = f"a taint is an administrator's decision: ask why {where} has it, or add a node"
             yield said.blames(summary, (), step, where, author and f"the taint {author}")
         elif "unschedulable" in message:
-            yield said.blames(
-                f"{where} is cordoned, and no other node can take {ref}",
-                [(f"uncordon {where}", Uncordon().on(where))] if _is_only_cordoned(context, node) else [],
-                f"{where} may be being drained: wait for that to end, add a node, or uncordon it yourself",
-                where,
-                author and f"the cordon {author}",
-            )
+            summary = f"{where} is cordoned, and no other node can take {ref}"
+            uncordoning = [(f"uncordon {where}", Uncordon().on(where))] if _is_only_cordoned(context, node) else []
+            step = f"{where} may be being drained: wait for that to end, add a node, or uncordon it yourself"
+            yield said.blames(summary, uncordoning, step, where, author and f"the cordon {author}")
 
 
 def _blocking_taints(node: Json) -> list[str]:
     """The node's taints that keep pods off, except the one that mirrors a cordon."""
-    return [
-        f"{taint['key']}:{taint['effect']}"
-        for taint in node["spec"].get("taints", [])
-        if taint["effect"] != "PreferNoSchedule" and taint["key"] != "node.kubernetes.io/unschedulable"
-    ]
+    hard = (taint for taint in node["spec"].get("taints", []) if taint["effect"] != "PreferNoSchedule")
+    return [f"{each['key']}:{each['effect']}" for each in hard if each["key"] != "node.kubernetes.io/unschedulable"]
 
 
 def _is_only_cordoned(context: DiagnosisContext, node: Json) -> bool:
@@ -163,11 +157,8 @@ def _is_only_cordoned(context: DiagnosisContext, node: Json) -> bool:
     evictable = view.all("Deployment", "StatefulSet")
     there = [pod for w in evictable for pod in view.pods_of(w) if pod["spec"].get("nodeName") == name_of(node)]
     unprotected = [pod for pod in there if not any(selects(budget, labels_of(pod)) for budget in budgets)]
-    return (
-        "PodDisruptionBudget" not in view.forbidden
-        and not any(map(is_leaving, there))
-        and any(is_serving(pod, view.taken_at) for pod in unprotected)
-    )
+    may_be_draining = "PodDisruptionBudget" in view.forbidden or any(map(is_leaving, there))
+    return not may_be_draining and any(is_serving(pod, view.taken_at) for pod in unprotected)
 
 
 def unbound_claim(said: Statement) -> Iterator[Candidate]:
@@ -205,12 +196,7 @@ def analyse_nodes(context: DiagnosisContext) -> Iterator[Candidate]:
         pods = [(Ref.of(subject_for(view, pod)), pod) for pod in there if is_affected(pod)]
         hurt = list(dict.fromkeys(ref for ref, pod in pods if not is_serving(pod, view.taken_at)))
         if hurt or (pods and context.evidence.metric_symptoms):
-            node = Ref(kind="Node", name=name)
-            yield Candidate(
-                node,
-                f"{node} is in trouble: {problems[0]}",
-                Finding.STATEMENT if hurt else Finding.FAILURE,
-                [*problems[:3], hurt and f"pods on it that do not serve: those of {', '.join(map(str, hurt[:5]))}"],
-                next_step=f"relieve or replace the node: start with `kubectl describe {node}`",
-                failing=hurt,
-            )
+            node, finding = Ref(kind="Node", name=name), Finding.STATEMENT if hurt else Finding.FAILURE
+            signs = [*problems[:3], hurt and f"pods on it that do not serve: those of {', '.join(map(str, hurt[:5]))}"]
+            step = f"relieve or replace the node: start with `kubectl describe {node}`"
+            yield Candidate(node, f"{node} is in trouble: {problems[0]}", finding, signs, (), step, hurt)

@@ -155,16 +155,12 @@ def _target(context: DiagnosisContext, service: Json, path: Path, port: Json) ->
     listed = ", ".join(f"{p['containerPort']}" + (f" ({p['name']})" if "name" in p else "") for p in declared)
     meant = mistyped(str(target), [each.get("name", "") for each in declared])
     options: Sequence[int | str] = [meant] if meant else _own_ports(service, port, pods)
-    yield Candidate(
-        ref,
-        f"{ref} sends port {port['port']} to target port {target}, which its pods don't serve",
-        Finding.BROKEN_REFERENCE,
-        [f"its pods declare: {listed or 'no ports'}", *logged[:2]],
-        [e for new in options for e in setting(context, ref, path, new, f"point {ref} at its pods' port {new}")],
-        f"find the port that the pods listen on, and make it the targetPort of {ref}",
-        [ref, *map(Ref.of, view.workloads_behind(service))],
-        quoted=refused,
-    )
+    summary = f"{ref} sends port {port['port']} to target port {target}, which its pods don't serve"
+    repairs = [e for new in options for e in setting(context, ref, path, new, f"point {ref} at its pods' port {new}")]
+    evidence = [f"its pods declare: {listed or 'no ports'}", *logged[:2]]
+    step = f"find the port that the pods listen on, and make it the targetPort of {ref}"
+    failing = [ref, *map(Ref.of, view.workloads_behind(service))]
+    yield Candidate(ref, summary, Finding.BROKEN_REFERENCE, evidence, repairs, step, failing, quoted=refused)
 
 
 def _calls_stop_here(context: DiagnosisContext, service: Json, path: Path, are_refused: bool) -> bool:

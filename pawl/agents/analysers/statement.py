@@ -9,6 +9,7 @@ from pawl.agents.candidates import Candidate, Finding, Repair
 from pawl.agents.context import DiagnosisContext
 from pawl.domain.diff import Path
 from pawl.domain.objects import Json, Ref
+from pawl.evidence.container_settings import Setting, settings_of
 from pawl.evidence.pod_warnings import PodWarning
 from pawl.evidence.references import pod_spec_in
 
@@ -44,6 +45,10 @@ class Statement:
     def containers(self) -> list[tuple[Path, Json]]:
         """The containers of the template that it may be about, each with its path."""
         return [each for each in containers_in(self.obj) if self.warning.container in ("", each[1]["name"])]
+
+    @property
+    def settings(self) -> list[Setting]:
+        return settings_of(self.context.view, self.obj)
 
     def setting(self, path: Path, value: object, summary: str) -> list[Repair]:
         return setting(self.context, self.ref, path, value, summary)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from pawl.agents.analysers.differences import Difference, in_units, split, without
+from pawl.agents.analysers.differences import Difference, Unit, in_units, split, without
 from pawl.agents.context import LEAD_TIME, DiagnosisContext
 from pawl.domain.diff import Change, Path, read
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig
@@ -47,7 +47,7 @@ class Record:
 class Suspect:
     """One edit that still stands, and can be taken back without the others."""
 
-    differences: tuple[Difference, ...]
+    differences: Unit
     record: Record
     period: tuple[float, float] | None
     """The earliest and the latest time at which it can have been made, if any is known."""
@@ -117,9 +117,7 @@ def _with(obj: Json, path: Path, value: Json) -> Json:
     return {**obj, path[0]: _with(obj[path[0]], path[1:], value)} if path else value
 
 
-def _dated(
-    context: DiagnosisContext, obj: Json, unit: tuple[Difference, ...], record: Record, is_alone: bool
-) -> Suspect:
+def _dated(context: DiagnosisContext, obj: Json, unit: Unit, record: Record, is_alone: bool) -> Suspect:
     """Dates an edit by the last entry of the timeline that made it.
 
     A revision has its own time. A field manager has only that of its last write, which may have been to another field.

@@ -232,7 +232,20 @@ class TestWhatTheClusterStillHolds:
     def test_a_probes_port_is_declared_where_the_container_is_set_to_listen(self):
         spec = pod_spec(container(env={"PORT": "7700"}, readinessProbe={"tcpSocket": {"port": "api"}}))
         found = evidence(unready(spec), service("index", (80, "api")))
-        assert mended(found, "Deployment", "index", f"{MAIN}.ports") == [{"containerPort": 7700, "name": "api"}]
+        assert mended(found, "Deployment", "index", f"{MAIN}.ports") == [
+            {"containerPort": 7700, "name": "api", "protocol": "TCP"}
+        ]
+
+    def test_a_service_that_only_a_file_names_comes_back_for_its_namesake(self):
+        proxy = [*workload("desk", mounting()), configmap("conf", {"proxy.cfg": "backend\n  server one index:80\n"})]
+        renamed = service("idnex", (80, "api")) | {"spec": INDEX[-1]["spec"]}
+        objects = [*index({7700: "api"}), renamed, service("desk", (80, 80))]
+        found = evidence(proxy, objects, errors=0.9, logs={"desk": "error: no server is available"})
+        assert mended(found, "Service", "index", "spec.ports")[0]["port"] == 80
+
+    def test_a_selector_whose_workload_is_gone_names_that_workload(self):
+        found = evidence(desk(), service("index", (80, 80)), errors=0.9, logs=REFUSED)
+        assert_named_without_a_repair(found, ref("Deployment", "index"))
 
 
 class TestOwnWords:
