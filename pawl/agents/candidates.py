@@ -56,10 +56,6 @@ class Candidate:
     loses_intent: bool = False
     """Taking the change back also removes what was meant, such as a new constraint, so a correction comes first."""
 
-    @property
-    def basis(self) -> Basis:
-        return Basis.CHANGE if self.finding is Finding.CHANGE else Basis.OBSERVED
-
     def plans(self, confidence: float) -> list[Plan]:
         return [
             Plan(calls=calls, summary=redact_text(summary), confidence=stated(confidence), causes=[self.ref])
@@ -79,7 +75,7 @@ class Candidate:
             next_step="" if self.repairs else self.next_step,
             repairs=self.plans(confidence),
             explains=sorted(self.failing, key=str),
-            basis=basis or self.basis,
+            basis=basis or (Basis.CHANGE if self.finding is Finding.CHANGE else Basis.OBSERVED),
         )
 
 

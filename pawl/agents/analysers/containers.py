@@ -33,9 +33,8 @@ _SET_ELSEWHERE = "raise the limit where it is set, since the template's containe
 
 def image(said: Statement) -> Iterator[Candidate]:
     """The image may become the one that it mistypes or, with no data at stake, the one other tag that runs here."""
-    view = said.context.view
     serving = _serving_pods(said.context)
-    still_serves = any(pod in serving for pod in view.pods_of(said.obj))
+    still_serves = any(pod in serving for pod in said.context.view.pods_of(said.obj))
     stuck = ": the rollout is stuck, while older pods still serve" if still_serves else ""
     for path, container in said.containers:
         wanted = container["image"]

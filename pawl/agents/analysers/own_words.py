@@ -184,7 +184,7 @@ def _in_volume(said: Statement, wanted: str, at: Path, mount: Json, volume: Json
 
 
 def _meeting(said: Statement, wanted: str, there: str, mount: Path, configmap: Ref) -> tuple[Ref, list[Repair]]:
-    """A setting that mistypes the path is pointed at the file. Otherwise the file moves to where it is sought."""
+    """A setting that holds the wanted path is pointed at the file. Otherwise the file moves to where it is sought."""
     for held in said.settings:
         if quotes(held.value, wanted):
             return held.holder, _replacing(said, held, wanted, there)

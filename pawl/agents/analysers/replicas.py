@@ -40,7 +40,8 @@ def analyse_scaled_to_zero(context: DiagnosisContext) -> Iterator[Candidate]:
         hints = reasons or [f"{c} is configured to call it" for c in callers if context.evidence.metric_symptoms]
         if not hints:
             continue
-        author, stopped_at = author_of(workload, REPLICAS), _stopped_at(context, workload)
+        stops = [e.get("lastTimestamp") for e in view.events_of(workload) if e.get("reason") in _SCALINGS]
+        author, stopped_at = author_of(workload, REPLICAS), epoch_seconds(stops[-1]) if stops and stops[-1] else 0
         count, source = usual_replicas(context.evidence, workload)
         summary = f"{ref} is scaled to zero, and {'is' if reasons else 'may be'} needed"
         text = f"scale {ref} to {count}, " + (f"from {source}" if source else "the least that serves")
@@ -51,11 +52,6 @@ def analyse_scaled_to_zero(context: DiagnosisContext) -> Iterator[Candidate]:
         evidence = [*hints[:3], source and f"it had {count} in {source}", author and f"the count {author}"]
         step = f"ask whoever stopped {ref} whether it may run again"
         yield Candidate(ref, summary, finding, evidence, repairs, step, [ref], quoted=bool(reasons))
-
-
-def _stopped_at(context: DiagnosisContext, workload: Json) -> float:
-    stops = [e for e in context.view.events_of(workload) if e.get("reason") in _SCALINGS]
-    return epoch_seconds(stops[-1]["lastTimestamp"]) if stops and stops[-1].get("lastTimestamp") else 0
 
 
 def analyse_ready_pods(context: DiagnosisContext) -> Iterator[Candidate]:

@@ -314,7 +314,9 @@ class TestAccess:
         binding = resource("RoleBinding", "reader", roleRef={"kind": "Role", "name": "reader"}, subjects=subjects)
         says = f'forbidden: User "system:serviceaccount:library:{account}" cannot list resource "{wanted}"'
         spec = pod_spec(serviceAccountName=account)
-        return crashed(says, spec, resource("ServiceAccount", "indexer"), role, binding)
+        return crashed(
+            says, spec, *(resource("ServiceAccount", each) for each in ("default", "indexer")), role, binding
+        )
 
     def test_a_rule_gets_the_verb_or_the_spelling_that_it_lacks(self):
         assert mended(self.denied(verbs=["get"]), "Role", "reader", "rules[0].verbs") == ["get", "list"]
