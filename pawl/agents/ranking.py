@@ -44,7 +44,7 @@ def confidences(suspects: Sequence[Suspect], weights: Mapping[str, float]) -> di
     """The chance that each object is at fault, likeliest first."""
     odds = {each.ref: sum(odds_of(features, weights) for features in each.features) for each in suspects}
     shares = {each.ref: _share(odds[each.ref], [odds[rival] for rival in each.rivals]) for each in suspects}
-    only_fail = {each.ref for each in suspects if all(own.finding is Finding.FAILURE for own in each.candidates)}
+    only_fail = {each.ref for each in suspects if all(Finding.FAILURE in features for features in each.features)}
     capped = {ref: min(share, UNEXPLAINED) if ref in only_fail else share for ref, share in shares.items()}
     return dict(sorted(capped.items(), key=lambda pair: (-pair[1], -shares[pair[0]])))
 
