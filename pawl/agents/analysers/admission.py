@@ -31,7 +31,7 @@ def webhook(said: Statement) -> Iterator[Candidate]:
     owners = [c for c in said.context.view.all(*WEBHOOK_KINDS) if name in [h["name"] for h in c.get("webhooks", [])]]
     step = f"the webhook is another system's: ask its owners to {'bring it back' if is_down else 'explain'}"
     summary = f"the admission webhook {name} {does} the pods of {said.ref}"
-    yield said.blames(summary, (), step, next(map(Ref.of, owners), None))
+    yield said.blames(summary, step=step, ref=next(map(Ref.of, owners), None))
 
 
 def pod_security(said: Statement) -> Iterator[Candidate]:

@@ -111,7 +111,8 @@ def _hosts_in_text(
         if target in seen or not view.lacks(target):
             continue
         said = [line for line in lines if NO_SUCH_HOST.search(line) and re.search(host, line)]
-        said += [f"a file of it has {e}" for line in written for e in re.findall(rf"(?<=\s){name}:\d+\b", line)]
+        with_a_port = rf"(?<=\s){re.escape(name)}:\d+\b"
+        said += [f"a file of it has {address}" for line in written for address in re.findall(with_a_port, line)]
         others = tuple(map(name_of, view.all("Service")))
         broken = Reference(Ref.of(obj), (), target, name, resolution=Resolution.BROKEN, candidates=others)
         yield from ((broken, line) for line in said[:1])
@@ -161,10 +162,8 @@ def _end_at_fault(context: DiagnosisContext, broken: Reference, said: str) -> tu
 def _naming_the_port(context: DiagnosisContext, broken: Reference) -> list[Repair]:
     """A probe's port is the container's only one, or where it is set to listen, unless a Service knows it otherwise."""
     obj, path = context.view.objects[broken.source], (*broken.path[:-3], "ports")
-    container, text = (
-        read(obj, path[:-1]) or {"name": ""},
-        f"give {broken.source} the port {broken.wanted} that it is asked at",
-    )
+    container = read(obj, path[:-1]) or {"name": ""}
+    text = f"give {broken.source} the port {broken.wanted} that it is asked at"
     listening = the_only(found["port"] for _, found in listeners(context, obj, container["name"]) if found["port"])
     ports = container.get("ports") or ([{"containerPort": int(listening), "protocol": "TCP"}] if listening else [])
     asked = (e for service in context.view.services_of(obj) for _, e in values_at(service, "spec.ports[].targetPort"))

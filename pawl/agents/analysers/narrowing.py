@@ -151,8 +151,7 @@ class Failure:
             return Harm.NEVER if path[0] == "metadata" else Harm.SELDOM
         if path[0] == "data" and not self._is_read(path[1]):
             return Harm.NEVER
-        sides = (tuple(settings_in(str(side)).values()) for side in (difference.old, difference.new))
-        if difference.positions is None and is_file(difference.old) and len({*sides}) == 1:
+        if difference.positions is None and is_file(difference.old) and _has_the_same_settings(difference):
             # Not every format allows comments.
             return Harm.SELDOM if self.names_the_file_of(difference) else Harm.NEVER
         if pod_spec_in(self.obj)[1] and self._can_be_at_fault is None and not self._matters_once_started(difference):
@@ -282,6 +281,11 @@ def _selected_labels(view: ClusterState) -> set[str]:
 
 def _fields_in(difference: Difference) -> set[str]:
     return {*difference.path, *(key for node in dicts_in([difference.old, difference.new]) for key in node)}
+
+
+def _has_the_same_settings(difference: Difference) -> bool:
+    old, new = (list(settings_in(str(side)).values()) for side in (difference.old, difference.new))
+    return old == new
 
 
 def seldom_harms(difference: Difference) -> bool:

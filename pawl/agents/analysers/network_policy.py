@@ -52,9 +52,13 @@ def _blocked_call(
     # Not every network plugin enforces policies. One that stood while these workloads were well explains nothing.
     if fresh or not all(context.is_untimely(context.changed_at(end)) for end in ends):
         policy = next(iter(fresh or written))
-        summary = f"{policy} keeps {refs[0]} from reaching {destination}"
-        evidence = [sign, f"no rule admits it in {', '.join(map(str, written))}"]
-        step = f"ask whoever keeps {policy} whether {refs[0]} should be let through"
-        # Without DNS, all that it calls seems slow.
-        failing = refs if ends[1:] else [*refs, *sorted(context.evidence.dependencies.needs(refs[0]), key=str)]
-        yield Candidate(policy, summary, Finding.STATEMENT, evidence, (), step, failing, quoted=True)
+        yield Candidate(
+            policy,
+            f"{policy} keeps {refs[0]} from reaching {destination}",
+            Finding.STATEMENT,
+            [sign, f"no rule admits it in {', '.join(map(str, written))}"],
+            next_step=f"ask whoever keeps {policy} whether {refs[0]} should be let through",
+            quoted=True,
+            # Without DNS, all that it calls seems slow.
+            failing=refs if ends[1:] else [*refs, *sorted(context.evidence.dependencies.needs(refs[0]), key=str)],
+        )

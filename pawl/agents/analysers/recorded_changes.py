@@ -229,8 +229,16 @@ def _edited_without_record(context: DiagnosisContext, obj: Json, entries: list[T
     if keys and not context.evidence.history.last_good(ref):
         summary = f"{a_few_of(named or keys)} in {ref} was edited, and no other value is on record"
         step = f"ask whoever changed {ref} for its earlier values, or look in its source"
-        failing, evidence = failure.failing, [_told(edit)]
-        yield Candidate(ref, summary, Finding.CHANGE, evidence, [], step, failing, edit.at, quoted=bool(named))
+        yield Candidate(
+            ref,
+            summary,
+            Finding.CHANGE,
+            [_told(edit)],
+            next_step=step,
+            failing=failure.failing,
+            changed_at=edit.at,
+            quoted=bool(named),
+        )
 
 
 def _secrets_rolled_out(context: DiagnosisContext) -> Iterator[Candidate]:
@@ -269,8 +277,18 @@ def _deleted(context: DiagnosisContext, entry: TimelineEntry) -> Iterator[Candid
         evidence = [_told(entry), "a known-good version of it is on record"]
         repairs = [with_reruns(context, failing, each) for each in recreating(context, ref)]
         step = f"restore {ref} from its source, with any data that it had"
-        found = Candidate(ref, summary, Finding.CHANGE, evidence, repairs, step, failing, at)
-        yield replace(found, worked_before=True, quoted=is_named)
+        yield Candidate(
+            ref,
+            summary,
+            Finding.CHANGE,
+            evidence,
+            repairs,
+            step,
+            failing,
+            changed_at=at,
+            worked_before=True,
+            quoted=is_named,
+        )
 
 
 def _new_name_of(context: DiagnosisContext, deleted: Json | None) -> Ref | None:

@@ -15,11 +15,16 @@ def analyse_runbooks(context: DiagnosisContext) -> Iterator[Candidate]:
     """Finds symptoms for which the configuration declares a runbook."""
     for runbook, lines, repairs in _applicable(context):
         target, alert = runbook.workload, runbook.symptom.alert
-        words = "".join(f": {redact_text(each.text)[:200]}" for each in lines[:1])
-        summary = f"{target} shows the symptom of its runbook {runbook.name}{words}"
-        evidence = [alert and f"the alert {alert} holds", *lines[:2]]
-        failing = {target, *(line.workload for line in lines)}
-        yield Candidate(target, summary, Finding.RUNBOOK, evidence, repairs, "", failing, quoted=bool(lines))
+        yield Candidate(
+            target,
+            f"{target} shows the symptom of its runbook {runbook.name}"
+            + "".join(f": {redact_text(c.text)[:200]}" for c in lines[:1]),
+            Finding.RUNBOOK,
+            [alert and f"the alert {alert} holds", *lines[:2]],
+            repairs,
+            failing=list(dict.fromkeys([target, *(line.workload for line in lines)])),
+            quoted=bool(lines),
+        )
 
 
 def calls_that_apply(context: DiagnosisContext) -> list[ActionCall]:

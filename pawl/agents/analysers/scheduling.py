@@ -199,4 +199,4 @@ def analyse_nodes(context: DiagnosisContext) -> Iterator[Candidate]:
             node, finding = Ref(kind="Node", name=name), Finding.STATEMENT if hurt else Finding.FAILURE
             signs = [*problems[:3], hurt and f"pods on it that do not serve: those of {', '.join(map(str, hurt[:5]))}"]
             step = f"relieve or replace the node: start with `kubectl describe {node}`"
-            yield Candidate(node, f"{node} is in trouble: {problems[0]}", finding, signs, (), step, hurt)
+            yield Candidate(node, f"{node} is in trouble: {problems[0]}", finding, signs, next_step=step, failing=hurt)
