@@ -140,9 +140,11 @@ def test_pods_that_turn_ready_under_a_weaker_readiness_probe_show_no_gain(probe,
 READY, ASKS = {"httpGet": {"path": "/ready", "port": 80}}, {"exec": {"command": ["pg_isready"]}}
 ROOT = {"httpGet": {"path": "/", "port": 80}}
 CHECKED = {"kind": SignalKind.CHECK, "subject": ref("Service", "index")}
+NOT_FOUND, UNWELL = (f"HTTP probe failed with statuscode: {status}" for status in (404, 503))
+TIMED_OUT = 'Get "http://10.0.0.1:80/ready": context deadline exceeded (Client.Timeout exceeded while awaiting headers)'
 
 
-def probed(probe, old, new, status=404, recorded=False, readings=()):
+def probed(probe, old, new, said=(NOT_FOUND,), recorded=False, readings=()):
     """The symptoms that can show the gain of a new probe, in a pod with a sidecar that no Service leads to."""
 
     def with_probe(spec):
@@ -153,8 +155,10 @@ def probed(probe, old, new, status=404, recorded=False, readings=()):
     objects = with_probe(old)
     if recorded:
         applied(objects[0], with_probe(new)[0])
-    failure = event(objects[-1], "Unhealthy", f"Readiness probe failed: HTTP probe failed with statuscode: {status}")
-    found = evidence(objects, failure, service("index", (80, 80)), readings=list(readings))
+    failures = [event(objects[-1], "Unhealthy", f"Readiness probe failed: {each}") for each in said]
+    for at, failure in enumerate(failures):
+        failure["metadata"]["name"] += f"-{at}"
+    found = evidence(objects, *failures, service("index", (80, 80)), readings=list(readings))
     return curable(measured(found, "k8s.probe_set", INDEX, container="main", probe=probe, spec=new))
 
 
@@ -162,10 +166,14 @@ def probed(probe, old, new, status=404, recorded=False, readings=()):
     ("probe", "old", "new", "more"),
     [
         ("readiness", READY, READY | {"timeoutSeconds": 5}, {}),
-        ("startup", READY, READY | {"failureThreshold": 30, "periodSeconds": 20}, {"status": 503}),
+        ("startup", READY, READY | {"failureThreshold": 30, "periodSeconds": 20}, {"said": [UNWELL]}),
         ("readiness", READY, ROOT, {}),
         ("readiness", ASKS, READY, {}),
-        ("readiness", ROOT, READY, {"status": 503, "recorded": True}),
+        ("readiness", READY, READY | {"timeoutSeconds": 5}, {"said": [TIMED_OUT]}),
+        ("readiness", READY, ROOT, {"said": [TIMED_OUT, NOT_FOUND]}),
+        ("readiness", READY, ROOT, {"said": [TIMED_OUT], "recorded": True}),
+        ("readiness", {"httpGet": {"path": "/ready", "port": 81}}, READY, {"said": [TIMED_OUT]}),
+        ("readiness", ROOT, READY, {"said": [UNWELL], "recorded": True}),
         ("readiness", {"exec": {"command": ["pg_isredy"]}}, ASKS, {"recorded": True}),
     ],
 )
@@ -174,20 +182,22 @@ def test_a_corrected_probe_that_the_program_still_has_to_pass_can_show_a_gain(pr
 
 
 @pytest.mark.parametrize(
-    ("probe", "old", "new", "status"),
+    ("probe", "old", "new", "said"),
     [
-        ("readiness", ASKS, {"exec": {"command": ["true"]}}, 404),
-        ("startup", ASKS, {"exec": {"command": ["sh", "-c", "pg_isready; :"]}}, 404),
-        ("liveness", ASKS, {"exec": {"command": ["true"]}}, 404),
-        ("readiness", READY, {"httpGet": {"host": "192.0.2.1", "port": 80}}, 404),
-        ("readiness", READY, {"httpGet": {"port": 9090}}, 404),
-        ("readiness", READY, ROOT, 503),
+        ("readiness", ASKS, {"exec": {"command": ["true"]}}, NOT_FOUND),
+        ("startup", ASKS, {"exec": {"command": ["sh", "-c", "pg_isready; :"]}}, NOT_FOUND),
+        ("liveness", ASKS, {"exec": {"command": ["true"]}}, NOT_FOUND),
+        ("readiness", READY, {"httpGet": {"host": "192.0.2.1", "port": 80}}, NOT_FOUND),
+        ("readiness", READY, {"httpGet": {"port": 9090}}, NOT_FOUND),
+        ("readiness", READY, ROOT, UNWELL),
+        ("readiness", READY, ROOT, TIMED_OUT),
+        ("readiness", ASKS, ROOT, 'command timed out: "pg_isready" timed out after 1s'),
     ],
 )
-def test_a_probe_that_may_pass_whatever_the_program_does_needs_other_evidence(probe, old, new, status):
+def test_a_probe_that_may_pass_whatever_the_program_does_needs_other_evidence(probe, old, new, said):
     mirror, declared = slo(1, "readiness of service/index", **CHECKED, inferred=True), slo(1, "check a", **CHECKED)
     readings = [mirror, declared, slo(0.5, counts_requests=True)]
-    assert probed(probe, old, new, status, readings=readings) == {"check a", "SLO loans-errors"}
+    assert probed(probe, old, new, [said], readings=readings) == {"check a", "SLO loans-errors"}
 
 
 @pytest.mark.parametrize("probe", ["readiness", "liveness"])
