@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from pawl.domain.conversation import Usage
+from pawl.domain.errors import PawlError
 from pawl.domain.reports import Coverage, Report, rank_causes
 from pawl.domain.states import Outcome, State
 from pawl.service.diagnosis import collector_for
@@ -30,12 +31,20 @@ def callers_first(options: Options, namespaces: Sequence[str]) -> list[str]:
 
 def run_in_each(namespaces: Sequence[str], run: Callable[[str], Report]) -> Report:
     """Runs in each namespace, and again in one that still failed when a repair was kept in another that it calls."""
-    reports = [run(name) for name in namespaces]
+    reports = [run(namespaces[0]), *(_reporting_errors(run, name) for name in namespaces[1:])]
     for at, report in reversed(list(enumerate(reports))):
         repaired = {later.namespace for later in reports[at + 1 :] if _kept_a_change(later)}
         if report.outcome.exit_code and not report.proposal and repaired & {*report.coverage.namespaces}:
-            reports.append(run(report.namespace))
+            reports.append(_reporting_errors(run, report.namespace))
     return reports[0] if len(reports) == 1 else _merged(reports)
+
+
+def _reporting_errors(run: Callable[[str], Report], namespace: str) -> Report:
+    """Raising an error would lose the earlier runs' reports, with the changes that those made."""
+    try:
+        return run(namespace)
+    except PawlError as error:
+        return Report(namespace=namespace, outcome=Outcome.UNKNOWN, reason=f"the run stopped: {error}")
 
 
 def _kept_a_change(report: Report) -> bool:

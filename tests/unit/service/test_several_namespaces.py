@@ -2,6 +2,7 @@
 
 import pytest
 
+from pawl.domain.errors import RefusedError
 from pawl.domain.reports import Attempt, Coverage, Report, TransactionResult
 from pawl.service.several_namespaces import run_in_each
 
@@ -35,3 +36,23 @@ def test_a_healthy_namespace_hides_no_other_outcome():
 def test_a_proposal_that_waits_leads_the_report():
     merged = run_with(BLAMING, Report(namespace="back", outcome="awaiting_approval", proposal="prop-1"))
     assert (merged.namespace, merged.proposal, "front is escalated" in merged.reason) == ("back", "prop-1", True)
+
+
+def locked_in(locked):
+    def run(namespace):
+        if namespace == locked:
+            raise RefusedError("another process holds the lock")
+        return Report(namespace=namespace, outcome="resolved", attempts=[KEPT])
+
+    return run
+
+
+def test_an_error_in_a_later_namespace_hides_no_change_that_was_kept():
+    merged = run_in_each(["front", "back"], locked_in("back"))
+    assert (merged.outcome, merged.attempts) == ("unknown", [KEPT])
+    assert merged.reason == "in back, the run stopped: another process holds the lock; front is resolved"
+
+
+def test_an_error_in_the_first_namespace_ends_the_command():
+    with pytest.raises(RefusedError):
+        run_in_each(["front", "back"], locked_in("front"))
