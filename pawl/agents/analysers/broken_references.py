@@ -160,13 +160,15 @@ def _end_at_fault(context: DiagnosisContext, broken: Reference, said: str) -> tu
 
 
 def _naming_the_port(context: DiagnosisContext, broken: Reference) -> list[Repair]:
-    """A probe's port is the container's only one, or where it is set to listen, unless a Service knows it otherwise."""
+    """A probe's port is the container's only one, or where it is set to listen, unless its present name is in use."""
     obj, path = context.view.objects[broken.source], (*broken.path[:-3], "ports")
     container = read(obj, path[:-1]) or {"name": ""}
     text = f"give {broken.source} the port {broken.wanted} that it is asked at"
     listening = the_only(found["port"] for _, found in listeners(context, obj, container["name"]) if found["port"])
     ports = container.get("ports") or ([{"containerPort": int(listening), "protocol": "TCP"}] if listening else [])
-    asked = (e for service in context.view.services_of(obj) for _, e in values_at(service, "spec.ports[].targetPort"))
+    asked = [e for service in context.view.services_of(obj) for _, e in values_at(service, "spec.ports[].targetPort")]
+    if any(port.get("name") in (*asked, *probed_ports([{"spec": pod_spec_in(obj)[1]}])) for port in ports):
+        return []
     is_plain = len(ports) == 1 and (broken.wanted in asked or "name" not in ports[0])
     return setting(context, broken.source, path, [ports[0] | {"name": broken.wanted}], text) if is_plain else []
 

@@ -229,6 +229,15 @@ class TestWhatTheClusterStillHolds:
         found = evidence(stuck, workload("desk", reading("password")))
         assert mended(found, "Deployment", "index", f"{MAIN}.env[name=P].valueFrom.secretKeyRef.key") == "password"
 
+    @pytest.mark.parametrize("user", ["service", "probe"])
+    def test_a_port_keeps_a_name_that_is_in_use(self, user):
+        probes = {"readinessProbe": {"tcpSocket": {"port": "api"}}}
+        probes |= {"livenessProbe": {"tcpSocket": {"port": "http"}}} if user == "probe" else {}
+        others = [service("admin", (80, "http"), app="index")] if user == "service" else []
+        stuck = unready(pod_spec(container(ports={7700: "http"}, **probes)))
+        found = evidence(stuck, service("index", (80, "api")), *others)
+        assert not [plan for cause in causes_in(found) for plan in cause.repairs if "give" in plan.summary]
+
     def test_a_probes_port_is_declared_where_the_container_is_set_to_listen(self):
         spec = pod_spec(container(env={"PORT": "7700"}, readinessProbe={"tcpSocket": {"port": "api"}}))
         found = evidence(unready(spec), service("index", (80, "api")))
