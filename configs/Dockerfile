@@ -10,7 +10,7 @@ COPY . /usr/src/pawl
 RUN python -m venv --without-pip /opt/pawl
 RUN pip --python /opt/pawl install --no-cache-dir --constraint /usr/src/pawl/requirements.txt /usr/src/pawl
 # Helm and Kustomize come from conda-forge, in the versions that Pawl would otherwise fetch during a repair.
-RUN /opt/pawl/bin/python -c "import shutil; from pawl.gitops.repository import program_named; \
+RUN /opt/pawl/bin/python -c "import shutil; from pawl.gitops.workspace import program_named; \
     [shutil.copy(program_named(name), '/opt/pawl/bin') for name in ('helm', 'kustomize')]"
 
 FROM $BASE

@@ -13,6 +13,7 @@ from pawl.drills.bench.fixture import name_of
 from pawl.drills.mutants.fields import Truth, differing, names_of
 from pawl.drills.mutants.recording import RecordedTruth
 from pawl.evidence.evidence import Evidence
+from pawl.transaction.write_policy import check_code
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ def replay(truth: RecordedTruth, evidence: Evidence, warm: bool) -> Replay:
 def _written_by(plan: Plan, evidence: Evidence) -> dict[str, Json]:
     writes = [write for step in steps_of(plan, evidence, Timing()) for write in step.writes]
     after = view_after(evidence.view, writes).objects
+    for write in writes:
+        check_code(evidence, after[write.target], by_person=False)
     return {name_of(after[w.target]): after[w.target] for w in writes if w.target.kind not in ("Pod", "Job")}
 
 

@@ -57,7 +57,7 @@ def test_an_application_is_judged_by_weights_that_never_saw_it():
     ("action", "judged"),
     [
         (ImageSet(container="main", image=IMAGE), (True, False, False, False)),
-        (ImageSet(container="main", image="other"), (False, False, False, False)),
+        (ImageSet(container="main", image="never-run-here"), (False, False, False, True)),
         (RolloutUndo(), (True, True, False, False)),
         (Scale(replicas=5), (False, False, True, False)),
         (ImageSet(container="absent", image=IMAGE), (False, False, False, True)),
