@@ -62,6 +62,15 @@ def deploy(lab, namespace, *objects):
             await_ready(lab, namespace, f"{obj['kind']}/{obj['metadata']['name']}")
 
 
+def deploy_a_scrape_target(lab, namespace):
+    """The lab's Prometheus scrapes only pods, so without this it has no data once the other tests' pods have gone."""
+    exporter = workload("exporter", **mounting("metrics"))
+    scraping = {"scrape": "true", "port": "7000", "path": "/metrics.txt"}
+    exporter["spec"]["template"]["metadata"]["annotations"] = {f"prometheus.io/{k}": v for k, v in scraping.items()}
+    deploy(lab, namespace, configmap("metrics", **{"metrics.txt": "exporter_info 1\n"}), exporter)
+    wait_until(lambda: lab.query(f'up{{namespace="{namespace}"}}') == [1], "Prometheus to scrape the exporter")
+
+
 def await_ready(lab, namespace, target):
     lab.kubectl("rollout", "status", target, "-n", namespace, "--timeout=150s", timeout=160)
 

@@ -18,6 +18,7 @@ def run(pawl, *flags):
 
 
 def test_a_model_repairs_what_no_analyser_can_and_sees_no_credential(lab, pawl, tmp_path):
+    apps.deploy_a_scrape_target(lab, pawl.namespace)
     deploy_what_no_analyser_explains(lab, pawl.namespace)
     script = [
         looking("get deploy/site", "describe deploy/site", "logs deployment/site", "get cm/files", "changes all"),
