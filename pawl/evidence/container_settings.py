@@ -1,5 +1,6 @@
 """A container's variables, mounted ConfigMaps and arguments, and the network addresses among them."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -179,6 +180,21 @@ def settings_of(view: ClusterState, owner: Json) -> list[Setting]:
             if configmap := view.find("ConfigMap", dig(volume, "configMap", "name", default="")):
                 ref, holder = Ref.of(owner), Ref.of(configmap)
                 found += [Setting(ref, "", key, value, holder, key) for key, value in configmap.get("data", {}).items()]
+    return found
+
+
+def mounted_files(view: ClusterState, spec: Json, container: Json) -> dict[str, Ref]:
+    """The path of each file that a container of this pod spec has from a ConfigMap, with that ConfigMap."""
+    sources = {volume["name"]: volume.get("configMap", {}) for volume in spec.get("volumes", [])}
+    found: dict[str, Ref] = {}
+    for mount in container.get("volumeMounts", []):
+        source = sources.get(mount["name"], {})
+        if configmap := view.find("ConfigMap", source.get("name", "")):
+            names = [item["path"] for item in source.get("items", [])] or list(configmap.get("data", {}))
+            if "subPath" not in mount:
+                found |= {posixpath.join(mount["mountPath"], name): Ref.of(configmap) for name in names}
+            elif mount["subPath"] in names:
+                found[mount["mountPath"]] = Ref.of(configmap)
     return found
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pawl.config import RunbookConfig
 from pawl.domain.credentials.names import CredentialVariables, credential_variables
-from pawl.domain.objects import Ref
+from pawl.domain.objects import Json, Ref, containers_of
 from pawl.domain.reports import Gap
 from pawl.domain.signals import Reading, SignalKind, is_fading
 from pawl.evidence.cluster_state import ClusterState
@@ -15,6 +15,7 @@ from pawl.evidence.error_rates import ErrorRate
 from pawl.evidence.history import History, OwnWork
 from pawl.evidence.logs import Logs
 from pawl.evidence.metrics import Metrics
+from pawl.evidence.pods import is_serving
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,13 @@ class Evidence:
     """The namespaces whose failing path leads into this one. Their symptoms measure a repair here."""
     gaps: Sequence[Gap] = ()
     """What was not examined, apart from the kinds and logs that `view` and `logs` account for."""
+
+    @cached_property
+    def serving_containers(self) -> list[Json]:
+        """The containers of the pods that serve, here and in the other namespaces on the failing path."""
+        views = (each.view for each in (self, *self.neighbours.values(), *self.callers.values()))
+        pods = (pod for view in views for pod in view.all("Pod") if is_serving(pod, view.taken_at))
+        return [container for pod in pods for container in containers_of(pod["spec"])]
 
     @cached_property
     def dependencies(self) -> Dependencies:

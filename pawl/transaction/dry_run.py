@@ -25,11 +25,9 @@ from pawl.transaction.rights import check_rights
 from pawl.transaction.runbook_jobs import try_jobs
 from pawl.transaction.write_policy import (
     check_budgets,
-    check_code,
     check_not_forbidden,
-    check_target,
+    check_policy,
     check_undo_is_possible,
-    check_write,
 )
 
 
@@ -130,14 +128,10 @@ def _check(
     if not ctx.config.writes.enabled:
         raise RefusedError("writes.enabled is off in this deployment")
     check_size(ctx, len(draft.writes))
-    check_not_forbidden(draft)
+    check_policy(ctx.config.writes, evidence, draft, by_person)
     for step in draft.steps:
         for write in step.writes:
-            check_target(ctx.config.writes, view.namespace, write.target)
-            check_write(action_for(step.call), write)
             before, view = write.body or view.objects[write.target], view_after(view, [write])
-            if not draft.plan.by_model:  # A model's new code is guarded, and its own checks may leave it to a person.
-                check_code(evidence, view.objects[write.target], by_person)
             check_not_managed(view, before, write)
             if forbidding := [claim for claim in claims if claim.forbids]:
                 raise RefusedError(forbidding[0].text)

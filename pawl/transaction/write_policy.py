@@ -11,14 +11,19 @@ from fnmatch import fnmatch
 from kubernetes.utils import parse_quantity
 
 from pawl.actions.action import BaseAction
+from pawl.actions.drafts import view_after
+from pawl.actions.registry import action_for
 from pawl.actions.rollouts import further_pods_down
 from pawl.actions.steps import ROLLOUT_FIELDS
 from pawl.config import Writes
+from pawl.domain.commands import new_words, swaps_neighbours
 from pawl.domain.errors import ClusterError, RefusedError
 from pawl.domain.objects import (
     WORKLOAD_KINDS,
     Json,
     Ref,
+    command_of,
+    containers_of,
     dicts_in,
     dig,
     labels_of,
@@ -31,14 +36,28 @@ from pawl.domain.plans import DryRun, Step, Write
 from pawl.domain.privileges import authored_part
 from pawl.domain.risk import RiskClass
 from pawl.evidence.cluster_state import ClusterState
-from pawl.evidence.container_settings import commands_readdressed
+from pawl.evidence.container_settings import commands_readdressed, mounted_files
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.history import earlier_versions_of
 from pawl.evidence.networking import PROBES
 from pawl.evidence.pods import is_serving
+from pawl.evidence.references import pod_spec_in
 from pawl.evidence.runs import RUNBOOK_LABEL
 from pawl.evidence.workloads import revisions_of
 from pawl.transaction.writer import Writer
+
+
+def check_policy(policy: Writes, evidence: Evidence, draft: DryRun, by_person: bool) -> None:
+    """Refuses a change for what it writes, and where. It makes no request, so a replay refuses what a dry run does."""
+    check_not_forbidden(draft)
+    view = evidence.view
+    for step in draft.steps:
+        for write in step.writes:
+            check_target(policy, view.namespace, write.target)
+            check_write(action_for(step.call), write)
+            view = view_after(view, [write])
+            if not draft.plan.by_model:  # A model's new code is guarded, and its own checks may leave it to a person.
+                check_code(evidence, view.objects[write.target], by_person)
 
 
 def check_target(policy: Writes, namespace: str, target: Ref) -> None:
@@ -68,7 +87,7 @@ def check_write(action: BaseAction, write: Write) -> None:
 
 
 def check_code(evidence: Evidence, after: Json, by_person: bool) -> None:
-    """Refuses a command that the namespace has never run, and an unknown image unless a person asked for it."""
+    """Refuses an unknown image unless a person asked for it, and a command that is neither known nor a correction."""
     before = evidence.view.objects.get(Ref.of(after), {})
     own = _containers(before)
     if not (changed := [container for container in _containers(after) if container not in own]):
@@ -80,9 +99,41 @@ def check_code(evidence: Evidence, after: Json, by_person: bool) -> None:
     for container in changed:
         if not by_person and "image" in container and container["image"] not in [each.get("image") for each in known]:
             raise RefusedError(f"the image {container['image']} appears nowhere in the namespace or its history")
-        if any(command not in commands for command in _commands(container)):
+        corrected = [_main_command(container)] if _is_a_correction(evidence, before, container) else []
+        if any(command not in (*commands, *corrected) for command in _commands(container)):
             which = f"container {container['name']}" if "name" in container else Ref.of(after)
             raise RefusedError(f"{which} would run a command that the namespace has never run")
+
+
+def _is_a_correction(evidence: Evidence, before: Json, container: Json) -> bool:
+    """Whether the container's command is its present one without one slip, and takes no word from outside the specs.
+
+    No record holds such a command, so the risk table makes it guarded.
+    """
+    spec = pod_spec_in(before)[1] if before else {}
+    present = next((each for each in containers_of(spec) if each["name"] == container.get("name")), None)
+    if present is None or present.get("image") != container.get("image"):
+        return False
+    old, new = command_of(present), command_of(container)
+    if bool(present.get("command")) != bool(container.get("command")):
+        # Options that stand in the program's place become the arguments of the image's own program.
+        return old == new and not container.get("command") and old[0].startswith("-")
+    if swaps_neighbours(old, new):
+        return True
+    words = list(new_words(old, new))
+    if len(words) != 1 or words[0].adds_shell_syntax:
+        return False
+    [word], lost = words, len(old) + 1 - len(new)
+    siblings = (each for each in evidence.serving_containers if each["image"] == container["image"])
+    is_a_siblings = any(word.text in command_of(each) for each in siblings)
+    if lost == 0:
+        return is_a_siblings
+    if lost != 1 or len(word.replaces) != 1:
+        return False
+    flag, _, path = word.text.rpartition("=")
+    old_flag, _, old_path = word.replaces[0].rpartition("=")
+    is_repointed = flag == old_flag and old_path.startswith("/") and path in mounted_files(evidence.view, spec, present)
+    return is_repointed or (is_a_siblings and word.is_a_respelling)
 
 
 def _versions_with_code(evidence: Evidence) -> Iterator[Json]:
@@ -108,11 +159,15 @@ def _containers(obj: Json) -> list[Json]:
 def _commands(container: Json) -> list[list[list[str]]]:
     """Every command that a container runs, each with its arguments: two harmless halves can make a harmful whole."""
     hooks = [*(container.get(probe) for probe in PROBES), *dig(container, "lifecycle", default={}).values()]
-    main = [container.get("command") or [], container.get("args") or []]
+    main = _main_command(container)
     return [
         *([main] if any(main) else []),
         *([command, []] for hook in hooks if (command := dig(hook, "exec", "command"))),
     ]
+
+
+def _main_command(container: Json) -> list[list[str]]:
+    return [container.get("command") or [], container.get("args") or []]
 
 
 def check_budgets(view: ClusterState, step: Step) -> list[str]:

@@ -10,14 +10,14 @@ from statistics import median_high
 
 from kubernetes.utils import parse_quantity
 
-from pawl.agents.analysers.corrections import containers_in, setting
+from pawl.agents.analysers.corrections import changing, containers_in, setting
 from pawl.agents.analysers.listeners import listeners_at_odds
 from pawl.agents.analysers.matching import mistyped, peers_of, quotes, repository_of, the_only
 from pawl.agents.analysers.statement import Statement
 from pawl.agents.candidates import Candidate, Finding
 from pawl.agents.context import SLOWNESS, DiagnosisContext, has_data
-from pawl.domain.diff import Path
-from pawl.domain.objects import Json, Ref, containers_of, dig
+from pawl.domain.diff import Change, Path
+from pawl.domain.objects import Json, Ref, command_of, containers_of, dig
 from pawl.evidence.networking import PROBES
 from pawl.evidence.pods import is_serving
 from pawl.evidence.reference_fields import values_at
@@ -33,12 +33,12 @@ _SET_ELSEWHERE = "raise the limit where it is set, since the template's containe
 
 def image(said: Statement) -> Iterator[Candidate]:
     """The image may become the one that it mistypes or, with no data at stake, the one other tag that runs here."""
-    serving = _serving_pods(said.context)
-    still_serves = any(pod in serving for pod in said.context.view.pods_of(said.obj))
+    view = said.context.view
+    still_serves = any(is_serving(pod, view.taken_at) for pod in view.pods_of(said.obj))
     stuck = ": the rollout is stuck, while older pods still serve" if still_serves else ""
     for path, container in said.containers:
         wanted = container["image"]
-        running = {each["image"] for pod in serving for each in containers_of(pod["spec"])} - {wanted}
+        running = {each["image"] for each in said.context.evidence.serving_containers} - {wanted}
         retagged = [] if has_data(said.obj) else [e for e in running if repository_of(e) == repository_of(wanted)]
         meant = mistyped(wanted, running) or the_only(retagged)
         text = f"give {said.ref} the image {meant}, which runs here"
@@ -47,19 +47,26 @@ def image(said: Statement) -> Iterator[Candidate]:
         yield said.blames(f"{said.ref} cannot pull its image {wanted}{stuck}", repairs, step)
 
 
-def _serving_pods(context: DiagnosisContext) -> list[Json]:
-    views = (each.view for each in (context.evidence, *context.evidence.neighbours.values()))
-    return [pod for view in views for pod in view.all("Pod") if is_serving(pod, view.taken_at)]
-
-
 def program(said: Statement) -> Iterator[Candidate]:
     summary = f"{said.ref} cannot run its program, so look at its command"
-    yield from list(command(said)) or [said.blames(summary, (), "take the right command from its source")]
+    corrections = list(command(said)) or list(_options_as_program(said))
+    yield from corrections or [said.blames(summary, (), "take the right command from its source")]
+
+
+def _options_as_program(said: Statement) -> Iterator[Candidate]:
+    """`command` takes the place of the image's entry point, and `args` are passed to it."""
+    for path, container in said.containers:
+        own = container.get("command", [])
+        if own and own[0].startswith("-") and quotes(said.line, own[0]):
+            text = f"move the command of {container['name']} in {said.ref} to its args, for the image's own program"
+            args = Change(path=(*path, "args"), old=container.get("args"), new=command_of(container))
+            repairs = changing(said.context, said.ref, [Change(path=(*path, "command"), old=own), args], text)
+            yield said.blames(f"the command of {said.ref} begins with an option, and names no program", repairs, text)
 
 
 def command(said: Statement) -> Iterator[Candidate]:
     """A command that fails at the word where one slip parts it from those that the same image runs well."""
-    serving = [each for pod in _serving_pods(said.context) for each in containers_of(pod["spec"])]
+    serving = said.context.evidence.serving_containers
     for (path, container), field in product(said.containers, ("command", "args")):
         siblings = {tuple(each.get(field, ())) for each in serving if each["image"] == container["image"]}
         own = container.get(field, [])

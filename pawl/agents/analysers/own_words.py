@@ -184,10 +184,15 @@ def _in_volume(said: Statement, wanted: str, at: Path, mount: Json, volume: Json
 
 
 def _meeting(said: Statement, wanted: str, there: str, mount: Path, configmap: Ref) -> tuple[Ref, list[Repair]]:
-    """A setting that holds the wanted path is pointed at the file. Otherwise the file moves to where it is sought."""
+    """A setting or argument with the wanted path is pointed at the file. Otherwise the file moves to that path."""
     for held in said.settings:
         if quotes(held.value, wanted):
             return held.holder, _replacing(said, held, wanted, there)
+    for (path, container), field in product(said.containers, ("command", "args")):
+        own = container.get(field, [])
+        words = [word.removesuffix(wanted) + there if word.rpartition("=")[2] == wanted else word for word in own]
+        if words != own:
+            return said.ref, said.setting((*path, field), words, f"point the {field} of {said.ref} at {there}")
     (folder, name), key, text = posixpath.split(wanted), posixpath.basename(there), f"move {there} to {wanted}"
     if name == key:
         return said.ref, said.setting((*mount, "mountPath"), folder, f"{text} in {said.ref}")

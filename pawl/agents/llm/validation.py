@@ -8,7 +8,6 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from difflib import SequenceMatcher, get_close_matches
 
 from pawl.actions.data_risks import data_of
 from pawl.actions.drafts import steps_of, view_after, with_risks
@@ -19,6 +18,7 @@ from pawl.agents.analysers import runbooks
 from pawl.agents.llm.schema import Order
 from pawl.agents.llm.scope import ChangeScope, mentions_name
 from pawl.agents.llm.session import ModelSession
+from pawl.domain.commands import new_words
 from pawl.domain.errors import ClusterError, RefusedError, UsageError
 from pawl.domain.field_paths import holder_of, parse_path
 from pawl.domain.objects import Json, Ref, annotations_of, command_of, dicts_in, name_of
@@ -45,7 +45,6 @@ _HOST = re.compile(
 _LOCAL_HOST = re.compile(r"[a-z][\w-]*|127\.0\.0\.1|0\.0\.0\.0", re.IGNORECASE)
 _ROLES_OF_EVERYONE = re.compile(r"system:(basic-user|public-info-viewer|([\w-]+-)?discovery)")
 """What Kubernetes itself binds to every account. They show only the API's description and the account's own rights."""
-_SHELL_SYNTAX = frozenset("|;&$`<>()\n")
 _TAKES_A_VALUE = re.compile(r"--[\w.-]+|-\w*[^\Wce]")
 """An option, other than the `-c` or `-e` after which an interpreter takes a program."""
 
@@ -186,12 +185,9 @@ def _commands_in(obj: Json) -> list[list[str]]:
 
 def _is_a_correction(old: list[str], new: list[str]) -> bool:
     """Whether each new word is an option, an option's value, a number or a respelling, and adds no shell syntax."""
-    for change, old_from, old_to, new_from, new_to in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        replaced = old[old_from:old_to]
-        for place in range(new_from, new_to) if change != "equal" else ():
-            word = new[place]
-            is_an_argument = word.startswith("-") or (place and _TAKES_A_VALUE.fullmatch(new[place - 1]))
-            is_harmless = is_an_argument or not re.search("[a-zA-Z]", word) or get_close_matches(word, replaced)
-            if not is_harmless or _SHELL_SYNTAX.intersection(word) - set("".join(replaced)):
-                return False
+    for word in new_words(old, new):
+        is_an_argument = word.text.startswith("-") or _TAKES_A_VALUE.fullmatch(word.follows)
+        is_harmless = is_an_argument or not re.search("[a-zA-Z]", word.text) or word.is_a_respelling
+        if not is_harmless or word.adds_shell_syntax:
+            return False
     return True

@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 
-from pawl.actions.drafts import steps_of, view_after
+from pawl.actions.drafts import steps_of, view_after, with_risks
 from pawl.agents import pipeline
-from pawl.config import Timing
+from pawl.config import Timing, Writes
 from pawl.domain.errors import PawlError
 from pawl.domain.objects import Json
-from pawl.domain.plans import Cause, Plan
+from pawl.domain.plans import Cause, DryRun, Plan
 from pawl.domain.signals import Weights
 from pawl.drills.bench.fixture import name_of
 from pawl.drills.mutants.fields import Truth, differing, names_of
 from pawl.drills.mutants.recording import RecordedTruth
 from pawl.evidence.evidence import Evidence
-from pawl.transaction.write_policy import check_code
+from pawl.transaction.write_policy import check_budgets, check_policy
 
 
 @dataclass(frozen=True)
@@ -82,10 +82,13 @@ def replay(truth: RecordedTruth, evidence: Evidence, warm: bool) -> Replay:
 
 
 def _written_by(plan: Plan, evidence: Evidence) -> dict[str, Json]:
-    writes = [write for step in steps_of(plan, evidence, Timing()) for write in step.writes]
-    after = view_after(evidence.view, writes).objects
-    for write in writes:
-        check_code(evidence, after[write.target], by_person=False)
+    draft = DryRun(plan=plan, steps=with_risks(evidence, list(steps_of(plan, evidence, Timing()))))
+    check_policy(Writes(), evidence, draft, by_person=False)
+    view = evidence.view
+    for step in draft.steps:
+        view = view_after(view, step.writes)
+        check_budgets(view, step)
+    writes, after = draft.writes, view.objects
     return {name_of(after[w.target]): after[w.target] for w in writes if w.target.kind not in ("Pod", "Job")}
 
 

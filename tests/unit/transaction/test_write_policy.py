@@ -14,7 +14,18 @@ from pawl.domain.objects import Ref
 from pawl.domain.plans import Write
 from pawl.tools.kube.resources import built_in, kind_named
 from pawl.transaction.write_policy import check_budgets, check_code, check_not_forbidden, check_target, check_write
-from tests.support.objects import applied, container, evidence, pod_spec, ref, resource, service, step, workload
+from tests.support.objects import (
+    applied,
+    configmap,
+    container,
+    evidence,
+    pod_spec,
+    ref,
+    resource,
+    service,
+    step,
+    workload,
+)
 from tests.support.risk import classified
 
 INDEX = ref("Deployment", "index")
@@ -116,6 +127,45 @@ def test_only_an_address_that_leads_nowhere_may_change_and_only_to_a_service_her
     before, after = (workload("desk", pod_spec(container(args=[word]))) for word in (present, wanted))
     with refused(why):
         check_code(evidence(before, service("index", (80, 80)), service("mailer", (25, 25))), after[0], by_person=False)
+
+
+@pytest.mark.parametrize(
+    ("present", "wanted", "why"),
+    [
+        ("pyhton -m library index", "python -m library index", None),
+        ("-m python library index", "python -m library index", None),
+        ("python library index", "python -m library index", None),
+        ("index --conf=/etc/index/min.conf", "index --conf=/etc/index/main.conf", None),
+        ("index --conf=/etc/index/min.conf", "index --conf=/etc/index/mine.conf", "never run"),
+        ("index --conf=/etc/index/min.conf", "index --erase=/etc/index/main.conf", "never run"),
+        ("index -v", "index /etc/index/main.conf", "never run"),
+        ("pyhton library index", "python -m library index", "never run"),
+        ("python -m library indx", "python -m library index", "never run"),
+        ("python -m library index", "python -m library index --purge", "never run"),
+        ("python -m library index", "python -m library index && ", "never run"),
+        ("python -m library index --dry-run", "python -m library index", "never run"),
+        ("python library index --dry-run", "python -m library index", "never run"),
+        ("python -m library index -v", "python -m library index desk", "never run"),
+    ],
+)
+def test_a_correction_mends_one_slip_with_a_word_that_the_specs_hold(present, wanted, why):
+    def running(command):
+        main = container(command=command.split(), volumeMounts=[{"name": "conf", "mountPath": "/etc/index"}])
+        spec = pod_spec(main, volumes=[{"name": "conf", "configMap": {"name": "conf"}}])
+        return workload("index", spec, failing={"main": "CrashLoopBackOff"})
+
+    sibling = workload("desk", pod_spec(container(command=["python", "-m", "library", "desk", "&&", "true"])))
+    stranger = workload("sweeper", pod_spec(container(image="other", command=["sweep", "--purge"])))
+    files, logs = configmap("conf", {"main.conf": ""}), {"index": f"error: did you mean {wanted}"}
+    with refused(why):
+        check_code(evidence(running(present), sibling, stranger, files, logs=logs), running(wanted)[0], by_person=False)
+
+
+@pytest.mark.parametrize(("command", "why"), [(["--port", "80"], None), (["index", "80"], "never run")])
+def test_only_a_command_that_names_no_program_may_become_arguments(command, why):
+    before, after = (workload("index", pod_spec(container(**{field: command}))) for field in ("command", "args"))
+    with refused(why):
+        check_code(evidence(before), after[0], by_person=False)
 
 
 @settings(deadline=None)

@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import pytest
 
+from pawl.actions.drafts import with_risks
 from pawl.agents.detection import detect
 from pawl.agents.mitigation import next_plan
+from pawl.config import Writes
 from pawl.domain.diff import apply, read
 from pawl.domain.field_paths import parse_path
 from pawl.domain.signals import Weights
+from pawl.transaction.write_policy import check_policy
 from tests.support.cases import (
     REFUSED,
     assert_named_without_a_repair,
@@ -30,6 +33,7 @@ from tests.support.objects import (
     container,
     evidence,
     pod_spec,
+    preview,
     ref,
     resource,
     service,
@@ -49,7 +53,10 @@ def mended(found, kind, name, field):
     causes = causes_in(found)
     [call] = next_plan(causes, (), ()).calls
     assert causes[0].ref == call.target == ref(kind, name)
-    write = step(found, call.action, call.target, **call.params).writes[0]
+    draft = preview(*with_risks(found, [step(found, call.action, call.target, **call.params)]))
+    check_policy(Writes(), found, draft, by_person=False)
+    write = draft.writes[0]
+    assert write.risk.level == "guarded" or not field.endswith(("command", "args"))
     after = write.body if write.verb == "create" else apply(found.view.objects[call.target], write.changes)
     return read(after, parse_path(field))
 
@@ -200,6 +207,17 @@ class TestWhatTheClusterStillHolds:
             assert mended(found, "Deployment", "index", f"{MAIN}.command") == ["python", "-m", "library", "index"]
         else:
             assert repair(found) is None
+
+    def test_options_in_the_place_of_a_program_become_its_arguments(self):
+        says = {"Failed": 'exec: "--port": executable file not found in $PATH'}
+        found = evidence(unready(pod_spec(container(command=["--port"], args=["80"])), says=says))
+        assert mended(found, "Deployment", "index", f"{MAIN}.args") == ["--port", "80"]
+        assert mended(found, "Deployment", "index", f"{MAIN}.command") is None
+
+    def test_a_path_among_the_arguments_is_pointed_at_the_mounted_file(self):
+        objects = [*crashing(mounting(args=["--conf=/etc/index/mian.conf"])), configmap("conf", {"main.conf": ""})]
+        found = evidence(objects, logs={"index": "error: open /etc/index/mian.conf: no such file or directory"})
+        assert mended(found, "Deployment", "index", f"{MAIN}.args") == ["--conf=/etc/index/main.conf"]
 
     def test_a_variable_comes_from_the_unused_configmap_that_has_it(self):
         found = crashed("KeyError: 'SHELF_URL'", pod_spec(container()), configmap("conf", {"SHELF_URL": "x"}))
