@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pawl.actions.data_risks import dangers_to_data, data_of, is_running_steadily
 from pawl.actions.forbidden import why_forbidden
 from pawl.actions.putting_back import puts_back
-from pawl.actions.rollouts import POD_SPEC, RESTART_PATH, container_paths, pods_replaced
+from pawl.actions.rollouts import POD_SPEC, RESTART_PATH, container_paths, is_a_plain_restart, pods_replaced
 from pawl.actions.steps import ROLLOUT_FIELDS
 from pawl.actions.write_context import WriteContext, as_workload, in_template
 from pawl.domain.diff import Change
@@ -199,6 +199,5 @@ def _stopped(edit: WriteContext) -> Iterator[tuple[Json, list[Json]]]:
 
 
 def _is_a_rolling_restart(edit: WriteContext) -> bool:
-    changes = edit.write.changes
-    only_restarts = edit.write.target.group_kind == "Deployment" and all(c.lies_within([RESTART_PATH]) for c in changes)
+    only_restarts = is_a_plain_restart(edit.view, edit.before, edit.write)
     return only_restarts and not edit.step.blast_radius.down_at_once and not data_of(edit.before)

@@ -27,6 +27,7 @@ from pawl.evidence.workloads import (
 
 POD_SPEC = "spec.template.spec"
 RESTART_PATH = f"spec.template.metadata.annotations.{RESTARTED_AT}"
+_PODS_ARE_GONE = "the old pods cannot be brought back"
 
 
 def container_paths(*fields: str) -> tuple[str, ...]:
@@ -54,6 +55,9 @@ def rollout(context: ActionContext, call: ActionCall, workload: Json, changed: J
     if replaced and (_holds_back(workload) or _partition(changed) < _partition(workload)):
         write = mark_irreversible(write, "holding the rollout back again would not bring back the pods it replaced")
     down = min(len(serving), _unavailable_allowed(changed))
+    if write.endangered and not down and is_a_plain_restart(view, workload, write):
+        # No pod goes until one with the same spec is ready, and an undo that fails to roll out leaves that one serving.
+        write = write.model_copy(update={"no_inverse": _PODS_ARE_GONE})
     if down and further_pods_down(view, changed):
         check_replacement_can_start(view, changed)
         if lost := lost_configmaps(view, workload):
@@ -77,8 +81,22 @@ def rollout(context: ActionContext, call: ActionCall, workload: Json, changed: J
 
 def as_restart(step: Step) -> Step:
     """Marks a rollout whose only effect is new pods as having no inverse."""
-    writes = [mark_irreversible(write, "the old pods cannot be brought back") for write in step.writes]
+    writes = [mark_irreversible(write, _PODS_ARE_GONE) for write in step.writes]
     return step.model_copy(update={"writes": writes})
+
+
+def is_a_plain_restart(view: ClusterState, workload: Json, write: Write) -> bool:
+    """Whether the write only restarts a Deployment, whose serving pods already run its present pod spec.
+
+    While a rollout is stuck, a restart would instead replace them with a spec that has never served.
+    """
+    if write.target.group_kind != "Deployment" or not write.changes:
+        return False
+    if not all(change.lies_within([RESTART_PATH]) for change in write.changes):
+        return False
+    present = clean_template(workload["spec"]["template"])["spec"]
+    others = (revision for revision in revisions_of(view, workload) if revision.template["spec"] != present)
+    return not any(is_serving(pod, view.taken_at) for revision in others for pod in revision.pods)
 
 
 def _holds_back(workload: Json) -> bool:

@@ -191,6 +191,31 @@ def test_only_a_rolling_restart_of_a_stateless_deployment_is_routine(objects, ex
     assert risk(evidence(objects), "k8s.restart", ref(objects[0]["kind"], "index")).startswith(expected)
 
 
+def stuck_reader(**edited):
+    """Its old pods serve, and the new one crashes after an edit of its ConfigMap, and perhaps of its container."""
+    reads = {"envFrom": [{"configMapRef": {"name": "tuning"}}]}
+    history = pod_spec(container(**reads)), pod_spec(container(**reads, **edited))
+    reader = workload("index", *history, old_pods=2, failing=CRASHING)
+    for each in reader:
+        if each["kind"] == "Deployment" or each["metadata"]["name"] == "index-r2":
+            each["spec"]["template"]["metadata"]["annotations"] = {"checksum/config": "2"}
+    return evidence(reader, configmap("tuning", {"a": "2"}), known_good=[configmap("tuning", {"a": "1"})])
+
+
+def test_restarting_a_stuck_deployment_is_routine_only_if_the_serving_pods_run_its_spec():
+    same, other = stuck_reader(), stuck_reader(image="never-served")
+    plain, rollout = (classified(each, "k8s.configmap_flag_set", TUNING, key="a", value="1") for each in (same, other))
+    assert (plain.risk.level, plain.writes[1].no_inverse) == ("routine", "the old pods cannot be brought back")
+    assert plain.writes[1].endangered == ["index-r1-0", "index-r1-1"]
+    assert str(rollout.risk).startswith("guarded: it has no inverse: it removes serving pods")
+    assert [risk(each, "k8s.restart").partition(":")[0] for each in (same, other)] == ["routine", "guarded"]
+
+
+def test_scaling_away_or_evicting_the_pods_that_outlived_a_stuck_rollout_is_guarded():
+    assert risk(stuck_reader(), "k8s.scale", replicas=1).startswith("guarded: it has no inverse: it removes serving")
+    assert risk(stuck_reader(), "k8s.evict", ref("Pod", "index-r1-0")).startswith("guarded: it has no inverse")
+
+
 @pytest.mark.parametrize("scaler", [[], [autoscaler("index", 1, 3)]])
 @pytest.mark.parametrize(("replicas", "expected"), [(1, "guarded: it stops a running pod"), (3, "routine")])
 def test_scaling_down_stops_a_pod_with_data(scaler, replicas, expected):
