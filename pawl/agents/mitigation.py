@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from pawl.actions.k8s.workloads import only_replaces_pods
 from pawl.agents.ranking import WELL_FOUNDED, WORTH_TRYING
 from pawl.domain.objects import Ref
-from pawl.domain.plans import Cause, Plan
+from pawl.domain.plans import Basis, Cause, Plan
 
 
 def next_plan(causes: list[Cause], tried: Collection[str], refused: Collection[str]) -> Plan | None:
@@ -37,27 +37,39 @@ def _untried(causes: list[Cause], tried: Collection[str], refused: Collection[st
             out_of_reach.add(cause.ref)
 
 
-def further_plan(applied: list[Plan], causes: list[Cause], excluded: Collection[str]) -> Plan | None:
-    """The plan for a second fault that hides the effect of those applied.
+def further_plan(
+    applied: list[Plan],
+    causes: list[Cause],
+    excluded: Collection[str] = (),
+    alternatives: Collection[Cause] = (),
+) -> Plan | None:
+    """The repair of a second fault, to add to well-founded ones that are in place and have shown no gain.
 
-    There is one only if the last plan was well founded, the treated causes are gone, and another cause remains.
-    A restart is never added: it may be the whole cure, and the needless change before it would be kept too.
+    `causes` are those that remain. Nothing is added that may be the whole cure by itself, since the change before it
+    would then be kept needlessly. That is a restart, or a repair of one of the `alternatives`, which have yet to be
+    tried alone.
     """
     treated = {ref for plan in applied for ref in plan.causes}
     remaining = [cause for cause in causes if cause.confidence >= WORTH_TRYING]
-    cured = applied[-1].confidence >= WELL_FOUNDED and not any(cause.ref in treated for cause in remaining)
-    plan = next_plan(remaining, excluded, ()) if cured else None
-    return plan if plan and not only_replaces_pods(plan) else None
+    # A repaired object may hold a second bad edit. Any other finding about it means that its repair was wrong.
+    was_wrong = any(cause.ref in treated and cause.basis is not Basis.CHANGE for cause in remaining)
+    if was_wrong or applied[-1].confidence < WELL_FOUNDED:
+        return None
+    plan = next_plan(remaining, excluded, ())
+    if plan is None or only_replaces_pods(plan) or any(cause.ref in plan.causes for cause in alternatives):
+        return None
+    return plan
 
 
-def was_a_rival(plan: Plan, applied: list[Plan], before: list[Cause]) -> bool:
-    """Whether the plan's cause was, `before` the applied ones, another explanation of the same failure.
+def untried_alternatives(applied: list[Plan], causes: list[Cause], tried: Collection[Plan]) -> list[Cause]:
+    """The `causes` that explained the same failure before the applied plans, and that no earlier attempt treated.
 
-    It was then not hidden by them, and may be the whole fault. Joined with it, a needless change would be kept.
+    A treated object is among them, since another of its edits may be the only bad one.
     """
-    treated = {ref for each in applied for ref in each.causes}
-    failing = {ref for cause in before if cause.ref in treated for ref in cause.explains}
-    return any(cause.ref in plan.causes and cause.repairs and failing & {*cause.explains} for cause in before)
+    treated = {ref for plan in applied for ref in plan.causes}
+    failing = {ref for cause in causes if cause.ref in treated for ref in cause.explains}
+    alternatives = [cause for cause in causes if cause.ref in treated or not failing.isdisjoint(cause.explains)]
+    return [cause for cause in alternatives if cause.repairs and not any(cause.ref in plan.causes for plan in tried)]
 
 
 def join_plans(plans: list[Plan]) -> Plan:

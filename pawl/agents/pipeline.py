@@ -15,7 +15,7 @@ from pawl.agents.forks import Hint, apply_steering, hint_of, is_dictated, limite
 from pawl.agents.incident_scope import IncidentScope
 from pawl.agents.llm import loop
 from pawl.agents.llm.session import ModelSession
-from pawl.agents.mitigation import further_plan, join_plans, was_a_rival
+from pawl.agents.mitigation import further_plan, join_plans, untried_alternatives
 from pawl.agents.neighbours import symptoms_passed_on, with_causes_elsewhere
 from pawl.agents.ranking import CONVINCING, WELL_FOUNDED
 from pawl.agents.selection import Selection
@@ -46,10 +46,10 @@ __all__ = [
     "missing_data_notes",
     "needs_more_requests",
     "next_plan",
+    "untried_alternatives",
     "usable_causes",
     "wants_advice",
     "wants_review",
-    "was_a_rival",
 ]
 
 LONGEST_BLIP = 30

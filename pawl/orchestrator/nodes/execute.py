@@ -9,9 +9,10 @@ from pawl.agents import pipeline
 from pawl.agents import undo as undo_agent
 from pawl.domain.errors import ClusterError, RefusedError, TelemetryError
 from pawl.domain.forks import Steering
-from pawl.domain.plans import DryRun, Route
+from pawl.domain.plans import Cause, DryRun, Plan, Route, Write
 from pawl.domain.reports import ProgressEvent, TransactionResult
 from pawl.domain.states import ProposalState, State, Verdict
+from pawl.evidence.pods import is_leaving
 from pawl.governance.autonomy import AUTO
 from pawl.governance.gates import StaleProposalError, pass_gates
 from pawl.ledger.database import new_id
@@ -155,21 +156,8 @@ def reconsider(session: RunSession, state: Investigation) -> Investigation:
     priors = replace(priors_of(session, state), scope=None, steering=Steering(only=state.steering.only))
     only = pipeline.allowed_targets(session.evidence, state.selected)
     causes = pipeline.usable_causes(current_causes(session, state, priors), state.advice, only)
-    applied = transaction.record.attempt.plans
-    harmful = [
-        p for p, record in episode_of(session, state) if not record or record.result.verdict is not Verdict.UNCHANGED
-    ]
-    excluded = {
-        plan.digest
-        for plan in (*applied, *(p.preview.plan for p in harmful), *(r.preview.plan for r in state.refusals))
-    }
-    plan = pipeline.further_plan(applied, causes, excluded)
+    plan = _further_plan(session, state, transaction.record, causes)
     if plan is None:
-        return state.then("no")
-    # A rival is tried alone first, if the undo can make way for it. Should that not help either, the two are joined.
-    is_untried = not any(p.preview.plan.causes == plan.causes for p, record in episode_of(session, state) if record)
-    can_be_undone = all(preview.is_reversible for preview in transaction.record.previews)
-    if is_untried and can_be_undone and pipeline.was_a_rival(plan, applied, state.causes):
         return state.then("no")
     cause = next(cause for cause in causes if plan in cause.repairs)
     session.ctx.listener(ProgressEvent("diagnose", cause.summary, cause=cause))
@@ -177,7 +165,32 @@ def reconsider(session: RunSession, state: Investigation) -> Investigation:
     # One pull request has to hold all of a repair.
     if (session.approver or _is_on_auto(session, state)) and not transaction.record.previews[-1].commit:
         return state.then("extend", plan=plan, proposal=new_id("prop"), extending=True)
-    return state.then("no", joint_plan=pipeline.join_plans([*applied, plan]))
+    return state.then("no", joint_plan=pipeline.join_plans([*transaction.record.attempt.plans, plan]))
+
+
+def _further_plan(
+    session: RunSession, state: Investigation, current: TransactionRecord, causes: list[Cause]
+) -> Plan | None:
+    applied = current.attempt.plans
+    excluded = [*applied, *(refusal.preview.plan for refusal in state.refusals)]
+    showed_no_gain = []
+    for proposal, record in episode_of(session, state):
+        if record and record.id != current.id and record.result.verdict is Verdict.UNCHANGED:
+            showed_no_gain.append(proposal.preview.plan)
+        else:
+            excluded.append(proposal.preview.plan)
+    # An alternative can be tried alone only if an undo makes way for it.
+    can_be_undone = all(_can_still_be_undone(session, write) for each in current.previews for write in each.writes)
+    alternatives = pipeline.untried_alternatives(applied, state.causes, showed_no_gain) if can_be_undone else []
+    return pipeline.further_plan(applied, causes, {plan.digest for plan in excluded}, alternatives)
+
+
+def _can_still_be_undone(session: RunSession, write: Write) -> bool:
+    """A write that endangers pods can be undone for as long as those pods remain."""
+    if not write.endangered:
+        return not write.no_inverse
+    pods = [session.evidence.view.find("Pod", name) for name in write.endangered]
+    return all(pod and not is_leaving(pod) for pod in pods)
 
 
 def commit(session: RunSession, state: Investigation) -> Investigation:

@@ -1,6 +1,6 @@
 from pawl.actions.k8s.workloads import Restart
-from pawl.agents.mitigation import further_plan, join_plans, next_plan, was_a_rival
-from pawl.domain.plans import ActionCall
+from pawl.agents.mitigation import further_plan, join_plans, next_plan, untried_alternatives
+from pawl.domain.plans import ActionCall, Basis
 from pawl.domain.reports import rank_causes
 from tests.support.cases import cause
 from tests.support.objects import ref
@@ -51,13 +51,33 @@ def test_a_restart_is_tried_alone_since_it_may_be_the_whole_cure():
     assert next_plan([stale], (), ()) == restart
 
 
-def test_another_explanation_of_the_same_failure_is_a_rival_and_no_hidden_fault():
+def added(before, now, tried=()):
+    """The plan that joins the first repair of the first cause."""
+    applied = before[0].repairs[:1]
+    return further_plan(applied, now, (), untried_alternatives(applied, before, tried))
+
+
+def test_another_explanation_of_the_same_failure_is_added_only_once_it_has_failed_alone():
     first, same = (each.model_copy(update={"explains": [LIKELY.ref]}) for each in (LIKELY, POSSIBLE))
+    assert added([first, same], [same]) is None
+    assert added([first, same], [same], tried=same.repairs) == same.repairs[0]
+
+
+def test_a_fault_that_was_hidden_or_fails_elsewhere_is_added_at_once():
+    first = LIKELY.model_copy(update={"explains": [LIKELY.ref]})
     elsewhere = POSSIBLE.model_copy(update={"explains": [POSSIBLE.ref]})
-    plan, applied = POSSIBLE.repairs[0], LIKELY.repairs[:1]
-    assert was_a_rival(plan, applied, [first, same])
-    assert not was_a_rival(plan, applied, [first, elsewhere])
-    assert not was_a_rival(plan, applied, [first])
+    assert added([first, elsewhere], [elsewhere]) == elsewhere.repairs[0]
+    assert added([first], [elsewhere]) == elsewhere.repairs[0]
+
+
+def test_a_second_edit_of_the_same_object_is_added_only_once_it_has_failed_alone():
+    other_edit = suspect("index", 0.9, 5).model_copy(update={"basis": Basis.CHANGE})
+    assert added([LIKELY], [other_edit]) is None
+    assert added([LIKELY], [other_edit], tried=other_edit.repairs) == other_edit.repairs[0]
+
+
+def test_nothing_is_added_to_a_guess():
+    assert added([POSSIBLE], [LIKELY]) is None
 
 
 def test_a_joint_plan_keeps_the_order_and_the_lower_confidence():
