@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pawl.agents.analysers.differences import Difference, split
-from pawl.agents.analysers.narrowing import seldom_harms
+from pawl.agents.analysers.harm import seldom_harms
 from pawl.agents.context import RECENT
 from pawl.domain.objects import Json, Ref, dig
 from pawl.domain.reports import Gap

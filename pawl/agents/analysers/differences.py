@@ -11,14 +11,16 @@ from typing import Any
 
 from pawl.domain.diff import Change, Path, changed_lines, is_file, read
 from pawl.domain.field_paths import holder_of, put
-from pawl.domain.objects import Json
+from pawl.domain.objects import Json, dicts_in
 
 ALIKE = 0.6
+"""From this similarity on, one line or name counts as an edit of another."""
 MOST_PAIRS = 100
 """A run of changed lines with more pairs than this to compare stays in one piece."""
+WORD = re.compile(r"\w[\w.-]*\w")
 _COMMENT = re.compile(r"\s*(#(?!!)|//|;|--\s|\Z)")
 _INDEPENDENT = {"data", "env", "annotations", "labels", "spec"}
-"""The maps and lists in which one entry says nothing of the next."""
+"""The maps and lists in which one removed entry and one added entry are separate edits."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,16 @@ class Difference:
     @property
     def is_an_addition(self) -> bool:
         return self.old is None or (self.positions is not None and not self.old)
+
+    @property
+    def field_names(self) -> set[str]:
+        """The names of the fields on its path, and of those within its values."""
+        return {*self.path, *(key for node in dicts_in([self.old, self.new]) for key in node)}
+
+    @property
+    def changed_words(self) -> set[str]:
+        """The words that only the old value has, or only the new one."""
+        return _words_in(self.old) ^ _words_in(self.new)
 
     def overlaps(self, path: Path) -> bool:
         return all(ours == theirs for ours, theirs in zip(self.path, path, strict=False))
@@ -80,7 +92,8 @@ def _lines(path: Path, old: str, new: str) -> Iterator[Difference]:
     places = list(settings)
     for was, now in _hunks(before, list(settings.values())):
         positions = tuple(places[at] for at in now)
-        index = positions[0] if positions else places[now.start - 1] + 1 if now.start else 0
+        after_the_previous = places[now.start - 1] + 1 if now.start else 0
+        index = positions[0] if positions else after_the_previous
         yield Difference(path, [before[at] for at in was], [settings[at] for at in positions], index, positions)
 
 
@@ -100,7 +113,8 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[tuple[range, range]]:
         likeness, i, j = max(((_likeness(old[i], new[j]), i, j) for i, j in pairs), default=(0, 0, 0))
         if likeness >= ALIKE:
             yield from paired(range(was.start, i), range(now.start, j))
-            yield from [(range(i, i + 1), range(j, j + 1))] if old[i] != new[j] else []
+            if old[i] != new[j]:
+                yield range(i, i + 1), range(j, j + 1)
             yield from paired(range(i + 1, was.stop), range(j + 1, now.stop))
         elif was or now:
             yield was, now
@@ -124,15 +138,12 @@ def in_units(differences: Sequence[Difference], earlier: Json) -> list[Unit]:
         if _command_line_of(one) and _command_line_of(one) == _command_line_of(other):
             return True  # Two harmless halves of a command line can make a harmful whole.
         if one.old and one.new and (one.old, one.new) == (other.new, other.old):
-            return True
+            return True  # Two values were swapped.
         if one.path[:-1] != other.path[:-1]:
             return False
         if one.new is None and other.new is None:
             return was_emptied(one.path[:-1])
-        gone, added = (one, other) if one.new is None else (other, one)
-        names_alike = _likeness(holder_of(gone.path), holder_of(added.path)) > ALIKE
-        is_renamed = names_alike or _content(gone.old) == _content(added.new)
-        return gone.new is None and added.old is None and (is_renamed or not _INDEPENDENT & {*one.path[-2:-1]})
+        return _replaces(one, other) or _replaces(other, one)
 
     units: list[Unit] = []
     for difference in differences:
@@ -142,11 +153,20 @@ def in_units(differences: Sequence[Difference], earlier: Json) -> list[Unit]:
     return units
 
 
+def _replaces(added: Difference, removed: Difference) -> bool:
+    """Whether a new entry of a map or list is a removed one under another name, or takes its place."""
+    if added.old is not None or removed.new is not None:
+        return False
+    has_a_similar_name = _likeness(holder_of(removed.path), holder_of(added.path)) > ALIKE
+    is_renamed = has_a_similar_name or _without_name(removed.old) == _without_name(added.new)
+    return is_renamed or _INDEPENDENT.isdisjoint(added.path[-2:-1])
+
+
 def _command_line_of(difference: Difference) -> Path:
     return next((difference.path[:at] for at, part in enumerate(difference.path) if part in ("command", "args")), ())
 
 
-def _content(value: object) -> object:
+def _without_name(value: object) -> object:
     return {key: each for key, each in value.items() if key != "name"} if isinstance(value, dict) else value
 
 
@@ -176,6 +196,10 @@ def inverses_of(obj: Json, differences: Sequence[Difference]) -> list[Change]:
     places = {each.path: each.index if each.positions is None else None for each in differences}
     outermost = [path for path in places if not any(path[:depth] in places for depth in range(len(path)))]
     return [Change(path=path, old=read(obj, path), new=read(mended, path), index=places[path]) for path in outermost]
+
+
+def _words_in(value: object) -> set[str]:
+    return {word for text in texts_in(value) for word in WORD.findall(text[:2000])}
 
 
 def texts_in(value: object) -> Iterator[str]:

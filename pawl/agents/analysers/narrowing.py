@@ -1,71 +1,42 @@
-"""Weighs each edit of an object against what is known of the failure, so that the first revert is the narrowest."""
+"""Narrows an object's edits by evidence, so that the first revert takes back as little as it can.
+
+It drops the edits that cannot be the cause, sorts the rest into groups that no evidence tells apart, and completes each
+group so that its revert breaks no reference.
+"""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from enum import IntEnum
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from kubernetes.utils import parse_quantity
-
-from pawl.agents.analysers.differences import Difference, settings_in, texts_in, without
+from pawl.agents.analysers.differences import WORD, Difference, texts_in, without
+from pawl.agents.analysers.failing_path import Failure, broken_in, labels_of_controllers, pod_labels_of
+from pawl.agents.analysers.harm import Harm, harm_of, raised_by
 from pawl.agents.analysers.matching import mentions, quotes
-from pawl.agents.analysers.suspects import Suspect
-from pawl.agents.context import DiagnosisContext
-from pawl.domain.diff import is_file
+from pawl.agents.analysers.suspects import Period, Suspect, differences_in, was_long_before_the_onset
 from pawl.domain.field_paths import holder_of
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, command_of, containers_of, dicts_in, group_kind_of
-from pawl.evidence.changes import REPLICAS
-from pawl.evidence.cluster_state import ClusterState
-from pawl.evidence.container_settings import variables_of
-from pawl.evidence.memo import once_for_the_view
-from pawl.evidence.networking import mismatched_ports
-from pawl.evidence.pod_warnings import CRASH, REFUSED, UNSCHEDULABLE, PodWarning
-from pawl.evidence.pods import IMAGE_REASONS, problem_of
-from pawl.evidence.reference_fields import Reference
-from pawl.evidence.references import graph_objects, pod_spec_in, references_of
-from pawl.evidence.workloads import pods_blocking_rollout
+from pawl.domain.objects import dig, epoch_seconds, selects
+from pawl.evidence.changes import MANIFEST, REPLICAS, TEMPLATE
+from pawl.evidence.managed_by import taken_over_by
+from pawl.evidence.pods import IMAGE_REASONS, condition_of, created_at, is_ready
 
-_PLACEMENT = {"nodeSelector", "nodeName", "affinity", "tolerations", "topologySpreadConstraints", "schedulerName"}
-_ADMITTED = {"resources", "volumes", "hostPort", "priorityClassName", "runtimeClassName", "replicas", "labels"}
-_PRIVILEGES = {"securityContext", "serviceAccountName", "hostNetwork", "hostPID", "hostIPC"}
-BEFORE_THE_START = {
-    REFUSED: _ADMITTED | _PRIVILEGES,
-    UNSCHEDULABLE: _ADMITTED | _PLACEMENT,
-    "FailedAttachVolume": {"volumes", "volumeMounts"},
-    # A pod's token and Secrets are mounted in memory, which its limit bounds.
-    "FailedMount": {"volumes", "volumeMounts", "memory"},
-    **{reason: {"image", "imagePullPolicy", "imagePullSecrets", "serviceAccountName"} for reason in IMAGE_REASONS},
-    "CreateContainerConfigError": {"envFrom", "valueFrom", "securityContext", "volumeMounts"},
-}
-"""For each reason why a pod cannot start, the only fields of its owner that can be at fault."""
-AFTER_THE_START = {
-    "OOMKilled": "memory",
+MOST_GROUPS = 2
+"""How many groups of edits are tried by themselves, before all go back together."""
+SETTLING = 60
+"""Seconds that an edit may take to show in pods' readiness, or in their callers' logs."""
+FIELD_BY_WARNING = {
+    "oomkilled": "memory",
     "readiness probe": "readinessProbe",
     "liveness probe": "livenessProbe",
     "startup probe": "startupProbe",
 }
 """What Kubernetes says of a running container, and the field that this points to. Any other may be at fault too."""
-_ONLY_BEFORE_THE_START = _PLACEMENT | {"imagePullPolicy", "imagePullSecrets"}
-_BOOKKEEPING = re.compile(r"HistoryLimit$|^(progressDeadline|terminationGracePeriod|minReady)Seconds$")
-_A_BOUND = re.compile(r"limit|max|timeout|deadline|threshold|size|capacity|quota|buffer|retries|ttl", re.IGNORECASE)
-_LOG_LEVEL = re.compile(r"trace|debug|info|notice|warn(ing)?|error", re.IGNORECASE)
-_WORD, _NUMBER = re.compile(r"\w[\w.-]*\w"), re.compile(r"\d{1,18}")
-_QUANTITY = re.compile(r"[1-9]\d{0,17}(m|[kMGT]|[KMGT]i)?")
 _LINE_NUMBER = re.compile(r"(?:\bline:? |\.[a-z]{2,5}:)(\d{1,4})\b")
-
-
-class Harm(IntEnum):
-    """How often an edit of some sort breaks what worked before."""
-
-    NEVER = 0
-    SELDOM = 1
-    OFTEN = 2
+_PATH_OF_A_FILE = re.compile(r"/\w+\.\w")
 
 
 @dataclass(frozen=True)
 class Group:
-    """Edits since one record that no evidence tells apart."""
+    """Edits since one record that go back together."""
 
     suspects: list[Suspect]
     is_implicated: bool
@@ -73,273 +44,201 @@ class Group:
     harm: Harm
 
 
-@dataclass(frozen=True)
-class Failure:
-    """What is known of the failure at one edited object."""
+def groups_to_revert(failure: Failure, edits: Sequence[Suspect]) -> list[Group]:
+    """What to try, in order: the likeliest groups alone, and then every suspect since the first group's record."""
+    suspects = [each for each in edits if _can_be_the_cause(failure, each)]
+    groups = list(_likeliest_first(failure, suspects))
+    if failure.context.evidence.own_work.is_repairing(failure.ref):
+        # The repair that is in place has left the edits that look harmless, and they are no second fault.
+        groups = [each for each in groups if each.is_implicated or each.harm is Harm.OFTEN]
+    if not groups:
+        return []
+    record = groups[0].suspects[0].record
+    everything = [suspect for group in groups for suspect in group.suspects if suspect.record is record]
+    chosen: list[Group] = []
+    for group in [*groups[:MOST_GROUPS], replace(groups[0], suspects=everything)]:
+        complete = _with_the_edits_they_need(failure, group.suspects, suspects)
+        if complete and all(complete != each.suspects for each in chosen):
+            chosen.append(replace(group, suspects=complete))
+    return chosen
 
-    context: DiagnosisContext
-    obj: Json
-    failing: Collection[Ref]
-    """What fails among the object and its users."""
 
-    def groups(self, suspects: Sequence[Suspect]) -> list[Group]:
-        """The edits that can have caused it, likeliest first."""
-        classes: dict[tuple[bool, bool, Harm], list[Suspect]] = {}
-        for suspect in suspects:
-            harm = max(map(self._harm_of, suspect.differences))
-            if harm is not Harm.NEVER:
-                classes.setdefault((suspect.record.worked, self._implicates(suspect, harm), harm), []).append(suspect)
-        groups = []
-        for (_, is_implicated, harm), alike in sorted(classes.items(), key=lambda each: each[0], reverse=True):
-            first = self._began_with(alike)
-            for release in (first, [each for each in alike if each not in first]):
-                for record in dict.fromkeys(each.record for each in release):
-                    groups.append(Group([each for each in release if each.record is record], is_implicated, harm))
-        return groups
-
-    def mends_a_reference(self, suspect: Suspect) -> bool:
-        """Whether the edit broke a reference that the object makes, or one that leads to it."""
-        words = {word for each in suspect.differences for word in (*_words_changed(each), holder_of(each.path))}
-        if any({each.wanted, each.target.name, *_WORD.findall(each.wanted)} & words for each in self._broken_elsewhere):
-            return True
-        return bool(self.broken and self.broken - broken_in(self.context, without(self.obj, suspect.differences)))
-
-    def names_the_file_of(self, difference: Difference) -> bool:
-        return difference.path[0] == "data" and any(quotes(line, difference.path[1]) for line in self.said)
-
-    @property
-    def has_crashes(self) -> bool:
-        return any(self.context.pod_warnings(self.context.view.objects[ref], CRASH) for ref in self.failing)
-
-    @property
-    def is_out_of_memory(self) -> bool:
-        """Any setting may have made a program grow, and its last words would not name it."""
-        return any("OOMKilled" in each.message for each in self._warnings)
-
-    @cached_property
-    def broken(self) -> set[Reference | str]:
-        return broken_in(self.context, self.obj)
-
-    @cached_property
-    def said(self) -> list[str]:
-        """What Kubernetes says of all that fails here, and what those programs log."""
-        objects = self.context.view.objects
-        return [line for ref in sorted(self.failing, key=str) for line in self.context.said_about(objects[ref]) if line]
-
-    def _began_with(self, suspects: list[Suspect]) -> list[Suspect]:
-        """Those of the release with which the failure began: the first that did not serve, or the last before it."""
-        evidence, periods = self.context.evidence, [each.period for each in suspects if each.period]
-        onset = min(filter(None, (evidence.onset, evidence.logs.onset)), default=0)
-        if any(each.record.serves for each in suspects):
-            began = min((latest for _, latest in periods), default=0)
-        else:
-            began = max((earliest for earliest, _ in periods if earliest <= onset + 1), default=0)
-        return [s for s in suspects if not (began and s.period) or s.period[0] - 1 <= began <= s.period[1] + 1]
-
-    def _harm_of(self, difference: Difference) -> Harm:
-        path, name = difference.path, difference.path[-1]
-        if "labels" in path[:-1] and "metadata" in path:
-            is_read = name in _selected_labels(self.context.view) or f"['{name}']" in str(pod_spec_in(self.obj)[1])
-            if path[0] == "metadata" or not is_read:
-                return Harm.NEVER
-        if self._is_ruled_out(difference):
-            return Harm.NEVER
-        if "annotations" in path[:-1] and "metadata" in path:
-            # They configure an Ingress's controller, and what is injected into a pod.
-            if self.obj["kind"] == "Ingress":
-                return Harm.SELDOM if difference.is_an_addition else Harm.OFTEN
-            return Harm.NEVER if path[0] == "metadata" else Harm.SELDOM
-        if path[0] == "data" and not self._is_read(path[1]):
-            return Harm.NEVER
-        if difference.positions is None and is_file(difference.old) and _has_the_same_settings(difference):
-            # Not every format allows comments.
-            return Harm.SELDOM if self.names_the_file_of(difference) else Harm.NEVER
-        if pod_spec_in(self.obj)[1] and self._can_be_at_fault is None and not self._matters_once_started(difference):
-            return Harm.NEVER
-        is_mild = seldom_harms(difference) and not self._shadows(difference)
-        return Harm.SELDOM if is_mild or self._is_elsewhere(difference) else Harm.OFTEN
-
-    def _shadows(self, difference: Difference) -> bool:
-        """Whether it adds a variable that takes the place of another value of the same name."""
-        view, ref = self.context.view, Ref.of(self.obj)
-        readers = self.context.evidence.dependencies.callers_of(ref) if ref.kind == "ConfigMap" else [ref]
-        for reader in (view.objects[each] for each in readers if difference.is_an_addition and each in view.objects):
-            for container in containers_of(pod_spec_in(reader)[1]):
-                alike = [e for e in variables_of(view, reader, container) if e.name == holder_of(difference.path)]
-                if len({each.value for each in alike}) > 1 and alike[-1].holder == ref:
-                    return True
+def _can_be_the_cause(failure: Failure, suspect: Suspect) -> bool:
+    context, obj, period = failure.context, failure.obj, suspect.period
+    if any(_must_stay(failure, each) for each in suspect.differences):
         return False
+    if period and _came_after_the_onset(failure, period):
+        # It may be someone's fix, so it counts only if it broke a reference.
+        return _has_had_time_to_work(failure, period) and _broke_a_reference(failure, suspect)
+    behind = context.view.workloads_behind(obj) if obj["kind"] == "Service" else []
+    if behind and all(map(context.is_unready, behind)):
+        return _broke_a_reference(failure, suspect)  # A Service cannot break its pods.
+    if suspect.record.worked and (failure.failing or period is None):
+        return True
+    first = suspect.differences[0]
+    # A replica count drifts from its manifest all the time.
+    is_by_hand = suspect.record.key == MANIFEST and not (first.path == REPLICAS and first.new)
+    if is_by_hand and failure.has_crashes:
+        return True
+    if period is None:
+        return is_by_hand and bool(failure.failing)
+    if first.path[-1] == "image" and any(each.reason in IMAGE_REASONS for each in failure.warnings):
+        return True
+    # An old enough revision differs in almost anything, so a value that was never seen to work has to fit the time.
+    return not was_long_before_the_onset(context, period.latest) or _pods_turned_unready_in(failure, period)
 
-    def _is_ruled_out(self, difference: Difference) -> bool:
-        """Whether the way in which the object's own pods fail clears the edit."""
-        path, fields = difference.path, self._can_be_at_fault
-        if path[-3:-1] == ("resources", "limits") and _raised_by(difference) > 1:
-            return "resources" not in (fields or ())  # It can only keep a pod from being admitted or scheduled.
-        is_a_scale_down = path == REPLICAS and 0 < (difference.new or 0) < (difference.old or 0)
-        return bool(is_a_scale_down and self._warnings) or (fields is not None and not fields & _fields_in(difference))
 
-    def _matters_once_started(self, difference: Difference) -> bool:
-        """False for how pods are placed and kept, and for a more patient probe."""
-        path = difference.path
-        is_looser = any(part.endswith("Probe") for part in path) and _raised_by(difference) > 1
-        is_of_placement = bool(_ONLY_BEFORE_THE_START & {*path}) and bool(self._pods)
-        return not (is_looser or is_of_placement or _BOOKKEEPING.search(path[-1]))
+def _must_stay(failure: Failure, difference: Difference) -> bool:
+    """Whether the field is a controller's, or taking it back would lift a restriction or hide the symptom."""
+    context, view, obj, ref, path = failure.context, failure.context.view, failure.obj, failure.ref, difference.path
+    consumers = context.evidence.dependencies.consumers_of(ref.name) if ref.kind == "ConfigMap" else []
+    if all(map(context.only_measures, [view.objects[each.workload] for each in consumers] or [obj])):
+        return True
+    if path == REPLICAS:  # An autoscaler does nothing while its target is at zero.
+        controller = view.autoscaler_of(obj) if difference.new else taken_over_by(view, obj)
+        return bool(controller) or not difference.old
+    if ref.group_kind == "Service" and path[:2] == ("spec", "selector"):
+        return difference.new is not None and path[-1] in labels_of_controllers(view)
+    if path[:4] == (*TEMPLATE, "metadata", "labels"):
+        selectors = [dig(each, "spec", "podSelector", default={}) for each in view.all("NetworkPolicy")]
+        before, now = pod_labels_of(without(obj, [difference])), pod_labels_of(obj)
+        return any(selects(each, now) and not selects(each, before) for each in selectors)
+    return False
 
-    def _is_read(self, key: str) -> bool:
-        ref, graph = Ref.of(self.obj), self.context.evidence.dependencies
-        has_other_readers = any(user.group_kind not in WORKLOAD_KINDS for user in graph.callers_of(ref))
-        return has_other_readers or any(each.reads(key) for each in graph.consumers_of(ref.name))
 
-    def _is_elsewhere(self, difference: Difference) -> bool:
-        """Whether it is a change to one container, while only others fail."""
-        failing = {f"[name={each.container}]" for each in self._warnings if each.container}
-        path = difference.path
-        changed = [path[at + 1] for at, part in enumerate(path[:-1]) if part in ("containers", "initContainers")]
-        return bool(failing and changed and difference.new is not None) and changed[0] not in failing
+def _came_after_the_onset(failure: Failure, period: Period) -> bool:
+    """For a CronJob, the onset is the start of its latest run."""
+    view = failure.context.view
+    jobs = view.owned_by(failure.obj, "Job") if failure.ref.group_kind == "CronJob" else []
+    if jobs:
+        return period.earliest > max(map(created_at, jobs))
+    return failure.context.came_after_onset(period.earliest, [view.objects[ref] for ref in failure.failing])
 
-    def _implicates(self, suspect: Suspect, harm: Harm) -> bool:
-        told = " ".join(each.message for each in self._warnings).lower()
-        pointed_to = self._can_be_at_fault or {field for word, field in AFTER_THE_START.items() if word.lower() in told}
-        if harm is Harm.OFTEN and any(pointed_to & _fields_in(each) for each in suspect.differences):
+
+def _has_had_time_to_work(failure: Failure, period: Period) -> bool:
+    """An edit of a Service has, if its callers still log failures a while later. Any other edit shows at once."""
+    callers_fail = bool(failure.context.evidence.dependencies.errors_logged_about(failure.ref))
+    is_settled = failure.context.view.taken_at - period.latest > SETTLING
+    return failure.obj["kind"] != "Service" or (callers_fail and is_settled)
+
+
+def _pods_turned_unready_in(failure: Failure, period: Period) -> bool:
+    """Whether pods have been unready ever since an edit, however long ago that was."""
+    view = failure.context.view
+    pods = [pod for ref in failure.failing for pod in view.pods_of(view.objects[ref]) if not is_ready(pod)]
+    times = filter(None, (condition_of(pod, "Ready").get("lastTransitionTime") for pod in pods))
+    return any(period.earliest <= epoch_seconds(at) <= period.latest + SETTLING for at in times)
+
+
+def _likeliest_first(failure: Failure, suspects: Sequence[Suspect]) -> Iterator[Group]:
+    """Sorts by whether the old value worked, whether evidence points to the edit, its harm, and last its time."""
+    by_likelihood: dict[tuple[bool, bool, Harm], list[Suspect]] = {}
+    for suspect in suspects:
+        harm = max(harm_of(failure, each) for each in suspect.differences)
+        if harm is not Harm.NEVER:
+            is_implicated = _is_implicated(failure, suspect, harm)
+            by_likelihood.setdefault((suspect.record.worked, is_implicated, harm), []).append(suspect)
+    for likelihood in sorted(by_likelihood, reverse=True):
+        _, is_implicated, harm = likelihood
+        at_the_onset = _released_at_the_onset(failure, by_likelihood[likelihood])
+        others = [each for each in by_likelihood[likelihood] if each not in at_the_onset]
+        for part in (at_the_onset, others):
+            for record in dict.fromkeys(each.record for each in part):
+                yield Group([each for each in part if each.record is record], is_implicated, harm)
+
+
+def _released_at_the_onset(failure: Failure, suspects: list[Suspect]) -> list[Suspect]:
+    """The edits of the release with which the failure began, and those of unknown time.
+
+    While old pods serve, that is the first release after theirs. Otherwise it is the last one before the onset.
+    """
+    evidence, periods = failure.context.evidence, [each.period for each in suspects if each.period]
+    if any(each.record.serves for each in suspects):
+        released = min((each.latest for each in periods), default=0)
+    else:
+        onset = min(filter(None, (evidence.onset, evidence.logs.onset)), default=0)
+        released = max((each.earliest for each in periods if each.earliest <= onset + 1), default=0)
+    return [each for each in suspects if not released or not each.period or each.period.includes(released)]
+
+
+def _is_implicated(failure: Failure, suspect: Suspect, harm: Harm) -> bool:
+    warnings = " ".join(each.message for each in failure.warnings).lower()
+    fields = failure.fields_at_fault or {field for words, field in FIELD_BY_WARNING.items() if words in warnings}
+    if harm is Harm.OFTEN and any(fields & each.field_names for each in suspect.differences):
+        return True
+    if failure.obj["kind"] == "Service":
+        behind = failure.context.view.workloads_behind
+        if behind(failure.obj) != behind(without(failure.obj, suspect.differences)):
             return True
-        if self.obj["kind"] == "Service":
-            behind = self.context.view.workloads_behind
-            if behind(self.obj) != behind(without(self.obj, suspect.differences)):
-                return True
-        return self.mends_a_reference(suspect) or any(_is_named(each, self.said) for each in suspect.differences)
-
-    @cached_property
-    def _pods(self) -> list[Json]:
-        return pods_blocking_rollout(self.context.view, self.obj) if pod_spec_in(self.obj)[1] else []
-
-    @cached_property
-    def _warnings(self) -> list[PodWarning]:
-        return warnings_about(self.context, self.obj) if pod_spec_in(self.obj)[1] else []
-
-    @cached_property
-    def _can_be_at_fault(self) -> set[str] | None:
-        """The fields that can keep the object's own pods from starting as they do. None if they start."""
-        events = (event for pod in self._pods for event in self.context.view.events_of(pod))
-        if any(event.get("reason") == "TriggeredScaleUp" for event in events) and cannot_start(self._warnings):
-            return set()  # A node is being added for them.
-        reasons = cannot_start(self._warnings)
-        return {field for reason in reasons for field in BEFORE_THE_START[reason]} if reasons else None
-
-    @cached_property
-    def _broken_elsewhere(self) -> list[Reference]:
-        """The users' references that lead nowhere in this object, or whose value it holds."""
-        ref, graph = Ref.of(self.obj), self.context.evidence.dependencies
-        references = (each for user in graph.callers_of(ref) for each in graph.references_of(user))
-        return [each for each in references if each.is_broken and ref in (each.target, each.stored_in)]
+    is_named = any(_is_named(each, failure.messages) for each in suspect.differences)
+    return is_named or _broke_a_reference(failure, suspect)
 
 
-def warnings_about(context: DiagnosisContext, owner: Json) -> list[PodWarning]:
-    problems = (problem_of(pod, context.view.taken_at) for pod in pods_blocking_rollout(context.view, owner))
-    stuck = [PodWarning(each.pod, each.reason, each.message, each.container) for each in problems if each]
-    return [*context.pod_warnings(owner), *stuck]
+def _broke_a_reference(failure: Failure, suspect: Suspect) -> bool:
+    """Whether the edit broke a reference that leads to the object, or one that the object makes."""
+    words = {word for each in suspect.differences for word in (*each.changed_words, holder_of(each.path))}
+    for reference in failure.broken_references_to_it:
+        if words & {reference.wanted, reference.target.name, *WORD.findall(reference.wanted)}:
+            return True
+    if not failure.broken:
+        return False
+    return bool(failure.broken - broken_in(failure.context, without(failure.obj, suspect.differences)))
 
 
-def cannot_start(warnings: Sequence[PodWarning]) -> set[str]:
-    """Why these pods do not get as far as running their program. Empty if they do."""
-    reasons = {each.reason for each in warnings}
-    return set() if reasons & {CRASH, "CrashLoopBackOff", "Unhealthy"} else reasons & BEFORE_THE_START.keys()
+def _is_named(difference: Difference, messages: Sequence[str]) -> bool:
+    """Whether a message names the setting, its line in the file, or a word that came or went."""
+    names = _setting_names(difference)[:20]
+    words = [word for word in difference.changed_words if len(word) > 2][:50]
+    if difference.is_an_addition:  # A plain word or number may stand in any message.
+        names, words = list(filter(_is_distinctive, names)), list(filter(_is_distinctive, words))
+    is_raised = raised_by(difference) > 1
+    for message in messages:
+        has_a_name = any(mentions(message, name) for name in names)
+        has_a_word = any(quotes(message, word) for word in words)
+        # A message about a timeout or a limit is no evidence against a higher one, unless it has the number too.
+        if has_a_name and has_a_word:
+            return True
+        if not is_raised and (has_a_name or has_a_word or _gives_its_line_number(message, difference)):
+            return True
+    return False
 
 
-def loses_intent(edits: Sequence[Difference]) -> bool:
-    """Whether the revert removes a new probe or constraint, or several arguments of which one may be at fault."""
-    guards = (e.is_an_addition and any(p in _PLACEMENT or p.endswith("Probe") for p in e.path) for e in edits)
-    return all(guards) or sum(bool({"command", "args"} & {*each.path}) for each in edits) > 1
+def _is_distinctive(word: str) -> bool:
+    return word.isupper() or not word.isalnum()
 
 
-def broken_in(context: DiagnosisContext, obj: Json) -> set[Reference | str]:
-    """What leads nowhere in a version of an object: references, a Service's target ports, and variables in commands."""
-    view, spec = context.view, pod_spec_in(obj)[1]
-    neighbours = {name: evidence.view for name, evidence in context.evidence.neighbours.items()}
-    ports = mismatched_ports(view, obj) if group_kind_of(obj) == "Service" else []
-    return {
-        *(each for each in references_of(obj, view, neighbours) if each.is_broken),
-        *(f"the target port {port['targetPort']}" for port in ports),
-        *(f"the variable {name}" for each in containers_of(spec) for name in _undefined_variables(each)),
-    }
-
-
-def _undefined_variables(container: Json) -> set[str]:
-    variables = container.get("env", [])
-    texts = [*command_of(container), *(each.get("value", "") for each in variables)]
-    return {*re.findall(r"\$\(([\w.-]{1,200})\)", " ".join(texts))} - {each["name"] for each in variables}
-
-
-@once_for_the_view
-def _selected_labels(view: ClusterState) -> set[str]:
-    found: set[str] = set()
-    for node in (node for obj in graph_objects(view) for node in dicts_in(obj.get("spec"))):
-        selectors = (node.get("selector"), node.get("matchLabels"))
-        found.update(key for each in selectors if isinstance(each, dict) for key in each)
-        found.update(texts_in(node.get("matchExpressions")))
-    return found
-
-
-def _fields_in(difference: Difference) -> set[str]:
-    return {*difference.path, *(key for node in dicts_in([difference.old, difference.new]) for key in node)}
-
-
-def _has_the_same_settings(difference: Difference) -> bool:
-    old, new = (list(settings_in(str(side)).values()) for side in (difference.old, difference.new))
-    return old == new
-
-
-def seldom_harms(difference: Difference) -> bool:
-    """Whether it is a setting that the program has done without, a bound raised less than tenfold, or a log level."""
-    path, words = difference.path, _words_changed(difference)
-    if difference.is_an_addition:
-        return path[0] == "data" or path[-2:-1] == ("env",) or path[-1] == "env"
-    is_a_level = len(words) == 2 and all(map(_LOG_LEVEL.fullmatch, words))
-    return is_a_level or 1 < _raised_by(difference) < 10
-
-
-def _raised_by(difference: Difference) -> float:
-    """The factor by which a limit, timeout or size has grown, if nothing else has changed. Otherwise 0."""
-    old, new = (" ".join(texts_in(side))[:500] for side in (difference.old, difference.new))
-    setting = " ".join([*difference.path[-2:], new] if difference.positions is None else [new])
-    if not _A_BOUND.search(setting):
-        return 0
-    if _QUANTITY.fullmatch(old) and _QUANTITY.fullmatch(new) and "limits" in difference.path:
-        return float(parse_quantity(new) / parse_quantity(old))  # The server writes 1024Mi as 1Gi.
-    if _NUMBER.split(old) != _NUMBER.split(new):
-        return 0
-    pairs = [pair for pair in zip(_NUMBER.findall(old), _NUMBER.findall(new), strict=True) if pair[0] != pair[1]]
-    return int(pairs[0][1]) / int(pairs[0][0]) if len(pairs) == 1 and int(pairs[0][0]) else 0
-
-
-def _words_changed(difference: Difference) -> set[str]:
-    sides = (difference.old, difference.new)
-    old, new = ({word for text in texts_in(side) for word in _WORD.findall(text[:2000])} for side in sides)
-    return old ^ new
-
-
-def _names_of(difference: Difference) -> Iterator[str]:
-    """What a program calls the setting: a variable's name, a key, or the first word of a line."""
+def _setting_names(difference: Difference) -> list[str]:
+    """What a program calls the setting: the first word of a line, a variable's name, or a key."""
     path = difference.path
     if difference.positions is not None:
-        yield from (word for line in texts_in([difference.old, difference.new]) for word in _WORD.findall(line)[:1])
-    elif path[0] == "data" or "env" in path[-3:-1]:
-        yield holder_of(path)
+        return [word for line in texts_in([difference.old, difference.new]) for word in WORD.findall(line)[:1]]
+    return [holder_of(path)] if path[0] == "data" or "env" in path[-3:-1] else []
 
 
-def _is_named(difference: Difference, said: Sequence[str]) -> bool:
-    """Whether a line names the setting, its line in the file, or a word that came or went."""
-    names, words = list(_names_of(difference))[:20], [word for word in _words_changed(difference) if len(word) > 2][:50]
-    if _raised_by(difference) > 1:  # A line about timeouts or limits is no evidence against a higher one.
-        return any(mentions(line, n) and quotes(line, word) for line in said for n in names for word in words)
-    if difference.is_an_addition:  # A plain word or number may stand in any line.
-        names, words = ([each for each in group if not each.isalnum() or each.isupper()] for group in (names, words))
-    numbers = {int(number) - 1 for line in said for number in _LINE_NUMBER.findall(line) if _is_of(line, difference)}
-    lines = () if difference.positions is None else difference.positions or (difference.index,)
-    return bool(numbers & {*lines}) or any(
-        any(mentions(line, name) for name in names) or any(quotes(line, word) for word in words) for line in said
-    )
+def _gives_its_line_number(message: str, difference: Difference) -> bool:
+    """A number does not count in a message about another file, such as a stack trace."""
+    if difference.positions is None or (difference.path[-1] not in message and _PATH_OF_A_FILE.search(message)):
+        return False
+    positions = difference.positions or (difference.index,)
+    return any(int(number) - 1 in positions for number in _LINE_NUMBER.findall(message))
 
 
-def _is_of(line: str, difference: Difference) -> bool:
-    """Whether a line number in this line can be one in the changed file. A stack trace names the program's own."""
-    return difference.path[-1] in line or not re.search(r"/\w+\.\w", line)
+def _with_the_edits_they_need(failure: Failure, chosen: list[Suspect], suspects: Sequence[Suspect]) -> list[Suspect]:
+    """Adds the fewest edits that keep the revert of `chosen` from breaking a reference. Empty if none can."""
+    record = chosen[0].record
+    # What a version that worked refers to may have been deleted since, and the repair then creates it again.
+    tolerated = failure.broken | (broken_in(failure.context, record.obj) if record.worked else set())
+
+    def breaks_nothing(edits: list[Suspect]) -> bool:
+        return broken_in(failure.context, without(failure.obj, differences_in(edits))) <= tolerated
+
+    if breaks_nothing(chosen):
+        return chosen
+    needed = [each for each in suspects if each.record is record]
+    if not breaks_nothing(needed):
+        return []
+    for extra in [each for each in needed if each not in chosen]:
+        fewer = [each for each in needed if each is not extra]
+        if breaks_nothing(fewer):
+            needed = fewer
+    return needed

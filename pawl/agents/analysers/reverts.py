@@ -42,7 +42,7 @@ def reverting(context: DiagnosisContext, obj: Json, suspects: Sequence[Suspect],
     ref, changes = Ref.of(obj), full_diff(obj, without(obj, edits))
     mended = apply(obj, changes)
     if ref.group_kind == "ConfigMap" and changes and all(change.path[0] == "data" for change in changes):
-        since = min(each.period[0] if each.period else 0 for each in suspects)
+        since = min(each.period.earliest if each.period else 0 for each in suspects)
         return _of_configmap(context, ref, changes, since, summary)
     calls = _of_template(obj, mended, record, changes) if ref.group_kind in WORKLOAD_KINDS else []
     if ref.group_kind == "Service" and all({"selector", "targetPort"} & {*change.path} for change in changes):
@@ -59,7 +59,7 @@ def editing(context: DiagnosisContext, obj: Json, changes: Sequence[Change], sum
     if not (changes and is_editable(obj)):
         return []
     if ref.group_kind in WORKLOAD_KINDS and [change.path for change in changes] == [REPLICAS]:
-        # A store's members may not come and go freely, but one that has none can only gain.
+        # Changing the size of a workload with data can lose some, unless it is at zero.
         return [] if has_data(obj) and changes[0].old else [(summary, Scale(replicas=changes[0].new).on(ref))]
     if len(changes) > MAX_EDITS // 4:
         return []
@@ -79,6 +79,7 @@ def recreating(context: DiagnosisContext, ref: Ref) -> list[Repair]:
 
 
 def _of_template(workload: Json, mended: Json, record: Record, changes: Sequence[Change]) -> list[ActionCall]:
+    """The named actions that turn the workload into `mended`. Empty if that takes a general patch."""
     ref, present, wanted = Ref.of(workload), read(workload, TEMPLATE), read(mended, TEMPLATE)
     earlier = read(record.obj, TEMPLATE)
     if not changes or any(change.path[:2] != TEMPLATE for change in changes):
@@ -96,32 +97,32 @@ def _of_template(workload: Json, mended: Json, record: Record, changes: Sequence
 def _of_configmap(
     context: DiagnosisContext, ref: Ref, changes: Sequence[Change], since: float, summary: str
 ) -> list[Repair]:
-    """The action restarts readers that cannot see a new value. Nothing says whether the others read a file again.
+    """Sets the keys back. The action itself restarts the readers that cannot see a new value.
 
-    Pods that started with the bad file may have read it once, so they restart. Older ones that fail have reread it.
+    A program that mounts the file may read it only at its start. So if a pod has started since the edit, at `since`,
+    the readers restart too. If the time of the edit is unknown, that is the second thing to try.
     """
     view, consumers = context.view, context.evidence.dependencies.consumers_of(ref.name)
     changes = sorted(changes, key=lambda change: sum(each.reads(change.path[1]) for each in consumers))
     keys = [change.path[1] for change in changes]
     readers = [each for each in consumers if any(map(each.reads, keys))]
     mounting = [view.objects[each.workload] for each in readers if each.live]
-    have_loaded = [created_at(pod) >= int(since) for reader in mounting for pod in live_pods_of(view, reader)]
+    pods = [pod for reader in mounting for pod in live_pods_of(view, reader)]
 
-    def repair(**restart: bool) -> Repair:
-        # The readers restart once, after the last key. That takes a patch, unless they all read that key.
-        ways = [*[{"restart": False}] * (len(keys) - 1), restart]
-        actions: list[BaseAction] = [
-            ConfigMapFlagSet(key=change.path[1], value=change.new, **way)
-            for change, way in zip(changes, ways, strict=True)
-        ]
-        if not all(each.reads(keys[-1]) for each in readers):
-            actions = [Patch(edits=Patch.making(changes).edits, **restart)]
-        told = summary + ", and restart its readers" * bool(restart)
-        return with_reruns(context, [ref], (told, *(action.on(ref) for action in actions)))
+    def repair(restart: bool) -> Repair:
+        option = {"restart": True} if restart else {}
+        actions: list[BaseAction] = [Patch(edits=Patch.making(changes).edits, **option)]
+        # The readers should restart once, after the last key. The named action can do that if they all read that key.
+        if all(each.reads(keys[-1]) for each in readers):
+            *others, last = changes
+            actions = [ConfigMapFlagSet(key=each.path[1], value=each.new, restart=False) for each in others]
+            actions.append(ConfigMapFlagSet(key=last.path[1], value=last.new, **option))
+        described = f"{summary}, and restart its readers" if restart else summary
+        return with_reruns(context, [ref], (described, *(action.on(ref) for action in actions)))
 
-    if not any(have_loaded):
-        return [repair()]
-    return [repair(restart=True)] if since else [repair(), repair(restart=True)]
+    if all(created_at(pod) < int(since) for pod in pods):
+        return [repair(restart=False)]
+    return [repair(restart=True)] if since else [repair(restart=False), repair(restart=True)]
 
 
 def with_reruns(context: DiagnosisContext, refs: Iterable[Ref], *repairs: Repair) -> Repair:
@@ -134,16 +135,17 @@ def with_reruns(context: DiagnosisContext, refs: Iterable[Ref], *repairs: Repair
     users = {user for ref in refs for user in (ref, *graph.callers_of(ref)) if user.group_kind in RUN_KINDS}
     users -= {call.target for call in calls if call.action == JobRerun.action}
     runs = [view.objects[each] for each in sorted(users & view.objects.keys(), key=str)]
-    failed = (run for run in runs if (health := health_of(view, run)).is_degraded and not health.broken)
-    ended = [Ref.of(run) for run in failed if _has_ended(view, run)]
+    ended = [Ref.of(run) for run in runs if _can_run_again(view, run)]
     summary = ", and ".join([*(each[0] for each in repairs), *(f"run {each} again" for each in ended)])
-    calls = [call for at, call in enumerate(calls) if call not in calls[at + 1 :]]
+    calls = [call for at, call in enumerate(calls) if call not in calls[at + 1 :]]  # Of equal calls, the last stays.
     calls += [JobRerun().on(each) for each in ended]
     return summary, *calls
 
 
-def _has_ended(view: ClusterState, run: Json) -> bool:
-    """A Job whose pods the API server refuses has none, and is still active."""
+def _can_run_again(view: ClusterState, run: Json) -> bool:
+    """Whether it has failed, and nothing of it is still active. A Job whose pods are refused is, with no pod."""
+    health = health_of(view, run)
+    if not health.is_degraded or health.broken or live_pods_of(view, run):
+        return False
     jobs = view.owned_by(run, "Job") if run["kind"] == "CronJob" else [run]
-    ends = ([condition_of(job, each).get("status") for each in ("Complete", "Failed")] for job in jobs)
-    return all("True" in each for each in ends) and not live_pods_of(view, run)
+    return all(any(condition_of(job, end).get("status") == "True" for end in ("Complete", "Failed")) for job in jobs)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pawl.agents.analysers.differences import Difference, Unit, in_units, split, without
 from pawl.agents.context import LEAD_TIME, DiagnosisContext
@@ -43,15 +44,33 @@ class Record:
     """When it was in place, if history does not tell."""
 
 
+class Period(NamedTuple):
+    """The span of time in which an edit was made."""
+
+    earliest: float
+    latest: float
+
+    def includes(self, at: float) -> bool:
+        """The API server rounds times to whole seconds."""
+        return self.earliest - 1 <= at <= self.latest + 1
+
+
 @dataclass(frozen=True)
 class Suspect:
     """One edit that still stands, and can be taken back without the others."""
 
     differences: Unit
     record: Record
-    period: tuple[float, float] | None
-    """The earliest and the latest time at which it can have been made, if any is known."""
+    period: Period | None
     author: str | None
+
+
+def nearest_to_the_onset(context: DiagnosisContext, earliest: float, latest: float) -> float:
+    return min(max(earliest, context.evidence.onset or context.view.taken_at), latest)
+
+
+def was_long_before_the_onset(context: DiagnosisContext, at: float) -> bool:
+    return context.is_untimely(nearest_to_the_onset(context, 0, at))
 
 
 def differences_in(suspects: Iterable[Suspect]) -> list[Difference]:
@@ -64,8 +83,8 @@ def suspects_in(context: DiagnosisContext, obj: Json, records: Sequence[Record])
 
     def is_suspect(change: Change) -> bool:
         path = change.path
-        vouching = (each for each in records if each.worked and path[: len(each.within)] == each.within)
-        has_worked = any(read(each.obj, path) == change.new for each in vouching)
+        holding = (each for each in records if path[: len(each.within)] == each.within)
+        has_worked = any(each.worked and read(each.obj, path) == change.new for each in holding)
         is_ours = context.evidence.own_work.holds(ref, change) or is_a_repair(obj, path)
         is_generated = path[-1] in _GENERATED or (ref.kind == "Job" and path[:3] != (*TEMPLATE, "spec"))
         return not (has_worked or is_ours or is_generated)
@@ -74,9 +93,10 @@ def suspects_in(context: DiagnosisContext, obj: Json, records: Sequence[Record])
         changes = filter(is_suspect, differences_between(record.obj, obj))
         differences = [difference for change in changes for difference in split(change)]
         units = in_units(differences, record.obj) if len(differences) <= MOST_DIFFERENCES else []
-        dated = (_dated(context, obj, unit, record, is_alone=len(units) == 1) for unit in units)
-        known = [each.differences for each in found]
-        found += [s for s in dated if s.differences not in known and not _overruled_a_manifest(context, obj, s)]
+        for unit in units:
+            suspect = _dated(context, obj, unit, record, is_the_only_edit=len(units) == 1)
+            if all(unit != each.differences for each in found) and not _corrects_a_manifest(context, obj, suspect):
+                found.append(suspect)
     return found
 
 
@@ -85,12 +105,12 @@ def records_of(context: DiagnosisContext, obj: Json) -> Iterator[Record]:
     ref, history = Ref.of(obj), context.evidence.history
     is_a_workload = ref.group_kind in WORKLOAD_KINDS
     templates = earlier_templates(context.evidence, obj) if is_a_workload else []
-    revisions = [
-        Record(_with(obj, TEMPLATE, each.template), each.source, serves, each.key, TEMPLATE, serves)
-        for each in templates
-        if each.key not in (SNAPSHOT, MANIFEST)
-        for serves in [each.serves and (context.is_unready(obj) or bool(context.pod_warnings(obj)))]
-    ]
+    revisions = []
+    for earlier in templates:
+        if earlier.key not in (SNAPSHOT, MANIFEST):
+            serves = earlier.serves and (context.is_unready(obj) or bool(context.pod_warnings(obj)))
+            version = _with(obj, TEMPLATE, earlier.template)
+            revisions.append(Record(version, earlier.source, serves, earlier.key, within=TEMPLATE, serves=serves))
     good = [each for each in earlier_versions_of(obj, history) if each.known_good]
     yield from (each for each in revisions if each.worked)
     yield from _last_run_that_passed(context, obj)
@@ -99,9 +119,11 @@ def records_of(context: DiagnosisContext, obj: Json) -> Iterator[Record]:
         manifest = without(obj, (Difference(each.path, each.old, each.new, each.index) for each in edits))
         yield Record(manifest, "the last-applied manifest", False, MANIFEST)
     yield from (each for each in revisions if not each.worked)
-    for version in () if good or is_a_workload else reversed(history.versions.get(ref, ())):
-        if version.obj and not (version.failing_at or history.was_undone(version)):
-            yield Record(version.obj, f"the version first seen at {format_time(version.seen_at)}", False)
+    if good or is_a_workload:
+        return
+    for seen in reversed(history.versions.get(ref, ())):
+        if seen.obj and not (seen.failing_at or history.was_undone(seen)):
+            yield Record(seen.obj, f"the version first seen at {format_time(seen.seen_at)}", False)
 
 
 def _last_run_that_passed(context: DiagnosisContext, obj: Json) -> Iterator[Record]:
@@ -117,27 +139,33 @@ def _with(obj: Json, path: Path, value: Json) -> Json:
     return {**obj, path[0]: _with(obj[path[0]], path[1:], value)} if path else value
 
 
-def _dated(context: DiagnosisContext, obj: Json, unit: Unit, record: Record, is_alone: bool) -> Suspect:
-    """Dates an edit by the last entry of the timeline that made it.
+def _dated(context: DiagnosisContext, obj: Json, unit: Unit, record: Record, is_the_only_edit: bool) -> Suspect:
+    """Dates an edit by the last entry of the timeline that made it, or else by the object's managed fields.
 
-    A revision has its own time. A field manager has only that of its last write, which may have been to another field.
+    A revision has an exact time. A field manager has only the time of its last write, so if it made other edits too,
+    this one may date from any time since the object was last read.
     """
     ref, first, history = Ref.of(obj), unit[0], context.evidence.history
-    entries = [each for each in context.recorded_changes.get(ref, ()) if not (each.author or "").startswith("pawl")]
-    touching = ((entry, [part for change in entry.changes for part in split(change)]) for entry in reversed(entries))
-    entry, parts = next((each for each in touching if any(map(first.was_made_by, each[1]))), (None, []))
-    latest = entry.at if entry else edited_at(obj, first.path)
+    author, latest, is_exact = None, edited_at(obj, first.path), is_the_only_edit
+    for entry in reversed(context.recorded_changes.get(ref, [])):
+        parts = [part for change in entry.changes for part in split(change)]
+        if (entry.author or "").startswith("pawl") or not any(map(first.was_made_by, parts)):
+            continue
+        if not entry.at:
+            return Suspect(unit, record, Period(*entry.between) if entry.between else None, entry.author)
+        author, latest = entry.author, entry.at
+        is_exact = len(parts) <= len(unit) or (entry.what is Happened.ROLLED_OUT and first.overlaps(TEMPLATE))
+        break
     if not latest:
-        return Suspect(unit, record, entry.between if entry else None, entry.author if entry else None)
-    is_exact = len(parts) <= len(unit) if entry else is_alone
-    if is_exact or (entry and entry.what is Happened.ROLLED_OUT and first.overlaps(TEMPLATE)):
-        return Suspect(unit, record, (latest, latest), entry.author if entry else None)
+        return Suspect(unit, record, None, None)
     readings = (history.read_at, record.live_at, *(each.not_before for each in history.versions.get(ref, ())))
-    earliest = max((at for at in readings if 0 < at < latest + 1), default=latest)
-    return Suspect(unit, record, (min(earliest, latest), latest), entry.author if entry else None)
+    last_read = max((at for at in readings if 0 < at < latest + 1), default=latest)
+    return Suspect(unit, record, Period(latest if is_exact else min(last_read, latest), latest), author)
 
 
-def _overruled_a_manifest(context: DiagnosisContext, obj: Json, suspect: Suspect) -> bool:
-    """However soon the edit followed, a manifest that was applied just before the trouble is the likelier fault."""
-    onset, edited = context.evidence.onset, suspect.period[1] if suspect.period else 0
-    return suspect.record.key == MANIFEST and bool(onset and onset - LEAD_TIME <= applied_at(obj) <= onset < edited)
+def _corrects_a_manifest(context: DiagnosisContext, obj: Json, suspect: Suspect) -> bool:
+    """Whether a manifest was applied just before the onset, and edited after it. The manifest is then the suspect."""
+    onset = context.evidence.onset
+    if suspect.record.key != MANIFEST or not (onset and suspect.period):
+        return False
+    return onset - LEAD_TIME <= applied_at(obj) <= onset < suspect.period.latest

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from pawl.agents.analysers.narrowing import broken_in
+from pawl.agents.analysers.failing_path import broken_in
 from pawl.agents.context import DiagnosisContext
 from pawl.domain.diff import Change
 from pawl.domain.plans import Write

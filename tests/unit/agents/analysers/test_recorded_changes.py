@@ -15,7 +15,7 @@ from pawl.domain.plans import Write
 from pawl.domain.signals import Weights
 from pawl.evidence.history import History, OwnTransaction, OwnWork, OwnWrite, Version, as_stored
 from pawl.evidence.logs import LogPattern, Logs
-from tests.support.cases import FAILING, REFUSED, crashing, desk, unready, unschedulable
+from tests.support.cases import FAILING, REFUSED, crashing, desk, repair, unready, unschedulable
 from tests.support.kinds import cronjob, ingress
 from tests.support.objects import (
     LATELY,
@@ -130,6 +130,38 @@ class TestTemplates:
         repairing = OwnTransaction([Write(verb="patch", target=ref("Deployment", "index"))], NOW - 5, math.inf, True)
         assert [each.seldom_harmful for each in candidates(found)] == [True]
         assert candidates(replace(found, own_work=OwnWork([repairing]))) == []
+
+
+class TestTwoMistakesThatStopTheSamePods:
+    CONF, STORE = ref("ConfigMap", "conf"), ref("Service", "store")
+
+    def broken(self, says):
+        """A line of the crashing program's file was dropped, and the Service that it calls was deleted."""
+        spec = mounting("conf")
+        spec["containers"][0]["env"] = [{"name": "STORE_URL", "value": "http://store:80"}]
+        conf = configmap("conf", {"a.conf": "root /srv\nworkers 2\n"})
+        written(conf, "helm", LATELY, ("data", "a.conf"))
+        good = [configmap("conf", {"a.conf": "listen 80\nroot /srv\nworkers 2\n"}), service("store", (80, 80))]
+        return evidence(crashing(spec), conf, logs={"index": says}, known_good=good)
+
+    def first_targets(self, found):
+        return {each.ref: [call.target for call in each.repairs[0][1:]] for each in candidates(found)}
+
+    def test_both_go_back_together_if_the_failure_names_both(self):
+        found = self.broken("fatal: cannot resolve store, and no listen directive")
+        both = [self.STORE, self.CONF]
+        assert self.first_targets(found) == {self.STORE: both, self.CONF: both}
+        assert [action for action, *_ in repair(found)] == ["k8s.recreate", "k8s.configmap_flag_set"]
+
+    def test_an_edit_that_nothing_points_to_stays(self):
+        found = self.broken("fatal: cannot resolve store")
+        assert self.first_targets(found) == {self.STORE: [self.STORE], self.CONF: [self.CONF]}
+
+    def test_a_deletion_is_still_a_cause_after_its_repair_was_undone(self):
+        found = self.broken("fatal: cannot resolve store")
+        undone = OwnWrite("txn", Write(verb="create", target=self.STORE), NOW + 1, NOW + 2)
+        found = replace(found, history=replace(found.history, own_writes=[undone]))
+        assert self.first_targets(found)[self.STORE] == [self.STORE]
 
 
 class TestFiles:
