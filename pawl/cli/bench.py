@@ -18,6 +18,7 @@ NoRetry = Annotated[bool, typer.Option("--no-retry", help="Pawl stops at its fir
 Cold = Annotated[bool, typer.Option("--cold/--warm", help="Whether Pawl has seen the application healthy.")]
 NoRunbooks = Annotated[bool, typer.Option("--no-runbooks", help="Pawl is not given the application's runbooks.")]
 NoPrometheus = Annotated[bool, typer.Option("--no-prometheus", help="Pawl has no Prometheus, SLO or check.")]
+NoComplaint = Annotated[bool, typer.Option("--no-complaint", help="With --model, Pawl gets no complaint from a user.")]
 K = Annotated[int | None, typer.Option("--k", metavar="N", min=1, max=20, help="Actions in one transaction.")]
 ModelFile = Annotated[Path | None, typer.Option("--model", metavar="FILE", help="Use this configuration's model.")]
 Record = Annotated[Path | None, typer.Option(metavar="DIR", help="Save each run's exchanges with the model.")]
@@ -69,6 +70,7 @@ def bench(
     cold: Cold = False,
     no_runbooks: NoRunbooks = False,
     no_prometheus: NoPrometheus = False,
+    no_complaint: NoComplaint = False,
     k: K = None,
     model: ModelFile = None,
     record: Record = None,
@@ -100,7 +102,8 @@ def bench(
     if (count or applications or evidence) and not mutating:
         raise UsageError("--mutants, --application and --evidence go with --suite mutants")
     # A diagnosis has never seen the application healthy, so there --cold only erases the mutants' history.
-    variant = variant_of(agent, command, k, no_retry, cold and not (mutating and diagnose), no_runbooks, no_prometheus)
+    is_cold = cold and not (mutating and diagnose)
+    variant = variant_of(agent, command, k, no_retry, is_cold, no_runbooks, no_prometheus, no_complaint)
     variant = variant.with_model(model, record, replay).drilling(service, learn, waits_for_people=False)
     conditions = conditions_of(variant, bystanders, allow, time_limit)
     variants = variant.diagnosing() if diagnose else [variant]

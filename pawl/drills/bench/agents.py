@@ -203,7 +203,8 @@ def work(fixture: Fixture, agent_env: AgentEnv, variant: Variant, problem: Bench
         agent_env.transcript.write_text("\n".join(trail), "utf-8")
     elif variant.agent == PAWL:
         allowed = [word for risk in agent_env.allow for word in ("--allow", risk)]
-        flags = ["--yes", *allowed, "--json", *(["--ask", complaint] if variant.model else [])]
+        is_told = variant.model and variant.ablation is not Ablation.NO_COMPLAINT
+        flags = ["--yes", *allowed, "--json", *(["--ask", complaint] if is_told else [])]
         if variant.record:
             gather_evidence(fixture, agent_env, variant.record / f"{problem.name}-{seed}.evidence.gz", warm=True)
         report = _run_pawl(fixture, agent_env, [*_pawl(variant), "run", *flags], variant, f"{problem.name}-{seed}")

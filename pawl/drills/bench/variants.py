@@ -27,6 +27,7 @@ class Ablation(StrEnum):
     COLD = "cold"
     NO_RUNBOOKS = "no runbooks"
     NO_PROMETHEUS = "no Prometheus"
+    NO_COMPLAINT = "no complaint"
 
 
 class Launcher(Value):

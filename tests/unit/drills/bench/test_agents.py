@@ -12,7 +12,7 @@ from benchmarks import kubectl_agent
 from pawl.config import ModelConfig
 from pawl.drills.bench.agent_env import AgentEnv
 from pawl.drills.bench.agents import work
-from pawl.drills.bench.variants import COMMAND, Launcher, Variant
+from pawl.drills.bench.variants import COMMAND, Ablation, Launcher, Variant
 from pawl.drills.field.incidents import INCIDENTS
 from tests.support.scripted_model import scripted
 
@@ -45,3 +45,4 @@ def test_pawl_is_told_the_complaint_only_with_a_model(run):
     alone = Variant(launcher=Launcher(label="echo", command=(sys.executable, "-c", ECHO)))
     with_model = alone.model_copy(update={"model": ModelConfig(name="any", url="http://127.0.0.1/v1")})
     assert ("--ask" in run(alone).reason, "|--ask|web is slow.|" in run(with_model).reason) == (False, True)
+    assert "--ask" not in run(with_model.model_copy(update={"ablation": Ablation.NO_COMPLAINT})).reason
