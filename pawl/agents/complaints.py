@@ -37,8 +37,14 @@ def with_its_logs(collector: Collector, evidence: Evidence) -> Evidence:
 def reviewed(found: Detection, advice: Advice, ask: str) -> tuple[Detection, Advice]:
     """What follows from a model's opinion of a namespace that has no measured symptom.
 
-    Only a measurement makes an incident. But what a person and the model both doubt is not called healthy.
+    Only a measurement makes an incident, as the model's check does if `found` has it among its symptoms. But what a
+    person and the model both doubt is not called healthy.
     """
+    if advice.decision is Decision.REPAIR:
+        if found.symptoms:
+            return found, advice
+        causes = [cause.model_copy(update={"repairs": []}) for cause in advice.causes]
+        advice = advice.but(decision=Decision.HAND_OVER, causes=causes)
     if advice.decision is not Decision.HAND_OVER:
         doubt = advice.summary if ask else ""
         advice = advice.but(causes=[], change=None, doubt=doubt and f"the model sees nothing to do: {doubt}")

@@ -21,7 +21,7 @@ from pawl.agents.ranking import CONVINCING, WELL_FOUNDED
 from pawl.agents.selection import Selection
 from pawl.config import ModelConfig
 from pawl.domain.cases import PastIncident, RunKind
-from pawl.domain.conversation import Advice
+from pawl.domain.conversation import Advice, Decision
 from pawl.domain.forks import Steering
 from pawl.domain.objects import Ref
 from pawl.domain.plans import Cause, DryRun, Plan
@@ -213,7 +213,12 @@ def advise(
     advice = loop.consult(
         model, ModelSession(collector, context, analysis.causes, ask, dry_run=dry_run, spent={*tried}), advice
     )
-    return (found, advice) if found.symptoms else reviewed(found, advice, ask)
+    if found.symptoms:
+        return found, advice
+    if advice.decision is Decision.REPAIR:
+        evidence = collector.with_model_checks(evidence, advice.checks)
+        found = detect(evidence, collector.config.weights, selected=found.coverage.selected)
+    return reviewed(found, advice, ask)
 
 
 def usable_causes(causes: list[Cause], advice: Advice, only: list[Ref] | None = None) -> list[Cause]:

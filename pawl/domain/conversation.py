@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Any, Self
 
 from pawl.domain.objects import Json, Ref, Value
-from pawl.domain.plans import Cause, DryRun
+from pawl.domain.plans import Cause, DryRun, ModelCheck
 
 
 class EvidenceKind(StrEnum):
@@ -143,6 +143,8 @@ class Advice(Value):
     """The lines of evidence behind an answer."""
     change: DryRun | None = None
     """The diff of the actions that came with the decision."""
+    checks: list[ModelCheck] = []
+    """The requests that have measured its plans. Each is a symptom of the run for as long as it fails."""
     ruled_out: list[Ref] = []
     """The objects on which the analysers' plans are not tried, even if the model fails later."""
     against_a_repair: str = ""

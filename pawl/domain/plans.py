@@ -40,6 +40,28 @@ class ExternalAgent(Value):
         return f"{self} gives this reason, which Pawl has not checked: {json.dumps(self.reason, ensure_ascii=False)}"
 
 
+class ModelCheck(Value):
+    """A GET through the API server's proxy, with the answer that a model expects once its repair has worked."""
+
+    service: Ref
+    port: str
+    path: str
+    scheme: Literal["http", "https"] = "http"
+    status: int | None = None
+    """Without it, any from 200 to 399 passes."""
+    contains: str | None = None
+
+    @property
+    def name(self) -> str:
+        """A later check of the same address takes an earlier one's place."""
+        return f"{self.service.name}:{self.port}{self.path.partition('?')[0]}"[:100]
+
+    @property
+    def expected(self) -> str:
+        text = f" with the text {json.dumps(self.contains, ensure_ascii=False)}" if self.contains else ""
+        return f"{self.status}{text}"
+
+
 class Plan(Value):
     """The actions that make up one repair, in order."""
 
@@ -51,6 +73,8 @@ class Plan(Value):
     by_model: bool = False
     needs_a_person: list[str] = []
     """Why a model's plan has to be approved by someone who has seen it, and so never by `--yes`."""
+    checks: list[ModelCheck] = Field(default=[], exclude_if=lambda checks: not checks)
+    """The request that measures a model's plan, where no other signal can."""
     outsider: ExternalAgent | None = None  # The external agent that proposed it. Stored data fixes this name.
     credential_variables: CredentialVariables = {}
     """The credential variables fed by the ConfigMaps that it changes. They let it be redacted without a cluster."""

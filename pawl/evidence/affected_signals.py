@@ -15,7 +15,7 @@ from pawl.evidence.history import earlier_versions_of
 from pawl.evidence.metrics import Metrics
 from pawl.evidence.networking import is_served
 from pawl.evidence.pods import is_serving
-from pawl.evidence.probe_changes import asks_less, asks_something_else
+from pawl.evidence.probe_changes import ProbeDoubt, probe_doubt
 from pawl.evidence.reduced_work import does_less, takes_fewer_requests
 from pawl.evidence.reference_fields import subject_for
 from pawl.evidence.references import is_in_the_table, pod_spec_in, references_of
@@ -197,8 +197,9 @@ def curable_signals(
     view = evidence.view
     owners = (*view.workloads, *subjects_of(view))
     recovering = {Ref.of(w) for w in owners if reach.covers(Ref.of(w)) and recovers_by_itself(view, w)}
-    misled = _made_ready_by(asks_something_else, evidence, preview)
-    unprobed = misled | _made_ready_by(asks_less, evidence, preview)
+    doubts = probe_doubts(evidence, preview)
+    unprobed = _with_services(view, doubts)
+    misled = _with_services(view, (ref for ref, doubt in doubts.items() if doubt is not ProbeDoubt.LOOSER))
     narrowed = _reduced(evidence, preview, takes_fewer_requests)
     reduced = shrunk | narrowed | _reduced(evidence, preview, does_less)
     # An address that is written by hand is ready only because it says so.
@@ -293,12 +294,19 @@ def _would_only_agree(ref: Ref, view: ClusterState, preview: DryRun) -> bool:
     return not has_status or len(references_of(after, view)) < len(references_of(obj, view))
 
 
-def _made_ready_by(change: Callable[[Evidence, Json, Json], bool], evidence: Evidence, preview: DryRun) -> set[Ref]:
-    """The workloads that could turn ready only because of such a change to their probes, and their Services."""
+def probe_doubts(evidence: Evidence, preview: DryRun) -> dict[Ref, ProbeDoubt]:
+    """The workloads that could turn ready only because their probes change, each with the reason to think so."""
     view = evidence.view
     pairs = [(view.objects[Ref.of(obj)], obj) for obj in _after(view, preview)]
-    found = (live for live, new in pairs if change(evidence, live, new) and not _is_being_served(view, live, new))
-    return {Ref.of(each) for live in found for each in (live, *view.services_of(live))}
+    return {
+        Ref.of(live): doubt
+        for live, new in pairs
+        if (doubt := probe_doubt(evidence, live, new)) and not _is_being_served(view, live, new)
+    }
+
+
+def _with_services(view: ClusterState, workloads: Iterable[Ref]) -> set[Ref]:
+    return {each for ref in workloads for each in (ref, *map(Ref.of, view.services_of(view.objects[ref])))}
 
 
 def _is_being_served(view: ClusterState, live: Json, changed: Json) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pawl.config import Timing
 from pawl.domain.diff import read
 from pawl.domain.objects import Json, Ref, Value, epoch_seconds
-from pawl.domain.plans import DryRun, Write
+from pawl.domain.plans import DryRun, ModelCheck, Write
 from pawl.domain.signals import OUTLAST, Reading, SignalBaseline, SignalKind, Trend, Weights, severity
 from pawl.evidence.affected_signals import Reach, curable_signals
 from pawl.evidence.call_baseline import CallBaseline, Caller
@@ -39,6 +39,7 @@ class Baseline(Value):
     reach: Reach = Reach(everywhere=True)
     doubtful_ports: list[Ref] = []
     """The Services for which a check asks only whether anything listens."""
+    model_checks: list[ModelCheck] = []
     least_time: float = 0
     """Seconds from the landing until a gain can be certain: the dependents' back-off, the scrapes and the hold."""
     callers: list[Caller] = []
@@ -108,6 +109,7 @@ class Baseline(Value):
                 "elsewhere": other.elsewhere
                 | {name: each.extended(other.elsewhere.get(name, each)) for name, each in self.elsewhere.items()},
                 "doubtful_ports": [*self.doubtful_ports, *other.doubtful_ports],
+                "model_checks": [*other.model_checks, *self.model_checks],
                 "callers": list({caller.ref: caller for caller in (*other.callers, *self.callers)}.values()),
             }
         )
@@ -153,6 +155,7 @@ def baseline_for(evidence: Evidence, metrics: Metrics, preview: DryRun, timing: 
         traffic=_usual_traffic(evidence, metrics, own),
         reach=reach,
         doubtful_ports=doubtful_ports(view, reach, preview),
+        model_checks=preview.plan.checks,
         least_time=max(back_offs, default=0) + max(lags, default=0) + max(hold, timing.hold),
         mid_rollout={name: each.serving for name, each in statuses.items() if each.rolling and not each.problems},
     )

@@ -1,6 +1,6 @@
 """Synthetic checks: sends Pawl's own requests to an application, and turns the results into readings.
 
-A check is declared in the configuration, or inferred from the HTTP readiness probe of a Service's pods.
+A check is declared in the configuration, named by a model, or inferred from the readiness probe of a Service's pods.
 """
 
 import time
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pawl.config.settings import DEFAULT_TIMEOUT, Check, stays_below_the_proxy
 from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.objects import Json, Ref, dig, name_of, running_containers
+from pawl.domain.plans import ModelCheck
 from pawl.domain.redaction import redact_text
 from pawl.domain.signals import Reading, SignalKind, Trend
 from pawl.domain.stats import RequestTotals
@@ -52,6 +53,16 @@ def tcp_ports(service: Json) -> list[Json]:
 
 def root_check(view: ClusterState, service: Json, port: Json) -> Check:
     return Check(name=name_of(service), namespace=view.namespace, service=name_of(service), port=str(port["port"]))
+
+
+def as_check(named: ModelCheck) -> Check:
+    address = named.model_dump(include={"port", "path", "scheme", "contains"})
+    service, status = named.service, [named.status] if named.status else []
+    return Check(name=named.name, namespace=service.namespace, service=service.name, status=status, **address)
+
+
+def key_of_check(name: str) -> str:
+    return f"check {name}"
 
 
 def _http_probes(pod: Json) -> list[Json]:
@@ -114,7 +125,11 @@ class Checks:
         self._forbidden_until: dict[tuple[str, str], float] = {}
 
     def declared(self, view: ClusterState) -> list[CheckResult]:
-        checks = [check for check in self._declared if check.namespace == view.namespace]
+        return self.results_of(self._declared, view)
+
+    def results_of(self, checks: Iterable[Check], view: ClusterState) -> list[CheckResult]:
+        """Sends those of the checks that belong to the view's namespace."""
+        checks = [check for check in checks if check.namespace == view.namespace]
         with ThreadPoolExecutor(MAX_AT_ONCE) as pool:
             return list(pool.map(lambda check: self._try_declared(check, view), checks))
 
@@ -136,9 +151,18 @@ class Checks:
                     futures += [pool.submit(self._try_connection, ref, check, view) for check in roots]
             return [future.result() for future in futures]
 
+    def answer_to(self, check: Check) -> RawResponse:
+        """Sends one request. Raises NoResponseError, or ClusterError if it says nothing about the application."""
+        try:
+            answer = self._send(check)
+        except ClusterError as error:
+            raise ClusterError(_not_allowed(check), 403) if error.status == 403 else error from None
+        self._reached.add(_address(check))
+        return answer
+
     def _try_declared(self, check: Check, view: ClusterState) -> CheckResult:
         subject = Ref(kind="Service", namespace=check.namespace, name=check.service) if check.service else None
-        return CheckResult(f"check {check.name}", True, subject, *self._try(check, view))
+        return CheckResult(key_of_check(check.name), True, subject, *self._try(check, view))
 
     def _try_readiness(self, ref: Ref, checks: list[Check], view: ClusterState) -> CheckResult:
         key, check = f"readiness of {ref}", checks[0]
@@ -157,15 +181,14 @@ class Checks:
     def _try(self, check: Check, view: ClusterState, any_answer: bool = False) -> tuple[bool | None, str]:
         request, address = describe(check), _address(check)
         try:
-            answer = self._send(check)
+            answer = self.answer_to(check)
         except (ClusterError, UsageError) as error:
             if isinstance(error, ClusterError) and error.status == 403:
                 self._forbidden_until[address] = time.monotonic() + ASK_AGAIN_AFTER
-                return None, _not_allowed(check)
+                return None, str(error)
             return None, f"{request} could not be sent: {error}"
         except NoResponseError as error:
             return self._without_an_answer(check, view, error, any_answer)
-        self._reached.add(address)
         mismatch = "" if any_answer else _mismatch_in(answer, check)
         return not mismatch, f"{request} answered {answer.status}{mismatch}"
 

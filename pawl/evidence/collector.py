@@ -8,7 +8,8 @@ from dataclasses import replace
 from pawl.config import Config
 from pawl.domain.errors import TelemetryError
 from pawl.domain.objects import Ref, dig, name_of
-from pawl.evidence.checks import FOR_A_BASELINE, FOR_AN_INVESTIGATION, Checks, read_checks
+from pawl.domain.plans import ModelCheck
+from pawl.evidence.checks import FOR_A_BASELINE, FOR_AN_INVESTIGATION, Checks, as_check, read_checks
 from pawl.evidence.cluster_state import ClusterState, read_cluster_state
 from pawl.evidence.coverage import gaps_in, gaps_of_neighbours
 from pawl.evidence.dependencies import TracedCall, read_calls
@@ -53,7 +54,7 @@ class Collector:
         self.telemetry = None
         if config.prometheus:
             self.telemetry = Telemetry(Prometheus(config.prometheus, kube), config.slos, config.prometheus)
-        self._checks = Checks(kube, config.checks)
+        self.checks = Checks(kube, config.checks)
         self._jaeger = Jaeger(config.jaeger, kube) if config.jaeger else None
 
     def gather(
@@ -103,15 +104,31 @@ class Collector:
         return replace(active_signals, namespaces=active_signals.namespaces | self._checked)
 
     def check(
-        self, view: ClusterState, times: int, services: Sequence[Ref] = (), doubtful: Sequence[Ref] = ()
+        self,
+        view: ClusterState,
+        times: int,
+        services: Sequence[Ref] = (),
+        doubtful: Sequence[Ref] = (),
+        named: Sequence[ModelCheck] = (),
     ) -> Metrics:
-        """Runs the declared checks, and one inferred for each Service.
+        """Runs the declared checks, those that a model has `named`, and one inferred for each Service.
 
         A `doubtful` one need only accept a connection.
         """
-        declared = read_checks(lambda: self._checks.declared(view), times if view.namespace in self._checked else 0)
-        inferred = read_checks(lambda: self._checks.inferred(view, services, doubtful), times if services else 0)
-        return declared.including(inferred)
+        declared = read_checks(lambda: self.checks.declared(view), times if view.namespace in self._checked else 0)
+        inferred = read_checks(lambda: self.checks.inferred(view, services, doubtful), times if services else 0)
+        return self._read_model_checks(view, named, times).including(declared).including(inferred)
+
+    def with_model_checks(self, evidence: Evidence, named: Sequence[ModelCheck]) -> Evidence:
+        """Adds the readings of the checks that a model has named."""
+        if not named:
+            return evidence
+        readings = self._read_model_checks(evidence.view, named, FOR_A_BASELINE)
+        return replace(evidence, metrics=evidence.metrics.including(readings))
+
+    def _read_model_checks(self, view: ClusterState, named: Sequence[ModelCheck], times: int) -> Metrics:
+        checks = {each.name: as_check(each) for each in named}.values()
+        return read_checks(lambda: self.checks.results_of(checks, view), times if checks else 0)
 
     def evidence_if_healthy(self, view: ClusterState, active_signals: ActiveSignals) -> Evidence | None:
         """The evidence of a namespace whose objects and signals show no trouble, without its logs. Otherwise None."""
@@ -176,7 +193,7 @@ class Collector:
             checks = self.check(view, FOR_A_BASELINE)
         services = [] if evidence.slos_are_met else view.all("Service")
         doubtful = [Ref.of(service) for service in services if mismatched_ports(view, service)]
-        results = self._checks.inferred(view, doubtful, doubtful)
+        results = self.checks.inferred(view, doubtful, doubtful)
         answering = frozenset(r.subject for r in results if r.subject and r.passed)
         refusing = frozenset(r.subject for r in results if r.subject and REFUSED.search(r.detail))
         return replace(evidence, metrics=evidence.metrics.including(checks), answering=answering, refusing=refusing)

@@ -143,8 +143,8 @@ def _caller(context: Context, reason: str) -> ExternalAgent:
 
 INSTRUCTIONS = """\
 Pawl diagnoses and repairs incidents on Kubernetes. Use these tools in place of kubectl: `diagnose` first, then \
-`changes`, `get`, `describe`, `logs`, `promql` and `graph` for evidence, `actions` and `dry_run` to work out a repair, \
-`propose` to ask a person for it, and `outcome` to learn how it went.
+`changes`, `get`, `describe`, `logs`, `promql`, `graph` and `request` for evidence, `actions` and `dry_run` to work \
+out a repair, `propose` to ask a person for it, and `outcome` to learn how it went.
 
 You cannot approve, reject or undo. Those are for a person, so never run `pawl approve` or make the change yourself. \
 A change stays only if Pawl measures that it helped.

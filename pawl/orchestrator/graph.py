@@ -21,7 +21,7 @@ Node = Callable[[RunSession, Investigation], Investigation]
 
 EDGES: dict[Node, dict[str, Node | None]] = {
     detect: {"healthy": close, "unhealthy": diagnose, "requested": mitigate, "stop": escalate, "ask": review},
-    review: {"again": review, "healthy": close, "stop": escalate, "stale": detect},
+    review: {"again": review, "healthy": close, "unhealthy": mitigate, "stop": escalate, "stale": detect},
     diagnose: {"done": mitigate, "covered": escalate, "stale": detect},
     mitigate: {"plan": propose, "none": escalate, "stale": detect, "ask": consult, "waiting": await_merge},
     consult: {"again": consult, "done": mitigate, "stale": detect},

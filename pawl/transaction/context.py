@@ -1,7 +1,7 @@
 """The cluster that a transaction works on, with its clients and ledger, and how requests to it are retried."""
 
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -10,7 +10,9 @@ from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_expone
 
 from pawl.config import Config
 from pawl.domain.errors import ClusterError, StoppingError
+from pawl.domain.plans import ModelCheck
 from pawl.domain.reports import ProgressEvent, ProgressListener
+from pawl.domain.states import ProposalState
 from pawl.evidence.cluster_state import cluster_identity, is_gone, namespace_uid
 from pawl.evidence.collector import Collector
 from pawl.evidence.evidence import Evidence
@@ -51,7 +53,20 @@ class ClusterContext:
         blaming = (each for each in self.ledger.incidents.live(self.cluster) if namespace in each.namespaces_at_fault)
         others = sorted({*beside, *(each.namespace for each in blaming)} - {namespace})[:MAX_NEIGHBOURS]
         callers = [self._gather(other) for other in others if not is_gone(self.kube, other)]
-        return self.collector.with_callers(self._gather(namespace), callers)
+        evidence = self._gather(namespace)
+        checks = [check for check in self._model_checks_in(namespace) if check.service in evidence.view.objects]
+        return self.collector.with_callers(self.collector.with_model_checks(evidence, checks), callers)
+
+    def _model_checks_in(self, namespace: str) -> Iterator[ModelCheck]:
+        """The requests that measure the namespace's live incidents, which would otherwise seem to have ended.
+
+        A model may have expected the wrong answer. So once its proposal is settled, any answer but an error passes.
+        """
+        for incident in self.ledger.incidents.live(self.cluster, namespace):
+            for proposal in self.ledger.proposals.of(incident.id):
+                is_waiting = proposal.state in (ProposalState.PENDING, ProposalState.APPROVED)
+                for check in proposal.preview.plan.checks if proposal.episode == incident.episode else ():
+                    yield check if is_waiting else check.model_copy(update={"status": None, "contains": None})
 
     def _gather(self, namespace: str) -> Evidence:
         histories, transactions = self.ledger.histories, self.ledger.transactions

@@ -171,7 +171,8 @@ class Sampler:
 
     def _checks(self) -> list[Reading]:
         inferred = [b.reading.subject for b in self.baselines.values() if b.reading.inferred and b.reading.subject]
-        checks = self._collector.check(self._last_view, 1, inferred, self.baseline.doubtful_ports)
+        doubtful, named = self.baseline.doubtful_ports, self.baseline.model_checks
+        checks = self._collector.check(self._last_view, 1, inferred, doubtful, named)
         return [reading for key, reading in checks.readings.items() if key in self.baselines]
 
     def _metrics(self) -> list[Reading]:

@@ -27,10 +27,10 @@ from pawl.domain.verdict import (
     symptoms_gone,
     unreadable_signals,
 )
-from pawl.evidence.affected_signals import Reach
+from pawl.evidence.affected_signals import Reach, probe_doubts
 from pawl.evidence.baseline import Baseline, baseline_for, doubtful_ports
 from pawl.evidence.call_baseline import read_call_baseline
-from pawl.evidence.checks import FOR_A_BASELINE
+from pawl.evidence.checks import FOR_A_BASELINE, key_of_check
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.metrics import Metrics
@@ -49,8 +49,9 @@ def take_baseline(ctx: ClusterContext, evidence: Evidence, preview: DryRun) -> B
     """Reads the metrics and logs, and runs the checks, that a change will be compared with."""
     collector, timing, view, reach = ctx.collector, ctx.config.timing, evidence.view, Reach.of(evidence, preview)
     metrics, services = Metrics(), [ref for ref in reach.changed if ref.kind == "Service"]
+    doubtful = doubtful_ports(view, reach, preview)
     with ThreadPoolExecutor(2) as pool:
-        checking = pool.submit(collector.check, view, FOR_A_BASELINE, services, doubtful_ports(view, reach, preview))
+        checking = pool.submit(collector.check, view, FOR_A_BASELINE, services, doubtful, preview.plan.checks)
         following = pool.submit(read_call_baseline, collector.kube, evidence, preview, time.time(), timing.deadline / 2)
         if telemetry := collector.telemetry:
             metrics = telemetry.read(view, every_slo=reach.everywhere)
@@ -67,6 +68,8 @@ def with_caveats(ctx: ClusterContext, evidence: Evidence, preview: DryRun, by_pe
     """Adds what a person should know about the measurement. An agent's plan that could show no gain is refused."""
     baseline, timing = take_baseline(ctx, evidence, preview), ctx.config.timing
     caveats = list(_caveats(baseline, evidence.view, timing))
+    for ref, doubt in probe_doubts(evidence, preview).items():
+        caveats.append(f"it is no gain if the pods of {ref} turn ready, since {doubt}")
     if _needs_no_gain(preview, baseline.baselines):
         caveats.append(
             f"no gain is expected: it is kept if no harm shows in {timing.hold:g} s. "
@@ -108,6 +111,9 @@ def why_futile(baseline: Baseline, timing: Timing) -> str | None:
 
 def _caveats(baseline: Baseline, view: ClusterState, timing: Timing) -> Iterator[str]:
     yield from baseline.caveats
+    for check in baseline.model_checks:
+        now = baseline.baselines[key_of_check(check.name)].reading.summary
+        yield f"the model chose the request that measures this change, which has to get {check.expected}. Now, {now}"
     for key, base in baseline.baselines.items():
         if base.slow:
             yield f"{key} looks back too far to show an improvement in time, and is watched only for harm"

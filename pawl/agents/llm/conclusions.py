@@ -6,6 +6,7 @@ from difflib import get_close_matches
 
 from pawl.agents.candidates import stated
 from pawl.agents.llm import briefing, validation
+from pawl.agents.llm.model_checks import CANNOT_MEASURE, accepted_check
 from pawl.agents.llm.schema import Answer, Finish, Order, Suspect
 from pawl.agents.llm.session import ModelSession
 from pawl.agents.ranking import WORTH_TRYING
@@ -40,15 +41,18 @@ def with_diagnosis(session: ModelSession, advice: Advice, finish: Finish, shown:
 
 
 def with_decision(session: ModelSession, advice: Advice, finish: Finish) -> Advice:
-    """Checks and dry-runs the plan. With no symptom to measure it by, a repair becomes a hand-over."""
+    """Checks and dry-runs the plan. With no symptom or check to measure it by, a repair becomes a hand-over."""
     decision, summary, causes = finish.decision, _one_line(session, finish.summary, SUMMARY_LENGTH), advice.causes
     has_plan = decision is not Decision.DO_NOTHING and bool(finish.actions or finish.finding)
     if decision is Decision.REPAIR and not (causes and has_plan):
         raise UsageError("a repair needs `causes`, and `actions` or a `finding`")
-    if decision is Decision.REPAIR and not session.context.symptoms:
-        decision = Decision.HAND_OVER
-    change = _change(session, finish, causes, must_pass=decision is Decision.REPAIR) if has_plan else None
-    advice = advice.but(decision=decision, summary=summary, change=change, against_a_repair="")
+    draft, change = _draft(session, finish, causes) if has_plan else None, None
+    if draft and decision is Decision.REPAIR:
+        change = _as_a_repair(session, advice, finish, draft)
+    if draft and not change:
+        decision, change = Decision.HAND_OVER, _for_a_person(session, draft)
+    checks = [*advice.checks, *(change.plan.checks if change else [])]
+    advice = advice.but(decision=decision, summary=summary, change=change, checks=checks, against_a_repair="")
     ending = (
         {"repairs": [change.plan]} if change and decision is Decision.REPAIR else {"next_step": advice.why_no_repair}
     )
@@ -87,7 +91,7 @@ def cited(quotes: Sequence[str], shown: Sequence[EvidenceItem]) -> list[str]:
     return list(dict.fromkeys(found))[:MAX_CITATIONS]
 
 
-def _change(session: ModelSession, finish: Finish, causes: list[Cause], must_pass: bool) -> DryRun:
+def _draft(session: ModelSession, finish: Finish, causes: list[Cause]) -> DryRun:
     repairs = {number: cause.repairs[0] for number, cause in briefing.numbered_findings(session) if cause.repairs}
     if finish.finding and finish.finding not in repairs:
         raise UsageError(f"finding {finish.finding} has no repair: give `actions`")
@@ -99,20 +103,52 @@ def _change(session: ModelSession, finish: Finish, causes: list[Cause], must_pas
         causes=[cause.ref for cause in causes],
         by_model=True,
     )
-    if must_pass and plan.digest in session.spent:
+    if finish.decision is Decision.REPAIR and plan.digest in session.spent:
         raise RefusedError("this plan has been tried or rejected")
     # Where the model only agrees with an analyser, the plan stays the analyser's.
     agreed = next((each for each in repairs.values() if each.digest == plan.digest), None)
     if agreed and agreed.confidence >= WORTH_TRYING:
-        draft = validation.checked(session, agreed).model_copy(update={"plan": agreed})
+        return validation.checked(session, agreed).model_copy(update={"plan": agreed})
+    return _checked(session, plan)
+
+
+def _as_a_repair(session: ModelSession, advice: Advice, finish: Finish, draft: DryRun) -> DryRun | None:
+    """The dry run of a repair that can be measured. None if it has to be handed over.
+
+    The model's check is used only where no other symptom can show a gain, and where a symptom or a person calls for it.
+    """
+    if session.context.symptoms:
+        try:
+            return _with_warnings(_dry_run(session, draft), draft)
+        except RefusedPlanError as refusal:
+            try:
+                check = accepted_check(session, finish.check, draft)
+            except RefusedError as error:
+                raise RefusedError(f"{refusal}. Also, {error}") from error
+            if check is None:
+                raise
     else:
-        draft = _checked(session, plan)
+        try:
+            check = accepted_check(session, finish.check, draft) if session.ask else None
+        except RefusedError:
+            turns = advice.conversation.turns if advice.conversation else []
+            if not any(CANNOT_MEASURE in turn.told for turn in turns):
+                raise  # The model gets one chance to name a better one.
+            check = None
+        if check is None:
+            return None
+    plan = draft.plan.model_copy(update={"checks": [check], "by_model": True})
+    return _with_warnings(_dry_run(session, draft.model_copy(update={"plan": plan})), draft)
+
+
+def _for_a_person(session: ModelSession, draft: DryRun) -> DryRun:
     try:
-        change, refusals = _dry_run(session, draft), []
+        return _with_warnings(_dry_run(session, draft), draft)
     except RefusedPlanError as error:
-        if must_pass:
-            raise
-        change, refusals = error.preview, [f"Pawl would refuse it: {error}"]
+        return _with_warnings(error.preview, draft, f"Pawl would refuse it: {error}")
+
+
+def _with_warnings(change: DryRun, draft: DryRun, *refusals: str) -> DryRun:
     return change.model_copy(update={"warnings": [*change.warnings, *draft.plan.needs_a_person, *refusals]})
 
 

@@ -15,7 +15,7 @@ from pawl.agents.forks import masked_hint
 from pawl.agents.llm import briefing, conclusions
 from pawl.agents.llm.schema import Answer, Arguments, Finish, TryOut, WrittenCall
 from pawl.agents.llm.session import ModelSession
-from pawl.agents.llm.tools import LOOKS, Look, Promql
+from pawl.agents.llm.tools import LOOKS, Look, Promql, Request
 from pawl.config import ModelConfig, explain
 from pawl.domain.conversation import (
     Advice,
@@ -100,6 +100,7 @@ def _with_evidence(session: ModelSession, advice: Advice) -> Conversation:
 def _offered(session: ModelSession) -> dict[str, type[Arguments]]:
     is_left_out = {
         Promql: session.collector.telemetry is None,
+        Request: bool(session.record),
         TryOut: session.dry_run is None,
         Finish: bool(session.record),
         Answer: not session.record,

@@ -44,6 +44,14 @@ class Suspect(Arguments):
     namespace: str | None = None
 
 
+class ExpectedAnswer(Arguments):
+    target: str = Field(max_length=400)
+    port: int | None = None
+    path: str = Field(default="/", max_length=2_000)
+    status: int = Field(default=200, ge=200, le=399)
+    contains: str | None = Field(default=None, max_length=200)
+
+
 class Finish(Arguments):
     """Conclude. `repair` needs a cause, and `actions` or a `finding`. `hand_over` may have actions for a person."""
 
@@ -52,6 +60,9 @@ class Finish(Arguments):
     causes: Structured[list[Suspect]] = []
     actions: Orders = []
     finding: int | None = Field(default=None, description="The number of a finding whose repair to make as it is.")
+    check: Structured[ExpectedAnswer] | None = Field(
+        default=None, description="If no symptom can show the gain: a `request` that fails now, and its right answer."
+    )
     ruled_out: Structured[list[str]] = Field(default=[], description="KIND/NAME")
 
 

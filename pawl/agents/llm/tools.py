@@ -1,4 +1,4 @@
-"""The tools with which a model, or an external agent through MCP, reads the cluster. None can change anything.
+"""The tools with which a model, or an external agent through MCP, reads the cluster. None can write to it.
 
 A tool's fields are its arguments. Its docstring and their descriptions are sent to the model, so they are brief.
 """
@@ -11,6 +11,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from pawl.agents.llm import briefing
+from pawl.agents.llm.request_limits import allowed_request
 from pawl.agents.llm.schema import Arguments
 from pawl.agents.llm.session import ModelSession
 from pawl.config import valid_promql
@@ -18,17 +19,20 @@ from pawl.domain.conversation import EvidenceItem, EvidenceKind
 from pawl.domain.errors import ClusterError, UsageError
 from pawl.domain.objects import Json, Ref, controller_of, dig, name_of, selects
 from pawl.evidence.changes import timeline
+from pawl.evidence.checks import as_check, describe
 from pawl.evidence.history import format_time
 from pawl.evidence.logs import collapsed
 from pawl.evidence.logs.sources import LINES
 from pawl.evidence.pods import created_at, is_serving, statuses_of
 from pawl.evidence.reference_fields import Resolution, as_seen_from, subject_for
 from pawl.evidence.related_objects import MAX_LOADED_NODES, load_of
+from pawl.tools.http import NoResponseError
 
 MAX_CHARACTERS = 6_000
 SEARCHED_LINES = 5_000
 EVENTS = 12
 RANGE_STEPS = 15
+BODY_CHARACTERS = 500
 Shown = tuple[EvidenceKind, str, list[str]]
 """What kind of evidence it is, a remark on where it came from, and its lines."""
 Target = Annotated[str, Field(min_length=1, max_length=400, description="KIND/NAME")]
@@ -45,11 +49,11 @@ class Look(Arguments):
     def read(self, session: ModelSession) -> Shown: ...
 
     def exhibit(self, session: ModelSession) -> EvidenceItem:
-        """The redacted answer. Raises ClusterError, TelemetryError or UsageError."""
+        """The redacted answer. Raises ClusterError, RefusedError, TelemetryError or UsageError."""
         if self.namespace not in (None, "", session.namespace):
             session = ModelSession.for_reading(session.collector, str(self.namespace))
         nature, source, lines = self.read(session)
-        title = " ".join([self.name, *map(str, self.model_dump(include={"target", "query"}).values())])
+        title = " ".join([self.name, *map(str, self.model_dump(include={"target", "query", "path"}).values())])
         return session.redactor.exhibit(title, nature, lines, source, MAX_CHARACTERS, self.skip)
 
 
@@ -191,7 +195,27 @@ class Graph(Look):
         return EvidenceKind.STATE, "", list(dict.fromkeys(lines))
 
 
-LOOKS: tuple[type[Look], ...] = (Get, Describe, Logs, Promql, Changes, Graph)
+class Request(Look):
+    """Send one GET to service/NAME. The path is /, or one that a probe, a route or the person names."""
+
+    name = "request"
+    target: str = Field(min_length=1, max_length=400)
+    port: int | None = None
+    path: str = Field(default="/", max_length=2_000)
+
+    def read(self, session: ModelSession) -> Shown:
+        check = as_check(allowed_request(session, self.target, self.port, self.path))
+        try:
+            answer = session.collector.checks.answer_to(check)
+        except NoResponseError as error:
+            return EvidenceKind.HEARSAY, "", [f"{describe(check)} got no answer: {error}"]
+        # It is cut only after redaction, or half a credential could show.
+        body = " ".join(session.redactor.scrub(answer.body.decode(errors="replace")).split())
+        source = "only the start of the body" if len(body) > BODY_CHARACTERS else ""
+        return EvidenceKind.HEARSAY, source, [f"{describe(check)} answered {answer.status}", body[:BODY_CHARACTERS]]
+
+
+LOOKS: tuple[type[Look], ...] = (Get, Describe, Logs, Promql, Changes, Graph, Request)
 
 
 def _object(session: ModelSession, target: str) -> Json:

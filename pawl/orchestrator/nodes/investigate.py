@@ -1,6 +1,7 @@
 """The nodes that detect, diagnose, plan and ask a model. They hold no lock."""
 
 import time
+from collections.abc import Collection
 from functools import partial
 
 from pawl.agents import complaints, forks, pipeline
@@ -11,14 +12,16 @@ from pawl.agents.llm import briefing, loop
 from pawl.agents.llm.session import ModelSession
 from pawl.agents.undo import reason_to_stop
 from pawl.domain.cases import RunKind
-from pawl.domain.conversation import Advice
+from pawl.domain.conversation import Advice, Decision
 from pawl.domain.objects import Ref
-from pawl.domain.plans import Plan
+from pawl.domain.plans import Cause, Plan
 from pawl.domain.reports import Detection, ProgressEvent, TransactionResult, a_few_of, rank_causes
 from pawl.domain.states import Outcome, State, Verdict
 from pawl.evidence.coverage import doubtful_starts
+from pawl.evidence.evidence import Evidence
 from pawl.evidence.known_good import seen_failing
 from pawl.ledger.database import new_id
+from pawl.ledger.incidents import Incident
 from pawl.ledger.journal import TransactionRecord
 from pawl.orchestrator import case_memory
 from pawl.orchestrator.case_memory import record_diagnosis
@@ -73,7 +76,7 @@ def diagnose(session: RunSession, state: Investigation) -> Investigation:
     """Finds the causes, opens or joins the incident, and records the diagnosis."""
     if not session.has_detected:
         return state.then("stale")
-    symptoms, priors = state.detection.symptoms, case_memory.priors_of(session, state)
+    priors = case_memory.priors_of(session, state)
     analysis = pipeline.diagnose(session.evidence, state.detection, priors)
     causes = analysis.causes
     if state.steering.hint:
@@ -82,14 +85,7 @@ def diagnose(session: RunSession, state: Investigation) -> Investigation:
     if priors.scope and priors.scope.others and not causes:
         reason = f"what remains belongs with the incident on {', '.join(sorted(priors.scope.others))}"
         return state.then("covered", reason=reason, covered=True)
-    for cause in causes[:3]:
-        session.ctx.listener(ProgressEvent("diagnose", cause.summary, cause=cause))
-    incident = session.ledger.incidents.join(session.run.id, incident_key(session.evidence, causes, symptoms))
-    case_memory.note_occurrence(session, incident, symptoms)
-    _record_charts(session, state, incident.id, [cause.ref for cause in causes[:3]])
-    if not state.incident:
-        kind = session.kind
-        session.ctx.say("incident", incident.id + ("" if kind is RunKind.REAL else f" is {kind.noun}: {kind.meaning}"))
+    incident = _join_incident(session, state, causes)
     earlier = [*state.earlier_causes, *state.causes, *state.advice.causes]
     advice = standing_advice(session, incident.id, state.advice)
     past = case_memory.past_cases_of(session, incident, causes, analysis.precedents)
@@ -156,6 +152,19 @@ def reflect(session: RunSession, state: Investigation) -> Investigation:
     return state.then("again")
 
 
+def _join_incident(session: RunSession, state: Investigation, causes: list[Cause]) -> Incident:
+    symptoms = state.detection.symptoms
+    for cause in causes[:3]:
+        session.ctx.listener(ProgressEvent("diagnose", cause.summary, cause=cause))
+    incident = session.ledger.incidents.join(session.run.id, incident_key(session.evidence, causes, symptoms))
+    case_memory.note_occurrence(session, incident, symptoms)
+    _record_charts(session, state, incident.id, [cause.ref for cause in causes[:3]])
+    if not state.incident:
+        kind = session.kind
+        session.ctx.say("incident", incident.id + ("" if kind is RunKind.REAL else f" is {kind.noun}: {kind.meaning}"))
+    return incident
+
+
 def _without_stale_messages(state: Investigation) -> Investigation:
     if not state.steering.rewrites_a_message:
         return state
@@ -188,7 +197,7 @@ def _detect_what_lasts(session: RunSession, state: Investigation, commits: list[
     config, wait = session.ctx.config, state.request is None
     give_up_at = time.monotonic() + ((config.timing.rollout or config.timing.deadline) if wait else 0)
     while True:
-        found = pipeline.detect(session.refresh_evidence(), config.weights, cured_by(commits), state.selected)
+        found = _detect_with_model_checks(session, state, session.refresh_evidence(), cured_by(commits))
         # After a repair, another rollout holds back the report only if it may be about to fail.
         passing = found.passing and bool(found.symptoms or not commits or doubtful_starts(session.evidence.view))
         thin = pipeline.needs_more_requests(session.evidence, found, config.timing.deadline / 2)
@@ -201,6 +210,13 @@ def _detect_what_lasts(session: RunSession, state: Investigation, commits: list[
         )
         session.ctx.say("detect", f"waiting {what}", routine=True)
         session.ctx.pause(PASSING_POLL)
+
+
+def _detect_with_model_checks(
+    session: RunSession, state: Investigation, evidence: Evidence, cured: Collection[str] = ()
+) -> Detection:
+    session.last_evidence = session.ctx.collector.with_model_checks(evidence, state.advice.checks)
+    return pipeline.detect(session.last_evidence, session.ctx.config.weights, cured, state.selected)
 
 
 def _failing_callers(session: RunSession, state: Investigation) -> list[str]:
@@ -236,11 +252,25 @@ def review(session: RunSession, state: Investigation) -> Investigation:
     state = _after_a_step(session, state)
     if state.advice.is_thinking:
         return state.then("again")
-    found, advice = complaints.reviewed(state.detection, state.advice, state.ask)
+    found = state.detection
+    if state.advice.decision is Decision.REPAIR:
+        found = _detect_with_model_checks(session, state, session.evidence)
+    found, advice = complaints.reviewed(found, state.advice, state.ask)
+    if found.symptoms:
+        return _open_incident_on_a_check(session, state.then("unhealthy", detection=found))
     if found.outcome is Outcome.HEALTHY:
         return state.then("healthy", advice=advice)
     refusals = _with_handed_over(state, advice)
     return state.then("stop", detection=found, advice=advice, refusals=refusals, reason=why_unknown(found, advice))
+
+
+def _open_incident_on_a_check(session: RunSession, state: Investigation) -> Investigation:
+    """Opens the incident whose symptom is the model's check. The model has already given its diagnosis and plan."""
+    causes, symptoms = state.advice.causes, state.detection.symptoms
+    session.ctx.say("detect", "\n".join(["the model's check fails", *(symptom.summary for symptom in symptoms)]))
+    incident = _join_incident(session, state, causes)
+    consulted = {"incident": incident.id, "consulted_after": [len(state.transactions)]}
+    return record_diagnosis(session, state.then(state.edge, **consulted))
 
 
 def consult(session: RunSession, state: Investigation) -> Investigation:

@@ -109,8 +109,10 @@ def _through_git(
 
 
 def dry_run_for_model(ctx: ClusterContext, evidence: Evidence, found: Detection, plan: Plan) -> DryRun:
-    """Dry-runs a model's plan. With no symptom it is only handed over, so nothing has to be able to measure it."""
-    return (dry_run_with_caveats if found.symptoms else dry_run_plan)(ctx, evidence, plan, by_person=False)
+    """Dry-runs a model's plan. With no symptom and no check it is only handed over, so nothing has to measure it."""
+    return (dry_run_with_caveats if found.symptoms or plan.checks else dry_run_plan)(
+        ctx, evidence, plan, by_person=False
+    )
 
 
 def routine_instead_of(session: RunSession, state: Investigation, change: DryRun, causes: list[Cause]) -> DryRun | None:
