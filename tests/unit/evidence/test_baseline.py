@@ -141,7 +141,13 @@ READY, ASKS = {"httpGet": {"path": "/ready", "port": 80}}, {"exec": {"command": 
 ROOT = {"httpGet": {"path": "/", "port": 80}}
 CHECKED = {"kind": SignalKind.CHECK, "subject": ref("Service", "index")}
 NOT_FOUND, UNWELL = (f"HTTP probe failed with statuscode: {status}" for status in (404, 503))
+REFUSED = 'Get "http://10.0.0.1:81/ready": dial tcp 10.0.0.1:81: connect: connection refused'
+NO_COMMAND = 'exec: "check": executable file not found in $PATH'
 TIMED_OUT = 'Get "http://10.0.0.1:80/ready": context deadline exceeded (Client.Timeout exceeded while awaiting headers)'
+
+
+def running(line):
+    return {"exec": {"command": line.split()}}
 
 
 def probed(probe, old, new, said=(NOT_FOUND,), recorded=False, readings=()):
@@ -175,6 +181,17 @@ def probed(probe, old, new, said=(NOT_FOUND,), recorded=False, readings=()):
         ("readiness", {"httpGet": {"path": "/ready", "port": 81}}, READY, {"said": [TIMED_OUT]}),
         ("readiness", ROOT, READY, {"said": [UNWELL], "recorded": True}),
         ("readiness", {"exec": {"command": ["pg_isredy"]}}, ASKS, {"recorded": True}),
+        ("readiness", running("pg_isredy"), ASKS, {"said": []}),
+        ("readiness", running("check --host db"), running("check --host localhost"), {"said": []}),
+        ("readiness", running("check"), running("sh -c pg_isready -h 127.0.0.1"), {"said": [NO_COMMAND]}),
+        ("readiness", READY, running("redis-cli PING"), {"said": ["malformed HTTP response"]}),
+        ("readiness", {"httpGet": {"path": "/ready", "port": 81}}, ROOT, {"said": [REFUSED]}),
+        (
+            "readiness",
+            READY,
+            {"httpGet": READY["httpGet"] | {"httpHeaders": [{"name": "A", "value": "b"}]}},
+            {"said": []},
+        ),
     ],
 )
 def test_a_corrected_probe_that_the_program_still_has_to_pass_can_show_a_gain(probe, old, new, more):
@@ -191,6 +208,12 @@ def test_a_corrected_probe_that_the_program_still_has_to_pass_can_show_a_gain(pr
         ("readiness", READY, {"httpGet": {"port": 9090}}, NOT_FOUND),
         ("readiness", READY, ROOT, UNWELL),
         ("readiness", READY, ROOT, TIMED_OUT),
+        ("readiness", READY, ROOT, ""),
+        ("readiness", READY, ROOT, REFUSED),
+        ("readiness", ASKS, running("pg_isready -V localhost"), NO_COMMAND),
+        ("readiness", ASKS, running("pg_isready -h another-server"), NO_COMMAND),
+        ("readiness", running("sh -c pg_isready && test -f /synced"), ASKS, ""),
+        ("readiness", running("test -f /tmp/ready"), running("test -f /etc/passwd"), ""),
         ("readiness", ASKS, ROOT, 'command timed out: "pg_isready" timed out after 1s'),
     ],
 )
