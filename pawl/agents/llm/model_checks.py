@@ -63,7 +63,7 @@ def _answer_to(session: ModelSession, check: ModelCheck) -> Answer:
 
 def _is_a_fault(session: ModelSession, check: ModelCheck, answer: Answer) -> bool:
     """A server's error or a closed port is one. A 404 or a parked Service is one only where users are said to go."""
-    is_for_users = check.path.rstrip("/") in {path.rstrip("/") for path in paths_of_users(session)}
+    is_for_users = check.path in paths_of_users(session, check.service)
     if isinstance(answer, NoEndpointsError):
         return is_for_users
     if isinstance(answer, NoResponseError):
@@ -87,7 +87,7 @@ def _refuse_a_hollow_pass(session: ModelSession, check: ModelCheck, draft: DryRu
         if ref == check.service and _leads_elsewhere(changed, known, answers):
             raise RefusedError(f"the change sends the request to another program than the one that {ref} leads to")
         doubt = probe_doubt(evidence, live, changed) if live else None
-        is_independent = check.path in paths_of_users(session) - probed_paths(changed)
+        is_independent = check.path in paths_of_users(session, check.service) - probed_paths(changed)
         if doubt and not (doubt is ProbeDoubt.UNPROVEN and is_independent):
             raise RefusedError(f"in {ref}, {doubt}")
 

@@ -14,6 +14,7 @@ from pawl.domain.plans import ModelCheck
 from pawl.evidence.checks import tcp_ports
 from pawl.evidence.health import ROUTING_KINDS
 from pawl.evidence.networking import templates_behind
+from pawl.evidence.references import references_of
 
 PROBES = ("readinessProbe", "livenessProbe", "startupProbe")
 _PLAIN_PATH = re.compile(r"(/[\w.~-]+)*/?", re.ASCII)
@@ -39,33 +40,35 @@ def allowed_request(session: ModelSession, target: str, port: int | None, path: 
     chosen = [each for each in ports if port in (None, each["port"])]
     if len(chosen) != 1:
         raise UsageError(f"give one of the TCP ports of {ref}: {', '.join(str(each['port']) for each in ports)}")
-    allowed = {"/", *_paths_that_are_polled(session, service), *paths_of_users(session)}
-    if path not in allowed and f"{path}/" not in allowed and path.removesuffix("/") not in allowed - {"/"}:
+    allowed = {"/", *_paths_that_are_polled(session, service), *paths_of_users(session, ref)}
+    if path not in allowed:
         raise RefusedError(f"only these paths may be requested there: {' '.join(sorted(allowed))}")
     [only] = chosen
     is_secure = only["port"] == 443 or "https" in f"{only.get('name')} {only.get('appProtocol')}".lower()
     return ModelCheck(service=ref, port=str(only["port"]), path=path, scheme="https" if is_secure else "http")
 
 
-def paths_of_users(session: ModelSession) -> set[str]:
-    """The paths that a route or the person's words name. "The login page" names /login."""
-    routes = (node for route in session.context.view.all(*ROUTING_KINDS) for node in dicts_in(route.get("spec")))
-    named = [dig(node, "path", "value") or node.get("path") for node in routes]
+def paths_of_users(session: ModelSession, service: Ref) -> set[str]:
+    """The paths that a route to the Service or the person's words name. "The login page" names /login."""
+    view = session.context.view
+    routes = [each for each in view.all(*ROUTING_KINDS) if service in (r.target for r in references_of(each, view))]
+    nodes = (node for route in routes for node in dicts_in(route.get("spec")))
+    named = [dig(node, "path", "value") or node.get("path") for node in nodes]
     named += _PATH_IN_WORDS.findall(session.ask)
     named += [f"/{word.lower()}" for word in _PAGE_IN_WORDS.findall(session.ask)]
     plain = (path for path in named if isinstance(path, str) and _is_valid(path) and _PLAIN_PATH.fullmatch(path))
-    earlier = {check.path for plan, _ in session.attempts for check in plan.checks} - {"/"}
-    return {path for path in plain if not _ACTS_OR_REVEALS.search(path)} | earlier
+    return {path for path in plain if not _ACTS_OR_REVEALS.search(path)}
 
 
 def _paths_that_are_polled(session: ModelSession, service: Json) -> set[str]:
-    """The paths that the kubelet or a declared check requests there anyway. A lifecycle hook's is not among them."""
+    """The paths that the kubelet or a check requests there anyway. A lifecycle hook's is not among them."""
     ref, templates = Ref.of(service), templates_behind(session.context.view, service)
     containers = [container for template in templates for container in running_containers(template["spec"])]
     probes = [request for container in containers for probe in PROBES if (request := dig(container, probe, "httpGet"))]
     paths = ["/" + request.get("path", "").removeprefix("/") for request in probes if not request.get("host")]
     declared = session.collector.config.checks
     paths += [check.path for check in declared if (check.namespace, check.service) == (ref.namespace, ref.name)]
+    paths += [check.path for plan, _ in session.attempts for check in plan.checks if check.service == ref]
     return set(filter(_is_valid, paths))
 
 

@@ -30,7 +30,8 @@ def session_with(answer, ask=ASK):
         readinessProbe={"httpGet": {"path": "/actuator/health", "port": 7000}},
         lifecycle={"preStop": {"httpGet": {"path": "/goodbye", "port": 7000}}},
     )
-    paths = [{"path": path} for path in ("/books", "/admin/flush", "/a(.*)")]
+    backend = {"service": {"name": "index", "port": {"number": 80}}}
+    paths = [{"path": path, "backend": backend} for path in ("/books", "/admin/flush", "/a(.*)")]
     route = resource("Ingress", "front", spec={"rules": [{"http": {"paths": paths}}]})
     outside = resource("Service", "outside", spec={"type": "ExternalName", "externalName": "outside.example"})
     objects = [workload("index", pod_spec(main)), service("index", (80, 7000)), route, outside, workload("mailer")]
