@@ -215,8 +215,9 @@ def _detect_what_lasts(session: RunSession, state: Investigation, commits: list[
 def _detect_with_model_checks(
     session: RunSession, state: Investigation, evidence: Evidence, cured: Collection[str] = ()
 ) -> Detection:
-    session.last_evidence = session.ctx.collector.with_model_checks(evidence, state.advice.checks)
-    return pipeline.detect(session.last_evidence, session.ctx.config.weights, cured, state.selected)
+    if checks := state.advice.checks:
+        evidence = session.last_evidence = session.ctx.collector.with_model_checks(evidence, checks)
+    return pipeline.detect(evidence, session.ctx.config.weights, cured, state.selected)
 
 
 def _failing_callers(session: RunSession, state: Investigation) -> list[str]:
