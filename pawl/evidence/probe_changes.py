@@ -19,12 +19,8 @@ from pawl.evidence.pod_warnings import pod_warnings_of
 
 ONLY_WAITS = {"readiness": ["timeoutSeconds"], "startup": list(PROBE_DEFAULTS), "liveness": []}
 """The fields that give the program longer to answer, and make no pod ready until it has."""
-HEALTH_COMMANDS = (
-    ["pg_isready"],
-    *([client, "ping"] for client in ("redis-cli", "valkey-cli", "mysqladmin", "mariadb-admin")),
-    ["grpc_health_probe"],
-)
-"""The commands that servers ship for this purpose. Each fails unless its server answers."""
+HEALTH_COMMAND = re.compile(r"([\w./-]*/)?([\w-]+(cli|admin) ping|\w+_isready|grpc.health.probe)", re.IGNORECASE)
+"""A server's own client, in the forms that exist to ask whether it answers."""
 _DEFAULTS = {"scheme": "HTTP", "path": "/", "service": ""}
 _SAID_IT_IS_UNWELL = re.compile(r"statuscode: 5\d\d|NOT_SERVING")
 _SAID_IT_IS_MISTAKEN = re.compile(
@@ -121,12 +117,12 @@ def _is_the_same_command(before: Json, after: Json, container: Json) -> bool:
 
 
 def _is_a_health_command(probe: Json, container: Json) -> bool:
-    """Whether it runs one of `HEALTH_COMMANDS` and nothing else, against its own container."""
+    """Whether it runs a `HEALTH_COMMAND` and nothing else, against its own container."""
     words = _words_of(probe)
     pairs = [pair for pair in pairwise(words) if _OPTION.fullmatch(pair[0])]
     rest = _without_options(words, {option for option, _ in pairs})
     is_local = all(_is_an_address(option, value, container) for option, value in pairs)
-    return is_local and [word.rpartition("/")[2].lower() for word in rest] in HEALTH_COMMANDS
+    return is_local and bool(HEALTH_COMMAND.fullmatch(" ".join(rest)))
 
 
 def _is_an_address(option: str, value: str, container: Json) -> bool:

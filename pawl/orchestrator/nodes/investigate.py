@@ -258,20 +258,20 @@ def review(session: RunSession, state: Investigation) -> Investigation:
         found = _detect_with_model_checks(session, state, session.evidence)
     found, advice = complaints.reviewed(found, state.advice, state.ask)
     if found.symptoms:
-        return _open_incident_on_a_check(session, state.then("unhealthy", detection=found))
+        return _with_an_incident_on_a_check(session, state.then("", detection=found)).then("unhealthy")
     if found.outcome is Outcome.HEALTHY:
         return state.then("healthy", advice=advice)
     refusals = _with_handed_over(state, advice)
     return state.then("stop", detection=found, advice=advice, refusals=refusals, reason=why_unknown(found, advice))
 
 
-def _open_incident_on_a_check(session: RunSession, state: Investigation) -> Investigation:
+def _with_an_incident_on_a_check(session: RunSession, state: Investigation) -> Investigation:
     """Opens the incident whose symptom is the model's check. The model has already given its diagnosis and plan."""
     causes, symptoms = state.advice.causes, state.detection.symptoms
     session.ctx.say("detect", "\n".join(["the model's check fails", *(symptom.summary for symptom in symptoms)]))
     incident = _join_incident(session, state, causes)
     consulted = {"incident": incident.id, "consulted_after": [len(state.transactions)]}
-    return record_diagnosis(session, state.then(state.edge, **consulted))
+    return record_diagnosis(session, state.then("", **consulted))
 
 
 def consult(session: RunSession, state: Investigation) -> Investigation:
