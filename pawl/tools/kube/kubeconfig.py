@@ -68,7 +68,7 @@ class Kubeconfig:
         for file in self.files:
             text = read_text(file, MAX_BYTES)
             try:
-                self._add(_document_in(text, file), file.absolute().parent)
+                self._add(_document_in(text, file), file)
             except (yaml.YAMLError, RecursionError) as error:
                 mark = getattr(error, "problem_mark", None)
                 line = f", at line {mark.line + 1}" if mark else ""
@@ -108,16 +108,20 @@ class Kubeconfig:
             raise UsageError(f"the kubeconfig {self.where}, context {name}: {explain(error)}") from error
         return KubeContext(name, str(chosen.get("namespace") or "default"), cluster, user)
 
-    def _add(self, document: Json, directory: Path) -> None:
+    def _add(self, document: Json, file: Path) -> None:
         self._current = self._current or str(document.get("current-context") or "")
         for section in SECTIONS:
+            own: dict[str, Json] = {}
             for entry in document.get(f"{section}s") or []:
-                self._entries[section].setdefault(
-                    str(entry["name"]), _with_absolute_paths(entry.get(section) or {}, directory)
-                )
+                name = str(entry["name"])
+                if name in own:
+                    raise UsageError(f"the kubeconfig {file} has two {section}s named {name[:80]!r}: remove one")
+                own[name] = _with_absolute_paths(entry.get(section) or {}, file.absolute().parent)
+            self._entries[section] = own | self._entries[section]
 
 
 def _document_in(text: str, file: Path) -> Json:
+    """As in kubectl, a key that is repeated has its last value."""
     check_yaml_limits(yaml.parse(text, LOADER), f"the kubeconfig {file}")
     return yaml.load(text, LOADER) or {}
 

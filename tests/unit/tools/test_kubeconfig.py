@@ -61,6 +61,16 @@ def test_of_several_files_the_first_names_the_current_context_as_for_kubectl(use
     assert (other.configuration.host, bearer(other)) == ("https://127.0.0.1:2", "Bearer planted-production")
 
 
+def test_of_several_files_the_first_defines_a_name_as_for_kubectl(use):
+    use(for_context("staging", 1), for_context("staging", 2))
+    assert load_credentials(None).configuration.host == "https://127.0.0.1:1"
+
+
+def test_a_repeated_key_has_its_last_value_as_for_kubectl(use):
+    use((yaml.dump(for_context("staging", 1)) + yaml.dump(for_context("production", 2))).encode())
+    assert load_credentials(None).configuration.host == "https://127.0.0.1:2"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_kubeconfig_saved_on_windows(use, encoding):
     use(yaml.dump(for_context("staging", 1)).replace("\n", "\r\n").encode(encoding))
@@ -72,6 +82,8 @@ def test_a_kubeconfig_saved_on_windows(use, encoding):
     [
         (for_context("staging", 1), "stagign", "no context 'stagign'.* offers: staging"),
         (for_context("staging", 1, **{"current-context": ""}), None, "no current context.* offers: staging"),
+        (for_context("a", 1, clusters=[{"name": "a", "cluster": CLUSTER}] * 2), None, "two clusters named 'a'"),
+        (for_context("a", 1, users=[{"name": "b", "user": {"token": "planted"}}] * 2), None, "two users named 'b'"),
         (for_context("staging", 1, clusters=None), None, "gives no server"),
         (for_context("staging", 1, users=[{"token": "planted"}]), None, "not laid out as a kubeconfig"),
         (
