@@ -41,12 +41,16 @@ class Dialect:
     description: str = "body"
     page_size: str = "per_page"
     headers: tuple[tuple[str, str], ...] = ()
+    push_lets_open: bool = False
+    """Whether every token that may push may also open pull requests."""
+    has_merge_request_rights: bool = False
+    """Whether opening one takes a role and a scope of its own, which the API can be asked about."""
 
 
 DIALECTS = {
     # The next version of the API no longer names a merge's commit.
     "github": Dialect("api/v3", headers=(("X-GitHub-Api-Version", "2022-11-28"),)),
-    "gitea": Dialect("api/v1", page_size="limit"),
+    "gitea": Dialect("api/v1", page_size="limit", push_lets_open=True),
     "gitlab": Dialect(
         "api/v4",
         "projects/{id}",
@@ -55,6 +59,7 @@ DIALECTS = {
         "source_branch",
         "target_branch",
         "description",
+        has_merge_request_rights=True,
     ),
 }
 
@@ -118,10 +123,10 @@ class Forge:
         self._parsed(listed, list)
         with workspace_for(self._config) as workspace:
             Checkout(workspace, self._project).try_push()
-        if self._config.forge == "gitlab":
+        if self._dialect.has_merge_request_rights:
             return self._check_merge_request_rights()
         # The scope that pushes also opens pull requests. GitHub names no scopes for a fine-grained or an App's token.
-        return self._config.forge == "gitea" or bool(listed.headers.get("X-OAuth-Scopes"))
+        return self._dialect.push_lets_open or bool(listed.headers.get("X-OAuth-Scopes"))
 
     def _check_merge_request_rights(self) -> bool:
         """GitLab asks for a role and a scope. It names the scopes of an access token, but not of an OAuth token."""
