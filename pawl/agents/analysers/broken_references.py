@@ -7,15 +7,15 @@ from itertools import product
 
 from pawl.actions.k8s.missing_objects import Create, Expose
 from pawl.actions.k8s.pod_template import SourceSet
-from pawl.agents.analysers.corrections import setting
+from pawl.agents.analysers.corrections import containers_in, setting
 from pawl.agents.analysers.differences import settings_in
-from pawl.agents.analysers.listeners import listeners
+from pawl.agents.analysers.listeners import OWN_PORT, listeners
 from pawl.agents.analysers.matching import mistyped, only_meant, only_shorter_form, quotes, resembles, the_only
 from pawl.agents.analysers.reverts import with_reruns
 from pawl.agents.candidates import Candidate, Finding, Repair
 from pawl.agents.context import INSTALL_SECONDS, DiagnosisContext, has_data
 from pawl.domain.diff import Path, read
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig, labels_of, name_of, selector_keys
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, command_of, dig, labels_of, name_of, selector_keys
 from pawl.domain.reports import a_few_of
 from pawl.evidence.container_settings import Address, addresses_of, settings_of
 from pawl.evidence.expectations import needed_addresses
@@ -142,8 +142,9 @@ def _end_at_fault(context: DiagnosisContext, broken: Reference, said: str) -> tu
         return target, setting(context, target, path, int(broken.wanted), text)
     if workload := _unexposed(context, broken, meant):
         return target, [_exposing(context, broken, workload, said)] if target.namespace == view.namespace else []
-    like = None if broken.part else view.find(target.group_kind, mistyped(target.name, broken.candidates) or "")
-    # Of two names that differ by a typing mistake, the one that came later is the mistake.
+    alike = meant if meant and target.group_kind == "ConfigMap" else mistyped(target.name, broken.candidates)
+    like = None if broken.part else view.find(target.group_kind, alike or "")
+    # Of two names for one thing, the one that came later is the mistake.
     is_misnamed = like and created_at(like) > created_at(view.objects.get(broken.holder, like)) + INSTALL_SECONDS
     if like and is_misnamed and meant and target.group_kind == "ConfigMap":
         content = {key: like[key] for key in ("data", "binaryData") if key in like}
@@ -222,10 +223,28 @@ def _meant(context: DiagnosisContext, broken: Reference) -> str | None:
     if target.kind in NEVER_BY_LIKENESS:
         return None
     if target.group_kind == "ConfigMap":  # One that is in use holds another's settings.
-        return mistyped(target.name, [e for e in candidates if not context.evidence.dependencies.consumers_of(e)])
+        unused = [each for each in candidates if not context.evidence.dependencies.consumers_of(each)]
+        return mistyped(target.name, unused) or the_only(each for each in unused if _could_serve(context, broken, each))
     if target.group_kind != "Service":
         return mistyped(target.name, candidates)
     return only_meant(target.name, candidates) or only_shorter_form(target.name, _without_data(context, candidates))
+
+
+def _could_serve(context: DiagnosisContext, broken: Reference, name: str) -> bool:
+    """Whether a ConfigMap that no pod uses shows that it is the missing one.
+
+    It has the keys that are asked for by name or by path, or a variable with the port that the pods declare.
+    """
+    view, obj = context.view, context.view.objects[broken.source]
+    data = dig(view.find("ConfigMap", name), "data", default={})
+    if asked := {key for _, key in _keys_in(broken)}:
+        return asked <= data.keys()
+    containers = [container for _, container in containers_in(obj)]
+    if "envFrom" in broken.path:
+        ports = [str(port["containerPort"]) for container in containers for port in container.get("ports", [])]
+        return any(OWN_PORT.fullmatch(key) and value in ports for key, value in data.items())
+    words = [*(each.value for each in settings_of(view, obj)), *(word for e in containers for word in command_of(e))]
+    return any(word.endswith(f"/{key}") for word in words for key in data)
 
 
 def _address_in(context: DiagnosisContext, broken: Reference) -> Address | None:
@@ -246,10 +265,18 @@ def _corrected(context: DiagnosisContext, broken: Reference, meant: str) -> list
     if holder.group_kind in WORKLOAD_KINDS and broken.target.group_kind == "ConfigMap" and not broken.part:
         return [(summary, SourceSet(kind="configmap", old=wanted, new=meant).on(holder))]
     if address := _address_in(context, broken):
-        others = [port for each in context.view.all("Service") for _, port in values_at(each, "spec.ports[].port")]
-        if broken.part and wanted not in STANDARD_PORTS and address.port in others:
-            return []  # Another Service has this port, so it may be the host that is wrong.
-        new = address.rewritten(*((broken.target.name, int(meant)) if broken.part else (meant, address.port)))
+        ports = ((each, port) for each in context.view.all("Service") for port in each["spec"].get("ports", []))
+        others = [name_of(service) for service, port in ports if port["port"] == address.port]
+        if not broken.part:
+            new = address.rewritten(meant, address.port)
+        elif wanted in STANDARD_PORTS or not others:
+            new = address.rewritten(broken.target.name, int(meant))
+        elif host := only_meant(address.setting.name, _without_data(context, others)):
+            # The setting is named after another Service, which has this port.
+            new = address.rewritten(host, address.port)
+            summary = f"change {broken.target.name} to {host} in {broken.field} of {holder}, since that has the port"
+        else:
+            return []  # It may be the host that is wrong.
         return setting(context, holder, broken.path, value.removesuffix(address.setting.value) + new, summary)
     return setting(context, holder, broken.path, type(value)(meant), summary) if str(value) == wanted else []
 

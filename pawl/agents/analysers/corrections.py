@@ -32,6 +32,12 @@ def rewriting(context: DiagnosisContext, held: Setting, value: str, summary: str
     return setting(context, held.holder, (*paths[held.container], "env", f"[name={held.key}]", "value"), value, summary)
 
 
+def adding_variable(context: DiagnosisContext, ref: Ref, container: Path, name: str, value: str) -> list[Repair]:
+    """The repair that gives the container at that path a further variable."""
+    variables = [*(read(context.view.objects[ref], (*container, "env")) or []), {"name": name, "value": value}]
+    return setting(context, ref, (*container, "env"), variables, f"set {name} to {value} in {ref}")
+
+
 def setting(context: DiagnosisContext, ref: Ref, path: Path, value: Any, summary: str) -> list[Repair]:
     """The repair that gives one field a value, or removes it if that is None."""
     old = read(context.view.objects.get(ref, {}), path)

@@ -3,27 +3,26 @@
 A value is proposed only where the words and the cluster leave one thing that could be meant.
 """
 
-import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, product
+from itertools import product
 
 from pawl.actions.k8s.workloads import Restart
+from pawl.agents.analysers import files, variables
 from pawl.agents.analysers.containers import command
-from pawl.agents.analysers.corrections import containers_in, renaming, rewriting
+from pawl.agents.analysers.corrections import containers_in
 from pawl.agents.analysers.failing_objects import QUOTED
 from pawl.agents.analysers.listeners import listeners_at_odds
 from pawl.agents.analysers.matching import mentions, mistyped, quotes, the_only
 from pawl.agents.analysers.statement import LOGGED, Statement
 from pawl.agents.analysers.statements import Reader
-from pawl.agents.candidates import Candidate, Finding, Repair
+from pawl.agents.candidates import Candidate, Finding
 from pawl.agents.context import DiagnosisContext, has_data
-from pawl.domain.diff import Path, is_file
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, dig, name_of
+from pawl.domain.diff import is_file
+from pawl.domain.objects import WORKLOAD_KINDS, Ref, dig, name_of
 from pawl.domain.redaction import redact, redact_text
-from pawl.evidence.container_settings import Setting, addresses_of
-from pawl.evidence.health import health_of
+from pawl.evidence.container_settings import addresses_of
 from pawl.evidence.history import edited_at
 from pawl.evidence.loaded_config import loaded_between
 from pawl.evidence.logs import AUTH_FAILURE, NO_SUCH_HOST, UNANSWERED
@@ -34,37 +33,9 @@ from pawl.evidence.references import calls_of, pod_subjects
 from pawl.evidence.workloads import live_pods_of
 
 TOKEN_DIRECTORY = "/var/run/secrets/kubernetes.io/serviceaccount"
-_VARIABLE = r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b|(?<=['\"$])[A-Z]{3,}\b"
-_UNSET = (
-    rf"(?i:KeyError|missing|required|unset|undefined)[^\n]{{0,40}}?({_VARIABLE})"
-    rf"|({_VARIABLE})[^\n]{{0,30}}?(?i:not set|unset|not defined|is required|must be set|missing|unbound)"
-)
-_NO_FILE = r"(?i)no such file|ENOENT|not found|not exist|(can't|cannot|not|to) (open|find|read|load)"
-_A_PATH = re.compile(r'(?<![\w:/.])(?<!File ")(?:/[\w.-]*\w)+')
-_A_PROGRAM = re.compile(r"\.([cm]?js|py|rb|php|jar|dll)$|/[^./]*$")
 _IN_QUOTES = re.compile(r"""(?<!\w)['"`]([^'"`\n]{2,200}?)\\*['"`](?!\w)""")
 _CHOICES = re.compile(r"(?:one of|expect\w+|must be|valid \w+ are|you mean)\b(.*)", re.IGNORECASE)
 _AN_IP = r"\b\d{1,3}(?:\.\d{1,3}){3}(?=:\d)"
-
-
-def _is_down(said: Statement) -> bool:
-    return health_of(said.context.view, said.obj).is_degraded or bool(said.context.pod_warnings(said.obj, CRASH))
-
-
-def _replacing(said: Statement, held: Setting, old: str, new: str) -> list[Repair]:
-    value = re.sub(rf"(?<![\w-]){re.escape(old)}(?![\w-])", lambda _: new, held.value)
-    return rewriting(said.context, held, value, f"change {old} to {new} in {held.name} of {held.holder}")
-
-
-def _lacks(said: Statement, holder: Ref, summary: str, repairs: list[Repair], step: str) -> Candidate:
-    return replace(said.blames(summary, repairs, step, holder), finding=Finding.BROKEN_REFERENCE)
-
-
-def _unused_with(said: Statement, key: str) -> str | None:
-    """The name of the one ConfigMap that has this key, that the object does not use, and that is no other's own."""
-    having = (Ref.of(each) for each in said.context.view.all("ConfigMap") if key in each.get("data", {}))
-    users = {each.name: said.context.evidence.dependencies.callers_of(each) for each in having}
-    return the_only(name for name, own in users.items() if len(own) != 1 and said.ref not in own)
 
 
 def _dns_policy(said: Statement) -> Iterator[Candidate]:
@@ -91,7 +62,7 @@ def _token(said: Statement) -> Iterator[Candidate]:
 def _service_link(said: Statement) -> Iterator[Candidate]:
     """A Service NAME sets NAME_PORT to a URL, where programs expect a number."""
     has_links, step = said.spec.get("enableServiceLinks", True), f"turn off the service links of {said.ref}"
-    for service in said.context.view.all("Service") if _is_down(said) and has_links else ():
+    for service in said.context.view.all("Service") if said.is_down and has_links else ():
         if f"tcp://{service['spec'].get('clusterIP')}:" in said.line:
             variable = f"{name_of(service).upper().replace('-', '_')}_PORT"
             summary = f"the service links of {said.ref} let {Ref.of(service)} set {variable} to a URL"
@@ -105,98 +76,11 @@ def _port_in_use(said: Statement) -> Iterator[Candidate]:
     yield from found or [said.blames(summary, [], f"give each container of {said.ref} a port of its own")]
 
 
-def _missing_variable(said: Statement) -> Iterator[Candidate]:
-    name, holder, repairs = said.found[1] or said.found[2], said.ref, list[Repair]()
-    own = {e["name"]: path for at, each in containers_in(said.obj) for path, e in values_at(each, "env[]", at)}
-    shared = {each.name: each for each in said.settings if each.container and each.name == each.key}
-    # An upper-case word may be an error code.
-    if name in own or name in shared or not (_is_down(said) or re.search(r"(?i)\benv|KeyError|variable", said.line)):
-        return
-    typed, (path, container) = mistyped(name, [*own, *shared]), (said.containers or containers_in(said.obj))[0]
-    if typed in own:
-        repairs = said.setting((*own[typed], "name"), name, f"rename {typed} to {name} in {holder}")
-    elif typed:
-        holder = shared[typed].holder
-        repairs = renaming(said.context, holder, ("data", typed), name, f"rename {typed} to {name} in {holder}")
-    elif (unused := _unused_with(said, name)) and len(said.containers) == 1:
-        sources = [{"configMapRef": {"name": unused}}, *container.get("envFrom", [])]  # Present values still win.
-        repairs = said.setting((*path, "envFrom"), sources, f"give {holder} the variables of configmap/{unused}")
-    else:
-        holder = _source_of(said, container, name)
-    summary = f"the variable {name}, which {said.ref} needs, is missing" + (f": {holder} has {typed}" if typed else "")
-    yield _lacks(said, holder, summary, repairs, f"take the value of {name} from the source of {holder}")
-
-
-def _source_of(said: Statement, container: Json, name: str) -> Ref:
-    """Where a variable belongs: in a source that is empty, beside those that begin alike, or in the last source."""
-    kind, field = ("Secret", "secretRef") if redact("value", name) != "value" else ("ConfigMap", "configMapRef")
-    sources = [Ref.to(kind, said.ref.namespace, each) for _, each in values_at(container, f"envFrom[].{field}.name")]
-    alike = (e.holder for e in said.settings if kind == "ConfigMap" and e.name.split("_")[0] == name.split("_")[0])
-    empty = (e for e in sources if e in said.context.view.objects and not said.context.view.objects[e].get("data"))
-    return next(chain(empty, alike), sources[-1] if sources else said.ref)
-
-
 def _missing_configmap(said: Statement) -> Iterator[Candidate]:
     """The API server's answer to a program that reads a ConfigMap for itself."""
     ref = Ref.to("ConfigMap", said.ref.namespace, said.found[1])
     if said.context.view.lacks(ref) and not mistyped(ref.name, map(name_of, said.context.view.all("ConfigMap"))):
         yield said.blames(f"{said.ref} reads {ref}, which does not exist", [], f"restore {ref} from its source", ref)
-
-
-def _missing_file(said: Statement) -> Iterator[Candidate]:
-    """A file that is sought where it is not mounted, or where a volume lacks it or hides it."""
-    volumes = {each["name"]: each for each in said.spec.get("volumes", [])}
-    mounts = [each for at, own in containers_in(said.obj) for each in values_at(own, "volumeMounts[]", at)]
-    unmounted = the_only(volumes.keys() - {mount["name"] for _, mount in mounts})
-    for wanted in dict.fromkeys(_A_PATH.findall(said.line)):
-        folder, summary = posixpath.dirname(wanted), f"{said.ref} does not find {wanted}"
-        whole = ((at, mount) for at, mount in mounts if "subPath" not in mount and mount["name"] in volumes)
-        found = [e for at, mount in whole for e in _in_volume(said, wanted, at, mount, volumes[mount["name"]])]
-        is_covered = any(wanted.startswith(mount["mountPath"]) for _, mount in mounts)
-        if unmounted and folder != "/" and _is_down(said) and len(said.containers) == 1 and not (found or is_covered):
-            [(path, container)], text = said.containers, f"mount the volume {unmounted} of {said.ref} at {folder}"
-            more = [*container.get("volumeMounts", []), {"name": unmounted, "mountPath": folder}]
-            repairs = said.setting((*path, "volumeMounts"), more, text)
-            found = [_lacks(said, said.ref, f"{summary}, and mounts its volume {unmounted} nowhere", repairs, text)]
-        yield from found
-
-
-def _in_volume(said: Statement, wanted: str, at: Path, mount: Json, volume: Json) -> Iterator[Candidate]:
-    configmap = said.context.view.find("ConfigMap", dig(volume, "configMap", "name", default=""))
-    folder, summary = mount["mountPath"].rstrip("/"), f"{said.ref} does not find {wanted}"
-    files = [posixpath.join(folder, key) for key in dig(configmap, "data", default={})]
-    is_here, name = posixpath.dirname(wanted) == folder, posixpath.basename(wanted)
-    if wanted in files or dig(volume, "configMap", "items") or not (configmap or "emptyDir" in volume):
-        return
-    if configmap and (there := mistyped(wanted, files) or the_only(e for e in files if e.endswith(f"/{name}"))):
-        holder, repairs = _meeting(said, wanted, there, at, Ref.of(configmap))
-        yield _lacks(said, holder, f"{summary}, and has {there}", repairs, f"have {Ref.of(configmap)} provide it")
-    elif is_here and (unused := _unused_with(said, name)):
-        text, meant = f"fill the volume {volume['name']} of {said.ref} from configmap/{unused}", {"name": unused}
-        path, source = (*said.spec_path, "volumes", f"[name={volume['name']}]"), volume.get("configMap", {}) | meant
-        repairs = said.setting(path, {"name": volume["name"], "configMap": source}, text)
-        yield _lacks(said, said.ref, f"{summary}, which only configmap/{unused} has", repairs, text)
-    elif is_here and configmap:  # A program comes with the image, and settings with the ConfigMap.
-        ref = Ref.of(configmap)
-        holder = said.ref if files and _A_PROGRAM.search(wanted) else ref
-        summary += f": {ref} is mounted over {folder}, and lacks that file"
-        yield _lacks(said, holder, summary, [], f"have {ref} provide it, or use a subPath")
-
-
-def _meeting(said: Statement, wanted: str, there: str, mount: Path, configmap: Ref) -> tuple[Ref, list[Repair]]:
-    """A setting or argument with the wanted path is pointed at the file. Otherwise the file moves to that path."""
-    for held in said.settings:
-        if quotes(held.value, wanted):
-            return held.holder, _replacing(said, held, wanted, there)
-    for (path, container), field in product(said.containers, ("command", "args")):
-        own = container.get(field, [])
-        words = [word.removesuffix(wanted) + there if word.rpartition("=")[2] == wanted else word for word in own]
-        if words != own:
-            return said.ref, said.setting((*path, field), words, f"point the {field} of {said.ref} at {there}")
-    (folder, name), key, text = posixpath.split(wanted), posixpath.basename(there), f"move {there} to {wanted}"
-    if name == key:
-        return said.ref, said.setting((*mount, "mountPath"), folder, f"{text} in {said.ref}")
-    return configmap, renaming(said.context, configmap, ("data", key), name, f"{text} in {configmap}")
 
 
 def _stale_ip(said: Statement) -> Iterator[Candidate]:
@@ -230,13 +114,13 @@ def _stale_host(said: Statement) -> Iterator[Candidate]:
 def _stale(said: Statement, summary: str) -> Candidate:
     ref, may_restart = said.ref, said.ref.group_kind in WORKLOAD_KINDS and not has_data(said.obj)
     step = f"restart them: `kubectl -n {ref.namespace} rollout restart {ref}`"
-    return _lacks(said, ref, summary, [(f"restart {ref}", Restart().on(ref))] if may_restart else [], step)
+    return said.lacks(ref, summary, [(f"restart {ref}", Restart().on(ref))] if may_restart else [], step)
 
 
 def _quoted_setting(said: Statement) -> Iterator[Candidate]:
     """A variable or file that the line names or quotes from. The error itself may offer the right spelling."""
     # A line about a call or a login repeats settings that are right, and a program that runs repeats requests.
-    if not _is_down(said) or UNANSWERED.search(said.line) or AUTH_FAILURE.search(said.line):
+    if not said.is_down or UNANSWERED.search(said.line) or AUTH_FAILURE.search(said.line):
         return
     offered = re.findall(r"[\w.-]*\w", " ".join(_CHOICES.findall(said.line)))
     for held in said.settings:
@@ -244,15 +128,18 @@ def _quoted_setting(said: Statement) -> Iterator[Candidate]:
             continue
         names = mentions if held.container else quotes
         is_named = names(said.line, held.name) and not held.name.isalpha() and f'{held.name}", line' not in said.line
-        words = [e for e in _IN_QUOTES.findall(said.line) if quotes(held.value, e) and not _A_PROGRAM.search(held.name)]
+        words = [e for e in _IN_QUOTES.findall(said.line) if quotes(held.value, e)]
         typed = words or re.findall(r"\w+", held.value if is_named and held.container else "")
         meant = {word: mistyped(word, offered) for word in typed if word not in offered or word in words}
-        repairs = [e for word, right in meant.items() if right for e in _replacing(said, held, word, right)]
+        repairs = [e for word, right in meant.items() if right for e in said.replacing(held, word, right)]
         summary = f"{said.ref} fails on {held.name} in {held.holder}: {redact_text(said.line)[:QUOTED]}"
         found = said.blames(summary, repairs, f"correct {held.key} in {held.holder} as the error asks", held.holder)
+        # A word may stand anywhere in a file by chance, so it takes a whole line.
+        lines = [line.strip() for line in held.value.splitlines()]
+        is_quoted = any(word in lines or not is_file(held.value) for word in words)
         if repairs or (is_named and not NO_SUCH_HOST.search(said.line)):
             yield found
-        elif words or is_named:  # The value may be right, and what it names at fault.
+        elif is_quoted or is_named:  # The value may be right, and what it names at fault.
             yield replace(found, finding=Finding.FAILURE)
 
 
@@ -263,10 +150,11 @@ READERS: tuple[tuple[str | re.Pattern[str], Reader], ...] = (
     (r"kubernetes\.io/serviceaccount|service token file", _token),
     (r"""['"]tcp://""", _service_link),
     (r"(?i)address (already )?in use|EADDRINUSE", _port_in_use),
-    (_UNSET, _missing_variable),
+    (variables.UNSET, variables.missing_variable),
+    (variables.EMPTY, variables.empty_variable),
     (r'configmaps \\*"([a-z0-9.-]+)\\*" not found', _missing_configmap),
-    (_NO_FILE, _missing_file),
-    (rf"{_NO_FILE}|no module|unknown|unrecognized|invalid", command),
+    (files.NO_FILE, files.missing_file),
+    (rf"{files.NO_FILE}|no module|unknown|unrecognized|invalid", command),
 )
 """The words of a line, and what reads it. Where none finds anything, the settings that it quotes are named."""
 

@@ -275,6 +275,76 @@ class TestWhatTheClusterStillHolds:
         assert_named_without_a_repair(found, ref("Deployment", "index"))
 
 
+class TestTheOnlyValue:
+    def test_a_port_goes_into_the_variable_that_others_of_the_same_program_use(self):
+        def silent(command):
+            sibling = workload("desk", pod_spec(container(ports={81: None}, env={"AT": "81"}, command=command)))
+            main = container(ports={7700: None}, readinessProbe={"tcpSocket": {"port": 7700}}, command=["library"])
+            return evidence(unready(pod_spec(main), says=NO_LISTENER), sibling)
+
+        assert mended(silent(["library"]), "Deployment", "index", f"{MAIN}.env[name=AT].value") == "7700"
+        assert_named_without_a_repair(silent(["other"]), ref("Deployment", "index"))
+
+    @pytest.mark.parametrize(
+        ("name", "value"),
+        [
+            ("LISTEN_PORT", "7700"),
+            ("SHELVES_FILE", "/etc/index/shelves.json"),
+            ("MAILER_URL", "http://mailer:25"),
+            ("MAILER_HOST", "mailer"),
+            ("DB_ADDR", "db:5432"),
+            ("DB_URL", None),
+            ("DB_PORT", None),
+            ("KEY_FILE", None),
+            ("PRINTER_URL", None),
+            ("LOAN_DAYS", None),
+        ],
+    )
+    def test_a_missing_variable_is_set_only_if_it_refers_to_one_thing(self, name, value):
+        others = [*workload("mailer"), service("mailer", (25, 25)), *workload("db", kind="StatefulSet")]
+        others += [service("db", (5432, 5432)), configmap("conf", {"shelves.json": "{}"})]
+        found = crashed(f"KeyError: '{name}'", mounting(ports={7700: None}), others)
+        if value:
+            assert mended(found, "Deployment", "index", f"{MAIN}.env[name={name}].value") == value
+        else:
+            assert_named_without_a_repair(found, ref("Deployment", "index"))
+
+    def test_so_is_an_empty_one(self):
+        found = crashed("ValueError: not a number: ''", pod_spec(container(ports={7700: None}, env={"PORT": ""})))
+        assert mended(found, "Deployment", "index", f"{MAIN}.env[name=PORT].value") == "7700"
+
+    @pytest.mark.parametrize(("key", "is_mended"), [("main.conf", True), ("dashboard.json", False)])
+    def test_an_unused_configmap_stands_for_a_missing_one_if_it_has_what_is_asked_for(self, key, is_mended):
+        objects = unready(mounting(args=["/etc/index/main.conf"]), says={"FailedMount": 'configmap "conf" not found'})
+        found = evidence(objects, configmap("settings", {key: ""}))
+        if is_mended:
+            volume = "spec.template.spec.volumes[name=conf].configMap.name"
+            assert mended(found, "Deployment", "index", volume) == "settings"
+        else:
+            assert_named_without_a_repair(found, ref("ConfigMap", "conf"))
+
+    def test_an_address_gets_the_service_that_has_its_port_and_its_settings_name(self):
+        mailer = [*workload("mailer"), service("mailer", (25, 25), address="10.96.0.5")]
+        logs = {"desk": "could not connect to mailer:7700: connection refused"}
+        objects = [*desk("http://mailer:7700"), *index({7700: None}), service("index", (7700, 7700)), *mailer]
+        found = evidence(objects, errors=1, logs=logs)
+        assert mended(found, "Deployment", "desk", f"{MAIN}.env[name=INDEX_URL].value") == "http://index:7700"
+
+    def test_a_secret_is_mounted_where_its_mistyped_folder_is_sought(self):
+        spec = mounting("/etc/indx") | {"volumes": [{"name": "conf", "secret": {"secretName": "login"}}]}
+        found = crashed("error: /etc/index/users: no such file", spec)
+        assert mended(found, "Deployment", "index", f"{MAIN}.volumeMounts[0].mountPath") == "/etc/index"
+
+    def test_an_images_files_are_uncovered_only_if_those_of_the_mount_are_in_use(self):
+        def hidden(text):
+            return crashed("error: /etc/index/types: no such file", mounting(), configmap("conf", {"main.conf": text}))
+
+        mounts = mended(hidden("include /etc/index/types;"), "Deployment", "index", f"{MAIN}.volumeMounts")
+        assert mounts == [{"name": "conf", "mountPath": "/etc/index/main.conf", "subPath": "main.conf"}]
+        assert repair(hidden("")) is None
+        assert {cause.name for cause in causes_in(hidden(""))} == {"index", "conf"}
+
+
 class TestOwnWords:
     MISSING = "open /etc/index/index.yaml: no such file or directory"
 
