@@ -7,19 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pawl.agents.focus import passed_over
-from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, epoch_seconds
+from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, epoch_seconds, name_of
 from pawl.domain.signals import Reading
 from pawl.evidence.changes import TimelineEntry, object_changes
 from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.health import ROUTING_KINDS, health_of
-from pawl.evidence.history import authors_of
+from pawl.evidence.history import authors_of, edited_at
+from pawl.evidence.loaded_config import loaded_between
 from pawl.evidence.logs import LogPattern
 from pawl.evidence.nodes import problems_by_node
 from pawl.evidence.pod_warnings import CRASH, PodWarning, pod_warnings_of
 from pawl.evidence.pods import condition_of, created_at, is_leaving, is_serving, problem_of
 from pawl.evidence.references import pod_spec_in
-from pawl.evidence.workloads import pods_blocking_rollout, revisions_of, status_of
+from pawl.evidence.workloads import live_pods_of, pods_blocking_rollout, revisions_of, status_of
 
 LEAD_TIME = 180
 """A change usually shows as a symptom within this many seconds, and now and then only within five times as many."""
@@ -81,6 +82,23 @@ class DiagnosisContext:
         onset, work = self._onset_for(workloads), self.evidence.own_work.transactions
         outlasted = any(each.stands and each.since > changed_at for each in work)
         return onset is not None and changed_at > onset + CLOCK_SLACK and not outlasted
+
+    def fails_without_the_edit(self, workload: Json, configmap: Json) -> bool:
+        """Whether the workload's pods started before the ConfigMap's last edit, and fail for another reason than that.
+
+        Either they cannot have seen it, or they failed already. A program that reloads its files may have seen it.
+        """
+        edited, name, now = edited_at(configmap), name_of(configmap), self.view.taken_at
+        pods = live_pods_of(self.view, workload)
+
+        def is_unseen(reads_once: bool) -> bool:
+            spans = [loaded_between(pod, name, now, reads_once) for pod in pods]
+            return bool(spans) and all(span and span[1] < edited for span in spans)
+
+        logged = self.own_errors(workload)
+        was_logged = bool(logged) and all(each.first_at + CLOCK_SLACK < edited for each in logged)
+        failed_already = was_logged or self.came_after_onset(edited, [workload])
+        return self.is_failing(workload) and is_unseen(reads_once=failed_already)
 
     def changed_at(self, workload: Json) -> float:
         """When the workload's newest revision was created or its spec was last written, whichever is later."""

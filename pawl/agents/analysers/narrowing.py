@@ -13,11 +13,13 @@ from pawl.agents.analysers.failing_path import Failure, broken_in, labels_of_con
 from pawl.agents.analysers.harm import Harm, harm_of, raised_by
 from pawl.agents.analysers.matching import mentions, quotes
 from pawl.agents.analysers.suspects import Period, Suspect, differences_in, was_long_before_the_onset
+from pawl.domain.diff import read
 from pawl.domain.field_paths import holder_of
 from pawl.domain.objects import dig, epoch_seconds, selects
 from pawl.evidence.changes import MANIFEST, REPLICAS, TEMPLATE
 from pawl.evidence.managed_by import taken_over_by
 from pawl.evidence.pods import IMAGE_REASONS, condition_of, created_at, is_ready
+from pawl.evidence.workloads import revisions_of
 
 MOST_GROUPS = 2
 """How many groups of edits are tried by themselves, before all go back together."""
@@ -65,7 +67,7 @@ def groups_to_revert(failure: Failure, edits: Sequence[Suspect]) -> list[Group]:
 
 def _can_be_the_cause(failure: Failure, suspect: Suspect) -> bool:
     context, obj, period = failure.context, failure.obj, suspect.period
-    if any(_must_stay(failure, each) for each in suspect.differences):
+    if any(_must_stay(failure, each) for each in suspect.differences) or _fails_without(failure, suspect):
         return False
     if period and _came_after_the_onset(failure, period):
         # It may be someone's fix, so it counts only if it broke a reference.
@@ -86,6 +88,16 @@ def _can_be_the_cause(failure: Failure, suspect: Suspect) -> bool:
         return True
     # An old enough revision differs in almost anything, so a value that was never seen to work has to fit the time.
     return not was_long_before_the_onset(context, period.latest) or _pods_turned_unready_in(failure, period)
+
+
+def _fails_without(failure: Failure, suspect: Suspect) -> bool:
+    """Whether a StatefulSet's unready pods all run the values that a revert would bring back. It waits for them."""
+    if failure.ref.group_kind != "StatefulSet" or any(each.path[:2] != TEMPLATE for each in suspect.differences):
+        return False
+    revisions = revisions_of(failure.context.view, failure.obj)
+    failing = [{"spec": {"template": each.template}} for each in revisions if not all(map(is_ready, each.pods))]
+    reverted, paths = without(failure.obj, suspect.differences), [each.path for each in suspect.differences]
+    return bool(failing) and all(read(each, path) == read(reverted, path) for each in failing for path in paths)
 
 
 def _must_stay(failure: Failure, difference: Difference) -> bool:

@@ -167,7 +167,9 @@ def _edited_without_record(context: DiagnosisContext, obj: Json, entries: list[T
     failure, edit = Failure.at(context, [obj]), edits[-1]
     keys = [key for key in obj.get("data", {}) if (author := author_of(obj, ("data", key))) and author.at == edit.at]
     named = [key for key in keys if any(mentions(line, key) for line in failure.messages)]
-    if keys and not context.evidence.history.last_good(ref):
+    failing = [context.view.objects[each] for each in failure.failing]
+    is_unloaded = bool(failing) and all(context.fails_without_the_edit(each, obj) for each in failing)
+    if keys and not (is_unloaded or context.evidence.history.last_good(ref)):
         yield Candidate(
             ref,
             f"{a_few_of(named or keys)} in {ref} was edited, and no other value is on record",

@@ -7,6 +7,7 @@ from pawl.agents.analysers.access import analyse_access
 from pawl.agents.analysers.broken_references import analyse_broken_references
 from pawl.agents.analysers.containers import analyse_throttling
 from pawl.agents.analysers.failing_objects import analyse_failing_objects
+from pawl.agents.analysers.leftover_pods import analyse_leftover_pods
 from pawl.agents.analysers.network_policy import analyse_network_policy
 from pawl.agents.analysers.own_words import analyse_own_words
 from pawl.agents.analysers.recorded_changes import analyse_recorded_changes
@@ -32,6 +33,7 @@ ANALYSERS: dict[str, Callable[[DiagnosisContext], Iterator[Candidate]]] = {
     "nodes": analyse_nodes,
     "runbooks": analyse_runbooks,
     "scaled_to_zero": analyse_scaled_to_zero,
+    "leftover_pods": analyse_leftover_pods,
     "ready_pods": analyse_ready_pods,
     "failing_objects": analyse_failing_objects,
 }

@@ -1,8 +1,9 @@
 """Groups a pod owner's events into patterns, and compares each with its own past."""
 
+import math
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import pairwise
 
@@ -39,6 +40,8 @@ class LogPattern:
     is_failing_call: bool = False
     is_new: bool | None = None
     """Whether the container did not log this before the onset. None if its log from before then is not known."""
+    first_at: float = field(default=math.inf, compare=False)
+    """When it was first logged, as far as the log was read."""
 
     @property
     def template(self) -> str:
@@ -79,7 +82,8 @@ class OwnerPatterns:
                 pattern = self._pattern(log, events)
                 if known := found.get(events[0].template):
                     pods = tuple(dict.fromkeys([*known.pods, *pattern.pods]))
-                    pattern = replace(known, count=known.count + pattern.count, pods=pods)
+                    first_at = min(known.first_at, pattern.first_at)
+                    pattern = replace(known, count=known.count + pattern.count, pods=pods, first_at=first_at)
                 found[events[0].template] = pattern
         return list(found.values())
 
@@ -137,6 +141,7 @@ class OwnerPatterns:
             is_failure=last.is_failure,
             is_failing_call=last.is_failing_call,
             is_new=self._is_new(last),
+            first_at=events[0].at,
         )
 
 
