@@ -277,7 +277,7 @@ def _causes_for_named(ref: Ref, evidence: Evidence, causes: list[Cause]) -> list
     word = f"a person points at {ref}"
     known = [
         reweighed(found, lambda _: NAMED_CONFIDENCE).model_copy(
-            update={"evidence": [*found.evidence, word], "basis": Basis.PERSON}
+            update={"evidence": [*found.evidence, word], "basis": Basis.PERSON, "unexplained": False}
         )
         for found in causes
         if found.ref == ref

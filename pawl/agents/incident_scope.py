@@ -65,7 +65,7 @@ class IncidentScope:
             about = {self._root(cause), *map(str, cause.explains)}
             if self.own in about:
                 return cause not in taken
-            return not about & theirs and (cause.confidence >= CONVINCING or bool(about & ailing))
+            return not about & theirs and (cause.explanation_confidence >= CONVINCING or bool(about & ailing))
 
         return list(filter(is_ours, causes))
 

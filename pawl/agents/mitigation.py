@@ -27,11 +27,11 @@ def next_plan(causes: list[Cause], tried: Collection[str], refused: Collection[s
 def _untried(causes: list[Cause], tried: Collection[str], refused: Collection[str]) -> Iterator[tuple[Cause, Plan]]:
     is_known, out_of_reach = False, set[Ref]()
     for cause in causes:
-        if cause.ref in out_of_reach or (is_known and cause.confidence < WELL_FOUNDED):
+        if cause.ref in out_of_reach or (is_known and cause.explanation_confidence < WELL_FOUNDED):
             continue
         possible = [plan for plan in cause.repairs if plan.confidence >= WORTH_TRYING and plan.digest not in refused]
         yield from ((cause, plan) for plan in possible if plan.digest not in tried)
-        if not possible and cause.confidence >= WELL_FOUNDED:
+        if not possible and cause.explanation_confidence >= WELL_FOUNDED:
             # The likely cause is known, and Pawl cannot repair it. Guessing elsewhere would only disturb what works.
             is_known = True
             out_of_reach.add(cause.ref)

@@ -138,7 +138,7 @@ def _beside(reference: OutwardReference, affected: set[Ref], cause: Cause) -> Ca
         return cause
     if cause.basis is Basis.CHANGE and cause.repairs and not reference.failures:
         return cause  # Nothing shows that the dependency matters here.
-    if cause.confidence < (CONVINCING if reference.failures else WELL_FOUNDED):
+    if cause.explanation_confidence < (CONVINCING if reference.failures else WELL_FOUNDED):
         return None
     if not reference.failures or reference.source not in (cause.ref, *cause.explains):
         return cause

@@ -156,7 +156,7 @@ def may_be_a_blip(evidence: Evidence, found: Detection) -> bool:
         return False
     window = max(symptom.lookback for symptom in found.symptoms)
     young = evidence.view.taken_at - evidence.onset < min(1.5 * window, LONGEST_BLIP)
-    return young and all(cause.confidence < WELL_FOUNDED for cause in diagnose(evidence, found).causes)
+    return young and all(cause.explanation_confidence < WELL_FOUNDED for cause in diagnose(evidence, found).causes)
 
 
 def wants_advice(
@@ -182,7 +182,11 @@ def wants_advice(
         if cause.ref not in own.causes and not (cause.explains and {*cause.explains}.isdisjoint(treated.explains))
     )
     has_failed = any(plan.digest in {*tried, *refused} for plan in treated.repairs)
-    return has_failed or own.confidence < CONVINCING or any(cause.confidence >= WELL_FOUNDED for cause in rivals)
+    return (
+        has_failed
+        or own.confidence < CONVINCING
+        or any(cause.explanation_confidence >= WELL_FOUNDED for cause in rivals)
+    )
 
 
 def wants_review(config: ModelConfig, outcome: Outcome, ask: str) -> bool:

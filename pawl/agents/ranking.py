@@ -24,8 +24,6 @@ WORTH_TRYING = 0.25
 """A plan with less confidence is not tried."""
 WELL_FOUNDED = 0.6
 """From this confidence on, a cause is more than a guess."""
-UNEXPLAINED = 0.59
-"""The most that an object gets for merely failing, since that must not hold up a repair elsewhere."""
 CONVINCING = 0.8
 """From this confidence on, a cause counts as the explanation."""
 
@@ -44,9 +42,7 @@ def confidences(suspects: Sequence[Suspect], weights: Mapping[str, float]) -> di
     """The chance that each object is at fault, likeliest first."""
     odds = {each.ref: sum(odds_of(features, weights) for features in each.features) for each in suspects}
     shares = {each.ref: _share(odds[each.ref], [odds[rival] for rival in each.rivals]) for each in suspects}
-    only_fail = {each.ref for each in suspects if all(Finding.FAILURE in features for features in each.features)}
-    capped = {ref: min(share, UNEXPLAINED) if ref in only_fail else share for ref, share in shares.items()}
-    return dict(sorted(capped.items(), key=lambda pair: (-pair[1], -shares[pair[0]])))
+    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
 
 
 def rank(context: DiagnosisContext, candidates: Sequence[Candidate]) -> Iterator[Cause]:
@@ -57,7 +53,8 @@ def rank(context: DiagnosisContext, candidates: Sequence[Candidate]) -> Iterator
     """
     weights, suspects = fitted_weights(), {each.ref: each for each in suspects_among(context, candidates)}
     odds = {ref: sum(odds_of(features, weights) for features in each.features) for ref, each in suspects.items()}
-    untried = {ref for ref, each in suspects.items() if any(c.finding is not Finding.FAILURE for c in each.candidates)}
+    explained = {ref for ref, own in suspects.items() if any(c.finding is not Finding.FAILURE for c in own.candidates)}
+    untried = set(explained)
     for place, (ref, confidence) in enumerate(confidences(list(suspects.values()), weights).items()):
         rivals = [odds[rival] for rival in suspects[ref].rivals if rival in untried]
         own = zip(suspects[ref].candidates, suspects[ref].features, strict=True)
@@ -72,7 +69,8 @@ def rank(context: DiagnosisContext, candidates: Sequence[Candidate]) -> Iterator
             untried.discard(ref)
         if not place or confidence >= WORTH_NAMING or is_tried:
             merged = _merged([candidate for _, candidate, _ in chances])
-            yield merged.as_cause(confidence).model_copy(update={"repairs": list(plans.values())})
+            details = {"repairs": list(plans.values()), "unexplained": ref not in explained}
+            yield merged.as_cause(confidence).model_copy(update=details)
 
 
 def _odds_of_repair(context: DiagnosisContext, candidate: Candidate, features: Features, of_the_object: float) -> float:

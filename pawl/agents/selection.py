@@ -41,10 +41,10 @@ class Selection:
         A caller's symptom is the selection's if the cause lies there. One that names no object is too, unless only
         something else explains it.
         """
-        blamed = [cause for cause in causes if cause.ref in self._own and cause.confidence >= WELL_FOUNDED]
+        blamed = [cause for cause in causes if cause.ref in self._own and cause.explanation_confidence >= WELL_FOUNDED]
         ours = self.related | {ref for cause in blamed for ref in cause.explains}
         is_involved = bool(blamed) or any(symptom.subject in ours for symptom in symptoms)
-        convincing = [cause for cause in causes if cause.confidence >= CONVINCING]
+        convincing = [cause for cause in causes if cause.explanation_confidence >= CONVINCING]
         is_cleared = not is_involved and bool(convincing) and not self.own_causes(convincing)
         return [each for each in symptoms if (each.subject not in ours if each.subject else is_cleared)]
 

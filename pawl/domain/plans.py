@@ -128,6 +128,13 @@ class Cause(Value):
     by_model: bool = False
     basis: Basis | None = None
     """None in a cause that an earlier release stored."""
+    unexplained: bool = Field(default=False, exclude_if=lambda unexplained: not unexplained)
+    """The object is seen to fail, and nothing says why. It may well be at fault, but it rules out no other cause."""
+
+    @property
+    def explanation_confidence(self) -> float:
+        """The confidence that the trouble is explained, and not only located."""
+        return 0 if self.unexplained else self.confidence
 
     @property
     def basis_in_words(self) -> str:

@@ -236,7 +236,7 @@ def _could_serve(context: DiagnosisContext, broken: Reference, name: str) -> boo
     It has the keys that are asked for by name or by path, or a variable with the port that the pods declare.
     """
     view, obj = context.view, context.view.objects[broken.source]
-    data = dig(view.find("ConfigMap", name), "data", default={})
+    data: dict[str, str] = dig(view.find("ConfigMap", name), "data", default={})
     if asked := {key for _, key in _keys_in(broken)}:
         return asked <= data.keys()
     containers = [container for _, container in containers_in(obj)]

@@ -67,7 +67,9 @@ class ChangeScope:
     @cached_property
     def _troubled(self) -> set[Ref]:
         session, evidence = self._session, self._session.context.evidence
-        findings = [cause for cause in session.findings if self._trusting_logs or cause.confidence >= WELL_FOUNDED]
+        findings = [
+            cause for cause in session.findings if self._trusting_logs or cause.explanation_confidence >= WELL_FOUNDED
+        ]
         complaining = {log_pattern.workload for log_pattern in evidence.logs.log_patterns}
         troubled = {
             *(symptom.subject for symptom in session.context.symptoms if symptom.subject),
