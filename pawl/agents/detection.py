@@ -3,14 +3,14 @@
 from collections.abc import Collection
 
 from pawl.agents.focus import focus_notes
-from pawl.agents.unproven_changes import lost_routes, unproven_runs
+from pawl.agents.unproven_changes import unproven_changes
 from pawl.domain.objects import Ref
 from pawl.domain.reports import Detection
 from pawl.domain.signals import Reading, SignalKind, Weights, severity
 from pawl.domain.states import Outcome
 from pawl.domain.verdict import looks_cured
 from pawl.evidence.capacity import capacity_readings
-from pawl.evidence.coverage import can_be_judged, coverage_of, doubtful_starts, gaps_in
+from pawl.evidence.coverage import can_be_judged, coverage_of, doubtful_starts, gaps_in, retrying_runs
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.expectations import expectations, unused_address_notes
 from pawl.evidence.health import health_notes, just_refused_a_node
@@ -62,7 +62,8 @@ def detect(
     symptoms = [*filter(is_symptom, readings), *(each for each in of_callers if each.key not in aside)]
     symptoms.sort(key=lambda reading: -severity([reading], weights))
     blind = missing_data_notes(evidence)
-    unproven = [*unproven_runs(evidence, after_a_repair=bool(cured) and not symptoms), *lost_routes(evidence)]
+    retrying = [] if symptoms else retrying_runs(view)
+    unproven = [*retrying, *unproven_changes(evidence)] if cured or not symptoms else []
     notes = [
         *evidence.notes,
         *blind,
@@ -81,7 +82,7 @@ def detect(
         outcome=Outcome.UNHEALTHY if symptoms else Outcome.UNKNOWN if is_in_doubt else Outcome.HEALTHY,
         severity=severity(symptoms, weights),
         symptoms=symptoms,
-        passing=bool(symptoms or starting) and not of_callers and all(map(is_passing, symptoms)),
+        passing=bool(symptoms or starting or retrying) and not of_callers and all(map(is_passing, symptoms)),
         notes=notes,
         coverage=coverage.model_copy(update={"gaps": [*coverage.gaps, *doubts, *unproven]}),
     )
@@ -96,7 +97,8 @@ def needs_more_requests(evidence: Evidence, found: Detection, seconds: float) ->
 
 def missing_data_notes(evidence: Evidence) -> list[str]:
     """A note for each core kind or signal that cannot be read, and so keeps the namespace from being healthy."""
-    unread = [f"{gap}, and what was not examined is not healthy" for gap in gaps_in(evidence.view) if gap.bars_health]
+    gaps = [*gaps_in(evidence.view), *evidence.gaps]
+    unread = [f"{gap}, and what was not examined is not healthy" for gap in gaps if gap.bars_health]
     return unread + [
         f"{_what_is_missing(reading)}, and missing data is not health"
         for reading in evidence.metrics.readings.values()

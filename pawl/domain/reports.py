@@ -30,6 +30,8 @@ class Gap(Value):
     why: str
     bars_health: bool = False
     """True if the namespace cannot be called healthy without it."""
+    bars_resolved: bool = Field(default=False, exclude_if=lambda bars: not bars)
+    """True if it is ordinary by itself, and may hide a second part of a fault that was just repaired."""
 
     def __str__(self) -> str:
         return f"{self.why}: {a_few_of(self.what)}"
@@ -59,6 +61,11 @@ class Coverage(Value):
         return "; ".join(str(gap) for gap in self.gaps if gap.bars_health)
 
     @property
+    def why_unresolved(self) -> str:
+        """Why a repair that ended the symptoms is not known to have ended the fault. Empty if nothing casts doubt."""
+        return "; ".join(str(gap) for gap in self.gaps if gap.bars_health or gap.bars_resolved)
+
+    @property
     def summary(self) -> str:
         """One sentence on what was examined. Empty for a report that recorded no coverage."""
         if not self.kinds:
@@ -80,18 +87,21 @@ class Coverage(Value):
     def merged(cls, parts: Sequence["Coverage"]) -> "Coverage":
         """The coverage of several namespaces together."""
         objects: Counter[str] = Counter()
-        missed: dict[tuple[str, bool], set[str]] = {}
+        missed: dict[tuple[str, bool, bool], set[str]] = {}
         for part in parts:
             objects.update(part.objects)
             for gap in part.gaps:
-                missed.setdefault((gap.why, gap.bars_health), set()).update(gap.what)
+                missed.setdefault((gap.why, gap.bars_health, gap.bars_resolved), set()).update(gap.what)
         return cls(
             objects=dict(sorted(objects.items())),
             kinds=max((part.kinds for part in parts), default=0),
             namespaces=list(dict.fromkeys(namespace for part in parts for namespace in part.namespaces)),
             logs=any(part.logs for part in parts),
             signals=sum(part.signals for part in parts),
-            gaps=[Gap(what=sorted(what), why=why, bars_health=bars) for (why, bars), what in missed.items()],
+            gaps=[
+                Gap(what=sorted(what), why=why, bars_health=bars_health, bars_resolved=bars_resolved)
+                for (why, bars_health, bars_resolved), what in missed.items()
+            ],
             selected=list(dict.fromkeys(ref for part in parts for ref in part.selected)),
             other_symptoms=[each for part in parts for each in part.other_symptoms],
         )

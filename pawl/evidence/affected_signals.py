@@ -208,6 +208,7 @@ def curable_signals(
     capacity = {key_of("capacity", ref) for ref, _ in needed.replicas}
     capacity |= {key_of("endpoints", ref) for ref in needed.endpoints if not (by_hand or ref in guessed)}
     capacity |= {key_of("health", ref) for ref, _ in needed.health if not _would_only_agree(ref, view, preview)}
+    capacity |= {key_of("next pod", ref) for ref in needed.next_pods if not _drops_a_reference(ref, view, preview)}
     # An analyser's plan only restores values that have run before. Any other may change what is sent or counted.
     by_rule = bool(preview.plan.causes) and not preview.plan.by_model
     edits_a_client = not by_rule and any(_is_client(evidence, ref) for ref in metrics.meters & {*reach.changed})
@@ -287,11 +288,16 @@ def _would_only_agree(ref: Ref, view: ClusterState, preview: DryRun) -> bool:
     Any name that exists would end that symptom. Only requests, or the object's controller, can show such a cure.
     A controller is also content once the broken reference is simply gone.
     """
-    obj, after = view.objects[ref], next((each for each in _after(view, preview) if Ref.of(each) == ref), None)
-    if after is None or not health_of(view, obj).broken:
+    obj = view.objects[ref]
+    if ref not in map(Ref.of, _after(view, preview)) or not health_of(view, obj).broken:
         return False
     has_status = conditions_of(obj) or dig(obj, "status", "phase")
-    return not has_status or len(references_of(after, view)) < len(references_of(obj, view))
+    return not has_status or _drops_a_reference(ref, view, preview)
+
+
+def _drops_a_reference(ref: Ref, view: ClusterState, preview: DryRun) -> bool:
+    edited = (each for each in _after(view, preview) if Ref.of(each) == ref)
+    return any(len(references_of(each, view)) < len(references_of(view.objects[ref], view)) for each in edited)
 
 
 def probe_doubts(evidence: Evidence, preview: DryRun) -> dict[Ref, ProbeDoubt]:

@@ -23,6 +23,7 @@ from pawl.evidence.metrics import Metrics
 from pawl.evidence.networking import mismatched_ports, routes_to_pods, serving_behind
 from pawl.evidence.pod_warnings import pod_warnings_of
 from pawl.evidence.pods import BACK_OFF_RESET, Crash, condition_of, crashes_of, created_at, is_leaving, is_ready
+from pawl.evidence.references import what_a_new_pod_lacks
 from pawl.evidence.workloads import StartAllowance, live_pods_of, status_of, time_to_start, wanted_replicas
 
 A_DAY = 86_400
@@ -195,7 +196,11 @@ def _expected(
     unmeasured = [] if evidence.metric_symptoms else [s for s in working if Ref.of(s) not in checked]
     changed = [w for w in view.workloads if Ref.of(w) in reach.changed]
     health = [(ref, loss) for ref, loss in needed.health if reach.covers(ref)]
+    next_pods = list(filter(reach.covers, needed.next_pods))
+    lacking = [each.target for ref in next_pods for each in what_a_new_pod_lacks(view.objects[ref], view)]
     judged = [view.objects[ref] for ref in (*dict(health), *filter(reach.covers, needed.endpoints))]
+    kinds = {kind for obj in judged for kind in kinds_behind_health(view, obj)}
+    absent = [each.target for obj in judged for each in health_of(view, obj).broken if not each.part]
     return Expectations(
         replicas=replicas,
         endpoints=list(dict.fromkeys([*filter(reach.covers, needed.endpoints), *map(Ref.of, working)])),
@@ -207,8 +212,9 @@ def _expected(
         },
         health=health,
         with_pods=list(filter(reach.covers, needed.with_pods)),
-        kinds=sorted({kind for obj in judged for kind in kinds_behind_health(view, obj)}),
-        absent=[each.target for obj in judged for each in health_of(view, obj).broken if not each.part],
+        next_pods=next_pods,
+        kinds=sorted(kinds | {each.group_kind for each in lacking} - {"Secret"}),
+        absent=[*absent, *filter(view.lacks, lacking)],
     )
 
 

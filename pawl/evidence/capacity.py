@@ -17,7 +17,7 @@ from pawl.evidence.networking import (
 )
 from pawl.evidence.pods import time_since_last_try
 from pawl.evidence.reduced_work import has_lost_its_last_run
-from pawl.evidence.references import missing_services_of
+from pawl.evidence.references import missing_services_of, what_a_new_pod_lacks
 from pawl.evidence.runs import has_failed_after, is_a_run, time_since_refusal
 from pawl.evidence.workloads import StartAllowance, live_pods_of, status_of
 
@@ -42,6 +42,8 @@ class Expectations(Value):
     """What they refer to and did not exist. It stays missing until it is seen, since Secrets are not read again."""
     addresses: list[Ref] = []
     """The owners of pods whose settings should name only Services that exist."""
+    next_pods: list[Ref] = []
+    """The workloads whose pods run, and could not be replaced for want of something that they refer to."""
 
     def joined(self, later: "Expectations") -> "Expectations":
         return Expectations(
@@ -54,6 +56,7 @@ class Expectations(Value):
             kinds=sorted({*self.kinds, *later.kinds}),
             absent=list(dict.fromkeys([*self.absent, *later.absent])),
             addresses=list(dict.fromkeys([*self.addresses, *later.addresses])),
+            next_pods=list(dict.fromkeys([*self.next_pods, *later.next_pods])),
         )
 
 
@@ -68,6 +71,7 @@ def capacity_readings(view: ClusterState, expected: Expectations, wary_since: fl
         *(_ports(view, ref) for ref in expected.ports),
         *(_health(view, ref, loss, ref in expected.with_pods, wary_since) for ref, loss in expected.health),
         *(_addresses(view, ref) for ref in expected.addresses),
+        *(_next_pod(view, ref) for ref in expected.next_pods),
     ]
 
 
@@ -141,6 +145,14 @@ def _health(view: ClusterState, ref: Ref, loss_before: float, needs_pods: bool, 
 def _addresses(view: ClusterState, ref: Ref) -> Reading:
     missing = missing_services_of(view.objects[ref], view) if ref in view.objects else []
     return _reading("addresses", ref, STUCK if missing else 0, str(missing[0]) if missing else "")
+
+
+def _next_pod(view: ClusterState, ref: Ref) -> Reading:
+    if ref not in view.objects:
+        return _reading("next pod", ref, STUCK, f"{ref} is gone")
+    lacking = what_a_new_pod_lacks(view.objects[ref], view)
+    summary = f"{ref} cannot start its next pod: {lacking[0]}" if lacking else ""
+    return _reading("next pod", ref, STUCK if lacking else 0, summary)
 
 
 def _reading(what: str, ref: Ref, loss: float, summary: str) -> Reading:

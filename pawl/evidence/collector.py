@@ -85,7 +85,9 @@ class Collector:
             evidence = self._with_related_objects(evidence) if evidence.metric_symptoms else evidence
         if is_suspect or evidence.metric_symptoms:
             evidence = with_neighbours(self.kube, self._with_clues(evidence), self._gather_neighbour)
-        return _with_gaps_noted(evidence)
+        # A Secret that was lost or edited along with a repaired fault shows only when pods next start.
+        has_a_repair = any(work.stands for work in evidence.own_work.transactions)
+        return _with_gaps_noted(self.with_secret_times(evidence, on_a_lead=True) if has_a_repair else evidence)
 
     def with_callers(self, evidence: Evidence, others: Sequence[Evidence]) -> Evidence:
         """Adds those of the other namespaces whose failing path leads here, and what it takes to seek their cause."""

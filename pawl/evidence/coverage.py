@@ -7,7 +7,7 @@ from pawl.evidence.cluster_state import HEALTH_KINDS, ClusterState
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.pod_warnings import pod_warnings_of
 from pawl.evidence.references import pod_subjects
-from pawl.evidence.runs import is_a_run
+from pawl.evidence.runs import is_a_run, is_between_tries
 from pawl.evidence.workloads import status_of
 
 NOT_ALLOWED = "not allowed to list"
@@ -60,6 +60,13 @@ def doubtful_starts(view: ClusterState) -> list[Gap]:
         if status_of(view, owner).rolling
         for warning in pod_warnings_of(view, owner)[:1]
     ]
+
+
+def retrying_runs(view: ClusterState) -> list[Gap]:
+    """The Jobs that have only failed so far, and have tries left."""
+    jobs = [f"{Ref.of(job)} in {view.namespace}" for job in view.all("Job") if is_between_tries(view, job)]
+    why = "a run has failed and is being retried, and it is too early to tell whether it will pass"
+    return [Gap(what=jobs, why=why, bars_health=True)] if jobs else []
 
 
 def can_be_judged(view: ClusterState, subject: Ref | None) -> bool:

@@ -6,7 +6,7 @@ from pawl.domain.objects import Json, Ref, controller_of, dig, name_of
 from pawl.domain.reports import a_few_of
 from pawl.domain.signals import SignalKind
 from pawl.evidence.capacity import Expectations
-from pawl.evidence.conditions import RUN_MEMORY
+from pawl.evidence.conditions import HEALTHY, RUN_MEMORY
 from pawl.evidence.evidence import Evidence
 from pawl.evidence.health import backends_of, health_of, subjects_of
 from pawl.evidence.history import earlier_versions_of, edited_at
@@ -21,7 +21,7 @@ from pawl.evidence.networking import (
 )
 from pawl.evidence.pods import created_at, is_leaving, is_serving, runs_to_completion
 from pawl.evidence.reference_fields import Reference
-from pawl.evidence.references import calls_of, missing_services_of, owners_behind, pod_subjects
+from pawl.evidence.references import calls_of, missing_services_of, owners_behind, pod_subjects, what_a_new_pod_lacks
 from pawl.evidence.workloads import live_pods_of, wanted_replicas
 
 _SCALED_DOWN = re.compile(r"Scaled down replica set (\S+) (?:from (\d+) to 0|to 0 from (\d+))")
@@ -51,7 +51,16 @@ def expectations(evidence: Evidence) -> Expectations:
         health=[(ref, health.loss if health.is_degraded else 0) for ref, health in healths.items()],
         with_pods=[ref for ref in healths if not all(map(runs_to_completion, live_pods_of(view, view.objects[ref])))],
         addresses=[Ref.of(caller) for caller in callers if needed_addresses(evidence, caller)],
+        next_pods=[Ref.of(w) for w in view.workloads if not evidence.metric_symptoms and _cannot_restart(evidence, w)],
     )
+
+
+def _cannot_restart(evidence: Evidence, workload: Json) -> bool:
+    """Whether its pods are well only because they started before something was lost. A paused template makes none."""
+    view = evidence.view
+    if not what_a_new_pod_lacks(workload, view) or dig(workload, "spec", "paused"):
+        return False
+    return bool(live_pods_of(view, workload)) and health_of(view, workload) == HEALTHY
 
 
 def needed_addresses(evidence: Evidence, owner: Json) -> list[Reference]:

@@ -23,7 +23,14 @@ from pawl.evidence.networking import has_no_endpoints, mismatched_ports, routes_
 from pawl.evidence.nodes import problems_by_node
 from pawl.evidence.pods import START_GRACE, condition_of, created_at, failure_of, has_succeeded, runs_to_completion
 from pawl.evidence.reference_fields import Reference, Resolution, subject_for
-from pawl.evidence.references import GATEWAY, ROUTES, missing_services_of, pod_spec_in, references_of
+from pawl.evidence.references import (
+    GATEWAY,
+    ROUTES,
+    missing_services_of,
+    pod_spec_in,
+    references_of,
+    what_a_new_pod_lacks,
+)
 from pawl.evidence.runs import RUN_KINDS, cronjob_health, finite_pod_health, has_passed_since, job_health
 from pawl.evidence.scrubbing import scrubber
 from pawl.evidence.workloads import PROGRESS_DEADLINE, failed_pods_of, live_pods_of, status_of
@@ -73,6 +80,8 @@ def looks_suspect(view: ClusterState) -> bool:
         return True
     statuses = (status_of(view, workload) for workload in view.workloads)
     if any(status.problems or status.rolling or status.serving < status.wanted for status in statuses):
+        return True
+    if any(what_a_new_pod_lacks(workload, view) for workload in view.workloads):
         return True
     subjects = subjects_of(view)
     # What is on its way may turn into a fault by time alone, which no watch would show.

@@ -81,7 +81,7 @@ def seen_failing(evidence: Evidence, symptoms: Iterable[Reading]) -> list[Versio
 def _proven_at(evidence: Evidence, version: Version, earlier: Json | None, trial: float) -> float:
     """When a present version counts as proven."""
     if version.obj is None:
-        return NEVER if _is_still_referenced(evidence, version.ref) else 0
+        return NEVER if _may_be_missed(evidence, version.ref, earlier) else 0
     obj, kind = evidence.view.objects[version.ref], version.ref.group_kind
     if earlier and _on_trial(earlier) == _on_trial(obj):
         return 0
@@ -89,7 +89,7 @@ def _proven_at(evidence: Evidence, version: Version, earlier: Json | None, trial
     trial = trial if earlier and not repaired else 0
     if kind in WORKLOAD_KINDS:
         pods = _pods_if_rolled_out(evidence, obj)
-        since = min(map(_started_at, pods), default=NEVER)
+        since = min(map(started_at, pods), default=NEVER)
         return max([_after(since, trial), *map(_outlives_its_crashes_at, pods)])
     if kind == "Service":
         return _after(version.written_at, trial) if _leads_to_pods(evidence, obj) else NEVER
@@ -150,11 +150,11 @@ def _loaded_at(evidence: Evidence, version: Version) -> float:
 
     def runs_it(pod: Json) -> bool:
         if loaded_between(pod, version.ref.name, now) is None:  # It reads the ConfigMap through the API.
-            return _started_at(pod) >= version.written_at
+            return started_at(pod) >= version.written_at
         return _has_loaded(pod, version, now)
 
     starts = [
-        [_started_at(pod) for pod in view.pods_of(reader) if is_serving(pod, now) and runs_it(pod)]
+        [started_at(pod) for pod in view.pods_of(reader) if is_serving(pod, now) and runs_it(pod)]
         for reader in readers
         if wanted_replicas(reader)
     ]
@@ -168,7 +168,7 @@ def _has_loaded(pod: Json, version: Version, now: float) -> bool:
     return runs_version(pod, version.ref.name, version.written_at, now=now)
 
 
-def _started_at(pod: Json) -> float:
+def started_at(pod: Json) -> float:
     """When the pod's oldest running container started."""
     starts = filter(None, (dig(status, "state", "running", "startedAt") for status in statuses_of(pod)))
     return min(map(epoch_seconds, starts), default=epoch_seconds(pod["metadata"]["creationTimestamp"]))
@@ -185,13 +185,22 @@ def _outlives_its_crashes_at(pod: Json) -> float:
     return max(moments)
 
 
-def _is_still_referenced(evidence: Evidence, ref: Ref) -> bool:
-    """Whether a workload still refers to a deleted object. Its pods may not fail until they restart."""
+def _may_be_missed(evidence: Evidence, ref: Ref, earlier: Json | None) -> bool:
+    """Whether a deleted object may still be needed.
+
+    Pods that refer to it may not fail until they restart. Pods that are left with no Service may have callers in
+    another namespace.
+    """
     view = evidence.view
     if ref.kind == "ConfigMap":
         return bool(evidence.dependencies.consumers_of(ref.name))
+    if ref.group_kind != "Service":
+        return False
+    behind = view.workloads_behind(earlier) if earlier else []
+    if any(wanted_replicas(workload) and not view.services_of(workload) for workload in behind):
+        return True
     addresses = (address for workload in view.workloads for address in addresses_of(view, workload))
-    return ref.kind == "Service" and any(address.service_in(view.namespace) == ref.name for address in addresses)
+    return any(address.service_in(view.namespace) == ref.name for address in addresses)
 
 
 def _on_trial(obj: Json) -> object:

@@ -38,13 +38,13 @@ def with_neighbours(kube: KubeReader, evidence: Evidence, gather: Callable[[str]
                     continue
                 looked_up.add(target)
                 has_room = len(found) <= MAX_NEIGHBOURS and len(looked_up) <= MAX_LOOKUPS
-                answer = _leads_somewhere(kube, target) if has_room else _TOO_MANY
+                answer = _followed(kube, target, gather) if has_room else _TOO_MANY
                 if isinstance(answer, str) and reference.is_certain:
                     unread.setdefault(answer, []).append(f"{target} in the namespace {there}")
-                if answer is not True:
+                if not isinstance(answer, Evidence):
                     found[namespace] = _noting_absence(found[namespace], reference, answer)
                     continue
-                found[there] = gather(there)
+                found[there] = answer
             called = found[there].called_from_outside
             if target in found[there].view.objects or found[there].view.lacks(target):
                 here = found[namespace]
@@ -68,7 +68,11 @@ def notes_on_neighbours(kube: KubeReader, evidence: Evidence) -> list[str]:
     targets = [each for each in calls if each.group_kind == "Service" and each.namespace != view.namespace]
     found = [each for each in targets[:MAX_LOOKUPS] if _look_up(kube, each) is True]
     for namespace in list(dict.fromkeys(each.namespace for each in found))[:MAX_NEIGHBOURS]:
-        there = read_cluster_state(kube, namespace, HEALTH_KINDS)
+        try:
+            there = read_cluster_state(kube, namespace, HEALTH_KINDS)
+        except ClusterError as error:
+            notes.append(f"the namespace {namespace} is called from here, and {_why_unread(error)}")
+            continue
         notes += [
             f"{calls[target]} depends on the namespace {namespace}, where {Ref.of(obj)} {health.reason}: "
             f"see `pawl diagnose -n {namespace}`"
@@ -87,9 +91,16 @@ def _noting_absence(evidence: Evidence, reference: OutwardReference, answer: boo
     return replace(evidence, view=replace(evidence.view, absent=evidence.view.absent | {reference.target}))
 
 
-def _leads_somewhere(kube: KubeReader, target: Ref) -> bool | str:
-    """Whether the object exists, or else its namespace, which shows if the name is mistyped or the object lost."""
-    return _look_up(kube, target) or _look_up(kube, Ref(kind="Namespace", name=target.namespace)) is True
+def _followed(kube: KubeReader, target: Ref, gather: Callable[[str], Evidence]) -> Evidence | bool | str:
+    """The evidence of the target's namespace, False if there is no such namespace, or else why it was not read.
+
+    Where only the object is missing, its namespace shows if the name is mistyped or the object lost.
+    """
+    exists = _look_up(kube, target) or _look_up(kube, Ref(kind="Namespace", name=target.namespace)) is True
+    try:
+        return gather(target.namespace) if exists is True else exists
+    except ClusterError as error:
+        return _why_unread(error)
 
 
 def _look_up(kube: KubeReader, target: Ref) -> bool | str:
@@ -99,9 +110,11 @@ def _look_up(kube: KubeReader, target: Ref) -> bool | str:
     except UsageError:
         return False  # No object can have such a name.
     except ClusterError as error:
-        if error.status != 403 and not target.group:
-            raise
-        return "not allowed to read" if error.status == 403 else f"could not be read ({error})"
+        return _why_unread(error)
+
+
+def _why_unread(error: ClusterError) -> str:
+    return "not allowed to read" if error.status == 403 else f"could not be read ({error})"
 
 
 def _in_trouble(evidence: Evidence) -> set[Ref]:

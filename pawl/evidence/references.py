@@ -13,7 +13,16 @@ from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.memo import once_for_the_view, once_per_view
 from pawl.evidence.pods import is_leaving, is_ready
 from pawl.evidence.reference_addresses import Addressing, Injected, Mentioning
-from pawl.evidence.reference_fields import CONTAINERS, Named, Reference, Selecting, Site, WithinPod, subject_for
+from pawl.evidence.reference_fields import (
+    CONTAINERS,
+    Named,
+    Reference,
+    Selecting,
+    Site,
+    WithinPod,
+    subject_for,
+    values_at,
+)
 
 
 class Row(Protocol):
@@ -115,6 +124,7 @@ _ROWS = {kind: rows for kinds, rows in TABLE.items() for kind in kinds}
 
 POD_SPEC_PATHS: tuple[Path, ...] = (("spec", "template", "spec"), ("spec", "jobTemplate", "spec", "template", "spec"))
 SAMPLED_PODS = 8
+_NEEDED_TO_START = ("ConfigMap", "PersistentVolumeClaim", "Secret", "ServiceAccount")
 
 
 def references_of(
@@ -168,6 +178,22 @@ def missing_services_of(obj: Json, view: ClusterState) -> list[Reference]:
     """The addresses of the object's running pods that name a Service which does not exist."""
     is_running = any(not is_leaving(pod) for pod in view.pods_of(obj))
     return [each for each in calls_of(obj, view) if each.is_broken and not each.part] if is_running else []
+
+
+def what_a_new_pod_lacks(owner: Json, view: ClusterState) -> tuple[Reference, ...]:
+    """The broken references of its template without which no pod starts. A program may do without an address."""
+    path, spec = pod_spec_in(owner)
+    used = {f"[name={name}]" for _, name in values_at(spec, f"{CONTAINERS}.volumeMounts|volumeDevices[].name")}
+
+    def is_needed(reference: Reference) -> bool:
+        if reference.holder != Ref.of(owner) or reference.reverse:
+            return False
+        # The kubelet leaves out a volume that no container uses. The scheduler still waits for a claim.
+        is_unused = reference.path[len(path)] == "volumes" and reference.path[len(path) + 1] not in used
+        return not is_unused or reference.target.kind == "PersistentVolumeClaim"
+
+    broken = (each for each in references_of(owner, view) if each.is_broken)
+    return tuple(each for each in broken if each.target.group_kind in _NEEDED_TO_START and is_needed(each))
 
 
 def pod_spec_in(obj: Json) -> tuple[Path, Json]:

@@ -102,7 +102,7 @@ def _with_named(kube: KubeReader, view: ClusterState, refs: Sequence[Ref]) -> Cl
         except UsageError:
             return None  # No object can have such a name.
         except ClusterError as error:
-            if error.status != 403 and not ref.group:
+            if error.status != 403 and not (ref.group or ref.namespace):
                 raise
             return error
 

@@ -7,6 +7,7 @@ from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.conditions import HEALTHY, RUN_MEMORY, STUCK, Health, Status, finished_at, reported_health, since
 from pawl.evidence.memo import once_for_the_view
 from pawl.evidence.pods import (
+    START_GRACE,
     condition_of,
     created_at,
     failure_of,
@@ -16,8 +17,7 @@ from pawl.evidence.pods import (
     runs_to_completion,
     statuses_of,
 )
-from pawl.evidence.reference_fields import Reference
-from pawl.evidence.references import pod_spec_in, references_of
+from pawl.evidence.references import pod_spec_in, what_a_new_pod_lacks
 from pawl.evidence.workloads import live_pods_of, refusals_of
 
 RUN_KINDS = ("CronJob", "Job")
@@ -26,7 +26,6 @@ RUNBOOK_LABEL = "pawl/runbook"
 DEFAULT_BACKOFF_LIMIT = 6
 """A run that has failed more often than Kubernetes allows by default is failing, whatever its own limit."""
 _RETRIED = ("CrashLoopBackOff", "Failed")
-_NEEDED_TO_START = ("ConfigMap", "PersistentVolumeClaim", "Secret", "ServiceAccount")
 _SERIAL = re.compile(r"(-[a-z]*\d[a-z0-9]*)+$")
 
 
@@ -54,7 +53,7 @@ def cronjob_health(view: ClusterState, cronjob: Json) -> Health:
             return Health(Status.DEGRADED, f"is failing: its run {Ref.of(job)} {health.reason}", health.loss)
     if why := _why_it_has_no_run(view, cronjob, jobs):
         return Health(Status.DEGRADED, why, STUCK)
-    if broken := _what_the_next_run_lacks(view, cronjob):
+    if broken := what_a_new_pod_lacks(cronjob, view):
         return Health(Status.DEGRADED, f"cannot start its next run: {broken[0]}", STUCK, broken)
     retrying = (f"is running, and {Ref.of(job)} {health.reason}" for job, health in runs if health.reason)
     return Health(Status.PROGRESSING, reason) if (reason := next(retrying, "")) else HEALTHY
@@ -89,6 +88,21 @@ def has_a_result_since(view: ClusterState, ref: Ref, moment: float) -> bool:
     run = view.objects.get(ref)
     jobs = [job for job in (run, *view.owned_by(run, "Job")) if job["kind"] == "Job"] if run else []
     return any(_has_passed(job) or job_health(view, job).is_degraded for job in jobs if created_at(job) > moment)
+
+
+def has_a_run_under_way(view: ClusterState, cronjob: Json, since: float) -> bool:
+    """Whether a Job of the CronJob was created after that moment, and has yet to end."""
+    jobs = (job for job in view.owned_by(cronjob, "Job") if created_at(job) + 1 > since)
+    return any(job_health(view, job).status is Status.PROGRESSING for job in jobs)
+
+
+def is_between_tries(view: ClusterState, job: Json) -> bool:
+    """Whether a Job is retrying, and no try has yet passed or kept running for long."""
+    health = job_health(view, job)
+    if health.status is not Status.PROGRESSING or not health.reason or dig(job, "status", "succeeded"):
+        return False
+    tries = [pod for pod in live_pods_of(view, job) if not problem_of(pod, view.taken_at)]
+    return not _is_made_up_for(view, job) and all(view.taken_at - created_at(pod) < START_GRACE for pod in tries)
 
 
 def last_passed_at(view: ClusterState, cronjob: Json) -> float:
@@ -201,12 +215,6 @@ def _stem(run: Json) -> str:
 def _work(run: Json) -> list[object]:
     containers = pod_spec_in(run)[1].get("containers", [])
     return [(each.get("image"), command_of(each), each.get("env")) for each in containers] or [name_of(run)]
-
-
-def _what_the_next_run_lacks(view: ClusterState, cronjob: Json) -> tuple[Reference, ...]:
-    """The broken references without which no pod starts. A program may do without an address."""
-    needed = (each for each in references_of(cronjob, view) if not (each.optional or each.reverse))
-    return tuple(each for each in needed if each.is_broken and each.target.group_kind in _NEEDED_TO_START)
 
 
 def _why_it_has_no_run(view: ClusterState, cronjob: Json, jobs: list[Json]) -> str:

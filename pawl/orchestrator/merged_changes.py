@@ -83,10 +83,11 @@ def with_what_remains(
     """A verdict covers only the symptoms that the change could cure, and the incident may have others."""
     judged = {symptom.reading.key for symptom in baseline.symptoms} | baseline.unrelated_alerts
     left = [symptom for symptom in found.symptoms if symptom.key not in judged]
-    if found.passing or scope.is_clear_of(left):
-        return result
-    reason = f"{result.reason}, but others remain: {', '.join(symptom.key for symptom in left)}"
-    return result.model_copy(update={"verdict": Verdict.IMPROVED, "reason": reason})
+    doubt = found.coverage.why_unresolved
+    if not (found.passing or scope.is_clear_of(left)):
+        doubt = f"others remain: {', '.join(symptom.key for symptom in left)}"
+    improved = {"verdict": Verdict.IMPROVED, "reason": f"{result.reason}, but {doubt}"}
+    return result.model_copy(update=improved) if doubt else result
 
 
 def after_a_live_repair(live: TransactionResult, synced: TransactionResult, was_ailing: bool) -> TransactionResult:

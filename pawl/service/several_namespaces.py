@@ -75,7 +75,10 @@ def _merged(reports: list[Report]) -> Report:
         "usage": sum((report.usage for report in reports), Usage()),
         "coverage": Coverage.merged(coverage),
     }
-    return first.model_copy(update=whole)
+    merged = first.model_copy(update=whole)
+    if merged.outcome is Outcome.RESOLVED and (doubt := merged.coverage.why_unresolved):
+        return merged.model_copy(update={"outcome": Outcome.IMPROVED, "reason": f"{merged.reason}; but {doubt}"})
+    return merged
 
 
 def _outcome_of(report: Report) -> str:

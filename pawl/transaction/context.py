@@ -11,7 +11,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_expone
 from pawl.config import Config
 from pawl.domain.errors import ClusterError, StoppingError
 from pawl.domain.plans import ModelCheck
-from pawl.domain.reports import ProgressEvent, ProgressListener
+from pawl.domain.reports import Gap, ProgressEvent, ProgressListener
 from pawl.domain.states import ProposalState
 from pawl.evidence.cluster_state import cluster_identity, is_gone, namespace_uid
 from pawl.evidence.collector import Collector
@@ -52,8 +52,15 @@ class ClusterContext:
         """
         blaming = (each for each in self.ledger.incidents.live(self.cluster) if namespace in each.namespaces_at_fault)
         others = sorted({*beside, *(each.namespace for each in blaming)} - {namespace})[:MAX_NEIGHBOURS]
-        callers = [self._gather(other) for other in others if not is_gone(self.kube, other)]
+        callers, gaps = [], []
+        for other in others:
+            try:
+                callers += [] if is_gone(self.kube, other) else [self._gather(other)]
+            except ClusterError as error:
+                why = f"a namespace that may depend on this one could not be read ({error})"
+                gaps.append(Gap(what=[other], why=why, bars_health=True))
         evidence = self._gather(namespace)
+        evidence = replace(evidence, gaps=[*evidence.gaps, *gaps]) if gaps else evidence
         checks = [check for check in self._model_checks_in(namespace) if check.service in evidence.view.objects]
         return self.collector.with_callers(self.collector.with_model_checks(evidence, checks), callers)
 

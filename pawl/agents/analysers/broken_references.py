@@ -17,6 +17,7 @@ from pawl.agents.context import INSTALL_SECONDS, DiagnosisContext, has_data
 from pawl.domain.diff import Path, read
 from pawl.domain.objects import WORKLOAD_KINDS, Json, Ref, command_of, dig, labels_of, name_of, selector_keys
 from pawl.domain.reports import a_few_of
+from pawl.evidence.capacity import key_of
 from pawl.evidence.container_settings import Address, addresses_of, settings_of
 from pawl.evidence.expectations import needed_addresses
 from pawl.evidence.health import health_of
@@ -73,7 +74,8 @@ def _of_a_pod(context: DiagnosisContext, obj: Json, reference: Reference) -> Ite
     if reference.is_broken:
         probed = map(str, context.pod_warnings(obj, "Unhealthy") if reference.part == "port" else ())
         said = next((line for line in (*lines, *probed, health.reason) if quotes(line, reference.wanted)), "")
-        if said or (health.is_degraded and (target == reference.source or "volumes" in reference.path)):
+        is_a_symptom = any(each.key == key_of("next pod", reference.source) for each in context.symptoms)
+        if said or is_a_symptom or (health.is_degraded and (target == reference.source or "volumes" in reference.path)):
             yield reference, said
     elif target.name not in (context.evidence.secret_times or {}):
         missing = f'{target.kind.lower()} "{reference.wanted}" not found'

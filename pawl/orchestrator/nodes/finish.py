@@ -1,6 +1,9 @@
 """The nodes that end a run: `close` and `escalate`."""
 
+from pawl.actions.k8s.workloads import only_replaces_pods
 from pawl.agents.undo import is_a_useless_restart
+from pawl.agents.unproven_changes import outlived_by_a_restart
+from pawl.domain.reports import a_few_of
 from pawl.domain.states import Outcome, State
 from pawl.evidence.known_good import seen_healthy
 from pawl.governance import breaker
@@ -27,6 +30,9 @@ def close(session: RunSession, state: Investigation) -> Investigation:
         return _concluded(session, state.then("done", outcome=Outcome.ESCALATED, reason=reason))
     left = f"; unrelated and still active: {', '.join(s.key for s in found.symptoms)}" if found.symptoms else ""
     if commits := commits_of(session, state):
+        if doubt := found.coverage.why_unresolved or _why_a_restart_may_not_last(session, commits):
+            reason = f"the symptoms have ended, but {doubt}"
+            return _concluded(session, state.then("done", outcome=Outcome.IMPROVED, reason=reason))
         kept = "the repair was measured and kept" if commits[-1].result.helped else "no harm was measured, so it stays"
         state = state.then("done", outcome=Outcome.RESOLVED, reason=kept + left)
     else:
@@ -56,6 +62,15 @@ def escalate(session: RunSession, state: Investigation) -> Investigation:
     alarming = any(each.result.state.needs_escalation and not is_a_useless_restart(each) for each in attempts)
     improved = bool(commits_of(session, state)) and not alarming
     return _concluded(session, state.then("done", outcome=Outcome.IMPROVED if improved else Outcome.ESCALATED))
+
+
+def _why_a_restart_may_not_last(session: RunSession, commits: list[TransactionRecord]) -> str:
+    plans = [plan for record in commits for plan in record.attempt.plans]
+    if not all(map(only_replaces_pods, plans)):
+        return ""
+    restarted = {call.target for plan in plans for call in plan.calls} | {ref for plan in plans for ref in plan.causes}
+    changed = a_few_of(list(map(str, outlived_by_a_restart(session.evidence, restarted))))
+    return changed and f"the repair only replaced pods, and they had failed with a change that still stands: {changed}"
 
 
 def _undone_before_recovery(session: RunSession, state: Investigation) -> TransactionRecord | None:

@@ -199,7 +199,8 @@ def _detect_what_lasts(session: RunSession, state: Investigation, commits: list[
     while True:
         found = _detect_with_model_checks(session, state, session.refresh_evidence(), cured_by(commits))
         # After a repair, another rollout holds back the report only if it may be about to fail.
-        passing = found.passing and bool(found.symptoms or not commits or doubtful_starts(session.evidence.view))
+        is_in_doubt = found.outcome is not Outcome.HEALTHY or bool(doubtful_starts(session.evidence.view))
+        passing = found.passing and (is_in_doubt or not commits)
         thin = pipeline.needs_more_requests(session.evidence, found, config.timing.deadline / 2)
         if time.monotonic() >= give_up_at or not (thin or passing or pipeline.may_be_a_blip(session.evidence, found)):
             return found

@@ -97,7 +97,14 @@ def test_a_repair_of_pawls_is_proven_by_its_verdict():
 def test_a_deleted_object_is_remembered_while_something_names_it():
     good = [GOOD, service("index", (80, 80))]
     assert all(stored(each, desk(), workload("index", READERS["a file"]), known_good=good) for each in (TUNING, FRONT))
-    assert not any(stored(each, index(), known_good=good) for each in (TUNING, FRONT))
+    successor = service("search", (80, 80), app="index")
+    assert not any(stored(each, index(), successor, known_good=good) for each in (TUNING, FRONT))
+
+
+def test_a_deleted_service_is_remembered_while_its_pods_have_no_other():
+    good = [service("index", (80, 80))]
+    assert stored(FRONT, index(), known_good=good)
+    assert not stored(FRONT, workload("other"), known_good=good)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from pawl.domain.errors import RefusedError
-from pawl.domain.reports import Attempt, Coverage, Report, TransactionResult
+from pawl.domain.reports import Attempt, Coverage, Gap, Report, TransactionResult
 from pawl.service.several_namespaces import run_in_each
 
 KEPT = Attempt(transaction="txn-1", previews=[], result=TransactionResult(state="committed", verdict="recovered"))
@@ -27,6 +27,13 @@ def test_a_caller_is_examined_again_after_a_repair_of_what_it_calls(afterwards, 
     repaired = Report(namespace="back", outcome="resolved", attempts=[KEPT])
     merged = run_with(BLAMING, repaired, Report(namespace="front", outcome=afterwards))
     assert (merged.outcome, merged.attempts) == (outcome, [KEPT])
+
+
+def test_an_unproven_change_in_one_namespace_keeps_a_repair_in_another_from_being_resolved():
+    doubt = Coverage(gaps=[Gap(what=["role/reader"], why="no run has passed after a change to", bars_resolved=True)])
+    repaired = Report(namespace="back", outcome="resolved", attempts=[KEPT])
+    merged = run_with(BLAMING, repaired, Report(namespace="front", outcome="healthy", coverage=doubt))
+    assert (merged.outcome, merged.reason.endswith("role/reader")) == ("improved", True)
 
 
 def test_a_healthy_namespace_hides_no_other_outcome():
