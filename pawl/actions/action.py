@@ -89,7 +89,7 @@ class ActionContext:
 class BaseAction(BaseModel):
     """The base of every action. A subclass's fields are its parameters, and its docstring is shown to users."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", str_max_length=1_048_576)
+    model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid", str_max_length=1_048_576)
 
     action: ClassVar[str]
     kinds: ClassVar[tuple[str, ...]]

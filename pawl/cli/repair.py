@@ -148,18 +148,19 @@ def run(
         if ask or dry_run or record or replay or objects or selectors:
             raise UsageError("--branch goes with none of KIND/NAME, -l, --ask, --dry-run, --record and --replay")
         forks.run_branch(branch, only_namespace(namespaces), approver, config, context, as_json)
-    targets = targets_of(context, namespaces, False, objects, selectors)
-    namespace, *others = targets.namespaces
-    if others and targets.is_narrowed:
-        raise UsageError("KIND/NAME and -l go with one namespace")
-    from pawl.cli.approval_prompt import prompt_for_approvals
-    from pawl.cli.options import with_progress
-    from pawl.cli.repair_output import finish
-    from pawl.service import repair
-    from pawl.service.connections import clients_for
-    from pawl.service.selection import select
-    from pawl.service.several_namespaces import callers_first, run_in_each
-    from pawl.tools.cassettes import open_cassette
+    with _without_garbage_collection():  # What is imported stays in use until the end.
+        targets = targets_of(context, namespaces, False, objects, selectors)
+        namespace, *others = targets.namespaces
+        if others and targets.is_narrowed:
+            raise UsageError("KIND/NAME and -l go with one namespace")
+        from pawl.cli.approval_prompt import prompt_for_approvals
+        from pawl.cli.options import with_progress
+        from pawl.cli.repair_output import finish
+        from pawl.service import repair
+        from pawl.service.connections import clients_for
+        from pawl.service.selection import select
+        from pawl.service.several_namespaces import callers_first, run_in_each
+        from pawl.tools.cassettes import open_cassette
 
     with with_progress(config, context) as options:
         options = replace(options, cassette=open_cassette(record, replay, namespace))
