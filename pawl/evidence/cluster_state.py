@@ -194,7 +194,7 @@ class ClusterState:
 
     @cached_property
     def own_memos(self) -> dict[str, Any]:
-        """What `once_per_namespace` remembers."""
+        """What is remembered of the namespace at this moment, as by `once_per_namespace`."""
         return {}
 
     @cached_property

@@ -166,8 +166,10 @@ class Collector:
         evidence = replace(evidence, view=view, runbooks=runbooks)
         if self.telemetry:
             metrics = self.telemetry.read(view, confirm=True)
-            metrics = self.telemetry.with_trends(view, metrics, evidence.own_work, self.config.timing.hold, False)
-            past = _past(self.telemetry, view, metrics, not_before)
+            with ThreadPoolExecutor(1) as pool:
+                looking_back = pool.submit(_past, self.telemetry, view, metrics, not_before)
+                metrics = self.telemetry.with_trends(view, metrics, evidence.own_work, self.config.timing.hold, False)
+            past = looking_back.result()
             evidence = _with_onset(self.telemetry, replace(evidence, metrics=metrics, past=past, notes=metrics.notes))
         elif view.namespace not in self._checked:
             evidence = replace(evidence, notes=[NO_PROMETHEUS])

@@ -451,7 +451,11 @@ class Telemetry:
     ) -> list[list[Series]]:
         """One answer for each scrape, without those that Pawl's own changes account for. Never empty."""
         step, steps = signal.scrapes.longest, math.ceil(HOUR / signal.scrapes.longest)
-        answers = self.prometheus.query_range(query, view.taken_at, step, steps)
+        # The hour ends when the view was taken, so an SLO, its alert and a baseline can all share one answer.
+        hours: dict[tuple[str, float], list[list[Series]]] = view.own_memos.setdefault("last hour", {})
+        if (query, step) not in hours:
+            hours[query, step] = self.prometheus.query_range(query, view.taken_at, step, steps)
+        answers = hours[query, step]
         moments = [view.taken_at - step * back for back in reversed(range(steps))]
         kept = [a for at, a in zip(moments, answers, strict=True) if not own_work.accounts_for(at, signal.lag, hold)]
         return kept or answers[-1:]

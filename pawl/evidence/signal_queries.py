@@ -84,7 +84,7 @@ class SignalQuery:
         listed = _listed(self.alert_name, self.name, self.scrapes, USUAL_RULE_INTERVAL)
         return replace(listed, added=self.added, namespaces=self.namespaces, about_nodes=self.about_nodes)
 
-    @property
+    @cached_property
     def ends(self) -> tuple[float, float] | None:
         """A ratio's values when no request fails and when all do, if its limit lies between them."""
         if self.ratio is None or self.by_presence:

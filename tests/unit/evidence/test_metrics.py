@@ -119,6 +119,23 @@ def test_a_selector_of_several_metrics_can_be_read(prometheus):
     assert read_alert(prometheus, 'count by (namespace) ({__name__=~"passed_total|failed_total"}) > 0').readings
 
 
+def test_the_last_hour_is_asked_for_once_for_each_reading_of_the_namespace(prometheus, monkeypatch):
+    ends, query_range = [], prometheus.query_range
+
+    def counted(query, end, *span):
+        ends.append(end)
+        return query_range(query, end, *span)
+
+    monkeypatch.setattr(prometheus, "query_range", counted)
+    slos = [Slo(name=name, namespace=NAMESPACE, query="passed_total", max=1) for name in "ab"]
+    telemetry, first = Telemetry(prometheus, slos), now()
+    later = replace(first, taken_at=first.taken_at + 1)
+    for seen in (first, first, later):
+        trends = telemetry.with_trends(seen, telemetry.read(seen), OwnWork(), 20, of_all=True).trends
+        assert trends["SLO a"].lasted == trends["SLO b"].lasted > 0
+    assert ends == [first.taken_at, later.taken_at]
+
+
 def test_a_query_that_gives_a_scalar_has_a_past(prometheus):
     telemetry = Telemetry(prometheus, [Slo(name="s", namespace=NAMESPACE, query="scalar(passed_total)", max=1)])
     assert telemetry.with_trends(now(), telemetry.read(now()), OwnWork(), 20, False).trends["SLO s"].lasted
