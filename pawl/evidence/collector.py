@@ -85,9 +85,9 @@ class Collector:
             evidence = self._with_related_objects(evidence) if evidence.metric_symptoms else evidence
         if is_suspect or evidence.metric_symptoms:
             evidence = with_neighbours(self.kube, self._with_clues(evidence), self._gather_neighbour)
-        # A Secret that was lost or edited along with a repaired fault shows only when pods next start.
-        has_a_repair = any(work.stands for work in evidence.own_work.transactions)
-        return _with_gaps_noted(self.with_secret_times(evidence, on_a_lead=True) if has_a_repair else evidence)
+        if _a_secret_may_hide_a_fault(evidence):
+            evidence = self.with_secret_times(evidence, on_a_lead=True)
+        return _with_gaps_noted(evidence)
 
     def with_callers(self, evidence: Evidence, others: Sequence[Evidence]) -> Evidence:
         """Adds those of the other namespaces whose failing path leads here, and what it takes to seek their cause."""
@@ -224,6 +224,12 @@ def _with_gaps_noted(evidence: Evidence) -> Evidence:
     gaps = [*gaps_in(evidence.view), *evidence.gaps, *gaps_of_neighbours(evidence)]
     notes = [*(str(gap) for gap in gaps if not gap.bars_health), *evidence.notes]
     return replace(evidence, notes=list(dict.fromkeys(notes))) if gaps else evidence
+
+
+def _a_secret_may_hide_a_fault(evidence: Evidence) -> bool:
+    """A Secret that was lost or edited along with a repaired fault shows only when its pods next start."""
+    has_a_repair = any(work.stands for work in evidence.own_work.transactions)
+    return has_a_repair and any(each.target.kind == "Secret" for each in evidence.dependencies.references)
 
 
 def _points_to_a_secret(evidence: Evidence) -> bool:
