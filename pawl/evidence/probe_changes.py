@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from enum import StrEnum
 from itertools import pairwise
+from posixpath import basename
 
 from pawl.domain.objects import Json, containers_of, dicts_in, dig
 from pawl.domain.privileges import pod_specs_in
@@ -27,7 +28,7 @@ _SAID_IT_IS_MISTAKEN = re.compile(
     r"statuscode: 40[0-5]|malformed HTTP|executable file not found|: (command )?not found|exec: .*no such file"
 )
 _OPTION = re.compile(r"-(?![vV?]$|-?help$|-?version$)-?[a-zA-Z][\w-]*")
-_PORT_KEYS = ("name", "containerPort")
+_HOST_OPTIONS = ("-h", "--host", "-addr")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -55,9 +56,8 @@ def probe_doubt(evidence: Evidence, live: Json, changed: Json) -> ProbeDoubt | N
             doubts.add(_doubt_about_a_new_request(before, after, new, spec, failures))
         patient = after and after | {field: before.get(field) for field in ONLY_WAITS[kind]}
         # A server's own command asks more than an open port does, and as much as a request that it never understood.
-        is_stricter = _is_a_health_command(after, new) and (
-            "tcpSocket" in before or _SAID_IT_IS_MISTAKEN.search(failures)
-        )
+        asked_little = "tcpSocket" in before or _SAID_IT_IS_MISTAKEN.search(failures)
+        is_stricter = asked_little and _is_a_health_command(after, new)
         if loosening(kind, _with_handler_of(after, before) if is_stricter else before, patient):
             doubts.add(ProbeDoubt.LOOSER)
     return next((each for each in ProbeDoubt if each in doubts), None)
@@ -80,59 +80,57 @@ def _doubt_about_a_new_request(
             (_DEFAULTS | before[handler])[key] == (_DEFAULTS | new)[key] for key in ("path", "service")
         )
         others = [each for each in containers_of(spec) if each != container]
-        foreign = [port[key] for each in others for port in each.get("ports", []) for key in port if key in _PORT_KEYS]
+        foreign = [port["containerPort"] for each in others for port in each.get("ports", [])]
         is_understood = not new.get("host") and new.get("port") not in foreign
     if not is_understood:
         return ProbeDoubt.UNKNOWN
     if _SAID_IT_IS_UNWELL.search(failures):
         return ProbeDoubt.UNWELL
-    # A program that is starting also refuses connections, so that shows a wrong port and no wrong path.
-    old_port = dig(before, _handler_of(before), "port")
-    had_a_wrong_port = "connection refused" in failures and old_port not in (
-        None,
-        *_names_of(new.get("port"), container),
-    )
     asked_nothing = "tcpSocket" in before
-    was_mistaken = had_a_wrong_port or _SAID_IT_IS_MISTAKEN.search(failures)
+    was_mistaken = _SAID_IT_IS_MISTAKEN.search(failures) or _had_a_wrong_port(before, new, container, failures)
     return None if asks_the_same or asked_nothing or was_mistaken else ProbeDoubt.UNPROVEN
 
 
-def _names_of(port: int | str | None, container: Json) -> list[int | str | None]:
-    """A port's number and name. With no port, as for a command, those of all that the container declares."""
-    declared = [[each.get(key) for key in _PORT_KEYS] for each in container.get("ports", [])]
-    return [port, *(name for names in declared if port is None or port in names for name in names)]
+def _had_a_wrong_port(before: Json, request: Json, container: Json, failures: str) -> bool:
+    """Whether the old probe's port was closed, and the new one has another. A starting program's is closed too."""
+    numbers = {port["name"]: port["containerPort"] for port in container.get("ports", []) if "name" in port}
+    old, new = (numbers.get(port, port) for port in (dig(before, _handler_of(before), "port"), request.get("port")))
+    return "connection refused" in failures and None not in (old, new) and old != new
 
 
 def _is_the_same_command(before: Json, after: Json, container: Json) -> bool:
     """Whether the command differs only in how it reaches the program, or in the spelling of the tool's name."""
     old, new = _words_of(before), _words_of(after)
-    if old and new and get_close_matches(new[0], old[:1], cutoff=0.85):
+    if old and new and get_close_matches(basename(new[0]), [basename(old[0])], cutoff=0.85):
         old[0] = new[0]
     corrected = {option for option, value in pairwise(new) if _is_an_address(option, value, container)}
-    return _without_options(old, corrected) == _without_options(new, corrected) and all(
-        _is_an_address(option, value, container) or (option, value) in pairwise(old)
-        for option, value in pairwise(new)
-        if option in corrected
-    )
+    corrected -= {option for option, value in pairwise(new) if not _is_an_address(option, value, container)}
+    return _without_options(old, corrected) == _without_options(new, corrected)
 
 
 def _is_a_health_command(probe: Json, container: Json) -> bool:
     """Whether it runs a `HEALTH_COMMAND` and nothing else, against its own container."""
     words = _words_of(probe)
-    pairs = [pair for pair in pairwise(words) if _OPTION.fullmatch(pair[0])]
-    rest = _without_options(words, {option for option, _ in pairs})
-    is_local = all(_is_an_address(option, value, container) for option, value in pairs)
-    return is_local and bool(HEALTH_COMMAND.fullmatch(" ".join(rest)))
+    options = {word for word in words if word.startswith("-")}
+    for option, value in pairwise(words):
+        is_plain = option not in _HOST_OPTIONS and re.fullmatch(r"[\w-]+", value)
+        if option in options and not (is_plain or _is_an_address(option, value, container)):
+            return False
+    rest = " ".join(_without_options(words, options))
+    return all(map(_OPTION.fullmatch, options)) and bool(HEALTH_COMMAND.fullmatch(rest))
 
 
 def _is_an_address(option: str, value: str, container: Json) -> bool:
-    """Whether an option gives loopback, or a port, variable or argument that the container itself has."""
-    variables = container.get("env", [])
+    """Whether an option gives loopback, or a port, variable or argument that the container itself has.
+
+    A file's name is none: a command may only test that it exists.
+    """
     own = [*_LOOPBACK, *(str(port["containerPort"]) for port in container.get("ports", []))]
     own += [*container.get("command", [])[1:], *container.get("args", [])]
-    own += [each.get("value") for each in variables]
-    own += [form.format(each["name"]) for each in variables for form in ("${}", "${{{}}}", "$({})")]
-    return bool(_OPTION.fullmatch(option)) and value in own and not value.startswith("-")
+    for variable in container.get("env", []):
+        name, setting = variable["name"], variable.get("value", "")
+        own += [] if "/" in setting else [setting, f"${name}", f"${{{name}}}", f"$({name})"]
+    return bool(_OPTION.fullmatch(option)) and value in own and "/" not in value and not value.startswith("-")
 
 
 def _words_of(probe: Json) -> list[str]:

@@ -6,19 +6,21 @@ from difflib import get_close_matches
 
 from pawl.agents.candidates import stated
 from pawl.agents.llm import briefing, validation
-from pawl.agents.llm.model_checks import CANNOT_MEASURE, accepted_check
+from pawl.agents.llm.model_checks import accepted_check
 from pawl.agents.llm.schema import Answer, Finish, Order, Suspect
 from pawl.agents.llm.session import ModelSession
 from pawl.agents.ranking import WORTH_TRYING
 from pawl.domain.conversation import Advice, Decision, EvidenceItem, EvidenceKind
 from pawl.domain.errors import ClusterError, RefusedError, UsageError
 from pawl.domain.plans import Basis, Cause, DryRun, Plan, RefusedPlanError
+from pawl.domain.signals import SignalKind
 
 SUMMARY_LENGTH = 600
 PLAN_SUMMARY_LENGTH = 200
 ANSWER_LENGTH = 2_500
 MAX_CAUSES = 5
 MAX_CITATIONS = 8
+ONE_MORE_TRY = "mend the plan or its check once"
 
 
 def with_objections(session: ModelSession, advice: Advice, finish: Finish) -> Advice:
@@ -48,7 +50,10 @@ def with_decision(session: ModelSession, advice: Advice, finish: Finish) -> Advi
         raise UsageError("a repair needs `causes`, and `actions` or a `finding`")
     draft, change = _draft(session, finish, causes) if has_plan else None, None
     if draft and decision is Decision.REPAIR:
-        change = _as_a_repair(session, advice, finish, draft)
+        if session.context.symptoms:
+            change = _for_a_symptom(session, finish, draft)
+        else:
+            change = _for_a_complaint(session, advice, finish, draft)
     if draft and not change:
         decision, change = Decision.HAND_OVER, _for_a_person(session, draft)
     checks = [*advice.checks, *(change.plan.checks if change else [])]
@@ -112,31 +117,38 @@ def _draft(session: ModelSession, finish: Finish, causes: list[Cause]) -> DryRun
     return _checked(session, plan)
 
 
-def _as_a_repair(session: ModelSession, advice: Advice, finish: Finish, draft: DryRun) -> DryRun | None:
-    """The dry run of a repair that can be measured. None if it has to be handed over.
+def _for_a_symptom(session: ModelSession, finish: Finish, draft: DryRun) -> DryRun:
+    """The dry run of a repair. A model's check may be mistaken, so it is used only where the symptoms cannot tell."""
+    # A program that is silent when it is well shows no gain in its log.
+    if finish.check and all(symptom.kind is SignalKind.CALLS for symptom in session.context.symptoms):
+        with suppress(RefusedError):
+            return _with_its_check(session, finish, draft)
+    try:
+        return _with_warnings(_dry_run(session, draft), draft)
+    except RefusedPlanError as refusal:
+        if not (finish.check or any(plan.checks for plan, _ in session.attempts)):
+            raise
+        try:
+            return _with_its_check(session, finish, draft)
+        except RefusedError as error:
+            raise RefusedError(f"{refusal}. With the check: {error}") from error
 
-    The model's check is used only where no other symptom can show a gain, and where a symptom or a person calls for it.
-    """
-    if session.context.symptoms:
-        try:
-            return _with_warnings(_dry_run(session, draft), draft)
-        except RefusedPlanError as refusal:
-            try:
-                check = accepted_check(session, finish.check, draft)
-            except RefusedError as error:
-                raise RefusedError(f"{refusal}. Also, {error}") from error
-            if check is None:
-                raise
-    else:
-        try:
-            check = accepted_check(session, finish.check, draft) if session.ask else None
-        except RefusedError:
-            turns = advice.conversation.turns if advice.conversation else []
-            if not any(CANNOT_MEASURE in turn.told for turn in turns):
-                raise  # The model gets one chance to name a better one.
-            check = None
-        if check is None:
+
+def _for_a_complaint(session: ModelSession, advice: Advice, finish: Finish, draft: DryRun) -> DryRun | None:
+    """The dry run of a repair that only the model's check can measure. None if it has to be handed over."""
+    if not (session.ask and finish.check):
+        return None
+    try:
+        return _with_its_check(session, finish, draft)
+    except RefusedError as error:
+        turns = advice.conversation.turns if advice.conversation else []
+        if any(ONE_MORE_TRY in turn.told for turn in turns):
             return None
+        raise RefusedError(f"{ONE_MORE_TRY}, or hand over: {error}") from error
+
+
+def _with_its_check(session: ModelSession, finish: Finish, draft: DryRun) -> DryRun:
+    check = accepted_check(session, finish.check, draft)
     plan = draft.plan.model_copy(update={"checks": [check], "by_model": True})
     return _with_warnings(_dry_run(session, draft.model_copy(update={"plan": plan})), draft)
 

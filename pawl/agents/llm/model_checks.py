@@ -23,15 +23,12 @@ from pawl.tools.http import NoResponseError, RawResponse
 from pawl.tools.kube.service_proxy import NoEndpointsError, NotHttpError
 
 TRIES = 10
-CANNOT_MEASURE = "the check cannot measure this repair"
 Answer = RawResponse | NoResponseError
 
 
-def accepted_check(session: ModelSession, expected: ExpectedAnswer | None, draft: DryRun) -> ModelCheck | None:
+def accepted_check(session: ModelSession, expected: ExpectedAnswer | None, draft: DryRun) -> ModelCheck:
     """The check that the model names, or else that of its last attempt. Raises RefusedError if it cannot count."""
     earlier = [check for plan, _ in session.attempts for check in plan.checks]
-    if not (expected or earlier):
-        return None
     try:
         check = _named(session, expected) if expected else earlier[-1]
         if not Reach.of(session.context.evidence, draft).covers(check.service):
@@ -43,7 +40,7 @@ def accepted_check(session: ModelSession, expected: ExpectedAnswer | None, draft
             raise RefusedError(f"{TRIES} requests showed no lasting fault: they got {', '.join(seen)[:200]}")
         _refuse_a_hollow_pass(session, check, draft, answers)
     except (ClusterError, RefusedError, UsageError) as error:
-        raise RefusedError(f"{CANNOT_MEASURE}: {error}") from error
+        raise RefusedError(f"the check cannot measure this repair: {error}") from error
     return check
 
 

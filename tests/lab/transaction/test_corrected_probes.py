@@ -1,4 +1,7 @@
-"""Wrong probes on real programs that are well. A correction is kept, and a probe that cannot fail shows no gain."""
+"""Wrong probes on real programs that are well. A correction is kept, and a probe that cannot fail shows no gain.
+
+A scripted endpoint stands in for the model, which alone may give a container a new command.
+"""
 
 import json
 
@@ -6,10 +9,13 @@ import pytest
 
 from pawl.drills.lab import wait_until
 from tests.support import apps, servers
+from tests.support.model_replies import finishing, order, repairing
+from tests.support.scripted_model import scripted
 from tests.support.servers import every_second
 
 pytestmark = pytest.mark.thorough
 
+CANNOT_TELL = "Pawl cannot tell that the new probe asks the program at all"
 NEEDS_A_HEADER = """
   location = / { return 200; }
   location = /ready { if ($http_x_probe = "") { return 403; } return 200; }
@@ -28,36 +34,46 @@ def running(*command):
 def deploy_until_the_probe_fails(lab, namespace, *objects):
     apps.apply(lab, namespace, *objects)
     wait_until(lambda: "Readiness probe" in lab.kubectl("get", "events", "-n", namespace), "the probe to fail", 90)
-    print(lab.kubectl("get", "events", "-n", namespace))
 
 
-def setting(probe):
-    return "k8s.probe_set", "deployment/site", "probe=readiness", f"spec={json.dumps(probe)}"
-
-
-def proposed(pawl, probe):
-    """What Pawl says of the probe before it asks for approval."""
-    action, target, *settings = setting(probe)
-    pairs = [word for each in settings for word in ("--set", each)]
-    done = pawl("act", action, target, "-n", pawl.namespace, *pairs, "--dry-run", "--json")
-    return " ".join(done.json["change"]["warnings"])
+def run_with(pawl, *probes):
+    """The model proposes each probe in turn, and then gives up. Returns the run, and why Pawl refused any."""
+    orders = [order("k8s.probe_set", "deployment/site", probe="readiness", spec=probe) for probe in probes]
+    with scripted(*map(repairing, orders), finishing("hand_over")) as model:
+        pawl.config["model"] = model.settings | {"consult": "first"}
+        pawl.config["timing"]["rollout"] = 15
+        done = pawl.run()
+        if proposal := done.json["proposal"]:  # A new command in a pod with credentials waits for a person.
+            done = pawl("approve", proposal, "--json")
+    return done, model.prompts[-1]
 
 
 def test_nginx_gets_the_header_that_its_probe_needs(lab, pawl):
     site = servers.nginx(lab, "site", NEEDS_A_HEADER, readinessProbe=getting("/ready"))
     deploy_until_the_probe_fails(lab, pawl.namespace, *site)
-    assert "cannot tell that the new probe asks the program" in proposed(pawl, running("true"))
-    corrected = getting("/ready", httpHeaders=[{"name": "X-Probe", "value": "yes"}])
-    assert pawl.act(*setting(corrected)).endings == [("recovered", "committed")]
+    done, told = run_with(pawl, running("true"), getting("/ready", httpHeaders=[{"name": "X-Probe", "value": "yes"}]))
+    assert CANNOT_TELL in told
+    assert (done.json["outcome"], done.endings) == ("resolved", [("recovered", "committed")])
 
 
-def test_another_path_hides_a_503_even_when_its_events_have_gone(lab, pawl):
-    site = servers.nginx(lab, "site", NEEDS_A_HEADER, readinessProbe=getting("/unwell") | {"periodSeconds": 600})
+def test_another_path_shows_no_gain_after_a_503_nor_once_its_events_have_gone(lab, pawl):
+    seldom = {"periodSeconds": 600}
+    site = servers.nginx(lab, "site", NEEDS_A_HEADER, readinessProbe=getting("/unwell") | seldom)
     deploy_until_the_probe_fails(lab, pawl.namespace, *site)
-    lab.kubectl("delete", "events", "--all", "-n", pawl.namespace)
-    said = proposed(pawl, getting("/") | {"periodSeconds": 600})
-    assert "it is no gain if the pods of deployment/site turn ready" in said
-    assert "so it will be undone" in said
+    change = ["k8s.probe_set", "deployment/site", "--set", "probe=readiness"]
+    change += ["--set", f"spec={json.dumps(getting('/') | seldom)}"]
+
+    def warnings():
+        return " ".join(pawl("act", *change, "-n", pawl.namespace, "--dry-run", "--json").json["change"]["warnings"])
+
+    def has_no_events_left():
+        lab.kubectl("delete", "events", "--all", "-n", pawl.namespace)
+        return "unwell" not in warnings()
+
+    assert "the program told the old probe that it is unwell" in warnings()
+    wait_until(has_no_events_left, "the kubelet to stop reporting", 90)
+    said = warnings()
+    assert ("no event shows that the old probe was mistaken" in said, "it will be undone" in said) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -87,5 +103,6 @@ def test_another_path_hides_a_503_even_when_its_events_have_gone(lab, pawl):
 def test_a_data_store_gets_the_command_that_reaches_it(lab, pawl, server, container, wrong, always_true, right):
     store = apps.workload(image=servers.image_of(lab, server), readinessProbe=wrong, **container)
     deploy_until_the_probe_fails(lab, pawl.namespace, store, apps.service())
-    assert "so it will" in proposed(pawl, always_true)
-    assert pawl.act(*setting(right)).endings == [("recovered", "committed")]
+    done, told = run_with(pawl, always_true, right)
+    assert CANNOT_TELL in told
+    assert (done.json["outcome"], done.endings) == ("resolved", [("recovered", "committed")])

@@ -184,6 +184,7 @@ def probed(probe, old, new, said=(NOT_FOUND,), recorded=False, readings=()):
         ("readiness", running("pg_isredy"), ASKS, {"said": []}),
         ("readiness", running("check --host db"), running("check --host localhost"), {"said": []}),
         ("readiness", running("check"), running("sh -c pg_isready -h 127.0.0.1"), {"said": [NO_COMMAND]}),
+        ("readiness", {"tcpSocket": {"port": 81}}, running("pg_isready -U app -q"), {"said": []}),
         ("readiness", READY, running("redis-cli PING"), {"said": ["malformed HTTP response"]}),
         ("readiness", {"httpGet": {"path": "/ready", "port": 81}}, ROOT, {"said": [REFUSED]}),
         (
@@ -211,6 +212,8 @@ def test_a_corrected_probe_that_the_program_still_has_to_pass_can_show_a_gain(pr
         ("readiness", READY, ROOT, ""),
         ("readiness", READY, ROOT, REFUSED),
         ("readiness", ASKS, running("pg_isready -V localhost"), NO_COMMAND),
+        ("readiness", ASKS, running("pg_isready -q -V"), NO_COMMAND),
+        ("readiness", running("/opt/vendor/tools/bin/check"), running("/opt/vendor/tools/bin/true"), NO_COMMAND),
         ("readiness", ASKS, running("pg_isready -h another-server"), NO_COMMAND),
         ("readiness", running("sh -c pg_isready && test -f /synced"), ASKS, ""),
         ("readiness", running("test -f /tmp/ready"), running("test -f /etc/passwd"), ""),
