@@ -66,14 +66,14 @@ def test_another_path_shows_no_gain_after_a_503_nor_once_its_events_have_gone(la
     def warnings():
         return " ".join(pawl("act", *change, "-n", pawl.namespace, "--dry-run", "--json").json["change"]["warnings"])
 
-    def has_no_events_left():
+    def shows_no_gain_without_events():
         lab.kubectl("delete", "events", "--all", "-n", pawl.namespace)
-        return "unwell" not in warnings()
+        said = warnings()
+        assert "it will be undone" in said
+        return "no event shows that the old probe was mistaken" in said
 
     assert "the program told the old probe that it is unwell" in warnings()
-    wait_until(has_no_events_left, "the kubelet to stop reporting", 90)
-    said = warnings()
-    assert ("no event shows that the old probe was mistaken" in said, "it will be undone" in said) == (True, True)
+    wait_until(shows_no_gain_without_events, "the kubelet to stop reporting", 90)
 
 
 @pytest.mark.parametrize(
