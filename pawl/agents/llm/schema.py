@@ -12,7 +12,7 @@ Quotes = Annotated[Structured[list[str]], Field(description="Lines of evidence, 
 
 
 class Arguments(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
