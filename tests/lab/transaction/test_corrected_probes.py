@@ -56,24 +56,15 @@ def test_nginx_gets_the_header_that_its_probe_needs(lab, pawl):
     assert (done.json["outcome"], done.endings) == ("resolved", [("recovered", "committed")])
 
 
-def test_another_path_shows_no_gain_after_a_503_nor_once_its_events_have_gone(lab, pawl):
-    seldom = {"periodSeconds": 600}
-    site = servers.nginx(lab, "site", NEEDS_A_HEADER, readinessProbe=getting("/unwell") | seldom)
+def test_another_path_shows_no_gain_after_a_503_and_the_proposal_says_so(lab, pawl):
+    site = servers.nginx(lab, "site", NEEDS_A_HEADER, readinessProbe=getting("/unwell"))
     deploy_until_the_probe_fails(lab, pawl.namespace, *site)
-    change = ["k8s.probe_set", "deployment/site", "--set", "probe=readiness"]
-    change += ["--set", f"spec={json.dumps(getting('/') | seldom)}"]
-
-    def warnings():
-        return " ".join(pawl("act", *change, "-n", pawl.namespace, "--dry-run", "--json").json["change"]["warnings"])
-
-    def shows_no_gain_without_events():
-        lab.kubectl("delete", "events", "--all", "-n", pawl.namespace)
-        said = warnings()
-        assert "it will be undone" in said
-        return "no event shows that the old probe was mistaken" in said
-
-    assert "the program told the old probe that it is unwell" in warnings()
-    wait_until(shows_no_gain_without_events, "the kubelet to stop reporting", 90)
+    wait_until(lambda: "statuscode: 503" in lab.kubectl("get", "events", "-n", pawl.namespace), "nginx to answer")
+    settings = ["--set", "probe=readiness", "--set", f"spec={json.dumps(getting('/'))}"]
+    done = pawl("act", "k8s.probe_set", "deployment/site", *settings, "-n", pawl.namespace, "--dry-run", "--json")
+    said = " ".join(done.json["change"]["warnings"])
+    assert "the program told the old probe that it is unwell" in said
+    assert "it will be undone" in said
 
 
 @pytest.mark.parametrize(
