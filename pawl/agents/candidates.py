@@ -76,6 +76,7 @@ class Candidate:
             repairs=self.plans(confidence),
             explains=sorted(self.failing, key=str),
             basis=basis or (Basis.CHANGE if self.finding is Finding.CHANGE else Basis.OBSERVED),
+            is_a_named_change=self.finding is Finding.CHANGE and self.quoted and self.worked_before,
         )
 
 

@@ -64,10 +64,14 @@ def further_plan(
 def untried_alternatives(applied: list[Plan], causes: list[Cause], tried: Collection[Plan]) -> list[Cause]:
     """The `causes` that explained the same failure before the applied plans, and that no earlier attempt treated.
 
-    A treated object is among them, since another of its edits may be the only bad one.
+    A treated object is among them, since another of its edits may be the only bad one. No other object is, if the
+    failure named each change that was taken back: those were faults, whatever else is wrong.
     """
     treated = {ref for plan in applied for ref in plan.causes}
-    failing = {ref for cause in causes if cause.ref in treated for ref in cause.explains}
+    digests = {plan.digest for plan in applied}
+    named = [cause for cause in causes if cause.is_a_named_change and cause.repairs]
+    faults = {cause.ref for cause in named if cause.repairs[0].digest in digests}
+    failing = {ref for cause in causes if cause.ref in treated - faults for ref in cause.explains}
     alternatives = [cause for cause in causes if cause.ref in treated or not failing.isdisjoint(cause.explains)]
     return [cause for cause in alternatives if cause.repairs and not any(cause.ref in plan.causes for plan in tried)]
 

@@ -130,6 +130,8 @@ class Cause(Value):
     """None in a cause that an earlier release stored."""
     unexplained: bool = Field(default=False, exclude_if=lambda unexplained: not unexplained)
     """The object is seen to fail, and nothing says why. It may well be at fault, but it rules out no other cause."""
+    is_a_named_change: bool = Field(default=False, exclude_if=lambda is_named: not is_named)
+    """The first repair takes back a change from a version that worked, and the failure itself points to that change."""
 
     @property
     def explanation_confidence(self) -> float:

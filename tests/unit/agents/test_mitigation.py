@@ -63,6 +63,14 @@ def test_another_explanation_of_the_same_failure_is_added_only_once_it_has_faile
     assert added([first, same], [same], tried=same.repairs) == same.repairs[0]
 
 
+def test_it_is_added_at_once_to_the_revert_of_a_change_that_the_failure_named():
+    first, same = (each.model_copy(update={"explains": [LIKELY.ref]}) for each in (LIKELY, POSSIBLE))
+    named = first.model_copy(update={"is_a_named_change": True})
+    assert added([named, same], [same]) == same.repairs[0]
+    # The object's other repairs take back edits that nothing named.
+    assert same in untried_alternatives(named.repairs[1:], [named, same], ())
+
+
 def test_a_fault_that_was_hidden_or_fails_elsewhere_is_added_at_once():
     first = LIKELY.model_copy(update={"explains": [LIKELY.ref]})
     elsewhere = POSSIBLE.model_copy(update={"explains": [POSSIBLE.ref]})
