@@ -55,6 +55,8 @@ def _with_a_joint_repair(context: DiagnosisContext, change: SuspectChange, chang
         for other in changes
         if other is change or _stop_the_same_object(change, other) or _are_the_same_edit(change, other)
     ]
+    # An edited ConfigMap goes last, so that its readers restart with their own specs repaired.
+    group.sort(key=lambda each: each.ref.group_kind == "ConfigMap" and each.ref in context.view.objects)
     repairs = [each.repairs[0] for each in group if each.repairs]
     if not candidate.repairs or len(repairs) < 2:
         return candidate
