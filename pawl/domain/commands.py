@@ -32,5 +32,5 @@ def new_words(old: Sequence[str], new: Sequence[str]) -> Iterator[NewWord]:
             yield NewWord(new[place], new[place - 1] if place else "", old[old_from:old_to])
 
 
-def swaps_neighbours(old: list[str], new: list[str]) -> bool:
-    return any(new == [*old[:at], old[at + 1], old[at], *old[at + 2 :]] for at in range(len(old) - 1))
+def swaps_two_words(old: Sequence[str], new: Sequence[str]) -> bool:
+    return sorted(old) == sorted(new) and sum(one != other for one, other in zip(old, new, strict=True)) == 2

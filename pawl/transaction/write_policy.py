@@ -16,7 +16,7 @@ from pawl.actions.registry import action_for
 from pawl.actions.rollouts import further_pods_down
 from pawl.actions.steps import ROLLOUT_FIELDS
 from pawl.config import Writes
-from pawl.domain.commands import new_words, swaps_neighbours
+from pawl.domain.commands import new_words, swaps_two_words
 from pawl.domain.errors import ClusterError, RefusedError
 from pawl.domain.objects import (
     WORKLOAD_KINDS,
@@ -118,7 +118,7 @@ def _is_a_correction(evidence: Evidence, before: Json, container: Json) -> bool:
     if bool(present.get("command")) != bool(container.get("command")):
         # Options that stand in the program's place become the arguments of the image's own program.
         return old == new and not container.get("command") and old[0].startswith("-")
-    if swaps_neighbours(old, new):
+    if swaps_two_words(old, new):
         return True
     words = list(new_words(old, new))
     if len(words) != 1 or words[0].adds_shell_syntax:

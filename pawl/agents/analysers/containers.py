@@ -83,10 +83,13 @@ def _aligned(own: list[str], theirs: list[str], siblings: set[tuple[str, ...]], 
     if at is None or not quotes(line, own[at]):
         return
     head, is_shared = theirs[: at + 1], sum([*each[: at + 1]] == theirs[: at + 1] for each in siblings) > 1
+    # The wanted word may stand further on, in the place of one that is this container's own.
+    other = own.index(theirs[at], at) if theirs[at] in own[at:] else at
+    swapped = [*head, *own[at + 1 : other], own[at], *own[other + 1 :]]
     if mistyped(own[at], [theirs[at]]):
         yield [*head, *own[at + 1 :]]
-    elif own[at : at + 2] == theirs[at : at + 2][::-1]:
-        yield [*theirs[: at + 2], *own[at + 2 :]]
+    elif other > at and swapped[:other] == theirs[:other] and (len(own) == len(theirs) or own[at] in theirs):
+        yield swapped
     elif theirs[at + 1 : at + 2] == [own[at]] or (at and is_shared and len(own) + 1 == len(theirs)):
         yield [*head, *own[at:]]
 

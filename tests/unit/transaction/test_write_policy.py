@@ -134,6 +134,8 @@ def test_only_an_address_that_leads_nowhere_may_change_and_only_to_a_service_her
     [
         ("pyhton -m library index", "python -m library index", None),
         ("-m python library index", "python -m library index", None),
+        ("python index library -m", "python -m library index", None),
+        ("index python -m library", "python -m library index", "never run"),
         ("python library index", "python -m library index", None),
         ("index --conf=/etc/index/min.conf", "index --conf=/etc/index/main.conf", None),
         ("index --conf=/etc/index/min.conf", "index --conf=/etc/index/mine.conf", "never run"),

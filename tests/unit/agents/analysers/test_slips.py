@@ -194,6 +194,7 @@ class TestWhatTheClusterStillHolds:
         [
             (["pyhton", "-m", "library", "index"], "pyhton: not found", True),
             (["-m", "python", "library", "index"], "-m: not found", True),
+            (["python", "index", "library", "-m"], "cannot open file /index", True),
             (["python", "library", "index"], "can't open file '/library'", True),
             (["python", "-m", "index"], "No module named index", True),
             (["python", "-m", "index"], "No module named yaml", False),
