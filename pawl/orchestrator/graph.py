@@ -25,7 +25,7 @@ EDGES: dict[Node, dict[str, Node | None]] = {
     diagnose: {"done": mitigate, "covered": escalate, "stale": detect},
     mitigate: {"plan": propose, "none": escalate, "stale": detect, "ask": consult, "waiting": await_merge},
     consult: {"again": consult, "done": mitigate, "stale": detect},
-    propose: {"proposed": approve, "refused": mitigate, "undo": undo},
+    propose: {"proposed": approve, "refused": mitigate, "no extension": reconsider, "undo": undo},
     approve: {"approved": gates, "declined": escalate, "refused": escalate, "overtaken": detect, "undo": undo},
     gates: {"passed": execute, "in git": open_pull_request, "refused": escalate, "overtaken": detect, "undo": undo},
     execute: {"applied": verify, "failed": undo, "lost": undo},

@@ -37,7 +37,7 @@ def propose(session: RunSession, state: Investigation) -> Investigation:
     change = unless_refused(session, state, plan, session.approver)
     if isinstance(change, Refusal):
         ctx.listener(ProgressEvent("propose", f"cannot {plan.summary}: {change.reason}"))
-        return state.then("undo" if state.extending else "refused", refusals=[*state.refusals, change])
+        return state.then("no extension" if state.extending else "refused", refusals=[*state.refusals, change])
     if routine := routine_instead_of(session, state, change, state.causes):
         note = f"--yes passed over the plan to {plan.summary}, which is {change.risk}"
         ctx.listener(ProgressEvent("propose", f"--yes passes over a guarded plan: {plan.summary}", preview=change))
