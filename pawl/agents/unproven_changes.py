@@ -19,7 +19,8 @@ from pawl.evidence.health import ROUTING_KINDS, health_of
 from pawl.evidence.history import Version
 from pawl.evidence.known_good import ADMISSION_KINDS, started_at
 from pawl.evidence.networking import serving_behind
-from pawl.evidence.pods import is_serving
+from pawl.evidence.pods import is_leaving, is_serving
+from pawl.evidence.reference_fields import values_at
 from pawl.evidence.references import references_of
 from pawl.evidence.runs import has_a_run_under_way, last_passed_at
 from pawl.evidence.versions import created_at
@@ -41,7 +42,8 @@ _WHEN_IT_RUNS = (
 
 def unproven_changes(evidence: Evidence) -> list[Gap]:
     """A gap for each CronJob, workload and address that a change may have broken with no symptom to show it."""
-    return [*_unproven_runs(evidence), *_unproven_starts(evidence), *_unmeasured_addresses(evidence)]
+    finders = (_unproven_runs, _unproven_starts, _doomed_claims, _unmeasured_addresses)
+    return [gap for find in finders for gap in find(evidence)]
 
 
 def outlived_by_a_restart(evidence: Evidence, restarted: Collection[Ref]) -> list[Ref]:
@@ -101,6 +103,17 @@ def _unproven_starts(evidence: Evidence) -> Iterator[Gap]:
     if starts and (changed := _changed_since(evidence, policies, max(starts))):
         why = f"no pod in {view.namespace} has been admitted since a change to"
         yield Gap(what=list(map(str, changed)), why=why, bars_resolved=True)
+
+
+def _doomed_claims(evidence: Evidence) -> Iterator[Gap]:
+    """A deleted claim stays for as long as a pod uses it. That is no symptom, since a restart would lose its data."""
+    view = evidence.view
+    deleted = [claim for claim in view.all("PersistentVolumeClaim") if "deletionTimestamp" in claim["metadata"]]
+    staying = (pod for pod in view.all("Pod") if deleted and not is_leaving(pod))
+    in_use = {name for pod in staying for _, name in values_at(pod, "spec.volumes[].persistentVolumeClaim.claimName")}
+    if doomed := [str(Ref.of(claim)) for claim in deleted if name_of(claim) in in_use]:
+        why = "a claim that is in use has been deleted, and its data may go as soon as its pods end"
+        yield Gap(what=doomed, why=why, bars_health=True)
 
 
 def _edited_after(evidence: Evidence, moment: float) -> dict[Ref, float]:

@@ -10,7 +10,7 @@ from pawl.domain.signals import Weights
 from pawl.evidence.history import History, OwnWork
 from pawl.evidence.known_good import seen_failing
 from pawl.evidence.versions import new_versions
-from tests.support.kinds import cronjob, ingress, job, pod, route
+from tests.support.kinds import claim, cronjob, ingress, job, pod, route
 from tests.support.objects import (
     NAMESPACE,
     NOW,
@@ -22,6 +22,7 @@ from tests.support.objects import (
     resource,
     service,
     slo,
+    stamp,
     workload,
     written,
 )
@@ -221,6 +222,14 @@ def test_so_does_a_paused_template():
     paused[0]["spec"]["template"] = workload("web", pod_spec(container(image="app:typo")))[0]["spec"]["template"]
     found = pipeline.detect(after(paused, before=[workload("web")], errors=0), Weights())
     assert "no pod has started with a change to: deployment/web" in found.coverage.why_unresolved
+
+
+@pytest.mark.parametrize(("claimed", "outcome"), [("data", "unknown"), ("other", "healthy")])
+def test_a_deleted_claim_that_a_pod_still_holds_is_not_health(claimed, outcome):
+    data, other = claim("data", "fast", "Bound"), claim("other", "fast", "Bound")
+    data["metadata"]["deletionTimestamp"] = stamp(NOW - 60)
+    db = workload("db", pod_spec(volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": claimed}}]))
+    assert pipeline.detect(evidence(db, data, other), Weights()).outcome == outcome
 
 
 def under_way(owner=None, failed=0, age=5):
