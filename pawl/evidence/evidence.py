@@ -15,7 +15,7 @@ from pawl.evidence.error_rates import ErrorRate
 from pawl.evidence.history import History, OwnWork
 from pawl.evidence.logs import Logs
 from pawl.evidence.metrics import Metrics
-from pawl.evidence.pods import is_serving
+from pawl.evidence.pods import is_serving, runs_to_completion
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,8 @@ class Evidence:
         """The containers of the pods that serve, here and in the other namespaces on the failing path."""
         views = (each.view for each in (self, *self.neighbours.values(), *self.callers.values()))
         pods = (pod for view in views for pod in view.all("Pod") if is_serving(pod, view.taken_at))
-        return [container for pod in pods for container in containers_of(pod["spec"])]
+        lasting = (pod for pod in pods if not runs_to_completion(pod))  # A runbook's command is for its own Job alone.
+        return [container for pod in lasting for container in containers_of(pod["spec"])]
 
     @cached_property
     def dependencies(self) -> Dependencies:

@@ -123,17 +123,17 @@ def _is_a_correction(evidence: Evidence, before: Json, container: Json) -> bool:
     words = list(new_words(old, new))
     if len(words) != 1 or words[0].adds_shell_syntax:
         return False
-    [word], lost = words, len(old) + 1 - len(new)
+    word = words[0]
     siblings = (each for each in evidence.serving_containers if each["image"] == container["image"])
-    is_a_siblings = any(word.text in command_of(each) for each in siblings)
-    if lost == 0:
-        return is_a_siblings
-    if lost != 1 or len(word.replaces) != 1:
+    is_in_use = any(word.text in command_of(each) for each in siblings)
+    if len(new) == len(old) + 1:
+        return is_in_use
+    if len(new) != len(old) or len(word.replaces) != 1:
         return False
     flag, _, path = word.text.rpartition("=")
     old_flag, _, old_path = word.replaces[0].rpartition("=")
     is_repointed = flag == old_flag and old_path.startswith("/") and path in mounted_files(evidence.view, spec, present)
-    return is_repointed or (is_a_siblings and word.is_a_respelling)
+    return is_repointed or (is_in_use and word.is_a_respelling)
 
 
 def _versions_with_code(evidence: Evidence) -> Iterator[Json]:

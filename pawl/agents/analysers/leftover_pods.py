@@ -51,6 +51,5 @@ def _with_stale_settings(context: DiagnosisContext, workload: Json) -> Iterator[
             summary = f"the failing pods of {ref} are stale, since {used} was edited after they started"
             edit = f"{used} was edited at {format_time(edited_at(view.objects[used]))}"
             repair: Repair = f"restart {ref}, so that it reads {used} again", Restart().on(ref)
-            yield Candidate(
-                ref, summary, Finding.LAST_RESORT, [*context.own_errors(workload)[:1], edit], [repair], "", [ref]
-            )
+            evidence = [*context.own_errors(workload)[:1], edit]
+            yield Candidate(ref, summary, Finding.LAST_RESORT, evidence, [repair], "", [ref])
