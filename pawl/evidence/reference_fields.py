@@ -108,6 +108,16 @@ class Site:
     def _found(self) -> dict[str, list[tuple[Path, Any]]]:
         return {"": [(self.path, self.root)]}
 
+    @cached_property
+    def claim_templates(self) -> list[str]:
+        """The names of a StatefulSet's claim templates. Each becomes a volume of its pods."""
+        return [name for _, name in values_at(self.obj, "spec.volumeClaimTemplates[].metadata.name")]
+
+    def is_in_a_replaced_volume(self, path: Path) -> bool:
+        """Whether the path lies in a volume that no pod gets, since a claim template has the same name."""
+        volume = path[len(self.path) :][:2]
+        return any(volume == ("volumes", f"[name={name}]") for name in self.claim_templates)
+
     def naming(self, path: Path, target: Ref, **fields: Any) -> Reference:
         """The reference to a whole object. `fields` are further fields of the `Reference`."""
         view, fields = self.view_of(target), {"wanted": target.name, **fields}
@@ -206,7 +216,7 @@ class Named:
             if not (name and isinstance(name, str)) or not (target := self._target(site, context, last, name)):
                 continue
             excused = self.unless and any(value == self.unless[1] for _, value in values_at(context, self.unless[0]))
-            optional = bool(self.optional or context.get("optional") or excused)
+            optional = bool(self.optional or context.get("optional") or excused or site.is_in_a_replaced_volume(path))
             whole = site.naming((*path, last), target, optional=optional, reverse=self.reverse, context=context)
             found, part = site.view_of(target).objects.get(target), self.key or self.port
             parts = values_at(context, part, path) if found and part else []
@@ -237,9 +247,7 @@ class WithinPod:
     part: str
 
     def follow(self, site: Site) -> Iterator[Reference]:
-        # A StatefulSet's claim templates become volumes of its pods.
-        claims = values_at(site.obj, "spec.volumeClaimTemplates[].metadata.name") if self.part == "volume" else ()
-        implied = [name for _, name in claims]
+        implied = site.claim_templates if self.part == "volume" else []
         for outer, holder in site.values_at(self.within):
             offered = (*(str(name) for _, name in values_at(holder, self.among)), *implied)
             for path, wanted in values_at(holder, self.at, outer):

@@ -180,6 +180,14 @@ def test_what_a_pod_starts_without_is_no_symptom(spec):
     assert pipeline.detect(evidence(workload("web", spec)), Weights()).outcome == "healthy"
 
 
+@pytest.mark.parametrize(("template", "outcome"), [("data", "healthy"), ("other", "unhealthy")])
+def test_a_claim_template_takes_the_place_of_the_volume_of_its_name(template, outcome):
+    volume = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+    spec = pod_spec(container(volumeMounts=[{"name": "data", "mountPath": "/data"}]), volumes=[volume])
+    store = workload("store", spec, kind="StatefulSet", volumeClaimTemplates=[{"metadata": {"name": template}}])
+    assert pipeline.detect(evidence(store), Weights()).outcome == outcome
+
+
 @pytest.mark.parametrize(
     ("edit", "started", "doubted"),
     [({"SOURCE": "bnak"}, NOW - 900, True), ({"SOURCE": "bnak"}, NOW - 60, False)]
