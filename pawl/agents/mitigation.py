@@ -85,4 +85,5 @@ def join_plans(plans: list[Plan]) -> Plan:
         causes=[ref for plan in plans for ref in plan.causes],
         by_model=any(plan.by_model for plan in plans),
         needs_a_person=[why for plan in plans for why in plan.needs_a_person],
+        checks=[check for plan in plans for check in plan.checks],
     )

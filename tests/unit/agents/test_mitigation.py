@@ -1,6 +1,6 @@
 from pawl.actions.k8s.workloads import Restart
 from pawl.agents.mitigation import further_plan, join_plans, next_plan, untried_alternatives
-from pawl.domain.plans import ActionCall, Basis
+from pawl.domain.plans import ActionCall, Basis, ModelCheck
 from pawl.domain.reports import rank_causes
 from tests.support.cases import cause
 from tests.support.objects import ref
@@ -91,6 +91,12 @@ def test_nothing_is_added_to_a_guess():
 def test_a_joint_plan_keeps_the_order_and_the_lower_confidence():
     joint = join_plans([LIKELY.repairs[0], POSSIBLE.repairs[0]])
     assert ([call.target.name for call in joint.calls], joint.confidence) == (["index", "desk"], 0.5)
+
+
+def test_a_joint_plan_is_measured_by_the_checks_of_its_parts():
+    check = ModelCheck(service=ref("Service", "index"), port="80", path="/", status=200)
+    checked = LIKELY.repairs[0].model_copy(update={"checks": [check]})
+    assert join_plans([checked, POSSIBLE.repairs[0]]).checks == [check]
 
 
 def test_a_report_lists_each_cause_once_and_the_proven_one_first():
