@@ -50,16 +50,22 @@ class ModelCheck(Value):
     status: int | None = None
     """Without it, any from 200 to 399 passes."""
     contains: str | None = None
+    text_is_the_fault: bool = False
+    """The request got no error, and lacked only this text, which a person had named."""
 
     @property
     def name(self) -> str:
         """A later check of the same address takes an earlier one's place."""
-        return f"{self.service.name}:{self.port}{self.path.partition('?')[0]}"[:100]
+        return f"{self.service.name}:{self.port}{self.path}"[:100]
 
     @property
     def expected(self) -> str:
         text = f" with the text {json.dumps(self.contains, ensure_ascii=False)}" if self.contains else ""
         return f"{self.status}{text}"
+
+    def without_guesses(self) -> "ModelCheck":
+        """The check that fails only while the fault lasts, even if the model expected the wrong answer."""
+        return self.model_copy(update={"status": None, "contains": self.contains if self.text_is_the_fault else None})
 
 
 class Plan(Value):

@@ -12,7 +12,6 @@ from pawl.config import Config
 from pawl.domain.errors import ClusterError, StoppingError
 from pawl.domain.plans import ModelCheck
 from pawl.domain.reports import Gap, ProgressEvent, ProgressListener
-from pawl.domain.states import ProposalState
 from pawl.evidence.cluster_state import cluster_identity, is_gone, namespace_uid
 from pawl.evidence.collector import Collector
 from pawl.evidence.evidence import Evidence
@@ -20,6 +19,7 @@ from pawl.evidence.managed_by import with_repairs_credited
 from pawl.evidence.neighbours import MAX_NEIGHBOURS
 from pawl.evidence.versions import new_versions
 from pawl.ledger.ledger import Ledger
+from pawl.ledger.proposals import WAITING
 from pawl.tools.kube.client import KubeReader, wait_retry_after
 from pawl.tools.llm import ChatModel
 from pawl.transaction.writer import Writer
@@ -61,19 +61,9 @@ class ClusterContext:
                 gaps.append(Gap(what=[other], why=why, bars_health=True))
         evidence = self._gather(namespace)
         evidence = replace(evidence, gaps=[*evidence.gaps, *gaps]) if gaps else evidence
-        checks = [check for check in self._model_checks_in(namespace) if check.service in evidence.view.objects]
+        named = live_model_checks(self.ledger, self.cluster, namespace)
+        checks = [check for check in named if check.service in evidence.view.objects]
         return self.collector.with_callers(self.collector.with_model_checks(evidence, checks), callers)
-
-    def _model_checks_in(self, namespace: str) -> Iterator[ModelCheck]:
-        """The requests that measure the namespace's live incidents, which would otherwise seem to have ended.
-
-        A model may have expected the wrong answer. So once its proposal is settled, any answer but an error passes.
-        """
-        for incident in self.ledger.incidents.live(self.cluster, namespace):
-            for proposal in self.ledger.proposals.of(incident.id):
-                is_waiting = proposal.state in (ProposalState.PENDING, ProposalState.APPROVED)
-                for check in proposal.preview.plan.checks if proposal.episode == incident.episode else ():
-                    yield check if is_waiting else check.model_copy(update={"status": None, "contains": None})
 
     def _gather(self, namespace: str) -> Evidence:
         histories, transactions = self.ledger.histories, self.ledger.transactions
@@ -125,3 +115,15 @@ def _repeat(ctx: ClusterContext, attempt: Callable[[], T], worth_repeating: Call
         wait=wait_exponential(0.05, 2) + wait_random(0, 0.05) + wait_retry_after(),
         reraise=True,
     )(attempt)
+
+
+def live_model_checks(ledger: Ledger, cluster: str, namespace: str) -> Iterator[ModelCheck]:
+    """The requests that measure a namespace's live incidents, which would otherwise seem to have ended.
+
+    A model may have expected the wrong answer. So once its proposal is settled, a check asks only about the fault.
+    """
+    for incident in ledger.incidents.live(cluster, namespace):
+        for proposal in ledger.proposals.of(incident.id):
+            if proposal.episode == incident.episode:
+                for check in proposal.preview.plan.checks:
+                    yield check if proposal.state in WAITING else check.without_guesses()

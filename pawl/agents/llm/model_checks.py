@@ -35,13 +35,15 @@ def accepted_check(session: ModelSession, expected: ExpectedAnswer | None, draft
             raise RefusedError(f"{check.service} does not depend on what is changed")
         with ThreadPoolExecutor(ROUNDS_AT_ONCE) as pool:
             answers = list(pool.map(lambda _: _answer_to(session, check), range(TRIES)))
-        if sum(_is_a_fault(session, check, answer) for answer in answers) <= MAY_FAIL * TRIES:
+        faults = [answer for answer in answers if _is_a_fault(session, check, answer)]
+        if len(faults) <= MAY_FAIL * TRIES:
             seen = dict.fromkeys(str(each.status if isinstance(each, RawResponse) else each) for each in answers)
             raise RefusedError(f"{TRIES} requests showed no lasting fault: they got {', '.join(seen)[:200]}")
         _refuse_a_hollow_pass(session, check, draft, answers)
     except (ClusterError, RefusedError, UsageError) as error:
         raise RefusedError(f"the check cannot measure this repair: {error}") from error
-    return check
+    lacks_only_the_text = any(isinstance(answer, RawResponse) and answer.status < 400 for answer in faults)
+    return check.model_copy(update={"text_is_the_fault": lacks_only_the_text})
 
 
 def _named(session: ModelSession, expected: ExpectedAnswer) -> ModelCheck:

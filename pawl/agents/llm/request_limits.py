@@ -5,18 +5,20 @@ the cluster's specs, the configuration or a person names. Logs, events and annot
 """
 
 import re
+from collections.abc import Iterator
 
 from pawl.agents.llm.session import ModelSession
 from pawl.config.settings import stays_below_the_proxy
+from pawl.domain.diff import read
 from pawl.domain.errors import RefusedError, UsageError
 from pawl.domain.objects import Json, Ref, dicts_in, dig, running_containers
 from pawl.domain.plans import ModelCheck
 from pawl.evidence.checks import tcp_ports
+from pawl.evidence.cluster_state import ClusterState
 from pawl.evidence.health import ROUTING_KINDS
-from pawl.evidence.networking import templates_behind
+from pawl.evidence.networking import PROBES, templates_behind
 from pawl.evidence.references import references_of
 
-PROBES = ("readinessProbe", "livenessProbe", "startupProbe")
 _PLAIN_PATH = re.compile(r"(/[\w.~-]+)*/?", re.ASCII)
 _PATH_IN_WORDS = re.compile(r"(?:https?://[\w.:-]+|(?<![\w./]))(/[\w./~-]*[\w/])")
 _PAGE_IN_WORDS = re.compile(r"([\w-]+) (?:page|endpoint|route|form|api)\b", re.IGNORECASE)
@@ -51,8 +53,8 @@ def allowed_request(session: ModelSession, target: str, port: int | None, path: 
 def paths_of_users(session: ModelSession, service: Ref) -> set[str]:
     """The paths that a route to the Service or the person's words name. "The login page" names /login."""
     view = session.context.view
-    routes = [each for each in view.all(*ROUTING_KINDS) if service in (r.target for r in references_of(each, view))]
-    nodes = (node for route in routes for node in dicts_in(route.get("spec")))
+    rules = [rule for route in view.all(*ROUTING_KINDS) for rule in _rules_that_lead_to(service, route, view)]
+    nodes = dicts_in(rules)
     named = [dig(node, "path", "value") or node.get("path") for node in nodes]
     named += _PATH_IN_WORDS.findall(session.ask)
     named += [f"/{word.lower()}" for word in _PAGE_IN_WORDS.findall(session.ask)]
@@ -60,8 +62,19 @@ def paths_of_users(session: ModelSession, service: Ref) -> set[str]:
     return {path for path in plain if not _ACTS_OR_REVEALS.search(path)}
 
 
+def _rules_that_lead_to(service: Ref, route: Json, view: ClusterState) -> Iterator[Json]:
+    """A route's other rules name the paths of other programs, to which this one may rightly answer 404."""
+    for reference in references_of(route, view):
+        for field in ("backend", "backendRefs"):
+            if reference.target == service and field in reference.path:
+                yield read(route, reference.path[: reference.path.index(field)])
+
+
 def _paths_that_are_polled(session: ModelSession, service: Json) -> set[str]:
-    """The paths that the kubelet or a check requests there anyway. A lifecycle hook's is not among them."""
+    """The paths that the kubelet or a check requests there anyway.
+
+    A lifecycle hook's is not among them, and neither is one with a query, which may be secret.
+    """
     ref, templates = Ref.of(service), templates_behind(session.context.view, service)
     containers = [container for template in templates for container in running_containers(template["spec"])]
     probes = [request for container in containers for probe in PROBES if (request := dig(container, probe, "httpGet"))]
@@ -73,4 +86,4 @@ def _paths_that_are_polled(session: ModelSession, service: Json) -> set[str]:
 
 
 def _is_valid(path: str) -> bool:
-    return path.startswith("/") and len(path) < 2_000 and stays_below_the_proxy(path)
+    return path.startswith("/") and "?" not in path and len(path) < 2_000 and stays_below_the_proxy(path)
