@@ -296,8 +296,13 @@ def _would_only_agree(ref: Ref, view: ClusterState, preview: DryRun) -> bool:
 
 
 def _drops_a_reference(ref: Ref, view: ClusterState, preview: DryRun) -> bool:
+    """Whether the plan removes one of the references that the object needs, or makes it optional."""
+
+    def needed_by(obj: Json) -> int:
+        return sum(not each.optional for each in references_of(obj, view))
+
     edited = (each for each in _after(view, preview) if Ref.of(each) == ref)
-    return any(len(references_of(each, view)) < len(references_of(view.objects[ref], view)) for each in edited)
+    return any(needed_by(each) < needed_by(view.objects[ref]) for each in edited)
 
 
 def probe_doubts(evidence: Evidence, preview: DryRun) -> dict[Ref, ProbeDoubt]:

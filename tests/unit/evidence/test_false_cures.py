@@ -13,6 +13,7 @@ from pawl.evidence.expectations import expectations
 from tests.support.kinds import condition, cronjob, custom, ingress, job, pod, route
 from tests.support.objects import (
     NOW,
+    configmap,
     container,
     evidence,
     pod_spec,
@@ -132,3 +133,11 @@ def test_a_weaker_probe_shows_no_gain_wherever_a_resource_keeps_it():
 def test_a_resource_that_leaves_its_count_out_is_not_cured_by_scaling_it_away(replicas, can_gain):
     store = custom("Store", "it", spec={"size": "small"})
     assert bool(curable([store, pod("it-0", "crashing", store)], "spec.replicas", replicas)) == can_gain
+
+
+def test_what_the_next_pod_lacks_is_not_cured_by_doing_without_it():
+    reader = workload("web", pod_spec(container(envFrom=[{"configMapRef": {"name": "rate"}}])))
+    objects, source = [*reader, configmap("rates", {"SOURCE": "bank"})], "spec.template.spec.containers[0].envFrom[0]"
+    assert curable(objects, f"{source}.configMapRef.name", "rates")
+    assert not curable(objects, source, None)
+    assert not curable(objects, f"{source}.configMapRef.optional", True)

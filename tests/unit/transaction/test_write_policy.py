@@ -235,3 +235,19 @@ def test_budgets_and_quota(limit, spec, action, params, why):
     found = evidence(workload("index", sized, replicas=3, **spec), limit)
     with refused(why):
         assert check_budgets(found.view, step(found, action, INDEX, **params)) == []
+
+
+@pytest.mark.parametrize(
+    ("present", "wanted"),
+    [
+        (["pyhton", "index"], {"command": ["python", "index"]}),
+        (["index", "python"], {"command": ["python", "index"]}),
+        (["index"], {"command": ["python", "index"]}),
+        (["--port", "80"], {"command": None, "args": ["--port", "80"]}),
+    ],
+)
+def test_a_corrected_command_is_guarded(present, wanted):
+    failing = workload("index", pod_spec(container(command=present)), failing={"main": "CrashLoopBackOff"})
+    found = evidence(failing, workload("desk", pod_spec(container(command=["python", "desk"]))))
+    edits = [{"path": f"spec.template.spec.containers[0].{field}", "value": words} for field, words in wanted.items()]
+    assert classified(found, "k8s.patch", INDEX, edits=edits).risk.level == "guarded"
