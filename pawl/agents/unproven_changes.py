@@ -61,6 +61,7 @@ def _unproven_runs(evidence: Evidence) -> Iterator[Gap]:
     """That a CronJob has not passed since a change is an ordinary state for a nightly one.
 
     But a recent change may have come with a fault that was just repaired, and a run that has met it may be stuck.
+    Without a record of healthy times a deletion leaves no trace, so then only a run that passed vouches for it.
     """
     view, graph = evidence.view, evidence.dependencies
     for cronjob in view.all("CronJob"):
@@ -69,7 +70,8 @@ def _unproven_runs(evidence: Evidence) -> Iterator[Gap]:
             continue
         own_settings = {each for each in graph.direct(ref) if each.group_kind in _READ_AT_THE_START}
         needed = own_settings | graph.needed_by([ref]) - graph.needed_by(map(Ref.of, view.workloads))
-        if changed := _changed_since(evidence, needed, last_passed_at(view, cronjob)):
+        passed_at = last_passed_at(view, cronjob)
+        if changed := _changed_since(evidence, needed, passed_at):
             latest = max(changed.values())
             is_recent = view.taken_at - latest < RECENT
             yield Gap(
@@ -78,6 +80,9 @@ def _unproven_runs(evidence: Evidence) -> Iterator[Gap]:
                 bars_health=is_recent and has_a_run_under_way(view, cronjob, latest),
                 bars_resolved=is_recent,
             )
+        elif not (passed_at or any(each.healthy_at for each in evidence.history.versions.get(ref, ()))):
+            why = f"no run has ever passed, and Pawl has no earlier record to compare with, in {view.namespace}"
+            yield Gap(what=[str(ref)], why=why, bars_resolved=True)
 
 
 def _unproven_starts(evidence: Evidence) -> Iterator[Gap]:

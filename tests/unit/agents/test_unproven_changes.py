@@ -240,6 +240,14 @@ def test_a_deleted_claim_that_a_pod_still_holds_is_not_health(claimed, outcome):
     assert pipeline.detect(evidence(db, data, other), Weights()).outcome == outcome
 
 
+def test_a_cronjob_that_never_passed_bars_resolved_unless_a_record_shows_that_nothing_changed():
+    idle = cronjob("report")
+    cold = pipeline.detect(with_no_record(idle), Weights())
+    assert (cold.outcome, "cronjob/report" in cold.coverage.why_unresolved) == ("healthy", True)
+    assert pipeline.detect(with_no_record(cronjob("report", "Complete")), Weights()).coverage.gaps == []
+    assert pipeline.detect(evidence(idle, known_good=[idle]), Weights()).coverage.gaps == []
+
+
 def under_way(owner=None, failed=0, age=5):
     made = resource("Job", "report-new", owner=owner, created=NOW - age, spec={}, status={"failed": failed})
     made["spec"]["template"] = {"spec": pod_spec(restartPolicy="Never")}
