@@ -31,6 +31,9 @@ def with_causes_elsewhere(
     causes = _followed(evidence, causes, evidence.outward, evidence.neighbours, analyse)
     named = {cause.ref for cause in causes if cause.basis is Basis.CHANGE}
     causes += [cause for cause in _shown_only_by_callers(evidence, symptoms, analyse) if cause.ref not in named]
+    # Only the object's own namespace has its history, so what is found there says best what to do about it.
+    repairable = {cause.ref for cause in causes if cause.repairs} - own
+    causes = [cause for cause in causes if cause.repairs or cause.ref not in repairable]
     # A cluster-wide cause of a neighbour's trouble is not this namespace's to repair either.
     advised = (cause if cause.ref in own else _as_advice(cause, home) for cause in causes)
     return sorted(advised, key=lambda cause: -cause.confidence)
