@@ -9,8 +9,8 @@ from pawl.agents.analysers.corrections import containers_in, renaming
 from pawl.agents.analysers.matching import mistyped, quotes, the_only
 from pawl.agents.analysers.statement import Statement
 from pawl.agents.candidates import Candidate, Repair
-from pawl.domain.diff import Path, read
-from pawl.domain.objects import Json, Ref, command_of, dig
+from pawl.domain.diff import Path
+from pawl.domain.objects import Json, Ref, dig
 from pawl.evidence.reference_fields import values_at
 
 NO_FILE = r"(?i)no such file|ENOENT|not found|not exist|(can't|cannot|not|to) (open|find|read|load)"
@@ -55,29 +55,18 @@ def _in_volume(said: Statement, wanted: str, at: Path, mount: Json, volume: Json
         repairs = said.setting(path, {"name": volume["name"], "configMap": source}, text)
         yield said.lacks(said.ref, f"{summary}, which only configmap/{unused} has", repairs, text)
     elif is_here and configmap:
-        yield from _covered(said, wanted, at, mount, configmap)
+        yield from _covered(said, wanted, configmap)
 
 
-def _covered(said: Statement, wanted: str, at: Path, mount: Json, configmap: Json) -> Iterator[Candidate]:
+def _covered(said: Statement, wanted: str, configmap: Json) -> Iterator[Candidate]:
     """A ConfigMap is mounted over the file's folder. Either it has lost the file, or it hides the image's.
 
-    The image's files are uncovered only if the ConfigMap's are seen to be in use. Otherwise the image's default could
-    take the place of a lost file, and the pods would turn ready with the wrong settings.
+    Neither has a repair: the image's default could take the place of a lost file, and start with the wrong settings.
     """
-    ref, folder, data = Ref.of(configmap), posixpath.dirname(wanted), configmap.get("data", {})
+    ref, folder = Ref.of(configmap), posixpath.dirname(wanted)
     summary = f"{said.ref} does not find {wanted}: {ref} is mounted over {folder}, and lacks that file"
-    step = f"have {ref} provide it, or use a subPath"
-    told = [each.value for each in said.settings if each.container]
-    told += [word for _, container in said.containers for word in command_of(container)]
-    files = {key: posixpath.join(folder, key) for key in data}
-    is_included = any(quotes(text, wanted) for text in data.values())
-    if is_included or any(quotes(text, path) for text in told for path in files.values()):
-        others = [each for each in read(said.obj, at[:-1]) if each != mount]
-        single = [mount | {"mountPath": path, "subPath": key} for key, path in files.items()]
-        text = f"mount each file of {ref} by itself in {said.ref}, so that the image's own files in {folder} show"
-        yield said.lacks(said.ref, summary, said.setting(at[:-1], others + single, text), step)
-    else:
-        yield from (said.lacks(holder, summary, [], step) for holder in ([said.ref, ref] if data else [ref]))
+    holders = [said.ref, ref] if configmap.get("data") else [ref]
+    yield from (said.lacks(holder, summary, [], f"have {ref} provide it, or use a subPath") for holder in holders)
 
 
 def _meeting(said: Statement, wanted: str, there: str, mount: Path, configmap: Ref) -> tuple[Ref, list[Repair]]:

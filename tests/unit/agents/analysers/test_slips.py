@@ -336,14 +336,18 @@ class TestTheOnlyValue:
         found = crashed("error: /etc/index/users: no such file", spec)
         assert mended(found, "Deployment", "index", f"{MAIN}.volumeMounts[0].mountPath") == "/etc/index"
 
-    def test_an_images_files_are_uncovered_only_if_those_of_the_mount_are_in_use(self):
-        def hidden(text):
-            return crashed("error: /etc/index/types: no such file", mounting(), configmap("conf", {"main.conf": text}))
-
-        mounts = mended(hidden("include /etc/index/types;"), "Deployment", "index", f"{MAIN}.volumeMounts")
-        assert mounts == [{"name": "conf", "mountPath": "/etc/index/main.conf", "subPath": "main.conf"}]
-        assert repair(hidden("")) is None
-        assert {cause.name for cause in causes_in(hidden(""))} == {"index", "conf"}
+    @pytest.mark.parametrize(
+        ("files", "suspects"),
+        [
+            ({}, {"conf"}),
+            ({"main.conf": ""}, {"index", "conf"}),
+            ({"main.conf": "/etc/index/types"}, {"index", "conf"}),
+        ],
+    )
+    def test_a_file_that_a_mount_lacks_or_hides_gets_no_repair(self, files, suspects):
+        found = crashed("error: /etc/index/types: no such file", mounting(), configmap("conf", files))
+        assert repair(found) is None
+        assert {cause.name for cause in causes_in(found)} == suspects
 
 
 class TestOwnWords:
