@@ -26,7 +26,7 @@ def test_the_tools_read_or_propose_and_bad_input_gets_a_clear_error(pawl):
         tools = {tool.name: tool for tool in agent.tools}
         reading = {"diagnose", "changes", "get", "describe", "logs", "promql", "actions", "dry_run", "outcome"}
         assert set(tools) == {*reading, "graph", "request", "proposals", "propose"}
-        assert [name for name, tool in tools.items() if not tool.annotations.read_only_hint] == ["propose"]
+        assert [name for name, tool in tools.items() if not tool.annotations.read_only_hint] == ["request", "propose"]
         assert set(tools["propose"].input_schema["properties"]) == {"namespace", "actions", "reason"}
         assert {"proposal", "change", "duplicate"} <= set(tools["propose"].output_schema["properties"])
 
