@@ -11,6 +11,7 @@ from pawl.agents.analysers.differences import Difference, split
 from pawl.agents.analysers.harm import seldom_harms
 from pawl.agents.context import INSTALL_SECONDS, RECENT
 from pawl.domain.objects import Json, Ref, dig, name_of
+from pawl.domain.plans import DryRun
 from pawl.domain.reports import Gap
 from pawl.domain.signals import SignalKind
 from pawl.evidence.changes import differences_between
@@ -55,6 +56,23 @@ def outlived_by_a_restart(evidence: Evidence, restarted: Collection[Ref]) -> lis
             has_failed = any(each.failing_at for each in versions if each.number > good.number)
             found += [ref] if has_failed and _is_risky(evidence, good, versions[-1]) else []
     return found
+
+
+def loaded_with_no_way_back(evidence: Evidence, change: DryRun) -> Iterator[str]:
+    """Objects to replacing pods for good with ones that would be the first to load someone else's risky edit.
+
+    If that edit is bad and the new pods become ready all the same, no undo can bring back the pods that worked.
+    """
+    view = evidence.view
+    for write in (each for each in change.writes if each.endangered):
+        pods = [pod for name in write.endangered if (pod := view.find("Pod", name))]
+        needed = evidence.dependencies.direct(write.target) & view.objects.keys()
+        configmaps = {ref for ref in needed if ref.group_kind == "ConfigMap" and ref not in change.plan.targets}
+        for ref in _changed_since(evidence, configmaps, max(map(started_at, pods), default=view.taken_at)):
+            yield (
+                f"the new pods of {write.target} would load an edit of {ref} that its serving pods have never run, "
+                "and those pods could not be brought back"
+            )
 
 
 def _unproven_runs(evidence: Evidence) -> Iterator[Gap]:

@@ -78,7 +78,7 @@ class Plan(Value):
     """The objects that it repairs. Empty when a person or an external agent chose the action."""
     by_model: bool = False
     needs_a_person: list[str] = []
-    """Why a model's plan has to be approved by someone who has seen it, and so never by `--yes`."""
+    """Why the plan has to be approved by someone who has seen it, and so never by `--yes`."""
     checks: list[ModelCheck] = Field(default=[], exclude_if=lambda checks: not checks)
     """The request that measures a model's plan, where no other signal can."""
     outsider: ExternalAgent | None = None  # The external agent that proposed it. Stored data fixes this name.

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
+from pawl.actions.k8s.workloads import only_replaces_pods
 from pawl.agents import forks, pipeline
+from pawl.agents.unproven_changes import loaded_with_no_way_back
 from pawl.config.settings import GitConfig
 from pawl.domain.errors import GitError, InstallError, RefusedError, UsageError
 from pawl.domain.plans import Cause, DryRun, Plan, RefusedPlanError, Route
@@ -45,7 +47,7 @@ def propose(session: RunSession, state: Investigation) -> Investigation:
         state = state.then("", plan=plan, steering_notes=list(dict.fromkeys([*state.steering_notes, note])))
     # A breaker that earlier incidents call for opens now, so that nobody is asked to approve in vain.
     breaker.open_breaker_on(session.ledger, ctx.config.breaker, incident, plan.targets)
-    for_a_person = (f"--yes does not cover this plan: {why}" for why in plan.needs_a_person)
+    for_a_person = (f"--yes does not cover this plan: {why}" for why in change.plan.needs_a_person)
     stated_reason = plan.outsider and plan.outsider.stated_reason
     warnings = filter(None, [*for_a_person, *_warnings_from_earlier(session, incident, change), stated_reason])
     change = change.model_copy(update={"warnings": [*change.warnings, *warnings]})
@@ -82,6 +84,9 @@ def dry_run_with_caveats(
         change = _through_git(ctx, ctx.config.git, evidence, error, by_person, may_pause)
     may_be_futile = by_person or (plan.outsider is not None and change.is_reversible)
     change = with_caveats(ctx, evidence, change, may_be_futile)
+    if not (by_person or only_replaces_pods(plan)):  # A restart is meant to load what has been edited.
+        reasons = dict.fromkeys([*plan.needs_a_person, *loaded_with_no_way_back(evidence, change)])
+        change = change.model_copy(update={"plan": change.plan.model_copy(update={"needs_a_person": list(reasons)})})
     values = [] if change.commit else values_to_change(ctx.config.git, ctx.kube, change)
     others = check_other_pull_requests(ctx, evidence.view.namespace, change)
     return change.model_copy(update={"warnings": [*change.warnings, *values, *others]})

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from pawl.actions.k8s.workloads import RolloutUndo
 from pawl.agents import pipeline
-from pawl.agents.unproven_changes import outlived_by_a_restart
+from pawl.agents.unproven_changes import loaded_with_no_way_back, outlived_by_a_restart
+from pawl.domain.plans import DryRun, Plan, Step, Write
 from pawl.domain.signals import Weights
 from pawl.evidence.history import History, OwnWork
 from pawl.evidence.known_good import seen_failing
@@ -274,3 +276,24 @@ def test_a_restart_does_not_clear_the_change_that_the_pods_failed_with(edit, sta
     assert outlived_by_a_restart(found, [web]) == []
     failed = found.history.including(seen_failing(found, [slo(1, subject=web)]))
     assert outlived_by_a_restart(replace(found, history=failed), [web]) == ([web] if stands else [])
+
+
+@pytest.mark.parametrize(
+    ("edit", "started", "is_final", "objects"),
+    [
+        ({"SOURCE": "bnak"}, NOW - 900, True, True),
+        ({"SOURCE": "bnak"}, NOW - 60, True, False),
+        ({"SOURCE": "bnak"}, NOW - 900, False, False),
+        ({"TEAM": "core"}, NOW - 900, True, False),
+    ],
+    ids=["never loaded", "the pods run it", "it can be undone", "harmless"],
+)
+def test_pods_are_not_replaced_for_good_by_the_first_to_load_a_risky_edit(edit, started, is_final, objects):
+    edited = written(rates(**edit), "kubectl", NOW - 120, ("data", *edit))
+    web = workload("web", reader()[0]["spec"]["template"]["spec"], changed=started)
+    found = after(web, edited, before=[web, rates()])
+    serving = [each["metadata"]["name"] for each in found.view.all("Pod")]
+    call = RolloutUndo().on(ref("Deployment", "web"))
+    write = Write(verb="patch", target=call.target, endangered=serving if is_final else [])
+    change = DryRun(plan=Plan(calls=[call], summary=""), steps=[Step(call=call, writes=[write])])
+    assert any("configmap/rates" in why for why in loaded_with_no_way_back(found, change)) is objects
