@@ -3,12 +3,13 @@
 import functools
 import logging
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import psycopg
+from psycopg.abc import Params
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import DictRow, dict_row
 from psycopg.types.json import Json
@@ -24,12 +25,27 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Model = TypeVar("Model", bound=BaseModel)
 
+
+class UnpipelinedCursor(psycopg.Cursor[Any]):
+    """Waits for the answer to each statement.
+
+    PostgreSQL counts a session as active until its pipeline ends, so no timeout would free a paused process's rows.
+    """
+
+    def executemany(self, query: Any, params_seq: Iterable[Params], *, returning: bool = False) -> None:
+        if returning:
+            raise psycopg.NotSupportedError("only the last statement's rows could be returned")
+        for params in params_seq:
+            self.execute(query, params)
+
+
 SCHEMA = "pawl"
 OUTAGE_PATIENCE: ContextVar[float] = ContextVar("outage_patience", default=60)
 """For how many seconds `durable` retries. Code that has a caller waiting for an answer sets it lower."""
 CONNECT_TIMEOUT = 5
 CONNECTION = {
     "row_factory": dict_row,
+    "cursor_factory": UnpipelinedCursor,
     "autocommit": True,
     "prepare_threshold": None,
     "keepalives_idle": 10,

@@ -15,6 +15,7 @@ def open_checkpoints(database: Database) -> PostgresSaver:
         exclusively(database, lambda connection: PostgresSaver(connection).setup())
         _set_up.add(database)
     saver = PostgresSaver(database.pool)
+    saver.supports_pipeline = False  # See `UnpipelinedCursor`.
     # Each of these is a read or an upsert, and so is safe to repeat.
     for method in ("get_tuple", "put", "put_writes", "delete_thread"):
         setattr(saver, method, durable(getattr(saver, method)))
