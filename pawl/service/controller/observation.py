@@ -114,7 +114,11 @@ def observe(ctx: ClusterContext, namespace: str) -> Observation:
         observed_state = last.model_copy(update={"healthy_since": None})
     elif found.outcome is Outcome.HEALTHY:
         observed_state, skip_for = _while_healthy(ctx, evidence, last)
-        to_queue += _end_incidents(ctx, evidence, live, "the watcher found the namespace healthy")
+        # What kept a repair from counting as `resolved` also keeps its incident open. It may pass with time alone.
+        in_doubt = [each for each in live if each.outcome is Outcome.IMPROVED and found.coverage.why_unresolved]
+        skip_for = min(skip_for, POLL_PERIOD) if in_doubt else skip_for
+        ended = [each for each in live if each not in in_doubt]
+        to_queue += _end_incidents(ctx, evidence, ended, "the watcher found the namespace healthy")
     else:
         symptoms = lasting_symptoms(found.symptoms, durations, interval)
         ledger.histories.note_health(ctx.cluster, namespace, seen_failing(evidence, symptoms))

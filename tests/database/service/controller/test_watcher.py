@@ -7,10 +7,12 @@ import pytest
 
 from pawl.agents.detection import detect
 from pawl.config import Config
+from pawl.domain.reports import Report
 from pawl.domain.signals import Reading, SignalKind
 from pawl.service.controller.observation import observe
+from tests.support.kinds import cronjob
 from tests.support.objects import NAMESPACE, NOW, evidence, resource, slo, workload
-from tests.support.past import CLUSTER
+from tests.support.past import CLUSTER, opened
 
 SWEEP = 15
 
@@ -86,3 +88,15 @@ def test_missing_data_is_reported_in_the_words_of_detection(watch, kind):
     scene = evidence(workload("index"), readings=[Reading(key="front", kind=kind, summary="no answer", value=None)])
     [seen] = watch([lambda _: scene])
     assert seen.why_unknown in detect(scene, Config().weights).notes
+
+
+@pytest.mark.parametrize(
+    ("outcome", "runs", "ends_as"),
+    [("improved", [], "improved"), ("improved", ["Complete"], "healthy"), ("escalated", [], "healthy")],
+)
+def test_a_repair_beside_an_unproven_cronjob_keeps_its_incident(watch, ledger, outcome, runs, ends_as):
+    run, incident, _ = opened(ledger)
+    ledger.incidents.conclude(Report(incident=incident.id, outcome=outcome))
+    ledger.incidents.end(run.id)
+    watch([lambda _: evidence(workload("index"), cronjob("report", *runs))])
+    assert ledger.incidents.get(incident.id).outcome == ends_as
