@@ -62,7 +62,7 @@ lock_scope: cluster        # one writer for the cluster, or `namespace` for one 
 cluster_id: null           # null: the UID of kube-system, or the server's address if that may not be read
 max_actions: 20            # writes in one transaction; 20 is also the most
 max_attempts: 5            # undone attempts before Pawl gives up
-secret_times: null         # read Secrets' names and times: always (true), never (false), or once a login is rejected
+secret_times: null         # read Secrets' names and times: always (true), never (false), or when a fault may lie there
 
 # No default. The forge that holds the manifests: see docs/integrations.md.
 # git:

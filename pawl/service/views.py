@@ -103,6 +103,7 @@ class CauseView(Cause):
     # Always empty: a repair's parameters may hold credentials.
     repairs: Hidden[list[Plan]] = []
     explains: Hidden[list[Ref]] = []
+    is_a_named_change: Hidden[bool] = False
 
     @classmethod
     def of(cls, cause: Cause) -> Self:

@@ -11,7 +11,7 @@ config: {}
 
 read:
   namespaces: []   # Empty: all. A list confines both Pawl's attention and its rights.
-  services: []     # Beside those of config.checks, Services that Pawl may ask for their readiness path: [shop/cart:80]
+  services: []     # Beside those of config.checks, Services to which Pawl or its model may send a GET: [shop/cart:80]
   # Custom resources, beside those of the Gateway API and Argo Rollouts. `pawl doctor` names the ones it may not read.
   viewRole: false  # Bind the cluster's `view` role, to which many operators add their kinds.
   apiGroups: []    # Every kind of these API groups: [cert-manager.io, postgresql.cnpg.io]
