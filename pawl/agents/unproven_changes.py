@@ -63,11 +63,11 @@ def loaded_with_no_way_back(evidence: Evidence, change: DryRun) -> Iterator[str]
 
     If that edit is bad and the new pods become ready all the same, no undo can bring back the pods that worked.
     """
-    view = evidence.view
+    view, repaired = evidence.view, {write.target for write in change.writes}
     for write in (each for each in change.writes if each.endangered):
         pods = [pod for name in write.endangered if (pod := view.find("Pod", name))]
         needed = evidence.dependencies.direct(write.target) & view.objects.keys()
-        configmaps = {ref for ref in needed if ref.group_kind == "ConfigMap" and ref not in change.plan.targets}
+        configmaps = {ref for ref in needed if ref.group_kind == "ConfigMap"} - repaired
         for ref in _changed_since(evidence, configmaps, max(map(started_at, pods), default=view.taken_at)):
             yield (
                 f"the new pods of {write.target} would load an edit of {ref} that its serving pods have never run, "

@@ -297,3 +297,5 @@ def test_pods_are_not_replaced_for_good_by_the_first_to_load_a_risky_edit(edit, 
     write = Write(verb="patch", target=call.target, endangered=serving if is_final else [])
     change = DryRun(plan=Plan(calls=[call], summary=""), steps=[Step(call=call, writes=[write])])
     assert any("configmap/rates" in why for why in loaded_with_no_way_back(found, change)) is objects
+    revert = Step(call=call, writes=[Write(verb="patch", target=ref("ConfigMap", "rates")), write])
+    assert not list(loaded_with_no_way_back(found, change.model_copy(update={"steps": [revert]})))
